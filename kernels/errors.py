@@ -1,0 +1,33 @@
+"""What can go wrong with a workload or on a device, divided by what the caller should do."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class WorkloadError(ValueError):
+    """The workload, a parameter or an input is wrong. Only the user can mend it."""
+
+
+class ItemError(Exception):
+    """One item cannot be computed. Trying again will not help."""
+
+    def __init__(self, index: int, reason: str) -> None:
+        super().__init__(index, reason)
+        self.index = index
+        self.reason = reason
+
+
+class DeviceError(Exception):
+    """The device failed, and this process may be unable to use it again. Start a new one."""
+
+    def __init__(self, message: str, watchdog: bool = False) -> None:
+        super().__init__(message)
+        self.watchdog = watchdog
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The sentence that ends a message about an unknown name."""
+    known = list(known)
+    if nearest := get_close_matches(name, known, n=1):
+        return f"Did you mean {nearest[0]}?"
+    return f"Choose from: {', '.join(known)}." if known else "There are none."

@@ -1,0 +1,99 @@
+"""Finding a workload by a built-in name, `file.py[:name]` or `module:name`."""
+
+import importlib
+import linecache
+import sys
+import traceback
+from contextvars import ContextVar
+from dataclasses import dataclass
+from importlib.util import decode_source
+from pathlib import Path
+from types import ModuleType
+from typing import Self
+
+from .errors import WorkloadError, suggest
+from .sweep import Sweep
+
+BUILT_IN = ("collatz", "npb-ep", "photon-slab", "pseudoprimes")
+
+_loading: ContextVar[str | None] = ContextVar("loading", default=None)
+
+
+@dataclass(frozen=True)
+class Location:
+    """Where a workload is, in a form that means the same from any working directory."""
+
+    reference: str
+    folder: str = ""  # Where its imports are looked for first.
+
+    @classmethod
+    def of(cls, typed: str) -> Self:
+        source, name = _split(typed)
+        if source.endswith(".py"):
+            file = Path(source).expanduser().resolve()
+            return cls(f"{file}:{name}" if name else str(file), str(file.parent))
+        if name:
+            return cls(typed, str(Path.cwd()))
+        if typed in BUILT_IN:
+            return cls(typed)
+        nearby = [f"{typed}.py"] if Path(f"{typed}.py").is_file() else BUILT_IN
+        raise WorkloadError(
+            f"There is no workload {typed}. {suggest(typed, nearby)} Name your own as file.py or module:name."
+        )
+
+    @property
+    def name(self) -> str:
+        source, name = _split(self.reference)
+        return name if name not in ("", "workload") else Path(source).name.removesuffix(".py")
+
+
+def load(location: Location) -> Sweep:
+    if outer := _loading.get():
+        # Each worker imports the file too, so this would otherwise start workers without end.
+        raise WorkloadError(
+            f'{outer} starts a campaign when it is imported. Put that call under `if __name__ == "__main__":`.'
+        )
+    source, name = _split(location.reference)
+    if location.folder and location.folder not in sys.path:
+        sys.path.insert(0, location.folder)
+    if location.reference in BUILT_IN:
+        source = f"{__package__}.workloads.{source.replace('-', '_')}"
+    token = _loading.set(source)
+    try:
+        module = _run_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
+    except (Exception, SystemExit) as error:
+        raise WorkloadError(_import_failure(source, error)) from error
+    finally:
+        _loading.reset(token)
+    found = {key: value for key, value in vars(module).items() if isinstance(value, Sweep)}
+    name = name or (next(iter(found)) if len(found) == 1 else "workload")
+    if not found:
+        raise WorkloadError(f"{source} defines no workload. Add one: workload = Sweep(...).")
+    if name not in found:
+        raise WorkloadError(f"{source} has no workload named {name}. {suggest(name, (f'{source}:{n}' for n in found))}")
+    return found[name]
+
+
+def _split(reference: str) -> tuple[str, str]:
+    source, colon, name = reference.rpartition(":")
+    return (source, name) if colon and name.isidentifier() else (reference, "")
+
+
+def _run_file(file: Path) -> ModuleType:
+    """Run from source each time: a cached .pyc can miss an edit made within the same second."""
+    text = decode_source(file.read_bytes())
+    linecache.checkcache(str(file))
+    module = ModuleType(f"_workload_{file.stem.replace('.', '_')}")
+    module.__file__ = str(file)
+    sys.modules[module.__name__] = module  # Dataclasses look their module up.
+    exec(compile(text, file, "exec"), vars(module))
+    return module
+
+
+def _import_failure(source: str, error: BaseException) -> str:
+    if isinstance(error, OSError) and error.filename == source:
+        return f"The workload {source} cannot be read: {error.strerror}."
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
+    where = traceback.format_list(frames[-1:])
+    cause = [str(error)] if isinstance(error, WorkloadError) else traceback.format_exception_only(error)
+    return f"The workload {source} does not import:\n{''.join(where + cause).rstrip()}"

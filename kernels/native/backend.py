@@ -1,0 +1,35 @@
+"""What the launch loop needs of a device."""
+
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .sweep_kernel import Kernel, Orders
+
+# Windows may time queued launches as one, so never queue more than two.
+SLOTS = 2
+
+
+class Backend(Protocol):
+    """Each slot has a ledger and a buffer for records, and holds one launch at a time."""
+
+    kind: str  # Devices of one kind give the same floats.
+    kernel: Kernel
+    longest_tile: float  # Seconds. Longer tiles would gain nothing here.
+
+    def seek(self, index: int) -> None:
+        """Set the cursor. Nothing may be queued."""
+
+    def reserve(self, capacity: int) -> None:
+        """Make room in each slot for this many records. Nothing may be queued."""
+
+    def enqueue(self, slot: int, orders: Orders) -> None: ...
+
+    def wait(self, slot: int) -> NDArray[np.uint64]:
+        """Sleep until the slot's launch has ended, and return a copy of its ledger."""
+        ...
+
+    def rows(self, slot: int, count: int) -> NDArray[np.uint64]:
+        """The records of the slot's last launch, valid until the next call."""
+        ...

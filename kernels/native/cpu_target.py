@@ -1,0 +1,106 @@
+"""Compiling for the CPU."""
+
+import sys
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from .. import arithmetic
+from . import intrinsics, machine
+from .intrinsics import I64, WORD, WORDS
+from .target import Target
+
+# Division by zero gives 0, inf or NaN and does not raise, as on a GPU.
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "forceinline": True,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
+
+
+class CpuTarget(Target):
+    lanes = 1
+    most_steps = 2**16
+    block_counters = 2**16
+
+    def __init__(self) -> None:
+        super().__init__()
+        definitions = {
+            machine.block_counters: intrinsics.block_memory(types.uint32, cgutils.alloca_once),
+            machine.block_words: intrinsics.block_memory(WORD, cgutils.alloca_once),
+            machine.clock: _clock,
+            machine.fence: _fence,
+            machine.fresh_load: _fresh_load,
+            machine.words_at: intrinsics.unary(WORDS, WORD, lambda b, x: b.inttoptr(x, I64.as_pointer())),
+            arithmetic.mul_high: _mul_high,
+        }
+        for plain, definition in definitions.items():
+            self.replace(plain, self.intrinsic(definition))
+
+    def entry(self, function: Any) -> Any:
+        """Compile a function of words, for Python to call from several threads at once."""
+        signature = types.void(*[WORD] * function.__code__.co_argcount)
+        return numba.njit(signature, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(self.clone(function))
+
+    def jit(self, function: FunctionType) -> Any:
+        return numba.njit(**_OPTIONS)(function)
+
+    def intrinsic(self, definition: Callable[..., Any]) -> Any:
+        return numba.extending.intrinsic(prefer_literal=True)(definition)
+
+    def overload(self, stub: Callable[..., Any], choose: Callable[..., Any]) -> None:
+        numba.extending.overload(stub, jit_options=_OPTIONS, strict=False)(choose)
+
+    def compile(self, dispatcher: Any, argument_types: tuple[Any, ...]) -> Any:
+        dispatcher.compile(argument_types)
+        return dispatcher.overloads[argument_types]
+
+    def call_status(self, context: Any, builder: Any, compiled: Any, arguments: list[Any]) -> Any:
+        return context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, arguments)[0]
+
+
+def _clock(typing: Any) -> Any:
+    """Python's own `perf_counter_ns`, which exists on every platform and needs no GIL."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if sys.version_info < (3, 13):
+            read = cgutils.get_or_insert_function(builder.module, ir.FunctionType(I64, []), "_PyTime_GetPerfCounter")
+            return builder.call(read, [])
+        kind = ir.FunctionType(ir.IntType(32), [I64.as_pointer()])
+        now = cgutils.alloca_once(builder, I64)
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "PyTime_PerfCounterRaw"), [now])
+        return builder.load(now)
+
+    return WORD(), emit
+
+
+def _fence(typing: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.fence("seq_cst")
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
+def _fresh_load(typing: Any, words: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load_atomic(builder.gep(values[0], [values[1]]), "monotonic", 8)
+
+    return WORD(WORDS, types.int64), emit
+
+
+def _mul_high(typing: Any, a: Any, b: Any) -> Any:
+    intrinsics.require_integers("mul_high", a, b)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(builder.zext(values[0], wide), builder.zext(values[1], wide))
+        return builder.trunc(builder.lshr(product, wide(64)), I64)
+
+    return WORD(WORD, WORD), emit

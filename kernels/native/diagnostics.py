@@ -1,0 +1,121 @@
+"""Tells the user, by their own line, why their code does not compile or would mislead them."""
+
+import linecache
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from numba import types
+from numba.core.errors import TypingError
+
+from ..errors import WorkloadError, suggest
+from ..reach import users_functions
+from ..sweep import BoundSweep
+from .target import Target
+
+_OURS = re.compile(r"<<<(.*?)>>>", re.DOTALL)
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_PLACE = re.compile(r'File "(.+?)", line (\d+)|\((.+?), line (\d+)\)')
+_PREAMBLE = re.compile(r"Failed in .* pipeline|Internal error at|Enable logging|\s*$")
+
+
+def misuse(message: str) -> TypingError:
+    """An error to raise while Numba infers types. It is marked, to be found again in Numba's report."""
+    return TypingError(f"<<<{message}>>>")
+
+
+@contextmanager
+def explained(bound: BoundSweep) -> Iterator[None]:
+    try:
+        yield
+    except WorkloadError:
+        raise
+    except Exception as error:
+        report = _COLOURS.sub("", str(error))
+        codes = [function.__code__ for function in users_functions(bound.sweep.visit)]
+        files = {Path(code.co_filename).resolve() for code in codes}
+        # Numba reports from the inside out, so the first of the user's lines is the one at fault.
+        places = [(Path(m[1] or m[3]).resolve(), int(m[2] or m[4])) for m in _PLACE.finditer(report)]
+        fallback = (Path(codes[0].co_filename), codes[0].co_firstlineno)
+        file, line = next((place for place in places if place[0] in files), fallback)
+        raise _at(str(file), line, _cause(report, bound) or type(error).__name__) from None
+
+
+def inspect_types(target: Target, bound: BoundSweep) -> bool:
+    """Refuse what compiles but gives wrong answers. Returns whether any variable is a float."""
+    uses_floats = False
+    for function in users_functions(bound.sweep.visit):
+        code = function.__code__
+        for compiled in target.replacements[function].overloads.values():
+            typemap = compiled.type_annotation.typemap
+            uses_floats |= any(isinstance(kind, types.Float | types.Complex) for kind in typemap.values())
+            if _is_borrowed(compiled.signature.return_type) and _MAKERS & set(code.co_names):
+                cause = f"{code.co_name} returns a local_array or random_stream, which ends with the function. "
+                raise _at(code.co_filename, code.co_firstlineno, cause + "Make it in the caller, and pass it in.")
+            for block in compiled.type_annotation.blocks.values():
+                for statement in block.body:
+                    _refuse_lost_bits(statement, typemap, compiled.signature.return_type, code.co_filename)
+    return uses_floats
+
+
+_MAKERS = {"local_array", "random_stream"}
+
+
+def _is_borrowed(kind: Any) -> bool:
+    if isinstance(kind, types.BaseTuple):
+        return any(map(_is_borrowed, kind))
+    return isinstance(kind, types.CPointer) or (isinstance(kind, types.Array) and kind.mutable)
+
+
+def _refuse_lost_bits(statement: Any, typemap: Any, returned: Any, file: str) -> None:
+    """Numba makes a float of a variable that holds now a uint64 and now a signed integer."""
+    if type(statement).__name__ == "Return":
+        receiver, what = returned, "The result"
+    elif type(statement).__name__ == "Assign" and type(statement.value).__name__ == "Var":
+        name = statement.target.name.partition(".")[0]
+        receiver, what = typemap.get(statement.target.name), "This value" if name[0] == "$" else f"`{name}`"
+    else:
+        return
+    if _loses_bits(typemap.get(statement.value.name), receiver):
+        raise _at(
+            file,
+            statement.loc.line,
+            f"{what} is a uint64 in one place and something else in another, so Numba would make it a float "
+            "and lose its low bits. A uint64 combined with a plain literal is signed: write np.uint64(2), not 2. "
+            "If you mean a float, write float(...).",
+        )
+
+
+def _loses_bits(given: Any, receiver: Any) -> bool:
+    if isinstance(given, types.BaseTuple) and isinstance(receiver, types.BaseTuple):
+        return any(map(_loses_bits, given, receiver))
+    return given == types.uint64 and isinstance(receiver, types.Float)
+
+
+def _cause(report: str, bound: BoundSweep) -> str:
+    if ours := _OURS.search(report):
+        return ours[1]
+    if unknown := re.search(r"Unknown attribute '(\w+)' of type (Params|Out)\b", report):
+        name = unknown[1]
+        if unknown[2] == "Out":
+            return f"There is no total {name}. {suggest(name, bound.totals)}"
+        if name == bound.sweep.extend:
+            return f"A kernel cannot read p.{name}: --extend may change it, and finished work would then be wrong."
+        if name in bound.params:
+            return f"A kernel cannot read p.{name}, which is text. Use an int or a bool."
+        return f"There is no parameter {name}. {suggest(name, bound.visible())}"
+    if untyped := re.search(r"Untyped global name '(\w+)': Cannot determine Numba type of <class '(.+?)'>", report):
+        return f"A kernel cannot use `{untyped[1]}`, a {untyped[2]}. It can use numbers, tuples, arrays and functions."
+    if call := re.search(r">>> (\w+)\((.*)\)\s*\n", report):
+        if call[1] == "setitem" and call[2].startswith("readonly"):
+            return "Inputs and module-level arrays are read-only. Use a local_array for scratch space."
+        return f"Numba has no {call[1]}({call[2]}) for this device."
+    lines = [line.strip() for line in report.splitlines() if not _PREAMBLE.match(line)]
+    return lines[0][:300] if lines else ""
+
+
+def _at(file: str, line: int, cause: str) -> WorkloadError:
+    text = linecache.getline(file, line).strip()
+    return WorkloadError(f"The workload does not compile.\n  {file}, line {line}:\n    {text}\n{cause}")

@@ -1,0 +1,51 @@
+"""How compiled code holds `out`.
+
+`out.NAME` is a `Frame` in a wrapper whose *class* knows the total's place. So the verbs are resolved
+while compiling, and once all is inlined a thread's totals are plain registers.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+
+from .intrinsics import WORD, WORDS
+
+
+class Frame(NamedTuple):
+    number: Any  # The index of the item.
+    cells: Any  # This thread's running totals.
+    counters: Any  # This block's.
+    ledger: Any
+    rows: Any  # The address of the buffer for records,
+    capacity: Any  # and how many it holds.
+
+
+FRAME = types.NamedTuple(
+    [WORD, types.Array(WORD, 1, "C"), types.Array(types.uint32, 1, "C"), WORDS, WORD, WORD], Frame
+)
+
+
+def in_turn(steps: Sequence[Callable[[Any, Any], None]]) -> Callable[[Any, Any], None]:
+    """One function that calls each of `steps`. Numba cannot loop over different functions."""
+
+    def nothing(frame: Any, given: Any) -> None:
+        pass
+
+    def both(first: Any, second: Any) -> Any:
+        def step(frame: Any, given: Any) -> None:
+            first(frame, given)
+            second(frame, given)
+
+        return step
+
+    return reduce(both, steps) if steps else nothing
+
+
+def fitting_range(kind: Any, dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    """The least and greatest values of the Numba type `kind` that `dtype` holds, in that type."""
+    given = np.iinfo(np.uint8 if isinstance(kind, types.Boolean) else types.unliteral(kind).name)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return given.dtype.type(max(low, given.min)), given.dtype.type(min(high, given.max))

@@ -1,0 +1,94 @@
+"""What compiled code asks of the machine.
+
+The terms are CUDA's: lanes make a warp, warps make a block. A CPU thread is a block of one lane,
+and the bodies here say what that comes to. `cuda_target.py` replaces each of them. Functions with
+no body are not expressible in Python, and `intrinsics.py` or a target gives them in LLVM.
+"""
+
+from typing import Any
+
+
+def lane() -> int:
+    return 0
+
+
+def thread() -> int:
+    """This thread's number within its block."""
+    return 0
+
+
+def threads() -> int:
+    return 1
+
+
+def barrier() -> None:
+    """Wait for the whole block."""
+
+
+def broadcast(value: Any) -> Any:
+    """Lane 0's value, once the whole warp has arrived."""
+    return value
+
+
+def warp_max(value: Any) -> Any:
+    return value
+
+
+def block_counters(count: int) -> Any:
+    """32-bit words that the block shares. Their first values are undefined."""
+
+
+def block_words(count: int) -> Any:
+    """The same in 64 bits."""
+
+
+def block_add(counters: Any, index: Any, amount: Any) -> Any:
+    """Add atomically within the block, and return the value before."""
+    before = counters[index]
+    counters[index] = before + amount
+    return before
+
+
+def block_max(words: Any, index: Any, value: Any) -> None:
+    words[index] = max(words[index], value)
+
+
+def rounded_add(a: float, b: float) -> float:
+    """`a + b`, never fused with a multiplication that gave `a` or `b`."""
+    return a + b
+
+
+def clock() -> Any:
+    """Nanoseconds, the same for every thread."""
+
+
+def fence() -> None:
+    """Make this thread's writes visible to the whole device."""
+
+
+def words_at(address: Any) -> Any:
+    """A pointer to 64-bit words of device memory."""
+
+
+def fresh_load(words: Any, index: Any) -> Any:
+    """Read what another thread may just have written."""
+
+
+def atomic_add(words: Any, index: Any, amount: Any) -> Any:
+    """Returns the value before, as do the next two."""
+
+
+def atomic_max(words: Any, index: Any, value: Any) -> Any: ...
+
+
+def atomic_set_if_zero(words: Any, index: Any, value: Any) -> Any: ...
+
+
+def bits_of(value: float) -> Any: ...
+
+
+def float_of(bits: Any) -> Any: ...
+
+
+def cast_like(model: Any, value: Any) -> Any:
+    """`value` in the type of `model`."""

@@ -1,0 +1,83 @@
+"""Records: how the device writes them in any order, and how the host puts them right.
+
+A row is the item's index, then one word for each column.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+from .. import verbs
+from .diagnostics import misuse
+from .frame import fitting_range, in_turn
+from .ledger import EMITTED
+from .machine import atomic_add, bits_of, words_at
+from .target import Target
+
+u64 = np.uint64
+
+Columns = Mapping[str, np.dtype[Any]]
+
+
+def install(target: Target, columns: Columns) -> None:
+    width = u64(1 + len(columns))
+
+    def choose(*given: Any) -> Any:
+        if not given or not hasattr(getattr(given[0], "instance_class", None), "is_out"):
+            raise misuse("Write emit(out, value, ...), with a value for each record column.")
+        if not columns or len(given) != 1 + len(columns):
+            declared = ", ".join(columns) or "none"
+            raise misuse(f"emit() was given {len(given) - 1} values, but the workload's record columns are: {declared}.")
+        write = in_turn([_writer(n, *column, given[n]) for n, column in enumerate(columns.items(), start=1)])
+
+        def emit(*arguments: Any) -> None:
+            frame = arguments[0][-1]
+            slot = atomic_add(frame.ledger, EMITTED, 1)
+            if slot < frame.capacity:
+                row = words_at(frame.rows + u64(8) * width * slot)
+                row[0] = frame.number
+                write(row, arguments)
+
+        return emit
+
+    target.replace_by_type(verbs.emit, choose)
+
+
+def _writer(position: int, name: str, dtype: np.dtype[Any], given: Any) -> Any:
+    def write_float(row: Any, values: Any) -> None:
+        row[position] = bits_of(values[position])
+
+    if dtype.kind == "f" and isinstance(given, types.Integer | types.Boolean | types.Float):
+        return write_float
+    if not isinstance(given, types.Integer | types.Boolean):
+        raise misuse(f"The record column {name} is {dtype}, but was given {types.unliteral(given)}.")
+    least, greatest = fitting_range(given, dtype)
+
+    def write_integer(row: Any, values: Any) -> None:
+        if not least <= values[position] <= greatest:
+            raise OverflowError
+        row[position] = u64(values[position])
+
+    return write_integer
+
+
+def in_order(rows: NDArray[np.uint64], start: int, stop: int, columns: Columns) -> dict[str, NDArray[Any]]:
+    """One launch's rows as columns, by item. An item's own rows are in order already."""
+    slot_bits = len(rows).bit_length()
+    if (stop - start).bit_length() + slot_bits <= 64:
+        # NumPy sorts plain words with vector instructions, several times faster than a stable argsort.
+        keys = (rows[:, 0] - u64(start)) << u64(slot_bits)
+        keys |= np.arange(len(rows), dtype=u64)
+        keys.sort()
+        keys &= u64(2**slot_bits - 1)
+        order = keys.view(np.int64)
+    else:
+        order = np.argsort(rows[:, 0], kind="stable")
+    with np.errstate(over="ignore"):  # Too large for float32 is inf, as on the device.
+        return {
+            name: rows[:, n][order].view(np.float64 if dtype.kind == "f" else u64).astype(dtype, copy=False)
+            for n, (name, dtype) in enumerate(columns.items(), start=1)
+        }

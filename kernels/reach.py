@@ -1,0 +1,75 @@
+"""What a function reaches by name: its helpers and its constants.
+
+Compiling a workload and fingerprinting it both follow this one walk, so they cannot disagree.
+"""
+
+import dis
+import sys
+from collections.abc import Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+Path = tuple[str, ...]
+
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "numba_cuda", "scipy"}
+
+
+def plain_function(value: object) -> FunctionType | None:
+    """The Python function to compile for `value`, or None if Numba must know it already."""
+    function = getattr(value, "py_func", value) if callable(value) else None  # See through @njit.
+    if isinstance(function, FunctionType) and not _is_library(function.__module__):
+        return function
+    return None
+
+
+def is_ours(function: FunctionType) -> bool:
+    """Whether it is part of Slicewise itself. The built-in workloads count as a user's."""
+    module = function.__module__ or ""
+    return module.startswith(f"{__package__}.") and not module.startswith(f"{__package__}.workloads.")
+
+
+def references(function: FunctionType) -> dict[Path, Any]:
+    """The globals and enclosed variables it reads. `helpers.f` is the path `("helpers", "f")`."""
+    enclosed = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    found = {}
+    for is_global, name, attributes in _reads(function.__code__):
+        if name not in (function.__globals__ if is_global else enclosed):
+            continue
+        path, value = (name,), function.__globals__[name] if is_global else enclosed[name].cell_contents
+        for attribute in attributes:
+            if not isinstance(value, ModuleType) or _is_library(value.__name__) or not hasattr(value, attribute):
+                break
+            path, value = (*path, attribute), getattr(value, attribute)
+        found[path] = value
+    return found
+
+
+def users_functions(root: object) -> list[FunctionType]:
+    """`root` and every function of the user's that it reaches, each once, in a stable order."""
+    found: list[FunctionType] = []
+    waiting = [root]
+    while waiting:
+        function = plain_function(waiting.pop(0))
+        if function and function not in found and not is_ours(function):
+            found.append(function)
+            waiting += [value for _, value in sorted(references(function).items())]
+    return found
+
+
+def _reads(code: CodeType) -> Iterator[tuple[bool, str, list[str]]]:
+    instructions = [i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG"]
+    for position, instruction in enumerate(instructions):
+        if instruction.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+            attributes = []
+            for following in instructions[position + 1 :]:
+                if following.opname not in ("LOAD_ATTR", "LOAD_METHOD"):
+                    break
+                attributes.append(following.argval)
+            yield instruction.opname == "LOAD_GLOBAL", instruction.argval, attributes
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _reads(constant)
+
+
+def _is_library(module: str | None) -> bool:
+    return (module or "").partition(".")[0] in _LIBRARIES

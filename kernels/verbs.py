@@ -1,0 +1,39 @@
+"""What an item does with its results.
+
+These bodies run only in plain Python. `native/` holds the compiled form of each.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+
+def add(total: Any, value: Any) -> None:
+    """Add `value` to a `Sum`."""
+    total.add(value)
+
+
+def keep_max(total: Any, value: Any) -> None:
+    """Offer `value` to a `Max`, which remembers the item too."""
+    total.keep_max(value)
+
+
+def keep_min(total: Any, value: Any) -> None:
+    """Offer `value` to a `Min`, which remembers the item too."""
+    total.keep_min(value)
+
+
+def tally(total: Any, index: Any) -> None:
+    """Count one in bin `index` of a `Histogram`."""
+    total.tally(index)
+
+
+def emit(out: Any, *values: Any) -> None:
+    """Append one record: a value for each column, in the order of their declaration."""
+    out._emit(values)
+
+
+def local_array(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """A zeroed scratch array of constant shape. Pass it down to helpers; never return it."""
+    return np.zeros(shape, dtype)
