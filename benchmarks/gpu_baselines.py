@@ -25,7 +25,7 @@ def collatz_kernel(start, count, delays, best):
     for i in range(cuda.threadIdx.x, BINS, cuda.blockDim.x):
         bins[i] = 0
     cuda.syncthreads()
-    longest, longest_n, top, bottom, highest_n = -1, u64(0), u64(0), u64(0), u64(0)
+    longest, longest_n, top, bottom, highest_n = np.int32(-1), u64(0), u64(0), u64(0), u64(0)
     for i in range(cuda.grid(1), np.int64(count), cuda.gridsize(1)):
         n = start + u64(i)
         delay, high, low = collatz.trajectory(n)

@@ -39,6 +39,7 @@ class CpuTarget(Target):
             machine.fresh_load: _fresh_load,
             machine.words_at: intrinsics.unary(WORDS, WORD, lambda b, x: b.inttoptr(x, I64.as_pointer())),
             arithmetic.mul_high: _mul_high,
+            arithmetic.trailing_zeros: intrinsics.count_bits(lambda b, x: b.cttz(x, cgutils.false_bit)),
         }
         for plain, definition in definitions.items():
             self.replace(plain, self.intrinsic(definition))

@@ -17,7 +17,7 @@ from ..errors import DeviceError
 from ..sweep import BoundSweep
 from . import self_test, sweep_kernel
 from .backend import SLOTS
-from .cuda_target import CudaTarget, on_grid
+from .cuda_target import KERNEL_NAME, CudaTarget, on_grid
 from .sweep_kernel import PACES, Orders
 from .visitor import input_offsets
 
@@ -45,10 +45,10 @@ class CudaBackend:
         target = CudaTarget(driver.capability(device))
         self.kind = target.kind
         self.kernel = sweep_kernel.build(target, bound)
-        self._function = _load(*target.cubin(on_grid(self.kernel.launch)))
+        self._function = _load(target.cubin(on_grid(self.kernel.launch)))
         self._blocks, self._threads = _resident_grid(self._function)
         self._stream = _stream()
-        self._pass_self_test(_load(*target.cubin(self_test.sit)))
+        self._pass_self_test(_load(target.cubin(self_test.sit)))
 
         offsets, size = input_offsets(bound.inputs)
         self._inputs = _allocate(size, "the inputs")
@@ -119,8 +119,8 @@ class CudaBackend:
         self_test.mark(paper, blocks * threads)
 
 
-def _load(cubin: bytes, name: str) -> Any:
-    return call(api.cuModuleGetFunction, call(api.cuModuleLoadData, cubin), name.encode())
+def _load(cubin: bytes) -> Any:
+    return call(api.cuModuleGetFunction, call(api.cuModuleLoadData, cubin), KERNEL_NAME.encode())
 
 
 def _resident_grid(function: Any) -> tuple[int, int]:

@@ -23,6 +23,7 @@ from .target import Target
 import numba.cuda  # isort: skip
 
 cuda: Any = numba.cuda
+KERNEL_NAME = "slicewise"
 ALL_LANES = 0xFFFFFFFF
 GLOBAL_MEMORY, SHARED_MEMORY = 1, 3  # NVVM's address spaces
 
@@ -44,6 +45,7 @@ class CudaTarget(Target):
             machine.words_at: intrinsics.unary(WORDS, WORD, _global_pointer),
             machine.rounded_add: _rounded_add,
             arithmetic.mul_high: _mul_high,
+            arithmetic.trailing_zeros: intrinsics.count_bits(_trailing_zeros),
         }
         for plain, definition in definitions.items():
             self.replace(plain, self.intrinsic(definition))
@@ -55,13 +57,14 @@ class CudaTarget(Target):
         toolkit = ".".join(map(str, nvrtc._get_nvrtc_version()))
         return f"cuda {self.architecture}, numba-cuda {version('numba-cuda')}, CUDA {toolkit}"
 
-    def cubin(self, function: Any) -> tuple[bytes, str]:
-        """A kernel whose arguments are all words, as machine code, and its name there."""
+    def cubin(self, function: Any) -> bytes:
+        """A kernel whose arguments are all words, as machine code."""
         signature = types.void(*[WORD] * function.__code__.co_argcount)
         with self._assumed_device():
-            ptx, _ = cuda.compile_ptx(self.clone(function), signature, cc=self.capability)
-        linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=LinkerOptions(arch=self.architecture))
-        return bytes(linker.link("cubin").code), ptx.partition(".entry ")[2].partition("(")[0]
+            code, _ = cuda.compile(self.clone(function), signature, device=False, abi="numba", cc=self.capability, output="ltoir", abi_info={"abi_name": KERNEL_NAME})
+        # Linking PTX would keep calls in a form that costs up to 8% in registers and speed.
+        options = LinkerOptions(arch=self.architecture, link_time_optimization=True)
+        return bytes(Linker(ObjectCode.from_ltoir(code), options=options).link("cubin").code)
 
     def jit(self, function: FunctionType) -> Any:
         return cuda.jit(device=True, forceinline=True)(function)
@@ -183,3 +186,9 @@ def _mul_high(typing: Any, a: Any, b: Any) -> Any:
         return _ptx(builder, I64, "mul.hi.u64 $0, $1, $2;", "=l,l,l", values)
 
     return WORD(WORD, WORD), emit
+
+
+def _trailing_zeros(builder: Any, x: Any) -> Any:
+    """In PTX, or LLVM would recognise the idiom and then lower it with a needless test for zero."""
+    below = builder.and_(builder.not_(x), builder.sub(x, I64(1)))
+    return builder.zext(_ptx(builder, ir.IntType(32), "popc.b64 $0, $1;", "=r,l", [below]), I64)

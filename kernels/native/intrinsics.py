@@ -28,9 +28,8 @@ def install(target: Target) -> None:
         machine.bits_of: unary(WORD, types.float64, lambda builder, x: builder.bitcast(x, I64)),
         machine.float_of: unary(types.float64, WORD, lambda builder, x: builder.bitcast(x, ir.DoubleType())),
         machine.cast_like: _cast_like,
-        arithmetic.popcount: _count_bits(lambda builder, x: builder.ctpop(x)),
-        arithmetic.leading_zeros: _count_bits(lambda builder, x: builder.ctlz(x, cgutils.false_bit)),
-        arithmetic.trailing_zeros: _count_bits(lambda builder, x: builder.cttz(x, cgutils.false_bit)),
+        arithmetic.popcount: count_bits(lambda builder, x: builder.ctpop(x)),
+        arithmetic.leading_zeros: count_bits(lambda builder, x: builder.ctlz(x, cgutils.false_bit)),
         randomness.random_stream: _random_stream,
         verbs.local_array: _local_array,
     }
@@ -78,7 +77,7 @@ def block_memory(element: Any, allocate: Callable[[Any, Any, int], Any]) -> Call
     return definition
 
 
-def _count_bits(emit: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+def count_bits(emit: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     def definition(typing: Any, x: Any) -> Any:
         require_integers("counting bits", x)
         return unary(types.int64, WORD, emit)(typing, x)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import Histogram, Max, Sweep, keep_max, mul_high, tally, trailing_zeros, uint128
 
-u64 = np.uint64
+i32, u64 = np.int32, np.uint64
 ZERO, ONE, THREE = u64(0), u64(1), u64(3)
 LARGEST_TO_TRIPLE = u64((2**64 - 2) // 3)
 BINS = 2560  # The longest published delay below 2^63 is 2389.
@@ -23,22 +23,22 @@ class Params:
             raise ValueError(f"expected 1 <= start <= stop, not start={self.start} and stop={self.stop}.")
 
 
-def trajectory(n: Any) -> tuple[int, Any, Any]:
+def trajectory(n: Any) -> tuple[Any, Any, Any]:
     """The delay of n, and the high and low words of its peak."""
-    delay, peak = trailing_zeros(n), n
+    delay, peak = i32(trailing_zeros(n)), n
     x = n >> u64(delay)
     while ONE < x <= LARGEST_TO_TRIPLE:
         x = THREE * x + ONE
         peak = max(peak, x)
         halvings = trailing_zeros(x)
         x >>= u64(halvings)
-        delay += 1 + halvings
+        delay = i32(delay + 1 + halvings)  # Numba would widen it, and a GPU's registers have 32 bits.
     return (delay, ZERO, peak) if x == ONE else wide_trajectory(n)
 
 
-def wide_trajectory(n: Any) -> tuple[int, Any, Any]:
+def wide_trajectory(n: Any) -> tuple[Any, Any, Any]:
     """The same in two words. The first n whose peak needs a third is above 2^65."""
-    delay, high, low = 0, ZERO, n
+    delay, high, low = i32(0), ZERO, n
     peak_high, peak_low = high, low
     while high != ZERO or low != ONE:
         if low & ONE:
@@ -48,7 +48,7 @@ def wide_trajectory(n: Any) -> tuple[int, Any, Any]:
                 peak_high, peak_low = high, low
         else:
             high, low = high >> ONE, low >> ONE | high << u64(63)
-        delay += 1
+        delay = i32(delay + 1)
     return delay, peak_high, peak_low
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import Sum, Sweep, add, emit, leading_zeros, mul_high, trailing_zeros
 
-u64 = np.uint64
+i32, u64 = np.int32, np.uint64  # Counters are cast to 32 bits, the width of a GPU's registers.
 ZERO, ONE, TWO = u64(0), u64(1), u64(2)
 SMALLEST = 341
 
@@ -53,30 +53,29 @@ def times(a: Any, b: Any, ring: Ring) -> Any:
 
 def fermat(ring: Ring) -> tuple[bool, bool]:
     """Whether n passes Fermat's test to base 2, and whether it passes the strong one."""
-    twos = trailing_zeros(ring.n - ONE)
+    twos = i32(trailing_zeros(ring.n - ONE))
     exponent, minus_one = ring.n - ONE, ring.n - ring.one
     x, strong = ring.one, False
     # One loop for both halves of the test keeps neighbouring n in step on a GPU.
-    for bit in range(63 - leading_zeros(exponent), 0, -1):
+    bit = i32(63 - leading_zeros(exponent))
+    while bit > 0:
         doubled = plus(x, x, ring)  # Below 2^63, x + x cannot wrap.
         x = times(x, doubled if exponent >> u64(bit) & ONE else x, ring)
         if bit <= twos:
             strong |= x == minus_one or (bit == twos and x == ring.one)
+        bit = i32(bit - 1)
     return times(x, x, ring) == ring.one, strong
 
 
 def jacobi(top: Any, n: Any) -> int:
     """The Jacobi symbol (top / n), for odd n."""
-    sign = 1
+    flips = i32(0)  # Only the bit of value 2 counts.
     while top != ZERO:
         twos = trailing_zeros(top)
         top >>= u64(twos)
-        if twos & 1 and (n ^ n >> ONE) & TWO:
-            sign = -sign
-        if top & n & TWO:
-            sign = -sign
+        flips = i32(flips ^ (2 * twos & i32(n ^ n >> ONE)) ^ i32(top & n))
         top, n = n % top, top
-    return sign if n == ONE else 0
+    return 1 - (flips & 2) if n == ONE else 0
 
 
 def lucas(ring: Ring) -> bool:
@@ -93,7 +92,9 @@ def lucas(ring: Ring) -> bool:
     twos = trailing_zeros(ring.n + ONE)
     odd = (ring.n + ONE) >> u64(twos)
     v, following = two, p  # V(k) and V(k + 1), as k takes on the bits of `odd` from the top.
-    for bit in range(63 - leading_zeros(odd), -1, -1):
+    bit = i32(64 - leading_zeros(odd))
+    while bit > 0:
+        bit = i32(bit - 1)
         is_set = odd >> u64(bit) & ONE
         chosen = following if is_set else v
         mixed, squared = minus(times(v, following, ring), p, ring), minus(times(chosen, chosen, ring), two, ring)
