@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 from numba import cuda
-
 from slicewise.kernels import random_stream
 from slicewise.kernels.native import intrinsics
 from slicewise.kernels.native.cuda_target import CudaTarget
@@ -58,7 +57,12 @@ def photon_kernel(p):
         r = rr = t = tt = 0.0
         for photon in range(cuda.grid(1), np.int64(count), cuda.gridsize(1)):
             reflected, transmitted = photon_slab.follow(p, random_stream(p.seed, photon))
-            r, rr, t, tt = r + reflected, rr + reflected * reflected, t + transmitted, tt + transmitted * transmitted
+            r, rr, t, tt = (
+                r + reflected,
+                rr + reflected * reflected,
+                t + transmitted,
+                tt + transmitted * transmitted,
+            )
         for index, value in enumerate((r, rr, t, tt)):
             cuda.atomic.add(sums, index, value)
 

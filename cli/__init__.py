@@ -1,0 +1,29 @@
+"""The `slicewise` command. Its commands import what they need, so that `status` and `--help` stay quick."""
+
+import os
+import sys
+
+from cyclopts import CycloptsError
+
+from ..storage import Damaged
+from ..tasks.errors import REFUSALS, CampaignFailed
+from .commands import app
+from .output import complain
+
+FAILED, BAD_INPUT = 1, 2
+
+
+def main() -> None:
+    try:
+        status = app(exit_on_error=False, print_error=False, result_action="return_value")
+        sys.stdout.flush()
+    except (CycloptsError, *REFUSALS) as error:
+        status = complain(error, BAD_INPUT)
+    except BrokenPipeError:  # As in `slicewise results --csv | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    except (CampaignFailed, Damaged, OSError) as error:
+        status = complain(error, FAILED)
+    except KeyboardInterrupt:
+        status = 0
+    sys.exit(status or 0)

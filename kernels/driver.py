@@ -31,7 +31,9 @@ def devices() -> dict[str, Any]:
 
 
 def attribute(device: Any, name: str) -> int:
-    return call(api.cuDeviceGetAttribute, getattr(api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device)
+    return call(
+        api.cuDeviceGetAttribute, getattr(api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device
+    )
 
 
 def capability(device: Any) -> tuple[int, int]:

@@ -9,9 +9,9 @@ class WorkloadError(ValueError):
 
 
 class ItemError(Exception):
-    """One item cannot be computed. Trying again will not help."""
+    """One item cannot be computed. Without a `reason`, it raised an exception."""
 
-    def __init__(self, index: int, reason: str) -> None:
+    def __init__(self, index: int, reason: str = "") -> None:
         super().__init__(index, reason)
         self.index = index
         self.reason = reason

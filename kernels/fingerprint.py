@@ -59,7 +59,9 @@ def _definitions(function: FunctionType) -> list[ast.AST]:
     try:
         lines, _ = inspect.findsource(code)
     except OSError:
-        raise WorkloadError(f"The source of {function.__name__} cannot be found. Put it in a .py file.") from None
+        raise WorkloadError(
+            f"The source of {function.__name__} cannot be found. Put it in a .py file."
+        ) from None
     return [
         node
         for node in ast.walk(ast.parse("".join(lines)))

@@ -1,6 +1,7 @@
 """A sweep's items: one range or nested ranges, numbered from 0 in the order of the loops."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,7 +28,7 @@ class Items:
         if not axes or not all(isinstance(axis, range) for axis in axes):
             raise WorkloadError(f"`items` must give a range or a tuple of ranges, not {declared!r:.80}.")
         for axis in axes:
-            if axis and not (-(2**63) <= min(axis[0], axis[-1]) and max(axis[0], axis[-1]) < 2**63):
+            if axis and not (min(axis[0], axis[-1]) >= -(2**63) and max(axis[0], axis[-1]) < 2**63):
                 raise WorkloadError(f"Items are 64-bit integers, from -2**63 to 2**63 - 1, but got {axis}.")
         items = cls(axes, nested=isinstance(declared, tuple))
         if items.count > MOST_ITEMS:
@@ -44,3 +45,10 @@ class Items:
             index, position = divmod(index, length(axis))
             values.append(axis[position])
         return tuple(reversed(values)) if self.nested else values[0]
+
+    def index(self, values: Sequence[int]) -> int:
+        """The index of the item with these values. Raises ValueError if there is none."""
+        index = 0
+        for axis, value in zip(self.axes, values, strict=True):
+            index = index * length(axis) + axis.index(value)
+        return index

@@ -2,8 +2,11 @@
 
 import importlib
 import linecache
+import os
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from importlib.util import decode_source
@@ -12,11 +15,13 @@ from types import ModuleType
 from typing import Self
 
 from .errors import WorkloadError, suggest
+from .reach import plain_function
 from .sweep import Sweep
 
 BUILT_IN = ("collatz", "npb-ep", "photon-slab", "pseudoprimes")
 
 _loading: ContextVar[str | None] = ContextVar("loading", default=None)
+_neighbours: list[str] = []  # The modules that the last workload imported from its own folder.
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,8 @@ class Location:
     folder: str = ""  # Where its imports are looked for first.
 
     @classmethod
-    def of(cls, typed: str) -> Self:
+    def of(cls, given: "str | os.PathLike[str] | Sweep") -> Self:
+        typed = _reference_to(given) if isinstance(given, Sweep) else str(given).strip()
         source, name = _split(typed)
         if source.endswith(".py"):
             file = Path(source).expanduser().resolve()
@@ -54,13 +60,12 @@ def load(location: Location) -> Sweep:
             f'{outer} starts a campaign when it is imported. Put that call under `if __name__ == "__main__":`.'
         )
     source, name = _split(location.reference)
-    if location.folder and location.folder not in sys.path:
-        sys.path.insert(0, location.folder)
     if location.reference in BUILT_IN:
         source = f"{__package__}.workloads.{source.replace('-', '_')}"
     token = _loading.set(source)
     try:
-        module = _run_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
+        with _imports_from(location.folder):
+            module = _run_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
     except (Exception, SystemExit) as error:
         raise WorkloadError(_import_failure(source, error)) from error
     finally:
@@ -70,13 +75,53 @@ def load(location: Location) -> Sweep:
     if not found:
         raise WorkloadError(f"{source} defines no workload. Add one: workload = Sweep(...).")
     if name not in found:
-        raise WorkloadError(f"{source} has no workload named {name}. {suggest(name, (f'{source}:{n}' for n in found))}")
+        raise WorkloadError(
+            f"{source} has no workload named {name}. {suggest(name, (f'{source}:{n}' for n in found))}"
+        )
     return found[name]
+
+
+def _reference_to(sweep: Sweep) -> str:
+    """Workers are other processes, and must find it by name."""
+    names = getattr(plain_function(sweep.visit), "__globals__", {})
+    for name, value in names.items():
+        if value is sweep and names.get("__file__"):
+            return f"{names['__name__'] if names.get('__package__') else names['__file__']}:{name}"
+    raise WorkloadError(
+        "A worker could not find this workload. Assign it to a name at the top level of the .py file that "
+        "defines its function, and import it from there."
+    )
 
 
 def _split(reference: str) -> tuple[str, str]:
     source, colon, name = reference.rpartition(":")
     return (source, name) if colon and name.isidentifier() else (reference, "")
+
+
+@contextmanager
+def _imports_from(folder: str) -> Iterator[None]:
+    """Look in `folder` first, and import its modules afresh each time, as a new worker will."""
+    if not folder:
+        yield
+        return
+    while _neighbours:
+        sys.modules.pop(_neighbours.pop(), None)
+    before = set(sys.modules)
+    sys.path.insert(0, folder)
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        # From now on it comes last, so that a user's queue.py cannot break Prefect or Numba.
+        sys.path.remove(folder)
+        sys.path += [folder] * (folder not in sys.path)
+        for name in set(sys.modules) - before:
+            file, top = (
+                Path(getattr(sys.modules[name], "__file__", None) or ""),
+                Path(folder, name.partition(".")[0]),
+            )
+            if file == top.with_suffix(".py") or file.is_relative_to(top):
+                _neighbours.append(name)
 
 
 def _run_file(file: Path) -> ModuleType:

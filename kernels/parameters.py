@@ -50,7 +50,9 @@ class Field:
                 "one or more dimensions, and holds booleans, integers, or floats of 32 or 64 bits."
             )
         if array.size * dtype.itemsize > MOST_INPUT_BYTES:
-            raise WorkloadError(f"The input {self.name} is {array.nbytes / 2**30:.1f} GiB. The limit is 8 GiB.")
+            raise WorkloadError(
+                f"The input {self.name} is {array.nbytes / 2**30:.1f} GiB. The limit is 8 GiB."
+            )
         with np.errstate(all="ignore"):
             clean = np.ascontiguousarray(array if dtype.kind == "c" else array.real, dtype).view()
         if array.dtype != dtype and not np.array_equal(clean, array, equal_nan=True):

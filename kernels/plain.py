@@ -2,9 +2,11 @@
 
 import math
 import operator
+import traceback
 from collections import namedtuple
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -38,6 +40,16 @@ def run_plain(bound: BoundSweep, indices: range) -> Iterable[Outcome]:
         with np.errstate(over="ignore"):  # Unsigned arithmetic wraps on purpose.
             visit(outcome.item, p, out)
         yield outcome
+
+
+def users_traceback(error: BaseException) -> str:
+    """The traceback without Slicewise's own frames."""
+    frames = [
+        f
+        for f in traceback.extract_tb(error.__traceback__)
+        if Path(f.filename).parent != Path(__file__).parent
+    ]
+    return "".join(traceback.format_list(frames[1:]) + traceback.format_exception_only(error)).rstrip()
 
 
 def _python(value: Any) -> Any:

@@ -52,7 +52,9 @@ def random_bits(stream: RandomStream) -> np.uint64:
     if position & ONE:
         return words[SPARE]
     block = position >> ONE
-    a, b, c, d = philox((block & LOW, block >> HALF, number & LOW, number >> HALF), (seed & LOW, seed >> HALF))
+    a, b, c, d = philox(
+        (block & LOW, block >> HALF, number & LOW, number >> HALF), (seed & LOW, seed >> HALF)
+    )
     words[SPARE] = u64(d) << HALF | u64(c)
     return u64(b) << HALF | u64(a)
 

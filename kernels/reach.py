@@ -37,7 +37,11 @@ def references(function: FunctionType) -> dict[Path, Any]:
             continue
         path, value = (name,), function.__globals__[name] if is_global else enclosed[name].cell_contents
         for attribute in attributes:
-            if not isinstance(value, ModuleType) or _is_library(value.__name__) or not hasattr(value, attribute):
+            if (
+                not isinstance(value, ModuleType)
+                or _is_library(value.__name__)
+                or not hasattr(value, attribute)
+            ):
                 break
             path, value = (*path, attribute), getattr(value, attribute)
         found[path] = value

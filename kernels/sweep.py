@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from .errors import WorkloadError, suggest
 from .items import Items
 from .parameters import NUMBER_TYPES, Scalar, fields_of, instantiate
+from .reach import plain_function
 from .totals import Extremum, Total
 
 MOST_NAMES = 64
@@ -52,6 +53,8 @@ class Sweep:
             inspect.signature(self.visit).bind("item", "p", "out")
         except TypeError:
             raise WorkloadError("A Sweep's first argument is a function of (item, p, out).") from None
+        if not plain_function(self.visit) or inspect.isgeneratorfunction(self.visit):
+            raise WorkloadError(f"A Sweep's first argument is a plain function, which {self.visit!r} is not.")
         fields = fields_of(self.params)
         _check_names("parameter", fields)
         _check_names("record column", self.records)
@@ -131,7 +134,11 @@ def _check_names(what: str, names: Iterable[str], reserved: Iterable[str] = ()) 
         raise WorkloadError(f"A workload has at most {MOST_NAMES} {what}s, not {len(names)}.")
     for name in names:
         if not str(name).isidentifier() or keyword.iskeyword(name) or name.startswith("_"):
-            raise WorkloadError(f"The {what} {name!r} needs a name that is valid in Python and has no leading _.")
+            raise WorkloadError(
+                f"The {what} {name!r} needs a name that is valid in Python and has no leading _."
+            )
         if name.lower() in seen:
-            raise WorkloadError(f"The name of the {what} {name} is taken, if case is ignored. Choose another.")
+            raise WorkloadError(
+                f"The name of the {what} {name} is taken, if case is ignored. Choose another."
+            )
         seen.add(name.lower())

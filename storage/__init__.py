@@ -1,0 +1,10 @@
+"""A campaign's store: reading it, and the commit that only ever leaves it whole.
+
+Reading never runs the workload's code, and is safe while the campaign runs.
+"""
+
+from .errors import Damaged, StoreError
+from .head import Best
+from .reader import Results, Status, read_results, read_status
+
+__all__ = ["Best", "Damaged", "Results", "Status", "StoreError", "read_results", "read_status"]

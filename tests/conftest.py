@@ -6,7 +6,9 @@ from hypothesis import HealthCheck, settings
 
 os.environ["DO_NOT_TRACK"] = "1"
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 

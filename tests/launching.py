@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-
 from slicewise.kernels.loading import Location, load
 from slicewise.kernels.native import open_backend
 from slicewise.kernels.native.launches import BUFFER_BYTES, Launcher

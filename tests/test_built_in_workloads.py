@@ -6,14 +6,16 @@ import numpy as np
 import published
 import pytest
 from launching import Compiled, compute
-
 from slicewise.kernels.workloads import photon_slab
 
 
 def is_prime(n):
     """Miller-Rabin with the first twelve primes, which is exact below 2^64 (Sorenson and Webster)."""
     twos = ((n - 1) & (1 - n)).bit_length() - 1
-    chains = ([pow(a, (n - 1) >> k, n) for k in range(twos, 0, -1)] for a in (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37))
+    chains = (
+        [pow(a, (n - 1) >> k, n) for k in range(twos, 0, -1)]
+        for a in (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37)
+    )
     return all(chain[0] == 1 or n - 1 in chain for chain in chains)
 
 
@@ -101,7 +103,10 @@ def figures(device, photons, **optics):
 def test_photon_slab_agrees_with_van_de_hulst(device):
     photons = 4_000_000 if device == "cpu" else 400_000_000
     found = figures(device, photons)
-    for name, value in (("reflectance", published.SLAB_REFLECTANCE), ("transmittance", published.SLAB_TRANSMITTANCE)):
+    for name, value in (
+        ("reflectance", published.SLAB_REFLECTANCE),
+        ("transmittance", published.SLAB_TRANSMITTANCE),
+    ):
         error = found[f"{name}_error"]
         assert 0.2 < error * math.sqrt(photons) < 0.5
         assert abs(found[name] - value) < 4 * error + 1e-5
@@ -109,5 +114,7 @@ def test_photon_slab_agrees_with_van_de_hulst(device):
 
 def test_photon_slab_agrees_with_giovanelli_on_a_half_space_of_glass(device):
     found = figures(device, 400_000, g=0, thickness="inf", refractive_index=1.5)
-    assert abs(found["reflectance"] - published.HALF_SPACE_REFLECTANCE) < 4 * found["reflectance_error"] + 1e-4
+    assert (
+        abs(found["reflectance"] - published.HALF_SPACE_REFLECTANCE) < 4 * found["reflectance_error"] + 1e-4
+    )
     assert found["transmittance"] == 0

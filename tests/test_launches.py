@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from launching import Compiled, compute
-
 from slicewise.kernels import Histogram, Max, Sum, Sweep, add, emit, keep_max, normal, random_stream, tally
 from slicewise.kernels.errors import ItemError
 from slicewise.kernels.native import launches
@@ -69,7 +68,9 @@ def visit_each(n, p, out):
 
 @pytest.fixture(scope="module")
 def each(device):
-    return Compiled(Sweep(visit_each, items=range(2**63), totals={"sum": Sum(int)}, records={"n": np.int64}), device)
+    return Compiled(
+        Sweep(visit_each, items=range(2**63), totals={"sum": Sum(int)}, records={"n": np.int64}), device
+    )
 
 
 @pytest.mark.parametrize(
@@ -102,7 +103,9 @@ def test_nested_ranges_run_in_the_order_of_the_loops(device):
     axes = (range(2**63 - 8, 2**63, 3), range(10, -37, -4), range(-5, 96))
     columns = dict.fromkeys("ijk", np.int64)
     found = compute(Sweep(visit_nested, items=axes, totals={"best": Max(int)}, records=columns), device)
-    assert list(zip(*(column.tolist() for column in found.records.values()), strict=True)) == list(product(*axes))
+    assert list(zip(*(column.tolist() for column in found.records.values()), strict=True)) == list(
+        product(*axes)
+    )
     assert found.totals["best"] == (950, (2**63 - 8, 10, 95))
 
 
@@ -120,7 +123,9 @@ def visit_burst(n, p, out):
 def test_one_item_may_emit_more_than_the_buffer_holds_up_to_a_limit(device, monkeypatch):
     monkeypatch.setattr(launches, "MOST_BUFFER_BYTES", 32 * 100_000)
     columns = {"n": np.uint32, "k": np.int32, "even": bool}
-    sweep = Sweep(visit_burst, params=Burst, items=range(100_000), totals={"count": Sum(int)}, records=columns)
+    sweep = Sweep(
+        visit_burst, params=Burst, items=range(100_000), totals={"count": Sum(int)}, records=columns
+    )
     compiled = Compiled(sweep, device, buffer_bytes=SMALL_BUFFER)
     found = compiled.run()
     expected = [(n, k) for n in range(0, 90_000, 1000) for k in range(50_000 if n == 70_000 else 1)]
@@ -144,7 +149,9 @@ def visit_faulty(n, p, out):
 @pytest.fixture(scope="module")
 def faulty(device):
     totals = {"count": Sum(int), "bins": Histogram(4), "best": Max(int)}
-    return Compiled(Sweep(visit_faulty, items=range(10**6), totals=totals, records={"small": np.int8}), device)
+    return Compiled(
+        Sweep(visit_faulty, items=range(10**6), totals=totals, records={"small": np.int8}), device
+    )
 
 
 @pytest.mark.parametrize("bad", [1234, 2000, 3000, 4000, 5000])

@@ -5,10 +5,9 @@ from itertools import product
 import numpy as np
 import published
 import pytest
+import slicewise.kernels as sw
 from launching import Compiled, compute
 from numpy.typing import NDArray
-
-import slicewise.kernels as sw
 from slicewise.kernels import Sweep, emit
 from slicewise.kernels.plain import run_plain
 from slicewise.kernels.randomness import philox
@@ -21,7 +20,11 @@ class Table:
 
 def over_rows(visit, device, rows, columns):
     records = {f"c{n}": dtype for n, dtype in enumerate(columns)}
-    compiled = Compiled(Sweep(visit, params=Table, items=range(len(rows)), records=records), device, {"rows": np.array(rows, np.uint64)})
+    compiled = Compiled(
+        Sweep(visit, params=Table, items=range(len(rows)), records=records),
+        device,
+        {"rows": np.array(rows, np.uint64)},
+    )
     found = list(zip(*(column.tolist() for column in compiled.run().records.values()), strict=True))
     plain = [outcome.records[0] for outcome in run_plain(compiled.bound, range(len(rows)))]
     return found, plain
@@ -35,9 +38,23 @@ def visit_arithmetic(i, p, out):
 
 
 def test_the_64_bit_helpers_equal_pythons_integers(device):
-    edges = [0, 1, 2, 2**32 - 1, 2**32, (2**32 - 1) ** 2 - 1, (2**32 - 1) ** 2, 2**63 - 1, 2**63, 2**63 + 2**32 - 1, 2**64 - 1]
+    edges = [
+        0,
+        1,
+        2,
+        2**32 - 1,
+        2**32,
+        (2**32 - 1) ** 2 - 1,
+        (2**32 - 1) ** 2,
+        2**63 - 1,
+        2**63,
+        2**63 + 2**32 - 1,
+        2**64 - 1,
+    ]
     random = np.random.default_rng(2)
-    words = random.integers(0, 2**64, (3000, 3), np.uint64) >> random.choice([0, 0, 1, 11, 30], (3000, 3)).astype(np.uint64)
+    words = random.integers(0, 2**64, (3000, 3), np.uint64) >> random.choice(
+        [0, 0, 1, 11, 30], (3000, 3)
+    ).astype(np.uint64)
     squares = [(int(r) ** 2 + d, 1, 1) for r in random.integers(2**26, 2**32, 500) for d in (-1, 0)]
     rows = [*product(edges, edges, edges[1:]), *words.tolist(), *squares]
     found, plain = over_rows(visit_arithmetic, device, rows, [np.uint64] * 8)
@@ -110,7 +127,9 @@ def visit_scratch(n, p, out):
 
 
 def test_a_local_array_starts_as_zeros_for_each_item(device):
-    found = compute(Sweep(visit_scratch, items=range(10**6), records={"total": np.int64, "flag": bool}), device).records
+    found = compute(
+        Sweep(visit_scratch, items=range(10**6), records={"total": np.int64, "flag": bool}), device
+    ).records
     n = np.arange(10**6)
     assert np.array_equal(found["total"], n * (10 * (n % 3) + n % WIDTH))
     assert np.array_equal(found["flag"], n % 5 == 0)

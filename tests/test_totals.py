@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from launching import Compiled, compute
 from numpy.typing import NDArray
-
 from slicewise.kernels import Histogram, Max, Min, Sum, Sweep, add, keep_max, keep_min, tally, uint128
 
 BIG = np.finfo(float).max

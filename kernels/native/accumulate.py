@@ -67,7 +67,9 @@ def _chooser(verb: str, kind: type, build: Callable[[Place, Any], Step]) -> Call
         if handle is None or not hasattr(handle, "place"):
             raise misuse(f"Write {verb}(out.NAME, value), where NAME is one of the workload's totals.")
         if not isinstance(handle.place.total, kind):
-            raise misuse(f"{verb}() is for a {kind.__name__}, but out.{handle.name} is a {handle.place.total}.")
+            raise misuse(
+                f"{verb}() is for a {kind.__name__}, but out.{handle.name} is a {handle.place.total}."
+            )
         wanted = getattr(handle.place.total, "type", int)
         if not _suits(wanted, given[1]):
             takes = {float: "a number", uint128: "(high, low), two integers"}.get(wanted, "an integer")
@@ -89,7 +91,9 @@ def _counter(place: Place) -> Callable[[Any, Any, Any], None]:
     first, in_block, copies = place.first, place.in_block, place.copies
 
     def count_in_block(frame: Any, index: Any, amount: Any) -> None:
-        before = block_add(frame.counters, u32(in_block + index * copies + (lane() & copies - 1)), u32(amount))
+        before = block_add(
+            frame.counters, u32(in_block + index * copies + (lane() & copies - 1)), u32(amount)
+        )
         if u32(before + u32(amount)) < before:
             atomic_add(frame.ledger, first + index, 2**32)
 

@@ -47,7 +47,9 @@ class CpuTarget(Target):
     def entry(self, function: Any) -> Any:
         """Compile a function of words, for Python to call from several threads at once."""
         signature = types.void(*[WORD] * function.__code__.co_argcount)
-        return numba.njit(signature, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(self.clone(function))
+        return numba.njit(signature, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(
+            self.clone(function)
+        )
 
     def jit(self, function: FunctionType) -> Any:
         return numba.njit(**_OPTIONS)(function)
@@ -71,7 +73,9 @@ def _clock(typing: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         if sys.version_info < (3, 13):
-            read = cgutils.get_or_insert_function(builder.module, ir.FunctionType(I64, []), "_PyTime_GetPerfCounter")
+            read = cgutils.get_or_insert_function(
+                builder.module, ir.FunctionType(I64, []), "_PyTime_GetPerfCounter"
+            )
             return builder.call(read, [])
         kind = ir.FunctionType(ir.IntType(32), [I64.as_pointer()])
         now = cgutils.alloca_once(builder, I64)

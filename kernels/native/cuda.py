@@ -57,7 +57,9 @@ class CudaBackend:
         self._state = self._zeros(PACES + self._blocks * self._threads // target.lanes)
         words = self.kernel.layout.words(self._blocks)
         self._blank = _pinned(words)
-        self._slots = [_Slot(_stream(), _event(), _event(), self._zeros(words), _pinned(words)) for _ in range(SLOTS)]
+        self._slots = [
+            _Slot(_stream(), _event(), _event(), self._zeros(words), _pinned(words)) for _ in range(SLOTS)
+        ]
         self._width = 1 + len(bound.columns)
         self._rows_copy: NDArray[np.uint64] | None = None
 
@@ -75,7 +77,16 @@ class CudaBackend:
 
     def enqueue(self, slot: int, orders: Orders) -> None:
         own = self._slots[slot]
-        self._launch(self._function, self._blocks, self._threads, own.ledger, own.rows, self._state, self._inputs, *orders)
+        self._launch(
+            self._function,
+            self._blocks,
+            self._threads,
+            own.ledger,
+            own.rows,
+            self._state,
+            self._inputs,
+            *orders,
+        )
         call(api.cuEventRecord, own.launched, self._stream)
         call(api.cuStreamWaitEvent, own.stream, own.launched, 0)
         call(api.cuMemcpyDtoHAsync, own.ledger_copy.ctypes.data, own.ledger, self._blank.nbytes, own.stream)
@@ -98,7 +109,20 @@ class CudaBackend:
     def _launch(self, function: Any, blocks: int, threads: int, *arguments: int) -> None:
         words = np.array(arguments, np.uint64)
         pointers = words.ctypes.data + WORD * np.arange(len(words))
-        call(api.cuLaunchKernel, function, blocks, 1, 1, threads, 1, 1, 0, self._stream, pointers.ctypes.data, 0)
+        call(
+            api.cuLaunchKernel,
+            function,
+            blocks,
+            1,
+            1,
+            threads,
+            1,
+            1,
+            0,
+            self._stream,
+            pointers.ctypes.data,
+            0,
+        )
 
     def _upload(self, address: int, array: NDArray[Any]) -> None:
         call(api.cuMemcpyHtoDAsync, address, array.ctypes.data, array.nbytes, self._stream)
@@ -150,6 +174,8 @@ def _allocate(size: int, purpose: str) -> int:
 
 
 def _pinned(words: int) -> NDArray[np.uint64]:
-    array = np.ctypeslib.as_array((ctypes.c_uint64 * words).from_address(call(api.cuMemAllocHost, words * WORD)))
+    array = np.ctypeslib.as_array(
+        (ctypes.c_uint64 * words).from_address(call(api.cuMemAllocHost, words * WORD))
+    )
     array[:] = 0
     return array

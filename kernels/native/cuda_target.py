@@ -61,7 +61,15 @@ class CudaTarget(Target):
         """A kernel whose arguments are all words, as machine code."""
         signature = types.void(*[WORD] * function.__code__.co_argcount)
         with self._assumed_device():
-            code, _ = cuda.compile(self.clone(function), signature, device=False, abi="numba", cc=self.capability, output="ltoir", abi_info={"abi_name": KERNEL_NAME})
+            code, _ = cuda.compile(
+                self.clone(function),
+                signature,
+                device=False,
+                abi="numba",
+                cc=self.capability,
+                output="ltoir",
+                abi_info={"abi_name": KERNEL_NAME},
+            )
         # Linking PTX would keep calls in a form that costs up to 8% in registers and speed.
         options = LinkerOptions(arch=self.architecture, link_time_optimization=True)
         return bytes(Linker(ObjectCode.from_ltoir(code), options=options).link("cubin").code)
@@ -94,7 +102,15 @@ def on_grid(launch: Any) -> Callable[..., None]:
     """`launch` as a kernel, which knows its own block."""
 
     def sweep(
-        ledger: Any, rows: Any, state: Any, inputs: Any, stop: Any, quota: Any, budget: Any, tile: Any, capacity: Any
+        ledger: Any,
+        rows: Any,
+        state: Any,
+        inputs: Any,
+        stop: Any,
+        quota: Any,
+        budget: Any,
+        tile: Any,
+        capacity: Any,
     ) -> None:
         block, blocks = np.uint64(cuda.blockIdx.x), np.uint64(cuda.gridDim.x)
         launch(block, blocks, ledger, rows, state, inputs, stop, quota, budget, tile, capacity)
@@ -152,7 +168,9 @@ def _global_pointer(builder: Any, address: Any) -> Any:
     return builder.addrspacecast(builder.inttoptr(address, I64.as_pointer(GLOBAL_MEMORY)), I64.as_pointer())
 
 
-def _ptx(builder: Any, result: Any, instruction: str, constraints: str, values: Any, pure: bool = True) -> Any:
+def _ptx(
+    builder: Any, result: Any, instruction: str, constraints: str, values: Any, pure: bool = True
+) -> Any:
     kind = ir.FunctionType(result, [value.type for value in values])
     return builder.asm(kind, instruction, constraints, values, side_effect=not pure)
 

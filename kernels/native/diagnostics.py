@@ -52,8 +52,12 @@ def inspect_types(target: Target, bound: BoundSweep) -> bool:
             typemap = compiled.type_annotation.typemap
             uses_floats |= any(isinstance(kind, types.Float | types.Complex) for kind in typemap.values())
             if _is_borrowed(compiled.signature.return_type) and _MAKERS & set(code.co_names):
-                cause = f"{code.co_name} returns a local_array or random_stream, which ends with the function. "
-                raise _at(code.co_filename, code.co_firstlineno, cause + "Make it in the caller, and pass it in.")
+                cause = (
+                    f"{code.co_name} returns a local_array or random_stream, which ends with the function. "
+                )
+                raise _at(
+                    code.co_filename, code.co_firstlineno, cause + "Make it in the caller, and pass it in."
+                )
             for block in compiled.type_annotation.blocks.values():
                 for statement in block.body:
                     _refuse_lost_bits(statement, typemap, compiled.signature.return_type, code.co_filename)
@@ -106,7 +110,9 @@ def _cause(report: str, bound: BoundSweep) -> str:
         if name in bound.params:
             return f"A kernel cannot read p.{name}, which is text. Use an int or a bool."
         return f"There is no parameter {name}. {suggest(name, bound.visible())}"
-    if untyped := re.search(r"Untyped global name '(\w+)': Cannot determine Numba type of <class '(.+?)'>", report):
+    if untyped := re.search(
+        r"Untyped global name '(\w+)': Cannot determine Numba type of <class '(.+?)'>", report
+    ):
         return f"A kernel cannot use `{untyped[1]}`, a {untyped[2]}. It can use numbers, tuples, arrays and functions."
     if call := re.search(r">>> (\w+)\((.*)\)\s*\n", report):
         if call[1] == "setitem" and call[2].startswith("readonly"):

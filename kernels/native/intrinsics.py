@@ -97,7 +97,9 @@ def _atomic(operation: str) -> Callable[..., Any]:
 
 def _atomic_set_if_zero(typing: Any, words: Any, index: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        outcome = builder.cmpxchg(builder.gep(values[0], [values[1]]), I64(0), values[2], "monotonic", "monotonic")
+        outcome = builder.cmpxchg(
+            builder.gep(values[0], [values[1]]), I64(0), values[2], "monotonic", "monotonic"
+        )
         return builder.extract_value(outcome, 0)
 
     return WORD(WORDS, types.int64, WORD), emit

@@ -56,7 +56,9 @@ class Launcher:
             if needed > self._capacity and not queued:
                 backend.reserve(needed)
                 self._capacity = needed
-            while free and cursor < stop and needed <= self._capacity and not (cursor > work.start and enough()):
+            while (
+                free and cursor < stop and needed <= self._capacity and not (cursor > work.start and enough())
+            ):
                 queued.append(free.popleft())
                 backend.enqueue(queued[-1], Orders(stop, self._quota, *timing, self._capacity))
 
@@ -70,7 +72,7 @@ class Launcher:
                 self._quota = next_quota(end - start, emitted, self._capacity)
             rows = None
             if raised:
-                failure = ItemError(2**64 - 1 - raised, "raised an exception")
+                failure = ItemError(2**64 - 1 - raised)
             elif emitted > self._capacity and end - start == 1:
                 if emitted * self._row_bytes <= MOST_BUFFER_BYTES:
                     needed = max(needed, emitted)

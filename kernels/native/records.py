@@ -30,7 +30,9 @@ def install(target: Target, columns: Columns) -> None:
             raise misuse("Write emit(out, value, ...), with a value for each record column.")
         if not columns or len(given) != 1 + len(columns):
             declared = ", ".join(columns) or "none"
-            raise misuse(f"emit() was given {len(given) - 1} values, but the workload's record columns are: {declared}.")
+            raise misuse(
+                f"emit() was given {len(given) - 1} values, but the workload's record columns are: {declared}."
+            )
         write = in_turn([_writer(n, *column, given[n]) for n, column in enumerate(columns.items(), start=1)])
 
         def emit(*arguments: Any) -> None:

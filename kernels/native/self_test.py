@@ -29,4 +29,6 @@ def sit(address: Any) -> None:
 
 def mark(words: np.ndarray, threads: int) -> None:
     if words[RIGHT] != threads:
-        raise DeviceError(f"it failed the known-answer test: {words[RIGHT]:,} of {threads:,} threads were right")
+        raise DeviceError(
+            f"it failed the known-answer test: {words[RIGHT]:,} of {threads:,} threads were right"
+        )

@@ -103,7 +103,11 @@ def build(target: Target, bound: BoundSweep) -> Kernel:
         capacity: Any,
     ) -> None:
         ledger, state, inputs = words_at(ledger_at), words_at(state_at), words_at(inputs_at)
-        cells, counters, board = local_array(cell_count, u64), block_counters(counter_count), block_words(board_words)
+        cells, counters, board = (
+            local_array(cell_count, u64),
+            block_counters(counter_count),
+            block_words(board_words),
+        )
         _clear(counters, counter_count)
         _clear(board, podium_words)
         if thread() == 0:

@@ -61,7 +61,12 @@ def visit(n: int, p: Params, out: Any) -> None:
 
 def summary(results: Any, p: Params) -> dict[str, int]:
     longest, highest = results.totals["longest"], results.totals["highest"]
-    return {"longest_n": longest.item, "longest_delay": longest.value, "peak_n": highest.item, "peak": highest.value}
+    return {
+        "longest_n": longest.item,
+        "longest_delay": longest.value,
+        "peak_n": highest.item,
+        "peak": highest.value,
+    }
 
 
 workload = Sweep(

@@ -19,7 +19,10 @@ SEED = u64(271828183 << 18)
 STEP, TOP_BIT = u64(MULTIPLIER), u64(2**63)
 # JUMPS[place, digit] moves the generator on by digit * 256^place items.
 JUMPS = np.array(
-    [[pow(MULTIPLIER, 2 * PAIRS_PER_ITEM * digit << 8 * place, MODULUS) for digit in range(256)] for place in range(5)],
+    [
+        [pow(MULTIPLIER, 2 * PAIRS_PER_ITEM * digit << 8 * place, MODULUS) for digit in range(256)]
+        for place in range(5)
+    ],
     np.uint64,
 )
 

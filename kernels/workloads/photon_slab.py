@@ -97,7 +97,9 @@ def summary(results: Any, p: Params) -> dict[str, float]:
         mean = results.totals[total] / results.done
         variance = max(0.0, results.totals[f"{total}_squares"] / results.done - mean * mean)
         figures[figure] = mean
-        figures[f"{figure}_error"] = math.sqrt(variance / (results.done - 1)) if results.done > 1 else math.nan
+        figures[f"{figure}_error"] = (
+            math.sqrt(variance / (results.done - 1)) if results.done > 1 else math.nan
+        )
     return figures
 
 

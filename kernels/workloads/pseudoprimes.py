@@ -97,7 +97,10 @@ def lucas(ring: Ring) -> bool:
         bit = i32(bit - 1)
         is_set = odd >> u64(bit) & ONE
         chosen = following if is_set else v
-        mixed, squared = minus(times(v, following, ring), p, ring), minus(times(chosen, chosen, ring), two, ring)
+        mixed, squared = (
+            minus(times(v, following, ring), p, ring),
+            minus(times(chosen, chosen, ring), two, ring),
+        )
         v, following = (mixed, squared) if is_set else (squared, mixed)
     if (v == two and following == p) or (v == ring.n - two and following == ring.n - p):
         return True

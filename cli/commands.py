@@ -1,0 +1,226 @@
+"""The commands and their arguments."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from ..storage import read_results, read_status
+from ..storage.store import Store
+from ..tasks.errors import BadInput
+from ..tasks.options import Options
+from . import output
+
+app = App(
+    name="slicewise",
+    help="Run a GPU computation for weeks: short launches, checkpoints, and the same bits after any crash.",
+    version=lambda: version("slicewise"),
+    default_parameter=Parameter(negative=()),
+    help_format="plaintext",
+)
+
+Pairs = Sequence[str]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(Options):
+    __doc__ = Options.__doc__
+
+    # On a command line these are always text.
+    device: Sequence[str] = Options.device
+    launch: str | None = None
+    slice: str = str(Options.slice)
+    duration: Annotated[str | None, Parameter(name="--for")] = None
+    audit: str = str(Options.audit)
+    hang_after: str = str(Options.hang_after)
+
+
+DEFAULTS = RunOptions()
+
+
+@app.command
+def run(
+    workload: str,
+    store: str,
+    /,
+    *,
+    param: Annotated[Pairs, Parameter(name=["--param", "-p"], show_default=False)] = (),
+    input: Annotated[Pairs, Parameter(show_default=False)] = (),
+    extend: bool = False,
+    options: RunOptions = DEFAULTS,
+    verbose: bool = False,
+) -> None:
+    """Start a campaign, or resume it if STORE holds it already.
+
+    Parameters
+    ----------
+    workload
+        A built-in name (collatz, npb-ep, photon-slab, pseudoprimes), file.py[:name] or module:name.
+    store
+        The campaign's folder, such as psp.zarr.
+    param
+        NAME=VALUE. Integers may be written 1e12, 2**40 or 1_000_000.
+    input
+        NAME=PATH of a .npy file or a Zarr array, which is copied into the store.
+    extend
+        Continue the campaign to a larger value of the parameter that the workload names for that.
+    verbose
+        Show Prefect's own log.
+    """
+    from ..tasks.plan import Request
+    from .running import run_campaign
+
+    run_campaign(
+        Request(workload, store, _pairs("-p", param), _pairs("--input", input), extend, options), verbose
+    )
+
+
+@app.command
+def resume(
+    store: str, /, *, workload: str | None = None, options: RunOptions = DEFAULTS, verbose: bool = False
+) -> None:
+    """Go on with a campaign, with the parameters and inputs in its store.
+
+    Parameters
+    ----------
+    store
+        The campaign's folder.
+    workload
+        Where the workload is now, if it has moved.
+    verbose
+        Show Prefect's own log.
+    """
+    from ..tasks.plan import Request
+    from .running import run_campaign
+
+    Store(store).require()
+    run_campaign(Request(workload, store, options=options), verbose)
+
+
+@app.command
+def status(store: str, /, *, json: bool = False, watch: bool = False) -> None:
+    """Show how far a campaign has come, and its faults and recoveries.
+
+    Parameters
+    ----------
+    store
+        The campaign's folder.
+    json
+        Print one line of JSON.
+    watch
+        Print again at each change, until the campaign is done or has failed.
+    """
+    shown = None
+    while True:
+        now = read_status(store)
+        if now != shown:
+            (output.print_json if json else output.print_status)(shown := now)
+        if not watch or now.state in ("done", "failed"):
+            return
+        time.sleep(1)
+
+
+@app.command
+def results(store: str, /, *, json: bool = False, csv: bool = False) -> None:
+    """Show a campaign's totals and summary, as of its last checkpoint.
+
+    Parameters
+    ----------
+    store
+        The campaign's folder.
+    json
+        Print the totals and the summary as JSON.
+    csv
+        Print the records as CSV.
+    """
+    if json and csv:
+        raise BadInput("Choose --json, for the totals and the summary, or --csv, for the records.")
+    (output.print_results_json if json else output.print_csv if csv else output.print_results)(
+        read_results(store)
+    )
+
+
+@app.command
+def verify(
+    store: str,
+    /,
+    *,
+    repair: bool = False,
+    workload: str | None = None,
+    device: str = "auto",
+    accept_code: bool = False,
+) -> int:
+    """Check every checksum, and that each item is covered once.
+
+    Parameters
+    ----------
+    store
+        The campaign's folder.
+    repair
+        Mend what can be mended, computing damaged records again.
+    workload
+        Where the workload is now, if it has moved.
+    device
+        Where to compute them.
+    accept_code
+        Try although the workload's code has changed. Only the original records are ever written.
+    """
+    from ..storage.verify import find_damage
+    from ..tasks import repair as repairing
+    from ..tasks.plan import Request
+
+    found = left = find_damage(Store(store).require())
+    if found and repair:
+        left = repairing.repair(
+            Request(workload, store, options=Options(device=device, accept_code=accept_code)), found
+        )
+    output.print_damage(found, left, repair)
+    return 1 if left else 0
+
+
+@app.command
+def debug(store: str, /, *, workload: str | None = None, item: str | None = None) -> int:
+    """Run the items at which a campaign failed in plain Python, with bounds checks and a traceback.
+
+    Parameters
+    ----------
+    store
+        The campaign's folder.
+    workload
+        Where the workload is now, if it has moved.
+    item
+        Run this item instead, such as 341, or 3,17 for nested ranges.
+    """
+    from .debugging import debug_campaign
+
+    return debug_campaign(store, workload, item)
+
+
+@app.command
+def devices(*, json: bool = False) -> None:
+    """List the devices, and which of them --device auto would use.
+
+    Parameters
+    ----------
+    json
+        Print them as JSON.
+    """
+    from ..tasks.devices import take_survey
+
+    output.print_devices(take_survey(), json)
+
+
+def _pairs(flag: str, given: Pairs) -> dict[str, str]:
+    pairs = {}
+    for pair in given:
+        name, equals, value = pair.partition("=")
+        name = name.strip().replace("-", "_")
+        if not equals or not name:
+            raise BadInput(f"{flag} {pair}: write NAME=VALUE, with no space around the sign.")
+        if pairs.setdefault(name, value) != value:
+            raise BadInput(f"{flag} gives {name} twice: as {pairs[name]} and as {value}.")
+    return pairs

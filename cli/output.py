@@ -1,0 +1,169 @@
+"""What the commands print."""
+
+import csv
+import json
+import sys
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..storage import Best, Damaged, Results, Status
+from ..storage.public import jsonable
+from ..tasks import devices, policy
+from ..tasks.errors import BadInput
+from ..tasks.options import span_text
+
+SHOWN_BINS = 16
+SHOWN_EVENTS = 10
+
+
+def complain(error: object, status: int) -> int:
+    print(f"slicewise: {error}", file=sys.stderr)
+    return status
+
+
+def percent(done: int, total: int) -> str:
+    """Rounded down, so that 100% means done."""
+    return f"{done * 1000 // total / 10 if total else 100:.1f}%"
+
+
+def amount(done: int, total: int) -> str:
+    return f"{done:,} of {total:,} items ({percent(done, total)})"
+
+
+def rate_text(rate: float) -> str:
+    for size, prefix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if rate >= 0.9995 * size:
+            return f"{rate / size:.3g}{prefix} items/s"
+    return f"{rate:.3g} items/s"
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(jsonable(value)), flush=True)
+
+
+def print_status(status: Status) -> None:
+    rows = {"workload": _title(status), "state": status.state, "done": amount(status.done, status.total)}
+    if status.records:
+        rows["records"] = f"{status.records:,}"
+    if status.state == "running":
+        rows["running on"] = ", ".join(status.devices)
+        if status.rate:
+            rows["rate"] = (
+                f"{rate_text(status.rate)}, {span_text((status.total - status.done) / status.rate)} left"
+            )
+    if status.checkpointed:
+        age = span_text(max(1, round(time.time() - status.checkpointed)))
+        rows["checkpoints"] = f"{status.checkpoints:,}, the last {age} ago"
+    if status.kinds:
+        rows["computed on"] = "; ".join(status.kinds)
+    if status.failure:
+        rows["failure"] = status.failure
+    if status.history:
+        rows["history"] = ", ".join(f"{kind}: {count:,}" for kind, count in status.history_counts.items())
+    _print_rows(rows)
+    for event in status.history[-SHOWN_EVENTS:]:
+        when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(event.time))
+        print(
+            f"  {when}  {'  '.join(filter(None, (event.device[:12], event.kind)))}: {event.message.splitlines()[0]}"
+        )
+    sys.stdout.flush()
+
+
+def print_results(results: Results) -> None:
+    state = "done" if results.done == results.total else "not finished"
+    print(f"{_title(results)}: {state}, {amount(results.done, results.total)}")
+    for heading, values in (("totals", results.totals), ("summary", results.summary)):
+        if values:
+            print(heading)
+            _print_rows({f"  {name}": _value(value) for name, value in values.items()})
+    if len(results.records):
+        print(f"records\n  {results.records.rows:,} rows of {', '.join(results.records)}")
+
+
+def print_results_json(results: Results) -> None:
+    names = ("workload", "params", "done", "total", "totals", "summary")
+    print_json({**{name: getattr(results, name) for name in names}, "records": results.records.rows})
+
+
+def print_csv(results: Results) -> None:
+    if not len(results.records):
+        raise BadInput(f"{results.workload} has no records. Its totals and summary come with --json.")
+    _note_if_unfinished(results)
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(results.records)
+    for block in results.records.blocks():
+        writer.writerows(zip(*(column.astype(str).tolist() for column in block.values()), strict=True))
+
+
+def print_damage(found: list[Damaged], left: list[Damaged], tried: bool) -> None:
+    remaining = {damage.key for damage in left}
+    for damage in found:
+        if damage.key not in remaining:
+            print(f"repaired: {damage.key}")
+    for damage in left:
+        print(
+            f"{'not repaired' if tried else 'damaged'}: {damage.key} {damage.problem}. {damage.remedy}".rstrip()
+        )
+    if not left:
+        print("The store is sound: every checksum holds, and each finished item is covered once.")
+    elif not tried:
+        print("Add --repair to mend what can be mended.")
+    elif any(damage.key.startswith("records/") for damage in left):
+        print(
+            "Records are repaired only from sound inputs, by a kind of device that gives the original bits."
+        )
+
+
+def print_devices(survey: devices.Survey, as_json: bool) -> None:
+    chosen, listed = devices.automatic(survey), [*survey.gpus, devices.cpu()]
+    budgets = {device: policy.launch_budget(None, device.interactive, None) for device in listed}
+    if as_json:
+        described = [{**vars(d), "auto": d in chosen, "launch": budgets[d]} for d in listed]
+        return print_json({"devices": described, "why_no_gpu": survey.why_none or None})
+    for device in listed:
+        facts = [device.model, f"{device.processors} {'multiprocessors' if device.is_gpu else 'cores'}"]
+        facts.append(f"{device.memory / 2**30:.0f} GiB")
+        if device.is_gpu:
+            facts += [
+                f"compute capability {device.capability}",
+                "display" if device.display else "no display",
+            ]
+            facts += ["watchdog" if device.watchdog else "no watchdog", device.id]
+        print(f"{device.name:8}{', '.join(facts)}")
+        print(f"{'':8}launches of {span_text(budgets[device])}{'; auto uses it' * (device in chosen)}")
+    if not survey.gpus:
+        print(f"There is no GPU, since {survey.why_none}.")
+    return None
+
+
+def _note_if_unfinished(results: Results) -> None:
+    if results.done < results.total:
+        print(
+            f"The campaign is not finished: these records are of {amount(results.done, results.total)}.",
+            file=sys.stderr,
+        )
+
+
+def _title(campaign: Status | Results) -> str:
+    return " ".join([campaign.workload, *(f"{name}={value}" for name, value in campaign.params.items())])
+
+
+def _print_rows(rows: Mapping[str, str]) -> None:
+    width = max(map(len, rows))
+    for name, text in rows.items():
+        print(f"{name:{width}}  {text}")
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, Best):
+        return f"{value.value} at item {value.item}"
+    if isinstance(value, np.ndarray):
+        if len(value) <= SHOWN_BINS:
+            return " ".join(map(str, value))
+        used = np.flatnonzero(value)
+        where = f" in bins {used[0]} to {used[-1]}, most in bin {value.argmax()}" if len(used) else ""
+        return f"{value.sum()} counts{where} (see --json)"
+    return "none" if value is None else str(value)

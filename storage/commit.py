@@ -1,0 +1,163 @@
+"""The commit: how a finished slice becomes part of the store.
+
+    at the frontier:   append its records  ->  swap the head  ->  publish
+    beyond it:         park it in a file   ->  swap the head; whoever closes the gap appends it
+
+The swap is the checkpoint. A crash before it leaves only bytes that nothing refers to, and what comes
+after it is done again by the next `settle`.
+"""
+
+import io
+import json
+import logging
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from . import claims, table
+from .errors import Damaged, Fenced
+from .files import seal
+from .head import Head, Parked, Parts, Span, Value
+from .reader import Results, results_of
+from .store import PARKED, Store
+from .table import Block
+
+log = logging.getLogger("slicewise")
+
+
+@dataclass(frozen=True)
+class Slice:
+    span: Span
+    parts: Parts
+    records: Sequence[Block]
+    kind: str  # of the device that computed it
+
+
+class Reducer(Protocol):
+    """The arithmetic of a workload's totals, which the store leaves to its caller."""
+
+    def merge(self, a: Parts, b: Parts) -> Parts: ...
+
+    def values(self, parts: Parts) -> dict[str, Value]: ...
+
+    def summary(self, results: Results) -> dict[str, Any]: ...
+
+
+class Writer:
+    def __init__(self, store: Store, reducer: Reducer) -> None:
+        self.store, self._reducer = store, reducer
+
+    def commit(self, token: str, done: Slice, then: Callable[[Head], Head]) -> Head:
+        """Make `done` durable, under the claim `token`. `then` changes the head in the same swap."""
+
+        def confirm(head: Head) -> None:
+            claims.held(head, token, done.span)
+
+        def counted(head: Head) -> Head:
+            claim = claims.held(head, token, done.span)
+            rest = replace(claim, spans=tuple(claims.subtract(claim.spans, [done.span])))
+            kinds = {**head.kinds, done.kind: head.kinds.get(done.kind, 0) + done.span.size}
+            head = replace(head, kinds=kinds, checkpoints=head.checkpoints + 1, checkpointed=time.time())
+            return then(claims.joined(head, rest))
+
+        head = self.store.read()
+        confirm(head)
+        if done.span.start == head.frontier:
+            return self._advance(head, done, confirm, counted)
+        parked = Parked(done.span, f"{PARKED}/{done.span.stop}-{uuid.uuid4().hex}", done.kind)
+        self.store.files.write(parked.key, _pack(done, head))
+        return self.store.update(lambda now: counted(replace(now, parked=(*now.parked, parked))))
+
+    def settle(self) -> Head:
+        """Take in the parked slices that the frontier has reached, publish, and clear up. Idempotent."""
+        head = self.store.update(lambda head: head)
+        while waiting := next((parked for parked in head.parked if parked.span.start == head.frontier), None):
+            head = self._take_in(head, waiting)
+        self.store.publish()
+        # Only now, since the head's copy may have needed them until it was published.
+        files = self.store.files
+        files.delete(key for key in files.list(PARKED) if _passed(key, head))
+        return head
+
+    def resummarise(self) -> None:
+        """The summary is no part of a campaign's identity, so it may have been edited since it was stored."""
+        self.store.update(
+            lambda head: replace(head, summary=self._reducer.summary(results_of(self.store, head)))
+        )
+
+    def _take_in(self, head: Head, parked: Parked) -> Head:
+        def confirm(head: Head) -> None:
+            if parked not in head.parked:
+                raise Fenced
+
+        try:
+            done = _unpack(self.store.files.unseal(parked.key), parked, head)
+        except Damaged as damage:
+            return discard(self.store, parked, damage.problem)
+        try:
+            return self._advance(head, done, confirm, lambda head: _without(head, parked))
+        except Fenced:
+            return self.store.read()
+
+    def _advance(
+        self, head: Head, done: Slice, confirm: Callable[[Head], None], then: Callable[[Head], Head]
+    ) -> Head:
+        def still(now: Head) -> Head:
+            confirm(now)
+            if now.frontier != head.frontier:
+                raise Fenced
+            return now
+
+        grown = table.append(self.store.files, head, done.records, lambda: still(self.store.read()))
+        parts = self._reducer.merge(head.parts, done.parts)
+        moved = {
+            "frontier": done.span.stop,
+            "table": grown,
+            "parts": parts,
+            "totals": self._reducer.values(parts),
+        }
+        summary = self._reducer.summary(results_of(self.store, replace(head, **moved)))
+        return self.store.update(lambda now: then(replace(still(now), **moved, summary=summary)))
+
+
+def discard(store: Store, parked: Parked, problem: str) -> Head:
+    """Forget a damaged parked slice, which makes its items free to be computed again."""
+    message = f"{parked.key} {problem}, so its {parked.span.size:,} items will be computed again."
+
+    def forget(head: Head) -> Head:
+        if parked not in head.parked:  # Another writer took it in, and deleted the file.
+            return head
+        log.warning(message)
+        kinds = {**head.kinds, parked.kind: head.kinds[parked.kind] - parked.span.size}
+        return replace(_without(head, parked), kinds=kinds).noting("damage", message)
+
+    return store.update(forget)
+
+
+def _without(head: Head, parked: Parked) -> Head:
+    return replace(head, parked=tuple(other for other in head.parked if other != parked))
+
+
+def _passed(key: str, head: Head) -> bool:
+    stop = key.rpartition("/")[2].partition("-")[0]
+    return stop.isdigit() and int(stop) <= head.frontier and "." not in key  # Never TensorStore's locks.
+
+
+def _pack(done: Slice, head: Head) -> bytes:
+    """A line of JSON, then each column as a .npy file."""
+    buffer = io.BytesIO()
+    buffer.write(json.dumps(done.parts).encode() + b"\n")
+    for name, dtype in head.manifest.columns.items():
+        np.save(buffer, np.concatenate([np.empty(0, dtype), *(block[name] for block in done.records)]))
+    return seal(buffer.getvalue())
+
+
+def _unpack(content: bytes, parked: Parked, head: Head) -> Slice:
+    buffer = io.BytesIO(content)
+    parts = json.loads(buffer.readline())
+    block = {name: np.load(buffer, allow_pickle=False) for name in head.manifest.columns}
+    return Slice(parked.span, parts, [block] if block else [], parked.kind)

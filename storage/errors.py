@@ -1,0 +1,24 @@
+"""What can go wrong with a store. An `OSError` is the one kind that is worth trying again."""
+
+
+class StoreError(ValueError):
+    """This store cannot be used as asked, and nothing in it was changed."""
+
+
+class Busy(StoreError):
+    """Another live process is in the way."""
+
+
+class Damaged(Exception):
+    """A file of the store is missing or corrupt."""
+
+    def __init__(self, store: object, key: str, problem: str, remedy: str = "") -> None:
+        advice = remedy or f'Run: slicewise verify "{store}" --repair'
+        super().__init__(f"{store} is damaged: {key} {problem}. {advice}")
+        self.key = key
+        self.problem = problem
+        self.remedy = remedy
+
+
+class Fenced(Exception):
+    """The work is no longer this writer's. Drop it, and claim again."""

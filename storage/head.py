@@ -1,0 +1,161 @@
+"""The head: the one small file that says what a store holds. It changes only by compare-and-swap."""
+
+import json
+import time
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+
+FORMAT = 1
+MOST_EVENTS = 50
+
+Parts = dict[str, list[int]]
+
+
+class Span(NamedTuple):
+    """The items at the indices from `start` up to `stop`."""
+
+    start: int
+    stop: int
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+
+@dataclass(frozen=True)
+class Best:
+    """The value of a `Min` or `Max`, and the lowest item that gave it."""
+
+    value: int | float
+    item: int | tuple[int, ...]
+
+
+Value = int | float | list[int] | Best | None
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What the campaign is."""
+
+    workload: str
+    reference: str  # Where the workload was last found, and the folder of its imports: only a hint.
+    folder: str
+    params: dict[str, bool | int | float | str]
+    inputs: dict[str, str]  # The type, shape and digest of each.
+    version: str | None
+    code: dict[str, str]  # A digest of each function and constant. It counts only without a version.
+    axes: list[tuple[int, int, int]]  # The first item, the step and the length of each range.
+    total: int
+    totals: dict[str, str]
+    columns: dict[str, str]
+    shape: str = "sweep"
+
+
+@dataclass(frozen=True)
+class Table:
+    """How much of the records' chunks is valid, with CRC-32Cs of that: whole columns, and their last chunks."""
+
+    rows: int = 0
+    sums: dict[str, int] = field(default_factory=dict)
+    tail_sums: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Owner:
+    host: str
+    pid: int
+    started: float  # When that process began, since its id may be used again.
+    store: str  # The path it writes to, since a copy of a store is not in use.
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One device's seat at the campaign, and the work reserved for it."""
+
+    token: str
+    owner: Owner
+    device: str
+    expires: float
+    spans: tuple[Span, ...] = ()
+    rate: float = 0.0  # Items a second, or 0 before the first slice.
+
+
+@dataclass(frozen=True)
+class Parked:
+    """A finished slice that waits in a file of its own for the work before it."""
+
+    span: Span
+    key: str
+    kind: str
+
+
+@dataclass(frozen=True)
+class Failure:
+    span: Span
+    message: str
+
+
+@dataclass(frozen=True)
+class Event:
+    time: float
+    kind: str
+    message: str
+    device: str = ""
+
+
+@dataclass(frozen=True)
+class Head:
+    manifest: Manifest
+    created: float
+    created_by: str
+
+    # All items below the frontier are finished. The next four describe exactly those.
+    frontier: int
+    parts: Parts
+    totals: dict[str, Value]
+    summary: dict[str, Any] = field(default_factory=dict)
+    table: Table = field(default_factory=Table)
+
+    parked: tuple[Parked, ...] = ()
+    claims: tuple[Claim, ...] = ()
+    failure: Failure | None = None
+
+    checkpoints: int = 0
+    checkpointed: float | None = None
+    kinds: dict[str, int] = field(default_factory=dict)  # How many finished items each kind of device did.
+    launch_limits: dict[str, float] = field(default_factory=dict)  # By device, after watchdog kills.
+    resets: tuple[float, ...] = ()  # When a GPU was last reset, the latest few times.
+    events: tuple[Event, ...] = ()
+    event_counts: dict[str, int] = field(default_factory=dict)  # By kind, the forgotten ones included.
+    format: int = FORMAT
+
+    @property
+    def done(self) -> int:
+        return self.frontier + sum(parked.span.size for parked in self.parked)
+
+    @property
+    def finished(self) -> bool:
+        return self.frontier == self.manifest.total
+
+    def noting(self, kind: str, message: str, device: str = "") -> "Head":
+        events = (*self.events, Event(time.time(), kind, message[:1000], device))[-MOST_EVENTS:]
+        return replace(
+            self, events=events, event_counts={**self.event_counts, kind: self.event_counts.get(kind, 0) + 1}
+        )
+
+
+def encode(head: Head) -> bytes:
+    # Python's own JSON keeps integers of any size, NaN and the infinities.
+    return json.dumps(_adapter().dump_python(head), separators=(",", ":")).encode()
+
+
+def decode(fields: Any) -> Head:
+    return _adapter().validate_python(fields)
+
+
+@cache
+def _adapter() -> TypeAdapter[Head]:
+    return TypeAdapter(Head)

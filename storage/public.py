@@ -1,0 +1,123 @@
+"""The public face: the Zarr v3 files that follow from a head. docs/format.md describes them."""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, is_dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .files import seal
+from .head import Best, Head, Manifest
+from .table import CHUNK_ROWS
+
+ROOT = "zarr.json"
+WIDE_BYTES = 24
+
+
+def folders(manifest: Manifest) -> list[str]:
+    return ["totals", "records", *(f"records/{name}" for name in manifest.columns)]
+
+
+def render(head: Head) -> tuple[dict[str, bytes], dict[str, bytes]]:
+    """The chunks of the totals, and all metadata. Written in that order, no reader finds a chunk missing."""
+    chunks, nodes = {}, {"totals": {}, "records": {}}
+    for name, dimensions, values in total_arrays(head):
+        chunks[f"totals/{name}/c{'.0' * values.ndim}"] = seal(values.tobytes())
+        nodes["totals"][name] = _array(values.dtype, values.shape, values.shape, dimensions)
+    for name, dtype in head.manifest.columns.items():
+        nodes["records"][name] = _array(np.dtype(dtype), (head.table.rows,), (CHUNK_ROWS,), ("record",))
+    arrays = {f"{group}/{name}": node for group, members in nodes.items() for name, node in members.items()}
+    # Consolidated metadata gives a reader all the columns' lengths at once.
+    documents = {
+        **{f"{path}/{ROOT}": node for path, node in arrays.items()},
+        **{f"{group}/{ROOT}": _group(members) for group, members in nodes.items()},
+        ROOT: _group({**{group: _group({}) for group in nodes}, **arrays}, attributes(head)),
+    }
+    return chunks, {key: json.dumps(document, indent=1).encode() for key, document in documents.items()}
+
+
+def attributes(head: Head) -> dict[str, Any]:
+    manifest = head.manifest
+    return jsonable(
+        {
+            "slicewise_format": head.format,
+            "workload": manifest.workload,
+            "parameters": manifest.params,
+            "done": head.frontier,
+            "total": manifest.total,
+            "summary": head.summary,
+            "provenance": {
+                "created": datetime.fromtimestamp(head.created, UTC).isoformat(timespec="seconds"),
+                "created_by": head.created_by,
+                "version": manifest.version,
+                "code": manifest.code,
+                "inputs": manifest.inputs,
+                "kinds": head.kinds,
+            },
+        }
+    )
+
+
+def total_arrays(head: Head) -> Iterator[tuple[str, tuple[str, ...], NDArray[Any]]]:
+    """The name, dimensions and values of each array under totals/."""
+    for name, value in head.totals.items():
+        if isinstance(value, Best):
+            item = np.array(value.item, np.int64)
+            yield f"{name}_item", ("axis",) * item.ndim, item
+            value = value.value
+        if isinstance(value, list):
+            yield name, (f"{name}_bin",), np.array(value, np.int64)
+        elif isinstance(value, float):
+            yield name, (), np.array(value)
+        elif value is None:
+            continue
+        elif "uint64" in head.manifest.totals[name]:
+            yield name, (), np.array(value, np.uint64)
+        elif -(2**63) <= value < 2**63:
+            yield name, (), np.array(value, np.int64)
+        else:
+            # Its chunk's name differs from a scalar's, so the metadata switches from one to the other at once.
+            yield name, ("word",), np.frombuffer(value.to_bytes(WIDE_BYTES, "little", signed=True), np.uint64)
+
+
+def jsonable(value: Any) -> Any:
+    """Strict JSON has no NaN or infinity, so they are spelt as Zarr spells them."""
+    if is_dataclass(value) and not isinstance(value, type):
+        return jsonable(asdict(value))
+    if isinstance(value, np.ndarray):
+        return jsonable(value.tolist())
+    if isinstance(value, dict):
+        return {key: jsonable(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(inner) for inner in value]
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _array(
+    dtype: np.dtype[Any], shape: tuple[int, ...], chunk: tuple[int, ...], dimensions: tuple[str, ...]
+) -> Any:
+    return {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": shape,
+        "data_type": dtype.name,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "fill_value": dtype.type(0).item(),
+        "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}],
+        "dimension_names": dimensions,
+        "attributes": {},
+    }
+
+
+def _group(members: dict[str, Any], attributes: dict[str, Any] | None = None) -> dict[str, Any]:
+    return {
+        "zarr_format": 3,
+        "node_type": "group",
+        "attributes": attributes or {},
+        "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": members},
+    }

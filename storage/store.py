@@ -1,0 +1,179 @@
+"""A store's head: finding it, changing it, and keeping the public face in step with it."""
+
+import io
+import json
+import logging
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import head as heads
+from . import public, table
+from .errors import Damaged, StoreError
+from .files import PRIVATE, File, Files, seal
+from .head import FORMAT, Head
+
+HEAD, HEAD_COPY = f"{PRIVATE}/head", f"{PRIVATE}/head.copy"
+INPUTS, PARKED, SOURCES = f"{PRIVATE}/inputs", f"{PRIVATE}/parked", f"{PRIVATE}/sources"
+
+log = logging.getLogger("slicewise")
+
+
+class Store:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        if "://" in str(path) or not str(path).strip():
+            raise StoreError(f"A store is a folder on a disk, which {str(path)!r} is not.")
+        self.path = Path(path).expanduser().resolve()
+        self.files = Files(self.path)
+
+    def exists(self) -> bool:
+        """Whether a campaign is here. If not, this may be the start of one; anything else is refused."""
+        if not self.path.exists():
+            return False
+        if not self.path.is_dir():
+            raise StoreError(f"{self.path} is a file, and a store is a folder. Name a new one.")
+        names = {entry.name for entry in self.path.iterdir()}
+        if stated := self._stated_format():
+            self._refuse_newer(stated, public.ROOT)
+            return True
+        if names and PRIVATE not in names:
+            raise StoreError(
+                f"{self.path} is not a Slicewise store, and is not empty. Name a new or empty folder."
+            )
+        return public.ROOT in names or any((self.path / key).exists() for key in (HEAD, HEAD_COPY))
+
+    def require(self) -> "Store":
+        if not self.exists():
+            raise StoreError(
+                f"There is no campaign at {self.path}. Start one with: slicewise run WORKLOAD STORE"
+            )
+        return self
+
+    def check_writable(self) -> None:
+        nearest = next(
+            folder for folder in (self.path / PRIVATE, self.path, *self.path.parents) if folder.exists()
+        )
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+            raise StoreError(
+                f"The store cannot be written: {nearest} is {'read-only' if nearest.is_dir() else 'a file'}."
+            )
+
+    def create(self, head: Head, inputs: Mapping[str, NDArray[Any]]) -> None:
+        """The head comes last, so a crash leaves no campaign. If another process gets there first, it stands."""
+        self.files.make_folders([PRIVATE, INPUTS])
+        self.write_inputs(head, inputs)
+        seen = self.files.see([HEAD])
+        if seen[HEAD].content is None:
+            self.files.swap({HEAD: seal(heads.encode(head))}, seen)
+
+    def make_folders(self, head: Head) -> None:
+        self.files.make_folders([PARKED, SOURCES, table.MARKS, *public.folders(head.manifest)])
+
+    def read(self) -> Head:
+        """The head, or what its copy says if it is damaged."""
+        return self._read(self.files.read(HEAD))[0]
+
+    def update(self, change: Callable[[Head], Head]) -> Head:
+        """Swap in `change(head)`, which is called again whenever another writer gets in between."""
+        while True:
+            seen = self.files.see([HEAD])[HEAD]
+            before, damage = self._read(seen)
+            if damage:
+                # The copy may be a checkpoint behind, so no claim in it can be trusted.
+                message = f"{HEAD} {damage.problem}, and was restored from its copy."
+                if self.files.swap(
+                    {HEAD: seal(heads.encode(replace(before, claims=()).noting("damage", message)))},
+                    {HEAD: seen},
+                ):
+                    log.warning(message)
+                continue
+            after = change(before)
+            content = seal(heads.encode(after))
+            if content == seen.content or self.files.swap({HEAD: content}, {HEAD: seen}):
+                return after
+
+    def publish(self) -> None:
+        """Bring every file that follows from the head up to date, which also mends any that is damaged.
+
+        Each write is conditional on a generation noted *before* the head was read. So a stale writer can
+        only lose, and nothing public ever moves backward.
+        """
+        keys: list[str] = []
+        while True:
+            seen = self.files.see(keys)
+            stages = self.derived(self.read())
+            keys = [key for stage in stages for key in stage]
+            if seen.keys() >= set(keys) and all(self._bring_up(stage, seen) for stage in stages):
+                return
+
+    def derived(self, head: Head) -> list[dict[str, bytes]]:
+        """The files that follow from a head, in the order of writing. The copy is never behind the rest."""
+        return [{HEAD_COPY: seal(heads.encode(head))}, *public.render(head)]
+
+    def read_input(self, head: Head, name: str) -> NDArray[Any]:
+        key = input_key(head, name)
+        try:
+            return np.load(io.BytesIO(self.files.unseal(key)), allow_pickle=False)
+        except Damaged as damage:
+            remedy = (
+                f"It cannot be recomputed: run the campaign again with --input {name}=PATH to restore it."
+            )
+            raise Damaged(self.path, key, damage.problem, remedy) from None
+
+    def write_inputs(self, head: Head, inputs: Mapping[str, NDArray[Any]]) -> None:
+        """Store those that are not there and sound already."""
+        for name, array in inputs.items():
+            try:
+                self.files.unseal(input_key(head, name))
+            except Damaged:
+                buffer = io.BytesIO()
+                np.save(buffer, array, allow_pickle=False)
+                self.files.write(input_key(head, name), seal(buffer.getvalue()))
+
+    def keep_sources(self, label: str, sources: Mapping[str, str]) -> None:
+        """Keep the workload's text for the record. Nothing reads it back."""
+        wanted = {f"{SOURCES}/{label}-{name}.txt": text.encode() for name, text in sources.items()}
+        self._bring_up(wanted, self.files.see(wanted))
+
+    def _stated_format(self) -> int | None:
+        try:
+            return int(json.loads((self.path / public.ROOT).read_bytes())["attributes"]["slicewise_format"])
+        except (ValueError, KeyError, TypeError, OSError):
+            return None
+
+    def _bring_up(self, contents: Mapping[str, bytes], seen: Mapping[str, File]) -> bool:
+        changed = {key: content for key, content in contents.items() if content != seen[key].content}
+        self.files.make_folders({key.rpartition("/")[0] for key in changed})
+        return self.files.swap(changed, seen)
+
+    def _read(self, file: File) -> tuple[Head, Damaged | None]:
+        try:
+            return self._decode(HEAD, file), None
+        except Damaged as damage:
+            try:
+                return self._decode(HEAD_COPY, self.files.read(HEAD_COPY)), damage
+            except Damaged:
+                remedy = "Its copy is damaged too, so the campaign cannot go on. Zarr can still read what was published."
+                raise Damaged(self.path, HEAD, damage.problem, remedy) from None
+
+    def _decode(self, key: str, file: File) -> Head:
+        fields = json.loads(self.files.unseal(key, file))
+        self._refuse_newer(fields["format"], key)
+        return heads.decode(fields)
+
+    def _refuse_newer(self, stated: int, key: str) -> None:
+        if stated > FORMAT:
+            raise StoreError(
+                f"{self.path} is in format {stated}, according to its {key}, and this Slicewise reads up to "
+                f"format {FORMAT}. Upgrade Slicewise to open it."
+            )
+
+
+def input_key(head: Head, name: str) -> str:
+    """Named by content, so that two processes racing to create one store cannot mix their inputs."""
+    return f"{INPUTS}/{name}-{head.manifest.inputs[name][-16:]}"

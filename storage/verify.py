@@ -1,0 +1,124 @@
+"""Checks every file of a store, and rewrites damaged records from items computed again."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from . import claims, table
+from .errors import Damaged
+from .files import PRIVATE
+from .head import Head, Span
+from .store import HEAD, HEAD_COPY, Store
+from .table import CHUNK_ROWS, Block, Mark
+
+SPARE = f"{PRIVATE}/spare"  # Recomputed chunks wait here until their whole column is known to be right.
+
+
+def find_damage(store: Store) -> list[Damaged]:
+    head, files = store.read(), store.files
+    found = _collect(lambda: files.unseal(HEAD))
+    found += _coverage(store, head)
+    found += _derived(store)
+    for name in head.manifest.inputs:
+        found += _collect(lambda name=name: store.read_input(head, name))
+    for parked in head.parked:
+        damage = _collect(lambda key=parked.key: files.unseal(key))
+        found += damage if damage and parked in store.read().parked else []
+    chunks = range(table.chunk_count(head.table.rows))
+    for chunk in chunks:
+        found += _collect(lambda chunk=chunk: table.read_mark(files, chunk))
+    for column in head.manifest.columns:
+        if whole := _collect(lambda column=column: sum(1 for _ in table.read_column(files, head, column))):
+            each = [
+                d for c in chunks for d in _collect(lambda c=c, n=column: table.read_chunk(files, head, n, c))
+            ]
+            found += each or whole
+    return found
+
+
+def _collect(check: Callable[[], object]) -> list[Damaged]:
+    try:
+        check()
+    except Damaged as damage:
+        return [damage]
+    return []
+
+
+def _coverage(store: Store, head: Head) -> list[Damaged]:
+    """No item may be finished or claimed twice, and the devices' own counts must add up to what is finished."""
+    spans = [
+        Span(0, head.frontier),
+        *(p.span for p in head.parked),
+        *(s for c in head.claims for s in c.spans),
+    ]
+    edges = [*sorted(spans), Span(head.manifest.total, head.manifest.total)]
+    if any(a.stop > b.start for a, b in pairwise(edges)) or sum(head.kinds.values()) != head.done:
+        return [Damaged(store.path, HEAD, "does not cover each item exactly once", "Start a new store.")]
+    return []
+
+
+def _derived(store: Store) -> list[Damaged]:
+    """While a campaign runs, these files may rightly be a moment behind, and its next commit mends them anyway."""
+    head = store.read()
+    expected = {key: content for stage in store.derived(head) for key, content in stage.items()}
+    seen = {key: store.files.read(key) for key in expected}
+    if claims.running(head, store.path) or store.read().checkpoints != head.checkpoints:
+        return []
+    sound_copy = not _collect(lambda: store.files.unseal(HEAD_COPY))
+    return [
+        Damaged(
+            store.path, key, "is missing" if seen[key].content is None else "differs from the last checkpoint"
+        )
+        for key, content in expected.items()
+        if content != seen[key].content and not (key == HEAD_COPY and sound_copy)
+    ]
+
+
+def mend_records(store: Store, damaged: set[str], recompute: Callable[[Span], Iterator[Block]]) -> None:
+    """Rewrite the chunks and marks among `damaged`. `recompute` gives the records of those items, in order.
+
+    Nothing is written unless the column then has the checksum that the head recorded for it. Floats from
+    another kind of device may not, and must not be passed off as the originals.
+    """
+    head, files = store.read(), store.files
+    chunks, columns = range(table.chunk_count(head.table.rows)), head.manifest.columns
+    marks, mark = [], Mark(0, 0)
+    for chunk in chunks:
+        with suppress(Damaged):  # An earlier mark serves too, at the cost of computing more.
+            mark = table.read_mark(files, chunk)
+        marks.append(mark)
+        if table.mark_key(chunk) in damaged:
+            files.write(table.mark_key(chunk), table.encode_mark(mark))
+
+    for column in columns:
+        lost = {c for c in chunks if damaged & {table.chunk_key(column, c), f"records/{column}"}}
+        if not lost:
+            continue
+        mended, whole = {}, 0
+        for chunk in chunks:
+            if chunk in lost:
+                rows = range(chunk * CHUNK_ROWS, min((chunk + 1) * CHUNK_ROWS, head.table.rows))
+                blocks = recompute(Span(marks[chunk].item, head.frontier))
+                values = _rows((block[column] for block in blocks), marks[chunk].row, rows, columns[column])
+                mended[table.chunk_key(column, chunk)] = f"{SPARE}/{column}-{chunk}"
+                files.write(f"{SPARE}/{column}-{chunk}", table.encode_chunk(values))
+            else:
+                values = table.read_chunk(files, head, column, chunk)
+            whole = table.checksum(values, whole)
+        if whole == head.table.sums[column]:
+            for key, spare in mended.items():
+                files.write(key, files.read(spare).content or b"")
+        files.delete(mended.values())
+
+
+def _rows(blocks: Iterable[Any], row: int, wanted: range, dtype: str) -> Any:
+    kept = [np.empty(0, dtype)]
+    for block in blocks:
+        kept.append(block[max(0, wanted.start - row) : wanted.stop - row].copy())
+        row += len(block)
+        if row >= wanted.stop:
+            break
+    return np.concatenate(kept)

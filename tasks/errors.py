@@ -1,0 +1,41 @@
+"""How a run can go wrong, divided by what the caller should do."""
+
+from enum import StrEnum
+
+from ..kernels import WorkloadError
+from ..storage import StoreError
+
+
+class BadInput(ValueError):
+    """An option or a request is wrong, and nothing was changed."""
+
+
+REFUSALS = (BadInput, WorkloadError, StoreError)
+
+
+class CampaignFailed(Exception):
+    """The campaign cannot go on until someone mends the cause. Its last checkpoint is safe."""
+
+
+class Stopped(Exception):
+    """A stop was asked for while there was nothing to checkpoint."""
+
+
+class Cause(StrEnum):
+    DIED = "worker died"
+    HANG = "hang"
+    WATCHDOG = "watchdog"
+    DEVICE = "device error"
+    MISMATCH = "audit mismatch"
+
+
+class Fault(Exception):
+    """A slice was lost. Try it again in a new worker.
+
+    `suspect` holds the indices of the items that may have been under way, if any were.
+    """
+
+    def __init__(self, cause: Cause, message: str, suspect: range | None = None) -> None:
+        super().__init__(message)
+        self.cause = cause
+        self.suspect = suspect

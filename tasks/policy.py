@@ -1,0 +1,82 @@
+"""Every decision about time and size, as a pure function of measurements. Times are in seconds."""
+
+from collections.abc import Sequence
+
+from ..storage.head import Head
+
+FIRST_SLICE = 2.0
+SHORTEST_SLICE = 0.01
+SHORTEST_LAUNCH = 1e-4
+
+RETRIES = 5  # For one slice, so progress refills the budget.
+FAULTS_BEFORE_DIAGNOSIS = 3
+MISMATCHES_BEFORE_SETTING_ASIDE = 3
+LONGEST_REST = 900.0
+
+# Windows stops the machine at the sixth reset within 60 s. One is left for other programs to cause.
+MOST_RESETS, RESET_WINDOW = 4, 65.0
+
+
+def launch_budget(asked: float | None, interactive: bool, limit: float | None) -> float:
+    budget = asked or (0.005 if interactive else 0.1)
+    return min(budget, limit or budget)
+
+
+def after_watchdog(budget: float) -> float:
+    return max(SHORTEST_LAUNCH, budget / 2)
+
+
+def next_slice(last: float | None, longest: float) -> float:
+    """Short at first, so that progress shows at once and the rate is known."""
+    return min(longest, 2 * last if last else FIRST_SLICE)
+
+
+def slice_after_fault(last: float) -> float:
+    """A device that fails every half minute must still reach a checkpoint."""
+    return max(SHORTEST_SLICE, last / 2)
+
+
+def next_rate(rate: float, items: int, took: float, allowed: float) -> float:
+    """A scrap of work may not fill the device, so it can only ever raise the estimate."""
+    measured = items / max(took, 1e-6)
+    return measured if took >= allowed / 2 else max(rate, measured)
+
+
+def claim_size(head: Head, token: str, rate: float, seconds: float) -> int:
+    """How many items one slice should have."""
+    left = head.manifest.total - head.done
+    others = [claim.rate for claim in head.claims if claim.token != token]
+    if not others:
+        return left if not rate else max(1, int(2 * rate * seconds))  # Ample: the clock ends the slice.
+    if not rate:
+        return max(1, left // (2 * len(others) + 2))
+    fair = left * rate / (rate + sum(others))  # So that unequal devices finish together.
+    return max(1, int(min(rate * seconds, max(fair, rate * min(seconds, 0.5)))))
+
+
+def lease(slice_seconds: float, hang_after: float) -> float:
+    """A claim covers the slice under way and the next, and outlasts a hang and a restart."""
+    return 2 * slice_seconds + hang_after + 60
+
+
+def reset_delay(resets: Sequence[float], now: float, devices: int) -> float:
+    """How long to wait before giving work to `devices` GPUs that might each be reset at once."""
+    recent = sorted(min(when, now) for when in resets if abs(now - when) < RESET_WINDOW)
+    allowed = max(0, MOST_RESETS - devices)
+    return recent[-allowed - 1] + RESET_WINDOW - now if len(recent) > allowed else 0.0
+
+
+def backoff(attempt: int, first: float, longest: float) -> float:
+    return min(longest, first * 2 ** min(attempt, 30))
+
+
+def rest(times_before: int) -> float:
+    """How long a device that is set aside waits to be tried again."""
+    return backoff(times_before, 10, LONGEST_REST)
+
+
+def audit_size(share: float, audited: int, computed: int, planned: int) -> int:
+    """How many of the `planned` items to compute twice now, as a slice of their own. Never behind `share`."""
+    if share == 0 or (share < 1 and audited > share * computed):
+        return 0
+    return min(planned, max(1, round(share * (computed + planned)) - audited))

@@ -1,0 +1,120 @@
+"""One device's seat at the store: its claim, its commits and its notes, patiently through I/O errors."""
+
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import count
+from typing import TypeVar
+
+from ..storage import claims
+from ..storage.commit import Slice, Writer
+from ..storage.errors import Fenced
+from ..storage.head import Claim, Failure, Head, Span
+from . import policy
+from .devices import Device
+from .errors import Stopped
+
+T = TypeVar("T")
+
+log = logging.getLogger("slicewise")
+
+
+class Seat:
+    def __init__(self, writer: Writer, device: Device, lease: float, stop: threading.Event) -> None:
+        self._writer, self._store = writer, writer.store
+        self._device, self._lease, self._stop = device, lease, stop
+        self._unrecorded: list[tuple[str, str]] = []
+        self.token = ""
+        self.head: Head  # As last seen.
+
+    @property
+    def spans(self) -> tuple[Span, ...]:
+        return claims.held(self.head, self.token).spans
+
+    def join(self) -> None:
+        """Take a new, empty claim in place of any before. Raises `Busy` if the device has a live one."""
+        old, token, owner = self.token, uuid.uuid4().hex, claims.this_process(self._store.path)
+        self.change(
+            lambda head: claims.joined(
+                claims.left(head, old), Claim(token, owner, self._device.id, time.time() + self._lease)
+            )
+        )
+        self.token = token
+
+    def leave(self) -> None:
+        """Best effort: a claim dies with its process anyway."""
+        try:
+            self._store.update(lambda head: self._recorded(claims.left(head, self.token)))
+            self._store.publish()
+        except OSError as error:
+            log.warning("The store could not be written (%s). Its last checkpoint is safe.", error)
+
+    def reserve(self, size: Callable[[Head], int], rate: float) -> None:
+        """Claim work, if there is any. While there is none, this writes only to keep the claim alive."""
+        self.head = self._patiently(self._writer.settle)
+        try:
+            expires = claims.held(self.head, self.token).expires
+        except Fenced:
+            self.join()
+            expires = 0
+        if claims.free(self._tidied(self.head)) or self.spans or expires - time.time() < self._lease / 2:
+            self.change(lambda head: self._reserved(head, None, size, rate))
+
+    def commit(self, done: Slice, keep: Span | None, size: Callable[[Head], int], rate: float) -> None:
+        """Checkpoint `done`, and in the same swap claim work to follow `keep`, the slice under way."""
+
+        def then(head: Head) -> Head:
+            return self._recorded(self._reserved(self._tidied(head), keep, size, rate))
+
+        self._patiently(lambda: self._writer.commit(self.token, done, then))
+        self._unrecorded.clear()
+        self.head = self._patiently(self._writer.settle)
+
+    def note(self, kind: str, message: str, also: Callable[[Head], Head] = lambda head: head) -> None:
+        log.warning("%s: %s", self._device.name, message)
+        self.change(lambda head: also(head).noting(kind, message, self._device.id))
+
+    def fail(self, failure: Failure) -> None:
+        self.change(
+            lambda head: replace(head, failure=failure).noting("failed", failure.message, self._device.id)
+        )
+
+    def change(self, how: Callable[[Head], Head]) -> None:
+        self.head = self._patiently(
+            lambda: self._store.update(lambda head: self._recorded(how(self._tidied(head))))
+        )
+        self._unrecorded.clear()
+        self._patiently(self._store.publish)
+
+    def _reserved(self, head: Head, keep: Span | None, size: Callable[[Head], int], rate: float) -> Head:
+        return claims.reserved(head, self.token, keep, size(head), rate, time.time() + self._lease)
+
+    def _tidied(self, head: Head) -> Head:
+        return claims.without_void(head, self._store.path, time.time(), sparing=self.token)
+
+    def _recorded(self, head: Head) -> Head:
+        for kind, message in self._unrecorded:
+            head = head.noting(kind, message, self._device.id)
+        return head
+
+    def _patiently(self, action: Callable[[], T]) -> T:
+        for attempt in count():
+            try:
+                result = action()
+            except OSError as error:
+                if attempt == 0:
+                    message = f"The store cannot be written: {error}."
+                    log.warning(
+                        "%s Its last checkpoint is safe, and the campaign goes on once it can be.", message
+                    )
+                    self._unrecorded.append(("storage", message))
+                if self._stop.wait(policy.backoff(attempt, 0.5, 15)):
+                    raise Stopped from error
+            else:
+                if attempt:
+                    log.warning("The store can be written again.")
+                return result
+        raise AssertionError

@@ -1,0 +1,282 @@
+"""One run of a campaign on this machine's devices, from its first worker to its last checkpoint."""
+
+import contextvars
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+from ..storage import Status, claims, read_status, table
+from ..storage.commit import Writer
+from ..storage.errors import Busy
+from ..storage.head import Head
+from . import devices, policy
+from .devices import Device, Survey
+from .errors import CampaignFailed, Fault, Stopped
+from .options import Settings, span_text
+from .plan import Request, make_plan
+from .shift import Checkpoint, Shift, retry_plainly
+from .station import Station
+
+FIRST_STARTS = 3
+
+log = logging.getLogger("slicewise")
+
+
+@dataclass(frozen=True)
+class Progress:
+    done: int  # With the work that is not yet in a checkpoint.
+    total: int
+    checkpointed: float | None
+
+
+class Session:
+    """Making one checks the request and starts nothing. Then: `start`, `prepare`, `run`, `close`.
+
+    Each step does those before it if need be. They are apart so that Prefect can start while workers compile.
+    """
+
+    def __init__(
+        self, request: Request, checkpointed: Callable[[Checkpoint], object] = lambda checkpoint: None
+    ) -> None:
+        self.settings = Settings.of(request.options)
+        devices.check_names(self.settings.devices)
+        self.plan = make_plan(request)
+        self.checkpointed = checkpointed
+        self.stopping = threading.Event()
+        self.offences: Counter[str] = Counter()  # Failed audits, by device.
+        self._store = self.plan.store
+        self._shifts: list[Shift] = []
+        self._peers: dict[Shift, Station] = {}
+        self._kinds_noted: set[str] = set()
+        self._started = self._prepared = self._running = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def stop(self) -> None:
+        """Checkpoint and end. Any thread may call this."""
+        self.stopping.set()
+
+    def finish_if_done(self) -> bool:
+        """Whether there is nothing to compute. A store that is in order is not written to."""
+        head = self._head()
+        if not head or not head.finished or self.plan.changes(head):
+            return False
+        writer = Writer(self._store, self.plan.reducer)
+        self._store.write_inputs(head, self.plan.bound.inputs)
+        writer.resummarise()
+        writer.settle()
+        return True
+
+    def start(self) -> None:
+        """Choose devices and start their workers."""
+        if self._started:
+            return
+        self._started, head = True, self._head()
+        if head:
+            table.check_tail(self._store.files, head)
+        chosen = self._choose(head)
+        gpus = max(1, sum(device.watchdog for device in chosen))
+        self._shifts = [
+            Shift(self, Station(self.plan, d, self.settings, self.stopping, gpus)) for d in chosen
+        ]
+        if head:
+            self._join()
+        for shift in self._shifts:
+            shift.station.start()
+
+    def prepare(self) -> None:
+        """Create or amend the store, once the workload is known to compile: a mistake leaves nothing behind."""
+        self.start()
+        if self._prepared:
+            return
+        self._prepared, is_new = True, not self._head()
+        self._await_a_worker(is_new)
+        if is_new:
+            self._store.create(self.plan.first_head(), self.plan.bound.inputs)
+            self._store.publish()
+            self._join()
+        first = self._shifts[0].station.seat
+        first.change(self._amended)
+        self._store.make_folders(first.head)
+        self._store.write_inputs(first.head, self.plan.bound.inputs)
+        self.plan.keep_sources()
+        for shift in self._shifts:
+            station = shift.station
+            station.seat.head = first.head
+            limited = (
+                " (lowered after a watchdog kill)"
+                if station.budget == first.head.launch_limits.get(station.device.id)
+                else ""
+            )
+            log.info(
+                "Running on %s (%s), in launches of %s%s.",
+                station.device.name,
+                station.device.model,
+                span_text(station.budget),
+                limited,
+            )
+
+    def run(self, attempt: Callable[[Shift], object] = retry_plainly) -> Status:
+        """Work on every device, side by side. An exception here, such as KeyboardInterrupt, checkpoints first."""
+        self.prepare()
+        self._running, deadline = True, time.monotonic() + (self.settings.duration or float("inf"))
+        with ThreadPoolExecutor(len(self._shifts)) as threads:
+            try:
+                futures = [
+                    threads.submit(contextvars.copy_context().run, self._work, s, attempt)
+                    for s in self._shifts
+                ]
+                while wait(futures, timeout=min(0.5, max(0, deadline - time.monotonic()))).not_done:
+                    if time.monotonic() >= deadline:
+                        break
+            finally:
+                self.stop()
+        self.close()
+        for future in futures:
+            future.result()
+        status = read_status(self._store.path)
+        if status.state == "failed":
+            raise CampaignFailed(
+                f'{status.failure}\nThe last checkpoint is safe. To run this in plain Python: slicewise debug "{self._store.path}"'
+            )
+        return status
+
+    def close(self) -> None:
+        self._running = False
+        for station in (*self._peers.values(), *(shift.station for shift in self._shifts)):
+            station.close()
+        while self._shifts:
+            if (seat := self._shifts.pop().station.seat).token:
+                seat.leave()
+
+    def progress(self) -> Progress | None:
+        shifts = list(self._shifts)
+        if not self._running or not shifts:
+            return None
+        head = max((shift.station.seat.head for shift in shifts), key=lambda head: head.checkpoints)
+        done = min(head.done + sum(shift.under_way for shift in shifts), head.manifest.total)
+        return Progress(done, head.manifest.total, head.checkpointed)
+
+    def note_kind(self, station: Station) -> None:
+        """Say so, once, when a campaign with floats meets a kind of device that it has not met."""
+        assert station.ready
+        kind, known = station.ready.kind, station.seat.head.kinds
+        if station.ready.uses_floats and known and kind not in {*known, *self._kinds_noted}:
+            self._kinds_noted.add(kind)
+            message = f"this is a new kind of device ({kind}), after {'; '.join(known)}. Floats may differ in their last bits."
+            station.seat.note("new kind", message)
+
+    def peer_of(self, shift: Shift) -> Station | None:
+        """A second worker on another device of the same kind, to audit this shift."""
+        own = shift.station
+        alike = [
+            s.station
+            for s in self._shifts
+            if s is not shift and not s.set_aside and s.station.ready == own.ready
+        ]
+        if shift in self._peers and self._peers[shift].device not in [station.device for station in alike]:
+            self._peers.pop(shift).close()
+        if alike and shift not in self._peers:
+            self._peers[shift] = Station(self.plan, alike[0].device, self.settings, self.stopping)
+        if shift in self._peers:
+            self._peers[shift].seat.head = own.seat.head
+        return self._peers.get(shift)
+
+    def rest(self, station: Station, seconds: float) -> None:
+        """Wait while a device is set aside. Then, if it has vanished, any other GPU will do."""
+        until = time.monotonic() + seconds
+        while time.monotonic() < until and not self.stopping.wait(1):
+            with suppress(OSError):
+                station.seat.head = head = self._store.read()
+                if head.finished or head.failure:
+                    return
+        if station.device.is_gpu and "auto" in self.settings.devices and not self.stopping.is_set():
+            gpus = devices.take_survey().gpus
+            spare = [gpu for gpu in gpus if gpu.id not in {shift.station.device.id for shift in self._shifts}]
+            if spare and station.device.id not in {gpu.id for gpu in gpus}:
+                station.seat.leave()
+                head = station.seat.head
+                station.move_to(spare[0])
+                station.seat.head = head
+
+    def _work(self, shift: Shift, attempt: Callable[[Shift], object]) -> None:
+        try:
+            with suppress(Stopped):
+                shift.work(attempt)
+        finally:
+            self.stop()  # One device ends only if the campaign has, or if it cannot go on.
+
+    def _head(self) -> Head | None:
+        return self._store.read() if self._store.exists() else None
+
+    def _choose(self, head: Head | None) -> list[Device]:
+        names = self.settings.devices
+        if names == ("cpu",):
+            return [devices.cpu()]
+        survey = devices.take_survey()
+        if head and any(kind.startswith("cuda") for kind in head.kinds):
+            survey = self._await_a_gpu(survey)
+        chosen = devices.choose(names, survey)
+        if not survey.gpus:
+            log.warning("Using the CPU, since %s.", survey.why_none)
+        return chosen
+
+    def _await_a_gpu(self, survey: Survey) -> Survey:
+        """After a boot the driver may load late, and the CPU could take a hundred times as long."""
+        if not survey.gpus:
+            log.warning(
+                "This campaign ran on a GPU, but %s. Waiting for one. To go on without, use --device cpu.",
+                survey.why_none,
+            )
+        attempt, deadline = 0, time.monotonic() + (self.settings.duration or float("inf"))
+        while not survey.gpus:
+            left = deadline - time.monotonic()
+            if left <= 0 or self.stopping.wait(min(left, policy.backoff(attempt, 1, 30))):
+                raise Stopped
+            attempt, survey = attempt + 1, devices.take_survey()
+        return survey
+
+    def _join(self) -> None:
+        """Go on with the devices that no other process has. If that is none, say who has them."""
+        for shift in list(self._shifts):
+            try:
+                shift.station.seat.join()
+            except Busy as busy:
+                self._shifts.remove(shift)
+                shift.station.close()
+                if not self._shifts:
+                    raise
+                log.warning("%s", busy)
+
+    def _await_a_worker(self, is_new: bool) -> None:
+        """A campaign under way deals with a failing device as ever. A new one should not begin on none."""
+        for tries_left in range(FIRST_STARTS - 1, -1, -1):
+            for station in (shift.station for shift in self._shifts):
+                try:
+                    station.start().ready()
+                    return None
+                except Fault as fault:
+                    station.close()
+                    if not is_new:
+                        return station.recover(fault)
+                    if not tries_left and station is self._shifts[-1].station:
+                        raise CampaignFailed(
+                            f"{station.device.name} cannot run the workload: {fault}."
+                        ) from None
+
+    def _amended(self, head: Head) -> Head:
+        ours = {shift.station.seat.token for shift in self._shifts}
+        others = [claim for claim in head.claims if claim.token not in ours]
+        if others and self.plan.changes(head):
+            raise claims.busy(others[0], "Stop that process before changing the campaign.")
+        return self.plan.amended(head)

@@ -1,0 +1,35 @@
+"""The Prefect task around one slice."""
+
+import os
+
+os.environ["DO_NOT_TRACK"] = "1"  # Prefect reads this as it is imported, and would otherwise report its use.
+
+from typing import Any
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+
+from . import policy
+from .errors import Fault
+from .shift import Shift
+
+
+def _is_fault(task: Any, run: Any, state: Any) -> bool:
+    return isinstance(state.data, Fault)
+
+
+# The waits between retries are the shift's own, since they depend on the store and must yield to a stop.
+@task(
+    name="slice",
+    retries=policy.RETRIES,
+    retry_condition_fn=_is_fault,
+    cache_policy=NO_CACHE,
+    persist_result=False,
+)
+def run_slice(work: Any) -> None:
+    work()
+
+
+def retry_with_prefect(shift: Shift) -> None:
+    name = f"slice {shift.slices + 1} on {shift.station.device.name}"
+    run_slice.with_options(task_run_name=name)(shift.run_slice)

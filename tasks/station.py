@@ -1,0 +1,113 @@
+"""One device and the worker on it, through faults and restarts."""
+
+import logging
+import threading
+import time
+from dataclasses import replace
+
+from ..kernels.errors import ItemError
+from ..storage.commit import Slice, Writer
+from ..storage.head import Head
+from . import policy
+from .devices import Device
+from .errors import Cause, Fault, Stopped
+from .messages import Job, Ready
+from .options import Settings, span_text
+from .plan import Plan
+from .seat import Seat
+from .supervisor import Worker
+
+log = logging.getLogger("slicewise")
+
+
+class Station:
+    def __init__(
+        self, plan: Plan, device: Device, settings: Settings, stop: threading.Event, gpus: int = 1
+    ) -> None:
+        self._plan, self._settings, self._stop, self._gpus = plan, settings, stop, gpus
+        self._worker: Worker | None = None
+        self.ready: Ready | None = None  # What the last worker said.
+        self.move_to(device)
+
+    def move_to(self, device: Device) -> None:
+        lease = policy.lease(self._settings.slice, self._settings.hang_after)
+        self.device = device
+        self.seat = Seat(Writer(self._plan.store, self._plan.reducer), device, lease, self._stop)
+
+    @property
+    def budget(self) -> float:
+        limit = self.seat.head.launch_limits.get(self.device.id)
+        return policy.launch_budget(self._settings.launch, self.device.interactive, limit)
+
+    @property
+    def job(self) -> Job | None:
+        return self._worker.job if self._worker else None
+
+    def start(self) -> Worker:
+        """The worker, which may still be compiling."""
+        self._worker = self._worker or Worker(
+            self._plan, self.device.id, self._settings.hang_after, self._stop
+        )
+        return self._worker
+
+    def worker(self) -> Worker:
+        """The worker, ready, once it is safe to give it work."""
+        self.ready = self.start().ready()
+        if not self.job:
+            self._space_resets()
+        return self.start()
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close()
+        self._worker = None
+
+    def recover(self, fault: Fault, probing: bool = False) -> None:
+        """Record the fault, and give up the worker."""
+        self.close()
+        message, limits = f"{fault}.", {}
+        if fault.cause == Cause.WATCHDOG and not probing:
+            limits = {self.device.id: policy.after_watchdog(self.budget)}
+            message += f" Launches are now at most {span_text(limits[self.device.id])} here."
+        # Killing a hung kernel, or an illegal address, may reset a GPU just as its watchdog does.
+        is_reset = fault.cause == Cause.WATCHDOG or (self.device.watchdog and fault.suspect is not None)
+
+        def remember(head: Head) -> Head:
+            resets = (*head.resets, *[time.time()] * is_reset)[-policy.MOST_RESETS - 1 :]
+            return replace(head, launch_limits={**head.launch_limits, **limits}, resets=resets)
+
+        self.seat.note(fault.cause.value, message, remember)
+
+    def compute(self, work: range) -> list[Slice]:
+        """All of `work`, outside any claim."""
+        pieces = []
+        while work:
+            pieces.append(self.worker().run(Job(work, float("inf"), self.budget)).slice)
+            work = range(pieces[-1].span.stop, work.stop)
+            if work and self._stop.is_set():
+                raise Stopped
+        return pieces
+
+    def fails(self, work: range) -> bool:
+        if self._stop.is_set():
+            raise Stopped
+        self.worker()  # A worker that cannot start says nothing about the work, and that fault goes to the caller.
+        try:
+            self.compute(work)
+        except ItemError:
+            return True
+        except Fault as fault:
+            self.recover(fault, probing=True)
+            return True
+        return False
+
+    def _space_resets(self) -> None:
+        while delay := policy.reset_delay(self.seat.head.resets, time.time(), self._gpus):
+            log.warning(
+                "%s: waiting %s, since many GPU resets in a minute crash Windows.",
+                self.device.name,
+                span_text(delay),
+            )
+            if self._stop.wait(delay):
+                raise Stopped
+            self.seat.change(lambda head: head)

@@ -1,0 +1,127 @@
+"""The parent's hold on one worker: gives it jobs, gathers their results, and kills it when it goes silent."""
+
+import signal
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from queue import Empty
+from typing import Any
+
+from ..kernels.reports import Batch, SlowTile
+from ..kernels.totals import merge_parts
+from ..storage.commit import Slice
+from ..storage.head import Span
+from .child import Child
+from .errors import Cause, Fault, Stopped
+from .messages import Finished, Job, Ready, Stop, Trouble
+from .options import span_text
+from .plan import Plan
+
+TICK = 0.1
+COMPILE_SECONDS = 900
+
+
+@dataclass(frozen=True)
+class Computed:
+    slice: Slice
+    took: float
+    launches: list[tuple[int, int]]
+    slow: SlowTile | None
+
+
+class Worker:
+    def __init__(self, plan: Plan, device: str, hang_after: float, stop: threading.Event) -> None:
+        self._plan, self._hang_after, self._stop = plan, hang_after, stop
+        self._child = Child(f"{__package__}.worker")
+        self._ready: Ready | None = None
+        self.job: Job | None = None
+        # Large inputs would block here until the worker reads them.
+        threading.Thread(target=self._child.send, args=((device, plan.setup()),), daemon=True).start()
+
+    def ready(self) -> Ready:
+        """Wait until it has compiled the workload and passed its known-answer test."""
+
+        def give_up_if_asked() -> None:
+            if self._stop.is_set():
+                raise Stopped
+
+        self._ready = self._ready or self._receive(COMPILE_SECONDS, give_up_if_asked)
+        assert self._ready
+        return self._ready
+
+    def submit(self, job: Job) -> None:
+        self.ready()
+        self.job = job
+        self._child.send(job)
+
+    def collect(self, progress: Callable[[int], object] = lambda items: None) -> Computed:
+        """Wait for the job. If a stop is asked for it ends early."""
+        assert self.job
+        job, told = self.job, False
+        reached, parts, records, launches, slow = job.work.start, None, [], [], None
+
+        def pass_on_stop() -> None:
+            nonlocal told
+            if self._stop.is_set() and not told:
+                self._child.send(Stop())
+                told = True
+
+        try:
+            while not isinstance(
+                message := self._receive(self._hang_after + job.budget, pass_on_stop), Finished
+            ):
+                assert isinstance(message, Batch)
+                reached, slow = message.done.stop, slow or message.slow
+                parts = (
+                    merge_parts(self._plan.bound.totals, parts, message.totals) if parts else message.totals
+                )
+                records += message.records
+                launches += message.launches
+                progress(reached - job.work.start)
+        except Fault as fault:
+            # Unreported work is at most a batch and the two launches queued. Allow amply for a change of pace.
+            rate = (reached - job.work.start) / max(1e-6, _span(launches))
+            reach = reached + 1 + int(4 * rate * (0.2 + 3 * job.budget)) if rate else job.work.stop
+            fault.suspect = range(reached, min(reach, job.work.stop)) or None
+            raise
+        finally:
+            self.job = None
+        done = Slice(Span(job.work.start, reached), parts or {}, records, self.ready().kind)
+        return Computed(done, message.took, launches, slow)
+
+    def run(self, job: Job) -> Computed:
+        self.submit(job)
+        return self.collect()
+
+    def close(self) -> None:
+        self._child.close()
+
+    def _receive(self, patience: float, each_tick: Callable[[], None]) -> Any:
+        # Silence is counted in our own ticks, and not by the clock. So the time for which this process
+        # was stopped, or the machine suspended, is at most one tick.
+        for _ in range(round(patience / TICK)):
+            each_tick()
+            try:
+                message = self._child.inbox.get(timeout=TICK)
+            except Empty:
+                continue
+            if message is None:
+                self.close()
+                raise Fault(Cause.DIED, f"the worker {_ending(self._child.process.returncode)}")
+            if isinstance(message, Trouble):
+                raise Fault(Cause.WATCHDOG if message.watchdog else Cause.DEVICE, message.message)
+            if isinstance(message, Exception):
+                raise message
+            return message
+        self.close()
+        raise Fault(Cause.HANG, f"the worker was silent for {span_text(patience)}, and was killed")
+
+
+def _span(launches: list[tuple[int, int]]) -> float:
+    return (launches[-1][1] - launches[0][0]) / 1e9 if launches else 0.0
+
+
+def _ending(status: int | None) -> str:
+    if status is not None and status < 0:
+        return f"died of signal {-status} ({signal.strsignal(-status)})"
+    return f"ended with status {status}"
