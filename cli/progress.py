@@ -1,4 +1,4 @@
-"""Progress and notices, on standard error: a bar on a terminal, and plain lines anywhere else."""
+"""Progress and notices, on standard error: a bar on a terminal, else a line for each checkpoint."""
 
 import logging
 import os
@@ -59,16 +59,10 @@ class Display(logging.Handler):
                     self._bar(progress) if progress else Text("Starting...", "dim"), refresh=True
                 )
         elif progress:
-            figures = self._figures(progress)
-            # One line for each checkpoint.
-            if (
-                progress.checkpointed
-                and progress.checkpointed != self._last_line
-                and self._last_line is not None
-            ):
-                self._say(
-                    f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {amount(progress.done, progress.total)}  {figures[0]}  {figures[1]}".rstrip()
-                )
+            rate, left, _ = self._figures(progress)
+            if progress.checkpointed and self._last_line not in (None, progress.checkpointed):
+                when = time.strftime("%Y-%m-%d %H:%M:%S")
+                self._say(f"{when}  {amount(progress.done, progress.total)}  {rate}  {left}".rstrip())
             self._last_line = progress.checkpointed or 0
 
     def abandon(self) -> None:
@@ -106,7 +100,7 @@ class Display(logging.Handler):
             if progress.checkpointed
             else "no checkpoint yet"
         )
-        if len(samples) < 2:
+        if len(samples) < 2 or progress.done == progress.total:
             return "", "", age
         rate = (samples[-1][1] - samples[0][1]) / (samples[-1][0] - samples[0][0])
         return (

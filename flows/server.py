@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from queue import Empty
+from typing import Any
 
 import httpx
 from prefect import get_client
@@ -48,7 +49,7 @@ def some_server(meanwhile: Callable[[], object]) -> Iterator[bool]:
         _private_server.cache_clear()
         yield False
         return
-    settings = {
+    settings: dict[Any, Any] = {
         PREFECT_API_URL: f"http://127.0.0.1:{port}/api",
         PREFECT_API_AUTH_STRING: server.password,
         PREFECT_API_KEY: None,

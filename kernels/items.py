@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from .errors import WorkloadError
 
@@ -24,7 +24,7 @@ class Items:
 
     @classmethod
     def of(cls, declared: object) -> Self:
-        axes = declared if isinstance(declared, tuple) else (declared,)
+        axes: Any = declared if isinstance(declared, tuple) else (declared,)
         if not axes or not all(isinstance(axis, range) for axis in axes):
             raise WorkloadError(f"`items` must give a range or a tuple of ranges, not {declared!r:.80}.")
         for axis in axes:

@@ -54,7 +54,7 @@ class Field:
                 f"The input {self.name} is {array.nbytes / 2**30:.1f} GiB. The limit is 8 GiB."
             )
         with np.errstate(all="ignore"):
-            clean = np.ascontiguousarray(array if dtype.kind == "c" else array.real, dtype).view()
+            clean = np.ascontiguousarray(array if dtype.kind == "c" else np.real(array), dtype).view()
         if array.dtype != dtype and not np.array_equal(clean, array, equal_nan=True):
             raise WorkloadError(
                 f"The input {self.name} is declared as {dtype}, which cannot hold its {array.dtype} values "

@@ -53,7 +53,7 @@ def users_traceback(error: BaseException) -> str:
 
 
 def _python(value: Any) -> Any:
-    return value.item() if isinstance(value, np.int64 | np.float64 | np.bool_) else value
+    return value.item() if type(value) in (np.int64, np.float64, np.bool_) else value
 
 
 def _record(bound: BoundSweep, values: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -158,7 +158,7 @@ class Store:
             try:
                 return self._decode(HEAD_COPY, self.files.read(HEAD_COPY)), damage
             except Damaged:
-                remedy = "Its copy is damaged too, so the campaign cannot go on. Zarr can still read what was published."
+                remedy = "So is its copy, so the campaign cannot go on. Zarr can still read what was published."
                 raise Damaged(self.path, HEAD, damage.problem, remedy) from None
 
     def _decode(self, key: str, file: File) -> Head:

@@ -39,3 +39,7 @@ class Fault(Exception):
         super().__init__(message)
         self.cause = cause
         self.suspect = suspect
+
+
+class Unfit(Exception):
+    """The device is to blame, so another try would not help. Set it aside."""

@@ -147,7 +147,8 @@ class Session:
         status = read_status(self._store.path)
         if status.state == "failed":
             raise CampaignFailed(
-                f'{status.failure}\nThe last checkpoint is safe. To run this in plain Python: slicewise debug "{self._store.path}"'
+                f"{status.failure}\nThe last checkpoint is safe. To run this in plain Python: "
+                f'slicewise debug "{self._store.path}"'
             )
         return status
 
@@ -173,8 +174,8 @@ class Session:
         kind, known = station.ready.kind, station.seat.head.kinds
         if station.ready.uses_floats and known and kind not in {*known, *self._kinds_noted}:
             self._kinds_noted.add(kind)
-            message = f"this is a new kind of device ({kind}), after {'; '.join(known)}. Floats may differ in their last bits."
-            station.seat.note("new kind", message)
+            message = f"this is a new kind of device ({kind}), after {'; '.join(known)}."
+            station.seat.note("new kind", f"{message} Floats may differ in their last bits.")
 
     def peer_of(self, shift: Shift) -> Station | None:
         """A second worker on another device of the same kind, to audit this shift."""
@@ -268,7 +269,8 @@ class Session:
                 except Fault as fault:
                     station.close()
                     if not is_new:
-                        return station.recover(fault)
+                        station.recover(fault)
+                        return
                     if not tries_left and station is self._shifts[-1].station:
                         raise CampaignFailed(
                             f"{station.device.name} cannot run the workload: {fault}."

@@ -21,7 +21,7 @@ from . import policy
 from .audit import Auditor
 from .devices import Device
 from .diagnosis import narrow
-from .errors import Cause, Fault, Stopped
+from .errors import Cause, Fault, Stopped, Unfit
 from .messages import Job
 from .options import span_text
 from .station import Station
@@ -74,14 +74,13 @@ class Shift:
                 if not self._wait_for_work():
                     return
                 attempt(self)
-                if self._session.offences[self.station.device.id] >= policy.MISMATCHES_BEFORE_SETTING_ASIDE:
-                    self._rest("it keeps failing audits", policy.LONGEST_REST)
-            except Fault as fault:
-                offender = fault.cause == Cause.MISMATCH
-                self._rest(str(fault), policy.LONGEST_REST if offender else policy.rest(self._rests))
+            except (Fault, Unfit) as reason:
+                self._rest(str(reason))
 
     def run_slice(self) -> None:
         station = self.station
+        if self._is_offender():
+            raise Unfit("it keeps failing audits")
         try:
             worker = station.worker()
             if len(self._faults) >= policy.FAULTS_BEFORE_DIAGNOSIS:
@@ -181,8 +180,7 @@ class Shift:
         if not culprit:
             return
         if station.seat.head.frontier > 0 and station.fails(range(1)):
-            self._faults = []
-            raise Fault(Cause.DEVICE, "it fails even on work that was finished before")
+            raise Unfit("it fails even on work that was finished before")
         hint = " If it is only slow, raise --hang-after." if faults[-1].cause == Cause.HANG else ""
         self._blame(culprit, f"fails each time: {faults[-1]}.{hint}")
 
@@ -193,9 +191,13 @@ class Shift:
         )
         self._stop.set()
 
-    def _rest(self, why: str, seconds: float) -> None:
+    def _is_offender(self) -> bool:
+        return self._session.offences[self.station.device.id] >= policy.MISMATCHES_BEFORE_SETTING_ASIDE
+
+    def _rest(self, why: str) -> None:
         """Set the device aside, while the others go on. The next worker's known-answer test is the probe."""
         station = self.station
+        seconds = policy.LONGEST_REST if self._is_offender() else policy.rest(self._rests)
         station.close()
         station.seat.join()
         station.seat.note(

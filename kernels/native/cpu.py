@@ -23,7 +23,7 @@ class CpuBackend:
         self.kind = f"cpu {platform.machine()}, numba {numba.__version__}"
         self.kernel = sweep_kernel.build(target, bound)
         self._launch = target.entry(self.kernel.launch)
-        self._blocks: int = numba.config.NUMBA_NUM_THREADS  # pyright: ignore[reportAttributeAccessIssue]
+        self._blocks: int = numba.config.NUMBA_NUM_THREADS
         self._cores = ThreadPoolExecutor(self._blocks)
         self._stream = ThreadPoolExecutor(1)  # Launches follow each other, as on a CUDA stream.
         self._queued: dict[int, Future[NDArray[np.uint64]]] = {}

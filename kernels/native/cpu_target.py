@@ -47,9 +47,8 @@ class CpuTarget(Target):
     def entry(self, function: Any) -> Any:
         """Compile a function of words, for Python to call from several threads at once."""
         signature = types.void(*[WORD] * function.__code__.co_argcount)
-        return numba.njit(signature, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(
-            self.clone(function)
-        )
+        options = {**_OPTIONS, "nogil": True, "forceinline": False, "no_cpython_wrapper": False}
+        return numba.njit(signature, **options)(self.clone(function))
 
     def jit(self, function: FunctionType) -> Any:
         return numba.njit(**_OPTIONS)(function)

@@ -69,7 +69,7 @@ _MAKERS = {"local_array", "random_stream"}
 
 def _is_borrowed(kind: Any) -> bool:
     if isinstance(kind, types.BaseTuple):
-        return any(map(_is_borrowed, kind))
+        return any(map(_is_borrowed, kind.types))
     return isinstance(kind, types.CPointer) or (isinstance(kind, types.Array) and kind.mutable)
 
 
@@ -94,7 +94,7 @@ def _refuse_lost_bits(statement: Any, typemap: Any, returned: Any, file: str) ->
 
 def _loses_bits(given: Any, receiver: Any) -> bool:
     if isinstance(given, types.BaseTuple) and isinstance(receiver, types.BaseTuple):
-        return any(map(_loses_bits, given, receiver))
+        return any(map(_loses_bits, given.types, receiver.types))
     return given == types.uint64 and isinstance(receiver, types.Float)
 
 

@@ -7,7 +7,6 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.errors import RequireLiteralValue
 
 from .. import arithmetic, randomness, verbs
 from . import machine
@@ -123,10 +122,9 @@ def _random_stream(typing: Any, seed: Any, number: Any) -> Any:
 
 
 def _local_array(typing: Any, shape: Any, dtype: Any) -> Any:
-    extents = tuple(shape) if isinstance(shape, types.BaseTuple) else (shape,)
+    extents = shape.types if isinstance(shape, types.BaseTuple) else (shape,)
     if not all(isinstance(extent, types.IntegerLiteral) for extent in extents):
-        message = misuse("local_array() needs a shape written as numbers or module-level constants.")
-        raise RequireLiteralValue(message.msg)
+        raise misuse("local_array() needs a shape written as numbers or module-level constants.")
     if not isinstance(dtype, types.NumberClass):
         raise misuse("local_array() needs a NumPy number type, such as np.int32 or np.float64.")
     sizes = tuple(extent.literal_value for extent in extents)

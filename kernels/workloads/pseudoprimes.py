@@ -67,7 +67,7 @@ def fermat(ring: Ring) -> tuple[bool, bool]:
     return times(x, x, ring) == ring.one, strong
 
 
-def jacobi(top: Any, n: Any) -> int:
+def jacobi(top: Any, n: Any) -> Any:
     """The Jacobi symbol (top / n), for odd n."""
     flips = i32(0)  # Only the bit of value 2 counts.
     while top != ZERO:
