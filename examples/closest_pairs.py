@@ -1,8 +1,8 @@
 """Every pair of a set of points: how their distances are spread, and which pairs nearly touch.
 
-    python -c "import numpy as np; np.save('points.npy', np.random.default_rng(0).random((20_000, 3)))"
-    slicewise run examples/closest_pairs.py pairs.zarr --input points=points.npy -p within=0.002
-    slicewise results pairs.zarr --csv
+python -c "import numpy as np; np.save('points.npy', np.random.default_rng(0).random((20_000, 3)))"
+slicewise run examples/closest_pairs.py pairs.zarr --input points=points.npy -p within=0.002
+slicewise results pairs.zarr --csv
 """
 
 import math
@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-
 from slicewise.kernels import Histogram, Min, Sum, Sweep, add, emit, keep_min, tally
 
 BINS = 100

@@ -1,5 +1,6 @@
 """What can go wrong with a workload or on a device, divided by what the caller should do."""
 
+import linecache
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -23,6 +24,11 @@ class DeviceError(Exception):
     def __init__(self, message: str, watchdog: bool = False) -> None:
         super().__init__(message)
         self.watchdog = watchdog
+
+
+def error_at(file: str, line: int, cause: str) -> WorkloadError:
+    text = linecache.getline(file, line).strip()
+    return WorkloadError(f"The workload does not compile.\n  {file}, line {line}:\n    {text}\n{cause}")
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

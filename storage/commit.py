@@ -64,7 +64,7 @@ class Writer:
             head = replace(head, kinds=kinds, checkpoints=head.checkpoints + 1, checkpointed=time.time())
             return then(claims.joined(head, rest))
 
-        head = self.store.read()
+        head = self.store.restored()
         confirm(head)
         if done.span.start == head.frontier:
             return self._advance(head, done, confirm, counted)
@@ -74,7 +74,7 @@ class Writer:
 
     def settle(self) -> Head:
         """Take in the parked slices that the frontier has reached, publish, and clear up. Idempotent."""
-        head = self.store.update(lambda head: head)
+        head = self.store.restored()
         while waiting := next((parked for parked in head.parked if parked.span.start == head.frontier), None):
             head = self._take_in(head, waiting)
         self.store.publish()

@@ -78,6 +78,10 @@ class Store:
         """The head, or what its copy says if it is damaged."""
         return self._read(self.files.read(HEAD))[0]
 
+    def restored(self) -> Head:
+        """The head, written again from its copy if it is damaged."""
+        return self.update(lambda head: head)
+
     def update(self, change: Callable[[Head], Head]) -> Head:
         """Swap in `change(head)`, which is called again whenever another writer gets in between."""
         while True:
@@ -158,7 +162,9 @@ class Store:
             try:
                 return self._decode(HEAD_COPY, self.files.read(HEAD_COPY)), damage
             except Damaged:
-                remedy = "So is its copy, so the campaign cannot go on. Zarr can still read what was published."
+                remedy = (
+                    "So is its copy, so the campaign cannot go on. Zarr can still read what was published."
+                )
                 raise Damaged(self.path, HEAD, damage.problem, remedy) from None
 
     def _decode(self, key: str, file: File) -> Head:

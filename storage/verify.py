@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import claims, table
+from .commit import discard
 from .errors import Damaged
 from .files import PRIVATE
 from .head import Head, Span
@@ -77,7 +78,16 @@ def _derived(store: Store) -> list[Damaged]:
     ]
 
 
-def mend_records(store: Store, damaged: set[str], recompute: Callable[[Span], Iterator[Block]]) -> None:
+def mend(store: Store, damaged: set[str], recompute: Callable[[Span], Iterator[Block]]) -> None:
+    """Mend what can be mended of the files named in `damaged`. Nothing else may be writing."""
+    for parked in store.restored().parked:
+        if parked.key in damaged:
+            discard(store, parked, "is damaged")
+    store.publish()
+    _mend_records(store, damaged, recompute)
+
+
+def _mend_records(store: Store, damaged: set[str], recompute: Callable[[Span], Iterator[Block]]) -> None:
     """Rewrite the chunks and marks among `damaged`. `recompute` gives the records of those items, in order.
 
     Nothing is written unless the column then has the checksum that the head recorded for it. Floats from

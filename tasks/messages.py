@@ -1,12 +1,12 @@
 """What a supervisor and its worker say to each other.
 
-    Setup  ->  Ready
-    Job    ->  Batch, Batch, ... Finished
+    device, Setup, the last worker's program  ->  Ready
+    Job  ->  Batch, Batch, ... Finished
 
 Either may be answered by `Trouble`, or by the `WorkloadError` or `ItemError` itself.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import NDArray
@@ -28,6 +28,7 @@ class Setup:
 class Ready:
     kind: str
     uses_floats: bool
+    program: bytes = field(compare=False, repr=False)  # For the next worker. Empty if it cannot be passed on.
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Iterator
 
 from ..storage import Damaged, claims, verify
-from ..storage.commit import discard
 from ..storage.head import Span
 from ..storage.store import Store
 from ..storage.table import Block
@@ -24,11 +23,7 @@ def repair(request: Request, found: list[Damaged]) -> list[Damaged]:
     if running := claims.running(store.read(), store.path):
         raise claims.busy(running[0], "Stop that process before repairing the store.")
     damaged = {damage.key for damage in found}
-    head = store.update(lambda head: head)
-    for parked in head.parked:
-        if parked.key in damaged:
-            discard(store, parked, "is damaged")
-
+    head = store.read()
     workers: list[Worker] = []
 
     def recompute(span: Span) -> Iterator[Block]:
@@ -49,7 +44,7 @@ def repair(request: Request, found: list[Damaged]) -> list[Damaged]:
             start, seconds = done.span.stop, next_slice(seconds, 10)
 
     try:
-        verify.mend_records(store, damaged, recompute)
+        verify.mend(store, damaged, recompute)
     except Damaged:
         pass  # An input is lost too, so nothing can be computed. Both are reported below.
     except Fault as fault:
@@ -57,7 +52,6 @@ def repair(request: Request, found: list[Damaged]) -> list[Damaged]:
     finally:
         for worker in workers:
             worker.close()
-    store.publish()
     left = verify.find_damage(store)
     if mended := sorted(damaged - {damage.key for damage in left}):
         store.update(lambda head: head.noting("repair", f"Repaired {', '.join(mended)}."))

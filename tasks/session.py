@@ -264,8 +264,8 @@ class Session:
         for tries_left in range(FIRST_STARTS - 1, -1, -1):
             for station in (shift.station for shift in self._shifts):
                 try:
-                    station.start().ready()
-                    return None
+                    station.ready = station.start().ready()
+                    return
                 except Fault as fault:
                     station.close()
                     if not is_new:

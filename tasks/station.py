@@ -26,12 +26,12 @@ class Station:
     ) -> None:
         self._plan, self._settings, self._stop, self._gpus = plan, settings, stop, gpus
         self._worker: Worker | None = None
-        self.ready: Ready | None = None  # What the last worker said.
         self.move_to(device)
 
     def move_to(self, device: Device) -> None:
         lease = policy.lease(self._settings.slice, self._settings.hang_after)
         self.device = device
+        self.ready: Ready | None = None  # What the last worker on it said.
         self.seat = Seat(Writer(self._plan.store, self._plan.reducer), device, lease, self._stop)
 
     @property
@@ -45,9 +45,9 @@ class Station:
 
     def start(self) -> Worker:
         """The worker, which may still be compiling."""
-        self._worker = self._worker or Worker(
-            self._plan, self.device.id, self._settings.hang_after, self._stop
-        )
+        if not self._worker:
+            program = self.ready.program if self.ready else b""
+            self._worker = Worker(self._plan, self.device.id, self._settings.hang_after, self._stop, program)
         return self._worker
 
     def worker(self) -> Worker:

@@ -17,6 +17,7 @@ from .messages import Finished, Job, Ready, Stop, Trouble
 from .options import span_text
 from .plan import Plan
 
+WORKER = f"{__package__}.worker"
 TICK = 0.1
 COMPILE_SECONDS = 900
 
@@ -30,13 +31,17 @@ class Computed:
 
 
 class Worker:
-    def __init__(self, plan: Plan, device: str, hang_after: float, stop: threading.Event) -> None:
+    def __init__(
+        self, plan: Plan, device: str, hang_after: float, stop: threading.Event, program: bytes = b""
+    ) -> None:
         self._plan, self._hang_after, self._stop = plan, hang_after, stop
-        self._child = Child(f"{__package__}.worker")
+        self._child = Child(WORKER)
         self._ready: Ready | None = None
         self.job: Job | None = None
         # Large inputs would block here until the worker reads them.
-        threading.Thread(target=self._child.send, args=((device, plan.setup()),), daemon=True).start()
+        threading.Thread(
+            target=self._child.send, args=((device, plan.setup(), program),), daemon=True
+        ).start()
 
     def ready(self) -> Ready:
         """Wait until it has compiled the workload and passed its known-answer test."""

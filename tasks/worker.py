@@ -1,5 +1,6 @@
 """The worker: the process that owns one device. A watchdog kill poisons it, and nothing else."""
 
+import pickle
 import sys
 import threading
 import time
@@ -10,7 +11,7 @@ from typing import Any
 from ..kernels.errors import DeviceError, ItemError, WorkloadError
 from ..kernels.fingerprint import fingerprint
 from ..kernels.loading import load
-from ..kernels.native import open_backend
+from ..kernels.native import Program, compile_for, open_backend
 from ..kernels.native.launches import Launcher
 from ..kernels.plain import run_plain, users_traceback
 from ..kernels.sweep import BoundSweep, bind
@@ -27,14 +28,13 @@ def main(link: Link) -> None:
     outbox: Queue[Any] = Queue(2)
     threading.Thread(target=lambda: any(map(link.send, iter(outbox.get, None))), daemon=True).start()
     try:
-        device, setup = link.receive()
-        bound = _bind(setup)
-        backend = open_backend(device, bound)
-        launcher = Launcher(backend, bound)
-        outbox.put(Ready(backend.kind, backend.kernel.uses_floats))
+        device, setup, kept = link.receive()
+        program = pickle.loads(kept) if kept else compile_for(device, _bind(setup))
+        launcher = Launcher(open_backend(device, program, setup.inputs))
+        outbox.put(Ready(program.kind, program.uses_floats, kept or _pickled(program)))
         while message := link.receive():
             if isinstance(message, Job):
-                outbox.put(_do(message, launcher, bound, link, outbox))
+                outbox.put(_do(message, launcher, setup, link, outbox))
     except WorkloadError as error:
         outbox.put(error)
     except DeviceError as error:
@@ -55,9 +55,14 @@ def _bind(setup: Setup) -> BoundSweep:
     return bind(sweep, setup.params, setup.inputs)
 
 
-def _do(
-    job: Job, launcher: Launcher, bound: BoundSweep, link: Link, outbox: Queue[Any]
-) -> Finished | ItemError:
+def _pickled(program: Program) -> bytes:
+    try:
+        return pickle.dumps(program)
+    except pickle.PicklingError:
+        return b""
+
+
+def _do(job: Job, launcher: Launcher, setup: Setup, link: Link, outbox: Queue[Any]) -> Finished | ItemError:
     began, size = time.monotonic(), 0
 
     def enough() -> bool:
@@ -70,18 +75,20 @@ def _do(
             outbox.put(batch)
             sys.stdout.flush()
     except ItemError as error:
-        return ItemError(error.index, error.reason or _explain(bound, error.index))
+        return ItemError(error.index, error.reason or _explain(setup, error.index))
     return Finished(time.monotonic() - began)
 
 
-def _explain(bound: BoundSweep, index: int) -> str:
+def _explain(setup: Setup, index: int) -> str:
     """Compiled code only tells that it raised. Plain Python tells what and where, if it is quick enough."""
     found = ["raised an exception"]
 
     def replay() -> None:
         try:
-            list(run_plain(bound, range(index, index + 1)))
+            list(run_plain(_bind(setup), range(index, index + 1)))
             found[0] += ", though not in plain Python, so look for an integer that wraps"
+        except WorkloadError:
+            pass  # The source has changed since it was compiled.
         except Exception as error:
             found[0] += f":\n{users_traceback(error)}"
 

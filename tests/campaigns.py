@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-
 from slicewise.storage import Best, StoreError, read_results, read_status
 from slicewise.tasks.options import Options
 from slicewise.tasks.plan import Request
@@ -60,7 +59,11 @@ def checkpoints(store):
 
 
 def workers(pid=None):
-    return [child for child in psutil.Process(pid or os.getpid()).children() if "slicewise.tasks.worker" in cmdline(child)]
+    return [
+        child
+        for child in psutil.Process(pid or os.getpid()).children()
+        if "slicewise.tasks.worker" in cmdline(child)
+    ]
 
 
 def cmdline(process):
@@ -71,7 +74,11 @@ def cmdline(process):
 
 
 def snapshot(store):
-    return {file: (file.read_bytes(), file.stat().st_mtime_ns) for file in Path(store).rglob("*") if file.is_file()}
+    return {
+        file: (file.read_bytes(), file.stat().st_mtime_ns)
+        for file in Path(store).rglob("*")
+        if file.is_file()
+    }
 
 
 def assert_steady(store, stop=None):

@@ -1,8 +1,11 @@
 import functools
+import json
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from slicewise.tasks import supervisor
 
 os.environ["DO_NOT_TRACK"] = "1"
 
@@ -36,3 +39,24 @@ def device(request):
 @pytest.fixture
 def gpu():
     return first_gpu()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def away_from_the_users_prefect(tmp_path_factory):
+    for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+        del os.environ[name]
+    os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect"))
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "s.zarr"
+
+
+@pytest.fixture
+def sabotage(tmp_path, monkeypatch):
+    """Call it with orders for `sabotaged.py`, which then stands in for each worker."""
+    monkeypatch.setattr(supervisor, "WORKER", "sabotaged")
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+    monkeypatch.setenv("SABOTAGE", str(tmp_path / "orders.json"))
+    return lambda *orders: (tmp_path / "orders.json").write_text(json.dumps(orders))

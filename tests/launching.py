@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from slicewise.kernels.loading import Location, load
-from slicewise.kernels.native import open_backend
+from slicewise.kernels.native import compile_for, open_backend
 from slicewise.kernels.native.launches import BUFFER_BYTES, Launcher
 from slicewise.kernels.sweep import bind
 from slicewise.kernels.totals import Extremum, empty_parts, merge_parts
@@ -26,7 +26,9 @@ class Compiled:
     def __init__(self, sweep, device, inputs=None, buffer_bytes=BUFFER_BYTES, **params):
         sweep = load(Location.of(sweep)) if isinstance(sweep, str) else sweep
         self.bound = bind(sweep, params, inputs or {})
-        self.launcher = Launcher(open_backend(device, self.bound), self.bound, buffer_bytes)
+        self.launcher = Launcher(
+            open_backend(device, compile_for(device, self.bound), self.bound.inputs), buffer_bytes
+        )
 
     def run(self, work=None, budget=0.02, cuts=()):
         """Compute `work` in one slice, or in slices that end at `cuts`."""

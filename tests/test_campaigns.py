@@ -15,7 +15,6 @@ import pytest
 import xarray
 import zarr
 from campaigns import STEADY, WORKLOADS, assert_steady, option, run, session, snapshot, workers
-
 from slicewise.storage import Best, read_results, read_status
 from slicewise.storage.errors import Busy
 from slicewise.storage.store import Store
@@ -27,14 +26,16 @@ EXAMPLE = Path(__file__).parents[1] / "examples" / "closest_pairs.py"
 
 def test_stopping_moving_extending_and_changing_device_give_the_bits_of_one_run(tmp_path, device):
     first, moved = tmp_path / "first.zarr", tmp_path / "déjà vu & 100% [1]" / "ça va.zarr"
-    with session(STEADY, first, {"stop": "2e6"}, slice="10ms", launch="100us", on=lambda _: running.stop()) as running:
+    with session(
+        STEADY, first, {"stop": "2e6"}, slice="10ms", launch="100us", on=lambda _: running.stop()
+    ) as running:
         stopped = running.run()
     assert (stopped.state, stopped.total) == ("interrupted", 2 * 10**6)
     assert_steady(first)
     moved.parent.mkdir()
     shutil.move(first, moved)
 
-    with pytest.raises(BadInput, match="with stop=2e6, but you asked for stop=3000001. Add --extend"):
+    with pytest.raises(BadInput, match=r"with stop=2e6, but you asked for stop=3000001. Add --extend"):
         session(STEADY, moved, {"stop": 3_000_001})
     assert run(STEADY, moved, {"stop": 3_000_001}, extend=True, device=option(device)).state == "done"
     assert_steady(moved, 3_000_001)
@@ -65,7 +66,9 @@ def test_zarr_and_xarray_alone_read_the_store_while_it_grows(tmp_path):
             n, x = records["n"][:], records["x"][:]
             lengths.append(len(n) if len(n) == len(x) and np.array_equal(n, 2 * np.arange(len(n))) else -1)
 
-    with session(STEADY, store, {"stop": stop, "every": 2, "rounds": 400}, slice="50ms", launch="5ms") as running:
+    with session(
+        STEADY, store, {"stop": stop, "every": 2, "rounds": 400}, slice="50ms", launch="5ms"
+    ) as running:
         running.prepare()
         reader = threading.Thread(target=read_again_and_again)
         reader.start()
@@ -78,11 +81,17 @@ def test_zarr_and_xarray_alone_read_the_store_while_it_grows(tmp_path):
     assert root.attrs["workload"] == "steady" and root.attrs["parameters"]["stop"] == stop
     assert root.attrs["summary"] == results.summary and root.attrs["slicewise_format"] == 1
     assert root["totals/count"][()] == stop and root["totals/inverses"][()] == results.totals["inverses"]
-    assert int.from_bytes(root["totals/words"][:].tobytes(), "little", signed=True) == results.totals["words"] > 2**64
+    assert (
+        int.from_bytes(root["totals/words"][:].tobytes(), "little", signed=True)
+        == results.totals["words"]
+        > 2**64
+    )
     assert Best(root["totals/greatest"][()], root["totals/greatest_item"][()]) == results.totals["greatest"]
     assert np.array_equal(zarr.open_array(store / "records" / "x", mode="r")[:], results.records["x"])
     ours = results.to_xarray()
-    theirs = xarray.merge([xarray.open_zarr(store, group=group, chunks=None) for group in ("totals", "records")])
+    theirs = xarray.merge(
+        [xarray.open_zarr(store, group=group, chunks=None) for group in ("totals", "records")]
+    )
     xarray.testing.assert_equal(ours, theirs)
     assert ours["residues"].values.tolist() == [stop // 5] * 5
 
@@ -95,7 +104,10 @@ def test_the_example_with_nested_loops_and_an_input(tmp_path, device):
     distances = {pair: math.dist(*points[list(pair)]) for pair in combinations(range(300), 2)}
     results = read_results(store)
     assert results.totals["closest"].item == min(distances, key=distances.get)
-    assert results.summary == {"pairs": len(distances), "mean_distance": pytest.approx(np.mean([*distances.values()]))}
+    assert results.summary == {
+        "pairs": len(distances),
+        "mean_distance": pytest.approx(np.mean([*distances.values()])),
+    }
     near = [pair for pair, distance in distances.items() if distance < 0.05]
     assert list(zip(results.records["i"], results.records["j"], strict=True)) == near != []
 
@@ -131,7 +143,7 @@ def test_changed_code_is_refused_until_accepted_and_a_bad_summary_loses_nothing(
     assert_steady(store, 1000)
 
     file.write_text(source.replace("    return x\n", "    return x | x\n"))
-    with pytest.raises(BadInput, match="code has changed since: scramble.*--accept-code"):
+    with pytest.raises(BadInput, match=r"code has changed since: scramble.*--accept-code"):
         session(file, store, {"stop": 2000}, extend=True)
     status = run(file, store, {"stop": 2000}, extend=True, accept_code=True)
     assert status.history[-1].message == "Accepted changed code: scramble."
@@ -142,12 +154,16 @@ def test_changed_code_is_refused_until_accepted_and_a_bad_summary_loses_nothing(
 def test_an_item_that_outlasts_the_budget_is_reported_with_the_numbers(tmp_path, device, caplog):
     params, table = {"rounds": 10**8 if device == "cpu" else 10**7}, {"table": np.zeros(1, int)}
     with caplog.at_level(logging.WARNING):
-        run(f"{WORKLOADS}/broken.py:slow", tmp_path / "s", params, table, device=option(device), launch="30ms")
+        run(
+            f"{WORKLOADS}/broken.py:slow", tmp_path / "s", params, table, device=option(device), launch="30ms"
+        )
     assert "and the launch budget is 30 ms" in caplog.text and " 12" in caplog.text
 
 
 def test_for_stops_at_a_checkpoint(tmp_path):
-    status = run(STEADY, tmp_path / "s", {"stop": 10**15, "every": 10**6, "rounds": 100}, duration="0.3s", launch="5ms")
+    status = run(
+        STEADY, tmp_path / "s", {"stop": 10**15, "every": 10**6, "rounds": 100}, duration="0.3s", launch="5ms"
+    )
     assert status.state == "interrupted" and status.done > 0
     assert_steady(tmp_path / "s")
 
@@ -165,8 +181,20 @@ def test_killed_workers_cost_a_slice_each_however_many_there_are(tmp_path, devic
 
     stop = 2 * 10**6 if device == "cpu" else 10**8
     params = {"stop": stop, "rounds": rounds, "every": 7 if device == "cpu" else 2}
-    with session(STEADY, tmp_path / "s", params, device=option(device), slice="10ms", launch="1ms", on=kill) as running:
+    with session(
+        STEADY, tmp_path / "s", params, device=option(device), slice="10ms", launch="1ms", on=kill
+    ) as running:
         status = running.run()
     assert len(kills) == 7 and status.history_counts["worker died"] >= 4
     assert "set aside" not in status.history_counts
     assert_steady(tmp_path / "s", stop if device == "cpu" else None)
+
+
+def test_a_new_worker_runs_the_code_that_the_run_began_with(tmp_path, store):
+    file = Path(shutil.copy(STEADY, tmp_path))
+    with session(file, store, {"stop": 10**5}) as running:
+        running.prepare()
+        file.write_text("This is half edited.")
+        workers()[0].kill()
+        assert running.run().history_counts["worker died"] == 1
+    assert_steady(store, 10**5)

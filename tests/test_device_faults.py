@@ -1,33 +1,20 @@
 """Devices and workloads that fail, for real wherever that is possible."""
 
-import json
 import logging
 import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from campaigns import WORKLOADS, assert_steady, command, option, run, session, workers
-
+from campaigns import STEADY, WORKLOADS, assert_steady, command, option, run, session, workers
 from slicewise.storage import read_results, read_status
 from slicewise.storage.store import Store
 from slicewise.tasks import devices, policy
 from slicewise.tasks.devices import Device, Survey
 from slicewise.tasks.errors import CampaignFailed
 
-SABOTAGED, BROKEN = WORKLOADS / "sabotaged.py", WORKLOADS / "broken.py"
+BROKEN = WORKLOADS / "broken.py"
 TABLE = {"table": np.ones(4, int)}
-
-
-@pytest.fixture
-def store(tmp_path):
-    return tmp_path / "s.zarr"
-
-
-@pytest.fixture
-def sabotage(tmp_path, monkeypatch):
-    monkeypatch.setenv("SABOTAGE", str(tmp_path / "orders.json"))
-    return lambda *orders: (tmp_path / "orders.json").write_text(json.dumps(orders))
 
 
 @pytest.fixture
@@ -37,17 +24,24 @@ def two_devices(monkeypatch):
     monkeypatch.setattr(devices, "take_survey", lambda: Survey((), "this is a test"))
 
 
-def test_a_watchdog_kill_halves_the_budget_for_good_and_a_stray_write_does_not(store, device, sabotage, caplog):
+def test_a_watchdog_kill_halves_the_budget_for_good_and_a_stray_write_does_not(
+    store, device, sabotage, caplog
+):
     sabotage({"do": "time out", "after": 3}, {"do": "stray", "after": 3})
     params = {"stop": 10**7, "every": 2}
-    status = run(SABOTAGED, store, params, device=option(device), launch="1ms", slice="10ms")
+    status = run(STEADY, store, params, device=option(device), launch="1ms", slice="10ms")
     assert_steady(store, 10**7)
     messages = {event.kind: event.message for event in status.history}
     assert "702" in messages["watchdog"] and "at most 0.5 ms" in messages["watchdog"]
-    assert "signal 11" in messages["worker died"] if device == "cpu" else "error 700" in messages["device error"]
+    assert (
+        "signal 11" in messages["worker died"] if device == "cpu" else "error 700" in messages["device error"]
+    )
     assert status.history[-1].kind == "recovered"
 
-    with caplog.at_level(logging.INFO), session(SABOTAGED, store, {**params, "stop": 10**8}, extend=True, device=option(device)) as later:
+    with (
+        caplog.at_level(logging.INFO),
+        session(STEADY, store, {**params, "stop": 10**8}, extend=True, device=option(device)) as later,
+    ):
         later.prepare()
     assert "in launches of 0.5 ms (lowered after a watchdog kill)" in caplog.text
     head = Store(store).read()
@@ -59,12 +53,14 @@ def test_work_waits_after_many_resets_also_in_a_new_run(store, sabotage, monkeyp
     sabotage({"do": "time out"})
     for _ in range(2):
         caplog.clear()
-        status = run(SABOTAGED, store, {"stop": 1000}, duration="10s" if not store.exists() else "1s")
+        status = run(STEADY, store, {"stop": 1000}, duration="10s" if not store.exists() else "1s")
         assert status.done == 0 and "since many GPU resets in a minute" in caplog.text
 
 
 def test_an_item_that_raises_is_named_and_all_before_it_is_kept(store, device):
-    with pytest.raises(CampaignFailed, match=r"(?s)Item 1234 raised.*broken.py.*tally.*10 is outside out.bins"):
+    with pytest.raises(
+        CampaignFailed, match=r"(?s)Item 1234 raised.*broken.py.*tally.*10 is outside out.bins"
+    ):
         run(f"{BROKEN}:raising", store, device=option(device))
     assert read_status(store).state == "failed"
     assert read_results(store).totals["bins"].sum() == 234
@@ -83,7 +79,9 @@ def test_an_illegal_address_is_narrowed_to_its_item_and_debugged_in_python(store
 
 def test_a_kernel_that_does_not_return_is_killed_and_its_item_named(store, device):
     params = {"rounds": 5 * 10**9 if device == "cpu" else 5 * 10**8}  # About ten seconds.
-    with pytest.raises(CampaignFailed, match="Item 1234 fails each time: the worker was silent.*--hang-after"):
+    with pytest.raises(
+        CampaignFailed, match=r"Item 1234 fails each time: the worker was silent.*--hang-after"
+    ):
         run(f"{BROKEN}:slow", store, params, TABLE, device=option(device), hang_after="2s")
     assert not workers()
 
@@ -91,11 +89,13 @@ def test_a_kernel_that_does_not_return_is_killed_and_its_item_named(store, devic
 def test_a_device_that_fails_the_known_answer_test_gets_no_new_campaign(store, device, sabotage):
     sabotage({"do": "miscompute", "always": True})
     with pytest.raises(CampaignFailed, match="known-answer test: 0 of"):
-        run(SABOTAGED, store, {"stop": 1000}, device=option(device))
+        run(STEADY, store, {"stop": 1000}, device=option(device))
     assert not store.exists()
 
 
-def test_a_failing_device_is_set_aside_while_the_other_works_and_is_tried_again(store, sabotage, two_devices, monkeypatch):
+def test_a_failing_device_is_set_aside_while_the_other_works_and_is_tried_again(
+    store, sabotage, two_devices, monkeypatch
+):
     monkeypatch.setattr(policy, "RETRIES", 1)
     monkeypatch.setattr(policy, "rest", lambda times: 1)
     sabotage(*[{"device": "b", "do": "miscompute"}] * 2)
@@ -107,9 +107,15 @@ def test_a_failing_device_is_set_aside_while_the_other_works_and_is_tried_again(
             running.stop()
 
     params = {"stop": 10**15, "rounds": 20_000, "every": 10}
-    with session(SABOTAGED, store, params, device="auto", slice="0.1s", on=stop_when_both_have_worked) as running:
+    with session(
+        STEADY, store, params, device="auto", slice="0.1s", on=stop_when_both_have_worked
+    ) as running:
         status = running.run()
-    assert [event.kind for event in status.history if event.device == "b"] == [*["device error"] * 2, "set aside", "recovered"]
+    assert [event.kind for event in status.history if event.device == "b"] == [
+        *["device error"] * 2,
+        "set aside",
+        "recovered",
+    ]
     results = read_results(store)
     assert order[0] == "a" and results.totals["count"] == results.done > 0
     assert np.array_equal(results.records["n"], np.arange(0, results.done, 10))
@@ -117,9 +123,9 @@ def test_a_failing_device_is_set_aside_while_the_other_works_and_is_tried_again(
 
 def test_a_device_that_fails_on_finished_work_too_is_blamed_and_not_the_workload(store, sabotage):
     sabotage()
-    run(SABOTAGED, store, {"stop": 1000})
+    run(STEADY, store, {"stop": 1000})
     sabotage({"do": "stray", "always": True})
-    with session(SABOTAGED, store, {"stop": 2000}, extend=True) as running:
+    with session(STEADY, store, {"stop": 2000}, extend=True) as running:
         running.rest = lambda station, seconds: running.stop()
         status = running.run()
     assert status.state == "interrupted" and "finished before" in status.history[-1].message
@@ -128,7 +134,7 @@ def test_a_device_that_fails_on_finished_work_too_is_blamed_and_not_the_workload
 
 def test_an_audit_catches_a_flipped_bit_before_the_commit(store, device, sabotage):
     sabotage({"do": "flip"})
-    status = run(SABOTAGED, store, {"stop": 10**6}, device=option(device), audit="100%")
+    status = run(STEADY, store, {"stop": 10**6}, device=option(device), audit="100%")
     assert status.history_counts["audit mismatch"] == 1
     assert_steady(store, 10**6)
 
@@ -142,20 +148,22 @@ def test_audits_on_a_second_device_set_a_repeat_offender_aside(store, sabotage, 
             running.stop()
 
     params = {"stop": 10**15, "rounds": 1000}
-    with session(SABOTAGED, store, params, device="auto", audit="100%", slice="20ms", launch="5ms", on=stop_when_set_aside) as running:
+    with session(
+        STEADY, store, params, device="auto", audit="100%", slice="20ms", launch="5ms", on=stop_when_set_aside
+    ) as running:
         status = running.run()
     assert [event.device for event in status.history if event.kind == "set aside"] == ["b"]
     assert_steady(store)
 
 
 def test_a_campaign_that_ran_on_a_gpu_waits_for_one_and_any_will_do(store, monkeypatch, caplog):
-    run(WORKLOADS / "steady.py", store, {"stop": 1000})
+    run(STEADY, store, {"stop": 1000})
     Store(store).update(lambda head: replace(head, kinds={"cuda sm_61": 1000}))
     late = Device("cuda:3", "another", "", 1, 1)
     surveys = iter([Survey((), "no NVIDIA driver was found")] * 2 + [Survey((late,))])
     monkeypatch.setattr(devices, "take_survey", lambda: next(surveys))
     used = []
-    status = run(WORKLOADS / "steady.py", store, {"stop": 2000}, extend=True, device="auto", on=used.append)
+    status = run(STEADY, store, {"stop": 2000}, extend=True, device="auto", on=used.append)
     assert "ran on a GPU, but no NVIDIA driver was found. Waiting" in caplog.text
     assert {checkpoint.device for checkpoint in used} == {late}
     assert "new kind" in status.history_counts
@@ -166,11 +174,15 @@ def test_a_campaign_that_ran_on_a_gpu_waits_for_one_and_any_will_do(store, monke
 def test_out_of_device_memory_gives_the_need_and_what_is_free(gpu):
     from slicewise.kernels import driver
     from slicewise.kernels.errors import DeviceError
-    from slicewise.kernels.native import cuda
+    from slicewise.kernels.native import cuda_backend
 
-    driver.call(driver.api.cuCtxSetCurrent, driver.call(driver.api.cuDevicePrimaryCtxRetain, driver.devices()[gpu]))
-    with pytest.raises(DeviceError, match=r"1,048,576 MiB are needed for the inputs, and [\d,]+ of [\d,]+ MiB are free"):
-        cuda._allocate(2**40, "the inputs")
+    driver.call(
+        driver.api.cuCtxSetCurrent, driver.call(driver.api.cuDevicePrimaryCtxRetain, driver.devices()[gpu])
+    )
+    with pytest.raises(
+        DeviceError, match=r"1,048,576 MiB are needed for the inputs, and [\d,]+ of [\d,]+ MiB are free"
+    ):
+        cuda_backend._allocate(2**40, "the inputs")
 
 
 @pytest.mark.gpu
@@ -183,7 +195,9 @@ def test_a_gpu_and_the_cpu_share_a_campaign(store):
             running.stop()
 
     params = {"stop": 10**15, "every": 10**4, "rounds": 100}
-    with session(WORKLOADS / "steady.py", store, params, device=["cuda:0", "cpu"], slice="50ms", on=stop_when_both_have_worked) as running:
+    with session(
+        STEADY, store, params, device=["cuda:0", "cpu"], slice="50ms", on=stop_when_both_have_worked
+    ) as running:
         status = running.run()
     results = read_results(store)
     assert len(status.kinds) == 2 and results.totals["count"] == results.done

@@ -4,16 +4,30 @@ There is one kernel, in `sweep_kernel.py`. It is written against `machine.py`, w
 each implement. Only workers import this package, since it brings in Numba.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
 from ..sweep import BoundSweep
-from .backend import Backend
+from .backend import Backend, Program
 
 
-def open_backend(device: str, bound: BoundSweep) -> Backend:
-    """Compile for `device`, which is a GPU's UUID or else the CPU, and test that it computes correctly."""
+def compile_for(device: str, bound: BoundSweep) -> Program:
+    """`device` is a GPU's UUID. Anything else is the CPU."""
+    return _backend(device).compile(device, bound)
+
+
+def open_backend(device: str, program: Program, inputs: Mapping[str, NDArray[Any]]) -> Backend:
+    """Load the program and the inputs, once the device has passed its known-answer test."""
+    return _backend(device)(device, program, inputs)
+
+
+def _backend(device: str) -> Any:
     if device.startswith("GPU-"):
-        from .cuda import CudaBackend
+        from .cuda_backend import CudaBackend
 
-        return CudaBackend(bound, device)
-    from .cpu import CpuBackend
+        return CudaBackend
+    from .cpu_backend import CpuBackend
 
-    return CpuBackend(bound)
+    return CpuBackend

@@ -82,7 +82,11 @@ def _chooser(verb: str, kind: type, build: Callable[[Place, Any], Step]) -> Call
 
 def _suits(wanted: Any, value: Any) -> bool:
     if wanted is uint128:
-        return isinstance(value, types.BaseTuple) and len(value) == 2 and all(_suits(int, v) for v in value.types)
+        return (
+            isinstance(value, types.BaseTuple)
+            and len(value) == 2
+            and all(_suits(int, v) for v in value.types)
+        )
     return isinstance(value, (*_INTEGER, types.Float) if wanted is float else _INTEGER)
 
 

@@ -1,21 +1,38 @@
 """What the launch loop needs of a device."""
 
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .sweep_kernel import Kernel, Orders
+from ..totals import Total
+from .ledger import Layout
+from .sweep_kernel import Orders
 
 # Windows may time queued launches as one, so never queue more than two.
 SLOTS = 2
+
+KERNEL_NAME = "slicewise"  # Within machine code that names its functions.
+
+
+@dataclass(frozen=True)
+class Program:
+    """A workload, compiled. It pickles, so that the next worker on the device needs no compiler and no source."""
+
+    kind: str  # Devices of one kind give the same floats.
+    uses_floats: bool
+    totals: dict[str, Total]
+    columns: dict[str, np.dtype[Any]]
+    layout: Layout
+    launch: Any  # Machine code, in the back end's own form, as is the next.
+    self_test: Any
 
 
 class Backend(Protocol):
     """Each slot has a ledger and a buffer for records, and holds one launch at a time."""
 
-    kind: str  # Devices of one kind give the same floats.
-    kernel: Kernel
+    program: Program
     longest_tile: float  # Seconds. Longer tiles would gain nothing here.
 
     def seek(self, index: int) -> None:

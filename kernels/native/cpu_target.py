@@ -1,5 +1,6 @@
 """Compiling for the CPU."""
 
+import pickle
 import sys
 from collections.abc import Callable
 from types import FunctionType
@@ -8,7 +9,10 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, serialize
+from numba.core.compiler import CompileResult
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
 from .. import arithmetic
 from . import intrinsics, machine
@@ -22,6 +26,27 @@ _OPTIONS: dict[str, Any] = {
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
 }
+
+
+class Entry:
+    """Machine code that Python can call. It pickles as Numba's own cache would store it."""
+
+    def __init__(self, compiled: Any) -> None:
+        self._compiled = compiled
+
+    def __call__(self, *words: Any) -> None:
+        self._compiled.entry_point(*words)
+
+    def __getstate__(self) -> bytes:
+        if self._compiled.library.has_dynamic_globals:
+            raise pickle.PicklingError(
+                "it holds addresses in this process, of a ctypes function or a large array"
+            )
+        return serialize.dumps(self._compiled._reduce())
+
+    def __setstate__(self, state: bytes) -> None:
+        rtsys.initialize(cpu_target.target_context)
+        self._compiled = CompileResult._rebuild(cpu_target.target_context, *pickle.loads(state))
 
 
 class CpuTarget(Target):
@@ -44,11 +69,11 @@ class CpuTarget(Target):
         for plain, definition in definitions.items():
             self.replace(plain, self.intrinsic(definition))
 
-    def entry(self, function: Any) -> Any:
+    def entry(self, function: Any) -> "Entry":
         """Compile a function of words, for Python to call from several threads at once."""
         signature = types.void(*[WORD] * function.__code__.co_argcount)
         options = {**_OPTIONS, "nogil": True, "forceinline": False, "no_cpython_wrapper": False}
-        return numba.njit(signature, **options)(self.clone(function))
+        return Entry(numba.njit(signature, **options)(self.clone(function)).overloads[signature.args])
 
     def jit(self, function: FunctionType) -> Any:
         return numba.njit(**_OPTIONS)(function)

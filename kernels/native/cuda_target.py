@@ -16,16 +16,24 @@ from numba.cuda import dispatcher, extending
 from numba.cuda.cudadrv import nvrtc
 
 from .. import arithmetic
-from . import intrinsics, machine
+from ..sweep import BoundSweep
+from . import intrinsics, machine, self_test, sweep_kernel
+from .backend import KERNEL_NAME, Program
 from .intrinsics import I64, WORD, WORDS
 from .target import Target
 
 import numba.cuda  # isort: skip
 
 cuda: Any = numba.cuda
-KERNEL_NAME = "slicewise"
 ALL_LANES = 0xFFFFFFFF
 GLOBAL_MEMORY, SHARED_MEMORY = 1, 3  # NVVM's address spaces
+
+
+def compile_program(capability: tuple[int, int], bound: BoundSweep) -> Program:
+    target = CudaTarget(capability)
+    kernel = sweep_kernel.build(target, bound)
+    code = target.cubin(_on_grid(kernel.launch)), target.cubin(self_test.sit)
+    return Program(target.kind, kernel.uses_floats, bound.totals, bound.columns, kernel.layout, *code)
 
 
 class CudaTarget(Target):
@@ -98,7 +106,7 @@ class CudaTarget(Target):
             yield
 
 
-def on_grid(launch: Any) -> Callable[..., None]:
+def _on_grid(launch: Any) -> Callable[..., None]:
     """`launch` as a kernel, which knows its own block."""
 
     def sweep(

@@ -1,6 +1,5 @@
 """Tells the user, by their own line, why their code does not compile or would mislead them."""
 
-import linecache
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from typing import Any
 from numba import types
 from numba.core.errors import TypingError
 
-from ..errors import WorkloadError, suggest
+from ..errors import WorkloadError, error_at, suggest
 from ..reach import users_functions
 from ..sweep import BoundSweep
 from .target import Target
@@ -40,7 +39,7 @@ def explained(bound: BoundSweep) -> Iterator[None]:
         places = [(Path(m[1] or m[3]).resolve(), int(m[2] or m[4])) for m in _PLACE.finditer(report)]
         fallback = (Path(codes[0].co_filename), codes[0].co_firstlineno)
         file, line = next((place for place in places if place[0] in files), fallback)
-        raise _at(str(file), line, _cause(report, bound) or type(error).__name__) from None
+        raise error_at(str(file), line, _cause(report, bound) or type(error).__name__) from None
 
 
 def inspect_types(target: Target, bound: BoundSweep) -> bool:
@@ -55,7 +54,7 @@ def inspect_types(target: Target, bound: BoundSweep) -> bool:
                 cause = (
                     f"{code.co_name} returns a local_array or random_stream, which ends with the function. "
                 )
-                raise _at(
+                raise error_at(
                     code.co_filename, code.co_firstlineno, cause + "Make it in the caller, and pass it in."
                 )
             for block in compiled.type_annotation.blocks.values():
@@ -83,7 +82,7 @@ def _refuse_lost_bits(statement: Any, typemap: Any, returned: Any, file: str) ->
     else:
         return
     if _loses_bits(typemap.get(statement.value.name), receiver):
-        raise _at(
+        raise error_at(
             file,
             statement.loc.line,
             f"{what} is a uint64 in one place and something else in another, so Numba would make it a float "
@@ -120,8 +119,3 @@ def _cause(report: str, bound: BoundSweep) -> str:
         return f"Numba has no {call[1]}({call[2]}) for this device."
     lines = [line.strip() for line in report.splitlines() if not _PREAMBLE.match(line)]
     return lines[0][:300] if lines else ""
-
-
-def _at(file: str, line: int, cause: str) -> WorkloadError:
-    text = linecache.getline(file, line).strip()
-    return WorkloadError(f"The workload does not compile.\n  {file}, line {line}:\n    {text}\n{cause}")

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from ..errors import ItemError
 from ..reports import Batch, SlowTile
-from ..sweep import BoundSweep
 from ..totals import empty_parts
 from . import ledger as word
 from .backend import SLOTS, Backend
@@ -34,10 +33,10 @@ def next_quota(items: int, emitted: int, capacity: int) -> int:
 
 
 class Launcher:
-    def __init__(self, backend: Backend, bound: BoundSweep, buffer_bytes: int = BUFFER_BYTES) -> None:
-        self._backend, self._bound = backend, bound
-        self._row_bytes = 8 * (1 + len(bound.columns))
-        self._capacity = buffer_bytes // self._row_bytes if bound.columns else 0
+    def __init__(self, backend: Backend, buffer_bytes: int = BUFFER_BYTES) -> None:
+        self._backend, self._program = backend, backend.program
+        self._row_bytes = 8 * (1 + len(self._program.columns))
+        self._capacity = buffer_bytes // self._row_bytes if self._program.columns else 0
         self._quota = NO_QUOTA
         backend.reserve(self._capacity)
 
@@ -86,7 +85,7 @@ class Launcher:
             stop = min(stop, failure.index) if failure else stop
             refill()
             if rows is not None:
-                gathered.records.append(in_order(rows, start, end, self._bound.columns))
+                gathered.records.append(in_order(rows, start, end, self._program.columns))
                 gathered.rows += emitted
             if not queued or gathered.is_due(self._capacity):
                 yield self._batch(gathered, cursor)
@@ -95,7 +94,7 @@ class Launcher:
             raise failure
 
     def _batch(self, gathered: "_Gathered", cursor: int) -> Batch:
-        totals, ledgers = self._bound.totals, gathered.ledgers
+        totals, ledgers = self._program.totals, gathered.ledgers
         slowest = max(ledgers, key=lambda ledger: ledger[word.SLOW_TIME], default=None)
         slow = None
         if slowest is not None and slowest[word.SLOW_TIME]:
@@ -103,7 +102,7 @@ class Launcher:
             slow = SlowTile(range(first, first + count), took / 1e9)
         return Batch(
             done=range(gathered.start, cursor),
-            totals=self._backend.kernel.layout.read(ledgers) if ledgers else empty_parts(totals),
+            totals=self._program.layout.read(ledgers) if ledgers else empty_parts(totals),
             records=gathered.records,
             launches=[(int(ledger[word.BEGAN]), int(ledger[word.ENDED])) for ledger in ledgers],
             slow=slow,

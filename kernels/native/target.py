@@ -9,7 +9,7 @@ from collections.abc import Callable
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
-from ..errors import WorkloadError
+from ..errors import error_at
 from ..reach import plain_function, references
 
 
@@ -63,10 +63,8 @@ class Target(ABC):
     def clone(self, function: FunctionType) -> FunctionType:
         code = function.__code__
         if function in self._cloning:
-            raise WorkloadError(
-                f"{code.co_filename}, line {code.co_firstlineno}: {function.__name__} calls itself, which a GPU "
-                "cannot do. Write it as a loop, with a local_array for its stack."
-            )
+            cause = f"{code.co_name} calls itself, which a GPU cannot do. Write a loop, with a local_array as its stack."
+            raise error_at(code.co_filename, code.co_firstlineno, cause)
         self._cloning.append(function)
         reached = ModuleType("reached")
         for path, value in references(function).items():

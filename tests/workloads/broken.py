@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-
 from slicewise.kernels import Histogram, Sum, Sweep, add, tally
 
 BAD = 1234

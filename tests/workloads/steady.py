@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-
 from slicewise.kernels import Histogram, Max, Sum, Sweep, add, emit, keep_max, tally
 
 

@@ -5,6 +5,7 @@ its slot's own stream, beside the next launch.
 """
 
 import ctypes
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,13 +16,12 @@ from .. import driver
 from ..driver import api, call
 from ..errors import DeviceError
 from ..sweep import BoundSweep
-from . import self_test, sweep_kernel
-from .backend import SLOTS
-from .cuda_target import KERNEL_NAME, CudaTarget, on_grid
+from . import self_test
+from .backend import KERNEL_NAME, SLOTS, Program
 from .sweep_kernel import PACES, Orders
 from .visitor import input_offsets
 
-WORD = 8
+WORD, WARP = 8, 32
 
 
 @dataclass
@@ -37,30 +37,31 @@ class _Slot:
 class CudaBackend:
     longest_tile = 200e-6
 
-    def __init__(self, bound: BoundSweep, uuid: str) -> None:
-        device = driver.devices().get(uuid)
-        if device is None:
-            raise DeviceError("the driver no longer lists it")
-        call(api.cuCtxSetCurrent, call(api.cuDevicePrimaryCtxRetain, device))
-        target = CudaTarget(driver.capability(device))
-        self.kind = target.kind
-        self.kernel = sweep_kernel.build(target, bound)
-        self._function = _load(target.cubin(on_grid(self.kernel.launch)))
+    @staticmethod
+    def compile(device: str, bound: BoundSweep) -> Program:
+        from .cuda_target import compile_program
+
+        return compile_program(driver.capability(_handle(device)), bound)
+
+    def __init__(self, device: str, program: Program, inputs: Mapping[str, NDArray[Any]]) -> None:
+        call(api.cuCtxSetCurrent, call(api.cuDevicePrimaryCtxRetain, _handle(device)))
+        self.program = program
+        self._function = _load(program.launch)
         self._blocks, self._threads = _resident_grid(self._function)
         self._stream = _stream()
-        self._pass_self_test(_load(target.cubin(self_test.sit)))
+        self._pass_self_test(_load(program.self_test))
 
-        offsets, size = input_offsets(bound.inputs)
+        offsets, size = input_offsets(inputs)
         self._inputs = _allocate(size, "the inputs")
-        for name, array in bound.inputs.items():
+        for name, array in inputs.items():
             self._upload(self._inputs + offsets[name], array)
-        self._state = self._zeros(PACES + self._blocks * self._threads // target.lanes)
-        words = self.kernel.layout.words(self._blocks)
+        self._state = self._zeros(PACES + self._blocks * self._threads // WARP)
+        words = program.layout.words(self._blocks)
         self._blank = _pinned(words)
         self._slots = [
             _Slot(_stream(), _event(), _event(), self._zeros(words), _pinned(words)) for _ in range(SLOTS)
         ]
-        self._width = 1 + len(bound.columns)
+        self._width = 1 + len(program.columns)
         self._rows_copy: NDArray[np.uint64] | None = None
 
     def seek(self, index: int) -> None:
@@ -141,6 +142,12 @@ class CudaBackend:
         call(api.cuStreamSynchronize, self._stream)
         call(api.cuMemcpyDtoH, paper.ctypes.data, address, paper.nbytes)
         self_test.mark(paper, blocks * threads)
+
+
+def _handle(uuid: str) -> Any:
+    if (handle := driver.devices().get(uuid)) is None:
+        raise DeviceError("the driver no longer lists it")
+    return handle
 
 
 def _load(cubin: bytes) -> Any:

@@ -1,4 +1,4 @@
-"""`steady`, in a worker whose device misbehaves as the file named by $SABOTAGE says.
+"""A worker whose device misbehaves as the file named by $SABOTAGE says.
 
 That file holds a JSON list of orders. The first one for this device is used up by each new worker,
 unless it is marked "always".
@@ -6,12 +6,11 @@ unless it is marked "always".
 
 import json
 import os
-import sys
 from pathlib import Path
 
-from steady import workload  # noqa: F401
-
 from slicewise.kernels.errors import DeviceError
+from slicewise.kernels.native import open_backend
+from slicewise.tasks import worker
 
 
 def next_order(device):
@@ -48,13 +47,13 @@ def stray(backend, device):
         ctypes.string_at(8)
 
 
-def sabotaged(device, bound):
+def sabotaged(device, program, inputs):
     order = next_order(device)
     if order.get("do") == "miscompute":
         from slicewise.kernels.native import self_test
 
         self_test.QUESTION = (1, *self_test.QUESTION[1:])
-    backend = open_backend(device, bound)
+    backend = open_backend(device, program, inputs)
     wait, rows, launches = backend.wait, backend.rows, iter(range(10**9))
 
     def waiting(slot):
@@ -73,5 +72,6 @@ def sabotaged(device, bound):
     return backend
 
 
-if worker := sys.modules.get("slicewise.tasks.worker"):
-    open_backend, worker.open_backend = worker.open_backend, sabotaged
+def main(link):
+    worker.open_backend = sabotaged
+    worker.main(link)

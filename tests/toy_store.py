@@ -1,0 +1,83 @@
+"""A writer with no workload and no worker. Item n adds n^7 to a sum, and emits n % 3 records.
+
+Run as a script, it commits for ever, and prints the frontier after each checkpoint.
+"""
+
+import sys
+import time
+import uuid
+from dataclasses import replace
+
+import numpy as np
+from slicewise.storage import claims
+from slicewise.storage.commit import Slice, Writer
+from slicewise.storage.head import Claim, Head, Manifest
+from slicewise.storage.store import Store
+
+TOTAL = 120
+
+
+def records_of(span, wrong=False):
+    n = np.array([n for n in range(*span) for _ in range(n % 3)], np.int32)
+    return {"n": n, "x": n / 7 + wrong}
+
+
+def sum_of(span):
+    return sum(n**7 for n in range(*span))
+
+
+def create(path, total=TOTAL):
+    columns = {"n": "int32", "x": "float64"}
+    manifest = Manifest("toy", "", "", {}, {}, None, {}, [(0, 1, total)], total, {"sum": "Sum(int)"}, columns)
+    head, store = Head(manifest, time.time(), "a test", 0, {"sum": [0]}, {"sum": 0}), Store(path)
+    store.create(head, {})
+    store.make_folders(head)
+    store.publish()
+
+
+class Toy:
+    def __init__(self, path, device):
+        self.store, self.token = Store(path), uuid.uuid4().hex
+        self.writer = Writer(self.store, self)
+        self.settle = self.writer.settle
+        if device:
+            claim = Claim(self.token, claims.this_process(self.store.path), device, time.time() + 3600)
+            self.store.update(lambda head: claims.joined(head, claim))
+
+    def reserve(self, size):
+        head = self.store.update(
+            lambda head: claims.reserved(head, self.token, None, size, 1, time.time() + 3600)
+        )
+        return next(iter(claims.held(head, self.token).spans), None)
+
+    def commit(self, span, wrong=False):
+        done = Slice(span, {"sum": [sum_of(span) + wrong]}, [records_of(span, wrong)], "toy")
+        return self.writer.commit(self.token, done, lambda head: head)
+
+    def vanish(self):
+        """As when another writer finds this one dead, or its claim lapsed."""
+        self.store.update(lambda head: claims.left(head, self.token))
+
+    def merge(self, a, b):
+        return {"sum": [a["sum"][0] + b["sum"][0]]}
+
+    def values(self, parts):
+        return {"sum": parts["sum"][0]}
+
+    def summary(self, results):
+        return {}
+
+
+if __name__ == "__main__":
+    if "--no-sync" in sys.argv:
+        import tensorstore
+
+        opening = tensorstore.KvStore.open
+        tensorstore.KvStore.open = lambda spec: opening({**spec, "file_io_sync": False})
+    if not Store(sys.argv[1]).exists():
+        create(sys.argv[1], 10**9)
+    Store(sys.argv[1]).update(lambda head: replace(head, claims=()))
+    toy = Toy(sys.argv[1], "a")
+    while True:
+        print(toy.commit(toy.reserve(1000)).frontier, flush=True)
+        toy.settle()
