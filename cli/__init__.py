@@ -15,7 +15,7 @@ FAILED, BAD_INPUT = 1, 2
 
 def main() -> None:
     try:
-        status = app(exit_on_error=False, print_error=False, result_action="return_value")
+        status = app(sys.argv[1:], exit_on_error=False, print_error=False, result_action="return_value")
         sys.stdout.flush()
     except (CycloptsError, *REFUSALS) as error:
         status = complain(error, BAD_INPUT)

@@ -43,6 +43,9 @@ class Display(logging.Handler):
         return self
 
     def __exit__(self, *exception: object) -> None:
+        log = logging.getLogger("slicewise")
+        log.removeHandler(self)
+        log.propagate = True
         with suppress(OSError):
             self._live.stop()
 

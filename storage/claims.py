@@ -52,13 +52,26 @@ def busy(claim: Claim, advice: str) -> Busy:
 
 
 def joined(head: Head, claim: Claim) -> Head:
-    for other in head.claims:
-        if (other.owner.host, other.device) == (
-            claim.owner.host,
-            claim.device,
-        ) and other.token != claim.token:
+    for other in _rivals(head, claim):
+        if not other.relieved:
             raise busy(other, "Stop that process, or name another device.")
+    return with_claim(head, claim)
+
+
+def relieving(head: Head, claim: Claim) -> Head:
+    """Join even if the device is taken. Whoever has it commits what is under way, and leaves."""
+    for other in _rivals(head, claim):
+        head = with_claim(head, replace(other, relieved=True))
+    return with_claim(head, claim)
+
+
+def with_claim(head: Head, claim: Claim) -> Head:
     return replace(head, claims=(*left(head, claim.token).claims, claim))
+
+
+def _rivals(head: Head, claim: Claim) -> list[Claim]:
+    place = claim.owner.host, claim.device
+    return [other for other in left(head, claim.token).claims if (other.owner.host, other.device) == place]
 
 
 def left(head: Head, token: str) -> Head:

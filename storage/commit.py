@@ -62,7 +62,7 @@ class Writer:
             rest = replace(claim, spans=tuple(claims.subtract(claim.spans, [done.span])))
             kinds = {**head.kinds, done.kind: head.kinds.get(done.kind, 0) + done.span.size}
             head = replace(head, kinds=kinds, checkpoints=head.checkpoints + 1, checkpointed=time.time())
-            return then(claims.joined(head, rest))
+            return then(claims.with_claim(head, rest))
 
         head = self.store.restored()
         confirm(head)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -85,6 +86,13 @@ class Files:
     def delete(self, keys: Iterable[str]) -> None:
         for key in keys:
             (self.root / key).unlink(missing_ok=True)
+
+    def delete_folder(self, folder: str) -> None:
+        shutil.rmtree(self.root / folder, ignore_errors=True)
+
+    def room(self) -> float:
+        """How many more bytes would fit."""
+        return shutil.disk_usage(next(p for p in (self.root, *self.root.parents) if p.exists())).free
 
     def list(self, folder: str) -> list[str]:
         return [f"{folder}/{file.name}" for file in (self.root / folder).glob("*")]

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
+from .timeline import Timeline
+
 FORMAT = 1
 MOST_EVENTS = 50
 
@@ -80,7 +82,8 @@ class Claim:
     device: str
     expires: float
     spans: tuple[Span, ...] = ()
-    rate: float = 0.0  # Items a second, or 0 before the first slice.
+    rate: float = 0.0  # Work a second, or 0 before the first slice.
+    relieved: bool = False  # Another process has taken over the device, so this one should stop.
 
 
 @dataclass(frozen=True)
@@ -122,6 +125,7 @@ class Head:
     parked: tuple[Parked, ...] = ()
     claims: tuple[Claim, ...] = ()
     failure: Failure | None = None
+    paused: bool = False
 
     checkpoints: int = 0
     checkpointed: float | None = None
@@ -130,6 +134,7 @@ class Head:
     resets: tuple[float, ...] = ()  # When a GPU was last reset, the latest few times.
     events: tuple[Event, ...] = ()
     event_counts: dict[str, int] = field(default_factory=dict)  # By kind, the forgotten ones included.
+    timeline: Timeline = field(default_factory=Timeline)
     format: int = FORMAT
 
     @property

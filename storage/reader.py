@@ -103,13 +103,7 @@ def read_status(store: str | os.PathLike[str]) -> Status:
     head = opened.read()
     working = claims.running(head, opened.path)
     return Status(
-        state="done"
-        if head.finished
-        else "failed"
-        if head.failure
-        else "running"
-        if working
-        else "interrupted",
+        state=_state(head, bool(working)),
         done=head.done,
         total=head.manifest.total,
         workload=head.manifest.workload,
@@ -124,6 +118,12 @@ def read_status(store: str | os.PathLike[str]) -> Status:
         history=head.events,
         history_counts=head.event_counts,
     )
+
+
+def _state(head: Head, is_running: bool) -> State:
+    if head.finished or head.failure:
+        return "done" if head.finished else "failed"
+    return "running" if is_running else "paused" if head.paused else "interrupted"
 
 
 def results_of(store: Store, head: Head) -> Results:

@@ -39,6 +39,7 @@ class Request:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     extend: bool = False
     options: Options = field(default_factory=Options)
+    relieve: bool = False  # Once ready to compute, take the devices over from a process that has them.
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,9 @@ class Plan:
     def amended(self, head: Head) -> Head:
         for change in self.changes(head):
             head = head.noting("change", change)
-        return replace(head, manifest=self.manifest, failure=None)
+        return replace(
+            head, manifest=self.manifest, failure=None, paused=head.paused and self.request.relieve
+        )
 
     def describe(self, indices: range, several: str) -> str:
         """The items as the user knows them, and not by their indices."""

@@ -1,6 +1,7 @@
 """One device's seat at the store: its claim, its commits and its notes, patiently through I/O errors."""
 
 import logging
+import socket
 import threading
 import time
 import uuid
@@ -10,12 +11,14 @@ from itertools import count
 from typing import TypeVar
 
 from ..storage import claims
-from ..storage.commit import Slice, Writer
+from ..storage.commit import Writer
 from ..storage.errors import Fenced
 from ..storage.head import Claim, Failure, Head, Span
+from ..storage.timeline import Sample
 from . import policy
 from .devices import Device
 from .errors import Stopped
+from .supervisor import Computed
 
 T = TypeVar("T")
 
@@ -34,15 +37,12 @@ class Seat:
     def spans(self) -> tuple[Span, ...]:
         return claims.held(self.head, self.token).spans
 
-    def join(self) -> None:
+    def join(self, relieve: bool = False) -> None:
         """Take a new, empty claim in place of any before. Raises `Busy` if the device has a live one."""
-        old, token, owner = self.token, uuid.uuid4().hex, claims.this_process(self._store.path)
-        self.change(
-            lambda head: claims.joined(
-                claims.left(head, old), Claim(token, owner, self._device.id, time.time() + self._lease)
-            )
-        )
-        self.token = token
+        owner, take = claims.this_process(self._store.path), claims.relieving if relieve else claims.joined
+        claim = Claim(uuid.uuid4().hex, owner, self._device.id, time.time() + self._lease)
+        self.change(lambda head: take(claims.left(head, self.token), claim))
+        self.token = claim.token
 
     def leave(self) -> None:
         """Best effort: a claim dies with its process anyway."""
@@ -63,10 +63,18 @@ class Seat:
         if claims.free(self._tidied(self.head)) or self.spans or expires - time.time() < self._lease / 2:
             self.change(lambda head: self._reserved(head, None, size, rate))
 
-    def commit(self, done: Slice, keep: Span | None, size: Callable[[Head], int], rate: float) -> None:
-        """Checkpoint `done`, and in the same swap claim work to follow `keep`, the slice under way."""
+    def commit(self, computed: Computed, keep: Span | None, size: Callable[[Head], int], rate: float) -> None:
+        """Checkpoint a slice, and in the same swap claim work to follow `keep`, the slice under way."""
+        done, lengths = computed.slice, [(end - start) / 1e9 for start, end in computed.launches]
+        sample = Sample(
+            round(time.time(), 3),
+            f"{socket.gethostname()} {self._device.name}",
+            done.span.size,
+            computed.took,
+        )
 
         def then(head: Head) -> Head:
+            head = replace(head, timeline=head.timeline.adding(sample, lengths))
             return self._recorded(self._reserved(self._tidied(head), keep, size, rate))
 
         self._patiently(lambda: self._writer.commit(self.token, done, then))

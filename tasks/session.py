@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
-from ..storage import Status, claims, read_status, table
+from ..storage import Damaged, Status, claims, read_status, table
 from ..storage.commit import Writer
 from ..storage.errors import Busy
 from ..storage.head import Head
@@ -24,6 +24,7 @@ from .shift import Checkpoint, Shift, retry_plainly
 from .station import Station
 
 FIRST_STARTS = 3
+HEED_SECONDS = 0.5
 
 log = logging.getLogger("slicewise")
 
@@ -89,7 +90,7 @@ class Session:
         self._shifts = [
             Shift(self, Station(self.plan, d, self.settings, self.stopping, gpus)) for d in chosen
         ]
-        if head:
+        if head and not self.plan.request.relieve:
             self._join()
         for shift in self._shifts:
             shift.station.start()
@@ -100,10 +101,11 @@ class Session:
         if self._prepared:
             return
         self._prepared, is_new = True, not self._head()
-        self._await_a_worker(is_new)
+        self._await_a_worker()
         if is_new:
             self._store.create(self.plan.first_head(), self.plan.bound.inputs)
             self._store.publish()
+        if is_new or self.plan.request.relieve:
             self._join()
         first = self._shifts[0].station.seat
         first.change(self._amended)
@@ -132,6 +134,7 @@ class Session:
         self._running, deadline = True, time.monotonic() + (self.settings.duration or float("inf"))
         with ThreadPoolExecutor(len(self._shifts)) as threads:
             try:
+                threading.Thread(target=self._heed_the_store, daemon=True).start()
                 futures = [
                     threads.submit(contextvars.copy_context().run, self._work, s, attempt)
                     for s in self._shifts
@@ -217,6 +220,14 @@ class Session:
         finally:
             self.stop()  # One device ends only if the campaign has, or if it cannot go on.
 
+    def _heed_the_store(self) -> None:
+        """Other processes reach this one through the head."""
+        while not self.stopping.wait(HEED_SECONDS):
+            with suppress(OSError, Damaged):
+                head, ours = self._store.read(), {shift.station.seat.token for shift in list(self._shifts)}
+                if head.paused or any(claim.relieved for claim in head.claims if claim.token in ours):
+                    self.stop()
+
     def _head(self) -> Head | None:
         return self._store.read() if self._store.exists() else None
 
@@ -251,7 +262,7 @@ class Session:
         """Go on with the devices that no other process has. If that is none, say who has them."""
         for shift in list(self._shifts):
             try:
-                shift.station.seat.join()
+                shift.station.seat.join(self.plan.request.relieve)
             except Busy as busy:
                 self._shifts.remove(shift)
                 shift.station.close()
@@ -259,7 +270,7 @@ class Session:
                     raise
                 log.warning("%s", busy)
 
-    def _await_a_worker(self, is_new: bool) -> None:
+    def _await_a_worker(self) -> None:
         """A campaign under way deals with a failing device as ever. A new one should not begin on none."""
         for tries_left in range(FIRST_STARTS - 1, -1, -1):
             for station in (shift.station for shift in self._shifts):
@@ -268,7 +279,7 @@ class Session:
                     return
                 except Fault as fault:
                     station.close()
-                    if not is_new:
+                    if station.seat.token:
                         station.recover(fault)
                         return
                     if not tries_left and station is self._shifts[-1].station:

@@ -143,7 +143,7 @@ class Shift:
         self._seconds, self._took = policy.next_slice(self._seconds, self._settings.slice), computed.took
         self._session.note_kind(station)
         following = self._submit(claims.subtract(station.seat.spans, [done.span]))
-        station.seat.commit(done, following, self._size, self._rate)
+        station.seat.commit(computed, following, self._size, self._rate)
         self.slices, self.under_way, self._rests = self.slices + 1, 0, 0
         if self._faults or self.set_aside:
             self._faults, self.set_aside = [], False

@@ -114,7 +114,7 @@ def test_helpers_may_come_from_other_files_closures_and_njit(tmp_path, device):
         ("p.data[0] = 1", "", None, "read-only"),
         ("local_array(n, np.int32)", "", None, "needs a shape written as numbers"),
         ("mul_mod(n, 0.5, 7)", "", None, "takes integers, but was given float64"),
-        ("helper(n)", "return local_array(3, np.int32)", "def helper(n):", "Make it in the caller"),
+        ("helper(n)", "return random_stream(3, n)", "def helper(n):", "Make it in the caller"),
         (
             "helper(n)",
             "x = np.uint64(n)\nwhile x > 1:\n    x = x // 2\nreturn x",
@@ -123,7 +123,7 @@ def test_helpers_may_come_from_other_files_closures_and_njit(tmp_path, device):
         ),
         (
             "helper(n)",
-            "if n:\n    return np.uint64(n)\nreturn 0",
+            "if n:\n    return np.uint64(n)\nreturn n",
             "return np.uint64(n)",
             "The result is a uint64",
         ),

@@ -48,9 +48,12 @@ def server(tmp_path):
         "--port",
         str(port),
     ]
-    with subprocess.Popen(
-        [*command, "--host", "127.0.0.1", "--log-level", "error"], env=environment
-    ) as process, httpx.Client(base_url=f"http://127.0.0.1:{port}/api", trust_env=False) as client:
+    with (
+        subprocess.Popen(
+            [*command, "--host", "127.0.0.1", "--log-level", "error"], env=environment
+        ) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}/api", trust_env=False) as client,
+    ):
 
         def is_up():
             with socket.socket() as probe:
@@ -134,7 +137,8 @@ def main():
         campaign(None, "s.zarr", device="cpu")
     except KeyboardInterrupt:
         results, last = read_results("s.zarr"), read_status("s.zarr")
-        print(json.dumps([first.state, last.state, last.checkpoints - first.checkpoints, results.totals["sum"] / results.done]))
+        mean = results.totals["sum"] / results.done
+        print(json.dumps([first.state, last.state, last.checkpoints - first.checkpoints, mean]))
 """
 
 

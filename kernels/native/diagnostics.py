@@ -1,9 +1,12 @@
 """Tells the user, by their own line, why their code does not compile or would mislead them."""
 
+import dis
 import re
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from numba import types
@@ -35,11 +38,25 @@ def explained(bound: BoundSweep) -> Iterator[None]:
         report = _COLOURS.sub("", str(error))
         codes = [function.__code__ for function in users_functions(bound.sweep.visit)]
         files = {Path(code.co_filename).resolve() for code in codes}
-        # Numba reports from the inside out, so the first of the user's lines is the one at fault.
-        places = [(Path(m[1] or m[3]).resolve(), int(m[2] or m[4])) for m in _PLACE.finditer(report)]
+        places = [(Path(file).resolve(), line) for file, line in _places(error, report, codes)]
         fallback = (Path(codes[0].co_filename), codes[0].co_firstlineno)
         file, line = next((place for place in places if place[0] in files), fallback)
         raise error_at(str(file), line, _cause(report, bound) or type(error).__name__) from None
+
+
+def _places(error: Exception, report: str, codes: list[CodeType]) -> Iterator[tuple[str, int]]:
+    """The lines that an error passed through, from the inside out."""
+    if undefined := re.search(r"NameError: name '(\w+)' is not defined", report):
+        for code in codes:
+            for instruction in dis.get_instructions(code):
+                if (instruction.opname, instruction.argval) == ("LOAD_GLOBAL", undefined[1]):
+                    yield code.co_filename, getattr(instruction.positions, "lineno", code.co_firstlineno)
+    for match in _PLACE.finditer(report):
+        yield match[1] or match[3], int(match[2] or match[4])
+    # numba-cuda lets Numba's own errors pass without adding the place, which is then only on the stack.
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if getattr(place := frame.f_locals.get("loc"), "line", None):
+            yield place.filename, place.line  # pyright: ignore[reportOptionalMemberAccess]
 
 
 def inspect_types(target: Target, bound: BoundSweep) -> bool:
@@ -74,14 +91,17 @@ def _is_borrowed(kind: Any) -> bool:
 
 def _refuse_lost_bits(statement: Any, typemap: Any, returned: Any, file: str) -> None:
     """Numba makes a float of a variable that holds now a uint64 and now a signed integer."""
-    if type(statement).__name__ == "Return":
-        receiver, what = returned, "The result"
-    elif type(statement).__name__ == "Assign" and type(statement.value).__name__ == "Var":
+    value = getattr(statement, "value", None)
+    if type(statement).__name__ != "Assign":
+        return
+    if getattr(value, "op", "") == "cast":  # Numba casts only what is returned.
+        value, receiver, what = statement.value.value, returned, "The result"
+    elif type(value).__name__ == "Var":
         name = statement.target.name.partition(".")[0]
         receiver, what = typemap.get(statement.target.name), "This value" if name[0] == "$" else f"`{name}`"
     else:
         return
-    if _loses_bits(typemap.get(statement.value.name), receiver):
+    if _loses_bits(typemap.get(value.name), receiver):  # pyright: ignore[reportOptionalMemberAccess]
         raise error_at(
             file,
             statement.loc.line,
@@ -100,6 +120,8 @@ def _loses_bits(given: Any, receiver: Any) -> bool:
 def _cause(report: str, bound: BoundSweep) -> str:
     if ours := _OURS.search(report):
         return ours[1]
+    if "Only accept returning of array passed into" in report:
+        return "A local_array ends with its function, and cannot be returned. Make it in the caller, and pass it in."
     if unknown := re.search(r"Unknown attribute '(\w+)' of type (Params|Out)\b", report):
         name = unknown[1]
         if unknown[2] == "Out":

@@ -63,7 +63,9 @@ class Target(ABC):
     def clone(self, function: FunctionType) -> FunctionType:
         code = function.__code__
         if function in self._cloning:
-            cause = f"{code.co_name} calls itself, which a GPU cannot do. Write a loop, with a local_array as its stack."
+            cause = (
+                f"{code.co_name} calls itself, which a GPU cannot do. Loop, with a local_array as the stack."
+            )
             raise error_at(code.co_filename, code.co_firstlineno, cause)
         self._cloning.append(function)
         reached = ModuleType("reached")
@@ -74,7 +76,8 @@ class Target(ABC):
             if not isinstance(value, ModuleType) or not hasattr(holder, path[-1]):
                 setattr(holder, path[-1], self.translate(value))
         self._cloning.pop()
-        names = {**vars(reached), "__name__": function.__module__, "__builtins__": function.__builtins__}
+        # Unpickling machine code imports its module, and a new worker has not loaded the user's.
+        names = {**vars(reached), "__name__": __name__, "__builtins__": function.__builtins__}
         cells = tuple(CellType(names.get(name)) for name in code.co_freevars)
         clone = FunctionType(code, names, function.__name__, function.__defaults__, cells)
         clone.__kwdefaults__ = function.__kwdefaults__
