@@ -1,10 +1,12 @@
 """Hand-written GPU kernels for the built-in workloads: one launch, no clock, no checkpoints.
 
 The Numba kernels call the workloads' own arithmetic, so that they differ from Slicewise only in what
-surrounds it. The CUDA C ones share nothing with it. Each is timed on several grids, and the best counts.
+surrounds it. The CUDA C ones share nothing with it. Each is timed on the grid that suits it best.
 """
 
 import time
+from collections import namedtuple
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,7 @@ from slicewise.kernels.workloads import collatz, photon_slab, pseudoprimes
 u64 = np.uint64
 GRIDS = [(16, 128), (32, 256), (128, 256)]  # Blocks for each multiprocessor, and threads in a block.
 BINS = collatz.BINS
+PROBE = 16  # Grids are tried on this fraction of the work.
 
 
 def collatz_kernel(start, count, delays, best):
@@ -69,33 +72,67 @@ def photon_kernel(p):
     return kernel
 
 
-def in_numba(kernel):
-    target = CudaTarget(cuda.get_current_device().compute_capability)
+def numba_kernel(workload, params, capability):
+    if workload == "photon-slab":
+        values = asdict(photon_slab.Params(**params))
+        kernel = photon_kernel(namedtuple("Optics", values)(**values))
+    else:
+        kernel = {"collatz": collatz_kernel, "pseudoprimes": pseudoprimes_kernel}[workload]
+    target = CudaTarget(capability)
     intrinsics.install(target)
-    compiled = cuda.jit(target.clone(kernel))
-    return lambda blocks, threads, arguments: compiled[blocks, threads](*arguments)
+    return target.clone(kernel)
 
 
-def in_cuda_c(name):
+def in_numba(workload, params):
+    compiled = cuda.jit(numba_kernel(workload, params, cuda.get_current_device().compute_capability))
+    return _timer(workload, params, lambda blocks, threads, arguments: compiled[blocks, threads](*arguments))
+
+
+def in_cuda_c(workload, params):
     import cupy
 
     source = Path(__file__).with_name("baselines.cu").read_text()
-    compiled = cupy.RawKernel(source, name, options=("--device-int128",))
-    return lambda blocks, threads, arguments: compiled(
-        (blocks,), (threads,), (*arguments[:2], *map(cupy.asarray, arguments[2:]))
-    )
+    compiled = cupy.RawKernel(source, workload, options=("--device-int128",))
+
+    def launch(blocks, threads, arguments):
+        compiled((blocks,), (threads,), (*arguments[:2], *map(cupy.asarray, arguments[2:])))
+
+    return _timer(workload, params, launch)
 
 
-def best_time(launch, start, count, dtype=np.uint64):
-    """The least seconds over the grids, and the kernel's first array of results."""
-    times = []
-    for each, threads in GRIDS:
-        blocks = each * cuda.get_current_device().MULTIPROCESSOR_COUNT
-        for items in (1000, count):  # The first one warms up.
-            totals, rest = cuda.to_device(np.zeros(BINS, dtype)), cuda.device_array(5 * blocks * threads, u64)
-            cuda.synchronize()
-            began = time.perf_counter()
-            launch(blocks, threads, (u64(start), u64(items), totals, rest))
-            cuda.synchronize()
-        times.append(time.perf_counter() - began)
-    return min(times), totals.copy_to_host()
+def _timer(workload, params, launch):
+    """Compiles, and returns a function that gives the seconds of the whole work and its answer."""
+    if workload == "photon-slab":
+        items, dtype = range(params["photons"]), np.float64
+    elif workload == "pseudoprimes":
+        items, dtype = range(params["start"] | 1, params["stop"], 2), u64
+    else:
+        items, dtype = range(params["start"], params["stop"]), u64
+
+    def once(grid, count):
+        blocks, threads = grid[0] * cuda.get_current_device().MULTIPROCESSOR_COUNT, grid[1]
+        totals, rest = cuda.to_device(np.zeros(BINS, dtype)), cuda.device_array(5 * blocks * threads, u64)
+        cuda.synchronize()
+        began = time.perf_counter()
+        launch(blocks, threads, (u64(items.start), u64(count), totals, rest))
+        cuda.synchronize()
+        return time.perf_counter() - began, totals, rest
+
+    def timed():
+        best = min(GRIDS, key=lambda grid: once(grid, len(items) // PROBE)[0])
+        seconds, totals, rest = once(best, len(items))
+        return seconds, _answer(workload, totals.copy_to_host(), rest.copy_to_host())
+
+    once(GRIDS[0], 1000)
+    return timed
+
+
+def _answer(workload, totals, rest):
+    if workload == "photon-slab":
+        names = "reflected", "reflected_squares", "transmitted", "transmitted_squares"
+        return dict(zip(names, totals[:4], strict=True))
+    if workload == "pseudoprimes":
+        return {"count": int(totals[0]), "n": np.sort(rest[: int(totals[0])])}
+    longest, _, top, bottom, _ = rest.reshape(-1, 5).T
+    highest = int(top.max()) << 64 | int(bottom[top == top.max()].max())
+    return {"delays": totals, "longest": int(longest.view(np.int64).max()), "highest": highest}

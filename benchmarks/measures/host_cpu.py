@@ -1,0 +1,31 @@
+"""The host's CPU time while the device computes, over one whole slice with its task and its commit."""
+
+import time
+
+import usage
+from figures import Figure
+from timing import Trial, prepared
+
+SLICE = "3s"
+
+
+class Watched(Trial):
+    def __init__(self, bench, budget):
+        super().__init__(bench, "collatz", {"stop": 10**18}, self._sample, launch=budget, slice=SLICE)
+        self.samples = []
+
+    def _sample(self):
+        self.samples.append((time.monotonic(), usage.cpu_seconds()))
+        if len(self.samples) == 2:
+            self.session.stop()
+
+
+def measure(bench):
+    with prepared({budget: Watched(bench, budget) for budget in ("100ms", "5ms")}) as trials:
+        for budget, trial in trials.items():
+            trial.run()
+            (began, before), (ended, after) = trial.samples[:2]
+            basis = f"{after - before:.2f} s of CPU in {ended - began:.2f} s"
+            yield Figure(
+                f"at {budget}", 100 * (after - before) / (ended - began), "% of a core", most=10, basis=basis
+            )

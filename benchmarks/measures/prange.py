@@ -1,0 +1,28 @@
+"""The CPU back end against hand-written `prange` loops."""
+
+from dataclasses import replace
+
+import answers
+from apart import Apart
+from figures import Figure
+from slicewise.tasks import devices
+from timing import Trial, prepared
+
+RANGES = {"collatz": (1, 12e6), "pseudoprimes": (10**12, 15e6)}  # The start, and the numbers for each core.
+REPEATS = 2
+
+
+def measure(bench):
+    bench = replace(bench, device=devices.cpu())
+    for workload, (start, each) in RANGES.items():
+        params = {"start": start, "stop": start + bench.sized(each * bench.device.processors)}
+        trials = {repeat: Trial(bench, workload, params) for repeat in range(REPEATS)}
+        loop, ours, theirs = Apart("cpu_baselines:in_prange", workload, params), [], []
+        with prepared({**trials, "loop": loop}):
+            for trial in trials.values():
+                timing, (seconds, answer) = trial.run(), loop.run()
+                answers.check("The prange loop", answer, timing.results)
+                ours.append(timing.seconds)
+                theirs.append(seconds)
+        basis = f"{min(ours):.3f} s against {min(theirs):.3f} s on {bench.device.processors} cores"
+        yield Figure(f"{workload} against prange", min(theirs) / min(ours), least=0.95, basis=basis)

@@ -1,0 +1,41 @@
+"""How fast records reach the disk, and whether memory stays flat meanwhile."""
+
+import threading
+import time
+from pathlib import Path
+
+import usage
+from figures import Figure
+from timing import Trial, prepared
+
+WORKLOAD = Path(__file__).parents[1] / "workloads" / "flood.py"
+
+
+def measure(bench):
+    rows, commits, memory, ended = bench.sized(150e6), [], [], threading.Event()
+
+    def watch():
+        while not ended.wait(0.1):
+            if commits:
+                memory.append(usage.resident_bytes() / 2**20)
+
+    trial = Trial(bench, WORKLOAD, {"stop": rows}, lambda: commits.append(time.monotonic()), slice="60s")
+    with prepared({"flood": trial}):
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            timing = trial.run()
+        finally:
+            ended.set()
+    if timing.results.records.rows != rows:
+        raise RuntimeError(f"The store holds {timing.results.records.rows:,} records, and not {rows:,}.")
+    basis = f"{rows:,} in {timing.seconds:.2f} s and {timing.checkpoints} checkpoints, under {bench.folder.parent}"
+    yield Figure(
+        "records of 16 bytes", rows / timing.seconds / 1e6, "million a second", least=20, basis=basis
+    )
+    if len(commits) > 2 and len(memory) > 1:
+        # The last launch ends before the last commits do, which the figure above leaves out.
+        rate = rows * (1 - 1 / len(commits)) / (commits[-1] - commits[0])
+        yield Figure("the same between checkpoints", rate / 1e6, "million a second", least=20)
+        early, late = max(memory[: len(memory) // 2]), max(memory[len(memory) // 2 :])
+        basis = f"{late:,.0f} MiB against {early:,.0f} MiB"
+        yield Figure("peak memory, second half against first", late / early, "times", most=1.2, basis=basis)

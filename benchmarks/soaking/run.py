@@ -1,0 +1,41 @@
+"""One run of a campaign, as a process to be killed. It prints a line of JSON at each checkpoint."""
+
+import json
+import logging
+import sys
+import time
+
+from slicewise.storage import read_status
+from slicewise.tasks import supervisor
+from slicewise.tasks.options import Options
+from slicewise.tasks.plan import Request
+from slicewise.tasks.session import Session
+
+WORKER = "soaking.worker"
+FAULTS = ("worker died", "device error", "hang", "watchdog")
+
+
+def main(workload, store, params, options, prefect):
+    def checkpointed(checkpoint):
+        launches, now = checkpoint.launches, time.time()
+        counts = read_status(store).history_counts
+        # The device's clock is not the host's. Counting back from now errs late, by the time of one commit.
+        began = now - ((launches[-1][1] - launches[0][0]) / 1e9 if launches else 0)
+        print(json.dumps({"began": began, "faults": sum(counts.get(kind, 0) for kind in FAULTS)}), flush=True)
+
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    supervisor.WORKER = WORKER
+    with Session(Request(workload, store, params, options=Options(**options)), checkpointed) as session:
+        if session.finish_if_done():
+            return
+        if prefect:
+            session.start()
+            from slicewise.flows import campaign
+
+            campaign.conduct(session)
+        else:
+            session.run()
+
+
+if __name__ == "__main__":
+    main(**json.loads(sys.argv[1]))
