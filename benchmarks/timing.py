@@ -46,9 +46,9 @@ class Trial:
     """One campaign. `options` are those of the flow, and `checkpointed` is called after each commit."""
 
     def __init__(self, bench, workload, params, checkpointed=lambda: None, **options):
-        self._store, self._launches, self._checkpointed = bench.new_store(), [], checkpointed
+        self.store, self._launches, self._checkpointed = bench.new_store(), [], checkpointed
         options = Options(**{"device": bench.device.name, "slice": SLICE, **options})
-        self.session = Session(Request(workload, self._store, params, options=options), self._note)
+        self.session = Session(Request(workload, self.store, params, options=options), self._note)
 
     def prepare(self):
         self.session.prepare()
@@ -59,7 +59,7 @@ class Trial:
             raise RuntimeError(f"The timing is void: {status.history[0].message}")
         times = np.array(self._launches, np.uint64)
         seconds, lengths = int(times[-1, 1] - times[0, 0]) / 1e9, (times[:, 1] - times[:, 0]) / 1e9
-        return Timing(seconds, lengths, status.checkpoints, read_results(self._store))
+        return Timing(seconds, lengths, status.checkpoints, read_results(self.store))
 
     def close(self):
         self.session.close()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import usage
 from figures import Figure
+from slicewise.storage import read_status
 from timing import Trial, prepared
 
 WORKLOAD = Path(__file__).parents[1] / "workloads" / "flood.py"
@@ -19,7 +20,10 @@ def measure(bench):
             if commits:
                 memory.append(usage.resident_bytes() / 2**20)
 
-    trial = Trial(bench, WORKLOAD, {"stop": rows}, lambda: commits.append(time.monotonic()), slice="60s")
+    def checkpointed():
+        commits.append((time.monotonic(), read_status(trial.store).records))
+
+    trial = Trial(bench, WORKLOAD, {"stop": rows}, checkpointed, slice="60s")
     with prepared({"flood": trial}):
         threading.Thread(target=watch, daemon=True).start()
         try:
@@ -34,7 +38,7 @@ def measure(bench):
     )
     if len(commits) > 2 and len(memory) > 1:
         # The last launch ends before the last commits do, which the figure above leaves out.
-        rate = rows * (1 - 1 / len(commits)) / (commits[-1] - commits[0])
+        rate = (rows - commits[0][1]) / (commits[-1][0] - commits[0][0])
         yield Figure("the same between checkpoints", rate / 1e6, "million a second", least=20)
         early, late = max(memory[: len(memory) // 2]), max(memory[len(memory) // 2 :])
         basis = f"{late:,.0f} MiB against {early:,.0f} MiB"
