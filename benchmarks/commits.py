@@ -23,7 +23,7 @@ from slicewise.tasks.session import Session
 PARAMS = {"start": 10**10, "stop": 10**18}
 OPTIONS = Options(device="cpu", slice="10ms", launch="1ms")
 MOST_GROWTH = 1.2
-RESUMES, COMMITS_IN_A_RESUME = 5, 100
+RESUMES, COMMITS_IN_A_RESUME = 7, 100
 
 
 def run(store, commits, after_each):
@@ -72,8 +72,8 @@ def resume(store):
 def compare(folder, young, old):
     stores = folder / "young.zarr", folder / "old.zarr"
     before, after = age(stores[1], stores[0], young, old)
-    # In turns, so that a change in the machine's load meets both ages alike.
-    times = np.median([[resume(store) for store in stores] for _ in range(RESUMES)], axis=0)
+    # In turns, and the best of each, since other load on the machine only ever adds time.
+    times = np.min([[resume(store) for store in stores] for _ in range(RESUMES)], axis=0)
 
     def growth(what, pair, unit, most=MOST_GROWTH):
         basis = f"{pair[1]:.4g} {unit} at {old:,} commits, {pair[0]:.4g} {unit} at {young:,}"
