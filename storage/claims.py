@@ -1,43 +1,53 @@
 """Who is doing which work, as changes to a head."""
 
+import os
 import socket
 import time
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 
 import psutil
 
 from .errors import Busy, Fenced
+from .files import Address
 from .head import Claim, Head, Owner, Span
 
 # The start time that Linux reports for a process moves when the clock is set.
 START_TOLERANCE = 2.0
 
 
-def this_process(store: Path) -> Owner:
-    process = psutil.Process()
+def this_process(store: Address) -> Owner:
+    return owner_of(os.getpid(), store)
+
+
+def owner_of(pid: int, store: Address) -> Owner:
+    process = psutil.Process(pid)
     return Owner(socket.gethostname(), process.pid, process.create_time(), str(store))
 
 
-def is_running(claim: Claim, store: Path, now: float) -> bool:
+def is_running(claim: Claim, store: Address, now: float) -> bool:
     """On this machine we can look. Of another, we only know whether it has kept its claim fresh."""
     owner = claim.owner
     if owner.host != socket.gethostname():
         return now < claim.expires
+    return is_alive(owner) and owner.store == str(store)
+
+
+def is_alive(owner: Owner) -> bool:
+    """For a process on this machine."""
     try:
         process = psutil.Process(owner.pid)
         same = abs(process.create_time() - owner.started) < START_TOLERANCE
-        return same and process.status() != psutil.STATUS_ZOMBIE and owner.store == str(store)
+        return same and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
 
 
-def running(head: Head, store: Path) -> list[Claim]:
+def running(head: Head, store: Address) -> list[Claim]:
     return [claim for claim in head.claims if is_running(claim, store, time.time())]
 
 
-def without_void(head: Head, store: Path, now: float, sparing: str = "") -> Head:
+def without_void(head: Head, store: Address, now: float, sparing: str = "") -> Head:
     """Misjudging an owner costs only time: without its claim, it can commit nothing."""
     valid = (c for c in head.claims if c.token == sparing or (now < c.expires and is_running(c, store, now)))
     return replace(head, claims=tuple(valid))

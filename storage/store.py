@@ -4,9 +4,12 @@ import io
 import json
 import logging
 import os
+import random
+import threading
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -14,38 +17,39 @@ from numpy.typing import NDArray
 
 from . import head as heads
 from . import public, table
+from .bucket import Bucket
+from .disk import Disk
 from .errors import Damaged, StoreError
 from .files import PRIVATE, File, Files, seal
 from .head import FORMAT, Head
 
 HEAD, HEAD_COPY = f"{PRIVATE}/head", f"{PRIVATE}/head.copy"
 INPUTS, PARKED, SOURCES = f"{PRIVATE}/inputs", f"{PRIVATE}/parked", f"{PRIVATE}/sources"
+LONGEST_BACKOFF = 2.0
 
 log = logging.getLogger("slicewise")
 
 
 class Store:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        if "://" in str(path) or not str(path).strip():
-            raise StoreError(f"A store is a folder on a disk, which {str(path)!r} is not.")
-        self.path = Path(path).expanduser().resolve()
-        self.files = Files(self.path)
+        self.files = _files_at(os.fspath(path))
+        self.path = self.files.root
+        self.name = str(self.path).replace(os.sep, "/").rpartition("/")[2]
+        self._updating = threading.RLock()  # This process's devices take turns, which is cheaper than racing.
+        self._last_decoded: tuple[bytes, Head] | None = None
 
     def exists(self) -> bool:
         """Whether a campaign is here. If not, this may be the start of one; anything else is refused."""
-        if not self.path.exists():
-            return False
-        if not self.path.is_dir():
-            raise StoreError(f"{self.path} is a file, and a store is a folder. Name a new one.")
-        names = {entry.name for entry in self.path.iterdir()}
+        self.files.check_usable()
         if stated := self._stated_format():
             self._refuse_newer(stated, public.ROOT)
             return True
+        names = self.files.list("")
         if names and PRIVATE not in names:
             raise StoreError(
                 f"{self.path} is not a Slicewise store, and is not empty. Name a new or empty folder."
             )
-        return public.ROOT in names or any((self.path / key).exists() for key in (HEAD, HEAD_COPY))
+        return public.ROOT in names or not {HEAD, HEAD_COPY}.isdisjoint(self.files.list(PRIVATE))
 
     def require(self) -> "Store":
         if not self.exists():
@@ -55,13 +59,7 @@ class Store:
         return self
 
     def check_writable(self) -> None:
-        nearest = next(
-            folder for folder in (self.path / PRIVATE, self.path, *self.path.parents) if folder.exists()
-        )
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-            raise StoreError(
-                f"The store cannot be written: {nearest} is {'read-only' if nearest.is_dir() else 'a file'}."
-            )
+        self.files.check_writable()
 
     def create(self, head: Head, inputs: Mapping[str, NDArray[Any]]) -> None:
         """The head comes last, so a crash leaves no campaign. If another process gets there first, it stands."""
@@ -84,22 +82,16 @@ class Store:
 
     def update(self, change: Callable[[Head], Head]) -> Head:
         """Swap in `change(head)`, which is called again whenever another writer gets in between."""
-        while True:
-            seen = self.files.see([HEAD])[HEAD]
-            before, damage = self._read(seen)
-            if damage:
-                # The copy may be a checkpoint behind, so no claim in it can be trusted.
-                message = f"{HEAD} {damage.problem}, and was restored from its copy."
-                if self.files.swap(
-                    {HEAD: seal(heads.encode(replace(before, claims=()).noting("damage", message)))},
-                    {HEAD: seen},
-                ):
-                    log.warning(message)
-                continue
-            after = change(before)
-            content = seal(heads.encode(after))
-            if content == seen.content or self.files.swap({HEAD: content}, {HEAD: seen}):
-                return after
+        with self._updating:
+            for losses in count():
+                began = time.monotonic()
+                if after := self._try_update(change):
+                    return after
+                # Writers that all tried again at once would all but one lose again.
+                time.sleep(
+                    random.uniform(0, min(LONGEST_BACKOFF, (time.monotonic() - began) * 2 ** min(losses, 6)))
+                )
+        raise AssertionError
 
     def publish(self) -> None:
         """Bring every file that follows from the head up to date, which also mends any that is damaged.
@@ -144,9 +136,27 @@ class Store:
         wanted = {f"{SOURCES}/{label}-{name}.txt": text.encode() for name, text in sources.items()}
         self._bring_up(wanted, self.files.see(wanted))
 
+    def _try_update(self, change: Callable[[Head], Head]) -> Head | None:
+        seen = self.files.see([HEAD])
+        before, damage = self._read(seen[HEAD])
+        if damage:
+            # The copy may be a checkpoint behind, so no claim in it can be trusted.
+            message = f"{HEAD} {damage.problem}, and was restored from its copy."
+            if self._swap(replace(before, claims=()).noting("damage", message), seen):
+                log.warning(message)
+            return None
+        after = change(before)
+        return after if after is before or self._swap(after, seen) else None
+
+    def _swap(self, head: Head, seen: Mapping[str, File]) -> bool:
+        content = seal(heads.encode(head))
+        return content == seen[HEAD].content or self.files.swap({HEAD: content}, seen)
+
     def _stated_format(self) -> int | None:
         try:
-            return int(json.loads((self.path / public.ROOT).read_bytes())["attributes"]["slicewise_format"])
+            return int(
+                json.loads(self.files.read(public.ROOT).content or b"")["attributes"]["slicewise_format"]
+            )
         except (ValueError, KeyError, TypeError, OSError):
             return None
 
@@ -168,9 +178,13 @@ class Store:
                 raise Damaged(self.path, HEAD, damage.problem, remedy) from None
 
     def _decode(self, key: str, file: File) -> Head:
-        fields = json.loads(self.files.unseal(key, file))
+        content, last = self.files.unseal(key, file), self._last_decoded
+        if last and last[0] == content:
+            return last[1]
+        fields = json.loads(content)
         self._refuse_newer(fields["format"], key)
-        return heads.decode(fields)
+        self._last_decoded = content, (head := heads.decode(fields))
+        return head
 
     def _refuse_newer(self, stated: int, key: str) -> None:
         if stated > FORMAT:
@@ -178,6 +192,19 @@ class Store:
                 f"{self.path} is in format {stated}, according to its {key}, and this Slicewise reads up to "
                 f"format {FORMAT}. Upgrade Slicewise to open it."
             )
+
+
+def _files_at(place: str) -> Files:
+    if place.startswith("s3://"):
+        return Bucket(place)
+    if place.replace(os.sep, "/").startswith("s3:/"):
+        raise StoreError(
+            "Give a store on S3 as text that starts with s3://. A Path drops one of the slashes."
+        )
+    if "://" in place or not place.strip():
+        what = f"{place.partition('://')[0]}:// is" if place.strip() else "an empty name is"
+        raise StoreError(f"A store is a folder on a disk or an s3:// address, and {what} neither.")
+    return Disk(place)
 
 
 def input_key(head: Head, name: str) -> str:
