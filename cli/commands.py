@@ -11,8 +11,8 @@ from cyclopts import App, Parameter
 from ..storage import read_results, read_status
 from ..storage.store import Store
 from ..tasks.errors import BadInput
-from ..tasks.options import Options
-from . import output
+from ..tasks.options import Options, Settings
+from . import output, unattended
 
 app = App(
     name="slicewise",
@@ -61,7 +61,7 @@ def run(
     workload
         A built-in name (collatz, npb-ep, photon-slab, pseudoprimes), file.py[:name] or module:name.
     store
-        The campaign's folder, such as psp.zarr.
+        The campaign's folder, such as psp.zarr, or its s3:// address.
     param
         NAME=VALUE. Integers may be written 1e12, 2**40 or 1_000_000.
     input
@@ -81,7 +81,13 @@ def run(
 
 @app.command
 def resume(
-    store: str, /, *, workload: str | None = None, options: RunOptions = DEFAULTS, verbose: bool = False
+    store: str,
+    /,
+    *,
+    workload: str | None = None,
+    later: bool = False,
+    options: RunOptions = DEFAULTS,
+    verbose: bool = False,
 ) -> None:
     """Go on with a campaign, with the parameters and inputs in its store.
 
@@ -91,14 +97,115 @@ def resume(
         The campaign's folder.
     workload
         Where the workload is now, if it has moved.
+    later
+        Only lift a pause, and leave the running to the campaign's schedule.
     verbose
         Show Prefect's own log.
     """
     from ..tasks.plan import Request
     from .running import run_campaign
 
-    Store(store).require()
-    run_campaign(Request(workload, store, options=options), verbose)
+    opened = Store(store).require()
+    if not later:
+        run_campaign(Request(workload, store, options=options), verbose)
+    elif workload or options != DEFAULTS:
+        raise BadInput(
+            "--later runs nothing, so it takes no other option. Give them to `slicewise schedule`."
+        )
+    else:
+        unattended.lift_pause(opened)
+
+
+@app.command
+def pause(store: str, /) -> None:
+    """Have a campaign checkpoint and stop, wherever it runs. Its schedule leaves it alone until it is resumed.
+
+    Parameters
+    ----------
+    store
+        The campaign's folder.
+    """
+    unattended.pause_and_wait(store)
+
+
+@app.command
+def serve(*, port: int | None = None, host: str | None = None) -> None:
+    """Serve the Prefect deployment campaign/default, on a server of its own unless another is configured.
+
+    Parameters
+    ----------
+    port
+        The port of its own server, by default 4200.
+    host
+        Its address, by default 127.0.0.1. Any other needs PREFECT_SERVER_API_AUTH_STRING.
+    """
+    unattended.serve_until_signalled(host, port)
+
+
+@app.command
+def schedule(
+    store: str | None = None,
+    /,
+    *,
+    every: str | None = None,
+    cron: str | None = None,
+    timezone: str | None = None,
+    list: bool = False,
+    remove: bool = False,
+    deployment: str = "campaign/default",
+    workload: str | None = None,
+    options: RunOptions = DEFAULTS,
+) -> None:
+    """Keep a campaign going: each tick resumes it, unless it is running, paused, failed or done.
+
+    Parameters
+    ----------
+    store
+        The campaign's folder.
+    every
+        The time between ticks, by default 10m.
+    cron
+        When the ticks are, instead. With --for 8h, "0 22 * * *" gives nights.
+    timezone
+        That of --cron, such as Europe/Berlin. By default this machine's.
+    list
+        Show the schedules.
+    remove
+        Remove the campaign's schedule. A run that is under way goes on.
+    deployment
+        The Prefect deployment that runs it.
+    workload
+        Where the workload is now, if it has moved.
+    """
+    from ..tasks.timetable import Timetable
+
+    if (list or remove) and (
+        (list and remove) or every or cron or timezone or workload or options != DEFAULTS
+    ):
+        raise BadInput("--list and --remove each go alone. To change a schedule, give the new one.")
+    if list:
+        return unattended.print_schedules(deployment, store and str(Store(store).path))
+    if store is None:
+        raise BadInput("Name the campaign's store, or see the schedules with --list.")
+    if not remove:  # Before Prefect, which takes seconds to import.
+        Timetable.of(every, cron, timezone)
+        Settings.of(options)
+        Store(store).require()
+    from ..flows import schedules
+
+    if remove:
+        return schedules.unschedule(store, deployment=deployment)
+    schedules.schedule(
+        store,
+        every=every,
+        cron=cron,
+        timezone=timezone,
+        workload=workload,
+        deployment=deployment,
+        **vars(options),
+    )
+    unattended.print_schedules(deployment, str(Store(store).path))
+    return unattended.note_if_held(store)
 
 
 @app.command

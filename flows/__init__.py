@@ -1,7 +1,9 @@
-"""Campaigns as Prefect flows."""
+"""Campaigns as Prefect flows, deployments and schedules."""
 
 from ..tasks import slice_task as _  # noqa: F401  # First: it turns Prefect's analytics off.
 from ..tasks.errors import BadInput, CampaignFailed
 from .campaign_flow import campaign
+from .schedules import schedule, unschedule
+from .serving import serve
 
-__all__ = ["BadInput", "CampaignFailed", "campaign"]
+__all__ = ["BadInput", "CampaignFailed", "campaign", "schedule", "serve", "unschedule"]

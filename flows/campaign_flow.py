@@ -1,24 +1,38 @@
 """The `campaign` flow."""
 
+import logging
 import os
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+import httpx
 from prefect import Flow
+from prefect.client.schemas.objects import State
+from prefect.context import FlowRunContext
+from prefect.exceptions import Abort, CancelledRun
 from prefect.runtime import flow_run
 from prefect.utilities.callables import get_call_parameters
 
-from ..storage import Status, read_status
+from ..storage import Status, StoreError, read_status
+from ..storage.store import Store
 from ..tasks.options import Duration, Options
 from ..tasks.plan import Request
 from ..tasks.session import Session
 from ..tasks.slice_task import retry_with_prefect
+from .deployed import run_deployed
+from .narrator import Narrator
+from .runs import FLOW, this_run
 from .server import some_server
 
-_session: ContextVar[Session | None] = ContextVar("session", default=None)
+log = logging.getLogger("slicewise")
+
+_prepared: ContextVar[Callable[[], State] | None] = ContextVar("prepared", default=None)
+_planning = threading.Lock()  # Loading a workload changes sys.path for a moment.
 
 
 def _campaign(
@@ -38,51 +52,76 @@ def _campaign(
     """Run a campaign, or resume it, until it is done or its time is up.
 
     Args:
-        workload: A built-in name, file.py[:name], module:name or a Sweep. None finds it through the store.
-        store: The folder of the campaign.
+        workload: A built-in name, file.py[:name], module:name or the workload itself. None finds it through the store.
+        store: The folder of the campaign, or its s3:// address.
         params: Values for the workload's parameters. None resumes with those in the store.
         inputs: Arrays, or paths of .npy files or Zarr arrays. They are copied into a new store.
         extend: Continue the campaign to a larger value of the parameter that the workload names for that.
-
-    The other arguments are the command line's options. `duration` is `--for`.
+        device: auto, cpu or cuda:N, or a list of them.
+        launch: The budget of one launch, such as 5ms.
+        slice: The time between checkpoints.
+        duration: Checkpoint and stop after this long, such as 8h.
+        audit: Compute this share of the work twice, such as 1%, and compare.
+        hang_after: Take a launch that has not ended after this long to be hung.
+        accept_code: Go on although the workload's code has changed.
     """
-    if session := _session.get():
-        return session.run(retry_with_prefect)
-    with Session(_request(locals())) as session:  # A deployment calls this function, and not the flow.
-        return read_status(store) if session.finish_if_done() else session.run(retry_with_prefect)
+    ending: Any = _ending(_request(locals()))  # Prefect gives the caller the status that a state carries.
+    return ending
+
+
+def _ending(request: Request) -> State | Status:
+    if perform := _prepared.get():
+        return perform()
+    if this_run().deployment_id:
+        return run_deployed(request)
+    with _session(request) as session:  # `with_options` gives a plain flow, which starts here.
+        if session.finish_if_done():
+            return read_status(request.store)
+        with Narrator(session) as narrator:
+            status = session.run(retry_with_prefect)
+        return narrator.state_of(status)
 
 
 class _Campaign(Flow[..., Status]):
     """A flow that checks its request before Prefect starts, and brings a server if there is none."""
 
     def __call__(self, *args: Any, return_state: bool = False, wait_for: Any = None, **kwargs: Any) -> Any:  # pyright: ignore
-        with Session(_request(get_call_parameters(self.fn, args, kwargs))) as session:
+        with _session(_request(get_call_parameters(self.fn, args, kwargs))) as session:
             if session.finish_if_done() and not return_state:
                 return read_status(session.plan.store.path)
             return self.conduct(session, return_state=return_state, wait_for=wait_for)
 
     def conduct(self, session: Session, **prefect: Any) -> Any:
+        outcome: Future[Status] = Future()
+        parent = FlowRunContext.get()
+
+        def perform() -> State:
+            with Narrator(session, parent.flow_run if parent else None) as narrator:
+                try:
+                    outcome.set_result(session.run(retry_with_prefect))
+                except Exception as error:
+                    outcome.set_exception(error)
+            return narrator.state_of(outcome.result())
+
         session.start()
-        plan, token = session.plan, _session.set(session)
+        token = _prepared.set(perform)
         try:
             with some_server(meanwhile=session.prepare) as is_up:
-                if not is_up or session.stopping.is_set():
-                    return session.run()
-                # These are for Prefect to show. Arrays and functions stay with the session.
-                return super().__call__(
-                    plan.location.reference,
-                    str(plan.store.path),
-                    params={name: str(value) for name, value in plan.bound.params.items()},
-                    inputs={
-                        n: os.fspath(v) if isinstance(v, str | Path) else "array"
-                        for n, v in plan.request.inputs.items()
-                    },
-                    extend=plan.request.extend,
-                    **vars(plan.request.options),
-                    **prefect,
-                )
+                if is_up and not session.stopping.is_set():
+                    return super().__call__(**_shown(session), **prefect)
+        except httpx.HTTPError as error:
+            log.warning("Prefect stopped answering (%s), so it does not show all of this run.", error)
+        except (CancelledRun, Abort):
+            if not outcome.done():
+                raise
         finally:
-            _session.reset(token)
+            _prepared.reset(token)
+        return outcome.result() if outcome.done() else session.run()
+
+
+def _session(request: Request) -> Session:
+    with _planning:
+        return Session(request)
 
 
 def _request(given: Mapping[str, Any]) -> Request:
@@ -92,10 +131,28 @@ def _request(given: Mapping[str, Any]) -> Request:
     )
 
 
+def _shown(session: Session) -> dict[str, Any]:
+    """The parameters for Prefect to show. Arrays and functions stay with the session."""
+    plan, request = session.plan, session.plan.request
+    return {
+        "workload": plan.location.reference,
+        "store": str(plan.store.path),
+        "params": {name: str(value) for name, value in plan.bound.params.items()},
+        "inputs": {
+            n: os.fspath(v) if isinstance(v, str | Path) else "array" for n, v in request.inputs.items()
+        },
+        "extend": request.extend,
+        **vars(request.options),
+    }
+
+
 def _run_name() -> str:
-    return Path(flow_run.parameters["store"]).name
+    try:
+        return Store(flow_run.parameters["store"]).name
+    except StoreError:  # The run itself will say why.
+        return FLOW
 
 
 campaign = _Campaign(
-    _campaign, name="campaign", flow_run_name=_run_name, validate_parameters=False, persist_result=False
+    _campaign, name=FLOW, flow_run_name=_run_name, validate_parameters=False, persist_result=False
 )

@@ -1,4 +1,4 @@
-"""Finds a Prefect server: the user's if one is configured and answers, else a private one.
+"""Finds a Prefect server: the user's if one is configured, else that of `slicewise serve`, else a private one.
 
 Prefect's own temporary server outlives a kill -9, and migrates the user's database, where a kill or a
 second run can leave it unable to start. Ours has a database of its own, and ends with this process.
@@ -13,21 +13,27 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
 from queue import Empty
 from typing import Any
 
 import httpx
 from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.context import FlowRunContext, TaskRunContext
 from prefect.settings import (
     PREFECT_API_AUTH_STRING,
     PREFECT_API_KEY,
     PREFECT_API_URL,
+    PREFECT_CLIENT_MAX_RETRIES,
     PREFECT_LOGGING_TO_API_ENABLED,
+    get_current_settings,
     temporary_settings,
 )
 
 from ..tasks.child import Child
 
+SERVER = f"{__package__}.server_process"
 START_SECONDS = 180
 
 log = logging.getLogger("slicewise")
@@ -37,10 +43,19 @@ _starting = threading.Lock()
 @contextmanager
 def some_server(meanwhile: Callable[[], object]) -> Iterator[bool]:
     """Gives whether there is one. `meanwhile` is called while a private server starts."""
-    if PREFECT_API_URL.value() and _answers():
+    is_subflow = bool(FlowRunContext.get() or TaskRunContext.get())
+    if is_subflow and not PREFECT_API_URL.value():  # The parent is on Prefect's temporary server.
         meanwhile()
         yield True
         return
+    configured = PREFECT_API_URL.value()
+    with known_server() as url:
+        if (trouble := url and why_silent()) and configured:
+            log.warning("Prefect at %s does not answer (%s), so this run will not show there.", url, trouble)
+        if is_subflow or (url and not trouble):
+            meanwhile()
+            yield not trouble
+            return
     with _starting:
         server = _private_server()
     meanwhile()
@@ -59,16 +74,46 @@ def some_server(meanwhile: Callable[[], object]) -> Iterator[bool]:
         yield True
 
 
-def _answers() -> bool:
-    with get_client(sync_client=True, httpx_settings={"timeout": 10}) as client:
-        if error := client.api_healthcheck():
-            reason = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else error
-            log.warning(
-                "Prefect at %s does not answer (%s), so this run will not show there.",
-                PREFECT_API_URL.value(),
-                reason,
-            )
-        return not error
+@contextmanager
+def known_server() -> Iterator[str | None]:
+    """Points Prefect at the configured server, else at where `slicewise serve` last listened."""
+    url = PREFECT_API_URL.value() or served_url()
+    with temporary_settings({PREFECT_API_URL: url}):
+        yield url
+
+
+def served_url_file() -> Path:
+    return get_current_settings().home / "slicewise-api-url"
+
+
+def served_url() -> str | None:
+    try:
+        return served_url_file().read_text().strip() or None
+    except OSError:
+        return None
+
+
+@contextmanager
+def impatient_client(retries: int = 3) -> Iterator[SyncPrefectClient]:
+    """Prefect's usual client tries each call for over a minute. This one only outwaits a busy database."""
+    with (
+        temporary_settings({PREFECT_CLIENT_MAX_RETRIES: retries}),
+        get_client(sync_client=True, httpx_settings={"timeout": 15}) as client,
+    ):
+        yield client
+
+
+def why_silent() -> str:
+    """Empty if the server answers."""
+    with impatient_client(retries=0) as client:
+        try:
+            client.hello()  # Unlike the health check, this needs the password if there is one.
+        except httpx.HTTPStatusError as error:
+            status = error.response.status_code
+            return f"status {status}" + ": check PREFECT_API_AUTH_STRING" * (status == 401)
+        except httpx.HTTPError as error:
+            return str(error) or type(error).__name__
+    return ""
 
 
 class _PrivateServer:
@@ -87,9 +132,8 @@ class _PrivateServer:
         }
         # Elsewhere, Prefect would read a .env or prefect.toml of the user's, which may name their database.
         # In a session of its own, it survives a kill of the whole group for long enough to remove its folder.
-        self._child = Child(
-            f"{__package__}.server_process", home, env=environment, cwd=home, start_new_session=True
-        )
+        self._child = Child(SERVER, home, env=environment, cwd=home, start_new_session=True)
+        self._child.send(None)
         self._port: int | None = None
         atexit.register(self._child.close, grace=5)
 

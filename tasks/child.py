@@ -104,6 +104,8 @@ if __name__ == "__main__":
         importlib.import_module(sys.argv[1]).main(link)
         while True:
             link.receive()
+    except SystemExit:
+        raise  # For a child whose exit handlers must run.
     except BaseException:
         traceback.print_exc()
     link.exit(1)

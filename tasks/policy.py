@@ -12,6 +12,7 @@ RETRIES = 5  # For one slice, so progress refills the budget.
 FAULTS_BEFORE_DIAGNOSIS = 3
 MISMATCHES_BEFORE_SETTING_ASIDE = 3
 LONGEST_REST = 900.0
+HANDOVER_SLICES = 360
 
 # Windows stops the machine at the sixth reset within 60 s. One is left for other programs to cause.
 MOST_RESETS, RESET_WINDOW = 4, 65.0
@@ -57,6 +58,11 @@ def claim_size(head: Head, token: str, rate: float, seconds: float) -> int:
 def lease(slice_seconds: float, hang_after: float) -> float:
     """A claim covers the slice under way and the next, and outlasts a hang and a restart."""
     return 2 * slice_seconds + hang_after + 60
+
+
+def handover_age(slice_seconds: float) -> float:
+    """When a scheduled run gives way to a new one: each slice costs it a task and some memory."""
+    return min(HANDOVER_SLICES * slice_seconds, 86400)
 
 
 def reset_delay(resets: Sequence[float], now: float, devices: int) -> float:

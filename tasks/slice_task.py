@@ -8,6 +8,7 @@ from typing import Any
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
+from prefect.context import TagsContext
 
 from . import policy
 from .errors import Fault
@@ -32,4 +33,7 @@ def run_slice(work: Any) -> None:
 
 def retry_with_prefect(shift: Shift) -> None:
     name = f"slice {shift.slices + 1} on {shift.station.device.name}"
-    run_slice.with_options(task_run_name=name)(shift.run_slice)
+    with (
+        TagsContext()
+    ):  # For a task with tags Prefect first asks the API for a slot, and the device would wait.
+        run_slice.with_options(task_run_name=name)(shift.run_slice)

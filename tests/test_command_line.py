@@ -181,7 +181,7 @@ def test_a_damaged_input_is_named_and_restored_only_from_the_original(store, tmp
         ("run collatz . -p stop=10", "not a Slicewise store"),
         ("run collatz notes.txt -p stop=10", "is a file"),
         ("run collatz notes.txt/s -p stop=10", "is a file"),
-        ("run collatz s3://bucket/s -p stop=10", "a folder on a disk"),
+        ("run collatz gs://bucket/s -p stop=10", "a folder on a disk"),
         ("run none.py s", "cannot be read"),
         ("run nowhere:workload s", "No module named 'nowhere'"),
         ("run syntax.py s", "line 1"),
@@ -191,6 +191,14 @@ def test_a_damaged_input_is_named_and_restored_only_from_the_original(store, tmp
         ("resume s", "There is no campaign"),
         ("status s", "There is no campaign"),
         ("results s", "There is no campaign"),
+        ("pause s", "There is no campaign"),
+        ("schedule s", "There is no campaign"),
+        ("schedule", "Name the campaign's store"),
+        ("schedule s --every 10", "with its unit"),
+        ("schedule s --every 1h --cron x", "Choose --every"),
+        ("schedule s --cron 22:00", "Write the minute, hour"),
+        ("schedule s --cron x --timezone Europe/Berlim", "Did you mean Europe/Berlin?"),
+        ("schedule s --remove --for 8h", "each go alone"),
     ],
 )
 def test_bad_input_gets_one_message_and_status_2_and_leaves_nothing(

@@ -1,0 +1,91 @@
+"""A flow run that a deployment started. It has a process to itself, and nobody is there to watch."""
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import httpx
+from prefect.client.schemas.objects import State
+from prefect.states import Completed, Failed
+
+from ..storage import Damaged, claims, read_status
+from ..storage.errors import Busy
+from ..storage.store import Store
+from ..tasks.errors import REFUSALS, BadInput, CampaignFailed, Stopped
+from ..tasks.plan import Request
+from ..tasks.session import Session
+from ..tasks.slice_task import retry_with_prefect
+from . import runs, schedules, ticks
+from .narrator import Narrator
+from .server import impatient_client
+
+
+def run_deployed(request: Request) -> State:
+    logging.getLogger("slicewise").setLevel(logging.INFO)
+    try:
+        check_absolute(request)
+        return _run(request)
+    except (*REFUSALS, CampaignFailed, Damaged) as error:
+        if isinstance(error, Busy) and runs.is_tick(runs.this_run()):
+            return ticks.skipped(str(error))
+        return Failed(message=str(error))  # It says all that a traceback would bury.
+
+
+def check_absolute(request: Request) -> None:
+    paths = {f"input {name}": path for name, path in request.inputs.items() if isinstance(path, str)}
+    if isinstance(Store(request.store).path, Path):
+        paths["store"] = os.fspath(request.store)
+    if isinstance(request.workload, str) and ".py" in (
+        request.workload[-3:],
+        request.workload.rpartition(":")[0][-3:],
+    ):
+        paths["workload"] = request.workload
+    for what, path in paths.items():
+        if not Path(path).expanduser().is_absolute():
+            raise BadInput(
+                f"The {what} {path} is a relative path. A deployment does not run in your folder, and a worker "
+                "deletes the one that it does run in. Give the absolute path."
+            )
+
+
+def _run(request: Request) -> State:
+    run, store = runs.this_run(), Store(request.store)
+    with impatient_client() as client:
+        if runs.is_tick(run):
+            verdict = ticks.judge(client, run)
+            if isinstance(verdict, ticks.Skip):
+                return ticks.skipped(verdict.reason)
+            options = replace(request.options, duration=verdict.seconds)
+            request = replace(request, options=options, relieve=verdict.relieve)
+        with suppress(httpx.HTTPError):
+            runs.sign(client, run, claims.this_process(store.path))
+            runs.bury_the_dead(client)
+
+    with Session(request) as session, _stopping_on_signals(session):
+        if session.finish_if_done():
+            return Completed(message="The campaign was done already.", data=read_status(store.path))
+        status = None
+        with Narrator(session) as narrator, suppress(Stopped):
+            status = session.run(retry_with_prefect)
+        if status and status.state == "done":
+            with suppress(httpx.HTTPError), impatient_client() as client:  # Else the next tick does it.
+                schedules.remove(client, run.deployment_id, store)
+        return narrator.state_of(status)
+
+
+@contextmanager
+def _stopping_on_signals(session: Session) -> Iterator[None]:
+    """Prefect's handler raises, so that a second signal would cut the checkpoint short."""
+    names = ("SIGINT", "SIGTERM", "SIGBREAK") if threading.current_thread() is threading.main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    before = {number: signal.signal(number, lambda *_: session.stop()) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

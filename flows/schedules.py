@@ -1,0 +1,160 @@
+"""Schedules that keep campaigns going. Each is an ordinary Prefect schedule on a deployment of `campaign`."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from uuid import NAMESPACE_URL, UUID, uuid5
+
+import httpx
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.objects import DeploymentSchedule
+from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Scheduled
+
+from ..storage.store import Store
+from ..tasks import devices
+from ..tasks.errors import BadInput
+from ..tasks.options import Duration, Options, Settings
+from ..tasks.plan import Request, make_plan
+from ..tasks.timetable import Timetable
+from . import runs
+from .server import impatient_client, known_server
+
+DEPLOYMENT = f"{runs.FLOW}/default"
+
+
+@dataclass(frozen=True)
+class Listed:
+    store: str
+    when: str
+    options: dict[str, Any]
+    active: bool
+
+
+def schedule(
+    store: str | os.PathLike[str],
+    *,
+    every: Duration | None = None,
+    cron: str | None = None,
+    timezone: str | None = None,
+    workload: str | None = None,
+    deployment: str = DEPLOYMENT,
+    **options: Any,
+) -> None:
+    """Resume a campaign at each tick, unless it is running, paused, failed or done. This replaces its schedule.
+
+    Args:
+        store: The campaign, which must exist.
+        every: The time between ticks, by default 10 minutes.
+        cron: When the ticks are, instead. With a `duration` of 8h, "0 22 * * *" gives nights.
+        timezone: That of `cron`, such as Europe/Berlin. By default this machine's.
+        workload: Where the workload is, if not where it last was.
+        deployment: The deployment that runs it.
+        options: As for `campaign`.
+    """
+    timetable, chosen = Timetable.of(every, cron, timezone), Options(**options)
+    devices.check_names(Settings.of(chosen).devices)
+    if chosen.accept_code:
+        raise BadInput(
+            "A schedule would accept every later edit too. Run `slicewise resume --accept-code` once."
+        )
+    plan = make_plan(Request(workload, Store(store).require().path, options=chosen))
+    if plan.store.read().finished:
+        raise BadInput(f"{plan.store.path} is done, so there is nothing to schedule.")
+    parameters = {"store": str(plan.store.path), "workload": plan.location.reference if workload else None}
+    for field in fields(Options):
+        if (value := getattr(chosen, field.name)) != field.default:
+            parameters[field.name] = value.total_seconds() if isinstance(value, timedelta) else value
+    slug = str(uuid5(NAMESPACE_URL, str(plan.store.path)))[:8]
+    wanted = DeploymentScheduleCreate(
+        schedule=_to_prefect(timetable),
+        parameters=parameters,
+        slug=f"{''.join(c if c.isascii() and c.isalnum() else '-' for c in plan.store.name.lower())}-{slug}",
+    )
+    with _deployment(deployment) as (client, deployment_id):
+        remove(client, deployment_id, plan.store)
+        (created,) = client.create_deployment_schedules(deployment_id, [wanted])
+        catch_up(client, deployment_id, created)
+
+
+def unschedule(store: str | os.PathLike[str], *, deployment: str = DEPLOYMENT) -> None:
+    """Remove a campaign's schedule. A run that is under way goes on."""
+    opened = Store(store)
+    with _deployment(deployment) as (client, deployment_id):
+        if not remove(client, deployment_id, opened):
+            raise BadInput(f"{opened.path} has no schedule on {deployment}. See: slicewise schedule --list")
+
+
+def list_schedules(deployment: str = DEPLOYMENT) -> list[Listed]:
+    with _deployment(deployment) as (client, deployment_id):
+        found = client.read_deployment_schedules(deployment_id)
+    listed = []
+    for one in found:
+        options, timetable = dict(one.parameters or {}), _from_prefect(one)
+        listed.append(Listed(options.pop("store", ""), str(timetable or one.schedule), options, one.active))
+    return listed
+
+
+def remove(client: SyncPrefectClient, deployment_id: UUID | None, store: Store) -> bool:
+    assert deployment_id
+    found = client.read_deployment_schedules(deployment_id)
+    found = [one for one in found if (one.parameters or {}).get("store") == str(store.path)]
+    for one in found:
+        with suppress(ObjectNotFound):  # Another run got there first.
+            client.delete_deployment_schedule(deployment_id, one.id)
+    return bool(found)
+
+
+def catch_up(client: SyncPrefectClient, deployment_id: UUID, one: DeploymentSchedule) -> None:
+    """Repeat the latest tick if its time is not up, so that a reboot at 23:00 does not cost the night."""
+    timetable, parameters = _from_prefect(one), one.parameters or {}
+    if not (timetable and one.active and "store" in parameters):
+        return
+    duration = Settings.of(Options(duration=parameters.get("duration"))).duration
+    if due := timetable.open_since(datetime.now(UTC), duration):
+        client.create_flow_run_from_deployment(
+            deployment_id, parameters=parameters, state=Scheduled(scheduled_time=due), tags=[runs.TICK_TAG]
+        )
+
+
+@contextmanager
+def _deployment(name: str) -> Iterator[tuple[SyncPrefectClient, UUID]]:
+    name = f"{runs.FLOW}/{name.rpartition('/')[2]}"
+    with known_server() as url:
+        if not url:
+            raise BadInput(
+                "A schedule needs a Prefect server. Start `slicewise serve`, or set PREFECT_API_URL."
+            )
+        try:
+            with impatient_client() as client:
+                yield client, client.read_deployment_by_name(name).id
+        except ObjectNotFound:
+            raise BadInput(
+                f"Prefect at {url} has no deployment {name}. `slicewise serve` makes {DEPLOYMENT}."
+            ) from None
+        except httpx.HTTPError as error:
+            raise BadInput(
+                f"Prefect at {url} does not answer ({error}). Is `slicewise serve` running?"
+            ) from None
+
+
+def _to_prefect(timetable: Timetable) -> CronSchedule | IntervalSchedule:
+    if timetable.cron:
+        return CronSchedule(cron=timetable.cron, timezone=timetable.timezone)
+    return IntervalSchedule(
+        interval=timedelta(seconds=timetable.every), anchor_date=timetable.anchor, timezone="UTC"
+    )
+
+
+def _from_prefect(one: DeploymentSchedule) -> Timetable | None:
+    match one.schedule:
+        case CronSchedule(cron=cron, timezone=timezone):
+            return Timetable(cron=cron, timezone=timezone or "UTC")
+        case IntervalSchedule(interval=interval, anchor_date=anchor):
+            return Timetable(every=interval.total_seconds(), anchor=anchor)
+    return None

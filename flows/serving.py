@@ -1,0 +1,178 @@
+"""`slicewise serve`: a Prefect server if one is needed, and the deployment on it, for as long as it takes."""
+
+import ipaddress
+import logging
+import os
+import socket
+import threading
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from subprocess import TimeoutExpired
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+from prefect.settings import (
+    PREFECT_API_AUTH_STRING,
+    PREFECT_API_URL,
+    get_current_settings,
+    temporary_settings,
+)
+
+from ..tasks.child import Child
+from ..tasks.errors import BadInput
+from .dispatcher import Dispatcher
+from .schedules import DEPLOYMENT
+from .server import SERVER, impatient_client, served_url, served_url_file
+
+HOST, PORT = "127.0.0.1", 4200
+POLL_SECONDS = 2
+
+log = logging.getLogger("slicewise")
+
+
+@dataclass(frozen=True)
+class Listener:
+    host: str
+    port: int
+
+    @property
+    def origin(self) -> str:
+        """As this machine reaches it."""
+        host = {"0.0.0.0": HOST, "::": "::1"}.get(self.host, self.host)
+        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+
+def serve(*, host: str | None = None, port: int | None = None, stop: threading.Event | None = None) -> None:
+    """Serve the deployment campaign/default until `stop` is set, or until Ctrl-C. Its runs then checkpoint.
+
+    Unless PREFECT_API_URL names another server, this starts one, by default on 127.0.0.1:4200.
+    """
+    stop, settings = stop or threading.Event(), get_current_settings()
+    password = settings.server.api.auth_string
+    listener = own_listener(
+        host, port, settings.api.url, served_url(), bool(password and password.get_secret_value())
+    )
+    with ExitStack() as stack:
+        server = None
+        if listener:
+            server = stack.enter_context(closing(_Server(listener)))
+            ours: dict[Any, Any] = {
+                PREFECT_API_URL: f"{listener.origin}/api",
+                PREFECT_API_AUTH_STRING: password,
+            }
+            stack.enter_context(temporary_settings(ours))
+        client, url = stack.enter_context(impatient_client()), PREFECT_API_URL.value()
+        dispatcher, is_down = None, False
+        while not stop.is_set():
+            try:
+                if server and not server.is_up():
+                    stop.wait(0.2)
+                    continue
+                if not dispatcher:
+                    dispatcher = stack.enter_context(closing(Dispatcher(client)))
+                    log.info(
+                        "Serving %s at %s. For the prefect command: PREFECT_API_URL=%s",
+                        DEPLOYMENT,
+                        url.removesuffix("/api"),
+                        url,
+                    )
+                dispatcher.poll()
+            except httpx.HTTPError as error:
+                if (
+                    not dispatcher
+                    and isinstance(error, httpx.HTTPStatusError)
+                    and error.response.is_client_error
+                ):
+                    raise BadInput(
+                        f"Prefect at {url} answers with status {error.response.status_code}. Check PREFECT_API_URL, "
+                        "and PREFECT_API_AUTH_STRING or PREFECT_API_KEY."
+                    ) from None
+                if not is_down:
+                    log.warning(
+                        "Prefect at %s does not answer (%s). Runs go on, and new ones wait for it.",
+                        url,
+                        error,
+                    )
+                is_down = True
+            else:
+                if is_down:
+                    log.warning("Prefect answers again.")
+                is_down = False
+            stop.wait(POLL_SECONDS)
+
+
+def own_listener(
+    host: str | None, port: int | None, configured: str | None, served: str | None, has_password: bool
+) -> Listener | None:
+    """Where to start a server, or None to use the configured one. `served` is where one was last started."""
+    if host is None and port is None and configured:
+        if configured.rstrip("/") != served:
+            return None
+        host, port = (
+            urlsplit(configured).hostname,
+            urlsplit(configured).port,
+        )  # It is ours, as after a reboot.
+    listener = Listener(HOST if host is None else host, PORT if port is None else port)
+    if not 0 < listener.port < 65536:
+        raise BadInput(f"--port {port}: it must be from 1 to 65535.")
+    if not listener.is_loopback and not has_password:
+        raise BadInput(
+            f"On {listener.host or 'every address'} others could reach the server, and whoever can start a run can run "
+            "code here. Set PREFECT_SERVER_API_AUTH_STRING=USER:PASSWORD, and PREFECT_API_AUTH_STRING for its clients."
+        )
+    return listener
+
+
+class _Server:
+    """Prefect's full server, on the user's database. It is started again if it dies."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener, self._has_worked = listener, False
+        try:
+            family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET
+            socket.create_server((listener.host, listener.port), family=family).close()
+        except OSError as error:
+            raise BadInput(
+                f"The server cannot listen on {listener.host}:{listener.port}: {error.strerror}. If `slicewise serve` "
+                "is not running already, choose another with --port."
+            ) from None
+        log.info("Starting a Prefect server. The first time, this takes about a minute.")
+        self._start()
+
+    def is_up(self) -> bool:
+        if self._child.process.poll() is not None:
+            self._child.close()
+            if not self._has_worked:
+                raise OSError("Prefect's server did not start. Its own message is above.")
+            log.warning("Prefect's server has ended. Starting it again.")
+            self._start()
+        if not self._listening and not self._child.inbox.empty() and self._child.inbox.get():
+            self._listening = self._has_worked = True
+            served_url_file().write_text(f"{self._listener.origin}/api\n")
+        return self._listening
+
+    def close(self) -> None:
+        self._child.send("stop")
+        with suppress(TimeoutExpired):  # A migration should not be cut short.
+            self._child.process.wait(20 if self._listening else 120)
+        self._child.close()
+
+    def _start(self) -> None:
+        defaults = {
+            "PREFECT_SERVER_UI_API_URL": "/api",
+            "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+            # Prefect's default lets any web page that the user opens start a run.
+            "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": self._listener.origin,
+        }
+        chosen = get_current_settings().to_environment_variables(exclude_unset=True)
+        environment = defaults | dict(os.environ) | chosen | {"PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
+        self._child, self._listening = Child(SERVER, env=environment, start_new_session=True), False
+        self._child.send((self._listener.host, self._listener.port))

@@ -1,0 +1,26 @@
+"""Pausing a campaign from any process on any machine, through its head."""
+
+import os
+from dataclasses import replace
+
+from .head import Head
+from .store import Store
+
+
+def pause(store: str | os.PathLike[str]) -> None:
+    """Ask whatever runs the campaign to checkpoint and stop, and its schedule to leave it alone.
+
+    This returns at once. Running the campaign again lifts the pause.
+    """
+    set_paused(Store(store).require(), True, "Paused.")
+
+
+def set_paused(store: Store, paused: bool, message: str) -> None:
+    def change(head: Head) -> Head:
+        if head.finished or head.paused == paused:
+            return head
+        return replace(head, paused=paused).noting("paused" if paused else "resumed", message)
+
+    store.check_writable()
+    store.update(change)
+    store.publish()
