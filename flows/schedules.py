@@ -131,7 +131,7 @@ def _deployment(name: str) -> Iterator[tuple[SyncPrefectClient, UUID]]:
                 "A schedule needs a Prefect server. Start `slicewise serve`, or set PREFECT_API_URL."
             )
         try:
-            with impatient_client() as client:
+            with impatient_client(retries=5) as client:
                 yield client, client.read_deployment_by_name(name).id
         except ObjectNotFound:
             raise BadInput(

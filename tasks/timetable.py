@@ -57,7 +57,7 @@ class Timetable:
                 UTC
             )
         else:
-            last = now - (now - self.anchor) % timedelta(seconds=self.every)
+            last = now - timedelta(seconds=(now.timestamp() - self.anchor.timestamp()) % self.every)
         return last if duration is None or (now - last).total_seconds() < duration else None
 
     def __str__(self) -> str:

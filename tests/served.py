@@ -42,6 +42,7 @@ class Served:
         self.folder, (self.port,) = folder, free_ports(1)
         self.url = f"http://127.0.0.1:{self.port}/api"
         self.environment = {**os.environ, "PREFECT_HOME": str(folder), "NO_PROXY": "127.0.0.1"}
+        self.environment["NUMBA_NUM_THREADS"] = "1"  # Leave a core for the server.
         if password:
             self.environment |= {
                 "PREFECT_SERVER_API_AUTH_STRING": password,

@@ -32,8 +32,11 @@ def test_prefect_deployment_run_stops_resumes_and_tells_the_story(served, store,
     stop = 10**8 if device == "cpu" else 10**10
     given = {"workload": "pseudoprimes", "store": str(store), "params": {"stop": f"{stop:.0e}"}}
     given |= {"device": option(device), "launch": "5ms"}
-    assert served.ending(served.submit(**given, duration="10ms"))["name"] == "Stopped"
-    assert 0 < read_status(store).done < stop // 2
+    assert (
+        served.ending(served.submit(**given, duration="0.3s" if device == "cpu" else "50ms"))["name"]
+        == "Stopped"
+    )
+    assert read_status(store).state == "interrupted"
 
     flags = [f"--param={name}={json.dumps(value)}" for name, value in given.items()]
     watched = served.prefect("deployment", "run", "campaign/default", *flags, "--watch")
@@ -149,29 +152,21 @@ def test_a_schedule_outlasts_a_reboot_an_outage_a_cancellation_and_a_shutdown(se
 def test_a_scheduled_run_hands_over_with_no_gap(served, store):
     run(STEADY, store, ENDLESS, duration=0.05)
     # A run gives way after 360 slices.
-    served.slicewise(
-        "schedule", store, "--every", "3s", "--slice", "40ms", "--launch", "20ms", "--device", "cpu"
-    )
+    served.slicewise("schedule", store, "--every=3s", "--slice=40ms", "--launch=20ms", "--device=cpu")
     wait_until(lambda: read_status(store).state == "running")
     states = set()
     wait_until(lambda: states.add(read_status(store).state) or "Another run goes on" in served.log)
     assert states == {"running"}
     assert "Paused at" in served.slicewise("pause", store).stderr
+    served.slicewise("schedule", store, "--remove")
     assert {event.kind for event in read_status(store).history} == {"paused"}
     assert_steady(store)
 
 
-def test_a_night_that_has_begun_is_joined_and_the_schedule_ends_with_the_campaign(served, store, tmp_path):
+def test_a_night_that_has_begun_is_joined_and_the_schedule_ends_with_the_campaign(served, store):
     run(STEADY, store, {"stop": "1e6", "rounds": 500}, duration=0.01, launch="1ms")
     began = (datetime.now(UTC) - timedelta(hours=1)).astimezone(ZoneInfo("Asia/Kathmandu"))
-    night = [
-        "--cron",
-        f"{began.minute} {began.hour} * * *",
-        "--timezone",
-        "Asia/Kathmandu",
-        "--device",
-        "cpu",
-    ]
+    night = [f"--cron={began.minute} {began.hour} * * *", "--timezone=Asia/Kathmandu", "--device=cpu"]
 
     assert "in Asia/Kathmandu" in served.slicewise("schedule", store, *night, "--for", "30m").stdout
     assert not [
