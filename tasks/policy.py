@@ -1,5 +1,6 @@
 """Every decision about time and size, as a pure function of measurements. Times are in seconds."""
 
+import zlib
 from collections.abc import Sequence
 
 from ..storage.head import Head
@@ -7,6 +8,8 @@ from ..storage.head import Head
 FIRST_SLICE = 2.0
 SHORTEST_SLICE = 0.01
 SHORTEST_LAUNCH = 1e-4
+SHORTEST_SHARE = 0.5
+COMMIT_SPACING = 0.05  # About what one commit keeps the head busy for.
 
 RETRIES = 5  # For one slice, so progress refills the budget.
 FAULTS_BEFORE_DIAGNOSIS = 3
@@ -45,14 +48,27 @@ def next_rate(rate: float, items: int, took: float, allowed: float) -> float:
 
 def claim_size(head: Head, token: str, rate: float, seconds: float) -> int:
     """How many items one slice should have."""
-    left = head.manifest.total - head.done
-    others = [claim.rate for claim in head.claims if claim.token != token]
+    others = [claim for claim in head.claims if claim.token != token]
+    left = head.manifest.total - head.done - sum(span.size for claim in others for span in claim.spans)
     if not others:
         return left if not rate else max(1, int(2 * rate * seconds))  # Ample: the clock ends the slice.
+    rates = [claim.rate for claim in others]
     if not rate:
-        return max(1, left // (2 * len(others) + 2))
-    fair = left * rate / (rate + sum(others))  # So that unequal devices finish together.
-    return max(1, int(min(rate * seconds, max(fair, rate * min(seconds, 0.5)))))
+        return max(1, min(left // (len(others) + 1), int(max(rates) * seconds) or left))
+    # Half its share of what is left, so that slices shrink as the end nears and all devices finish together.
+    fair = left * rate / (rate + sum(rates)) / 2
+    shortest = rate * max(SHORTEST_SHARE, len(others) * COMMIT_SPACING)
+    # A little under a slice, or the clock would end it and leave a scrap for someone to commit. By how much
+    # depends on the device, so that devices which began together do not keep committing together.
+    longest = rate * seconds * (0.85 + 0.12 * zlib.crc32(token.encode()) / 2**32)
+    size = max(1, int(min(longest, max(fair, shortest))))
+    noise = max(0, size.bit_length() - 5)  # Nor should a slightly different rate leave one.
+    return size >> noise << noise
+
+
+def idle_seconds(devices: int) -> float:
+    """How often a device with no work looks for some, among so many."""
+    return max(0.2, devices * COMMIT_SPACING)
 
 
 def lease(slice_seconds: float, hang_after: float) -> float:

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from slicewise.storage.head import Span
 from slicewise.tasks import devices, policy
 from slicewise.tasks.devices import Device, Survey
 from slicewise.tasks.diagnosis import narrow
@@ -38,10 +39,21 @@ def test_the_first_retry_does_not_wait():
     assert policy.reset_delay([100.0], 100.0, devices=1) == 0
 
 
-def test_unequal_devices_divide_the_last_work_by_their_rates():
-    claims = [SimpleNamespace(token="fast", rate=300.0), SimpleNamespace(token="slow", rate=100.0)]
-    head = SimpleNamespace(manifest=SimpleNamespace(total=10**6), done=10**6 - 4000, claims=claims)
-    assert [policy.claim_size(head, c.token, c.rate, 60) for c in claims] == [3000, 1000]
+@given(rates=st.lists(st.floats(1e3, 1e5), min_size=2, max_size=12), minutes=st.floats(10, 30))
+def test_unequal_devices_finish_together(rates, minutes):
+    """Each holds the slice under way and the next, and claims another whenever it commits one."""
+    total = int(sum(rates) * minutes * 60)
+    claims = [SimpleNamespace(token=str(n), rate=rate, spans=[], ends=0.0) for n, rate in enumerate(rates)]
+    head, taken = SimpleNamespace(manifest=SimpleNamespace(total=total), done=0, claims=claims), 0
+    while taken < total or any(claim.spans for claim in claims):
+        claim = min((claim for claim in claims if claim.spans or taken < total), key=lambda claim: claim.ends)
+        head.done += claim.spans.pop(0).size if claim.spans else 0
+        while len(claim.spans) < 2 and taken < total:
+            size = min(total - taken, policy.claim_size(head, claim.token, claim.rate, 60))
+            assert size <= 60 * claim.rate
+            claim.spans.append(Span(taken, taken := taken + size))
+        claim.ends += claim.spans[0].size / claim.rate if claim.spans else 0
+    assert max(claim.ends for claim in claims) < 1.02 * minutes * 60
 
 
 @pytest.mark.parametrize("share", [0, 0.01, 0.3, 1])
