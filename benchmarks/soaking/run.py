@@ -24,6 +24,7 @@ def main(workload, store, params, options, prefect):
         print(json.dumps({"began": began, "faults": sum(counts.get(kind, 0) for kind in FAULTS)}), flush=True)
 
     logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.disable(logging.INFO)  # A line for each task would bury the faults.
     supervisor.WORKER = WORKER
     with Session(Request(workload, store, params, options=Options(**options)), checkpointed) as session:
         if session.finish_if_done():
