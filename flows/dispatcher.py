@@ -92,6 +92,8 @@ class Dispatcher:
             store = Store(run.parameters.get("store") or "")
             verdict = ticks.judge(self._client, run) if runs.is_tick(run) else None
         except (*REFUSALS, Damaged, OSError) as error:
+            if isinstance(error, OSError) and run.parameters.get("duration"):
+                return  # It stays due, since a bucket that is away for a minute should not cost a night.
             log.warning("A run could not start: %s", error)
             self._propose(run, Failed(message=str(error)))
             return

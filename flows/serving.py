@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.settings import (
     PREFECT_API_AUTH_STRING,
     PREFECT_API_URL,
@@ -69,44 +70,52 @@ def serve(*, host: str | None = None, port: int | None = None, stop: threading.E
                 PREFECT_API_AUTH_STRING: password,
             }
             stack.enter_context(temporary_settings(ours))
-        client, url = stack.enter_context(impatient_client()), PREFECT_API_URL.value()
-        dispatcher, is_down = None, False
-        while not stop.is_set():
-            try:
-                if server and not server.is_up():
-                    stop.wait(0.2)
-                    continue
-                if not dispatcher:
-                    dispatcher = stack.enter_context(closing(Dispatcher(client)))
-                    log.info(
-                        "Serving %s at %s. For the prefect command: PREFECT_API_URL=%s",
-                        DEPLOYMENT,
-                        url.removesuffix("/api"),
-                        url,
-                    )
-                dispatcher.poll()
-            except httpx.HTTPError as error:
-                if (
-                    not dispatcher
-                    and isinstance(error, httpx.HTTPStatusError)
-                    and error.response.is_client_error
-                ):
-                    raise BadInput(
-                        f"Prefect at {url} answers with status {error.response.status_code}. Check PREFECT_API_URL, "
-                        "and PREFECT_API_AUTH_STRING or PREFECT_API_KEY."
-                    ) from None
-                if not is_down:
-                    log.warning(
-                        "Prefect at %s does not answer (%s). Runs go on, and new ones wait for it.",
-                        url,
-                        error,
-                    )
-                is_down = True
-            else:
-                if is_down:
-                    log.warning("Prefect answers again.")
-                is_down = False
-            stop.wait(POLL_SECONDS)
+        client = stack.enter_context(impatient_client())
+        if dispatcher := _await_dispatcher(client, server, stop):
+            stack.enter_context(closing(dispatcher))
+            url = PREFECT_API_URL.value()
+            log.info("Serving %s. For the prefect command: PREFECT_API_URL=%s", DEPLOYMENT, url)
+            _keep_polling(dispatcher, server, stop)
+
+
+def _await_dispatcher(
+    client: SyncPrefectClient, server: "_Server | None", stop: threading.Event
+) -> Dispatcher | None:
+    """At boot, a server elsewhere may come up later than this machine."""
+    url, has_said = PREFECT_API_URL.value(), False
+    while not stop.is_set():
+        try:
+            if not server or server.is_up():
+                return Dispatcher(client)
+        except httpx.HTTPError as error:
+            is_refusal = isinstance(error, httpx.HTTPStatusError) and error.response.is_client_error
+            if is_refusal or isinstance(error, httpx.UnsupportedProtocol):
+                raise BadInput(
+                    f"Prefect at {url} cannot be used: {str(error).splitlines()[0]}. Check PREFECT_API_URL, and "
+                    "PREFECT_API_AUTH_STRING or PREFECT_API_KEY."
+                ) from None
+            if not has_said:
+                log.warning("Waiting for Prefect at %s, which does not answer (%s).", url, error)
+            has_said = True
+        stop.wait(POLL_SECONDS if has_said else 0.2)
+    return None
+
+
+def _keep_polling(dispatcher: Dispatcher, server: "_Server | None", stop: threading.Event) -> None:
+    is_down = False
+    while not stop.is_set():
+        try:
+            if server and not server.is_up():
+                raise ConnectionError("it is starting")
+            dispatcher.poll()
+            if is_down:
+                log.warning("Prefect answers again.")
+            is_down = False
+        except Exception as error:  # Whatever it is, to give up would end the runs.
+            if not is_down:
+                log.warning("Prefect does not answer (%s). Runs go on, and new ones wait for it.", error)
+            is_down = True
+        stop.wait(POLL_SECONDS)
 
 
 def own_listener(
@@ -156,6 +165,7 @@ class _Server:
             self._start()
         if not self._listening and not self._child.inbox.empty() and self._child.inbox.get():
             self._listening = self._has_worked = True
+            log.info("Prefect's UI is at %s", self._listener.origin)
             served_url_file().write_text(f"{self._listener.origin}/api\n")
         return self._listening
 

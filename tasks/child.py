@@ -97,8 +97,8 @@ def _receive(pipe: IO[bytes], inbox: SimpleQueue[Any]) -> None:
 
 if __name__ == "__main__":
     # Ctrl-C and a service manager signal the whole group, and the parent decides what happens then.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGBREAK", signal.SIGINT)):
+        signal.signal(number, signal.SIG_IGN)
     link = Link(sys.argv[2])
     try:
         importlib.import_module(sys.argv[1]).main(link)
