@@ -8,9 +8,10 @@ import random
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +26,9 @@ from .head import FORMAT, Head
 
 HEAD, HEAD_COPY = f"{PRIVATE}/head", f"{PRIVATE}/head.copy"
 INPUTS, PARKED, SOURCES = f"{PRIVATE}/inputs", f"{PRIVATE}/parked", f"{PRIVATE}/sources"
-LONGEST_BACKOFF = 2.0
+LONGEST_BACKOFF = 1.0
+
+T = TypeVar("T")
 
 log = logging.getLogger("slicewise")
 
@@ -35,7 +38,8 @@ class Store:
         self.files = _files_at(os.fspath(path))
         self.path = self.files.root
         self.name = str(self.path).replace(os.sep, "/").rpartition("/")[2]
-        self._updating = threading.RLock()  # This process's devices take turns, which is cheaper than racing.
+        self._updating, self._publishing = threading.RLock(), threading.RLock()
+        self._published: list[str] = []  # The files that followed from the head last time.
         self._last_decoded: tuple[bytes, Head] | None = None
 
     def exists(self) -> bool:
@@ -78,20 +82,12 @@ class Store:
 
     def restored(self) -> Head:
         """The head, written again from its copy if it is damaged."""
-        return self.update(lambda head: head)
+        head, damage = self._read(self.files.read(HEAD))
+        return self.update(lambda head: head) if damage else head
 
     def update(self, change: Callable[[Head], Head]) -> Head:
         """Swap in `change(head)`, which is called again whenever another writer gets in between."""
-        with self._updating:
-            for losses in count():
-                began = time.monotonic()
-                if after := self._try_update(change):
-                    return after
-                # Writers that all tried again at once would all but one lose again.
-                time.sleep(
-                    random.uniform(0, min(LONGEST_BACKOFF, (time.monotonic() - began) * 2 ** min(losses, 6)))
-                )
-        raise AssertionError
+        return _in_turn(self._updating, lambda: self._try_update(change))
 
     def publish(self) -> None:
         """Bring every file that follows from the head up to date, which also mends any that is damaged.
@@ -99,13 +95,16 @@ class Store:
         Each write is conditional on a generation noted *before* the head was read. So a stale writer can
         only lose, and nothing public ever moves backward.
         """
-        keys: list[str] = []
-        while True:
-            seen = self.files.see(keys)
-            stages = self.derived(self.read())
-            keys = [key for stage in stages for key in stage]
-            if seen.keys() >= set(keys) and all(self._bring_up(stage, seen) for stage in stages):
-                return
+
+        def attempt() -> bool:
+            while True:
+                seen = self.files.see(self._published)
+                stages = self.derived(self.read())
+                self._published = [key for stage in stages for key in stage]
+                if seen.keys() >= set(self._published):
+                    return all(self._bring_up(stage, seen) for stage in stages)
+
+        _in_turn(self._publishing, attempt)
 
     def derived(self, head: Head) -> list[dict[str, bytes]]:
         """The files that follow from a head, in the order of writing. The copy is never behind the rest."""
@@ -192,6 +191,18 @@ class Store:
                 f"{self.path} is in format {stated}, according to its {key}, and this Slicewise reads up to "
                 f"format {FORMAT}. Upgrade Slicewise to open it."
             )
+
+
+def _in_turn(lock: AbstractContextManager[Any], attempt: Callable[[], T | None]) -> T:
+    """Repeat a conditional write until it wins. This process's own devices queue, which is cheaper than racing."""
+    for losses in count():
+        with lock:
+            began = time.monotonic()
+            if won := attempt():
+                return won
+        # Writers that all tried again at once would all but one lose again.
+        time.sleep(random.uniform(0, min(LONGEST_BACKOFF, (time.monotonic() - began) * 2 ** min(losses, 4))))
+    raise AssertionError
 
 
 def _files_at(place: str) -> Files:

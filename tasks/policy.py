@@ -9,7 +9,7 @@ FIRST_SLICE = 2.0
 SHORTEST_SLICE = 0.01
 SHORTEST_LAUNCH = 1e-4
 SHORTEST_SHARE = 0.5
-COMMIT_SPACING = 0.05  # About what one commit keeps the head busy for.
+COMMIT_SPACING = 0.1  # All devices together should not commit more often.
 
 RETRIES = 5  # For one slice, so progress refills the budget.
 FAULTS_BEFORE_DIAGNOSIS = 3
@@ -68,7 +68,7 @@ def claim_size(head: Head, token: str, rate: float, seconds: float) -> int:
 
 def idle_seconds(devices: int) -> float:
     """How often a device with no work looks for some, among so many."""
-    return max(0.2, devices * COMMIT_SPACING)
+    return 2 * COMMIT_SPACING * max(1, devices)
 
 
 def lease(slice_seconds: float, hang_after: float) -> float:
