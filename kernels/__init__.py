@@ -5,22 +5,29 @@ compiled form when a workload is built for a device.
 """
 
 from .arithmetic import isqrt, leading_zeros, mul_high, mul_mod, popcount, pow_mod, trailing_zeros
+from .chains import Chains
 from .errors import WorkloadError
 from .randomness import below, normal, random_bits, random_stream, uniform
+from .simulation import HostPass, Pass, Simulation
 from .sweep import Sweep
 from .totals import Histogram, Max, Min, Sum, uint128
-from .verbs import add, emit, keep_max, keep_min, local_array, tally
+from .verbs import add, emit, finish, keep_max, keep_min, local_array, tally, total_of
 
 __all__ = [
+    "Chains",
     "Histogram",
+    "HostPass",
     "Max",
     "Min",
+    "Pass",
+    "Simulation",
     "Sum",
     "Sweep",
     "WorkloadError",
     "add",
     "below",
     "emit",
+    "finish",
     "isqrt",
     "keep_max",
     "keep_min",
@@ -34,6 +41,7 @@ __all__ = [
     "random_bits",
     "random_stream",
     "tally",
+    "total_of",
     "trailing_zeros",
     "uint128",
     "uniform",

@@ -10,10 +10,11 @@ class WorkloadError(ValueError):
 
 
 class ItemError(Exception):
-    """One item cannot be computed. Without a `reason`, it raised an exception."""
+    """One item or step cannot be computed. Without a `reason`, it raised an exception."""
 
-    def __init__(self, index: int, reason: str = "") -> None:
-        super().__init__(index, reason)
+    def __init__(self, index: int, reason: str = "", lane: int | None = None) -> None:
+        super().__init__(index, reason, lane)
+        self.lane = lane
         self.index = index
         self.reason = reason
 

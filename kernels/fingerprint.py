@@ -21,9 +21,9 @@ from .reach import plain_function, references, users_functions
 _IGNORED = {"annotation", "ctx", "decorator_list", "kind", "returns", "type_comment", "type_params"}
 
 
-def fingerprint(root: object) -> dict[str, str]:
-    """A digest for each function and constant that `root` reaches, so that a change has a name."""
-    functions = users_functions(root)
+def fingerprint(*roots: object) -> dict[str, str]:
+    """A digest for each function and constant that `roots` reach, so that a change has a name."""
+    functions = users_functions(*roots)
     entries: dict[str, str] = {}
 
     def note(name: str, text: str) -> None:
@@ -39,15 +39,19 @@ def fingerprint(root: object) -> dict[str, str]:
     return entries
 
 
-def sources(root: object) -> dict[str, str]:
+def sources(*roots: object) -> dict[str, str]:
     """The text of each file that holds some of the code, by its name."""
-    files = dict.fromkeys(function.__code__.co_filename for function in users_functions(root))
+    files = dict.fromkeys(function.__code__.co_filename for function in users_functions(*roots))
     return {f"{n}-{Path(file).name}": "".join(linecache.getlines(file)) for n, file in enumerate(files)}
 
 
 def array_digest(array: NDArray[Any]) -> str:
     content = _digest(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return f"{array.dtype}{list(array.shape)} {content}"
+
+
+def digest_of(value: object) -> str:
+    return _digest(ascii(value).encode())
 
 
 def _digest(data: bytes | memoryview) -> str:
@@ -96,5 +100,7 @@ def _constant(value: Any) -> str:
         return _constant(tuple(value))
     if isinstance(value, bool | int | float | complex | str | bytes | np.dtype | None):
         return ascii(value)
+    if isinstance(source := getattr(value, "code", None), str):  # CuPy's RawKernel and RawModule.
+        return source
     name = getattr(plain_function(value) or value, "__name__", type(value).__name__)
     return f"{name}{getattr(value, '_fields', '')}"

@@ -16,9 +16,9 @@ from typing import Self
 
 from .errors import WorkloadError, suggest
 from .reach import plain_function
-from .sweep import Sweep
+from .workload import Workload
 
-BUILT_IN = ("collatz", "npb-ep", "photon-slab", "pseudoprimes")
+BUILT_IN = ("collatz", "ising", "lorenz", "npb-ep", "photon-slab", "pseudoprimes")
 
 _loading: ContextVar[str | None] = ContextVar("loading", default=None)
 _neighbours: list[str] = []  # The modules that the last workload imported from its own folder.
@@ -32,8 +32,8 @@ class Location:
     folder: str = ""  # Where its imports are looked for first.
 
     @classmethod
-    def of(cls, given: "str | os.PathLike[str] | Sweep") -> Self:
-        typed = _reference_to(given) if isinstance(given, Sweep) else str(given).strip()
+    def of(cls, given: "str | os.PathLike[str] | Workload") -> Self:
+        typed = _reference_to(given) if isinstance(given, Workload) else str(given).strip()
         source, name = _split(typed)
         if source.endswith(".py"):
             file = Path(source).expanduser().resolve()
@@ -53,7 +53,7 @@ class Location:
         return name if name not in ("", "workload") else Path(source).name.removesuffix(".py")
 
 
-def load(location: Location) -> Sweep:
+def load(location: Location) -> Workload:
     if outer := _loading.get():
         # Each worker imports the file too, so this would otherwise start workers without end.
         raise WorkloadError(
@@ -70,10 +70,12 @@ def load(location: Location) -> Sweep:
         raise WorkloadError(_import_failure(source, error)) from error
     finally:
         _loading.reset(token)
-    found = {key: value for key, value in vars(module).items() if isinstance(value, Sweep)}
+    found = {key: value for key, value in vars(module).items() if isinstance(value, Workload)}
     name = name or (next(iter(found)) if len(found) == 1 else "workload")
     if not found:
-        raise WorkloadError(f"{source} defines no workload. Add one: workload = Sweep(...).")
+        raise WorkloadError(
+            f"{source} defines no workload. Add one: workload = Sweep(...), Chains(...) or Simulation(...)."
+        )
     if name not in found:
         raise WorkloadError(
             f"{source} has no workload named {name}. {suggest(name, (f'{source}:{n}' for n in found))}"
@@ -81,11 +83,11 @@ def load(location: Location) -> Sweep:
     return found[name]
 
 
-def _reference_to(sweep: Sweep) -> str:
+def _reference_to(workload: Workload) -> str:
     """Workers are other processes, and must find it by name."""
-    names = getattr(plain_function(sweep.visit), "__globals__", {})
+    names = getattr(plain_function(workload._anchor()), "__globals__", {})
     for name, value in names.items():
-        if value is sweep and names.get("__file__"):
+        if value is workload and names.get("__file__"):
             return f"{names['__name__'] if names.get('__package__') else names['__file__']}:{name}"
     raise WorkloadError(
         "A worker could not find this workload. Assign it to a name at the top level of the .py file that "

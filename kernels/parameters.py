@@ -30,6 +30,7 @@ class Field:
     dtype: np.dtype[Any] | None = None
     is_input: bool = False
     choices: tuple[Scalar, ...] = ()
+    is_derived: bool = False  # Declared with init=False, and set by `__post_init__`.
 
     def scalar(self, given: object) -> Scalar:
         try:
@@ -88,12 +89,15 @@ def fields_of(params: type) -> dict[str, Field]:
     if not (isinstance(params, type) and dataclasses.is_dataclass(params)):
         raise WorkloadError(f"`params` must be a dataclass, not {params!r}.")
     hints = typing.get_type_hints(params)
-    return {field.name: _field(field.name, hints[field.name]) for field in dataclasses.fields(params)}
+    return {
+        field.name: dataclasses.replace(_field(field.name, hints[field.name]), is_derived=not field.init)
+        for field in dataclasses.fields(params)
+    }
 
 
 def instantiate(params: type, values: Mapping[str, object], inputs: Mapping[str, Any]) -> Any:
     """The dataclass, filled with checked values. Its own `__post_init__` may refuse them too."""
-    fields = fields_of(params)
+    fields = {name: field for name, field in fields_of(params).items() if not field.is_derived}
     for given, is_input in ((values, False), (inputs, True)):
         known = [name for name, field in fields.items() if field.is_input == is_input]
         for name in given:
@@ -101,15 +105,14 @@ def instantiate(params: type, values: Mapping[str, object], inputs: Mapping[str,
                 hint = f"Give it with {_flag(fields[name])}." if name in fields else suggest(name, known)
                 raise WorkloadError(f"There is no {'input' if is_input else 'parameter'} {name}. {hint}")
     arguments = {}
-    for declared in dataclasses.fields(params):
+    for declared in filter(lambda declared: declared.init, dataclasses.fields(params)):
         field = fields[declared.name]
         factory = declared.default_factory
         default = declared.default if factory is dataclasses.MISSING else factory()
         value = (inputs if field.is_input else values).get(field.name, default)
         if value is dataclasses.MISSING:
             raise WorkloadError(f"{field.name} has no default. Give it with {_flag(field)}.")
-        if declared.init:
-            arguments[field.name] = field.array(value) if field.is_input else field.scalar(value)
+        arguments[field.name] = field.array(value) if field.is_input else field.scalar(value)
     try:
         return params(**arguments)
     except Exception as error:

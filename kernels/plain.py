@@ -1,62 +1,83 @@
-"""Runs items in plain Python: slowly, but with bounds checks, `print`, a debugger and tracebacks."""
+"""Runs a workload in plain Python: slowly, but with bounds checks, `print`, a debugger and tracebacks."""
 
 import math
 import operator
 import traceback
 from collections import namedtuple
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from .items import Item
 from .reach import plain_function
-from .sweep import BoundSweep
 from .totals import Histogram, Max, Min, Sum, Total, uint128
+from .workload import Bound
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """Everything that one item gave to each total, and emitted."""
+    """Everything that one item, or one step, gave to each total, and emitted."""
 
     item: Item
     totals: dict[str, list[Any]]
     records: list[tuple[Any, ...]]
 
 
-def run_plain(bound: BoundSweep, indices: range) -> Iterable[Outcome]:
-    visit = plain_function(bound.sweep.visit) or bound.sweep.visit
-    visible = {name: _python(value) for name, value in bound.visible().items()}
-    p = namedtuple("Params", visible)(**visible)  # pyright: ignore
-    for index in indices:
-        outcome = Outcome(bound.items[index], {name: [] for name in bound.totals}, [])
-        out = SimpleNamespace(
-            **{name: _Total(name, total, outcome.totals[name]) for name, total in bound.totals.items()},
-            _emit=lambda values, rows=outcome.records: rows.append(_record(bound, values)),
-        )
+class Out:
+    """`out` for the calls that make up one outcome."""
+
+    def __init__(self, bound: Bound, item: Item, step_totals: Mapping[str, Total] | None = None) -> None:
+        totals = {**bound.totals, **(step_totals or {})}
+        self._bound, self._outcome = bound, Outcome(item, {name: [] for name in totals}, [])
+        self._stream = np.zeros(4, np.uint64)
+        self._finished = False
+        vars(self).update({n: _Total(n, total, self._outcome.totals[n]) for n, total in totals.items()})
+
+    def _call(self, function: Any, *arguments: Any, stream: tuple[int, int], emits: float = math.inf) -> None:
+        self._stream[1:3], before = stream, len(self._outcome.records)
         with np.errstate(over="ignore"):  # Unsigned arithmetic wraps on purpose.
-            visit(outcome.item, p, out)
-        yield outcome
+            (plain_function(function) or function)(*arguments, self)
+        if (count := len(self._outcome.records) - before) > emits:
+            raise ValueError(
+                f"{function.__name__} emitted {count} records, but the workload has emits={emits}"
+            )
+
+    def _emit(self, values: tuple[Any, ...]) -> None:
+        self._outcome.records.append(_record(self._bound, values))
+
+    def _finish(self) -> None:
+        self._finished = True
+
+
+def plain_params(bound: Bound) -> Any:
+    visible = {name: python_value(value) for name, value in bound.visible().items()}
+    return namedtuple("Params", visible)(**visible)  # pyright: ignore
+
+
+def run_plain(bound: Bound, indices: range) -> Iterator[Outcome]:
+    """Items of a sweep."""
+    p = plain_params(bound)
+    for index in indices:
+        out = Out(bound, bound.items[index])
+        out._call(bound.functions[0], bound.items[index], p, stream=(index, 0))
+        yield out._outcome
 
 
 def users_traceback(error: BaseException) -> str:
     """The traceback without Slicewise's own frames."""
-    frames = [
-        f
-        for f in traceback.extract_tb(error.__traceback__)
-        if Path(f.filename).parent != Path(__file__).parent
-    ]
-    return "".join(traceback.format_list(frames[1:]) + traceback.format_exception_only(error)).rstrip()
+    ours = Path(__file__).parent, Path(__file__).with_name("native")
+    frames = [f for f in traceback.extract_tb(error.__traceback__)[1:] if Path(f.filename).parent not in ours]
+    return "".join(traceback.format_list(frames) + traceback.format_exception_only(error)).rstrip()
 
 
-def _python(value: Any) -> Any:
+def python_value(value: Any) -> Any:
     return value.item() if type(value) in (np.int64, np.float64, np.bool_) else value
 
 
-def _record(bound: BoundSweep, values: tuple[Any, ...]) -> tuple[Any, ...]:
+def _record(bound: Bound, values: tuple[Any, ...]) -> tuple[Any, ...]:
     row = []
     for (name, dtype), value in zip(bound.columns.items(), values, strict=True):
         if dtype.kind != "f":
@@ -67,11 +88,21 @@ def _record(bound: BoundSweep, values: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(row)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Total:
     name: str
     declared: Total
     given: list[Any]
+    settled: int = 0  # How many of those came from earlier passes.
+
+    @property
+    def value(self) -> Any:
+        given, kind = self.given[: self.settled], getattr(self.declared, "type", int)
+        if isinstance(self.declared, Sum):
+            return math.fsum(given) if kind is float else sum(given)
+        low, high = (-math.inf, math.inf) if kind is float else (np.iinfo(kind).min, np.iinfo(kind).max)
+        extreme, none = (np.max, low) if isinstance(self.declared, Max) else (np.min, high)
+        return python_value(extreme(np.array([*given, none], kind)))
 
     def add(self, value: Any) -> None:
         self._take(Sum, value)

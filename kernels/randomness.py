@@ -28,7 +28,15 @@ class RandomStream(NamedTuple):
 
 
 def random_stream(seed: Any, number: Any) -> RandomStream:
-    """Stream `number` (usually the item) of `seed`. Pass it down to helpers; never return it."""
+    """Stream `number` of `seed`, from its beginning. Pass it down to helpers; never return it.
+
+    Given `out` for `number`, it is the caller's own stream, which never repeats itself: a lane's goes on
+    from step to step, and a pass has a new one for each index at each step.
+    """
+    if (words := getattr(number, "_stream", None)) is not None:
+        words[SEED] = int(seed) % 2**64
+        words[POSITION] += words[POSITION] & ONE  # The spare half of a block is not kept between steps.
+        return RandomStream(words)
     return RandomStream(np.array([int(seed) % 2**64, int(number) % 2**64, 0, 0], np.uint64))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 Path = tuple[str, ...]
 
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "numba_cuda", "scipy"}
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "numba_cuda", "scipy", "cuda", "cupy", "cupyx"}
 
 
 def plain_function(value: object) -> FunctionType | None:
@@ -48,16 +48,24 @@ def references(function: FunctionType) -> dict[Path, Any]:
     return found
 
 
-def users_functions(root: object) -> list[FunctionType]:
-    """`root` and every function of the user's that it reaches, each once, in a stable order."""
+def users_functions(*roots: object) -> list[FunctionType]:
+    """`roots` and every function of the user's that they reach, each once, in a stable order."""
     found: list[FunctionType] = []
-    waiting = [root]
+    waiting = list(roots)
     while waiting:
         function = plain_function(waiting.pop(0))
         if function and function not in found and not is_ours(function):
             found.append(function)
             waiting += [value for _, value in sorted(references(function).items())]
     return found
+
+
+def attributes_read(root: object) -> set[str]:
+    """Every name that the user's code under `root` could read as an attribute, and perhaps others."""
+    codes = [function.__code__ for function in users_functions(root)]
+    for code in codes:
+        codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return {name for code in codes for name in code.co_names}
 
 
 def _reads(code: CodeType) -> Iterator[tuple[bool, str, list[str]]]:

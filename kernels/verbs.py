@@ -1,4 +1,4 @@
-"""What an item does with its results.
+"""What a kernel does with its results.
 
 These bodies run only in plain Python. `native/` holds the compiled form of each.
 """
@@ -32,6 +32,16 @@ def tally(total: Any, index: Any) -> None:
 def emit(out: Any, *values: Any) -> None:
     """Append one record: a value for each column, in the order of their declaration."""
     out._emit(values)
+
+
+def finish(out: Any) -> None:
+    """End this lane of `Chains` once the present call returns."""
+    out._finish()
+
+
+def total_of(total: Any) -> Any:
+    """The value of a `Simulation`'s step total, over the passes of this step that came before this one."""
+    return total.value
 
 
 def local_array(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from slicewise.kernels.loading import Location, load
 from slicewise.kernels.native import compile_for, open_backend
-from slicewise.kernels.native.launches import BUFFER_BYTES, Launcher
-from slicewise.kernels.sweep import bind
+from slicewise.kernels.native.gathering import BUFFER_BYTES
+from slicewise.kernels.native.sweep_launches import SweepLauncher
+from slicewise.kernels.workload import bind
 from slicewise.kernels.totals import Extremum, empty_parts, merge_parts
 
 
@@ -26,7 +27,7 @@ class Compiled:
     def __init__(self, sweep, device, inputs=None, buffer_bytes=BUFFER_BYTES, **params):
         sweep = load(Location.of(sweep)) if isinstance(sweep, str) else sweep
         self.bound = bind(sweep, params, inputs or {})
-        self.launcher = Launcher(
+        self.launcher = SweepLauncher(
             open_backend(device, compile_for(device, self.bound), self.bound.inputs), buffer_bytes
         )
 

@@ -8,7 +8,7 @@ from launching import compute
 from slicewise.kernels import WorkloadError
 from slicewise.kernels.loading import BUILT_IN, Location, load
 from slicewise.kernels.native import compile_for
-from slicewise.kernels.sweep import bind
+from slicewise.kernels.workload import bind
 
 TEMPLATE = """\
 import math

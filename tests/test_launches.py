@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from launching import Compiled, compute
 from slicewise.kernels import Histogram, Max, Sum, Sweep, add, emit, keep_max, normal, random_stream, tally
 from slicewise.kernels.errors import ItemError
-from slicewise.kernels.native import launches
+from slicewise.kernels.native import sweep_launches as launches
 from slicewise.kernels.native.records import in_order
 from slicewise.kernels.plain import run_plain
 

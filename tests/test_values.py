@@ -10,7 +10,7 @@ import pytest
 from numpy.typing import NDArray
 from slicewise.kernels import Histogram, Max, Sum, Sweep, WorkloadError
 from slicewise.kernels.parameters import instantiate
-from slicewise.kernels.sweep import bind
+from slicewise.kernels.workload import bind
 from slicewise.tasks.errors import BadInput
 from slicewise.tasks.options import Options, Settings, span_text
 

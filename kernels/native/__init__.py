@@ -1,7 +1,7 @@
 """Compiles a workload for a device, and runs it there in short launches.
 
-There is one kernel, in `sweep_kernel.py`. It is written against `machine.py`, which a CPU and a GPU
-each implement. Only workers import this package, since it brings in Numba.
+Each shape has one kernel. It is written against `machine.py`, which a CPU and a GPU each implement.
+Only workers import this package, since it brings in Numba.
 """
 
 from collections.abc import Mapping
@@ -9,11 +9,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ..sweep import BoundSweep
+from ..workload import Bound
 from .backend import Backend, Program
 
 
-def compile_for(device: str, bound: BoundSweep) -> Program:
+def compile_for(device: str, bound: Bound) -> Program:
     """`device` is a GPU's UUID. Anything else is the CPU."""
     return _backend(device).compile(device, bound)
 

@@ -48,8 +48,8 @@ def install(target: Target) -> None:
 def hand_in(layout: Layout) -> Step:
     """`step(frame, podiums)`, for the whole block: from registers to its own memory, and on to the ledger."""
     places = layout.places.values()
-    settle = in_turn([_settler(place) for place in places if isinstance(place.total, Sum)])
-    deposit = in_turn([_depositor(place) for place in places if place.copies])
+    settle = in_turn([settler(place) for place in places if isinstance(place.total, Sum)])
+    deposit = in_turn([depositor(place) for place in places if place.copies])
     compete = in_turn([_competitor(place) for place in places if isinstance(place.total, Extremum)])
 
     def step(frame: Any, podiums: Any) -> None:
@@ -107,7 +107,7 @@ def _counter(place: Place) -> Callable[[Any, Any, Any], None]:
     return count_in_block if copies else count_in_ledger
 
 
-def _depositor(place: Place) -> Step:
+def depositor(place: Place) -> Step:
     first, size, in_block, copies = place.first, place.size, place.in_block, place.copies
 
     def deposit(frame: Any, _: Any) -> None:
@@ -186,7 +186,7 @@ def _spiller(place: Place) -> Step:
     return spill
 
 
-def _settler(place: Place) -> Step:
+def settler(place: Place) -> Step:
     low, high, count, spill = place.cell, place.cell + 1, _counter(place), _spiller(place)
 
     def settle_integer(frame: Any, _: Any) -> None:

@@ -6,9 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ..totals import Total
-from .ledger import Layout
-from .sweep_kernel import Orders
+from ..stepped import Variable
+from .skeleton import Kernel, Orders
 
 # Windows may time queued launches as one, so never queue more than two.
 SLOTS = 2
@@ -21,22 +20,54 @@ class Program:
     """A workload, compiled. It pickles, so that the next worker on the device needs no compiler and no source."""
 
     kind: str  # Devices of one kind give the same floats.
-    uses_floats: bool
-    totals: dict[str, Total]
-    columns: dict[str, np.dtype[Any]]
-    layout: Layout
+    kernel: Kernel
     launch: Any  # Machine code, in the back end's own form, as is the next.
     self_test: Any
+
+
+Bytes = NDArray[np.uint8]
+
+
+class Memory(Protocol):
+    """The state of chains or of a simulation. Nothing may be queued, except during `read_copy`."""
+
+    def clear(self) -> None: ...
+
+    def write(self, offset: int, data: Bytes) -> None: ...
+
+    def read(self, offset: int, out: Bytes) -> None: ...
+
+    def copy(self) -> None:
+        """Keep the state as it is now, for as little of the device's time as can be."""
+
+    def read_copy(self, offset: int, size: int) -> Bytes:
+        """Any thread may call this. The bytes are valid until that thread's next call, or the next `copy`."""
+        ...
+
+    def view(self, offset: int, variable: Variable) -> Any:
+        """An array for a host pass."""
 
 
 class Backend(Protocol):
     """Each slot has a ledger and a buffer for records, and holds one launch at a time."""
 
     program: Program
+    memory: Memory
+    threads: int  # in the largest grid
     longest_tile: float  # Seconds. Longer tiles would gain nothing here.
 
-    def seek(self, index: int) -> None:
-        """Set the cursor. Nothing may be queued."""
+    def seek(self, control: NDArray[np.uint64]) -> None:
+        """Set the first words of control. Nothing may be queued."""
+
+    def narrow(self, threads: int) -> None:
+        """Launch no more blocks than so many threads need."""
+
+    def for_host_pass(self) -> tuple[dict[str, Any], Any]:
+        """The inputs and the stream, as a host pass takes them."""
+        ...
+
+    def mark(self, slot: int) -> None:
+        """Wait for what the host had queued when this slot was last marked, and mark it again."""
 
     def reserve(self, capacity: int) -> None:
         """Make room in each slot for this many records. Nothing may be queued."""

@@ -7,51 +7,68 @@ from typing import Any
 
 import numba
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 
-from ..sweep import BoundSweep
-from . import self_test, sweep_kernel
-from .backend import SLOTS, Program
+from ..errors import DeviceError
+from ..stepped import Variable
+from ..workload import Bound
+from . import self_test, shapes
+from .backend import SLOTS, Bytes, Memory, Program
+from .calls import input_offsets
 from .cpu_target import CpuTarget
-from .sweep_kernel import CURSOR, PACES, Orders
-from .visitor import input_offsets
+from .skeleton import Orders
+
+INDICES_PER_CORE = 64  # With fewer, the cores of a simulation would spend their time meeting.
 
 
 class CpuBackend:
     longest_tile = 200e-6
 
     @staticmethod
-    def compile(device: str, bound: BoundSweep) -> Program:
+    def compile(device: str, bound: Bound) -> Program:
         target = CpuTarget()
-        kernel = sweep_kernel.build(target, bound)
+        launch, kernel = shapes.build(target, bound)
         kind = f"cpu {platform.machine()}, numba {numba.__version__}"
-        code = target.entry(kernel.launch), target.entry(self_test.sit)
-        return Program(kind, kernel.uses_floats, bound.totals, bound.columns, kernel.layout, *code)
+        return Program(kind, kernel, target.entry(launch), target.entry(self_test.sit))
 
     def __init__(self, device: str, program: Program, inputs: Mapping[str, NDArray[Any]]) -> None:
-        self.program = program
-        self._blocks: int = numba.config.NUMBA_NUM_THREADS
-        self._cores = ThreadPoolExecutor(self._blocks)
+        self.program, kernel = program, program.kernel
+        self.threads: int = numba.config.NUMBA_NUM_THREADS
+        self._blocks = self.threads
+        self._cores = ThreadPoolExecutor(self.threads)
         self._stream = ThreadPoolExecutor(1)  # Launches follow each other, as on a CUDA stream.
         self._queued: dict[int, Future[NDArray[np.uint64]]] = {}
-        self._state = np.zeros(PACES + self._blocks, np.uint64)
-        self._width = 1 + len(program.columns)
+        self._control = np.zeros(kernel.control_words + kernel.thread_words * self.threads, np.uint64)
         self._rows: list[NDArray[np.uint64]] = []
+        self._state = HostMemory(kernel.stepping.nbytes if kernel.stepping else 0)
+        self.memory: Memory = self._state
 
         offsets, size = input_offsets(inputs)
-        self._inputs = np.empty(size, np.uint8)
+        self._given, self._inputs = dict(inputs), np.empty(size, np.uint8)
         for name, array in inputs.items():
             self._inputs[offsets[name] :][: array.nbytes] = array.reshape(-1).view(np.uint8)
 
         paper = self_test.paper()
-        list(self._cores.map(program.self_test, [paper.ctypes.data] * self._blocks))
-        self_test.mark(paper, self._blocks)
+        list(self._cores.map(program.self_test, [paper.ctypes.data] * self.threads))
+        self_test.mark(paper, self.threads)
 
-    def seek(self, index: int) -> None:
-        self._state[CURSOR] = index
+    def seek(self, control: NDArray[np.uint64]) -> None:
+        self._control[: len(control)] = control
+
+    def narrow(self, threads: int) -> None:
+        each = INDICES_PER_CORE if self.program.kernel.whole_grid else 1
+        self._blocks = max(1, min(self.threads, threads // each))
+
+    def for_host_pass(self) -> tuple[dict[str, Any], Any]:
+        return self._given, None
+
+    def mark(self, slot: int) -> None:
+        """Here a host pass has done its work when it returns."""
 
     def reserve(self, capacity: int) -> None:
-        self._rows = [np.empty((capacity, self._width), np.uint64) for _ in range(SLOTS)]
+        width = 1 + len(self.program.kernel.columns)
+        self._rows = [np.empty((capacity, width), np.uint64) for _ in range(SLOTS)]
 
     def enqueue(self, slot: int, orders: Orders) -> None:
         self._queued[slot] = self._stream.submit(self._run, slot, orders)
@@ -63,10 +80,40 @@ class CpuBackend:
         return self._rows[slot][:count].copy()
 
     def _run(self, slot: int, orders: Orders) -> NDArray[np.uint64]:
-        ledger = np.zeros(self.program.layout.words(self._blocks), np.uint64)
-        addresses = [array.ctypes.data for array in (ledger, self._rows[slot], self._state, self._inputs)]
-        words = [np.uint64(word) for word in (self._blocks, *addresses, *orders)]
+        ledger = np.zeros(self.program.kernel.layout.words(self.threads), np.uint64)
+        arrays = ledger, self._rows[slot], self._control, self._inputs, self._state.bytes
+        words = [
+            np.uint64(word) for word in (self._blocks, *(array.ctypes.data for array in arrays), *orders)
+        ]
         list(
             self._cores.map(lambda block: self.program.launch(np.uint64(block), *words), range(self._blocks))
         )
         return ledger
+
+
+class HostMemory:
+    def __init__(self, size: int) -> None:
+        if 2 * size > (free := psutil.virtual_memory().available):
+            raise DeviceError(
+                f"out of memory: {2 * size / 2**20:,.0f} MiB are needed for the state and its copy, "
+                f"and {free / 2**20:,.0f} MiB are free"
+            )
+        self.bytes, self._copy = np.zeros(size, np.uint8), np.empty(size, np.uint8)
+
+    def clear(self) -> None:
+        self.bytes[:] = 0
+
+    def write(self, offset: int, data: Bytes) -> None:
+        self.bytes[offset : offset + len(data)] = data
+
+    def read(self, offset: int, out: Bytes) -> None:
+        out[:] = self.bytes[offset : offset + len(out)]
+
+    def copy(self) -> None:
+        self._copy[:] = self.bytes
+
+    def read_copy(self, offset: int, size: int) -> Bytes:
+        return self._copy[offset : offset + size]
+
+    def view(self, offset: int, variable: Variable) -> Any:
+        return self.bytes[offset : offset + variable.nbytes].view(variable.dtype).reshape(variable.shape)

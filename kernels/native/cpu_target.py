@@ -11,12 +11,14 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils, serialize
 from numba.core.compiler import CompileResult
+from numba.core.datamodel import models
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 from .. import arithmetic
 from . import intrinsics, machine
-from .intrinsics import I64, WORD, WORDS
+from .frame import WORD, WORDS
+from .intrinsics import I64
 from .target import Target
 
 # Division by zero gives 0, inf or NaN and does not raise, as on a GPU.
@@ -61,6 +63,7 @@ class CpuTarget(Target):
             machine.block_words: intrinsics.block_memory(WORD, cgutils.alloca_once),
             machine.clock: _clock,
             machine.fence: _fence,
+            machine.relax: _relax,
             machine.fresh_load: _fresh_load,
             machine.words_at: intrinsics.unary(WORDS, WORD, lambda b, x: b.inttoptr(x, I64.as_pointer())),
             arithmetic.mul_high: _mul_high,
@@ -74,6 +77,9 @@ class CpuTarget(Target):
         signature = types.void(*[WORD] * function.__code__.co_argcount)
         options = {**_OPTIONS, "nogil": True, "forceinline": False, "no_cpython_wrapper": False}
         return Entry(numba.njit(signature, **options)(self.clone(function)).overloads[signature.args])
+
+    def like_a_record(self, kind: type) -> None:
+        numba.extending.register_model(kind)(models.RecordModel)
 
     def jit(self, function: FunctionType) -> Any:
         return numba.njit(**_OPTIONS)(function)
@@ -112,6 +118,19 @@ def _clock(typing: Any) -> Any:
 def _fence(typing: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         builder.fence("seq_cst")
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
+def _relax(typing: Any) -> Any:
+    """The block that is waited for may need this very core."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.IntType(32), []), name), []
+        )
         return context.get_dummy_value()
 
     return types.none(), emit

@@ -4,7 +4,6 @@ Launches have a stream to themselves, so that each follows the last with no gap.
 its slot's own stream, beside the next launch.
 """
 
-import ctypes
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,13 +14,22 @@ from numpy.typing import NDArray
 from .. import driver
 from ..driver import api, call
 from ..errors import DeviceError
-from ..sweep import BoundSweep
+from ..stepped import Variable
+from ..workload import Bound
 from . import self_test
-from .backend import KERNEL_NAME, SLOTS, Program
-from .sweep_kernel import PACES, Orders
-from .visitor import input_offsets
-
-WORD, WARP = 8, 32
+from .backend import KERNEL_NAME, SLOTS, Memory, Program
+from .calls import input_offsets
+from .cuda_memory import (
+    WORD,
+    DeviceMemory,
+    allocate,
+    device_array,
+    pinned,
+    side_stream,
+    sleeping_event,
+    upload,
+)
+from .skeleton import Orders
 
 
 @dataclass
@@ -29,6 +37,7 @@ class _Slot:
     stream: Any
     launched: Any
     copied: Any
+    marked: Any
     ledger: int
     ledger_copy: NDArray[np.uint64]
     rows: int = 0
@@ -38,34 +47,62 @@ class CudaBackend:
     longest_tile = 200e-6
 
     @staticmethod
-    def compile(device: str, bound: BoundSweep) -> Program:
+    def compile(device: str, bound: Bound) -> Program:
         from .cuda_target import compile_program
 
         return compile_program(driver.capability(_handle(device)), bound)
 
     def __init__(self, device: str, program: Program, inputs: Mapping[str, NDArray[Any]]) -> None:
-        call(api.cuCtxSetCurrent, call(api.cuDevicePrimaryCtxRetain, _handle(device)))
-        self.program = program
-        self._function = _load(program.launch)
-        self._blocks, self._threads = _resident_grid(self._function)
-        self._stream = _stream()
+        handle, kernel = _handle(device), program.kernel
+        call(api.cuCtxSetCurrent, call(api.cuDevicePrimaryCtxRetain, handle))
+        self.program, self._function = program, _load(program.launch)
+        self._blocks, self._block_size = _resident_grid(self._function, kernel.block_size)
+        self.threads = self._blocks * self._block_size
+        self._cooperative = kernel.whole_grid and driver.attribute(handle, "COOPERATIVE_LAUNCH")
+        # This kind of stream keeps its order with the default one, where a host pass may forget to leave.
+        self._stream = call(api.cuStreamCreate, api.CUstream_flags.CU_STREAM_DEFAULT)
         self._pass_self_test(_load(program.self_test))
 
         offsets, size = input_offsets(inputs)
-        self._inputs = _allocate(size, "the inputs")
+        self._inputs = allocate(size, "the inputs")
+        self._given = {n: (self._inputs + offsets[n], Variable(a.dtype, a.shape)) for n, a in inputs.items()}
         for name, array in inputs.items():
-            self._upload(self._inputs + offsets[name], array)
-        self._state = self._zeros(PACES + self._blocks * self._threads // WARP)
-        words = program.layout.words(self._blocks)
-        self._blank = _pinned(words)
+            upload(self._inputs + offsets[name], array, self._stream)
+        self._state = DeviceMemory(kernel.stepping.nbytes if kernel.stepping else 0, self._stream)
+        self.memory: Memory = self._state
+        self._control = self._zeros(kernel.control_words + kernel.thread_words * self.threads)
+        words = kernel.layout.words(self._blocks)
+        self._blank = pinned(words)
+        self._blank[:] = 0
         self._slots = [
-            _Slot(_stream(), _event(), _event(), self._zeros(words), _pinned(words)) for _ in range(SLOTS)
+            _Slot(
+                side_stream(),
+                sleeping_event(),
+                sleeping_event(),
+                sleeping_event(),
+                self._zeros(words),
+                pinned(words),
+            )
+            for _ in range(SLOTS)
         ]
-        self._width = 1 + len(program.columns)
+        self._width = 1 + len(kernel.columns)
         self._rows_copy: NDArray[np.uint64] | None = None
 
-    def seek(self, index: int) -> None:
-        self._upload(self._state, np.array([index], np.uint64))
+    def seek(self, control: NDArray[np.uint64]) -> None:
+        upload(self._control, control, self._stream)
+
+    def narrow(self, threads: int) -> None:
+        self._blocks = -(-min(threads, self.threads) // self._block_size)
+
+    def for_host_pass(self) -> tuple[dict[str, Any], Any]:
+        from numba import cuda
+
+        inputs = {name: device_array(*place) for name, place in self._given.items()}
+        return inputs, cuda.external_stream(int(self._stream))
+
+    def mark(self, slot: int) -> None:
+        call(api.cuEventSynchronize, self._slots[slot].marked)
+        call(api.cuEventRecord, self._slots[slot].marked, self._stream)
 
     def reserve(self, capacity: int) -> None:
         if self._rows_copy is not None:
@@ -73,21 +110,13 @@ class CudaBackend:
             for slot in self._slots:
                 call(api.cuMemFree, slot.rows)
         for slot in self._slots:
-            slot.rows = _allocate(capacity * self._width * WORD, "records")
-        self._rows_copy = _pinned(max(1, capacity * self._width))
+            slot.rows = allocate(capacity * self._width * WORD, "records")
+        self._rows_copy = pinned(capacity * self._width)
 
     def enqueue(self, slot: int, orders: Orders) -> None:
         own = self._slots[slot]
-        self._launch(
-            self._function,
-            self._blocks,
-            self._threads,
-            own.ledger,
-            own.rows,
-            self._state,
-            self._inputs,
-            *orders,
-        )
+        arguments = own.ledger, own.rows, self._control, self._inputs, self._state.address, *orders
+        self._launch(self._function, self._blocks, self._block_size, arguments, bool(self._cooperative))
         call(api.cuEventRecord, own.launched, self._stream)
         call(api.cuStreamWaitEvent, own.stream, own.launched, 0)
         call(api.cuMemcpyDtoHAsync, own.ledger_copy.ctypes.data, own.ledger, self._blank.nbytes, own.stream)
@@ -107,38 +136,27 @@ class CudaBackend:
         call(api.cuEventSynchronize, own.copied)
         return rows.reshape(count, self._width)
 
-    def _launch(self, function: Any, blocks: int, threads: int, *arguments: int) -> None:
+    def _launch(
+        self, function: Any, blocks: int, threads: int, arguments: tuple[int, ...], cooperative: bool = False
+    ) -> None:
         words = np.array(arguments, np.uint64)
         pointers = words.ctypes.data + WORD * np.arange(len(words))
-        call(
-            api.cuLaunchKernel,
-            function,
-            blocks,
-            1,
-            1,
-            threads,
-            1,
-            1,
-            0,
-            self._stream,
-            pointers.ctypes.data,
-            0,
-        )
-
-    def _upload(self, address: int, array: NDArray[Any]) -> None:
-        call(api.cuMemcpyHtoDAsync, address, array.ctypes.data, array.nbytes, self._stream)
-        call(api.cuStreamSynchronize, self._stream)
+        common = function, blocks, 1, 1, threads, 1, 1, 0, self._stream, pointers.ctypes.data
+        if cooperative and blocks > 1:
+            call(api.cuLaunchCooperativeKernel, *common)
+        else:
+            call(api.cuLaunchKernel, *common, 0)
 
     def _zeros(self, words: int) -> int:
-        address = _allocate(words * WORD, "totals")
-        self._upload(address, np.zeros(words, np.uint64))
+        address = allocate(words * WORD, "totals")
+        upload(address, np.zeros(words, np.uint64), self._stream)
         return address
 
     def _pass_self_test(self, function: Any) -> None:
         paper, (blocks, threads) = self_test.paper(), _resident_grid(function)
         address = self._zeros(len(paper))
-        self._upload(address, paper)
-        self._launch(function, blocks, threads, address)
+        upload(address, paper, self._stream)
+        self._launch(function, blocks, threads, (address,))
         call(api.cuStreamSynchronize, self._stream)
         call(api.cuMemcpyDtoH, paper.ctypes.data, address, paper.nbytes)
         self_test.mark(paper, blocks * threads)
@@ -154,35 +172,9 @@ def _load(cubin: bytes) -> Any:
     return call(api.cuModuleGetFunction, call(api.cuModuleLoadData, cubin), KERNEL_NAME.encode())
 
 
-def _resident_grid(function: Any) -> tuple[int, int]:
-    """As many threads as the device holds at once, in the largest blocks that allow it."""
-    return tuple(call(api.cuOccupancyMaxPotentialBlockSize, function, 0, 0, 0))
-
-
-def _stream() -> Any:
-    return call(api.cuStreamCreate, api.CUstream_flags.CU_STREAM_NON_BLOCKING)
-
-
-def _event() -> Any:
-    """Waiting on this sleeps. Waiting on a stream spins, at the cost of a whole core."""
-    flags = api.CUevent_flags
-    return call(api.cuEventCreate, flags.CU_EVENT_BLOCKING_SYNC | flags.CU_EVENT_DISABLE_TIMING)
-
-
-def _allocate(size: int, purpose: str) -> int:
-    status, address = api.cuMemAlloc(max(size, WORD))
-    if status == api.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-        free, total = call(api.cuMemGetInfo)
-        raise DeviceError(
-            f"out of device memory: {size / 2**20:,.0f} MiB are needed for {purpose}, "
-            f"and {free / 2**20:,.0f} of {total / 2**20:,.0f} MiB are free"
-        )
-    return int(driver.checked("cuMemAlloc", status, address))
-
-
-def _pinned(words: int) -> NDArray[np.uint64]:
-    array = np.ctypeslib.as_array(
-        (ctypes.c_uint64 * words).from_address(call(api.cuMemAllocHost, words * WORD))
-    )
-    array[:] = 0
-    return array
+def _resident_grid(function: Any, wished: int = 0) -> tuple[int, int]:
+    """As many threads as the device holds at once: in blocks of the size wished for, if its registers allow."""
+    blocks, size = call(api.cuOccupancyMaxPotentialBlockSize, function, 0, 0, wished)
+    if wished and (each := call(api.cuOccupancyMaxActiveBlocksPerMultiprocessor, function, wished, 0)):
+        return each * driver.attribute(call(api.cuCtxGetDevice), "MULTIPROCESSOR_COUNT"), wished
+    return blocks, size

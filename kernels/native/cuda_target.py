@@ -14,12 +14,14 @@ from numba import types
 from numba.core.target_extension import target_override
 from numba.cuda import dispatcher, extending
 from numba.cuda.cudadrv import nvrtc
+from numba.cuda.datamodel import models
 
 from .. import arithmetic
-from ..sweep import BoundSweep
-from . import intrinsics, machine, self_test, sweep_kernel
+from ..workload import Bound
+from . import intrinsics, machine, self_test, shapes
 from .backend import KERNEL_NAME, Program
-from .intrinsics import I64, WORD, WORDS
+from .frame import WORD, WORDS
+from .intrinsics import I64
 from .target import Target
 
 import numba.cuda  # isort: skip
@@ -29,11 +31,10 @@ ALL_LANES = 0xFFFFFFFF
 GLOBAL_MEMORY, SHARED_MEMORY = 1, 3  # NVVM's address spaces
 
 
-def compile_program(capability: tuple[int, int], bound: BoundSweep) -> Program:
+def compile_program(capability: tuple[int, int], bound: Bound) -> Program:
     target = CudaTarget(capability)
-    kernel = sweep_kernel.build(target, bound)
-    code = target.cubin(_on_grid(kernel.launch)), target.cubin(self_test.sit)
-    return Program(target.kind, kernel.uses_floats, bound.totals, bound.columns, kernel.layout, *code)
+    launch, kernel = shapes.build(target, bound)
+    return Program(target.kind, kernel, target.cubin(_on_grid(launch)), target.cubin(self_test.sit))
 
 
 class CudaTarget(Target):
@@ -82,6 +83,9 @@ class CudaTarget(Target):
         options = LinkerOptions(arch=self.architecture, link_time_optimization=True)
         return bytes(Linker(ObjectCode.from_ltoir(code), options=options).link("cubin").code)
 
+    def like_a_record(self, kind: type) -> None:
+        extending.register_model(kind)(models.RecordModel)
+
     def jit(self, function: FunctionType) -> Any:
         return cuda.jit(device=True, forceinline=True)(function)
 
@@ -109,21 +113,22 @@ class CudaTarget(Target):
 def _on_grid(launch: Any) -> Callable[..., None]:
     """`launch` as a kernel, which knows its own block."""
 
-    def sweep(
+    def kernel(
         ledger: Any,
         rows: Any,
-        state: Any,
+        control: Any,
         inputs: Any,
+        state: Any,
         stop: Any,
-        quota: Any,
+        guide: Any,
         budget: Any,
         tile: Any,
         capacity: Any,
     ) -> None:
         block, blocks = np.uint64(cuda.blockIdx.x), np.uint64(cuda.gridDim.x)
-        launch(block, blocks, ledger, rows, state, inputs, stop, quota, budget, tile, capacity)
+        launch(block, blocks, ledger, rows, control, inputs, state, stop, guide, budget, tile, capacity)
 
-    return sweep
+    return kernel
 
 
 def lane() -> Any:

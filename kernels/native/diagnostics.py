@@ -14,7 +14,7 @@ from numba.core.errors import TypingError
 
 from ..errors import WorkloadError, error_at, suggest
 from ..reach import users_functions
-from ..sweep import BoundSweep
+from ..workload import Bound
 from .target import Target
 
 _OURS = re.compile(r"<<<(.*?)>>>", re.DOTALL)
@@ -29,14 +29,14 @@ def misuse(message: str) -> TypingError:
 
 
 @contextmanager
-def explained(bound: BoundSweep) -> Iterator[None]:
+def explained(bound: Bound, root: object) -> Iterator[None]:
     try:
         yield
     except WorkloadError:
         raise
     except Exception as error:
         report = _COLOURS.sub("", str(error))
-        codes = [function.__code__ for function in users_functions(bound.sweep.visit)]
+        codes = [function.__code__ for function in users_functions(root)]
         files = {Path(code.co_filename).resolve() for code in codes}
         places = [(Path(file).resolve(), line) for file, line in _places(error, report, codes)]
         fallback = (Path(codes[0].co_filename), codes[0].co_firstlineno)
@@ -59,10 +59,10 @@ def _places(error: Exception, report: str, codes: list[CodeType]) -> Iterator[tu
             yield place.filename, place.line  # pyright: ignore[reportOptionalMemberAccess]
 
 
-def inspect_types(target: Target, bound: BoundSweep) -> bool:
+def inspect_types(target: Target, root: object) -> bool:
     """Refuse what compiles but gives wrong answers. Returns whether any variable is a float."""
     uses_floats = False
-    for function in users_functions(bound.sweep.visit):
+    for function in users_functions(root):
         code = function.__code__
         for compiled in target.replacements[function].overloads.values():
             typemap = compiled.type_annotation.typemap
@@ -77,6 +77,7 @@ def inspect_types(target: Target, bound: BoundSweep) -> bool:
             for block in compiled.type_annotation.blocks.values():
                 for statement in block.body:
                     _refuse_lost_bits(statement, typemap, compiled.signature.return_type, code.co_filename)
+                    _refuse_bad_assignment(statement, typemap, code.co_filename)
     return uses_floats
 
 
@@ -111,22 +112,47 @@ def _refuse_lost_bits(statement: Any, typemap: Any, returned: Any, file: str) ->
         )
 
 
+def _refuse_bad_assignment(statement: Any, typemap: Any, file: str) -> None:
+    """Numba would truncate a float to fit a lane's integer, and rebind a lane's array without copying."""
+    if type(statement).__name__ != "SetAttr":
+        return
+    name, given = statement.attr, typemap[statement.value.name]
+    declared = typemap[statement.target.name].typeof(name)
+    if isinstance(declared, types.Array):
+        raise error_at(
+            file, statement.loc.line, f"s.{name} is an array. Assign to its elements: s.{name}[i] = ..."
+        )
+    if isinstance(given, types.Float) and not isinstance(declared, types.Float | types.Complex):
+        cause = f"s.{name} is declared as {declared}, but is given a {given}. If you mean to round, write int(...)."
+        raise error_at(file, statement.loc.line, cause)
+
+
 def _loses_bits(given: Any, receiver: Any) -> bool:
     if isinstance(given, types.BaseTuple) and isinstance(receiver, types.BaseTuple):
         return any(map(_loses_bits, given.types, receiver.types))
     return given == types.uint64 and isinstance(receiver, types.Float)
 
 
-def _cause(report: str, bound: BoundSweep) -> str:
+def _cause(report: str, bound: Bound) -> str:
     if ours := _OURS.search(report):
         return ours[1]
     if "Only accept returning of array passed into" in report:
         return "A local_array ends with its function, and cannot be returned. Make it in the caller, and pass it in."
+    state = [name for name in getattr(bound, "state", ()) if not name.startswith("_")]
+    if absent := re.search(
+        r"Unknown attribute '(\w+)' of type State\b|Field '(\w+)' was not found|^'(\w+)'$", report
+    ):
+        name = absent[1] or absent[2] or absent[3]
+        return f"There is no state variable {name}. {suggest(name, state)}"
+    if assigned := re.search(r"Cannot resolve setattr: \((\w+)\(.*\)\.(\w+) =", report):
+        what = f"s.{assigned[2]}"
+        if assigned[1] == "State" and bound.shape == "simulation":
+            return f"{what} is an array. Assign to its elements: {what}[i] = ..."
     if unknown := re.search(r"Unknown attribute '(\w+)' of type (Params|Out)\b", report):
         name = unknown[1]
         if unknown[2] == "Out":
-            return f"There is no total {name}. {suggest(name, bound.totals)}"
-        if name == bound.sweep.extend:
+            return f"There is no total {name}. {suggest(name, [*bound.totals, *getattr(bound, 'step_totals', ())])}"
+        if name == bound.workload.extend:
             return f"A kernel cannot read p.{name}: --extend may change it, and finished work would then be wrong."
         if name in bound.params:
             return f"A kernel cannot read p.{name}, which is text. Use an int or a bool."

@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from .intrinsics import WORD, WORDS
+WORD, WORDS = types.uint64, types.CPointer(types.uint64)
 
 
 class Frame(NamedTuple):
-    number: Any  # The index of the item.
+    number: Any  # The index of the item, lane or step, which a Min or Max remembers.
+    key: Any  # The place of its records in their order.
+    own: Any  # This call's words: its random stream, then the three below.
     cells: Any  # This thread's running totals.
     counters: Any  # This block's.
     ledger: Any
@@ -23,9 +25,26 @@ class Frame(NamedTuple):
     capacity: Any  # and how many it holds.
 
 
+EMITS = 4  # How many records this call has emitted.
+FULL = 5  # Whether one of them found the buffer half full.
+FINISHING = 6
+OWN_WORDS = 7
+
+_WORD_ARRAY = types.Array(WORD, 1, "C")
 FRAME = types.NamedTuple(
-    [WORD, types.Array(WORD, 1, "C"), types.Array(types.uint32, 1, "C"), WORDS, WORD, WORD], Frame
+    [WORD, WORD, _WORD_ARRAY, _WORD_ARRAY, types.Array(types.uint32, 1, "C"), WORDS, WORD, WORD], Frame
 )
+
+
+def framed(frame: Any, number: Any, key: Any) -> Any:
+    return Frame(
+        number, key, frame.own, frame.cells, frame.counters, frame.ledger, frame.rows, frame.capacity
+    )
+
+
+def shape_of_out(kind: Any) -> str | None:
+    """The workload's shape, if the Numba type `kind` is that of `out`."""
+    return getattr(getattr(kind, "instance_class", None), "_out_of", None)
 
 
 def in_turn(steps: Sequence[Callable[[Any, Any], None]]) -> Callable[[Any, Any], None]:

@@ -11,9 +11,10 @@ from numba.core import cgutils
 from .. import arithmetic, randomness, verbs
 from . import machine
 from .diagnostics import misuse
+from .frame import WORD, WORDS, Frame, shape_of_out
 from .target import Target
 
-I64, WORD, WORDS = ir.IntType(64), types.uint64, types.CPointer(types.uint64)
+I64 = ir.IntType(64)
 STREAM = types.NamedUniTuple(WORDS, 1, randomness.RandomStream)
 
 MOST_LOCAL_BYTES = 65_536
@@ -26,6 +27,7 @@ def install(target: Target) -> None:
         machine.atomic_set_if_zero: _atomic_set_if_zero,
         machine.bits_of: unary(WORD, types.float64, lambda builder, x: builder.bitcast(x, I64)),
         machine.float_of: unary(types.float64, WORD, lambda builder, x: builder.bitcast(x, ir.DoubleType())),
+        machine.words_after: _words_after,
         machine.cast_like: _cast_like,
         arithmetic.popcount: count_bits(lambda builder, x: builder.ctpop(x)),
         arithmetic.leading_zeros: count_bits(lambda builder, x: builder.ctlz(x, cgutils.false_bit)),
@@ -104,21 +106,34 @@ def _atomic_set_if_zero(typing: Any, words: Any, index: Any, value: Any) -> Any:
     return WORD(WORDS, types.int64, WORD), emit
 
 
+def _words_after(typing: Any, words: Any, count: Any) -> Any:
+    return WORDS(WORDS, types.int64), lambda context, builder, _, values: builder.gep(values[0], [values[1]])
+
+
 def _cast_like(typing: Any, model: Any, value: Any) -> Any:
     result = types.unliteral(model)
     return result(model, result), lambda context, builder, signature, values: values[1]
 
 
 def _random_stream(typing: Any, seed: Any, number: Any) -> Any:
-    require_integers("random_stream", seed, number)
+    is_own = bool(shape_of_out(number))
+    require_integers("random_stream", seed, *[number] * (not is_own))
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def new(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         words = cgutils.alloca_once(builder, I64, size=4)
         for index, value in enumerate([*values, I64(0), I64(0)]):
             builder.store(value, builder.gep(words, [I64(index)]))
         return context.make_tuple(builder, STREAM, [words])
 
-    return STREAM(WORD, WORD), emit
+    def own(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array = builder.extract_value(values[1], [len(number) - 1, Frame._fields.index("own")])
+        words = context.make_array(types.Array(WORD, 1, "C"))(context, builder, array).data
+        builder.store(values[0], builder.gep(words, [I64(randomness.SEED)]))
+        position = builder.gep(words, [I64(randomness.POSITION)])
+        builder.store(builder.and_(builder.add(builder.load(position), I64(1)), I64(-2)), position)
+        return context.make_tuple(builder, STREAM, [words])
+
+    return (STREAM(WORD, number), own) if is_own else (STREAM(WORD, WORD), new)
 
 
 def _local_array(typing: Any, shape: Any, dtype: Any) -> Any:

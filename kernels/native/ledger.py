@@ -13,15 +13,18 @@ from numpy.typing import NDArray
 
 from ..totals import Extremum, Histogram, Part, Parts, Sum, Total
 
-# The header. The two words that every warp uses have a cache line each.
-START, STOP = 0, 1  # The items done, by index.
+# The header. The words that every warp uses have a cache line each.
+START, STOP = 0, 1  # The work done, in the kernel's own terms.
 BEGAN, ENDED = 2, 3  # On the device's clock.
 FINISHED = 4  # How many blocks have ended.
 RAISED = 5  # The lowest index that raised an exception, inverted, or 0.
 SLOW_TIME, SLOW_START, SLOW_COUNT = 6, 7, 8  # The longest tile, if it outlasted the budget.
+RAISED_AT = 9  # The lowest lane, or index of a pass, that did, likewise.
+FINISHED_LANES, BUSY = 10, 11  # Chains: how many lanes finished, and whether any is in the midst of a lap.
 TAKEN = 16  # Items handed out.
 EMITTED = 32  # Records emitted, whether or not they found room.
-HEADER = 48
+ARRIVED, RELEASED = 48, 64  # The barrier between a simulation's passes.
+HEADER = 80
 
 # A sum is counted in digits, and a counter has room for 2^40 of them in one launch.
 DIGIT_BITS = 24

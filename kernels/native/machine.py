@@ -66,8 +66,16 @@ def fence() -> None:
     """Make this thread's writes visible to the whole device."""
 
 
+def relax() -> None:
+    """Give way for a moment, while waiting for another block."""
+
+
 def words_at(address: Any) -> Any:
     """A pointer to 64-bit words of device memory."""
+
+
+def words_after(words: Any, count: Any) -> Any:
+    """The pointer `count` words further on."""
 
 
 def fresh_load(words: Any, index: Any) -> Any:

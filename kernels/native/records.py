@@ -1,6 +1,6 @@
 """Records: how the device writes them in any order, and how the host puts them right.
 
-A row is the item's index, then one word for each column.
+A row is its key, which gives its place in the order, then one word for each column.
 """
 
 from collections.abc import Mapping
@@ -11,8 +11,9 @@ from numba import types
 from numpy.typing import NDArray
 
 from .. import verbs
+from ..reports import ORDER
 from .diagnostics import misuse
-from .frame import fitting_range, in_turn
+from .frame import EMITS, FULL, fitting_range, in_turn, shape_of_out
 from .ledger import EMITTED
 from .machine import atomic_add, bits_of, words_at
 from .target import Target
@@ -26,7 +27,7 @@ def install(target: Target, columns: Columns) -> None:
     width = u64(1 + len(columns))
 
     def choose(*given: Any) -> Any:
-        if not given or not hasattr(getattr(given[0], "instance_class", None), "is_out"):
+        if not given or not shape_of_out(given[0]):
             raise misuse("Write emit(out, value, ...), with a value for each record column.")
         if not columns or len(given) != 1 + len(columns):
             declared = ", ".join(columns) or "none"
@@ -38,9 +39,11 @@ def install(target: Target, columns: Columns) -> None:
         def emit(*arguments: Any) -> None:
             frame = arguments[0][-1]
             slot = atomic_add(frame.ledger, EMITTED, 1)
+            frame.own[EMITS] += u64(1)
+            frame.own[FULL] |= u64(slot >= frame.capacity >> u64(1))
             if slot < frame.capacity:
                 row = words_at(frame.rows + u64(8) * width * slot)
-                row[0] = frame.number
+                row[0] = frame.key
                 write(row, arguments)
 
         return emit
@@ -66,8 +69,10 @@ def _writer(position: int, name: str, dtype: np.dtype[Any], given: Any) -> Any:
     return write_integer
 
 
-def in_order(rows: NDArray[np.uint64], start: int, stop: int, columns: Columns) -> dict[str, NDArray[Any]]:
-    """One launch's rows as columns, by item. An item's own rows are in order already."""
+def in_order(
+    rows: NDArray[np.uint64], start: int, stop: int, columns: Columns, keyed: bool = False
+) -> dict[str, NDArray[Any]]:
+    """One launch's rows as columns, by their keys from `start` to `stop`. Those of one key are in order already."""
     slot_bits = len(rows).bit_length()
     if (stop - start).bit_length() + slot_bits <= 64:
         # NumPy sorts plain words with vector instructions, several times faster than a stable argsort.
@@ -79,7 +84,7 @@ def in_order(rows: NDArray[np.uint64], start: int, stop: int, columns: Columns) 
     else:
         order = np.argsort(rows[:, 0], kind="stable")
     with np.errstate(over="ignore"):  # Too large for float32 is inf, as on the device.
-        return {
+        return ({ORDER: rows[:, 0][order]} if keyed else {}) | {
             name: rows[:, n][order].view(np.float64 if dtype.kind == "f" else u64).astype(dtype, copy=False)
             for n, (name, dtype) in enumerate(columns.items(), start=1)
         }

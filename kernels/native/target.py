@@ -33,6 +33,10 @@ class Target(ABC):
     def overload(self, stub: Callable[..., Any], choose: Callable[..., Any]) -> None: ...
 
     @abstractmethod
+    def like_a_record(self, kind: type) -> None:
+        """Represent values of this subclass of Numba's `Record` as those of a `Record`."""
+
+    @abstractmethod
     def compile(self, dispatcher: Any, argument_types: tuple[Any, ...]) -> Any:
         """Numba's compile result for a function that other compiled code calls."""
 

@@ -1,30 +1,20 @@
-"""The launch loop: keeps a device busy with short launches, and gathers what they produce."""
+"""The launch loop of a sweep: keeps a device busy with short launches, and undoes those that overflow."""
 
-import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..errors import ItemError
-from ..reports import Batch, SlowTile
-from ..totals import empty_parts
+from ..reports import Batch
 from . import ledger as word
 from .backend import SLOTS, Backend
+from .gathering import BUFFER_BYTES, Gathering, timing
 from .records import in_order
-from .sweep_kernel import Orders
+from .skeleton import Orders
 
-BUFFER_BYTES = 32 * 2**20
 MOST_BUFFER_BYTES = 2**30
 NO_QUOTA = 2**62
-
-# If the cost of an item jumps a hundredfold, the tiles under way still end within one more budget.
-TILES_PER_LAUNCH = 128
-
-BATCH_SECONDS = 0.2
-BATCH_LAUNCHES = 64
 
 
 def next_quota(items: int, emitted: int, capacity: int) -> int:
@@ -32,11 +22,11 @@ def next_quota(items: int, emitted: int, capacity: int) -> int:
     return max(1, min(NO_QUOTA, items * (capacity // 2) // emitted)) if emitted else NO_QUOTA
 
 
-class Launcher:
+class SweepLauncher:
     def __init__(self, backend: Backend, buffer_bytes: int = BUFFER_BYTES) -> None:
-        self._backend, self._program = backend, backend.program
-        self._row_bytes = 8 * (1 + len(self._program.columns))
-        self._capacity = buffer_bytes // self._row_bytes if self._program.columns else 0
+        self._backend, self._kernel = backend, backend.program.kernel
+        self._row_bytes = 8 * (1 + len(self._kernel.columns))
+        self._capacity = buffer_bytes // self._row_bytes if self._kernel.columns else 0
         self._quota = NO_QUOTA
         backend.reserve(self._capacity)
 
@@ -47,8 +37,8 @@ class Launcher:
         is the first. Launches go on while the caller holds a batch, but only the two that are queued.
         """
         backend, cursor, stop = self._backend, work.start, work.stop
-        timing = round(budget * 1e9), round(min(budget / TILES_PER_LAUNCH, backend.longest_tile) * 1e9)
-        free, queued, gathered = deque(range(SLOTS)), deque[int](), _Gathered(cursor)
+        times = timing(budget, backend.longest_tile)
+        free, queued, gathered = deque(range(SLOTS)), deque[int](), Gathering(self._kernel, cursor)
         needed, failure = self._capacity, None
 
         def refill() -> None:
@@ -59,9 +49,9 @@ class Launcher:
                 free and cursor < stop and needed <= self._capacity and not (cursor > work.start and enough())
             ):
                 queued.append(free.popleft())
-                backend.enqueue(queued[-1], Orders(stop, self._quota, *timing, self._capacity))
+                backend.enqueue(queued[-1], Orders(stop, self._quota, *times, self._capacity))
 
-        backend.seek(cursor)
+        backend.seek(np.array([cursor], np.uint64))
         refill()
         while queued:
             free.append(queued.popleft())
@@ -85,38 +75,8 @@ class Launcher:
             stop = min(stop, failure.index) if failure else stop
             refill()
             if rows is not None:
-                gathered.records.append(in_order(rows, start, end, self._program.columns))
-                gathered.rows += emitted
-            if not queued or gathered.is_due(self._capacity):
-                yield self._batch(gathered, cursor)
-                gathered = _Gathered(cursor)
+                gathered.records.append(in_order(rows, start, end, self._kernel.columns))
+            if not queued or gathered.is_due():
+                yield gathered.batch(cursor)
         if failure and cursor == work.start:
             raise failure
-
-    def _batch(self, gathered: "_Gathered", cursor: int) -> Batch:
-        totals, ledgers = self._program.totals, gathered.ledgers
-        slowest = max(ledgers, key=lambda ledger: ledger[word.SLOW_TIME], default=None)
-        slow = None
-        if slowest is not None and slowest[word.SLOW_TIME]:
-            took, first, count = slowest[word.SLOW_TIME : word.SLOW_COUNT + 1].tolist()
-            slow = SlowTile(range(first, first + count), took / 1e9)
-        return Batch(
-            done=range(gathered.start, cursor),
-            totals=self._program.layout.read(ledgers) if ledgers else empty_parts(totals),
-            records=gathered.records,
-            launches=[(int(ledger[word.BEGAN]), int(ledger[word.ENDED])) for ledger in ledgers],
-            slow=slow,
-        )
-
-
-@dataclass
-class _Gathered:
-    start: int
-    since: float = field(default_factory=time.monotonic)
-    ledgers: list[NDArray[np.uint64]] = field(default_factory=list)
-    records: list[dict[str, NDArray[np.generic]]] = field(default_factory=list)
-    rows: int = 0
-
-    def is_due(self, capacity: int) -> bool:
-        waited = time.monotonic() - self.since
-        return waited >= BATCH_SECONDS or len(self.ledgers) >= BATCH_LAUNCHES or self.rows > capacity // 8

@@ -1,0 +1,50 @@
+"""The launch loop of chains."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ..errors import ItemError
+from ..reports import Batch
+from .chains_kernel import LAP, THREADS
+from .gathering import Gathering
+from .stepped_launches import SteppedLauncher
+
+# A slice can end only between laps, so this is about how long a stop takes.
+LAP_SECONDS = 0.4
+
+
+class ChainsLauncher(SteppedLauncher):
+    keyed = True
+    _lanes = range(0)
+
+    def run(
+        self,
+        work: range,
+        budget: float,
+        enough: Callable[[], bool],
+        lanes: range,
+        seconds: float = LAP_SECONDS,
+    ) -> Iterator[Batch]:
+        """Take `lanes`, which are in memory, through the steps `work`, until those end or it is `enough`."""
+        # Other lanes, or more of them, may take any time for a lap, so its length is found afresh.
+        is_known = (
+            lanes.start == self._lanes.start and lanes.stop <= self._lanes.stop and work.start == self._at
+        )
+        control = np.zeros(LAP if is_known else THREADS + 2 * self._backend.threads, np.uint64)
+        control[:3] = lanes.start, len(lanes), work.start
+        self._backend.seek(control)
+        self._backend.narrow(len(lanes))
+        self._lanes, self._at, self._gathered = range(0), work.start, Gathering(self._kernel, work.start)
+        lap = round(1e9 * max(budget, min(LAP_SECONDS, seconds / 2)))
+        yield from self._drive(work.stop, lap, budget, enough)
+        if self._midway:
+            yield from self._drive(self._midway, lap, budget, lambda: False)
+        self._lanes = lanes
+        yield self._gathered.batch(self._at)
+
+    def _step(self) -> int:
+        return self._at
+
+    def _failure(self, raised: int, at: int | None) -> ItemError:
+        return ItemError(raised, lane=at)

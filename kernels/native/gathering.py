@@ -1,0 +1,62 @@
+"""What a few launches have produced, on its way to becoming a `Batch`."""
+
+import time
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..reports import Batch, SlowTile
+from ..totals import empty_parts
+from . import ledger as word
+from .skeleton import Kernel
+
+BUFFER_BYTES = 32 * 2**20
+
+BATCH_SECONDS = 0.2
+BATCH_LAUNCHES = 64
+
+# If the cost of an item jumps a hundredfold, the tiles under way still end within one more budget.
+TILES_PER_LAUNCH = 128
+
+
+def timing(budget: float, longest_tile: float) -> tuple[int, int]:
+    """The nanoseconds of a launch, and of a tile."""
+    return round(budget * 1e9), round(min(budget / TILES_PER_LAUNCH, longest_tile) * 1e9)
+
+
+class Gathering:
+    def __init__(self, kernel: Kernel, start: int) -> None:
+        self._kernel = kernel
+        self._begin(start)
+
+    def _begin(self, start: int) -> None:
+        self._start, self._since = start, time.monotonic()
+        self.ledgers: list[NDArray[np.uint64]] = []
+        self.records: list[dict[str, NDArray[Any]]] = []
+        self.frames: list[dict[str, NDArray[Any]]] = []
+        self.slow: SlowTile | None = None
+
+    def is_due(self) -> bool:
+        size = sum(array.nbytes for block in (*self.records, *self.frames) for array in block.values())
+        waited = time.monotonic() - self._since
+        return waited >= BATCH_SECONDS or len(self.ledgers) >= BATCH_LAUNCHES or size > BUFFER_BYTES // 8
+
+    def batch(self, reached: int) -> Batch:
+        """Take out all that is here."""
+        ledgers, slow = self.ledgers, self.slow
+        slowest = max(ledgers, key=lambda ledger: ledger[word.SLOW_TIME], default=None)
+        if slowest is not None and slowest[word.SLOW_TIME]:
+            took, first, count = slowest[word.SLOW_TIME : word.SLOW_COUNT + 1].tolist()
+            slow = SlowTile(range(first, first + count), took / 1e9)
+        batch = Batch(
+            done=range(self._start, reached),
+            totals=self._kernel.layout.read(ledgers) if ledgers else empty_parts(self._kernel.totals),
+            records=self.records,
+            launches=[(int(ledger[word.BEGAN]), int(ledger[word.ENDED])) for ledger in ledgers],
+            slow=slow,
+            frames=self.frames,
+            finished_lanes=sum(int(ledger[word.FINISHED_LANES]) for ledger in ledgers),
+        )
+        self._begin(reached)
+        return batch

@@ -1,0 +1,22 @@
+"""The kernel and the launch loop of each shape."""
+
+from typing import Any
+
+from ..workload import Bound
+from . import chains_kernel, simulation_kernel, sweep_kernel
+from .chains_launches import ChainsLauncher
+from .simulation_launches import SimulationLauncher
+from .skeleton import Kernel
+from .sweep_launches import SweepLauncher
+from .target import Target
+
+SHAPES: dict[str, tuple[Any, Any]] = {
+    "sweep": (sweep_kernel.build, SweepLauncher),
+    "chains": (chains_kernel.build, ChainsLauncher),
+    "simulation": (simulation_kernel.build, SimulationLauncher),
+}
+
+
+def build(target: Target, bound: Bound) -> tuple[Any, Kernel]:
+    """The function that each block runs, and what is known of it."""
+    return SHAPES[bound.shape][0](target, bound)
