@@ -1,40 +1,77 @@
-"""`slicewise debug`: some of a campaign's items, in plain Python."""
+"""`slicewise debug`: some of a campaign's items or steps, in plain Python."""
 
 import sys
+from collections.abc import Iterator
 
+from ..kernels.chains import BoundChains
 from ..kernels.items import Items
 from ..kernels.literals import parse_integer
-from ..kernels.plain import run_plain, users_traceback
+from ..kernels.plain import Outcome, run_plain, users_traceback
+from ..kernels.plain_steps import run_lane, run_steps
+from ..kernels.simulation import BoundSimulation
+from ..storage import groups, state
+from ..storage.head import Head, Span
 from ..storage.store import Store
 from ..tasks.errors import BadInput
 from ..tasks.options import Options
-from ..tasks.plan import Request, make_plan
+from ..tasks.plan import Plan, Request, make_plan
+
+Labelled = Iterator[tuple[str, Outcome]]
 
 
 def debug_campaign(store: str, workload: str | None, item: str | None) -> int:
-    failure = Store(store).require().read().failure
+    head = Store(store).require().read()
     # Adding a print or a breakpoint is the point, so changed code is fine. Nothing is written.
     plan = make_plan(Request(workload, store, options=Options(accept_code=True)))
-    if item is not None:
-        index = _index(plan.bound.items, item)
-        indices = range(index, index + 1)
-    elif failure:
-        indices = range(*failure.span)
-    else:
+    chosen = None if item is None else _index(plan.bound.items, item)
+    if not head.failure and chosen is None and not head.carried:
         raise BadInput("This campaign has not failed. Name an item to run with --item.")
-    print(f"Running {plan.describe(indices, '')} in plain Python.", file=sys.stderr)
+    if chosen is not None and plan.manifest.shape == "simulation":
+        raise BadInput(
+            "A simulation has no items. Leave --item out, to run the step after its last checkpoint."
+        )
     try:
-        for outcome in run_plain(plan.bound, indices):
+        for label, outcome in (_steps if head.carried else _items)(plan, head, chosen):
             given = [
                 f"{name} {values}"
                 for name, values in {**outcome.totals, "records": outcome.records}.items()
                 if values
             ]
-            print(f"item {outcome.item}: {', '.join(given)[:500] or 'gives nothing'}")
+            print(f"{label}: {', '.join(given)[:500] or 'gives nothing'}")
     except (Exception, KeyboardInterrupt) as error:  # Ctrl-C shows where an endless loop is.
         print(f"Traceback (most recent call last):\n{users_traceback(error)}", file=sys.stderr)
         return 1
     return 0
+
+
+def _items(plan: Plan, head: Head, chosen: int | None) -> Labelled:
+    indices = (
+        range(*head.failure.span)
+        if chosen is None and head.failure
+        else range(chosen or 0, (chosen or 0) + 1)
+    )
+    print(f"Running {plan.describe(indices, '')} in plain Python.", file=sys.stderr)
+    return ((f"item {outcome.item}", outcome) for outcome in run_plain(plan.bound, indices))
+
+
+def _steps(plan: Plan, head: Head, lane: int | None) -> Labelled:
+    """From the last checkpoint through the failure, or else for one step."""
+    bound, failure = plan.bound, head.failure
+    lanes = failure.lanes if lane is None and failure and failure.lanes else Span(lane or 0, (lane or 0) + 1)
+    first = groups.step_of(head, lanes.start)
+    steps = range(first, max(first + 1, failure.span.stop if failure else 0))
+    print(f"Running {plan.describe(steps, '')} in plain Python.", file=sys.stderr)
+    arrays = {
+        name: state.current(plan.store.files, head, name, lanes) for name in groups.parts_of(head)[0].state
+    }
+    if isinstance(bound, BoundSimulation):
+        yield from ((f"step {outcome.item}", outcome) for outcome in run_steps(bound, arrays, steps))
+    elif isinstance(bound, BoundChains):
+        for row, number in enumerate(range(*lanes)):
+            own = {name: array[row, ...] for name, array in arrays.items()}
+            yield from (
+                (f"lane {number}, step {o.item}", o) for o in run_lane(bound, own, number, steps.stop)
+            )
 
 
 def _index(items: Items, typed: str) -> int:

@@ -29,15 +29,15 @@ def percent(done: int, total: int) -> str:
     return f"{done * 1000 // total / 10 if total else 100:.1f}%"
 
 
-def amount(done: int, total: int) -> str:
-    return f"{done:,} of {total:,} items ({percent(done, total)})"
+def amount(done: int, total: int, unit: str = "items") -> str:
+    return f"{done:,} of {total:,} {unit} ({percent(done, total)})"
 
 
-def rate_text(rate: float) -> str:
+def rate_text(rate: float, unit: str = "items") -> str:
     for size, prefix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
         if rate >= 0.9995 * size:
-            return f"{rate / size:.3g}{prefix} items/s"
-    return f"{rate:.3g} items/s"
+            return f"{rate / size:.3g}{prefix} {unit}/s"
+    return f"{rate:.3g} {unit}/s"
 
 
 def print_json(value: Any) -> None:
@@ -45,14 +45,18 @@ def print_json(value: Any) -> None:
 
 
 def print_status(status: Status) -> None:
-    rows = {"workload": _title(status), "state": status.state, "done": amount(status.done, status.total)}
+    rows = {
+        "workload": _title(status),
+        "state": status.state,
+        "done": amount(status.done, status.total, status.unit),
+    }
     if status.records:
         rows["records"] = f"{status.records:,}"
     if status.state == "running":
         rows["running on"] = ", ".join(status.devices)
         if status.rate:
             rows["rate"] = (
-                f"{rate_text(status.rate)}, {span_text((status.total - status.done) / status.rate)} left"
+                f"{rate_text(status.rate, status.unit)}, {span_text((status.total - status.done) / status.rate)} left"
             )
     if status.checkpointed:
         age = span_text(max(1, round(time.time() - status.checkpointed)))
@@ -74,17 +78,22 @@ def print_status(status: Status) -> None:
 
 def print_results(results: Results) -> None:
     state = "done" if results.done == results.total else "not finished"
-    print(f"{_title(results)}: {state}, {amount(results.done, results.total)}")
+    print(f"{_title(results)}: {state}, {amount(results.done, results.total, results.unit)}")
+    owner = {"chains": "lane", "simulation": "step"}.get(results._head.manifest.shape, "item")
     for heading, values in (("totals", results.totals), ("summary", results.summary)):
         if values:
             print(heading)
-            _print_rows({f"  {name}": _value(value) for name, value in values.items()})
+            _print_rows({f"  {name}": _value(value, owner) for name, value in values.items()})
     if len(results.records):
         print(f"records\n  {results.records.rows:,} rows of {', '.join(results.records)}")
+    if len(results.state):
+        print(f"state\n  {results.state}")
+    for name, frames in results.frames.items():
+        print(f"frames\n  {len(frames):,} of {name}, one every {frames.every:,} steps")
 
 
 def print_results_json(results: Results) -> None:
-    names = ("workload", "params", "done", "total", "totals", "summary")
+    names = ("workload", "params", "done", "total", "unit", "totals", "summary")
     print_json({**{name: getattr(results, name) for name in names}, "records": results.records.rows})
 
 
@@ -108,7 +117,7 @@ def print_damage(found: list[Damaged], left: list[Damaged], tried: bool) -> None
             f"{'not repaired' if tried else 'damaged'}: {damage.key} {damage.problem}. {damage.remedy}".rstrip()
         )
     if not left:
-        print("The store is sound: every checksum holds, and each finished item is covered once.")
+        print("The store is sound: every checksum holds, and all finished work is covered once.")
     elif not tried:
         print("Add --repair to mend what can be mended.")
     elif any(damage.key.startswith("records/") for damage in left):
@@ -142,7 +151,7 @@ def print_devices(survey: devices.Survey, as_json: bool) -> None:
 def _note_if_unfinished(results: Results) -> None:
     if results.done < results.total:
         print(
-            f"The campaign is not finished: these records are of {amount(results.done, results.total)}.",
+            f"The campaign is not finished: these records are of {amount(results.done, results.total, results.unit)}.",
             file=sys.stderr,
         )
 
@@ -157,9 +166,9 @@ def _print_rows(rows: Mapping[str, str]) -> None:
         print(f"{name:{width}}  {text}")
 
 
-def _value(value: Any) -> str:
+def _value(value: Any, owner: str) -> str:
     if isinstance(value, Best):
-        return f"{value.value} at item {value.item}"
+        return f"{value.value} at {owner} {value.item}"
     if isinstance(value, np.ndarray):
         if len(value) <= SHOWN_BINS:
             return " ".join(map(str, value))

@@ -65,7 +65,9 @@ class Display(logging.Handler):
             rate, left, _ = self._figures(progress)
             if progress.checkpointed and self._last_line not in (None, progress.checkpointed):
                 when = time.strftime("%Y-%m-%d %H:%M:%S")
-                self._say(f"{when}  {amount(progress.done, progress.total)}  {rate}  {left}".rstrip())
+                self._say(
+                    f"{when}  {amount(progress.done, progress.total, progress.unit)}  {rate}  {left}".rstrip()
+                )
             self._last_line = progress.checkpointed or 0
 
     def abandon(self) -> None:
@@ -107,7 +109,7 @@ class Display(logging.Handler):
             return "", "", age
         rate = (samples[-1][1] - samples[0][1]) / (samples[-1][0] - samples[0][0])
         return (
-            rate_text(rate),
+            rate_text(rate, progress.unit),
             f"{span_text(max(1, round((progress.total - progress.done) / rate)))} left",
             age,
         )

@@ -68,8 +68,8 @@ def run_plain(bound: Bound, indices: range) -> Iterator[Outcome]:
 
 def users_traceback(error: BaseException) -> str:
     """The traceback without Slicewise's own frames."""
-    ours = Path(__file__).parent, Path(__file__).with_name("native")
-    frames = [f for f in traceback.extract_tb(error.__traceback__)[1:] if Path(f.filename).parent not in ours]
+    ours = [Path(__file__).parents[1] / folder for folder in ("cli", "tasks", "kernels", "kernels/native")]
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename).parent not in ours]
     return "".join(traceback.format_list(frames) + traceback.format_exception_only(error)).rstrip()
 
 

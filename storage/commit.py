@@ -1,4 +1,4 @@
-"""The commit: how a finished slice becomes part of the store.
+"""The commit of a sweep: how a finished slice becomes part of the store.
 
     at the frontier:   append its records  ->  swap the head  ->  publish
     beyond it:         park it in a file   ->  swap the head; whoever closes the gap appends it
@@ -21,7 +21,7 @@ import numpy as np
 from . import claims, table
 from .errors import Damaged, Fenced
 from .files import seal
-from .head import Head, Parked, Parts, Span, Value
+from .head import Head, Parked, Parts, Saved, Span, Value
 from .reader import Results, results_of
 from .store import PARKED, Store
 from .table import Block
@@ -31,10 +31,25 @@ log = logging.getLogger("slicewise")
 
 @dataclass(frozen=True)
 class Slice:
-    span: Span
+    span: Span  # Items or steps.
     parts: Parts
     records: Sequence[Block]
     kind: str  # of the device that computed it
+
+    # Only chains and simulations have the rest.
+    frames: Sequence[Block] = ()
+    saved: Saved | None = None
+    progress: int | None = None
+
+    @property
+    def work(self) -> int:
+        """In the campaign's unit."""
+        return self.span.size if self.progress is None else self.progress
+
+
+def counted(head: Head, done: Slice) -> Head:
+    kinds = {**head.kinds, done.kind: head.kinds.get(done.kind, 0) + done.work}
+    return replace(head, kinds=kinds, checkpoints=head.checkpoints + 1, checkpointed=time.time())
 
 
 class Reducer(Protocol):
@@ -57,37 +72,33 @@ class Writer:
         def confirm(head: Head) -> None:
             claims.held(head, token, done.span)
 
-        def counted(head: Head) -> Head:
+        def accounted(head: Head) -> Head:
             claim = claims.held(head, token, done.span)
             rest = replace(claim, spans=tuple(claims.subtract(claim.spans, [done.span])))
-            kinds = {**head.kinds, done.kind: head.kinds.get(done.kind, 0) + done.span.size}
-            head = replace(head, kinds=kinds, checkpoints=head.checkpoints + 1, checkpointed=time.time())
-            return then(claims.with_claim(head, rest))
+            return then(claims.with_claim(counted(head, done), rest))
 
         head = self.store.restored()
         confirm(head)
         if done.span.start == head.frontier:
-            return self._advance(head, done, confirm, counted)
+            return self._advance(head, done, confirm, accounted)
         parked = Parked(done.span, f"{PARKED}/{done.span.stop}-{uuid.uuid4().hex}", done.kind)
         self.store.files.write(parked.key, _pack(done, head))
-        return self.store.update(lambda now: counted(replace(now, parked=(*now.parked, parked))))
+        return self.store.update(lambda now: accounted(replace(now, parked=(*now.parked, parked))))
 
     def settle(self) -> Head:
         """Take in the parked slices that the frontier has reached, publish, and clear up. Idempotent."""
         head = self.store.restored()
         while waiting := next((parked for parked in head.parked if parked.span.start == head.frontier), None):
-            head = self._take_in(head, waiting)
+            try:
+                head = self._take_in(head, waiting)
+            except Fenced:  # Another writer is at it, and will go on to the rest.
+                head = self.store.read()
+                break
         self.store.publish()
         # Only now, since the head's copy may have needed them until it was published.
         files = self.store.files
         files.delete(key for key in files.list(PARKED) if _passed(key, head))
         return head
-
-    def resummarise(self) -> None:
-        """The summary is no part of a campaign's identity, so it may have been edited since it was stored."""
-        self.store.update(
-            lambda head: replace(head, summary=self._reducer.summary(results_of(self.store, head)))
-        )
 
     def _take_in(self, head: Head, parked: Parked) -> Head:
         def confirm(head: Head) -> None:
@@ -98,10 +109,7 @@ class Writer:
             done = _unpack(self.store.files.unseal(parked.key), parked, head)
         except Damaged as damage:
             return discard(self.store, parked, damage.problem)
-        try:
-            return self._advance(head, done, confirm, lambda head: _without(head, parked))
-        except Fenced:
-            return self.store.read()
+        return self._advance(head, done, confirm, lambda head: _without(head, parked))
 
     def _advance(
         self, head: Head, done: Slice, confirm: Callable[[Head], None], then: Callable[[Head], Head]
@@ -122,6 +130,11 @@ class Writer:
         }
         summary = self._reducer.summary(results_of(self.store, replace(head, **moved)))
         return self.store.update(lambda now: then(replace(still(now), **moved, summary=summary)))
+
+
+def resummarise(store: Store, reducer: Reducer) -> None:
+    """The summary is no part of a campaign's identity, so it may have been edited since it was stored."""
+    store.update(lambda head: replace(head, summary=reducer.summary(results_of(store, head))))
 
 
 def discard(store: Store, parked: Parked, problem: str) -> Head:

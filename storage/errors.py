@@ -15,9 +15,10 @@ class Damaged(Exception):
     def __init__(self, store: object, key: str, problem: str, remedy: str = "") -> None:
         advice = remedy or f'Run: slicewise verify "{store}" --repair'
         super().__init__(f"{store} is damaged: {key} {problem}. {advice}")
-        self.key = key
-        self.problem = problem
-        self.remedy = remedy
+        self.store, self.key, self.problem, self.remedy = str(store), key, problem, remedy
+
+    def __reduce__(self) -> tuple[type, tuple[str, ...]]:
+        return Damaged, (self.store, self.key, self.problem, self.remedy)
 
 
 class Fenced(Exception):

@@ -17,7 +17,7 @@ Parts = dict[str, list[int]]
 
 
 class Span(NamedTuple):
-    """The items at the indices from `start` up to `stop`."""
+    """The items, lanes or steps at the indices from `start` up to `stop`."""
 
     start: int
     stop: int
@@ -39,6 +39,19 @@ Value = int | float | list[int] | Best | None
 
 
 @dataclass(frozen=True)
+class Stepping:
+    """What chains and simulations declare besides. A simulation is one lane."""
+
+    lanes: int
+    steps: int
+    state: dict[str, tuple[str, tuple[int, ...]]]  # The type of each variable, and its shape in one lane.
+    round: int = 0  # The steps in a round of records, or 0 for all.
+    open_ended: bool = False  # Then `steps` is only a limit, and progress is in lanes finished.
+    frames: tuple[str, ...] = ()
+    frame_every: int = 0
+
+
+@dataclass(frozen=True)
 class Manifest:
     """What the campaign is."""
 
@@ -54,6 +67,12 @@ class Manifest:
     totals: dict[str, str]
     columns: dict[str, str]
     shape: str = "sweep"
+    stepping: Stepping | None = None
+
+    @property
+    def unit(self) -> str:
+        """What `total` counts. The steps of chains are those of all lanes together."""
+        return "items" if not self.stepping else "lanes" if self.stepping.open_ended else "steps"
 
 
 @dataclass(frozen=True)
@@ -95,10 +114,49 @@ class Parked:
     kind: str
 
 
+class Group(NamedTuple):
+    """Neighbouring lanes that have all reached one step."""
+
+    lanes: Span
+    step: int
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A folder with the state of some lanes at one step."""
+
+    lanes: Span
+    step: int
+    key: str
+
+
+@dataclass(frozen=True)
+class Held:
+    """A file of records that wait for those before them, in order. It has no key if there are none."""
+
+    key: str = ""
+    size: int = 0
+    first: int = 0  # The place of its first record in the order.
+    mark: int = 0  # When it was committed, nothing could come any more before the records up to this place.
+
+
+@dataclass(frozen=True)
+class Carried:
+    """How far chains or a simulation have come."""
+
+    groups: tuple[Group, ...]
+    saves: tuple[Saved, ...] = ()
+    held: Held = Held()
+    queue: tuple[Held, ...] = ()  # Committed, and not yet merged with `held`.
+    frames: Table = field(default_factory=Table)
+    is_published: bool = False  # All is computed, and the state is in the public face.
+
+
 @dataclass(frozen=True)
 class Failure:
-    span: Span
+    span: Span  # Items or steps.
     message: str
+    lanes: Span | None = None
 
 
 @dataclass(frozen=True)
@@ -115,12 +173,15 @@ class Head:
     created: float
     created_by: str
 
-    # All items below the frontier are finished. The next four describe exactly those.
+    # In a sweep, all items below the frontier are finished, and the next four describe exactly those.
+    # In the other shapes it counts the work in all groups, and only the table can be behind it.
     frontier: int
     parts: Parts
     totals: dict[str, Value]
     summary: dict[str, Any] = field(default_factory=dict)
     table: Table = field(default_factory=Table)
+
+    carried: Carried | None = None
 
     parked: tuple[Parked, ...] = ()
     claims: tuple[Claim, ...] = ()
@@ -129,7 +190,9 @@ class Head:
 
     checkpoints: int = 0
     checkpointed: float | None = None
-    kinds: dict[str, int] = field(default_factory=dict)  # How many finished items each kind of device did.
+    kinds: dict[str, int] = field(
+        default_factory=dict
+    )  # How much of the finished work each kind of device did.
     launch_limits: dict[str, float] = field(default_factory=dict)  # By device, after watchdog kills.
     resets: tuple[float, ...] = ()  # When a GPU was last reset, the latest few times.
     events: tuple[Event, ...] = ()
@@ -143,7 +206,7 @@ class Head:
 
     @property
     def finished(self) -> bool:
-        return self.frontier == self.manifest.total
+        return self.carried.is_published if self.carried else self.frontier == self.manifest.total
 
     def noting(self, kind: str, message: str, device: str = "") -> "Head":
         events = (*self.events, Event(time.time(), kind, message[:1000], device))[-MOST_EVENTS:]

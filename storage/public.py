@@ -10,16 +10,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import frames, held, state
+from .arrays import ROOT, array_node, group_node
 from .files import seal
 from .head import Best, Head, Manifest
 from .table import CHUNK_ROWS
 
-ROOT = "zarr.json"
 WIDE_BYTES = 24
 
 
 def folders(manifest: Manifest) -> list[str]:
-    return ["totals", "records", *(f"records/{name}" for name in manifest.columns)]
+    stepped = [state.SAVES, held.HELD, *(f"frames/{name}" for name in frames.grids(manifest))]
+    return [
+        "totals",
+        "records",
+        *(f"records/{name}" for name in manifest.columns),
+        *stepped * bool(manifest.stepping),
+    ]
 
 
 def render(head: Head) -> tuple[dict[str, bytes], dict[str, bytes]]:
@@ -27,15 +34,19 @@ def render(head: Head) -> tuple[dict[str, bytes], dict[str, bytes]]:
     chunks, nodes = {}, {"totals": {}, "records": {}}
     for name, dimensions, values in total_arrays(head):
         chunks[f"totals/{name}/c{'.0' * values.ndim}"] = seal(values.tobytes())
-        nodes["totals"][name] = _array(values.dtype, values.shape, values.shape, dimensions)
+        nodes["totals"][name] = array_node(values.dtype, values.shape, values.shape, dimensions)
     for name, dtype in head.manifest.columns.items():
-        nodes["records"][name] = _array(np.dtype(dtype), (head.table.rows,), (CHUNK_ROWS,), ("record",))
+        nodes["records"][name] = array_node(np.dtype(dtype), (head.table.rows,), (CHUNK_ROWS,), ("record",))
+    if head.carried:
+        published = state.public_grids(head.manifest) if head.finished else {}
+        nodes["state"] = {name: state.node(head.manifest, name, grid) for name, grid in published.items()}
+        nodes["frames"] = frames.nodes(head)
     arrays = {f"{group}/{name}": node for group, members in nodes.items() for name, node in members.items()}
     # Consolidated metadata gives a reader all the columns' lengths at once.
     documents = {
         **{f"{path}/{ROOT}": node for path, node in arrays.items()},
-        **{f"{group}/{ROOT}": _group(members) for group, members in nodes.items()},
-        ROOT: _group({**{group: _group({}) for group in nodes}, **arrays}, attributes(head)),
+        **{f"{group}/{ROOT}": group_node(members) for group, members in nodes.items()},
+        ROOT: group_node({**{group: group_node({}) for group in nodes}, **arrays}, attributes(head)),
     }
     return chunks, {key: json.dumps(document, indent=1).encode() for key, document in documents.items()}
 
@@ -49,6 +60,7 @@ def attributes(head: Head) -> dict[str, Any]:
             "parameters": manifest.params,
             "done": head.frontier,
             "total": manifest.total,
+            "unit": manifest.unit,
             "summary": head.summary,
             "provenance": {
                 "created": datetime.fromtimestamp(head.created, UTC).isoformat(timespec="seconds"),
@@ -95,29 +107,3 @@ def jsonable(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [jsonable(inner) for inner in value]
     return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _array(
-    dtype: np.dtype[Any], shape: tuple[int, ...], chunk: tuple[int, ...], dimensions: tuple[str, ...]
-) -> Any:
-    return {
-        "zarr_format": 3,
-        "node_type": "array",
-        "shape": shape,
-        "data_type": dtype.name,
-        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk}},
-        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-        "fill_value": dtype.type(0).item(),
-        "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}],
-        "dimension_names": dimensions,
-        "attributes": {},
-    }
-
-
-def _group(members: dict[str, Any], attributes: dict[str, Any] | None = None) -> dict[str, Any]:
-    return {
-        "zarr_format": 3,
-        "node_type": "group",
-        "attributes": attributes or {},
-        "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": members},
-    }

@@ -1,15 +1,16 @@
 """Reading a campaign. Every value comes through a checksum: damage raises, and is never read as zeros."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import claims, public, table
-from .head import Event, Head
+from . import claims, frames, groups, public, state, table
+from .errors import Damaged, StoreError
+from .head import Event, Head, Span
 from .store import Store
 
 if TYPE_CHECKING:
@@ -21,16 +22,17 @@ State = Literal["running", "paused", "interrupted", "failed", "done"]
 @dataclass(frozen=True)
 class Status:
     state: State
-    done: int  # Items, up to the last checkpoint.
+    done: int  # Up to the last checkpoint.
     total: int
+    unit: str  # What those count: items, steps (of all lanes together) or lanes.
     workload: str
     params: dict[str, Any]
     records: int
-    rate: float  # Items a second, over the devices at work.
+    rate: float  # Work a second, over the devices at work.
     devices: list[str]  # Those at work.
     checkpoints: int
     checkpointed: float | None  # When the last one was made, in seconds since 1970.
-    kinds: dict[str, int]  # How many items each kind of device did.
+    kinds: dict[str, int]  # How much work each kind of device did.
     failure: str | None
     history: tuple[Event, ...]  # The latest faults, recoveries and changes,
     history_counts: dict[str, int]  # and how many of each kind there have ever been.
@@ -65,9 +67,58 @@ class Records(Mapping[str, NDArray[Any]]):
             yield dict(zip(self, chunks, strict=True))
 
 
+class StateArrays(Mapping[str, NDArray[Any]]):
+    """The state at the checkpoint, by name. An array is read from disk each time it is asked for."""
+
+    def __init__(self, store: Store, head: Head) -> None:
+        self._store, self._head, self._grids = store, head, state.public_grids(head.manifest)
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name not in self._grids:
+            raise KeyError(name)
+        lanes = Span(0, groups.parts_of(self._head)[0].lanes)
+        try:
+            return state.current(self._store.files, self._head, name, lanes)
+        except Damaged:
+            if self._store.read().checkpoints > self._head.checkpoints:
+                raise StoreError(
+                    "The campaign has moved on from this state. Read its results again."
+                ) from None
+            raise
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._grids)
+
+    def __len__(self) -> int:
+        return len(self._grids)
+
+    def __repr__(self) -> str:
+        return ", ".join(f"{name} {grid.dtype}{list(grid.shape)}" for name, grid in self._grids.items())
+
+
+class Frames(Sequence[NDArray[Any]]):
+    """The frames of one array, each read when it is asked for. Frame n follows `(n + 1) * every` steps."""
+
+    def __init__(self, store: Store, head: Head, name: str) -> None:
+        self._files, self._head, self._name = store.files, head, name
+        self.every = groups.parts_of(head)[0].frame_every
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(chosen := range(len(self))[index], int):
+            return frames.read(self._files, self._head.manifest, self._name, chosen)
+        grid = frames.grids(self._head.manifest)[self._name]
+        return np.array([self[number] for number in chosen], grid.dtype).reshape(len(chosen), *grid.shape)
+
+    def __len__(self) -> int:
+        return frames.count(self._head)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} frames of {self._name}>"
+
+
 @dataclass(frozen=True, eq=False)
 class Results:
-    """The results of the first `done` items, as of one checkpoint.
+    """The results of the work that is `done`, as of one checkpoint.
 
     A `Sum` is an int or a float, a `Histogram` an array, and a `Min` or `Max` a `Best`, or None if no item
     offered it a value.
@@ -77,20 +128,30 @@ class Results:
     params: dict[str, Any]
     done: int
     total: int
+    unit: str
     totals: dict[str, Any]
     summary: dict[str, Any]
     records: Records
+    state: StateArrays
+    frames: dict[str, Frames]
     _head: Head = field(repr=False)
 
     def to_xarray(self) -> "xarray.Dataset":
-        """Totals and records in memory, named as in the store. A column named like a total gains `_records`."""
+        """All of it in memory, named as in the store. A name that is taken gains its group, as in `u_frames`."""
         import xarray
 
+        manifest = self._head.manifest
         arrays = {name: (dimensions, values) for name, dimensions, values in public.total_arrays(self._head)}
-        columns = {
-            f"{n}_records" if n in arrays else n: (("record",), values) for n, values in self.records.items()
-        }
-        return xarray.Dataset({**arrays, **columns}, attrs=public.attributes(self._head))
+        others = [("records", name, ("record",), values) for name, values in self.records.items()]
+        others += [
+            ("state", name, state.dimensions(manifest, name), values) for name, values in self.state.items()
+        ]
+        for name, taken in self.frames.items():
+            others.append(("frames", name, ("frame", *state.dimensions(manifest, name)), taken[:]))
+        for group, name, dimensions, values in others:
+            is_taken = name in arrays or name in ("record", "lane", "frame")
+            arrays[f"{name}_{group}" if is_taken else name] = dimensions, values
+        return xarray.Dataset(arrays, attrs=public.attributes(self._head))
 
 
 def read_results(store: str | os.PathLike[str]) -> Results:
@@ -106,6 +167,7 @@ def read_status(store: str | os.PathLike[str]) -> Status:
         state=_state(head, bool(working)),
         done=head.done,
         total=head.manifest.total,
+        unit=head.manifest.unit,
         workload=head.manifest.workload,
         params=head.manifest.params,
         records=head.table.rows,
@@ -134,8 +196,11 @@ def results_of(store: Store, head: Head) -> Results:
         manifest.params,
         head.frontier,
         manifest.total,
+        manifest.unit,
         totals,
         head.summary,
         Records(store, head),
+        StateArrays(store, head),
+        {name: Frames(store, head, name) for name in frames.grids(manifest)},
         head,
     )

@@ -1,7 +1,8 @@
 """The table of records: one Zarr array for each column, which grows at its end.
 
 Rows are written in place, beyond the length that the head and the public face state, and count only
-once the head says so. Beside each chunk a *mark* tells from which item it could be computed again.
+once the head says so. Beside each chunk a *mark* tells from which item it could be computed again:
+where there is state, that is the very first.
 """
 
 import json
@@ -94,7 +95,7 @@ def append(files: Files, head: Head, blocks: Sequence[Block], confirm: Callable[
         return table
     chunks = range(table.rows // CHUNK_ROWS, chunk_count(rows))
     marks = {
-        mark_key(c): encode_mark(Mark(head.frontier, table.rows))
+        mark_key(c): encode_mark(Mark(0, 0) if head.carried else Mark(head.frontier, table.rows))
         for c in chunks
         if c * CHUNK_ROWS >= table.rows
     }

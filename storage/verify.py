@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from . import claims, table
+from . import claims, frames, groups, held, state, table
 from .commit import discard
 from .errors import Damaged
-from .files import PRIVATE
+from .files import PRIVATE, seal
 from .head import Head, Span
+from .stepped_commit import forget
 from .store import HEAD, HEAD_COPY, Store
 from .table import CHUNK_ROWS, Block, Mark
 
@@ -21,7 +24,7 @@ SPARE = f"{PRIVATE}/spare"  # Recomputed chunks wait here until their whole colu
 def find_damage(store: Store) -> list[Damaged]:
     head, files = store.read(), store.files
     found = _collect(lambda: files.unseal(HEAD))
-    found += _coverage(store, head)
+    found += _stepped(store, head) if head.carried else _coverage(store, head)
     found += _derived(store)
     for name in head.manifest.inputs:
         found += _collect(lambda name=name: store.read_input(head, name))
@@ -61,6 +64,29 @@ def _coverage(store: Store, head: Head) -> list[Damaged]:
     return []
 
 
+def _stepped(store: Store, head: Head) -> list[Damaged]:
+    (stepping, carried), files, found = groups.parts_of(head), store.files, []
+    lanes = [group.lanes for group in carried.groups]
+    steps = sum(group.lanes.size * group.step for group in carried.groups)
+    is_whole = claims.merge(lanes) == (Span(0, stepping.lanes),) and sum(head.kinds.values()) == head.done
+    if not is_whole or (steps != head.done and not stepping.open_ended):
+        found.append(Damaged(store.path, HEAD, "does not cover each step exactly once", "Start a new store."))
+    arrays = [(saved.key, state.grids(head.manifest, saved.lanes.size)) for saved in carried.saves]
+    for folder, grids in [*arrays, ("state", state.public_grids(head.manifest) if head.finished else {})]:
+        for name, grid in grids.items():
+            for chunk in grid.chunks():
+                found += _collect(partial(state.decode, files, f"{folder}/{name}/c{chunk.name}", grid, chunk))
+    for key in (key for file in (carried.held, *carried.queue) for key in held.twins(file)):
+        found += _collect(partial(files.unseal, key))
+    for name in stepping.frames:
+        found += frames.find_damage(files, head, name)
+    if (
+        store.read().checkpoints != head.checkpoints
+    ):  # The campaign is running, and has cleared old files away.
+        return [damage for damage in found if not damage.key.startswith((state.SAVES, held.HELD))]
+    return found
+
+
 def _derived(store: Store) -> list[Damaged]:
     """While a campaign runs, these files may rightly be a moment behind, and its next commit mends them anyway."""
     head = store.read()
@@ -83,8 +109,23 @@ def mend(store: Store, damaged: set[str], recompute: Callable[[Span], Iterator[B
     for parked in store.restored().parked:
         if parked.key in damaged:
             discard(store, parked, "is damaged")
+    if store.read().carried:
+        _mend_carried(store, damaged)
     store.publish()
     _mend_records(store, damaged, recompute)
+
+
+def _mend_carried(store: Store, damaged: set[str]) -> None:
+    """Drop damaged state, which leaves the campaign unfinished: running it then computes or copies that again."""
+    for key in sorted(damaged):
+        forget(store, Damaged(store.path, key, "is damaged"))
+    carried = groups.parts_of(store.read())[1]
+    if any(key.startswith("state/") for key in damaged):
+        store.update(lambda head: replace(head, carried=replace(carried, is_published=False)))
+    for file in (carried.held, *carried.queue):
+        for key in damaged & set(held.twins(file)):
+            with suppress(Damaged):
+                store.files.write(key, seal(held.content(store.files, file)))
 
 
 def _mend_records(store: Store, damaged: set[str], recompute: Callable[[Span], Iterator[Block]]) -> None:

@@ -27,12 +27,13 @@ class Cause(StrEnum):
     WATCHDOG = "watchdog"
     DEVICE = "device error"
     MISMATCH = "audit mismatch"
+    BAD_STATE = "bad state"
 
 
 class Fault(Exception):
     """A slice was lost. Try it again in a new worker.
 
-    `suspect` holds the indices of the items that may have been under way, if any were.
+    `suspect` holds the indices of the items or steps that may have been under way, if any were.
     """
 
     def __init__(self, cause: Cause, message: str, suspect: range | None = None) -> None:

@@ -16,6 +16,7 @@ def changes(
     """What would change in the campaign, for its history. Raises `BadInput` for what may not."""
     holds, found = f"{store} holds {held.workload}", []
     same_outputs = list(held.columns.items()) == list(asked.columns.items()) and held.totals == asked.totals
+    same_outputs = same_outputs and _structure(held) == _structure(asked)
     if held.workload != asked.workload and not (same_outputs and held.params.keys() == asked.params.keys()):
         raise BadInput(f"{holds}, but you asked for {asked.workload}. To run that, {NEW_STORE}.")
     if extend and extendable is None:
@@ -30,9 +31,11 @@ def changes(
                 "Add --extend to continue it" if is_longer else "Give the same values, use `slicewise resume`"
             )
             raise BadInput(f"{holds} with {before}, but you asked for {after}. {remedy}, or {NEW_STORE}.")
+        _refuse_broken_round(held)
         found.append(f"Extended from {before} to {after}.")
     elif held.axes != asked.axes:
-        raise BadInput(f"{holds}, whose `items` have changed since. Restore them, or {NEW_STORE}.")
+        extent = "`steps` or `lanes`" if held.stepping else "`items`"
+        raise BadInput(f"{holds}, whose {extent} have changed since. Restore them, or {NEW_STORE}.")
 
     if differing := _differing(held.inputs, asked.inputs):
         name = differing[0]
@@ -42,9 +45,10 @@ def changes(
         )
     if not same_outputs:
         differing = _differing(held.totals, asked.totals) + _differing(held.columns, asked.columns)
+        differing += _differing(_structure(held), _structure(asked))
         what = ", ".join(differing) or "the order of the columns"
         raise BadInput(
-            f"{holds}, whose totals or records have changed since: {what}. Restore them, or {NEW_STORE}."
+            f"{holds}, whose totals, records or state have changed since: {what}. Restore them, or {NEW_STORE}."
         )
 
     if what := _code_changes(held, asked):
@@ -55,6 +59,29 @@ def changes(
             )
         found.append(f"Accepted changed code: {what}.")
     return found
+
+
+def _structure(manifest: Manifest) -> dict[str, Any]:
+    """What may never change about the state, by name."""
+    if not (stepping := manifest.stepping):
+        return {"its shape": manifest.shape}
+    fixed = {"its shape": manifest.shape, "`round`": stepping.round, "`steps`": stepping.open_ended}
+    return {**fixed, "its frames": (stepping.frames, stepping.frame_every), **stepping.state}
+
+
+def _refuse_broken_round(held: Manifest) -> None:
+    stepping = held.stepping
+    if (
+        stepping
+        and stepping.lanes > 1
+        and held.columns
+        and (not stepping.round or stepping.steps % stepping.round)
+    ):
+        raise BadInput(
+            f"{held.workload} cannot be extended: its records are ordered by round and then by lane, and its "
+            f"{stepping.steps:,} steps end within a round, so new records would belong among the old ones. "
+            "Declare a `round` that divides the steps."
+        )
 
 
 def _code_changes(held: Manifest, asked: Manifest) -> str:

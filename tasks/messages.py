@@ -1,9 +1,11 @@
 """What a supervisor and its worker say to each other.
 
     device, Setup, the last worker's program  ->  Ready
+    Load  ->  Alive, Alive, ... Finished
     Job  ->  Batch, Batch, ... Finished
+    Save  ->  Saved, which may come amid the batches of the next job
 
-Either may be answered by `Trouble`, or by the `WorkloadError` or `ItemError` itself.
+Any may be answered by `Trouble`, or by the exception itself.
 """
 
 from dataclasses import dataclass, field
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 
 from ..kernels.loading import Location
 from ..kernels.parameters import Scalar
+from ..storage import head
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,9 @@ class Setup:
     location: Location
     params: dict[str, Scalar]
     inputs: dict[str, NDArray[Any]]
-    code: dict[str, str]  # The fingerprint that the worker must find, since the file may have been edited.
+    manifest: head.Manifest  # The worker must find its fingerprint, since the file may have been edited.
+    store: str
+    has_check: bool
     search_path: list[str]
 
 
@@ -28,6 +33,7 @@ class Setup:
 class Ready:
     kind: str
     uses_floats: bool
+    threads: int = field(compare=False)
     program: bytes = field(compare=False, repr=False)  # For the next worker. Empty if it cannot be passed on.
 
 
@@ -38,6 +44,34 @@ class Job:
     work: range
     seconds: float
     budget: float
+    lanes: range = range(0)  # Those of chains, or the one of a simulation, which must be loaded.
+    copy: bool = False  # Keep the state that it ends in, for a `Save`.
+
+
+@dataclass(frozen=True)
+class Load:
+    """Fill the device with the state of these lanes: zeros, but for the parts of these saves."""
+
+    lanes: head.Span
+    sources: list[tuple[head.Saved, head.Span]]
+
+
+@dataclass(frozen=True)
+class Alive:
+    pass
+
+
+@dataclass(frozen=True)
+class Save:
+    """Check the last job's state, and write it, unless `saved` has no key."""
+
+    saved: head.Saved
+
+
+@dataclass(frozen=True)
+class Saved:
+    complaint: str = ""  # The check's. Then nothing was written.
+    error: OSError | None = None
 
 
 @dataclass(frozen=True)

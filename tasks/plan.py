@@ -13,27 +13,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..kernels import Sweep, WorkloadError
-from ..kernels.fingerprint import array_digest, fingerprint, sources
-from ..kernels.items import length
+from ..kernels import WorkloadError
+from ..kernels.fingerprint import sources
 from ..kernels.loading import Location, load
 from ..kernels.parameters import fields_of
-from ..kernels.sweep import BoundSweep, bind
 from ..kernels.totals import empty_parts
-from ..storage.head import Head, Manifest
+from ..kernels.workload import Bound, Workload, bind
+from ..storage.commit import Writer
+from ..storage.head import Carried, Group, Head, Manifest, Span
+from ..storage.stepped_commit import SteppedWriter
 from ..storage.store import Store
 from .errors import BadInput
 from .identity import changes
+from .manifest import check_room, describe
 from .messages import Setup
 from .options import Options
-from .reducer import SweepReducer
+from .reducer import Reducer
 
 
 @dataclass(frozen=True)
 class Request:
     """`params` of None resumes with those in the store, and a `workload` of None from where it last was."""
 
-    workload: str | os.PathLike[str] | Sweep | None
+    workload: str | os.PathLike[str] | Workload | None
     store: str | os.PathLike[str]
     params: Mapping[str, object] | None = None
     inputs: Mapping[str, Any] = field(default_factory=dict)
@@ -47,21 +49,34 @@ class Plan:
     request: Request
     store: Store
     location: Location
-    bound: BoundSweep
+    bound: Bound
     manifest: Manifest
-    reducer: SweepReducer
+    reducer: Reducer
+    lifts_pause: bool  # Only one that was there when the run was asked for, and not a later one.
 
     def setup(self) -> Setup:
-        return Setup(self.location, self.bound.params, self.bound.inputs, self.manifest.code, list(sys.path))
+        bound, has_check = self.bound, getattr(self.bound.workload, "check", None) is not None
+        return Setup(
+            self.location,
+            bound.params,
+            bound.inputs,
+            self.manifest,
+            str(self.store.path),
+            has_check,
+            list(sys.path),
+        )
+
+    def writer(self) -> Writer | SteppedWriter:
+        return (SteppedWriter if self.manifest.stepping else Writer)(self.store, self.reducer)
 
     def changes(self, head: Head) -> list[str]:
         """What going on would change in the campaign. Raises if the request does not allow that."""
-        accept_code = self.request.options.accept_code or head.done == 0
+        accept_code = self.request.options.accept_code or head.checkpoints == 0
         return changes(
             self.store.path,
             head.manifest,
             self.manifest,
-            self.bound.sweep.extend,
+            self.bound.workload.extend,
             self.request.extend,
             accept_code,
         )
@@ -69,45 +84,55 @@ class Plan:
     def first_head(self) -> Head:
         parts = empty_parts(self.bound.totals)
         created_by = f"slicewise {version('slicewise')}"
-        return Head(self.manifest, time.time(), created_by, 0, parts, self.reducer.values(parts))
+        stepping = self.manifest.stepping
+        carried = Carried((Group(Span(0, stepping.lanes), 0),)) if stepping else None
+        return Head(
+            self.manifest, time.time(), created_by, 0, parts, self.reducer.values(parts), carried=carried
+        )
 
     def amended(self, head: Head) -> Head:
         for change in self.changes(head):
             head = head.noting("change", change)
+        if head.carried and head.manifest.stepping != self.manifest.stepping:
+            head = replace(head, carried=replace(head.carried, is_published=False))
         return replace(
-            head, manifest=self.manifest, failure=None, paused=head.paused and self.request.relieve
+            head, manifest=self.manifest, failure=None, paused=head.paused and not self.lifts_pause
         )
 
     def describe(self, indices: range, several: str) -> str:
-        """The items as the user knows them, and not by their indices."""
-        first, last = self.bound.items[indices.start], self.bound.items[indices.stop - 1]
-        return f"item {first}" if first == last else f"{several}the items {first} to {last}"
+        """The items or steps as the user knows them, and not by their indices."""
+        first, last, noun = indices.start, indices.stop - 1, "step"
+        if not self.manifest.stepping:
+            first, last, noun = self.bound.items[first], self.bound.items[last], "item"
+        return f"{noun} {first}" if first == last else f"{several}the {noun}s {first} to {last}"
 
     def keep_sources(self) -> None:
         label = hashlib.sha256(repr(sorted(self.manifest.code.items())).encode()).hexdigest()[:8]
-        self.store.keep_sources(label, sources(self.bound.sweep.visit))
+        self.store.keep_sources(label, sources(*self.bound.functions))
 
 
 def make_plan(request: Request) -> Plan:
     store = Store(request.store)
     head = store.read() if (store.require() if request.workload is None else store).exists() else None
-    location, sweep = _find(request, head)
+    location, workload = _find(request, head)
     inputs = {name: _read_input(name, given) for name, given in request.inputs.items()}
     params = request.params or {}
     if head:
-        fields = fields_of(sweep.params)
+        fields = fields_of(workload.params)
         wanted = [name for name in head.manifest.inputs if name in fields and name not in inputs]
         inputs |= {name: store.read_input(head, name) for name in wanted}
         if request.params is None:
             params = {name: value for name, value in head.manifest.params.items() if name in fields}
-    bound = bind(sweep, params, inputs)
-    plan = Plan(request, store, location, bound, _manifest(location, bound), SweepReducer(bound))
+    bound = bind(workload, params, inputs)
+    lifts_pause = bool(head and head.paused) and not request.relieve
+    plan = Plan(request, store, location, bound, describe(location, bound), Reducer(bound), lifts_pause)
     if not head or plan.changes(head) or not head.finished:
         store.check_writable()
+        check_room(store, plan.manifest, head)
     return plan
 
 
-def _find(request: Request, head: Head | None) -> tuple[Location, Sweep]:
+def _find(request: Request, head: Head | None) -> tuple[Location, Workload]:
     if request.workload is not None:
         location = Location.of(request.workload)
         return location, load(location)
@@ -138,20 +163,3 @@ def _read_input(name: str, given: Any) -> NDArray[Any]:
             f"--input {name}={given} is not a whole .npy file of numbers, nor a Zarr array ({error}). "
             "Write one with np.save."
         ) from None
-
-
-def _manifest(location: Location, bound: BoundSweep) -> Manifest:
-    sweep = bound.sweep
-    return Manifest(
-        workload=location.name,
-        reference=location.reference,
-        folder=location.folder,
-        params=bound.params,
-        inputs={name: array_digest(array) for name, array in bound.inputs.items()},
-        version=None if sweep.version is None else str(sweep.version),
-        code=fingerprint(sweep.visit),
-        axes=[(axis.start, axis.step, length(axis)) for axis in bound.items.axes],
-        total=bound.items.count,
-        totals={name: repr(total) for name, total in bound.totals.items()},
-        columns={name: dtype.name for name, dtype in bound.columns.items()},
-    )

@@ -5,8 +5,8 @@ import logging
 from typing import Any
 
 from ..kernels.plain import users_traceback
-from ..kernels.sweep import BoundSweep
 from ..kernels.totals import Extremum, merge_parts
+from ..kernels.workload import Bound
 from ..storage import Best, Damaged, Results
 from ..storage.head import Parts, Value
 
@@ -15,8 +15,8 @@ MOST_SUMMARY_BYTES = 100_000
 log = logging.getLogger("slicewise")
 
 
-class SweepReducer:
-    def __init__(self, bound: BoundSweep) -> None:
+class Reducer:
+    def __init__(self, bound: Bound) -> None:
         self._bound = bound
         self._last_complaint = ""
 
@@ -35,7 +35,7 @@ class SweepReducer:
 
     def summary(self, results: Results) -> dict[str, Any]:
         """A summary that fails costs the figures, and never the checkpoint."""
-        summarise = self._bound.sweep.summary
+        summarise = self._bound.workload.summary
         if summarise is None or results.done == 0:
             return {}
         try:

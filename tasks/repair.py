@@ -1,18 +1,24 @@
-"""Mends what `verify` finds, computing damaged records again."""
+"""Mends what `verify` finds, computing what is damaged again."""
 
+import math
+import tempfile
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 
-from ..storage import Damaged, claims, verify
-from ..storage.head import Span
+from ..storage import Damaged, claims, frames, read_results, verify
+from ..storage.arrays import ROOT
+from ..storage.head import Head, Span
 from ..storage.store import Store
-from ..storage.table import Block
+from ..storage.table import CHUNK_ROWS, Block
 from . import devices
 from .errors import CampaignFailed, Fault
 from .messages import Job
 from .options import Settings
 from .plan import Request, make_plan
 from .policy import launch_budget, next_slice
+from .session import Session
 from .supervisor import Worker
 
 
@@ -23,6 +29,57 @@ def repair(request: Request, found: list[Damaged]) -> list[Damaged]:
     if running := claims.running(store.read(), store.path):
         raise claims.busy(running[0], "Stop that process before repairing the store.")
     damaged = {damage.key for damage in found}
+    with suppress(Damaged):  # An input is lost too, so nothing can be computed. Both are reported below.
+        (_repair_stepped if store.read().carried else _repair_sweep)(request, store, damaged)
+    left = verify.find_damage(store)
+    if mended := sorted(damaged - {damage.key for damage in left}):
+        store.update(lambda head: head.noting("repair", f"Repaired {', '.join(mended)}."))
+        store.publish()
+    return left
+
+
+def _repair_stepped(request: Request, store: Store, damaged: set[str]) -> None:
+    """State is computed again from the checkpoint before, but old records and frames only from the start."""
+    head = store.read()
+    if all(kind.startswith("cpu") for kind in head.kinds) and Settings.of(request.options).devices == (
+        "auto",
+    ):
+        request = replace(request, options=replace(request.options, device="cpu"))
+    with tempfile.TemporaryDirectory(prefix="slicewise-replay-") as folder:
+        replay = Store(folder)
+        if lost := [key for key in damaged if key.startswith(("records/", "frames/")) and ROOT not in key]:
+            _replay(request, replay, head, lost)
+        verify.mend(store, damaged, lambda span: read_results(folder).records.blocks())
+        if any(key.startswith("frames/") for key in lost):
+            frames.mend(store.files, head, damaged, replay.files)
+    if head.finished and not store.read().finished:
+        with Session(request) as session:
+            session.run()
+
+
+def _replay(request: Request, replay: Store, head: Head, lost: list[str]) -> None:
+    """Run the campaign afresh, until it has written all of `lost`."""
+    rows = frame_count = 0
+    for key in lost:
+        number = int(key.rpartition("/")[2].split(".")[1]) + 1 if "/c." in key else math.inf
+        if key.startswith("records/"):
+            rows = max(rows, min(head.table.rows, number * CHUNK_ROWS))
+        else:
+            frame_count = max(frame_count, min(frames.count(head), number))
+
+    def stop_if_far_enough(checkpoint: object) -> None:
+        if (now := replay.read()).table.rows >= rows and frames.count(now) >= frame_count:
+            session.stop()
+
+    plan = make_plan(request)
+    afresh = Request(
+        plan.location.reference, replay.path, plan.bound.params, plan.bound.inputs, options=request.options
+    )
+    with Session(afresh, stop_if_far_enough) as session:
+        session.run()
+
+
+def _repair_sweep(request: Request, store: Store, damaged: set[str]) -> None:
     head = store.read()
     workers: list[Worker] = []
 
@@ -45,15 +102,8 @@ def repair(request: Request, found: list[Damaged]) -> list[Damaged]:
 
     try:
         verify.mend(store, damaged, recompute)
-    except Damaged:
-        pass  # An input is lost too, so nothing can be computed. Both are reported below.
     except Fault as fault:
         raise CampaignFailed(f"The records could not be computed again: {fault}.") from None
     finally:
         for worker in workers:
             worker.close()
-    left = verify.find_damage(store)
-    if mended := sorted(damaged - {damage.key for damage in left}):
-        store.update(lambda head: head.noting("repair", f"Repaired {', '.join(mended)}."))
-        store.publish()
-    return left

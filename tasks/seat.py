@@ -14,6 +14,7 @@ from ..storage import claims
 from ..storage.commit import Writer
 from ..storage.errors import Fenced
 from ..storage.head import Claim, Failure, Head, Span
+from ..storage.stepped_commit import SteppedWriter
 from ..storage.timeline import Sample
 from . import policy
 from .devices import Device
@@ -21,14 +22,17 @@ from .errors import Stopped
 from .supervisor import Computed
 
 T = TypeVar("T")
+Reserving = Callable[[Head, Span | None, float], Head]  # See `Course.reserved`.
 
 log = logging.getLogger("slicewise")
 
 
 class Seat:
-    def __init__(self, writer: Writer, device: Device, lease: float, stop: threading.Event) -> None:
+    def __init__(
+        self, writer: Writer | SteppedWriter, device: Device, lease: float, stop: threading.Event
+    ) -> None:
         self._writer, self._store = writer, writer.store
-        self._device, self._lease, self._stop = device, lease, stop
+        self._device, self.lease, self._stop = device, lease, stop
         self._unrecorded: list[tuple[str, str]] = []
         self.token = ""
         self.head: Head  # As last seen.
@@ -40,7 +44,7 @@ class Seat:
     def join(self, relieve: bool = False) -> None:
         """Take a new, empty claim in place of any before. Raises `Busy` if the device has a live one."""
         owner, take = claims.this_process(self._store.path), claims.relieving if relieve else claims.joined
-        claim = Claim(uuid.uuid4().hex, owner, self._device.id, time.time() + self._lease)
+        claim = Claim(uuid.uuid4().hex, owner, self._device.id, time.time() + self.lease)
         self.change(lambda head: take(claims.left(head, self.token), claim))
         self.token = claim.token
 
@@ -52,34 +56,42 @@ class Seat:
         except OSError as error:
             log.warning("The store could not be written (%s). Its last checkpoint is safe.", error)
 
-    def reserve(self, size: Callable[[Head], int], rate: float) -> None:
+    def reserve(self, reserved: Reserving) -> None:
         """Claim work, if there is any. While there is none, this writes only to keep the claim alive."""
-        self.head = self._patiently(self._writer.settle)
+        self.head = self.patiently(self._writer.settle)
         try:
             expires = claims.held(self.head, self.token).expires
         except Fenced:
             self.join()
             expires = 0
-        if claims.free(self._tidied(self.head)) or self.spans or expires - time.time() < self._lease / 2:
-            self.change(lambda head: self._reserved(head, None, size, rate))
+        wanted = claims.held(reserved(self._tidied(self.head), None, 0), self.token).spans
+        if wanted or self.spans or expires - time.time() < self.lease / 2:
+            self.change(lambda head: reserved(head, None, time.time() + self.lease))
 
-    def commit(self, computed: Computed, keep: Span | None, size: Callable[[Head], int], rate: float) -> None:
+    def renew(self) -> None:
+        self.change(
+            lambda head: claims.with_claim(
+                head, replace(claims.held(head, self.token), expires=time.time() + self.lease)
+            )
+        )
+
+    def commit(self, computed: Computed, keep: Span | None, reserved: Reserving) -> None:
         """Checkpoint a slice, and in the same swap claim work to follow `keep`, the slice under way."""
         done, lengths = computed.slice, [(end - start) / 1e9 for start, end in computed.launches]
         sample = Sample(
             round(time.time(), 3),
             f"{socket.gethostname()} {self._device.name}",
-            done.span.size,
+            done.work,
             computed.took,
         )
 
         def then(head: Head) -> Head:
             head = replace(head, timeline=head.timeline.adding(sample, lengths))
-            return self._recorded(self._reserved(self._tidied(head), keep, size, rate))
+            return self._recorded(reserved(self._tidied(head), keep, time.time() + self.lease))
 
-        self._patiently(lambda: self._writer.commit(self.token, done, then))
+        self.patiently(lambda: self._writer.commit(self.token, done, then))
         self._unrecorded.clear()
-        self.head = self._patiently(self._writer.settle)
+        self.head = self.patiently(self._writer.settle)
 
     def note(self, kind: str, message: str, also: Callable[[Head], Head] = lambda head: head) -> None:
         log.warning("%s: %s", self._device.name, message)
@@ -91,14 +103,11 @@ class Seat:
         )
 
     def change(self, how: Callable[[Head], Head]) -> None:
-        self.head = self._patiently(
+        self.head = self.patiently(
             lambda: self._store.update(lambda head: self._recorded(how(self._tidied(head))))
         )
         self._unrecorded.clear()
-        self._patiently(self._store.publish)
-
-    def _reserved(self, head: Head, keep: Span | None, size: Callable[[Head], int], rate: float) -> Head:
-        return claims.reserved(head, self.token, keep, size(head), rate, time.time() + self._lease)
+        self.patiently(self._store.publish)
 
     def _tidied(self, head: Head) -> Head:
         return claims.without_void(head, self._store.path, time.time(), sparing=self.token)
@@ -108,7 +117,7 @@ class Seat:
             head = head.noting(kind, message, self._device.id)
         return head
 
-    def _patiently(self, action: Callable[[], T]) -> T:
+    def patiently(self, action: Callable[[], T]) -> T:
         for attempt in count():
             try:
                 result = action()

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from typing import Self
 
 from ..storage import Damaged, Status, claims, read_status, table
-from ..storage.commit import Writer
+from ..storage.commit import resummarise
 from ..storage.errors import Busy
 from ..storage.head import Head
 from . import devices, policy
 from .devices import Device, Survey
-from .errors import CampaignFailed, Fault, Stopped
+from .errors import BadInput, CampaignFailed, Fault, Stopped
 from .options import Settings, span_text
 from .plan import Request, make_plan
 from .shift import Checkpoint, Shift, retry_plainly
@@ -34,6 +34,7 @@ class Progress:
     done: int  # With the work that is not yet in a checkpoint.
     total: int
     checkpointed: float | None
+    unit: str
 
 
 class Session:
@@ -48,12 +49,16 @@ class Session:
         self.settings = Settings.of(request.options)
         devices.check_names(self.settings.devices)
         self.plan = make_plan(request)
+        if self.settings.audit and self.plan.manifest.stepping:
+            raise BadInput(
+                "--audit is for sweeps. Chains and simulations can declare a `check` of their state."
+            )
         self.checkpointed = checkpointed
         self.stopping = threading.Event()
         self.offences: Counter[str] = Counter()  # Failed audits, by device.
         self._store = self.plan.store
         self._shifts: list[Shift] = []
-        self._peers: dict[Shift, Station] = {}
+        self._peers: dict[Station, Station] = {}
         self._kinds_noted: set[str] = set()
         self._started = self._prepared = self._running = False
 
@@ -72,10 +77,9 @@ class Session:
         head = self._head()
         if not head or not head.finished or self.plan.changes(head):
             return False
-        writer = Writer(self._store, self.plan.reducer)
         self._store.write_inputs(head, self.plan.bound.inputs)
-        writer.resummarise()
-        writer.settle()
+        resummarise(self._store, self.plan.reducer)
+        self.plan.writer().settle()
         return True
 
     def start(self) -> None:
@@ -85,7 +89,9 @@ class Session:
         self._started, head = True, self._head()
         if head:
             table.check_tail(self._store.files, head)
-        chosen = self._choose(head)
+        chosen = self._choose(head)[
+            : 1 if self.plan.manifest.shape == "simulation" else None
+        ]  # It is never cut.
         gpus = max(1, sum(device.watchdog for device in chosen))
         self._shifts = [
             Shift(self, Station(self.plan, d, self.settings, self.stopping, gpus)) for d in chosen
@@ -169,7 +175,7 @@ class Session:
             return None
         head = max((shift.station.seat.head for shift in shifts), key=lambda head: head.checkpoints)
         done = min(head.done + sum(shift.under_way for shift in shifts), head.manifest.total)
-        return Progress(done, head.manifest.total, head.checkpointed)
+        return Progress(done, head.manifest.total, head.checkpointed, head.manifest.unit)
 
     def note_kind(self, station: Station) -> None:
         """Say so, once, when a campaign with floats meets a kind of device that it has not met."""
@@ -180,21 +186,20 @@ class Session:
             message = f"this is a new kind of device ({kind}), after {'; '.join(known)}."
             station.seat.note("new kind", f"{message} Floats may differ in their last bits.")
 
-    def peer_of(self, shift: Shift) -> Station | None:
-        """A second worker on another device of the same kind, to audit this shift."""
-        own = shift.station
+    def peer_of(self, own: Station) -> Station | None:
+        """A second worker on another device of the same kind, to audit this station."""
         alike = [
-            s.station
+            s.station.device
             for s in self._shifts
-            if s is not shift and not s.set_aside and s.station.ready == own.ready
+            if s.station is not own and not s.set_aside and s.station.ready == own.ready
         ]
-        if shift in self._peers and self._peers[shift].device not in [station.device for station in alike]:
-            self._peers.pop(shift).close()
-        if alike and shift not in self._peers:
-            self._peers[shift] = Station(self.plan, alike[0].device, self.settings, self.stopping)
-        if shift in self._peers:
-            self._peers[shift].seat.head = own.seat.head
-        return self._peers.get(shift)
+        if own in self._peers and self._peers[own].device not in alike:
+            self._peers.pop(own).close()
+        if alike and own not in self._peers:
+            self._peers[own] = Station(self.plan, alike[0], self.settings, self.stopping)
+        if own in self._peers:
+            self._peers[own].seat.head = own.seat.head
+        return self._peers.get(own)
 
     def rest(self, station: Station, seconds: float) -> None:
         """Wait while a device is set aside. Then, if it has vanished, any other GPU will do."""

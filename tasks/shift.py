@@ -14,17 +14,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ..kernels.errors import ItemError
-from ..storage import claims
 from ..storage.errors import Fenced
-from ..storage.head import Failure, Head, Span
+from ..storage.head import Span
 from . import policy
-from .audit import Auditor
+from .course import Pace, SweepCourse
 from .devices import Device
 from .diagnosis import narrow
 from .errors import Cause, Fault, Stopped, Unfit
-from .messages import Job
 from .options import span_text
 from .station import Station
+from .stepped_course import SteppedCourse
 from .supervisor import Computed
 
 if TYPE_CHECKING:
@@ -58,12 +57,13 @@ class Shift:
         self._session, self._settings, self._stop = session, session.settings, session.stopping
         self.station = station
         self.slices = 0
-        self.under_way = 0  # Items computed and not yet committed.
+        self.under_way = 0  # Work computed and not yet committed.
         self.set_aside = False
-        self._auditor = Auditor(self._settings.audit, session.plan, lambda: session.peer_of(self))
-        self._seconds = policy.next_slice(None, self._settings.slice)
-        self._rate = self._took = 0.0
-        self._auditing = self._warned_slow = False
+        self._pace = Pace(policy.next_slice(None, self._settings.slice))
+        self._course = (SteppedCourse if session.plan.manifest.stepping else SweepCourse)(
+            session, station, self._pace
+        )
+        self._warned_slow = False
         self._faults: list[Fault] = []  # Since the last checkpoint.
         self._rests = 0
 
@@ -82,18 +82,13 @@ class Shift:
         if self._is_offender():
             raise Unfit("it keeps failing audits")
         try:
-            worker = station.worker()
-            if len(self._faults) >= policy.FAULTS_BEFORE_DIAGNOSIS:
-                self._diagnose()
-                worker = station.worker()
-            if not worker.job and not (self._has_work() and self._submit(station.seat.spans)):
-                return
-            self._finish(worker.collect(self._show))
+            try:
+                self._compute()
+            except ItemError as error:
+                self._blame(range(error.index, error.index + 1), error)
         except Fault as fault:
             self._lose(fault)
             raise
-        except ItemError as error:
-            self._blame(range(error.index, error.index + 1), error.reason)
         except Fenced:
             station.close()
             self.under_way = 0
@@ -101,6 +96,17 @@ class Shift:
             station.seat.note("fenced", "its claim had lapsed, so its slice was dropped.")
         except Stopped:
             station.close()
+
+    def _compute(self) -> None:
+        worker = self.station.worker()
+        if len(self._faults) >= policy.FAULTS_BEFORE_DIAGNOSIS:
+            self._diagnose()
+            worker = self.station.worker()
+        if not worker.job:
+            if not self._has_work():
+                return
+            self._course.begin()
+        self._finish(worker.collect(self._show))
 
     def _wait_for_work(self) -> bool:
         while not self.station.job and not self._has_work():
@@ -115,35 +121,24 @@ class Shift:
             return False
         try:
             if not seat.spans:
-                seat.reserve(self._size, self._rate)
+                seat.reserve(self._course.reserved)
             return bool(seat.spans) and not seat.head.failure
         except Fenced:
             seat.join()
             return self._has_work()
 
-    def _size(self, head: Head) -> int:
-        # A slice that overran was as short as this workload allows, and fewer items would only idle the device.
-        return policy.claim_size(head, self.station.seat.token, self._rate, max(self._seconds, self._took))
-
-    def _submit(self, spans: tuple[Span, ...] | list[Span]) -> Span | None:
-        if not spans or self._stop.is_set() or self.station.seat.head.failure:
-            return None
-        size = min(spans[0].size, self._size(self.station.seat.head))
-        audit = self._auditor.size(size)
-        span, self._auditing = Span(spans[0].start, spans[0].start + (audit or size)), audit > 0
-        self.station.start().submit(Job(range(*span), self._seconds, self.station.budget))
-        return span
-
     def _finish(self, computed: Computed) -> None:
-        station, done = self.station, computed.slice
-        if self._auditing:
-            self._auditor.check(done, station, self._session.offences)
-        self._auditor.count(done.span.size, self._auditing)
-        self._rate = policy.next_rate(self._rate, done.span.size, computed.took, self._seconds)
-        self._seconds, self._took = policy.next_slice(self._seconds, self._settings.slice), computed.took
+        station, done, pace = self.station, computed.slice, self._pace
+        self._course.examine(computed)
+        pace.rate = policy.next_rate(pace.rate, done.work, computed.took, pace.seconds)
+        pace.seconds, pace.took = policy.next_slice(pace.seconds, self._settings.slice), computed.took
+        station.seat.lease = policy.lease(max(self._settings.slice, pace.took), self._settings.hang_after)
         self._session.note_kind(station)
-        following = self._submit(claims.subtract(station.seat.spans, [done.span]))
-        station.seat.commit(computed, following, self._size, self._rate)
+        following = (
+            None if self._stop.is_set() or station.seat.head.failure else self._course.follow(computed)
+        )
+        station.seat.commit(self._course.secure(computed), following, self._course.reserved)
+        station.is_recovering = False
         self.slices, self.under_way, self._rests = self.slices + 1, 0, 0
         if self._faults or self.set_aside:
             self._faults, self.set_aside = [], False
@@ -152,21 +147,21 @@ class Shift:
         if computed.slow and not self._warned_slow:
             self._warned_slow = True
             log.warning(
-                "%s: %s took %s, and the launch budget is %s. A launch cannot end within an item, so unless the "
-                "device was busy with other work, split such items with an inner range.",
+                "%s: %s took %s, and the launch budget is %s. %s",
                 station.device.name,
                 self._session.plan.describe(computed.slow.indices, "one of "),
                 span_text(computed.slow.seconds),
                 span_text(station.budget),
+                self._course.slow_advice,
             )
 
-    def _show(self, items: int) -> None:
-        self.under_way = items
+    def _show(self, work: int) -> None:
+        self.under_way = work
 
     def _lose(self, fault: Fault) -> None:
         self.under_way = 0
         self._faults.append(fault)
-        self._seconds = policy.slice_after_fault(self._seconds)
+        self._pace.seconds = policy.slice_after_fault(self._pace.seconds)
         self.station.recover(fault)
         self.station.seat.join()  # Frees its work for the other devices.
 
@@ -174,21 +169,21 @@ class Shift:
         faults, station = self._faults[-policy.FAULTS_BEFORE_DIAGNOSIS :], self.station
         if not all(fault.suspect for fault in faults) or not faults[-1].suspect:
             return
-        log.warning("%s: looking for the items that cause this.", station.device.name)
+        log.warning("%s: looking for the work that causes this.", station.device.name)
         self._faults = faults[-1:]
-        culprit = narrow(faults[-1].suspect, station.fails)
+        culprit = narrow(faults[-1].suspect, self._fails)
         if not culprit:
             return
-        if station.seat.head.frontier > 0 and station.fails(range(1)):
+        if station.seat.head.frontier > 0 < culprit.start and self._fails(range(1)):
             raise Unfit("it fails even on work that was finished before")
         hint = " If it is only slow, raise --hang-after." if faults[-1].cause == Cause.HANG else ""
-        self._blame(culprit, f"fails each time: {faults[-1]}.{hint}")
+        self._blame(culprit, ItemError(culprit.start, f"fails each time: {faults[-1]}.{hint}"))
 
-    def _blame(self, culprit: range, reason: str) -> None:
-        what = self._session.plan.describe(culprit, "the range of ")
-        self.station.seat.fail(
-            Failure(Span(culprit.start, culprit.stop), f"{what[0].upper()}{what[1:]} {reason}")
-        )
+    def _fails(self, work: range) -> bool:
+        return self.station.fails(lambda: self._course.probe(work))
+
+    def _blame(self, culprit: range, error: ItemError) -> None:
+        self.station.seat.fail(self._course.failure(culprit, error))
         self._stop.set()
 
     def _is_offender(self) -> bool:

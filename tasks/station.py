@@ -3,10 +3,11 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from ..kernels.errors import ItemError
-from ..storage.commit import Slice, Writer
+from ..storage.commit import Slice
 from ..storage.head import Head
 from . import policy
 from .devices import Device
@@ -26,13 +27,14 @@ class Station:
     ) -> None:
         self._plan, self._settings, self._stop, self._gpus = plan, settings, stop, gpus
         self._worker: Worker | None = None
+        self.is_recovering = False  # There was a fault, and no checkpoint since.
         self.move_to(device)
 
     def move_to(self, device: Device) -> None:
         lease = policy.lease(self._settings.slice, self._settings.hang_after)
         self.device = device
         self.ready: Ready | None = None  # What the last worker on it said.
-        self.seat = Seat(Writer(self._plan.store, self._plan.reducer), device, lease, self._stop)
+        self.seat = Seat(self._plan.writer(), device, lease, self._stop)
 
     @property
     def budget(self) -> float:
@@ -65,12 +67,15 @@ class Station:
     def recover(self, fault: Fault, probing: bool = False) -> None:
         """Record the fault, and give up the worker."""
         self.close()
+        self.is_recovering = True
         message, limits = f"{fault}.", {}
         if fault.cause == Cause.WATCHDOG and not probing:
             limits = {self.device.id: policy.after_watchdog(self.budget)}
             message += f" Launches are now at most {span_text(limits[self.device.id])} here."
         # Killing a hung kernel, or an illegal address, may reset a GPU just as its watchdog does.
-        is_reset = fault.cause == Cause.WATCHDOG or (self.device.watchdog and fault.suspect is not None)
+        is_reset = fault.cause == Cause.WATCHDOG or (
+            self.device.watchdog and fault.suspect is not None and fault.cause != Cause.BAD_STATE
+        )
 
         def remember(head: Head) -> Head:
             resets = (*head.resets, *[time.time()] * is_reset)[-policy.MOST_RESETS - 1 :]
@@ -88,12 +93,12 @@ class Station:
                 raise Stopped
         return pieces
 
-    def fails(self, work: range) -> bool:
+    def fails(self, probe: Callable[[], object]) -> bool:
         if self._stop.is_set():
             raise Stopped
         self.worker()  # A worker that cannot start says nothing about the work, and that fault goes to the caller.
         try:
-            self.compute(work)
+            probe()
         except ItemError:
             return True
         except Fault as fault:

@@ -2,6 +2,7 @@
 
 import signal
 import threading
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from queue import Empty
@@ -9,17 +10,20 @@ from typing import Any
 
 from ..kernels.reports import Batch, SlowTile
 from ..kernels.totals import merge_parts
+from ..storage import head
 from ..storage.commit import Slice
-from ..storage.head import Span
+from ..storage.head import Group, Span
 from .child import Child
 from .errors import Cause, Fault, Stopped
-from .messages import Finished, Job, Ready, Stop, Trouble
+from .messages import Finished, Job, Load, Ready, Save, Saved, Stop, Trouble
 from .options import span_text
 from .plan import Plan
 
 WORKER = f"{__package__}.worker"
 TICK = 0.1
 COMPILE_SECONDS = 900
+DISK_SECONDS = 300  # for one chunk
+SAVE_SECONDS = 6 * 3600
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,9 @@ class Worker:
         self._plan, self._hang_after, self._stop = plan, hang_after, stop
         self._child = Child(WORKER)
         self._ready: Ready | None = None
+        self._early: deque[Any] = deque()
         self.job: Job | None = None
+        self.holds: Group | None = None  # The state on the device, as the last job or load left it.
         # Large inputs would block here until the worker reads them.
         threading.Thread(
             target=self._child.send, args=((device, plan.setup(), program),), daemon=True
@@ -45,12 +51,7 @@ class Worker:
 
     def ready(self) -> Ready:
         """Wait until it has compiled the workload and passed its known-answer test."""
-
-        def give_up_if_asked() -> None:
-            if self._stop.is_set():
-                raise Stopped
-
-        self._ready = self._ready or self._receive(COMPILE_SECONDS, give_up_if_asked)
+        self._ready = self._ready or self._next(COMPILE_SECONDS, self._give_up_if_asked)
         assert self._ready
         return self._ready
 
@@ -59,11 +60,12 @@ class Worker:
         self.job = job
         self._child.send(job)
 
-    def collect(self, progress: Callable[[int], object] = lambda items: None) -> Computed:
+    def collect(self, progress: Callable[[int], object] = lambda work: None) -> Computed:
         """Wait for the job. If a stop is asked for it ends early."""
         assert self.job
         job, told = self.job, False
-        reached, parts, records, launches, slow = job.work.start, None, [], [], None
+        reached, work, parts, records, frames, launches, slow = job.work.start, 0, None, [], [], [], None
+        by_lanes = self._plan.manifest.unit == "lanes"
 
         def pass_on_stop() -> None:
             nonlocal told
@@ -73,7 +75,7 @@ class Worker:
 
         try:
             while not isinstance(
-                message := self._receive(self._hang_after + job.budget, pass_on_stop), Finished
+                message := self._next(self._hang_after + job.budget, pass_on_stop), Finished
             ):
                 assert isinstance(message, Batch)
                 reached, slow = message.done.stop, slow or message.slow
@@ -81,18 +83,45 @@ class Worker:
                     merge_parts(self._plan.bound.totals, parts, message.totals) if parts else message.totals
                 )
                 records += message.records
+                frames += message.frames
                 launches += message.launches
-                progress(reached - job.work.start)
+                work = (
+                    work + message.finished_lanes
+                    if by_lanes
+                    else (reached - job.work.start) * (len(job.lanes) or 1)
+                )
+                progress(work)
         except Fault as fault:
-            # Unreported work is at most a batch and the two launches queued. Allow amply for a change of pace.
+            # Unreported work is at most a batch, a lap and the launches queued. Allow for a change of pace.
             rate = (reached - job.work.start) / max(1e-6, _span(launches))
-            reach = reached + 1 + int(4 * rate * (0.2 + 3 * job.budget)) if rate else job.work.stop
+            reach = (
+                reached + 1 + int(4 * rate * (0.6 + 3 * job.budget)) if rate and launches else job.work.stop
+            )
             fault.suspect = range(reached, min(reach, job.work.stop)) or None
             raise
         finally:
-            self.job = None
-        done = Slice(Span(job.work.start, reached), parts or {}, records, self.ready().kind)
+            self.job = self.holds = None
+        self.holds = Group(Span(job.lanes.start, job.lanes.stop), reached)
+        done = Slice(
+            Span(job.work.start, reached), parts or {}, records, self.ready().kind, frames, progress=work
+        )
         return Computed(done, message.took, launches, slow)
+
+    def load(self, order: Load) -> None:
+        self.ready()
+        self.holds = None
+        self._child.send(order)
+        while not isinstance(self._next(self._hang_after + DISK_SECONDS, self._give_up_if_asked), Finished):
+            pass
+
+    def save(self, saved: head.Saved) -> str:
+        """Wait until the last job's state is durable. Returns the complaint of the workload's check, if any."""
+        self._child.send(Save(saved))
+        while not isinstance(message := self._receive(SAVE_SECONDS, lambda: None), Saved):
+            self._early.append(message)  # It belongs to the job under way.
+        if message.error:
+            raise message.error
+        return message.complaint
 
     def run(self, job: Job) -> Computed:
         self.submit(job)
@@ -100,6 +129,16 @@ class Worker:
 
     def close(self) -> None:
         self._child.close()
+
+    def _give_up_if_asked(self) -> None:
+        if self._stop.is_set():
+            raise Stopped
+
+    def _next(self, patience: float, each_tick: Callable[[], None]) -> Any:
+        message = self._early.popleft() if self._early else self._receive(patience, each_tick)
+        if isinstance(message, Exception):
+            raise message
+        return message
 
     def _receive(self, patience: float, each_tick: Callable[[], None]) -> Any:
         # Silence is counted in our own ticks, and not by the clock. So the time for which this process
@@ -115,8 +154,6 @@ class Worker:
                 raise Fault(Cause.DIED, f"the worker {_ending(self._child.process.returncode)}")
             if isinstance(message, Trouble):
                 raise Fault(Cause.WATCHDOG if message.watchdog else Cause.DEVICE, message.message)
-            if isinstance(message, Exception):
-                raise message
             return message
         self.close()
         raise Fault(Cause.HANG, f"the worker was silent for {span_text(patience)}, and was killed")

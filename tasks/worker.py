@@ -5,54 +5,140 @@ import sys
 import threading
 import time
 import traceback
-from queue import Queue
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from queue import Queue, SimpleQueue
 from typing import Any
 
 from ..kernels.errors import DeviceError, ItemError, WorkloadError
-from ..kernels.fingerprint import fingerprint
 from ..kernels.loading import load
 from ..kernels.native import Program, compile_for, open_backend
-from ..kernels.native.launches import Launcher
+from ..kernels.native.shapes import SHAPES
 from ..kernels.plain import run_plain, users_traceback
-from ..kernels.sweep import BoundSweep, bind
+from ..kernels.workload import Bound, bind
+from ..storage import Damaged
 from .child import Link
-from .messages import Finished, Job, Ready, Setup, Trouble
+from .keeper import Keeper
+from .messages import Alive, Finished, Job, Load, Ready, Save, Setup, Stop, Trouble
 
-# A slice's records wait in memory for its commit, so this many end it early.
+# A slice's records and frames wait in memory for its commit, so this many end it early.
 MOST_SLICE_BYTES = 128 * 2**20
 EXPLAINING_SECONDS = 0.9
+
+Send = Callable[[Any], None]
 
 
 def main(link: Link) -> None:
     # Sending has a thread of its own, so that launches go on meanwhile. The short queue bounds memory.
     outbox: Queue[Any] = Queue(2)
     threading.Thread(target=lambda: any(map(link.send, iter(outbox.get, None))), daemon=True).start()
+    with _reported(outbox.put):
+        _Worker(outbox.put, *link.receive()).serve(link)
+
+
+@contextmanager
+def _reported(send: Send) -> Iterator[None]:
     try:
-        device, setup, kept = link.receive()
-        program = pickle.loads(kept) if kept else compile_for(device, _bind(setup))
-        launcher = Launcher(open_backend(device, program, setup.inputs))
-        outbox.put(Ready(program.kind, program.uses_floats, kept or _pickled(program)))
-        while message := link.receive():
-            if isinstance(message, Job):
-                outbox.put(_do(message, launcher, setup, link, outbox))
+        yield
     except WorkloadError as error:
-        outbox.put(error)
+        send(error)
     except DeviceError as error:
-        outbox.put(Trouble(str(error), error.watchdog))
+        send(Trouble(str(error), error.watchdog))
     except Exception as error:
-        outbox.put(Trouble("".join(traceback.format_exception_only(error)).strip()[-1000:]))
+        send(Trouble("".join(traceback.format_exception_only(error)).strip()[-1000:]))
 
 
-def _bind(setup: Setup) -> BoundSweep:
+class _Worker:
+    def __init__(self, send: Send, device: str, setup: Setup, kept: bytes) -> None:
+        self._send, self._source = send, cache(lambda: _bind(setup))
+        program = pickle.loads(kept) if kept else compile_for(device, self._source())
+        backend, kernel = open_backend(device, program, setup.inputs), program.kernel
+        self._launcher = SHAPES[kernel.shape][1](backend)
+        self._launcher.source = self._source
+        self._keeper = Keeper(backend, setup, self._source) if kernel.stepping else None
+        send(Ready(program.kind, kernel.uses_floats, backend.threads, kept or _pickled(program)))
+
+    def serve(self, link: Link) -> None:
+        """Jobs run in this thread, which has the device's context. Another takes the mail meanwhile."""
+        orders: SimpleQueue[tuple[Job | Load, threading.Event]] = SimpleQueue()
+        threading.Thread(target=self._sort_mail, args=(link, orders), daemon=True).start()
+        while True:
+            (order, stop), began = orders.get(), time.monotonic()
+            try:
+                if isinstance(order, Job):
+                    self._do(order, stop)
+                elif self._keeper:
+                    self._keeper.load(order, lambda: self._send(Alive()))
+                self._send(Finished(time.monotonic() - began))
+            except ItemError as error:
+                self._send(ItemError(error.index, error.reason or self._explain(error.index), error.lane))
+            except (Damaged, OSError) as error:
+                self._send(error)
+
+    def _sort_mail(self, link: Link, orders: SimpleQueue[Any]) -> None:
+        stop, saver = threading.Event(), ThreadPoolExecutor(1)
+        while message := link.receive():
+            if isinstance(message, Stop):
+                stop.set()
+            elif isinstance(message, Save):
+                saver.submit(self._save, message)
+            else:
+                orders.put((message, stop := threading.Event()))
+
+    def _save(self, order: Save) -> None:
+        assert self._keeper
+        with _reported(self._send):
+            self._send(self._keeper.save(order))
+
+    def _do(self, job: Job, stop: threading.Event) -> None:
+        began, size, keeper = time.monotonic(), 0, self._keeper
+
+        def enough() -> bool:
+            # To end while the last checkpoint is still being written would only idle the device.
+            is_time = time.monotonic() - began >= job.seconds and (not keeper or keeper.is_free.is_set())
+            return is_time or size >= MOST_SLICE_BYTES or stop.is_set()
+
+        for batch in self._launcher.run(
+            job.work, job.budget, enough, *(job.lanes, job.seconds) * bool(keeper)
+        ):
+            size += sum(array.nbytes for block in (*batch.records, *batch.frames) for array in block.values())
+            self._send(batch)
+            sys.stdout.flush()
+        if keeper and job.copy:
+            keeper.copy()
+
+    def _explain(self, index: int) -> str:
+        """Compiled code only tells that it raised. Plain Python tells what and where, if it is quick enough."""
+        found = ["raised an exception"]
+
+        def replay() -> None:
+            try:
+                list(run_plain(self._source(), range(index, index + 1)))
+                found[0] += ", though not in plain Python, so look for an integer that wraps"
+            except WorkloadError:
+                pass  # The source has changed since it was compiled.
+            except Exception as error:
+                found[0] += f":\n{users_traceback(error)}"
+
+        if self._keeper:
+            return f"{found[0]}, or emitted more records than the workload's `emits` allows."
+        thread = threading.Thread(target=replay, daemon=True)
+        thread.start()
+        thread.join(EXPLAINING_SECONDS)
+        return found[0]
+
+
+def _bind(setup: Setup) -> Bound:
     sys.path[:] = setup.search_path
-    sweep = load(setup.location)
-    found = fingerprint(sweep.visit)
-    if changed := sorted({name for name, _ in found.items() ^ setup.code.items()}):
+    bound = bind(load(setup.location), setup.params, setup.inputs)
+    if changed := sorted({name for name, _ in bound.code().items() ^ setup.manifest.code.items()}):
         raise WorkloadError(
             f"A new worker finds other code in {setup.location.reference} than this run began with: "
             f"{', '.join(changed)}. Was it edited, or does a constant differ each time that it is imported?"
         )
-    return bind(sweep, setup.params, setup.inputs)
+    return bound
 
 
 def _pickled(program: Program) -> bytes:
@@ -60,39 +146,3 @@ def _pickled(program: Program) -> bytes:
         return pickle.dumps(program)
     except pickle.PicklingError:
         return b""
-
-
-def _do(job: Job, launcher: Launcher, setup: Setup, link: Link, outbox: Queue[Any]) -> Finished | ItemError:
-    began, size = time.monotonic(), 0
-
-    def enough() -> bool:
-        # All that can arrive during a job is Stop.
-        return time.monotonic() - began >= job.seconds or size >= MOST_SLICE_BYTES or link.has_mail()
-
-    try:
-        for batch in launcher.run(job.work, job.budget, enough):
-            size += sum(column.nbytes for block in batch.records for column in block.values())
-            outbox.put(batch)
-            sys.stdout.flush()
-    except ItemError as error:
-        return ItemError(error.index, error.reason or _explain(setup, error.index))
-    return Finished(time.monotonic() - began)
-
-
-def _explain(setup: Setup, index: int) -> str:
-    """Compiled code only tells that it raised. Plain Python tells what and where, if it is quick enough."""
-    found = ["raised an exception"]
-
-    def replay() -> None:
-        try:
-            list(run_plain(_bind(setup), range(index, index + 1)))
-            found[0] += ", though not in plain Python, so look for an integer that wraps"
-        except WorkloadError:
-            pass  # The source has changed since it was compiled.
-        except Exception as error:
-            found[0] += f":\n{users_traceback(error)}"
-
-    thread = threading.Thread(target=replay, daemon=True)
-    thread.start()
-    thread.join(EXPLAINING_SECONDS)
-    return found[0]

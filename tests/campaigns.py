@@ -15,7 +15,8 @@ from slicewise.tasks.plan import Request
 from slicewise.tasks.session import Session
 
 WORKLOADS = Path(__file__).with_name("workloads")
-STEADY = str(WORKLOADS / "steady.py")
+STEADY, WALKS, RING = (str(WORKLOADS / f"{name}.py") for name in ("steady", "walks", "ring"))
+EXAMPLES = Path(__file__).parents[1] / "examples"
 COMMAND = [sys.executable, "-m", "slicewise.cli"]
 
 

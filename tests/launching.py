@@ -1,4 +1,4 @@
-"""Runs a sweep on a back end in this process, with no worker and no store."""
+"""Runs a workload on a back end in this process, with no worker and no store."""
 
 from dataclasses import dataclass
 
@@ -6,9 +6,10 @@ import numpy as np
 from slicewise.kernels.loading import Location, load
 from slicewise.kernels.native import compile_for, open_backend
 from slicewise.kernels.native.gathering import BUFFER_BYTES
-from slicewise.kernels.native.sweep_launches import SweepLauncher
-from slicewise.kernels.workload import bind
+from slicewise.kernels.native.shapes import SHAPES
 from slicewise.kernels.totals import Extremum, empty_parts, merge_parts
+from slicewise.kernels.workload import bind
+from slicewise.storage.held import in_order
 
 
 @dataclass
@@ -27,9 +28,9 @@ class Compiled:
     def __init__(self, sweep, device, inputs=None, buffer_bytes=BUFFER_BYTES, **params):
         sweep = load(Location.of(sweep)) if isinstance(sweep, str) else sweep
         self.bound = bind(sweep, params, inputs or {})
-        self.launcher = SweepLauncher(
-            open_backend(device, compile_for(device, self.bound), self.bound.inputs), buffer_bytes
-        )
+        self.backend = open_backend(device, compile_for(device, self.bound), self.bound.inputs)
+        self.launcher = SHAPES[self.bound.shape][1](self.backend, buffer_bytes)
+        self.launcher.source = lambda: self.bound
 
     def run(self, work=None, budget=0.02, cuts=()):
         """Compute `work` in one slice, or in slices that end at `cuts`."""
@@ -57,3 +58,38 @@ class Compiled:
 
 def compute(sweep, device, inputs=None, **params):
     return Compiled(sweep, device, inputs, **params).run()
+
+
+class Stepping(Compiled):
+    """Chains or a simulation, with all lanes on the device at once."""
+
+    def run(self, budget=0.02, cuts=(), pause=False):
+        """From the start, in slices that end at `cuts`, and with `pause` wherever else they can."""
+        bound, memory = self.bound, self.backend.memory
+        memory.clear()
+        parts, batches, step = empty_parts(bound.totals), [], 0
+        for stop in [*sorted(cuts), bound.steps]:
+            while step < stop:
+                for batch in self.launcher.run(
+                    range(step, stop), budget, lambda: pause, range(bound.lanes), 1
+                ):
+                    assert batch.done.start == step
+                    parts, step = merge_parts(bound.totals, parts, batch.totals), batch.done.stop
+                    batches.append(batch)
+        records = in_order([block for batch in batches for block in batch.records])
+        totals = {name: self._value(bound.totals[name], part) for name, part in parts.items()}
+        launches = [launch for batch in batches for launch in batch.launches]
+        found = Computed(
+            range(step), parts, totals, {name: records[name] for name in bound.columns}, launches
+        )
+        found.frames = [frame for batch in batches for frame in batch.frames]
+        found.state = {}
+        for name, variable in bound.state.items():
+            lanes = (bound.lanes,) if bound.shape == "chains" else ()
+            found.state[name] = np.empty((*lanes, *variable.shape), variable.dtype)
+            memory.read(bound.offsets()[0][name], found.state[name].reshape(-1).view(np.uint8))
+        return found
+
+
+def rows_of(records):
+    return list(zip(*(column.tolist() for column in records.values()), strict=True))

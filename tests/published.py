@@ -42,3 +42,18 @@ PHILOX = [
         (0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1),
     ),
 ]
+
+# J. C. Sprott, Common Chaotic Systems (1998, revised 2004). Its last digit is uncertain.
+LORENZ_EXPONENT = 0.9056
+
+# The Ising model's energy for each spin on a periodic L x L lattice at the critical temperature, by L:
+# from H. Bauke's TRNG (examples/Ising_model.cc), and for 128 from J.-S. Wang's Potts dynamics program (2002).
+CRITICAL_TEMPERATURE = 2.269185314213022
+CRITICAL_ENERGY = {
+    16: -1.453064852813477,
+    20: -1.4453094678058525,
+    64: -1.423938389833011,
+    128: -1.419076272084985,
+}
+# Onsager's energy and Yang's magnetisation of the infinite lattice, at a temperature of 2.
+ONSAGER_ENERGY, YANG_MAGNETISATION = -1.745564575313, 0.911319377877

@@ -174,7 +174,7 @@ def test_a_campaign_that_ran_on_a_gpu_waits_for_one_and_any_will_do(store, monke
 def test_out_of_device_memory_gives_the_need_and_what_is_free(gpu):
     from slicewise.kernels import driver
     from slicewise.kernels.errors import DeviceError
-    from slicewise.kernels.native import cuda_backend
+    from slicewise.kernels.native import cuda_memory
 
     driver.call(
         driver.api.cuCtxSetCurrent, driver.call(driver.api.cuDevicePrimaryCtxRetain, driver.devices()[gpu])
@@ -182,7 +182,7 @@ def test_out_of_device_memory_gives_the_need_and_what_is_free(gpu):
     with pytest.raises(
         DeviceError, match=r"1,048,576 MiB are needed for the inputs, and [\d,]+ of [\d,]+ MiB are free"
     ):
-        cuda_backend._allocate(2**40, "the inputs")
+        cuda_memory.allocate(2**40, "the inputs")
 
 
 @pytest.mark.gpu

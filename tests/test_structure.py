@@ -18,9 +18,10 @@ MAY_IMPORT = {
 PUBLIC = {
     "flows": "BadInput CampaignFailed campaign",
     "storage": "Best Damaged Results Status StoreError read_results read_status",
-    "kernels": "Histogram Max Min Sum Sweep WorkloadError add below emit isqrt keep_max keep_min leading_zeros "
+    "kernels": "Chains Histogram HostPass Max Min Pass Simulation Sum Sweep WorkloadError add below emit finish "
+    "isqrt keep_max keep_min leading_zeros "
     "local_array mul_high mul_mod normal popcount pow_mod random_bits random_stream tally "
-    "trailing_zeros uint128 uniform",
+    "total_of trailing_zeros uint128 uniform",
 }
 
 

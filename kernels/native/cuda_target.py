@@ -14,7 +14,7 @@ from numba import types
 from numba.core.target_extension import target_override
 from numba.cuda import dispatcher, extending
 from numba.cuda.cudadrv import nvrtc
-from numba.cuda.datamodel import models
+from numba.cuda.datamodel import models  # pyright: ignore[reportMissingImports]
 
 from .. import arithmetic
 from ..workload import Bound

@@ -1,0 +1,73 @@
+"""The worker's part in checkpoints: moves state between the store and the device, a chunk at a time."""
+
+import threading
+from collections import namedtuple
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from ..kernels.native.backend import Backend
+from ..kernels.plain import users_traceback
+from ..storage import state
+from ..storage.arrays import Chunk
+from ..storage.store import Store
+from .messages import Load, Save, Saved, Setup
+
+WRITERS = 8
+
+
+class Keeper:
+    def __init__(self, backend: Backend, setup: Setup, source: Callable[[], Any]) -> None:
+        assert backend.program.kernel.stepping
+        self._memory, self._stepping = backend.memory, backend.program.kernel.stepping
+        self._files, self._manifest = Store(setup.store).files, setup.manifest
+        self._bound = source() if setup.has_check else None
+        self._writers = ThreadPoolExecutor(WRITERS)
+        self.is_free = threading.Event()  # The last copy is no longer needed.
+        self.is_free.set()
+
+    def load(self, order: Load, alive: Callable[[], object]) -> None:
+        self._memory.clear()
+        for saved, part in order.sources:
+            for name, variable in self._stepping.state.items():
+                first = self._stepping.offsets[name] + (part.start - order.lanes.start) * variable.nbytes
+                for offset, data in state.read(self._files, self._manifest, saved, name, part):
+                    self._memory.write(first + offset, data)
+                    alive()
+
+    def copy(self) -> None:
+        self.is_free.wait()
+        self.is_free.clear()
+        self._memory.copy()
+
+    def save(self, order: Save) -> Saved:
+        """This runs beside the next job."""
+        try:
+            complaint = self._complaint(order.saved.lanes.size)
+            if order.saved.key and not complaint:
+                state.write(self._files, self._manifest, order.saved, self._read, self._writers)
+        except OSError as error:
+            return Saved(error=error)  # The copy stays, for the next try.
+        self.is_free.set()
+        return Saved(complaint)
+
+    def _read(self, name: str, chunk: Chunk) -> state.Bytes:
+        return self._memory.read_copy(self._stepping.offsets[name] + chunk.offset, chunk.size)
+
+    def _complaint(self, lanes: int) -> str:
+        if not self._bound:
+            return ""
+        grids = {n: grid for n, grid in state.grids(self._manifest, lanes).items() if not n.startswith("_")}
+        arrays = {name: np.empty(grid.shape, grid.dtype) for name, grid in grids.items()}
+        for name, grid in grids.items():
+            for chunk in grid.chunks():
+                arrays[name].reshape(-1).view(np.uint8)[chunk.offset :][: chunk.size] = self._read(
+                    name, chunk
+                )
+        try:
+            verdict = self._bound.workload.check(namedtuple("State", arrays)(**arrays), self._bound.p)  # pyright: ignore
+            return "" if verdict is None or np.all(verdict) else "the workload's check of the state is false"
+        except Exception as error:
+            return f"the workload's check of the state raised an exception:\n{users_traceback(error)}"
