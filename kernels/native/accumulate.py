@@ -1,6 +1,7 @@
 """Totals on the device: what the verbs do for each item, and how a block hands its totals in."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,7 @@ def _suits(wanted: Any, value: Any) -> bool:
     return isinstance(value, (*_INTEGER, types.Float) if wanted is float else _INTEGER)
 
 
+@cache
 def _counter(place: Place) -> Callable[[Any, Any, Any], None]:
     """`count(frame, index, amount)`, for an amount of at most one digit."""
     first, in_block, copies = place.first, place.in_block, place.copies
@@ -107,6 +109,7 @@ def _counter(place: Place) -> Callable[[Any, Any, Any], None]:
     return count_in_block if copies else count_in_ledger
 
 
+@cache
 def depositor(place: Place) -> Step:
     first, size, in_block, copies = place.first, place.size, place.in_block, place.copies
 
@@ -163,6 +166,7 @@ def _two_sum(a: Any, b: Any) -> tuple[float, float]:
     return rounded, rounded_add(a, from_b - rounded) + rounded_add(b, -from_b)
 
 
+@cache
 def _spiller(place: Place) -> Step:
     """`spill(frame, value)` adds a float to the sum's digits, exactly."""
     count = _counter(place)
@@ -186,6 +190,7 @@ def _spiller(place: Place) -> Step:
     return spill
 
 
+@cache
 def settler(place: Place) -> Step:
     low, high, count, spill = place.cell, place.cell + 1, _counter(place), _spiller(place)
 

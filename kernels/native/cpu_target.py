@@ -9,8 +9,8 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, serialize
-from numba.core.compiler import CompileResult
+from numba.core import cgutils, codegen, serialize
+from numba.core.compiler import Compiler, CompileResult
 from numba.core.datamodel import models
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
@@ -28,6 +28,37 @@ _OPTIONS: dict[str, Any] = {
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
 }
+
+
+class _HelperLibrary(codegen.JITCodeLibrary):
+    """A helper is only ever inlined. Machine code for it, at each depth of calls, would triple the compile."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()  # What its callers link with.
+        for module, linkage in (
+            (self._shared_module, "linkonce_odr"),
+            (self._final_module, "available_externally"),
+        ):
+            for function in module.functions:
+                if not function.is_declaration and (
+                    module is self._final_module or function.linkage.name == "external"
+                ):
+                    function.linkage = linkage
+        super()._finalize_final_module()
+
+
+class _HelperCompiler(Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
+        super().__init__(typing, target, _HelperLibrary(target.codegen(), "helper"), *rest)
+
+
+_HELPER_OPTIONS = {**_OPTIONS, "pipeline_class": _HelperCompiler}
 
 
 class Entry:
@@ -82,13 +113,13 @@ class CpuTarget(Target):
         numba.extending.register_model(kind)(models.RecordModel)
 
     def jit(self, function: FunctionType) -> Any:
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(**_HELPER_OPTIONS)(function)
 
     def intrinsic(self, definition: Callable[..., Any]) -> Any:
         return numba.extending.intrinsic(prefer_literal=True)(definition)
 
     def overload(self, stub: Callable[..., Any], choose: Callable[..., Any]) -> None:
-        numba.extending.overload(stub, jit_options=_OPTIONS, strict=False)(choose)
+        numba.extending.overload(stub, jit_options=_HELPER_OPTIONS, strict=False)(choose)
 
     def compile(self, dispatcher: Any, argument_types: tuple[Any, ...]) -> Any:
         dispatcher.compile(argument_types)

@@ -5,7 +5,6 @@ while compiling, and once all is inlined a thread's totals are plain registers.
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,14 +52,15 @@ def in_turn(steps: Sequence[Callable[[Any, Any], None]]) -> Callable[[Any, Any],
     def nothing(frame: Any, given: Any) -> None:
         pass
 
-    def both(first: Any, second: Any) -> Any:
-        def step(frame: Any, given: Any) -> None:
-            first(frame, given)
-            second(frame, given)
+    if len(steps) < 2:
+        return steps[0] if steps else nothing
+    first, second = in_turn(steps[: len(steps) // 2]), in_turn(steps[len(steps) // 2 :])
 
-        return step
+    def both(frame: Any, given: Any) -> None:
+        first(frame, given)
+        second(frame, given)
 
-    return reduce(both, steps) if steps else nothing
+    return both
 
 
 def fitting_range(kind: Any, dtype: np.dtype[Any]) -> tuple[Any, Any]:

@@ -7,21 +7,15 @@
 So a long pass is cut after an exact prefix of its indices, and thousands of short ones share a launch.
 """
 
-from collections import namedtuple
 from typing import Any
 
 import numpy as np
-from numba import from_dtype, types
 
-from ..randomness import NUMBER, POSITION
-from ..reach import attributes_read, references, users_functions
-from ..simulation import MOST_DRAWS, TURNS_PER_STEP, BoundPass, BoundSimulation, due_turn
-from ..verbs import emit, local_array
+from ..simulation import TURNS_PER_STEP, BoundSimulation, due_turn
 from . import step_totals
-from .calls import Calls, byte_at
-from .frame import EMITS, WORDS, Frame, framed, in_turn
-from .intrinsics import I64, array_over
-from .ledger import ARRIVED, EMITTED, RAISED, RAISED_AT, RELEASED, START, STOP, TAKEN, Layout
+from .calls import Calls
+from .frame import Frame, in_turn
+from .ledger import ARRIVED, EMITTED, RAISED, RELEASED, START, STOP, TAKEN, Layout
 from .machine import (
     atomic_add,
     atomic_max,
@@ -36,6 +30,7 @@ from .machine import (
     threads,
     words_after,
 )
+from .passes import Tile, does_emit, summed_by, tile_worker
 from .skeleton import Kernel, Stepping, assemble, clear, next_steps
 from .target import Target
 
@@ -46,200 +41,162 @@ ZERO, ONE, TWO = u64(0), u64(1), u64(2)
 # to its totals, and then their ledger.
 TURN, OFFSET, SUMMED, STEP_LEDGER = 0, 1, 2, 16
 
-# The words of a block: its next tile, what the meeting decided, and the steps in a tile of each pass.
-TILE_FIRST, TILE_STEPS, GO_ON, PACES = range(4)
+# The words of a block: its next tile, when that began, what the meeting decided, and each pass's steps in a tile.
+TILE_FIRST, TILE_STEPS, TILE_BEGAN, GO_ON, PACES = range(5)
 
 BLOCK, LONE_BLOCK = 256, 512  # Passes that fit in one block need not meet in device memory, which is slow.
 
 
 def build(target: Target, bound: BoundSimulation) -> tuple[Any, Kernel]:
-    step_layout = Layout.of(bound.step_totals, target.lanes, step_totals.BLOCK_COUNTERS)
-    calls = Calls(target, bound, step_layout)
-    step_totals.install(target, step_layout)
-    on_device = {k: one for k, one in enumerate(bound.passes) if one.indices}
-    take_turn = in_turn([_turn_taker(calls, bound, step_layout, k, one) for k, one in on_device.items()])
-    every = tuple(one.every for one in bound.passes)
-    sizes = tuple(u64(_count(one)) for one in bound.passes)
-    board_words, counter_count = PACES + len(every), max(1, step_layout.block_counters)
+    layout = Layout.of(bound.step_totals, target.lanes, step_totals.BLOCK_COUNTERS)
+    calls = Calls(target, bound, layout)
+    step_totals.install(target, layout)
+    work_tile = in_turn(
+        [tile_worker(calls, bound, layout, k) for k, one in enumerate(bound.passes) if one.indices]
+    )
+    next_tile, meet, deposit = (
+        _tile_taker(target, bound),
+        _meeting(bound, layout),
+        step_totals.deposit(layout),
+    )
+    every, sizes = tuple(one.every for one in bound.passes), _sizes(bound)
+    summing = tuple(u64(len(summed_by(bound, one))) for one in bound.passes)
+    board_words, counter_count = PACES + len(every), max(1, layout.block_counters)
 
     def work(launch: Any, frame: Any) -> None:
         board, counters = block_words(board_words), block_counters(counter_count)
-        clear(board, board_words)
+        step_ledger = words_after(launch.control, STEP_LEDGER)
+        sums = Frame(ZERO, ZERO, frame.own, frame.cells, counters, step_ledger, ZERO, ZERO)
         turn, offset = i64(launch.control[TURN]), launch.control[OFFSET]
         if turn < i64(launch.guide):
             turn, offset = i64(launch.guide), ZERO
-        meetings, key = ZERO, ZERO
+        meetings, key, width = ZERO, ZERO, u64(threads())
+        clear(board, board_words)
         barrier()
         while turn < i64(launch.stop):
-            following, meetings = due_turn(turn + 1, every), meetings + ONE
-            take_turn(frame, Turn(launch, board, counters, turn, following, offset, key, meetings))
+            k, following = turn % TURNS_PER_STEP, due_turn(turn + 1, every)
+            # A block's first tile is its own, so a pass no larger than the grid needs no counter.
+            size, first, steps, shared = (
+                sizes[k],
+                offset + launch.block * width,
+                ONE,
+                offset + launch.blocks * width,
+            )
+            if summing[k]:
+                clear(counters, counter_count)
+                barrier()
+            if shared < size and thread() == 0:
+                board[TILE_BEGAN] = clock()
+            while first < size:
+                end = min(first + steps * width, size)
+                work_tile(frame, Tile(turn, first, end, key, sums, launch.inputs, launch.state))
+                if shared >= size:
+                    break
+                barrier()
+                if thread() == 0:
+                    next_tile(launch, frame, board, k, shared, size - end, steps)
+                barrier()
+                first, steps = board[TILE_FIRST], board[TILE_STEPS]
+            barrier()
+            if summing[k]:
+                deposit(sums, 0)
+                barrier()
+            meetings += ONE
+            if thread() == 0:
+                board[GO_ON] = meet(launch, frame, turn, following, shared, meetings)
+            barrier()
             if not board[GO_ON]:
                 break
-            turn, offset, key = following, ZERO, key + sizes[turn % TURNS_PER_STEP]
+            turn, offset, key = following, ZERO, key + size
 
-    facts = {
-        "control_words": STEP_LEDGER + step_totals.words(step_layout),
-        "stepping": Stepping.of(bound, _widest(bound)),
-        "block_size": LONE_BLOCK if _widest(bound) <= LONE_BLOCK else BLOCK,
-        "whole_grid": True,
-    }
-    return assemble(calls, work, _close, **facts)
-
-
-def _widest(bound: BoundSimulation) -> int:
-    return max(1, *map(_count, bound.passes))
-
-
-# `key` is the place of index 0 in the order of this launch's records.
-Turn = namedtuple("Turn", "launch board counters number following offset key meeting")
-
-
-def _turn_taker(calls: Calls, bound: BoundSimulation, layout: Layout, k: int, one: BoundPass) -> Any:
-    """`take(frame, turn)`, for the whole grid, which does nothing unless the turn is this pass's."""
-    summed = attributes_read(one.function) & bound.step_totals.keys()
-    work_tiles, size, sums = _tile_worker(calls, bound, k, one), u64(_count(one)), bool(summed)
-    hand_in, evaluate = step_totals.hand_in(layout, summed), step_totals.evaluate(layout, summed)
-    cell_count, counter_count, ledger_words = (
-        max(1, layout.cells),
-        layout.block_counters,
-        step_totals.words(layout),
+    widest = max(1, *map(int, sizes))
+    return assemble(
+        calls,
+        work,
+        _close,
+        control_words=STEP_LEDGER + step_totals.words(layout),
+        stepping=Stepping.of(bound, widest),
+        block_size=LONE_BLOCK if widest <= LONE_BLOCK else BLOCK,
+        whole_grid=True,
     )
-    has_records, has_step_totals = bool(bound.columns), bool(bound.step_totals)
-    on_device = tuple(other.every if other.indices else 2**62 for other in bound.passes)
-
-    def decide(frame: Any, turn: Any) -> Any:
-        launch, ledger, control = turn.launch, frame.ledger, turn.launch.control
-        done, step_ledger = turn.offset + launch.blocks * u64(threads()), words_after(control, STEP_LEDGER)
-        if done < size:
-            done += fresh_load(ledger, TAKEN)
-            ledger[TAKEN] = ZERO
-        if done < size:
-            control[TURN], control[OFFSET] = turn.number, done
-            return ZERO
-        control[TURN], control[OFFSET] = turn.following, ZERO
-        if sums:
-            evaluate(step_ledger, 0)
-            if step_ledger[step_totals.OVERFLOWED]:
-                atomic_max(ledger, RAISED, ~u64(turn.number))
-            control[SUMMED] = ONE
-        if has_step_totals and control[SUMMED]:
-            next_step = (turn.number // TURNS_PER_STEP + 1) * TURNS_PER_STEP
-            if due_turn(turn.number + 1, on_device, next_step) == next_step:
-                control[SUMMED] = ZERO
-                for word in range(ledger_words):
-                    step_ledger[word] = ZERO
-        has_room = not has_records or fresh_load(ledger, EMITTED) <= frame.capacity >> ONE
-        return u64(has_room & (fresh_load(ledger, RAISED) == ZERO) & (clock() < launch.deadline[0]))
-
-    def meet(frame: Any, turn: Any) -> Any:
-        """For one thread of each block. The fences pass on what the blocks wrote, in both directions."""
-        if turn.launch.blocks == ONE:
-            return decide(frame, turn)
-        fence()
-        if atomic_add(frame.ledger, ARRIVED, ONE) + ONE == turn.meeting * turn.launch.blocks:
-            fence()
-            verdict = turn.meeting << ONE | decide(frame, turn)
-            fence()
-            atomic_max(frame.ledger, RELEASED, verdict)
-        else:
-            verdict = fresh_load(frame.ledger, RELEASED)
-            while verdict >> ONE < turn.meeting:
-                relax()
-                verdict = fresh_load(frame.ledger, RELEASED)
-            fence()
-        return verdict & ONE
-
-    def take(frame: Any, turn: Any) -> None:
-        if turn.number % TURNS_PER_STEP != k:
-            return
-        cells, step_ledger = local_array(cell_count, u64), words_after(turn.launch.control, STEP_LEDGER)
-        step_frame = Frame(ZERO, ZERO, frame.own, cells, turn.counters, step_ledger, ZERO, ZERO)
-        if sums:
-            clear(turn.counters, counter_count)
-            barrier()
-        work_tiles(frame, step_frame, turn)
-        if sums:
-            hand_in(step_frame, 0)
-        barrier()
-        if thread() == 0:
-            turn.board[GO_ON] = meet(frame, turn)
-        barrier()
-
-    return take
 
 
-def _tile_worker(calls: Calls, bound: BoundSimulation, k: int, one: BoundPass) -> Any:
-    assert one.indices
-    (index_at, index_type), (arrays_at, state_type) = calls.indexer(one.indices), _arrays(calls.target, bound)
-    call = calls.of(one.function, [index_type, types.int64, state_type])
-    size, emits, most_steps = u64(_count(one)), u64(bound.workload.emits), u64(calls.target.most_steps)
-    reached = [value for function in users_functions(one.function) for value in references(function).values()]
-    emitting = any(value is emit for value in reached)
+def _sizes(bound: BoundSimulation) -> tuple[Any, ...]:
+    return tuple(u64(one.indices.count if one.indices else 0) for one in bound.passes)
 
-    def next_tile(frame: Any, turn: Any, end: Any, steps: Any, began: Any) -> Any:
-        """For one thread of the block, after its tile of `steps`, which ended at the index `end`."""
-        launch, board, now = turn.launch, turn.board, clock()
-        grid, elapsed = launch.blocks * u64(threads()), now - began
+
+def _tile_taker(target: Target, bound: BoundSimulation) -> Any:
+    emitting = tuple(u64(does_emit(one)) for one in bound.passes)
+    emits, most_steps = u64(bound.workload.emits), u64(target.most_steps)
+
+    def next_tile(launch: Any, frame: Any, board: Any, k: Any, shared: Any, left: Any, steps: Any) -> None:
+        """For one thread of the block, after a tile of `steps`. The counter hands out indices from `shared` on."""
+        now, grid = clock(), launch.blocks * u64(threads())
+        elapsed, board[TILE_BEGAN] = now - board[TILE_BEGAN], now
         pace = next_steps(steps, elapsed, launch.tile_time, most_steps)
         pace = board[PACES + k] = pace if elapsed > launch.tile_time else max(pace, board[PACES + k])
         # Tiles shrink toward the end of the pass, so that the blocks end it together.
-        steps = min(pace, max(u64(np.float32(size - end) / np.float32(TWO * grid)), pace >> u64(4), ONE))
+        steps = min(pace, max(u64(np.float32(left) / np.float32(TWO * grid)), pace >> u64(4), ONE))
         has_room = True
-        if emitting:
+        if emitting[k]:
             steps = min(steps, (frame.capacity >> ONE) // (grid * emits))
             has_room = fresh_load(frame.ledger, EMITTED) <= frame.capacity >> ONE
-        board[TILE_FIRST], board[TILE_STEPS] = size, steps
+        board[TILE_FIRST], board[TILE_STEPS] = ~ZERO, steps
         if has_room and now < launch.deadline[0]:
-            board[TILE_FIRST] = turn.offset + grid + atomic_add(frame.ledger, TAKEN, steps * u64(threads()))
-        return now
+            board[TILE_FIRST] = shared + atomic_add(frame.ledger, TAKEN, steps * u64(threads()))
 
-    def work_tiles(frame: Any, step_frame: Any, turn: Any) -> None:
-        """A block's first tile is its own, so a pass no larger than the grid needs no counter."""
-        launch, own, width = turn.launch, frame.own, u64(threads())
-        s, step = arrays_at(launch.state), turn.number // TURNS_PER_STEP - 1
-        position, is_large = u64(turn.number) * u64(MOST_DRAWS), turn.offset + launch.blocks * width < size
-        first, steps, began = turn.offset + launch.block * width, ONE, clock() if is_large else ZERO
-        while first < size:
-            index, end = first + u64(thread()), min(first + steps * width, size)
-            while index < end:
-                own[NUMBER], own[POSITION], own[EMITS] = index, position, ZERO
-                here = framed(frame, u64(step + 1), turn.key + index)
-                raised = call((index_at(index), step, s), here, step_frame, launch.inputs)
-                if raised | (own[EMITS] > emits) | (own[POSITION] - position > u64(MOST_DRAWS)):
-                    atomic_max(frame.ledger, RAISED, ~u64(turn.number))
-                    atomic_max(frame.ledger, RAISED_AT, ~index)
-                index += width
-            if not is_large:
-                break
-            barrier()
-            if thread() == 0:
-                began = next_tile(frame, turn, end, steps, began)
-            barrier()
-            first, steps = turn.board[TILE_FIRST], turn.board[TILE_STEPS]
-
-    return work_tiles
+    return next_tile
 
 
-def _count(one: BoundPass) -> int:
-    return one.indices.count if one.indices else 0
+def _meeting(bound: BoundSimulation, layout: Layout) -> Any:
+    sizes, evaluate, ledger_words = _sizes(bound), step_totals.evaluate(layout), step_totals.words(layout)
+    masks = tuple(
+        u64(sum(1 << n for n, name in enumerate(layout.places) if name in summed_by(bound, one)))
+        for one in bound.passes
+    )
+    on_device = tuple(one.every if one.indices else 2**62 for one in bound.passes)
+    has_records, has_step_totals = bool(bound.columns), bool(bound.step_totals)
 
+    def decide(launch: Any, frame: Any, turn: Any, following: Any, done: Any) -> Any:
+        ledger, control, k = frame.ledger, launch.control, turn % TURNS_PER_STEP
+        if done < sizes[k]:
+            done += fresh_load(ledger, TAKEN)
+            ledger[TAKEN] = ZERO
+        if done < sizes[k]:
+            control[TURN], control[OFFSET] = turn, done
+            return ZERO
+        control[TURN], control[OFFSET], sums = following, ZERO, words_after(control, STEP_LEDGER)
+        if has_step_totals and masks[k] | control[SUMMED]:
+            evaluate(sums, masks[k])
+            if sums[step_totals.OVERFLOWED]:
+                atomic_max(ledger, RAISED, ~u64(turn))
+            next_step = turn - k + TURNS_PER_STEP
+            control[SUMMED] = is_needed = due_turn(turn + 1, on_device, next_step) < next_step
+            for word in range(0 if is_needed else ledger_words):
+                sums[word] = ZERO
+        has_room = not has_records or fresh_load(ledger, EMITTED) <= frame.capacity >> ONE
+        return u64(has_room & (fresh_load(ledger, RAISED) == ZERO) & (clock() < launch.deadline[0]))
 
-def _arrays(target: Target, bound: BoundSimulation) -> tuple[Any, Any]:
-    """`s = arrays_at(state)`, and its type."""
-    offsets, _ = bound.offsets()
-    members = [types.Array(from_dtype(dtype), len(shape), "C") for dtype, shape in bound.state.values()]
-    kind = types.NamedTuple(members, namedtuple("State", bound.state))  # pyright: ignore
+    def meet(launch: Any, frame: Any, turn: Any, following: Any, shared: Any, number: Any) -> Any:
+        """For one thread of each block. The fences pass on what the blocks wrote, in both directions."""
+        ledger, is_alone = frame.ledger, launch.blocks == ONE
+        if not is_alone:
+            fence()
+            is_last = atomic_add(ledger, ARRIVED, ONE) + ONE == number * launch.blocks
+            verdict = ZERO
+            while not is_last and verdict >> ONE < number:
+                relax()
+                verdict = fresh_load(ledger, RELEASED)
+            fence()
+            if not is_last:
+                return verdict & ONE
+        go_on = decide(launch, frame, turn, following, shared)
+        if not is_alone:
+            fence()
+            atomic_max(ledger, RELEASED, number << ONE | go_on)
+        return go_on
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        arrays = [
-            array_over(
-                context, builder, member, byte_at(builder, values[0], I64(offsets[name])), variable.shape
-            )
-            for member, (name, variable) in zip(members, bound.state.items(), strict=True)
-        ]
-        return context.make_tuple(builder, kind, arrays)
-
-    return target.intrinsic(lambda typing, state: (kind(WORDS), build)), kind
+    return meet
 
 
 def _close(launch: Any, frame: Any) -> None:

@@ -17,7 +17,7 @@ from .accumulate import ALL, DIGIT, DIGIT_MASK, SIGN, ZERO, Step
 from .diagnostics import misuse
 from .frame import in_turn
 from .ledger import DIGIT_BITS, FLOAT_DIGITS, INFINITIES, INTEGER_DIGITS, NANS, Layout, Place
-from .machine import atomic_max, barrier, bits_of, float_of, fresh_load, lane, warp_max
+from .machine import atomic_max, bits_of, float_of, fresh_load, lane, warp_max
 from .target import Target
 
 i64, u64 = np.int64, np.uint64
@@ -41,26 +41,31 @@ def words(layout: Layout) -> int:
     return layout.words(blocks=1)
 
 
-def hand_in(layout: Layout, names: set[str]) -> Step:
-    """For the whole block, after its part of a pass."""
+def settle(layout: Layout, names: set[str]) -> Step:
+    """For whole warps, after a tile: from registers to the block's counters."""
     places = [place for name, place in layout.places.items() if name in names]
-    settle = in_turn(
+    return in_turn(
         [accumulate.settler(p) if isinstance(p.total, Sum) else _offerer(layout, p) for p in places]
     )
-    deposit = in_turn([accumulate.depositor(place) for place in places if place.copies])
-
-    def step(frame: Any, _: Any) -> None:
-        settle(frame, 0)
-        barrier()
-        deposit(frame, 0)
-
-    return step
 
 
-def evaluate(layout: Layout, names: set[str]) -> Step:
-    """For one thread, once the whole pass has ended."""
-    numbered = enumerate(layout.places.items(), start=1)
-    return in_turn([_evaluator(layout, place, word) for word, (name, place) in numbered if name in names])
+def deposit(layout: Layout) -> Step:
+    """For the whole block, after its part of a pass: from there to the ledger."""
+    return in_turn([accumulate.depositor(place) for place in layout.places.values() if place.copies])
+
+
+def evaluate(layout: Layout) -> Step:
+    """For one thread, once the whole pass has ended: `step(ledger, mask)`, with a bit for each total to do."""
+
+    def if_chosen(bit: Any, evaluator: Step) -> Step:
+        def step(ledger: Any, mask: Any) -> None:
+            if mask & bit:
+                evaluator(ledger, 0)
+
+        return step
+
+    places = enumerate(layout.places.values())
+    return in_turn([if_chosen(u64(1 << n), _evaluator(layout, place, 1 + n)) for n, place in places])
 
 
 def _offerer(layout: Layout, place: Place) -> Step:
