@@ -29,8 +29,6 @@ from .supervisor import Computed
 if TYPE_CHECKING:
     from .session import Session
 
-IDLE_SECONDS = 0.2
-
 log = logging.getLogger("slicewise")
 
 
@@ -111,7 +109,7 @@ class Shift:
     def _wait_for_work(self) -> bool:
         while not self.station.job and not self._has_work():
             head = self.station.seat.head
-            if head.finished or head.failure or self._stop.wait(IDLE_SECONDS):
+            if head.finished or head.failure or self._stop.wait(policy.idle_seconds(len(head.claims))):
                 return False
         return True
 

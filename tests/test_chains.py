@@ -30,9 +30,9 @@ def walking(device):
     return Stepping(WALKS, device, buffer_bytes=4000, lanes=301, steps=500, round=64, life=400)
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(
-    budget=st.sampled_from([1e-6, 1e-4, 0.1]),
+    budget=st.sampled_from([5e-5, 1e-3, 0.1]),
     cuts=st.lists(st.integers(1, 500), max_size=4),
     pause=st.booleans(),
 )

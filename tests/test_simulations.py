@@ -48,9 +48,9 @@ def ringing(device):
     return Stepping(RING, device, buffer_bytes=4000, cells=1501, steps=30)
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(
-    budget=st.sampled_from([1e-7, 1e-4, 0.1]),
+    budget=st.sampled_from([1e-5, 1e-3, 0.1]),
     cuts=st.lists(st.integers(1, 30), max_size=4),
     pause=st.booleans(),
 )

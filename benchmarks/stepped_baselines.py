@@ -1,0 +1,80 @@
+"""Hand-written GPU kernels for `lorenz` and `ising`, with the workloads' own arithmetic and nothing around it."""
+
+import math
+import time
+from collections import namedtuple
+
+import numpy as np
+from numba import cuda
+from slicewise.kernels import random_stream
+from slicewise.kernels.native import intrinsics
+from slicewise.kernels.native.cuda_target import CudaTarget
+from slicewise.kernels.workloads import ising, lorenz
+
+
+def compiled(kernel):
+    target = CudaTarget(cuda.get_current_device().compute_capability)
+    intrinsics.install(target)
+    return cuda.jit(target.clone(kernel))
+
+
+def seconds_of(action):
+    cuda.synchronize()
+    began = time.perf_counter()
+    action()
+    cuda.synchronize()
+    return time.perf_counter() - began
+
+
+def lorenz_in_one_launch(lanes, steps):
+    """The function that it returns gives the seconds in the best of some block sizes, and the exponent."""
+    dt = lorenz.Params.dt
+    block = int(lorenz.block_steps(dt))
+
+    def orbit(steps, sums):
+        lane = cuda.grid(1)
+        if lane < len(sums):
+            q, left, total = (1.0 + lane / len(sums), 1.0, 24.0, 1.0, 0.0, 0.0), np.int32(block), 0.0
+            for _ in range(steps):
+                q, left = lorenz.runge_kutta(q, dt), np.int32(left - 1)
+                if left == 0:
+                    length = math.sqrt(q[3] * q[3] + q[4] * q[4] + q[5] * q[5])
+                    q = q[0], q[1], q[2], q[3] / length, q[4] / length, q[5] / length
+                    left, total = np.int32(block), total + math.log(length)
+            sums[lane] = total
+
+    kernel, sums = compiled(orbit), cuda.device_array(lanes)
+
+    def once(threads, steps):
+        return seconds_of(lambda: kernel[-(-lanes // threads), threads](np.int32(steps), sums))
+
+    def timed():
+        best = min((32, 128, 256), key=lambda threads: once(threads, steps // 20))
+        return once(best, steps), sums.copy_to_host().mean() / (steps * dt)
+
+    once(32, 1)
+    return timed
+
+
+def ising_in_a_python_loop(size, sweeps):
+    """Two launches a sweep, and no waiting between them."""
+    full = ising.Params(size=size)
+    p = namedtuple("Params", "size chance_4 chance_8")(
+        size, np.uint32(full.chance_4), np.uint32(full.chance_8)
+    )
+    words = ising.words_in_a_row(size)
+
+    def half_sweep(spins, turn):
+        index = cuda.grid(1)
+        if index < size * words:
+            ising.update(spins, turn % 2, index // words, index % words, p, random_stream(turn, index))
+
+    spins = cuda.to_device(np.zeros((2, size, words), np.uint64))
+    launch = compiled(half_sweep)[-(-size * words // 128), 128]
+
+    def loop():
+        for turn in range(2 * sweeps):
+            launch(spins, turn)
+
+    launch(spins, 0)
+    return lambda: seconds_of(loop)
