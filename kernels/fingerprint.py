@@ -31,7 +31,7 @@ def fingerprint(*roots: object) -> dict[str, str]:
 
     for function in functions:
         defaults = (function.__defaults__, *sorted((function.__kwdefaults__ or {}).items()))
-        note(function.__name__, _canonical(_definitions(function)) + _constant(defaults))
+        note(function.__name__, _canonical(definitions(function)) + _constant(defaults))
         for path, value in sorted(references(function).items()):
             # Noted under the caller: which function a name stands for is part of the caller's code.
             is_code = callable(value) or isinstance(value, ModuleType)
@@ -58,7 +58,7 @@ def _digest(data: bytes | memoryview) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def _definitions(function: FunctionType) -> list[ast.AST]:
+def definitions(function: FunctionType) -> list[ast.AST]:
     code = function.__code__
     try:
         lines, _ = inspect.findsource(code)

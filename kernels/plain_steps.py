@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from .chains import DRAWS, FINISHED_BIT, PLACE, BoundChains
+from .chains import DRAWS, FINISHED_BIT, KEPT_WORDS, PLACE, BoundChains
 from .errors import suggest
 from .plain import Out, Outcome, plain_params, python_value
 from .randomness import POSITION
@@ -17,12 +17,14 @@ State = Mapping[str, NDArray[Any]]
 
 def run_lane(bound: BoundChains, state: State, lane: int, stop: int) -> Iterator[Outcome]:
     """Take one lane up to step `stop`. `state` is that lane's alone, with arrays of no dimensions for scalars."""
-    (start, step), s, p, place = bound.functions, _Lane(state), plain_params(bound), state[PLACE]
+    (start, step), s, p, place = bound.parts, _Lane(state), plain_params(bound), state[PLACE]
+    kept = list(KEPT_WORDS[: len(state[DRAWS])])
     while place <= stop:
         n = int(place) - 1
         out, arguments = Out(bound, n), (step, lane, n) if n >= 0 else (start, lane)
-        out._call(*arguments, s, p, stream=(lane, int(state[DRAWS])), emits=bound.workload.emits)
-        place[()], state[DRAWS][()] = n + 2 + FINISHED_BIT * out._finished, out._stream[POSITION]
+        out._stream[kept] = state[DRAWS]
+        out._call(*arguments, s, p, stream=(lane, int(state[DRAWS][0])), emits=bound.workload.emits)
+        place[()], state[DRAWS][:] = n + 2 + FINISHED_BIT * out._finished, out._stream[kept]
         yield out._outcome
 
 

@@ -40,6 +40,11 @@ def random_stream(seed: Any, number: Any) -> RandomStream:
     return RandomStream(np.array([int(seed) % 2**64, int(number) % 2**64, 0, 0], np.uint64))
 
 
+def own_stream(out: Any) -> RandomStream:
+    """The caller's own stream, just as it was left. Compiled generators take it up again with this."""
+    return RandomStream(out._stream)
+
+
 def philox(counter: Any, key: Any) -> tuple[Any, Any, Any, Any]:
     """Four random 32-bit words from a counter of four and a key of two."""
     a, b, c, d = u32(counter[0]), u32(counter[1]), u32(counter[2]), u32(counter[3])

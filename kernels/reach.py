@@ -60,6 +60,10 @@ def users_functions(*roots: object) -> list[FunctionType]:
     return found
 
 
+def reaches(root: object, verb: object) -> bool:
+    return any(value is verb for function in users_functions(root) for value in references(function).values())
+
+
 def attributes_read(root: object) -> set[str]:
     """Every name that the user's code under `root` could read as an attribute, and perhaps others."""
     codes = [function.__code__ for function in users_functions(root)]

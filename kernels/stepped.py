@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +36,7 @@ class Stepped(Workload):
         check: A host function of `(s, p)`, with NumPy arrays. A state for which it is false is never committed.
     """
 
-    state: Given[Mapping[str, Any]]
+    state: Given[Mapping[str, Any]] = field(default_factory=dict)
     emits: int = 1
     check: Callable[[Any, Any], object] | None = None
 

@@ -136,12 +136,16 @@ def given_count(what: str, declared: Any, p: Any, most: int) -> int:
     return int(value)
 
 
-def check_function(what: str, function: Any, arguments: str) -> None:
+def check_function(what: str, function: Any, arguments: str, may_yield: bool = False) -> None:
     try:
         inspect.signature(function).bind(*arguments.split(", "))
     except TypeError:
         raise WorkloadError(f"{what} is a function of ({arguments}).") from None
-    if not plain_function(function) or inspect.isgeneratorfunction(function):
+    if inspect.isgeneratorfunction(function) and not may_yield:
+        raise WorkloadError(
+            f"{what} cannot have a `yield`. A function that does goes alone: Chains(function, ...)."
+        )
+    if not plain_function(function):
         raise WorkloadError(f"{what} is a plain function, which {function!r} is not.")
 
 

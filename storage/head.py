@@ -46,9 +46,19 @@ class Stepping:
     steps: int
     state: dict[str, tuple[str, tuple[int, ...]]]  # The type of each variable, and its shape in one lane.
     round: int = 0  # The steps in a round of records, or 0 for all.
-    open_ended: bool = False  # Then `steps` is only a limit, and progress is in lanes finished.
+    open_ended: bool = False  # Then `steps` is only a limit, and progress is in lanes finished,
+    expected: int = 0  # unless this says about how many steps each will take.
+    yields: tuple[str, ...] = ()  # Of a generator: where each is, and the variables that it keeps.
     frames: tuple[str, ...] = ()
     frame_every: int = 0
+
+    @property
+    def counts_lanes(self) -> bool:
+        return self.open_ended and not self.expected
+
+    def credit(self, step: int) -> int:
+        """How much of the progress a lane at `step` stands for. One that outlasts its estimate keeps one back."""
+        return step if not self.expected else self.expected if step == self.steps else min(step, self.expected - 1)
 
 
 @dataclass(frozen=True)
@@ -72,7 +82,7 @@ class Manifest:
     @property
     def unit(self) -> str:
         """What `total` counts. The steps of chains are those of all lanes together."""
-        return "items" if not self.stepping else "lanes" if self.stepping.open_ended else "steps"
+        return "items" if not self.stepping else "lanes" if self.stepping.counts_lanes else "steps"
 
 
 @dataclass(frozen=True)

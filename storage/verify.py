@@ -67,9 +67,9 @@ def _coverage(store: Store, head: Head) -> list[Damaged]:
 def _stepped(store: Store, head: Head) -> list[Damaged]:
     (stepping, carried), files, found = groups.parts_of(head), store.files, []
     lanes = [group.lanes for group in carried.groups]
-    steps = sum(group.lanes.size * group.step for group in carried.groups)
+    steps = sum(group.lanes.size * stepping.credit(group.step) for group in carried.groups)
     is_whole = claims.merge(lanes) == (Span(0, stepping.lanes),) and sum(head.kinds.values()) == head.done
-    if not is_whole or (steps != head.done and not stepping.open_ended):
+    if not is_whole or (steps != head.done and not stepping.counts_lanes):
         found.append(Damaged(store.path, HEAD, "does not cover each step exactly once", "Start a new store."))
     arrays = [(saved.key, state.grids(head.manifest, saved.lanes.size)) for saved in carried.saves]
     for folder, grids in [*arrays, ("state", state.public_grids(head.manifest) if head.finished else {})]:

@@ -62,7 +62,7 @@ class Course(ABC):
 class SweepCourse(Course):
     slow_advice = (
         "A launch cannot end within an item, so unless the device was busy with other work, split such items "
-        "with an inner range, or write their loop as Chains."
+        "with an inner range, or give their loop a `yield` and run it as Chains."
     )
 
     def __init__(self, session: "Session", station: Station, pace: Pace) -> None:

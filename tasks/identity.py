@@ -65,7 +65,8 @@ def _structure(manifest: Manifest) -> dict[str, Any]:
     """What may never change about the state, by name."""
     if not (stepping := manifest.stepping):
         return {"its shape": manifest.shape}
-    fixed = {"its shape": manifest.shape, "`round`": stepping.round, "`steps`": stepping.open_ended}
+    fixed = {"its shape": manifest.shape, "`round`": stepping.round, "`steps`": (stepping.open_ended, stepping.expected)}
+    fixed |= {f"yield {number}": place for number, place in enumerate(stepping.yields, start=1)}
     return {**fixed, "its frames": (stepping.frames, stepping.frame_every), **stepping.state}
 
 

@@ -1,9 +1,9 @@
 """The worker's part in checkpoints: moves state between the store and the device, a chunk at a time."""
 
 import threading
-from collections import namedtuple
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -67,7 +67,7 @@ class Keeper:
                     name, chunk
                 )
         try:
-            verdict = self._bound.workload.check(namedtuple("State", arrays)(**arrays), self._bound.p)  # pyright: ignore
+            verdict = self._bound.workload.check(SimpleNamespace(**arrays), self._bound.p)  # pyright: ignore
             return "" if verdict is None or np.all(verdict) else "the workload's check of the state is false"
         except Exception as error:
             return f"the workload's check of the state raised an exception:\n{users_traceback(error)}"

@@ -20,7 +20,7 @@ def describe(location: Location, bound: Bound) -> Manifest:
         None,
     )
     if isinstance(bound, BoundStepped):
-        optional = ("round", "open_ended", "frames", "frame_every")
+        optional = ("round", "open_ended", "expected", "yields", "frames", "frame_every")
         stepping = Stepping(
             bound.lanes,
             bound.steps,
@@ -28,7 +28,7 @@ def describe(location: Location, bound: Bound) -> Manifest:
             **{name: getattr(bound, name) for name in optional if hasattr(bound, name)},
         )
         axes = [(0, 1, bound.steps), (0, 1, bound.lanes)]
-        total = bound.lanes * (1 if stepping.open_ended else bound.steps)
+        total = bound.lanes * (1 if stepping.counts_lanes else stepping.credit(bound.steps))
     version = bound.workload.version
     return Manifest(
         workload=location.name,

@@ -65,7 +65,6 @@ class Worker:
         assert self.job
         job, told = self.job, False
         reached, work, parts, records, frames, launches, slow = job.work.start, 0, None, [], [], [], None
-        by_lanes = self._plan.manifest.unit == "lanes"
 
         def pass_on_stop() -> None:
             nonlocal told
@@ -85,11 +84,7 @@ class Worker:
                 records += message.records
                 frames += message.frames
                 launches += message.launches
-                work = (
-                    work + message.finished_lanes
-                    if by_lanes
-                    else (reached - job.work.start) * (len(job.lanes) or 1)
-                )
+                work += self._work_in(message, job)
                 progress(work)
         except Fault as fault:
             # Unreported work is at most a batch, a lap and the launches queued. Allow for a change of pace.
@@ -129,6 +124,14 @@ class Worker:
 
     def close(self) -> None:
         self._child.close()
+
+    def _work_in(self, batch: Batch, job: Job) -> int:
+        """In the campaign's unit."""
+        if not (stepping := self._plan.manifest.stepping):
+            return batch.done.stop - batch.done.start
+        if stepping.counts_lanes:
+            return batch.finished_lanes
+        return len(job.lanes) * (stepping.credit(batch.done.stop) - stepping.credit(batch.done.start))
 
     def _give_up_if_asked(self) -> None:
         if self._stop.is_set():

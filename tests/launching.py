@@ -77,6 +77,7 @@ class Stepping(Compiled):
                     parts, step = merge_parts(bound.totals, parts, batch.totals), batch.done.stop
                     batches.append(batch)
         records = in_order([block for batch in batches for block in batch.records])
+        records = records or dict.fromkeys(bound.columns, np.empty(0))
         totals = {name: self._value(bound.totals[name], part) for name, part in parts.items()}
         launches = [launch for batch in batches for launch in batch.launches]
         found = Computed(

@@ -57,3 +57,6 @@ CRITICAL_ENERGY = {
 }
 # Onsager's energy and Yang's magnetisation of the infinite lattice, at a temperature of 2.
 ONSAGER_ENERGY, YANG_MAGNETISATION = -1.745564575313, 0.911319377877
+
+# OEIS A000170: the ways to place n queens on an n x n board.
+QUEENS = {12: 14200, 15: 2279184}

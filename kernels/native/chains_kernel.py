@@ -15,8 +15,9 @@ import numpy as np
 from numba import types
 
 from .. import verbs
-from ..chains import DRAWS, FINISHED_BIT, PLACE, BoundChains
-from ..randomness import NUMBER, POSITION
+from ..chains import DRAWS, FINISHED_BIT, KEPT_WORDS, PLACE, BoundChains
+from ..randomness import NUMBER, RandomStream, own_stream
+from ..reach import reaches
 from .calls import Calls
 from .diagnostics import misuse
 from .frame import EMITS, FINISHING, FULL, framed, shape_of_out
@@ -32,6 +33,7 @@ from .machine import (
     clock,
     fresh_load,
     thread,
+    threads,
     warp_max,
 )
 from .skeleton import Kernel, Stepping, assemble, clear, grid_thread, next_steps
@@ -59,14 +61,15 @@ LEAVE = u64(2**32)
 
 def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
     calls, (kind, new_state, load, store) = Calls(target, bound), lane_state(target, bound)
-    finishers: list[object] = []
-    target.replace_by_type(verbs.finish, lambda *given: finishers.append(given) or _finisher(*given))
-    start = calls.of(bound.functions[0], [types.int64, kind])
-    step = calls.of(bound.functions[1], [types.int64, types.int64, kind])
+    install_finish(target)
+    target.replace(own_stream, _own_stream)
+    start = calls.of(bound.parts[0], [types.int64, kind])
+    step = calls.of(bound.parts[1], [types.int64, types.int64, kind])
     offsets, _ = bound.offsets()
     places, draws = offsets[PLACE] // 8, offsets[DRAWS] // 8
     lanes, round_steps, emits = u64(bound.lanes), u64(bound.round), u64(bound.workload.emits)
-    refill = REFILL_STEPS if finishers and target.lanes > 1 else MOST_STEPS
+    refill = REFILL_STEPS if target.lanes > 1 and reaches(bound.parts[1], verbs.finish) else MOST_STEPS
+    kept_count = bound.state[DRAWS].shape[0]
     limit = u64(bound.steps) if bound.open_ended else FINISHED
 
     def frame_at(frame: Any, lane: Any, n: Any) -> Any:
@@ -82,7 +85,9 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
         """Load a lane, and start it if it is new. Returns its next step."""
         lane = launch.control[FIRST] + row
         load(s, launch.state, row)
-        frame.own[NUMBER], frame.own[POSITION] = lane, launch.state[draws + i64(row)]
+        frame.own[NUMBER] = lane
+        for word in range(kept_count):
+            frame.own[KEPT_WORDS[word]] = launch.state[draws + i64(row) * kept_count + word]
         if place != ZERO:
             return place - ONE
         if (
@@ -111,7 +116,8 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
             spoil(frame, frame.own[NUMBER], n - ONE)
         store(s, launch.state, row)
         launch.state[places + i64(row)] = n + ONE | (FINISHED if frame.own[FINISHING] else ZERO)
-        launch.state[draws + i64(row)] = frame.own[POSITION]
+        for word in range(kept_count):
+            launch.state[draws + i64(row) * kept_count + word] = frame.own[KEPT_WORDS[word]]
         frame.own[FINISHING] = ZERO
 
     def work(launch: Any, frame: Any) -> None:
@@ -124,6 +130,7 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
         mine, count, s = THREADS + 2 * grid_thread(launch), control[COUNT], new_state()
         held, pace = control[mine], max(control[mine + 1], ONE)
         row, n, credit, then = ZERO, ZERO, pace, clock()
+        is_crowded = count > launch.blocks * u64(threads())  # Only then is there a lane to refill with.
         running, waiting, alive = False, True, False
         while True:
             if waiting and not running:
@@ -136,7 +143,7 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
                         n = take_up(launch, frame, s, row, place)
             cost = TAKING_STEPS if waiting else ZERO
             if running:
-                taken = advance(launch, frame, s, n, i32(min(credit, goal - n, refill)))
+                taken = advance(launch, frame, s, n, i32(min(credit, goal - n, refill if is_crowded else MOST_STEPS)))
                 n, cost = n + taken, cost + taken
                 if own[FINISHING] or n == goal:
                     if own[FINISHING]:
@@ -166,6 +173,14 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
     return assemble(
         calls, work, _close, control_words=THREADS, thread_words=2, stepping=stepping, block_size=128
     )
+
+
+def install_finish(target: Target) -> None:
+    target.replace_by_type(verbs.finish, _finisher)
+
+
+def _own_stream(out: Any) -> RandomStream:
+    return RandomStream(out[-1].own)
 
 
 def _finisher(*given: Any) -> Any:

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils
 
-from ..chains import BoundChains
+from ..chains import DRAWS, PLACE, BoundChains
 from .calls import byte_at
 from .frame import WORD, WORDS
 from .intrinsics import I64, array_over
@@ -34,7 +34,7 @@ class LaneState(NamedTuple):
 
 
 def lane_state(target: Target, bound: BoundChains) -> LaneState:
-    variables = {name: variable for name, variable in bound.state.items() if not name.startswith("_")}
+    variables = {name: variable for name, variable in bound.state.items() if name not in (PLACE, DRAWS)}
     (offsets, _), fields, size = bound.offsets(), [], 0
     for name, (dtype, shape) in variables.items():
         member = types.Array(from_dtype(dtype), len(shape), "C") if shape else from_dtype(dtype)

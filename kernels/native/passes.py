@@ -7,9 +7,9 @@ import numpy as np
 from numba import from_dtype, types
 
 from ..randomness import NUMBER, POSITION
-from ..reach import attributes_read, references, users_functions
+from ..reach import attributes_read
 from ..simulation import MOST_DRAWS, TURNS_PER_STEP, BoundPass, BoundSimulation
-from ..verbs import emit, local_array
+from ..verbs import local_array
 from . import step_totals
 from .calls import Calls, byte_at
 from .frame import EMITS, WORDS, Frame, framed
@@ -35,12 +35,6 @@ class Tile(NamedTuple):
 def summed_by(bound: BoundSimulation, one: BoundPass) -> set[str]:
     """The step totals that the pass may add to."""
     return attributes_read(one.function) & bound.step_totals.keys() if one.indices else set()
-
-
-def does_emit(one: BoundPass) -> bool:
-    return any(
-        value is emit for function in users_functions(one.function) for value in references(function).values()
-    )
 
 
 def tile_worker(calls: Calls, bound: BoundSimulation, layout: Layout, k: int) -> Any:

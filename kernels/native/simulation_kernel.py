@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ..reach import reaches
+from ..verbs import emit
 from ..simulation import TURNS_PER_STEP, BoundSimulation, due_turn
 from . import step_totals
 from .calls import Calls
@@ -30,7 +32,7 @@ from .machine import (
     threads,
     words_after,
 )
-from .passes import Tile, does_emit, summed_by, tile_worker
+from .passes import Tile, summed_by, tile_worker
 from .skeleton import Kernel, Stepping, assemble, clear, next_steps
 from .target import Target
 
@@ -126,7 +128,7 @@ def _sizes(bound: BoundSimulation) -> tuple[Any, ...]:
 
 
 def _tile_taker(target: Target, bound: BoundSimulation) -> Any:
-    emitting = tuple(u64(does_emit(one)) for one in bound.passes)
+    emitting = tuple(u64(reaches(one.function, emit)) for one in bound.passes)
     emits, most_steps = u64(bound.workload.emits), u64(target.most_steps)
 
     def next_tile(launch: Any, frame: Any, board: Any, k: Any, shared: Any, left: Any, steps: Any) -> None:

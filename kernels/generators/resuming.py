@@ -1,0 +1,175 @@
+"""Writes the `step` function: for each yield, the code that runs from there to the next.
+
+To resume inside a loop is to run the rest of its body, then the loop again, then what follows it. In all of
+that a yield becomes "save, and return". So each piece is ordinary structured code, which Numba types and
+optimises as it would the original, and no flag is tested on the way in.
+"""
+
+import ast
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from ..randomness import RandomStream, own_stream
+from ..verbs import finish
+from .liveness import Point
+from .storing import Kind, Members, Storage, is_uniform
+from .syntax import Block, Pause, Program, assign, load, once, pauses
+
+AT = "_yield"  # The state variable with the number of the yield reached, or 0 before the first.
+
+
+def start(lane: int, s: Any, p: Any, out: Any) -> None:
+    """A state of zeros is at the top of the function already."""
+
+
+def cleared(array: Any) -> Any:
+    for index in np.ndindex(array.shape):
+        array[index] = 0
+    return array
+
+
+def moved(stream: Any, words: Any) -> RandomStream:
+    for index in range(4):
+        words[index] = stream.words[index]
+    return RandomStream(words)
+
+
+def step_function(program: Program, points: Mapping[int, Point], storage: Storage) -> FunctionType:
+    writer = _Writer(program, storage)
+    lane, p, out = program.parameters
+    body: Block = []
+    # The deepest yields are reached most often, so they are tested for first.
+    for number in sorted(points, key=lambda n: -program.places[n - 1].count(",") if n else 1):
+        rest = writer.resumed(program.body, number) if number else program.body
+        code = writer.visit(ast.Module(deepcopy([*rest, ast.Return(None)]), [])).body
+        test = ast.Compare(writer.stored(AT), [ast.Eq()], [ast.Constant(number)])
+        piece = [*writer.restored(number, points[number]), *code]
+        body += [ast.If(test, piece, [])] if number else piece
+    return program.define([lane, program.fresh("_n"), writer.s, p, out], body)
+
+
+class _Writer(ast.NodeTransformer):
+    def __init__(self, program: Program, storage: Storage) -> None:
+        self._program, self._storage, self.s = program, storage, program.fresh("_s")
+        self._out = program.parameters[2]
+
+    def stored(self, name: str, context: Any = ast.Load) -> ast.Attribute:
+        return ast.Attribute(load(self.s), name, context())
+
+    def resumed(self, block: Block, number: int) -> Block:
+        """What is left of `block` after the yield `number`."""
+        index = next(i for i, statement in enumerate(block) if _holds([statement], number))
+        statement: Any = block[index]
+        if isinstance(statement, Pause):
+            return block[index + 1 :]
+        is_in_body = _holds(statement.body, number)
+        inner = self.resumed(statement.body if is_in_body else statement.orelse, number)
+        if is_in_body and isinstance(statement, ast.While):
+            inner = self._then_again(inner, statement)
+        return [*inner, *block[index + 1 :]]
+
+    def _then_again(self, rest: Block, loop: ast.While) -> Block:
+        """The rest of one turn of a loop, and then the loop, unless that turn breaks."""
+        if not any(_jumps(rest)):
+            return [*rest, loop]
+        rest, going_on = deepcopy(rest), self._program.fresh("_going_on")
+        for block, index in reversed(list(_jumps(rest))):
+            block[index : index + 1] = [assign(going_on, isinstance(block[index], ast.Continue)), ast.Break()]
+        return [assign(going_on, True), once(rest), ast.If(load(going_on), [loop], [])]
+
+    def restored(self, number: int, point: Point) -> Block:
+        """Variables that are live but may have no value yet get one too, so that they can always be saved."""
+        storage, call, found = self._storage, self._program.call, []
+        for name in sorted(point.live - set(self._program.parameters if number == 0 else ())):
+            if name in storage.fixed:
+                found.append(assign(name, deepcopy(storage.fixed[name])))
+            elif name in storage.arrays:
+                found.append(assign(name, self.stored(name)))
+            elif name in storage.streams:
+                found.append(assign(name, call(RandomStream, self.stored(name))))
+            elif name in storage.own_streams:
+                found.append(assign(name, call(own_stream, load(self._out))))
+            elif name in storage.declared and (
+                name in storage.kinds[number] or name != self._program.parameters[0]
+            ):
+                declared = storage.declared[name]
+                found.append(
+                    assign(name, self._loaded(name, declared, storage.kinds[number].get(name, declared)))
+                )
+        return found
+
+    def _loaded(self, name: str, declared: Kind, kind: Kind, index: int | None = None) -> ast.expr:
+        if isinstance(declared, Members) and isinstance(kind, Members):
+            members = [
+                self._loaded(name, *pair, n) if is_uniform(declared) else self._loaded(f"{name}_{n}", *pair)
+                for n, pair in enumerate(zip(declared.kinds, kind.kinds, strict=True))
+            ]
+            return self._program.call(kind.maker, *members) if kind.maker else ast.Tuple(members, ast.Load())
+        value = self.stored(name) if index is None else _item(self.stored(name), index)
+        if declared == kind or not isinstance(kind, np.dtype):
+            return value
+        is_real = isinstance(declared, np.dtype) and declared.kind == "c" and kind.kind != "c"
+        return self._program.call(kind.type, ast.Attribute(value, "real", ast.Load()) if is_real else value)
+
+    def _saved(self, name: str, declared: Kind, value: ast.expr) -> Block:
+        if not isinstance(declared, Members):
+            return [ast.Assign([self.stored(name, ast.Store)], value)]
+        if is_uniform(declared):
+            indices = range(len(declared.kinds))
+            return [ast.Assign([_item(self.stored(name), n, ast.Store)], _item(value, n)) for n in indices]
+        return [
+            one
+            for n, kind in enumerate(declared.kinds)
+            for one in self._saved(f"{name}_{n}", kind, _item(value, n))
+        ]
+
+    def visit_Pause(self, pause: Pause) -> Block:
+        names = self._storage.kinds.get(pause.number, ())
+        saves = [one for name in names for one in self._saved(name, self._storage.declared[name], load(name))]
+        saves.append(ast.Assign([self.stored(AT, ast.Store)], ast.Constant(pause.number)))
+        return [ast.copy_location(statement, pause) for statement in (*saves, ast.Return(None))]
+
+    def visit_Return(self, node: ast.Return) -> Block:
+        return [ast.Expr(self._program.call(finish, load(self._out))), node]
+
+    def visit_Assign(self, node: ast.Assign) -> ast.Assign:
+        node.value = self._placed(node.targets[0], node.value)
+        return node
+
+    def _placed(self, target: ast.expr, value: ast.expr) -> ast.expr:
+        """An array or a stream that outlives a yield is made in the state."""
+        storage, call, name = self._storage, self._program.call, getattr(target, "id", "")
+        if (
+            isinstance(target, ast.Tuple)
+            and isinstance(value, ast.Tuple)
+            and len(target.elts) == len(value.elts)
+        ):
+            value.elts = list(map(self._placed, target.elts, value.elts))
+        if name in storage.arrays:
+            return call(cleared, self.stored(name))
+        if name in storage.own_streams:
+            return _item(ast.Tuple([value, call(own_stream, load(self._out))], ast.Load()), 1)
+        return call(moved, value, self.stored(name)) if name in storage.streams else value
+
+
+def _holds(block: Block, number: int) -> bool:
+    return any(pause.number == number for pause in pauses(block))
+
+
+def _jumps(block: Block) -> Iterator[tuple[Block, int]]:
+    """Where `block` breaks or continues the loop around it."""
+    for index, statement in enumerate(block):
+        if isinstance(statement, ast.Break | ast.Continue):
+            yield block, index
+        if isinstance(statement, ast.If):
+            yield from _jumps(statement.body)
+        if isinstance(statement, ast.If | ast.While | ast.For):
+            yield from _jumps(statement.orelse)
+
+
+def _item(value: ast.expr, index: int, context: Any = ast.Load) -> ast.Subscript:
+    return ast.Subscript(value, ast.Constant(index), context())
