@@ -21,6 +21,11 @@ GPU = {
     "jump": "jump:measure",
     "records": "records:measure",
     "host-cpu": "host_cpu:measure",
+    "lorenz": "stepping:lorenz",
+    "ising": "stepping:ising",
+    "long-pass": "stepping:long_pass",
+    "large-state": "large_state:measure",
+    "yield": "yielding:measure",
 }
 CPU = {
     "prange": "prange:measure",

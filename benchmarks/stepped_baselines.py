@@ -1,14 +1,18 @@
-"""Hand-written GPU kernels for `lorenz` and `ising`, with the workloads' own arithmetic and nothing around it."""
+"""Hand-written GPU kernels for chains and simulations, with the workloads' own arithmetic and nothing around it."""
 
+import inspect
 import math
+import re
 import time
 from collections import namedtuple
 
 import numpy as np
-from numba import cuda
-from slicewise.kernels import random_stream
+from numba import cuda, typeof
+from slicewise.kernels import Sum, local_array, random_stream
+from slicewise.kernels.loading import Location, load
 from slicewise.kernels.native import intrinsics
 from slicewise.kernels.native.cuda_target import CudaTarget
+from slicewise.kernels.workload import bind
 from slicewise.kernels.workloads import ising, lorenz
 
 
@@ -78,3 +82,38 @@ def ising_in_a_python_loop(size, sweeps):
 
     launch(spins, 0)
     return lambda: seconds_of(loop)
+
+
+def unsliced_kernel(workload, params):
+    """The generator's own source with `pass` for `yield`, as a kernel with a thread for each lane."""
+    bound = bind(load(Location.of(workload)), params, {})
+    (generator,) = bound.functions
+    source, plain = re.sub(r"\byield\b", "pass", inspect.getsource(generator)), {}
+    exec(source, {**generator.__globals__, "add": _add}, plain)
+    loop, p = plain[generator.__name__], namedtuple("Params", bound.visible())(**bound.visible())
+    out_of, lanes = namedtuple("Out", bound.totals), bound.lanes
+    dtype = np.int64 if Sum(int) in bound.totals.values() else np.float64
+
+    def kernel(totals):
+        if cuda.grid(1) < lanes:
+            total = local_array(1, dtype)
+            loop(np.int64(cuda.grid(1)), p, out_of(total))
+            totals[cuda.grid(1)] = total[0]
+
+    return kernel, lanes, dtype
+
+
+def _add(total, value):
+    total[0] += value
+
+
+def without_yields(workload, params):
+    kernel, lanes, dtype = unsliced_kernel(workload, params)
+    kernel, totals = compiled(kernel), cuda.device_array(lanes, dtype)
+    kernel.compile((typeof(totals),))
+
+    def timed():
+        times = [seconds_of(lambda n=n: kernel[-(-lanes // n), n](totals)) for n in (32, 128)]
+        return min(times), totals.copy_to_host().sum()
+
+    return timed

@@ -11,6 +11,8 @@ _INTEGER_FORMS = "Write it like 1000000, 1_000_000, 1e6, 2**20 or 2**20-1."
 
 def parse_integer(text: str) -> int:
     text = text.strip()
+    if product := re.fullmatch(r"(\d[\d_]*) *\* *(\d[\d_]* *(?:\*\*|\^) *\d+)", text):
+        return int(product[1]) * parse_integer(product[2])
     if power := _POWER.fullmatch(text.replace(" ", "")):
         base, exponent = int(power["base"]), int(power["exponent"])
         if (base.bit_length() - 1) * exponent > MOST_BITS:

@@ -103,6 +103,8 @@ def instantiate(params: type, values: Mapping[str, object], inputs: Mapping[str,
         for name in given:
             if name not in known:
                 hint = f"Give it with {_flag(fields[name])}." if name in fields else suggest(name, known)
+                if name not in fields and hasattr(params, name):
+                    hint = f"To make it one, give it a type in the dataclass, like `{name}: int = ...`."
                 raise WorkloadError(f"There is no {'input' if is_input else 'parameter'} {name}. {hint}")
     arguments = {}
     for declared in filter(lambda declared: declared.init, dataclasses.fields(params)):

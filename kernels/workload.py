@@ -51,6 +51,8 @@ class Workload(ABC):
     def __post_init__(self) -> None:
         fields = fields_of(self.params)
         check_names("parameter", fields)
+        if not isinstance(self.records, Mapping):
+            raise WorkloadError('`records` gives each column a type, like {"n": np.int64}.')
         check_names("record column", self.records)
         for name, dtype in self.records.items():
             if np.dtype(dtype) not in NUMBER_TYPES:

@@ -58,7 +58,13 @@ class Stepping:
 
     def credit(self, step: int) -> int:
         """How much of the progress a lane at `step` stands for. One that outlasts its estimate keeps one back."""
-        return step if not self.expected else self.expected if step == self.steps else min(step, self.expected - 1)
+        return (
+            step
+            if not self.expected
+            else self.expected
+            if step == self.steps
+            else min(step, self.expected - 1)
+        )
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Whether a request is for the campaign that a store holds."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
+from ..storage.files import Address
 from ..storage.head import Manifest
 from .errors import BadInput
 
@@ -11,7 +11,7 @@ NEW_STORE = "name a new store"
 
 
 def changes(
-    store: Path, held: Manifest, asked: Manifest, extendable: str | None, extend: bool, accept_code: bool
+    store: Address, held: Manifest, asked: Manifest, extendable: str | None, extend: bool, accept_code: bool
 ) -> list[str]:
     """What would change in the campaign, for its history. Raises `BadInput` for what may not."""
     holds, found = f"{store} holds {held.workload}", []
@@ -65,7 +65,11 @@ def _structure(manifest: Manifest) -> dict[str, Any]:
     """What may never change about the state, by name."""
     if not (stepping := manifest.stepping):
         return {"its shape": manifest.shape}
-    fixed = {"its shape": manifest.shape, "`round`": stepping.round, "`steps`": (stepping.open_ended, stepping.expected)}
+    fixed = {
+        "its shape": manifest.shape,
+        "`round`": stepping.round,
+        "`steps`": (stepping.open_ended, stepping.expected),
+    }
     fixed |= {f"yield {number}": place for number, place in enumerate(stepping.yields, start=1)}
     return {**fixed, "its frames": (stepping.frames, stepping.frame_every), **stepping.state}
 

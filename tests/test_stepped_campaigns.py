@@ -2,7 +2,6 @@
 
 import re
 import signal
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from campaigns import RING, WALKS, command, option, run, session, workers
 from launching import rows_of
 from slicewise.storage import Best, Damaged, StoreError, read_results, read_status, verify
 from slicewise.storage.store import Store
-from slicewise.tasks import devices
+from slicewise.tasks import devices, policy
 from slicewise.tasks.devices import Device, Survey
 from slicewise.tasks.errors import BadInput, CampaignFailed
 from slicewise.tasks.options import Options
@@ -52,15 +51,19 @@ CASES = {
     "chains": (
         WALKS,
         walks,
-        {"lanes": 200, "steps": 3000, "round": 500, "every": 100, "life": 5000, "work": 100},
+        {"lanes": 200, "steps": 1000, "round": 250, "every": 100, "life": 2000, "work": 100},
     ),
-    "simulation": (RING, ring, {"cells": 3000, "steps": 1500, "every": 50, "frame_every": 7}),
+    "simulation": (RING, ring, {"cells": 3000, "steps": 200, "every": 50, "frame_every": 7}),
 }
 
 
 @pytest.mark.parametrize("shape", CASES)
-def test_kills_damage_and_extending_give_the_bits_of_one_run(store, device, shape, caplog):
+def test_kills_damage_and_extending_give_the_bits_of_one_run(store, device, shape, caplog, monkeypatch):
     (file, workload, params), seen = CASES[shape], []
+
+    longest = [1e-5]
+    monkeypatch.setattr(policy, "next_slice", lambda last, asked: longest[0])
+    monkeypatch.setattr(policy, "slice_after_fault", lambda last: last)
 
     def misbehave(checkpoint):
         seen.append(checkpoint)
@@ -68,10 +71,11 @@ def test_kills_damage_and_extending_give_the_bits_of_one_run(store, device, shap
             next(newest_save(store).glob("[ax]/c*")).write_bytes(b"")
         if len(seen) in (1, 3):
             workers()[0].send_signal(signal.SIGKILL)
+        if len(seen) == 12:
+            longest[0] = 1.0
 
     # Slices this short end at the first step that they can, and so also at those of frames.
     with session(file, store, params, device=option(device), launch="100us", on=misbehave) as running:
-        running.settings = replace(running.settings, slice=1e-3)
         status = running.run()
     assert status.history_counts["worker died"] == 2 and status.history_counts["damage"] == 1
     assert_as_modelled(store, workload)
@@ -87,7 +91,7 @@ def test_kills_damage_and_extending_give_the_bits_of_one_run(store, device, shap
     theirs = xarray.open_zarr(store, group="state", chunks=None)
     assert all(read_results(store).to_xarray()[name].equals(theirs[name]) for name in theirs)
     if shape == "chains":
-        with pytest.raises(BadInput, match="3,501 steps end within a round"):
+        with pytest.raises(BadInput, match="1,501 steps end within a round"):
             session(file, store, {**params, "steps": 4000}, extend=True)
 
 

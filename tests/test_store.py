@@ -279,7 +279,7 @@ def test_chunks_with_sound_checksums_in_the_wrong_place_are_noticed(half_done):
     repair(half_done)
     shutil.copy(column / "c.0", column / "c.2")
     with pytest.raises(Damaged, match=r"c\.2 is not the version"):
-        table.check_tail(Files(half_done), Store(half_done).read())
+        table.check_tail(Store(half_done).files, Store(half_done).read())
 
 
 def test_records_that_come_out_differently_are_not_passed_off_as_the_originals(half_done):

@@ -16,8 +16,8 @@ MAY_IMPORT = {
     "storage": set(),
 }
 PUBLIC = {
-    "flows": "BadInput CampaignFailed campaign",
-    "storage": "Best Damaged Results Status StoreError read_results read_status",
+    "flows": "BadInput CampaignFailed campaign schedule serve unschedule",
+    "storage": "Best Damaged Results Status StoreError pause read_results read_status",
     "kernels": "Chains Histogram HostPass Max Min Pass Simulation Sum Sweep WorkloadError add below emit finish "
     "isqrt keep_max keep_min leading_zeros "
     "local_array mul_high mul_mod normal popcount pow_mod random_bits random_stream tally "

@@ -45,7 +45,8 @@ def ising(bench):
     }
     found = run_in_turn(trials)
     rate = large["size"] ** 2 * large["sweeps"] / found["large"].seconds / 1e9
-    basis = f"magnetisation {found['large'].results.summary['magnetisation']:.5f}, {found['large'].checkpoints} checkpoints"
+    magnetisation = found["large"].results.summary["magnetisation"]
+    basis = f"magnetisation {magnetisation:.5f}, {found['large'].checkpoints} checkpoints"
     yield Figure("65536 x 65536", rate, "flips/ns", least=1900, basis=basis)
     ours, theirs = 1e6 * found["small"].seconds / small["sweeps"], 1e7 * found["loop"] / small["sweeps"]
     basis = f"{ours:.1f} us a sweep against {theirs:.1f} us"

@@ -20,4 +20,10 @@ CASES = {
         str(WORKLOADS / "mixed.py"), {"stop": 15 * 10**6, "every": 20}, {"stop": 15 * 10**9, "every": 20_000}
     ),
     "pseudoprimes": Case("pseudoprimes", {"stop": 6 * 10**7}, {"stop": 3 * 10**10}),
+    "lorenz": Case("lorenz", {"steps": 10**6}, {"lanes": 10**5, "steps": 6 * 10**6}),
+    "ising": Case(
+        "ising",
+        {"size": 1024, "sweeps": 3000, "frame_every": 500},
+        {"size": 8192, "sweeps": 10**5, "frame_every": 10**4},
+    ),
 }

@@ -171,7 +171,7 @@ def _common(program: Program, number: int, name: str, a: Kind, b: Kind) -> Kind:
         if not any(one.kind in "iu" and one.itemsize == 8 and wide.kind not in "iu" for one in (a, b)):
             return wide
     first, second = ("a tuple" if isinstance(one, Members) else one for one in (a, b))
-    _refuse(
+    return _refuse(
         program,
         line,
         f"`{name}` is {second} at this yield and {first} at an earlier one, and no type holds both exactly. "

@@ -143,7 +143,9 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
                         n = take_up(launch, frame, s, row, place)
             cost = TAKING_STEPS if waiting else ZERO
             if running:
-                taken = advance(launch, frame, s, n, i32(min(credit, goal - n, refill if is_crowded else MOST_STEPS)))
+                taken = advance(
+                    launch, frame, s, n, i32(min(credit, goal - n, refill if is_crowded else MOST_STEPS))
+                )
                 n, cost = n + taken, cost + taken
                 if own[FINISHING] or n == goal:
                     if own[FINISHING]:

@@ -1,6 +1,7 @@
 """Tells the user, by their own line, why their code does not compile or would mislead them."""
 
 import dis
+import operator
 import re
 import traceback
 from collections.abc import Iterator
@@ -77,10 +78,12 @@ def inspect_types(target: Target, root: object) -> bool:
             for block in compiled.type_annotation.blocks.values():
                 for statement in block.body:
                     _refuse_lost_bits(statement, typemap, compiled.signature.return_type, code.co_filename)
+                    _refuse_mixed_signs(statement, typemap, code.co_filename)
                     _refuse_bad_assignment(statement, typemap, code.co_filename)
     return uses_floats
 
 
+_COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 _MAKERS = {"local_array", "random_stream"}
 
 
@@ -112,6 +115,20 @@ def _refuse_lost_bits(statement: Any, typemap: Any, returned: Any, file: str) ->
         )
 
 
+def _refuse_mixed_signs(statement: Any, typemap: Any, file: str) -> None:
+    """Numba compares a uint64 with an int64 as floats, which is exact only if one of them is small."""
+    operation: Any = getattr(statement, "value", None)
+    if getattr(operation, "op", "") != "binop" or operation.fn not in _COMPARISONS:
+        return
+    kinds = [typemap[operation.lhs.name], typemap[operation.rhs.name]]
+    is_small = any(
+        abs(kind.literal_value) < 2**53 for kind in kinds if isinstance(kind, types.IntegerLiteral)
+    )
+    if set(map(types.unliteral, kinds)) == {types.uint64, types.int64} and not is_small:
+        cause = "This compares a uint64 with an int64, which Numba would do in floats, losing the low bits. "
+        raise error_at(file, statement.loc.line, cause + "Convert one with np.uint64(...) or np.int64(...).")
+
+
 def _refuse_bad_assignment(statement: Any, typemap: Any, file: str) -> None:
     """Numba would truncate a float to fit a lane's integer, and rebind a lane's array without copying."""
     if type(statement).__name__ != "SetAttr":
@@ -136,8 +153,12 @@ def _loses_bits(given: Any, receiver: Any) -> bool:
 def _cause(report: str, bound: Bound) -> str:
     if ours := _OURS.search(report):
         return ours[1]
-    if "Only accept returning of array passed into" in report:
-        return "A local_array ends with its function, and cannot be returned. Make it in the caller, and pass it in."
+    if "NRT required" in report or "Only accept returning of array passed into" in report:
+        return "A GPU cannot make a list or an array, nor return one. Make a local_array in the caller, and pass it in."
+    if re.search(r">>> iadd\(Total\(", report):
+        return "A total is not a variable. Write add(out.NAME, value)."
+    if re.search(r">>> pow\([^,]*,[^,]*,", report):
+        return "Numba has no pow() with a modulus. Use pow_mod(base, exponent, modulus)."
     state = [name for name in getattr(bound, "state", ()) if not name.startswith("_")]
     if absent := re.search(
         r"Unknown attribute '(\w+)' of type State\b|Field '(\w+)' was not found|^'(\w+)'$", report

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from ..reach import reaches
-from ..verbs import emit
 from ..simulation import TURNS_PER_STEP, BoundSimulation, due_turn
+from ..verbs import emit
 from . import step_totals
 from .calls import Calls
 from .frame import Frame, in_turn
