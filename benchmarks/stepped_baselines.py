@@ -8,7 +8,7 @@ from collections import namedtuple
 
 import numpy as np
 from numba import cuda, typeof
-from slicewise.kernels import Sum, local_array, random_stream
+from slicewise.kernels import Sum, local_array, random_bits, random_stream
 from slicewise.kernels.loading import Location, load
 from slicewise.kernels.native import intrinsics
 from slicewise.kernels.native.cuda_target import CudaTarget
@@ -16,9 +16,11 @@ from slicewise.kernels.workload import bind
 from slicewise.kernels.workloads import ising, lorenz
 
 
-def compiled(kernel):
+def compiled(kernel, replacements=()):
     target = CudaTarget(cuda.get_current_device().compute_capability)
     intrinsics.install(target)
+    for plain, replacement in replacements:
+        target.replace(plain, replacement)
     return cuda.jit(target.clone(kernel))
 
 
@@ -60,21 +62,33 @@ def lorenz_in_one_launch(lanes, steps):
     return timed
 
 
+def lucky(cost_4, cost_8, p, which):
+    """`ising.lucky`, for a kernel that has no `out`."""
+    won, undecided, stream = np.uint64(0), cost_4 | cost_8, random_stream(which[0], which[1])
+    for bit in range(31, -1, -1):
+        chance = cost_4 * np.uint64(p.chance_4 >> bit & 1) | cost_8 * np.uint64(p.chance_8 >> bit & 1)
+        drawn = random_bits(stream)
+        won, undecided = won | undecided & chance & ~drawn, undecided & ~(chance ^ drawn)
+        if not undecided:
+            break
+    return won
+
+
 def ising_in_a_python_loop(size, sweeps):
     """Two launches a sweep, and no waiting between them."""
     full = ising.Params(size=size)
-    p = namedtuple("Params", "size chance_4 chance_8")(
-        size, np.uint32(full.chance_4), np.uint32(full.chance_8)
+    p = namedtuple("Params", "seed size chance_4 chance_8")(
+        0, size, np.uint32(full.chance_4), np.uint32(full.chance_8)
     )
     words = ising.words_in_a_row(size)
 
     def half_sweep(spins, turn):
         index = cuda.grid(1)
         if index < size * words:
-            ising.update(spins, turn % 2, index // words, index % words, p, random_stream(turn, index))
+            ising.update(spins, turn % 2, index // words, index % words, p, (turn, index))
 
     spins = cuda.to_device(np.zeros((2, size, words), np.uint64))
-    launch = compiled(half_sweep)[-(-size * words // 128), 128]
+    launch = compiled(half_sweep, [(ising.lucky, lucky)])[-(-size * words // 128), 128]
 
     def loop():
         for turn in range(2 * sweeps):

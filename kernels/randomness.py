@@ -14,7 +14,7 @@ from .arithmetic import mul_high
 
 u32, u64 = np.uint32, np.uint64
 
-MULTIPLIERS = (u64(0xD2511F53), u64(0xCD9E8D57))
+MULTIPLIERS = (u32(0xD2511F53), u32(0xCD9E8D57))
 KEY_STEPS = (u64(0x9E3779B9), u64(0xBB67AE85))
 ROUNDS = 10
 HALF, LOW = u64(32), u64(0xFFFFFFFF)
@@ -45,12 +45,17 @@ def own_stream(out: Any) -> RandomStream:
     return RandomStream(out._stream)
 
 
+def wide_product(a: Any, b: Any) -> np.uint64:
+    """Of two uint32."""
+    return u64(a) * u64(b)
+
+
 def philox(counter: Any, key: Any) -> tuple[Any, Any, Any, Any]:
     """Four random 32-bit words from a counter of four and a key of two."""
     a, b, c, d = u32(counter[0]), u32(counter[1]), u32(counter[2]), u32(counter[3])
     first, second = u32(key[0]), u32(key[1])
     for _ in range(ROUNDS):
-        left, right = MULTIPLIERS[0] * u64(a), MULTIPLIERS[1] * u64(c)
+        left, right = wide_product(MULTIPLIERS[0], a), wide_product(MULTIPLIERS[1], c)
         a, b = u32(u32(right >> HALF) ^ b ^ first), u32(right & LOW)
         c, d = u32(u32(left >> HALF) ^ d ^ second), u32(left & LOW)
         first, second = u32((first + KEY_STEPS[0]) & LOW), u32((second + KEY_STEPS[1]) & LOW)

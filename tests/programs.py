@@ -3,6 +3,7 @@
 import itertools
 import textwrap
 
+import numpy as np
 from hypothesis import strategies as st
 from slicewise.kernels.plain import Out, plain_params
 
@@ -96,4 +97,5 @@ def by_plain_python(bound, lane):
     out = Out(bound, lane)
     out._stream[1], records = lane, out._outcome.records
     generator = bound.functions[0](lane, plain_params(bound), out)
-    return [[records.pop(0) for _ in range(len(records))] for _ in itertools.chain(generator, [None])]
+    with np.errstate(over="ignore"):
+        return [[records.pop(0) for _ in range(len(records))] for _ in itertools.chain(generator, [None])]

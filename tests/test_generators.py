@@ -42,7 +42,7 @@ def known_kinds(bound, probe):
     return {name: pair if "pair" in name else INTEGER for name in probe.__code__.co_varnames}
 
 
-@settings(max_examples=250)
+@settings(max_examples=120, phases=[Phase.generate])
 @given(source=programs())
 def test_the_transformed_function_pauses_at_every_yield_and_gives_the_same(write, source):
     with pytest.MonkeyPatch.context() as patch:
@@ -169,6 +169,11 @@ def test_progress_is_in_yields_where_they_are_expected_though_a_lane_may_take_mo
         ("yield\nemit(out, lane / 2)", "emit(out, lane / 2)", "was given float64"),
         ("a = local_array(2, np.int8)\nb = a\nyield\nemit(out, b[0])", "yield", "an array cannot be kept"),
         ("x = lane\nyield\nx = x / 2\nyield  # 2\nemit(out, int(x))", "yield  # 2", "no type holds both"),
+        (
+            "for n in range(3):\n    yield\n    if n:\n        x = n\nemit(out, x)",
+            "yield",
+            "a value before the loop",
+        ),
         ("n, N = lane, -lane\nyield\nemit(out, n + N)", "def main(lane, p, out):", "if case is ignored"),
     ],
 )

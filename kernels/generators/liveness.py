@@ -70,7 +70,7 @@ def analyse(program: Program) -> dict[int, Point]:
     while _spread(nodes):
         pass
     return {
-        number: Point(frozenset(point.live), frozenset(point.live & point.assigned))
+        number: Point(frozenset(point.live), frozenset(point.live & point.assigned - program.transient))
         for number, point in sorted(points.items())
         if point.assigned is not None
     }

@@ -4,7 +4,6 @@ import ast
 import builtins
 import inspect
 from collections import Counter
-from copy import deepcopy
 from types import FunctionType, ModuleType
 from typing import Any, NoReturn
 
@@ -59,7 +58,7 @@ class _Lowering:
 
     def __init__(self, program: Program, function: FunctionType, callers: tuple["_Lowering", ...]) -> None:
         self._program, self._function, self._callers = program, function, callers
-        self._definition: Any = deepcopy(definitions(function)[0])
+        self._definition: Any = definitions(function)[0]
         self._prefix = f"{function.__name__}_" if callers else ""
         self._path: list[str] = [*callers[-1]._path, function.__name__] if callers else []
         self._line = 0  # of the statement being lowered, in the generator's own file
@@ -151,6 +150,7 @@ class _Lowering:
                 | ast.Return(value=ast.YieldFrom(call))
             ):
                 statement.value = load(result := self._program.fresh("_result"))
+                self._program.transient.add(result)
                 return [*self._inlined(call, result), *self._statement(statement)]
             case ast.If() | ast.While() | ast.For():
                 self._refuse_yields(statement.iter if isinstance(statement, ast.For) else statement.test)

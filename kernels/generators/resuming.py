@@ -7,7 +7,6 @@ optimises as it would the original, and no flag is tested on the way in.
 
 import ast
 from collections.abc import Iterator, Mapping
-from copy import deepcopy
 from types import FunctionType
 from typing import Any
 
@@ -17,7 +16,7 @@ from ..randomness import RandomStream, own_stream
 from ..verbs import finish
 from .liveness import Point
 from .storing import Kind, Members, Storage, is_uniform
-from .syntax import Block, Pause, Program, assign, load, once, pauses
+from .syntax import Block, Pause, Program, assign, copied, load, once, pauses
 
 AT = "_yield"  # The state variable with the number of the yield reached, or 0 before the first.
 
@@ -45,7 +44,7 @@ def step_function(program: Program, points: Mapping[int, Point], storage: Storag
     # The deepest yields are reached most often, so they are tested for first.
     for number in sorted(points, key=lambda n: -program.places[n - 1].count(",") if n else 1):
         rest = writer.resumed(program.body, number) if number else program.body
-        code = writer.visit(ast.Module(deepcopy([*rest, ast.Return(None)]), [])).body
+        code = writer.visit(ast.Module(copied([*rest, ast.Return(None)]), [])).body
         test = ast.Compare(writer.stored(AT), [ast.Eq()], [ast.Constant(number)])
         piece = [*writer.restored(number, points[number]), *code]
         body += [ast.If(test, piece, [])] if number else piece
@@ -76,7 +75,7 @@ class _Writer(ast.NodeTransformer):
         """The rest of one turn of a loop, and then the loop, unless that turn breaks."""
         if not any(_jumps(rest)):
             return [*rest, loop]
-        rest, going_on = deepcopy(rest), self._program.fresh("_going_on")
+        rest, going_on = copied(rest), self._program.fresh("_going_on")
         for block, index in reversed(list(_jumps(rest))):
             block[index : index + 1] = [assign(going_on, isinstance(block[index], ast.Continue)), ast.Break()]
         return [assign(going_on, True), once(rest), ast.If(load(going_on), [loop], [])]
@@ -86,7 +85,7 @@ class _Writer(ast.NodeTransformer):
         storage, call, found = self._storage, self._program.call, []
         for name in sorted(point.live - set(self._program.parameters if number == 0 else ())):
             if name in storage.fixed:
-                found.append(assign(name, deepcopy(storage.fixed[name])))
+                found.append(assign(name, copied(storage.fixed[name])))
             elif name in storage.arrays:
                 found.append(assign(name, self.stored(name)))
             elif name in storage.streams:

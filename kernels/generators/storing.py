@@ -3,7 +3,6 @@
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from copy import deepcopy
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, NamedTuple, NoReturn
@@ -16,7 +15,7 @@ from ..stepped import Variable
 from ..verbs import local_array
 from .liveness import Point
 from .lowering import static_value
-from .syntax import Block, Pause, Program, assign, load, within
+from .syntax import Block, Pause, Program, assign, copied, load, within
 
 
 class Members(NamedTuple):
@@ -129,6 +128,13 @@ def _observe(
     program: Program, observed: Mapping[int, list[str]], infer: Inference
 ) -> dict[int, dict[str, Kind]]:
     """The types are those that Numba gives the same function without its yields."""
+    assigned = set(program.parameters)
+    for node in within(program.body):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            assigned.add(node.id)
+        elif isinstance(node, Pause) and (unset := set(observed.get(node.number, ())) - assigned):
+            cause = f"`{min(unset)}` outlives this yield, but is assigned only below. Give it a value before the loop."
+            _refuse(program, program.lines[node.number - 1], cause)
     labels = {
         (number, name): f"_seen_{number}_{name}" for number, names in observed.items() for name in names
     }
@@ -140,7 +146,7 @@ def _observe(
             ]
             return [ast.copy_location(copy, pause) for copy in (*copies, ast.Pass())]
 
-    body = Observing().visit(ast.Module(deepcopy(program.body), [])).body
+    body = Observing().visit(ast.Module(copied(program.body), [])).body
     found = infer(program.define(program.parameters, body))
     return {
         number: {name: found[labels[number, name]] for name in names if labels[number, name] in found}

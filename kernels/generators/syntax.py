@@ -26,6 +26,7 @@ class Program:
     namespace: dict[str, Any] = field(default_factory=dict)
     places: list[str] = field(default_factory=list)  # Where each yield is, in words that survive formatting.
     lines: list[int] = field(default_factory=list)
+    transient: set[str] = field(default_factory=set)  # A helper's result never has to outlive a yield.
     taken: set[str] = field(default_factory=set)
 
     def fresh(self, wish: str) -> str:
@@ -69,13 +70,27 @@ def assign(name: str, value: ast.expr | bool | int | None) -> ast.Assign:
     )
 
 
+def copied(syntax: Any) -> Any:
+    """Unlike `deepcopy`, this makes two of a node that stands in two places, so that each can be changed."""
+    if isinstance(syntax, list):
+        return [copied(node) for node in syntax]
+    if not isinstance(syntax, ast.AST):
+        return syntax
+    copy = type(syntax).__new__(type(syntax))
+    vars(copy).update({name: copied(value) for name, value in vars(syntax).items()})
+    return copy
+
+
 def once(body: Block) -> ast.While:
     """A block that `break` leaves."""
     return ast.While(ast.Constant(True), [*body, ast.Break()], [])
 
 
 def within(nodes: Sequence[ast.AST]) -> Iterator[ast.AST]:
-    return (inner for node in nodes for inner in ast.walk(node))
+    """In the order of the source."""
+    for node in nodes:
+        yield node
+        yield from within(list(ast.iter_child_nodes(node)))
 
 
 def pauses(nodes: Sequence[ast.AST]) -> list[Pause]:

@@ -99,17 +99,17 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
 
     def advance(launch: Any, frame: Any, s: Any, first: Any, count: Any) -> Any:
         """The inner loop. Returns how many steps it took."""
-        own, taken = frame.own, i32(0)
+        own, left = frame.own, count
         lane = own[NUMBER]
-        while (taken < count) & (own[FINISHING] | own[FULL] == ZERO):
-            n = first + u64(taken)
+        while (left > 0) & (own[FINISHING] | own[FULL] == ZERO):
+            n = first + u64(count - left)
             if (
                 step((i64(lane), i64(n), s), frame_at(frame, lane, n), frame, launch.inputs)
                 or own[EMITS] > emits
             ):
                 spoil(frame, lane, n)
-            taken = i32(taken + 1)
-        return u64(taken)
+            left = i32(left - 1)
+        return u64(count - left)
 
     def put_down(launch: Any, frame: Any, s: Any, row: Any, n: Any) -> None:
         if n == limit and not frame.own[FINISHING]:

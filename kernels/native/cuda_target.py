@@ -16,7 +16,7 @@ from numba.cuda import dispatcher, extending
 from numba.cuda.cudadrv import nvrtc
 from numba.cuda.datamodel import models  # pyright: ignore[reportMissingImports]
 
-from .. import arithmetic
+from .. import arithmetic, randomness
 from ..workload import Bound
 from . import intrinsics, machine, self_test, shapes
 from .backend import KERNEL_NAME, Program
@@ -54,6 +54,7 @@ class CudaTarget(Target):
             machine.words_at: intrinsics.unary(WORDS, WORD, _global_pointer),
             machine.rounded_add: _rounded_add,
             arithmetic.mul_high: _mul_high,
+            randomness.wide_product: _wide_product,
             arithmetic.trailing_zeros: intrinsics.count_bits(_trailing_zeros),
         }
         for plain, definition in definitions.items():
@@ -217,6 +218,15 @@ def _mul_high(typing: Any, a: Any, b: Any) -> Any:
         return _ptx(builder, I64, "mul.hi.u64 $0, $1, $2;", "=l,l,l", values)
 
     return WORD(WORD, WORD), emit
+
+
+def _wide_product(typing: Any, a: Any, b: Any) -> Any:
+    """Left to itself, the compiler adds the product of the upper halves too: a third more work for Philox."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _ptx(builder, I64, "mul.wide.u32 $0, $1, $2;", "=l,r,r", values)
+
+    return WORD(types.uint32, types.uint32), emit
 
 
 def _trailing_zeros(builder: Any, x: Any) -> Any:

@@ -69,37 +69,37 @@ def broken_bonds(spins: Any, colour: int, row: Any, word: Any, size: int) -> tup
     return own ^ above, own ^ below, own ^ beside, (own ^ shifted) & sites
 
 
-def lucky(cost_4: Any, cost_8: Any, p: Params, stream: Any) -> Any:
+def lucky(cost_4: Any, cost_8: Any, p: Params, out: Any) -> Any:
     """Which of these sites draw a 32-bit number below their chance.
 
     All 64 are compared at once, a bit at a time from the top. Each bit decides half of the undecided.
     """
     won, undecided, chance_4, chance_8 = ZERO, cost_4 | cost_8, p.chance_4, p.chance_8
-    for _ in range(16):
-        for _ in range(2):  # One block of Philox is two draws.
+    bits_left = u32(32)
+    while undecided != ZERO and bits_left:
+        stream, bits_left = random_stream(p.seed, out), u32(bits_left - 2)
+        for _ in range(2):  # Taking the stream up begins a block of Philox, which is two draws.
             chance = (cost_4 if chance_4 & TOP else ZERO) | (cost_8 if chance_8 & TOP else ZERO)
             drawn = random_bits(stream)
             won |= undecided & chance & ~drawn
             undecided &= ~(chance ^ drawn)
             chance_4, chance_8 = u32(chance_4 << u32(1)), u32(chance_8 << u32(1))
-        if undecided == ZERO:
-            break
     return won
 
 
-def update(spins: Any, colour: int, row: Any, word: Any, p: Params, stream: Any) -> None:
+def update(spins: Any, colour: int, row: Any, word: Any, p: Params, out: Any) -> None:
     a, b, c, d = broken_bonds(spins, colour, row, word, p.size)
     some, free = a | b | c | d, (a | b) & (c | d) | a & b | c & d  # With two or more, a flip costs nothing.
     sites = ALL >> u64(63) - last_bit(word, p.size)
-    spins[colour, u64(row), u64(word)] ^= free | lucky(some & ~free, sites & ~some, p, stream)
+    spins[colour, u64(row), u64(word)] ^= free | lucky(some & ~free, sites & ~some, p, out)
 
 
 def update_even(index: Any, sweep: int, s: Any, p: Params, out: Any) -> None:
-    update(s.spins, 0, index[0], index[1], p, random_stream(p.seed, out))
+    update(s.spins, 0, index[0], index[1], p, out)
 
 
 def update_odd(index: Any, sweep: int, s: Any, p: Params, out: Any) -> None:
-    update(s.spins, 1, index[0], index[1], p, random_stream(p.seed, out))
+    update(s.spins, 1, index[0], index[1], p, out)
 
 
 def measure(index: Any, sweep: int, s: Any, p: Params, out: Any) -> None:
