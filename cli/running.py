@@ -37,7 +37,9 @@ def run_campaign(request: Request, verbose: bool) -> None:
     if status and status.state == "done" and not session.plan.changes(session.plan.store.read()):
         output.print_results(read_results(path))
     else:
-        where = f"at {output.amount(status.done, status.total)}" if status else "before the start"
+        where = (
+            f"at {output.amount(status.done, status.total, status.unit)}" if status else "before the start"
+        )
         how = "Paused" if status and status.state == "paused" else "Stopped"
         print(f"{how} {where}. Run the same command again to go on.", file=sys.stderr)
 

@@ -58,7 +58,7 @@ def pause_and_wait(store: str) -> None:
     deadline = time.monotonic() + PAUSE_SECONDS
     while (status := read_status(store)).state == "running" and time.monotonic() < deadline:
         time.sleep(0.2)
-    where = output.amount(status.done, status.total)
+    where = output.amount(status.done, status.total, status.unit)
     if status.state == "running":
         print(f"Asked to pause, but {', '.join(status.devices)} has not stopped yet.", file=sys.stderr)
     elif status.state == "paused":

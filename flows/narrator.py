@@ -69,7 +69,7 @@ class Narrator:
 
     def state_of(self, status: Status | None) -> State:
         """How the flow run ends. There is no status if it was stopped before it began."""
-        where = f"at {status.done:,} of {status.total:,}" if status else "before the start"
+        where = f"at {status.done:,} of {status.total:,} {status.unit}" if status else "before the start"
         if self._cancelled:
             return Cancelled(message=f"Cancelled {where}. The campaign is paused, unless it is done.")
         if status and status.state == "done":
@@ -138,7 +138,7 @@ class Narrator:
         head = self._store.read()
         if head.done != self._shown:
             percent = head.done * 1000 // head.manifest.total / 10 if head.manifest.total else 100.0
-            text = f"{head.done:,} of {head.manifest.total:,}"
+            text = f"{head.done:,} of {head.manifest.total:,} {head.manifest.unit}"
             if self._progress:
                 client.update_artifact(self._progress, ArtifactUpdate(data=percent, description=text))
             else:

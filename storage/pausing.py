@@ -1,6 +1,7 @@
 """Pausing a campaign from any process on any machine, through its head."""
 
 import os
+import socket
 from dataclasses import replace
 
 from .head import Head
@@ -12,7 +13,7 @@ def pause(store: str | os.PathLike[str]) -> None:
 
     This returns at once. Running the campaign again lifts the pause.
     """
-    set_paused(Store(store).require(), True, "Paused.")
+    set_paused(Store(store).require(), True, f"Asked for on {socket.gethostname()}.")
 
 
 def set_paused(store: Store, paused: bool, message: str) -> None:
