@@ -58,7 +58,7 @@ class Simulated:
     commits: list = field(default_factory=list)  # When each began, and how long it took.
 
     def ready(self):
-        return Ready("simulated", False, b"")
+        return Ready("simulated", uses_floats=False, threads=1, program=b"")
 
     def submit(self, job):
         self.job, self._began = job, time.time()

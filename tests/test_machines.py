@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -121,3 +122,11 @@ def test_one_is_killed_and_one_frozen_and_the_results_are_those_of_one_device(
     told += (served.folder / "workers.log").read_text() + repr(Store(shared).read())
     assert object_store.KEY not in told and object_store.SECRET not in told
     assert served.api.post("/flow_runs/filter", auth=None).status_code == 401
+
+
+def test_many_simulated_devices_in_several_processes_cover_each_item_once():
+    """The benchmark checks the totals and the records itself."""
+    benchmark = TESTS.parent / "benchmarks" / "many_devices.py"
+    arguments = ["--devices=6", "--machines=2", "--slice=0.5", "--slices=8"]
+    ended = subprocess.run([sys.executable, benchmark, *arguments], capture_output=True, text=True)
+    assert ended.returncode == 0 and "after the ideal end" in ended.stdout, ended.stderr

@@ -62,12 +62,14 @@ def test_a_relative_store_and_a_broken_workload_fail_with_the_reason(served, sto
 
 
 def test_as_a_subflow_each_slice_is_a_task_and_retries_show_their_cause(served, tmp_path, store, sabotage):
-    sabotage({"do": "stray", "after": 12})
+    # One fault that a retry mends, and one that is followed by so many that the device is set aside.
+    sabotage(*[{"do": "stray", "after": 12}] * 2, *[{"do": "miscompute"}] * 5)
     script = f"""
 from prefect import flow, tags
 from slicewise.flows import campaign
-from slicewise.tasks import supervisor
+from slicewise.tasks import policy, supervisor
 
+policy.rest = lambda times_before: 0
 supervisor.WORKER = "sabotaged"
 
 @flow
@@ -100,6 +102,8 @@ print(status.state, status.checkpoints)
     (retried,) = [task for task in tasks if task["run_count"] > 1]
     logs = served.post("/logs/filter", logs={"task_run_id": {"any_": [retried["id"]]}})
     assert any("the worker died" in line["message"] and "Retry 1/5" in line["message"] for line in logs)
+    events = eventually(lambda: len(found := served.events(store)) > 1 and found)
+    assert sorted(events) == ["slicewise.campaign.done", "slicewise.device.set-aside"]
 
 
 def test_a_schedule_outlasts_a_reboot_an_outage_a_cancellation_and_a_shutdown(served, store):
