@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import App, Parameter
@@ -249,6 +250,22 @@ def results(store: str, /, *, json: bool = False, csv: bool = False) -> None:
     (output.print_results_json if json else output.print_csv if csv else output.print_results)(
         read_results(store)
     )
+
+
+@app.command
+def report(store: str, /, *, output: Annotated[Path, Parameter(name=["--output", "-o"])]) -> None:
+    """Write one self-contained HTML page: progress, rates, launch lengths, faults, results and provenance.
+
+    Parameters
+    ----------
+    store
+        The campaign's folder.
+    output
+        The page's file, such as report.html.
+    """
+    from .report import write_report
+
+    write_report(store, output)
 
 
 @app.command

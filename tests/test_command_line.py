@@ -191,6 +191,7 @@ def test_a_damaged_input_is_named_and_restored_only_from_the_original(store, tmp
         ("resume s", "There is no campaign"),
         ("status s", "There is no campaign"),
         ("results s", "There is no campaign"),
+        ("report s -o r.html", "There is no campaign"),
         ("pause s", "There is no campaign"),
         ("schedule s", "There is no campaign"),
         ("schedule", "Name the campaign's store"),

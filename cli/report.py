@@ -1,0 +1,111 @@
+"""`slicewise report`: one HTML page that needs nothing else, from the store alone."""
+
+import time
+from dataclasses import dataclass
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from ..storage import Best, read_status
+from ..storage.head import Head
+from ..storage.reader import results_of
+from ..storage.store import Store
+from ..storage.timeline import Sample
+from ..tasks.errors import BadInput, Cause
+from ..tasks.options import span_text
+from . import charts, output
+
+FAULTS = {*Cause, "failed", "set aside", "fenced", "storage", "damage"}
+
+
+@dataclass(frozen=True)
+class DeviceRow:
+    name: str
+    work: int
+    seconds: float
+
+
+def write_report(store: str, file: Path) -> None:
+    opened = Store(store).require()
+    if file.suffix.lower() not in (".html", ".htm"):
+        raise BadInput(f"-o {file}: name a file that ends in .html.")
+    page = render(opened)
+    try:
+        file.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise BadInput(f"-o {file} cannot be written: {error.strerror}.") from None
+
+
+def render(store: Store) -> str:
+    head, status = store.read(), read_status(store.path)
+    results, timeline, unit = results_of(store, head), head.timeline, status.unit
+    histograms = {name: value for name, value in results.totals.items() if isinstance(value, np.ndarray)}
+    pictures = {}
+    if timeline.samples:
+        faults = [event for event in head.events if event.kind in FAULTS]
+        pictures["Progress"] = charts.progress(timeline, faults, unit)
+        pictures["Rate of each device"] = charts.rates(timeline, unit)
+    if timeline.launches:
+        pictures["Launch lengths"] = charts.launches(timeline)
+    for name, counts in histograms.items():
+        pictures[f"Histogram {name}"] = charts.histogram(counts)
+    for name, frames in results.frames.items():
+        if len(frames):
+            pictures[f"Last frame of {name}, after {len(frames) * frames.every:,} steps"] = charts.frame(
+                frames[-1]
+            )
+
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters |= {"figure": _figure, "span": span_text, "when": _when}
+    template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
+    return template.render(
+        store=store,
+        head=head,
+        status=status,
+        results=results,
+        percent=output.percent(status.done, status.total),
+        devices=_devices(timeline.samples),
+        faults=sum(count for kind, count in head.event_counts.items() if kind in FAULTS),
+        pictures=pictures,
+        provenance=_provenance(store, head),
+    )
+
+
+def _devices(samples: tuple[Sample, ...]) -> list[DeviceRow]:
+    rows: dict[str, DeviceRow] = {}
+    for _, name, work, seconds in samples:
+        before = rows.get(name, DeviceRow(name, 0, 0))
+        rows[name] = DeviceRow(name, before.work + work, before.seconds + seconds)
+    return sorted(rows.values(), key=lambda row: -row.work)
+
+
+def _provenance(store: Store, head: Head) -> dict[str, str]:
+    manifest = head.manifest
+    code = {f"code of {name}": digest for name, digest in manifest.code.items()}
+    return {
+        "store": str(store.path),
+        "workload": manifest.reference,
+        **(code if manifest.version is None else {"its version": manifest.version}),
+        **{f"input {name}": digest for name, digest in manifest.inputs.items()},
+        **{f"computed on {kind}": f"{work:,} {manifest.unit}" for kind, work in head.kinds.items()},
+        "created": f"{_when(head.created)} by {head.created_by}",
+        "this report": f"{_when(time.time())} by slicewise {version('slicewise')}",
+    }
+
+
+def _figure(value: Any) -> str:
+    if isinstance(value, Best):
+        return f"{_figure(value.value)} at item {_figure(value.item)}"
+    if isinstance(value, np.ndarray):
+        return f"{sum(value.tolist()):,} counts in {len(value):,} bins"
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    return "none" if value is None else str(value)
+
+
+def _when(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(seconds))
