@@ -14,6 +14,7 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Protocol
 
 import numpy as np
@@ -25,6 +26,8 @@ from .head import Head, Parked, Parts, Saved, Span, Value
 from .reader import Results, results_of
 from .store import PARKED, Store
 from .table import Block
+
+MOST_TAKEN_BYTES = 64 * 2**20
 
 log = logging.getLogger("slicewise")
 
@@ -88,7 +91,7 @@ class Writer:
     def settle(self) -> Head:
         """Take in the parked slices that the frontier has reached, publish, and clear up. Idempotent."""
         head = self.store.restored()
-        while waiting := next((parked for parked in head.parked if parked.span.start == head.frontier), None):
+        while waiting := _reached(head):
             try:
                 head = self._take_in(head, waiting)
             except Fenced:  # Another writer is at it, and will go on to the rest.
@@ -100,16 +103,27 @@ class Writer:
         files.delete(key for key in files.list(PARKED) if _passed(key, head))
         return head
 
-    def _take_in(self, head: Head, parked: Parked) -> Head:
+    def _take_in(self, head: Head, waiting: Sequence[Parked]) -> Head:
+        """Several in one swap, since with many devices nearly every slice is parked first."""
+        slices, size = [], 0
+        for parked in waiting:
+            try:
+                content = self.store.files.unseal(parked.key)
+            except Damaged as damage:
+                return discard(self.store, parked, damage.problem)
+            slices.append(_unpack(content, parked, head))
+            if (size := size + len(content)) >= MOST_TAKEN_BYTES:
+                break
+        taken = waiting[: len(slices)]
+
         def confirm(head: Head) -> None:
-            if parked not in head.parked:
+            if not set(taken) <= set(head.parked):
                 raise Fenced
 
-        try:
-            done = _unpack(self.store.files.unseal(parked.key), parked, head)
-        except Damaged as damage:
-            return discard(self.store, parked, damage.problem)
-        return self._advance(head, done, confirm, lambda head: _without(head, parked))
+        parts = reduce(self._reducer.merge, (done.parts for done in slices))
+        records = [block for done in slices for block in done.records]
+        joined = Slice(Span(head.frontier, taken[-1].span.stop), parts, records, taken[0].kind)
+        return self._advance(head, joined, confirm, lambda head: reduce(_without, taken, head))
 
     def _advance(
         self, head: Head, done: Slice, confirm: Callable[[Head], None], then: Callable[[Head], Head]
@@ -149,6 +163,14 @@ def discard(store: Store, parked: Parked, problem: str) -> Head:
         return replace(_without(head, parked), kinds=kinds).noting("damage", message)
 
     return store.update(forget)
+
+
+def _reached(head: Head) -> list[Parked]:
+    """The parked slices that follow on from the frontier without a gap."""
+    starting, reached = {parked.span.start: parked for parked in head.parked}, []
+    while parked := starting.pop(reached[-1].span.stop if reached else head.frontier, None):
+        reached.append(parked)
+    return reached
 
 
 def _without(head: Head, parked: Parked) -> Head:
