@@ -21,7 +21,7 @@ def blocks(page, language):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", (ROOT / page).read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/workloads.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/workloads.md", "docs/chains.md", "docs/simulations.md"])
 def test_the_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     for source in blocks(page, "python"):
