@@ -32,7 +32,8 @@ from .server import some_server
 log = logging.getLogger("slicewise")
 
 _prepared: ContextVar[Callable[[], State] | None] = ContextVar("prepared", default=None)
-_planning = threading.Lock()  # Loading a workload changes sys.path for a moment.
+# Loading a workload changes sys.path for a moment. A script with no main guard comes here again meanwhile.
+_planning = threading.RLock()
 
 
 def _campaign(
