@@ -5,7 +5,8 @@ import logging
 import os
 import socket
 import threading
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from subprocess import TimeoutExpired
 from typing import Any
@@ -18,6 +19,7 @@ from prefect.settings import (
     PREFECT_API_URL,
     get_current_settings,
     temporary_settings,
+    update_current_profile,
 )
 
 from ..tasks.child import Child
@@ -69,13 +71,26 @@ def serve(*, host: str | None = None, port: int | None = None, stop: threading.E
                 PREFECT_API_URL: f"{listener.origin}/api",
                 PREFECT_API_AUTH_STRING: password,
             }
+            if settings.api.url in (None, served_url()) and "PREFECT_API_URL" not in os.environ:
+                stack.enter_context(_in_profile(f"{listener.origin}/api"))
             stack.enter_context(temporary_settings(ours))
         client = stack.enter_context(impatient_client())
         if dispatcher := _await_dispatcher(client, server, stop):
             stack.enter_context(closing(dispatcher))
             url = PREFECT_API_URL.value()
-            log.info("Serving %s. For the prefect command: PREFECT_API_URL=%s", DEPLOYMENT, url)
+            log.info("Serving %s at %s", DEPLOYMENT, url)
             _keep_polling(dispatcher, server, stop)
+
+
+@contextmanager
+def _in_profile(url: str) -> Iterator[None]:
+    """Otherwise the `prefect` command would start a server of its own, and --watch would never hear of the run."""
+    update_current_profile({PREFECT_API_URL: url})
+    log.info("Until this ends, your Prefect profile has PREFECT_API_URL=%s", url)
+    try:
+        yield
+    finally:
+        update_current_profile({PREFECT_API_URL: None})
 
 
 def _await_dispatcher(

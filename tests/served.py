@@ -86,7 +86,7 @@ class Served:
         return command(*arguments, env=self.environment)
 
     def prefect(self, *arguments, **environment):
-        arguments, environment = [*PREFECT, *map(str, arguments)], {**self.configured, **environment}
+        arguments, environment = [*PREFECT, *map(str, arguments)], {**self.environment, **environment}
         return subprocess.run(arguments, env=environment, cwd=self.folder, capture_output=True, text=True)
 
     def post(self, path, **body):

@@ -144,6 +144,7 @@ def test_a_schedule_outlasts_a_reboot_an_outage_a_cancellation_and_a_shutdown(se
     served.process.send_signal(signal.SIGTERM)
     assert served.process.wait() == 0 and not any(process.is_running() for process in processes)
     assert read_status(store).state == "interrupted" and checkpoints(store) > before
+    assert served.url not in (served.folder / "profiles.toml").read_text()
     assert "Paused at" in served.slicewise("pause", store).stderr
     served.start()
     assert served.ending(third["id"])["name"] == "Stopped"
