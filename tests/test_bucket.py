@@ -172,3 +172,17 @@ def test_an_error_that_quotes_the_credentials_is_cleaned(monkeypatch):
     with mock(monkeypatch, 400, reply), pytest.raises(OSError) as failure:
         Store(f"s3://{BUCKET}/s").files.write("a", b"1")
     assert "Odd: AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY" in str(failure.value)
+
+
+def test_a_simulation_resumes_from_a_bucket_as_from_a_disk(url, store):
+    params = {"size": 32, "sweeps": 200, "frame_every": 50}
+    run("ising", url, {**params, "sweeps": 100})
+    run("ising", url, params, extend=True)
+    run("ising", store, params)
+
+    def everything(results):
+        frames = {name: taken[:] for name, taken in results.frames.items()}
+        return dict(results.state), dict(results.records), frames
+
+    np.testing.assert_equal(everything(read_results(url)), everything(read_results(store)))
+    assert not find_damage(Store(url))
