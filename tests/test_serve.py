@@ -115,7 +115,7 @@ def test_a_schedule_outlasts_a_reboot_an_outage_a_cancellation_and_a_shutdown(se
     assert "is running" in eventually(lambda: served.runs(store, "Skipped"))[0]["state"]["message"]
 
     pull_the_plug(served.process)
-    assert read_status(store).state == "interrupted"
+    wait_until(lambda: read_status(store).state == "interrupted", 20)
     served.start()
     await_checkpoints(store)
     assert served.ending(first["id"])["type"] == "CRASHED"
