@@ -1,6 +1,7 @@
 """`slicewise serve` and `schedule` against a real Prefect server, through reboots, outages and cancellations."""
 
 import json
+import math
 import os
 import signal
 import subprocess
@@ -21,6 +22,14 @@ ENDLESS = {"stop": "1e15", "every": "1e6", "rounds": "20000"}
 def served(tmp_path_factory):
     with Served(tmp_path_factory.mktemp("served")) as running:
         yield running
+
+
+def assert_each_item_once(store):
+    """NumPy would take minutes to repeat all that these campaigns compute."""
+    results = read_results(store)
+    assert results.totals["count"] == results.done > 0
+    assert results.totals["inverses"] == math.fsum(1 / (n + 1) for n in range(results.done))
+    assert results.records["n"].tolist() == list(range(0, results.done, 10**6))
 
 
 def await_checkpoints(store, more=2):
@@ -151,7 +160,7 @@ def test_a_schedule_outlasts_a_reboot_an_outage_a_cancellation_and_a_shutdown(se
     assert served.slicewise("schedule", store, "--remove").returncode == 0
     assert not served.deployment()["schedules"]
     assert {event.kind for event in read_status(store).history} == {"paused", "resumed"}
-    assert_steady(store)
+    assert_each_item_once(store)
 
 
 def test_a_scheduled_run_hands_over_with_no_gap(served, store):
@@ -165,7 +174,7 @@ def test_a_scheduled_run_hands_over_with_no_gap(served, store):
     assert "Paused at" in served.slicewise("pause", store).stderr
     served.slicewise("schedule", store, "--remove")
     assert {event.kind for event in read_status(store).history} == {"paused"}
-    assert_steady(store)
+    assert_each_item_once(store)
 
 
 def test_a_night_that_has_begun_is_joined_and_the_schedule_ends_with_the_campaign(served, store):
