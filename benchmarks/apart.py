@@ -19,9 +19,12 @@ class Apart:
         self._made = self._process.submit(_make, *self._making)
         self._made.exception()
 
-    def run(self):
+    def run(self, *arguments):
+        return self.start(*arguments).result()
+
+    def start(self, *arguments):
         self._made.result()
-        return self._process.submit(_run).result()
+        return self._process.submit(_run, *arguments)
 
     def close(self):
         self._process.shutdown()
@@ -33,5 +36,5 @@ def _make(maker, *arguments):
     _baseline = getattr(importlib.import_module(module), function)(*arguments)
 
 
-def _run():
-    return _baseline()
+def _run(*arguments):
+    return _baseline(*arguments)

@@ -26,6 +26,10 @@ GPU = {
     "long-pass": "stepping:long_pass",
     "large-state": "large_state:measure",
     "yield": "yielding:measure",
+    "share": "sharing:share",
+    "resident": "sharing:resident",
+    "profile": "profiling:measure",
+    "estimate": "profiling:estimate",
 }
 CPU = {
     "prange": "prange:measure",

@@ -38,6 +38,7 @@ class Bench:
 class Timing:
     seconds: float  # From the start of the first launch to the end of the last.
     launches: np.ndarray  # The length of each, in seconds.
+    starts: np.ndarray  # When each began, in seconds after the first.
     checkpoints: int
     results: Results
 
@@ -59,7 +60,9 @@ class Trial:
             raise RuntimeError(f"The timing is void: {status.history[0].message}")
         times = np.array(self._launches, np.uint64)
         seconds, lengths = int(times[-1, 1] - times[0, 0]) / 1e9, (times[:, 1] - times[:, 0]) / 1e9
-        return Timing(seconds, lengths, status.checkpoints, read_results(self.store))
+        return Timing(
+            seconds, lengths, (times[:, 0] - times[0, 0]) / 1e9, status.checkpoints, read_results(self.store)
+        )
 
     def close(self):
         self.session.close()
@@ -77,7 +80,7 @@ class Unsliced(Trial):
             raise RuntimeError("An unsliced launch needs a GPU that has no watchdog.")
         super().__init__(bench, workload, params, slice="1h")
         # The option rightly refuses such a budget.
-        self.session.settings = replace(self.session.settings, launch=ENDLESS_LAUNCH)
+        self.session.settings = replace(self.session.settings, manners={"launch": ENDLESS_LAUNCH})
 
     def run(self):
         timing = super().run()

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from cyclopts import CycloptsError
+from cyclopts import CycloptsError, MissingArgumentError
 
 from ..storage import Damaged
 from ..tasks.errors import REFUSALS, CampaignFailed
@@ -17,7 +17,12 @@ def main() -> None:
     try:
         status = app(sys.argv[1:], exit_on_error=False, print_error=False, result_action="return_value")
         sys.stdout.flush()
-    except (CycloptsError, *REFUSALS) as error:
+    except CycloptsError as error:
+        hint = " Each parameter needs its own -p NAME=VALUE." * (
+            sys.argv[1:2] == ["run"] and not isinstance(error, MissingArgumentError)
+        )
+        status = complain(f"{error}{hint}", BAD_INPUT)
+    except REFUSALS as error:
         status = complain(error, BAD_INPUT)
     except BrokenPipeError:  # As in `slicewise results --csv | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -24,6 +24,7 @@ app = App(
 )
 
 Pairs = Sequence[str]
+GiveWay = Annotated[bool | None, Parameter(negative="--no-give-way")]
 
 
 @Parameter(name="*")
@@ -34,6 +35,10 @@ class RunOptions(Options):
     # On a command line these are always text.
     device: Sequence[str] = Options.device
     launch: str | None = None
+    share: str | None = None
+    sms: str | None = None
+    max_temperature: str | None = None
+    give_way: GiveWay = None
     slice: str = str(Options.slice)
     duration: Annotated[str | None, Parameter(name="--for")] = None
     audit: str = str(Options.audit)
@@ -60,7 +65,7 @@ def run(
     Parameters
     ----------
     workload
-        A built-in name (collatz, npb-ep, photon-slab, pseudoprimes), file.py[:name] or module:name.
+        A built-in name (collatz, ising, lorenz, npb-ep, photon-slab, pseudoprimes), file.py[:name] or module:name.
     store
         The campaign's folder, such as psp.zarr, or its s3:// address.
     param
@@ -322,6 +327,77 @@ def debug(store: str, /, *, workload: str | None = None, item: str | None = None
     from .debugging import debug_campaign
 
     return debug_campaign(store, workload, item)
+
+
+@app.command(name="set")
+def set_manners(
+    store: str,
+    /,
+    *,
+    share: str | None = None,
+    launch: str | None = None,
+    sms: str | None = None,
+    max_temperature: str | None = None,
+    give_way: GiveWay = None,
+) -> None:
+    """Change how a campaign shares its devices: at once if it is running, and for each later run.
+
+    Parameters
+    ----------
+    store
+        The campaign's folder.
+    share
+        The most of the time that it holds a device, such as 50%.
+    launch
+        The budget of one launch, such as 5ms, or auto.
+    sms
+        How many multiprocessors it keeps to, or all.
+    max_temperature
+        Degrees Celsius to keep a GPU below, or none.
+    give_way
+        Rest while another process computes on the same GPU.
+    """
+    from ..tasks.manners import adjust
+
+    adjust(store, share=share, launch=launch, sms=sms, max_temperature=max_temperature, give_way=give_way)
+
+
+@app.command
+def profile(
+    workload: str,
+    /,
+    *,
+    param: Annotated[Pairs, Parameter(name=["--param", "-p"], show_default=False)] = (),
+    input: Annotated[Pairs, Parameter(show_default=False)] = (),
+    device: str = "auto",
+    sms: str | None = None,
+    json: bool = False,
+    plot: str | None = None,
+) -> None:
+    """Measure a workload for some seconds: its undisturbed cost, how it fills the GPU, and how long it would take.
+
+    Parameters
+    ----------
+    workload
+        A built-in name, file.py[:name] or module:name.
+    param
+        NAME=VALUE.
+    input
+        NAME=PATH of a .npy file or a Zarr array.
+    device
+        auto, cpu or cuda:N.
+    sms
+        Measure on this many multiprocessors, and estimate the whole device from them.
+    json
+        Print the figures as JSON.
+    plot
+        Also draw them in this .png, .svg or .pdf file.
+    """
+    from .profiling import profile_workload
+
+    profile_workload(
+        workload, _pairs("-p", param), _pairs("--input", input), Options(device=device, sms=sms), json, plot
+    )
 
 
 @app.command

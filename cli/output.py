@@ -63,11 +63,13 @@ def print_status(status: Status) -> None:
         rows["checkpoints"] = f"{status.checkpoints:,}, the last {age} ago"
     if status.kinds:
         rows["computed on"] = "; ".join(status.kinds)
+    if status.settings:
+        rows["settings"] = ", ".join(f"{name} {value}" for name, value in status.settings.items())
     if status.failure:
         rows["failure"] = status.failure
     if status.history:
         rows["history"] = ", ".join(f"{kind}: {count:,}" for kind, count in status.history_counts.items())
-    _print_rows(rows)
+    print_rows(rows)
     for event in status.history[-SHOWN_EVENTS:]:
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(event.time))
         print(
@@ -83,7 +85,7 @@ def print_results(results: Results) -> None:
     for heading, values in (("totals", results.totals), ("summary", results.summary)):
         if values:
             print(heading)
-            _print_rows({f"  {name}": _value(value, owner) for name, value in values.items()})
+            print_rows({f"  {name}": _value(value, owner) for name, value in values.items()})
     if len(results.records):
         print(f"records\n  {results.records.rows:,} rows of {', '.join(results.records)}")
     if len(results.state):
@@ -130,21 +132,45 @@ def print_devices(survey: devices.Survey, as_json: bool) -> None:
     chosen, listed = devices.automatic(survey), [*survey.gpus, devices.cpu()]
     budgets = {device: policy.launch_budget(None, device.interactive, None) for device in listed}
     if as_json:
-        described = [{**vars(d), "auto": d in chosen, "launch": budgets[d]} for d in listed]
-        return print_json({"devices": described, "why_no_gpu": survey.why_none or None})
+        described = [
+            {**vars(d), "auto": d in chosen, "why": devices.why_automatic(survey, d), "launch": budgets[d]}
+            for d in listed
+        ]
+        return print_json(
+            {"devices": described, "why_no_gpu": survey.why_none or None, "remedy": survey.remedy or None}
+        )
     for device in listed:
+        free = "" if device.free_memory is None else f" ({device.free_memory / 2**30:.1f} free)"
         facts = [device.model, f"{device.processors} {'multiprocessors' if device.is_gpu else 'cores'}"]
-        facts.append(f"{device.memory / 2**30:.0f} GiB")
+        facts += [
+            f"{device.memory / 2**30:.0f} GiB{free}",
+            *[f"{device.temperature} °C"] * bool(device.temperature),
+        ]
+        lines = [", ".join(facts)]
         if device.is_gpu:
-            facts += [
-                f"compute capability {device.capability}",
-                "display" if device.display else "no display",
-            ]
-            facts += ["watchdog" if device.watchdog else "no watchdog", device.id]
-        print(f"{device.name:8}{', '.join(facts)}")
-        print(f"{'':8}launches of {span_text(budgets[device])}{'; auto uses it' * (device in chosen)}")
+            features = {
+                "display": device.display,
+                "watchdog": device.watchdog,
+                "preemption": device.preemption,
+            }
+            facts = [name if present else f"no {name}" for name, present in features.items()]
+            lines.append(
+                ", ".join(
+                    [
+                        *facts,
+                        f"{device.driver_mode} driver",
+                        f"compute capability {device.capability}",
+                        device.id,
+                    ]
+                )
+            )
+        why = ", for its display or watchdog" if device.interactive else ""
+        lines.append(
+            f"{devices.why_automatic(survey, device)}. Launches take {span_text(budgets[device])}{why}."
+        )
+        print(f"{device.name:8}" + f"\n{'':8}".join(lines))
     if not survey.gpus:
-        print(f"There is no GPU, since {survey.why_none}.")
+        print(f"There is no GPU, since {survey.why_none}. {survey.remedy}")
     return None
 
 
@@ -160,7 +186,7 @@ def _title(campaign: Status | Results) -> str:
     return " ".join([campaign.workload, *(f"{name}={value}" for name, value in campaign.params.items())])
 
 
-def _print_rows(rows: Mapping[str, str]) -> None:
+def print_rows(rows: Mapping[str, str]) -> None:
     width = max(map(len, rows))
     for name, text in rows.items():
         print(f"{name:{width}}  {text}")

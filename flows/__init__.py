@@ -2,8 +2,9 @@
 
 from ..tasks import slice_task as _  # noqa: F401  # First: it turns Prefect's analytics off.
 from ..tasks.errors import BadInput, CampaignFailed
+from ..tasks.manners import adjust
 from .campaign_flow import campaign
 from .schedules import schedule, unschedule
 from .serving import serve
 
-__all__ = ["BadInput", "CampaignFailed", "campaign", "schedule", "serve", "unschedule"]
+__all__ = ["BadInput", "CampaignFailed", "adjust", "campaign", "schedule", "serve", "unschedule"]

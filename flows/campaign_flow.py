@@ -49,6 +49,10 @@ def _campaign(
     audit: str | float = Options.audit,
     hang_after: Duration = Options.hang_after,
     accept_code: bool = Options.accept_code,
+    share: str | float | None = Options.share,
+    sms: str | int | None = Options.sms,
+    max_temperature: str | float | None = Options.max_temperature,
+    give_way: bool | None = Options.give_way,
 ) -> Status:
     """Run a campaign, or resume it, until it is done or its time is up.
 
@@ -65,6 +69,10 @@ def _campaign(
         audit: Compute this share of the work twice, such as 1%, and compare.
         hang_after: Take a launch that has not ended after this long to be hung.
         accept_code: Go on although the workload's code has changed.
+        share: The most of the time that the campaign holds a device, such as 50%.
+        sms: Keep to this many multiprocessors.
+        max_temperature: Lower the share to keep a GPU below so many degrees Celsius.
+        give_way: Rest while another process computes on the same GPU.
     """
     ending: Any = _ending(_request(locals()))  # Prefect gives the caller the status that a state carries.
     return ending

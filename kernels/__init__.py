@@ -7,6 +7,7 @@ compiled form when a workload is built for a device.
 from .arithmetic import isqrt, leading_zeros, mul_high, mul_mod, popcount, pow_mod, trailing_zeros
 from .chains import Chains
 from .errors import WorkloadError
+from .partition import split_device
 from .randomness import below, normal, random_bits, random_stream, uniform
 from .simulation import HostPass, Pass, Simulation
 from .sweep import Sweep
@@ -40,6 +41,7 @@ __all__ = [
     "pow_mod",
     "random_bits",
     "random_stream",
+    "split_device",
     "tally",
     "total_of",
     "trailing_zeros",

@@ -19,7 +19,7 @@ def checked(name: str, status: Any, *results: Any) -> Any:
     if status:
         meaning = api.cuGetErrorString(status)[1] or b"unknown error"
         watchdog = status == api.CUresult.CUDA_ERROR_LAUNCH_TIMEOUT
-        raise DeviceError(f"CUDA error {int(status)} in {name}: {meaning.decode()}", watchdog)
+        raise DeviceError(f"CUDA error {int(status)} in {name}: {meaning.decode()}", watchdog, int(status))
     return results[0] if len(results) == 1 else results
 
 

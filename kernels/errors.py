@@ -22,8 +22,9 @@ class ItemError(Exception):
 class DeviceError(Exception):
     """The device failed, and this process may be unable to use it again. Start a new one."""
 
-    def __init__(self, message: str, watchdog: bool = False) -> None:
+    def __init__(self, message: str, watchdog: bool = False, code: int = 0) -> None:
         super().__init__(message)
+        self.code = code
         self.watchdog = watchdog
 
 

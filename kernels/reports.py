@@ -29,3 +29,4 @@ class Batch:
     slow: SlowTile | None
     frames: list[dict[str, NDArray[Any]]] = field(default_factory=list)
     finished_lanes: int = 0
+    hertz: float = 0.0  # of a GPU's multiprocessors meanwhile

@@ -203,6 +203,9 @@ class Head:
     claims: tuple[Claim, ...] = ()
     failure: Failure | None = None
     paused: bool = False
+    settings: dict[str, tuple[int, Any]] = field(
+        default_factory=dict
+    )  # By name: the number of the change, and its value.
 
     checkpoints: int = 0
     checkpointed: float | None = None

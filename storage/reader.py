@@ -33,6 +33,7 @@ class Status:
     checkpoints: int
     checkpointed: float | None  # When the last one was made, in seconds since 1970.
     kinds: dict[str, int]  # How much work each kind of device did.
+    settings: dict[str, Any]  # Those that `slicewise set` has given.
     failure: str | None
     history: tuple[Event, ...]  # The latest faults, recoveries and changes,
     history_counts: dict[str, int]  # and how many of each kind there have ever been.
@@ -176,6 +177,7 @@ def read_status(store: str | os.PathLike[str]) -> Status:
         checkpoints=head.checkpoints,
         checkpointed=head.checkpointed,
         kinds=head.kinds,
+        settings={name: value for name, (_, value) in head.settings.items() if value is not None},
         failure=head.failure.message if head.failure else None,
         history=head.events,
         history_counts=head.event_counts,

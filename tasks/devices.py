@@ -3,7 +3,7 @@
 import os
 import platform
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from queue import Empty
 
 import psutil
@@ -25,6 +25,11 @@ class Device:
     capability: str = ""
     watchdog: bool = False
     display: bool = False
+    driver_mode: str = ""
+    preemption: bool = False
+    # These are as of the survey, and None where NVML cannot tell.
+    free_memory: int | None = field(default=None, compare=False)
+    temperature: float | None = field(default=None, compare=False)
 
     @property
     def is_gpu(self) -> bool:
@@ -39,6 +44,7 @@ class Device:
 class Survey:
     gpus: tuple[Device, ...]
     why_none: str = ""
+    remedy: str = ""
 
 
 def cpu() -> Device:
@@ -61,6 +67,15 @@ def take_survey() -> Survey:
 def automatic(survey: Survey) -> list[Device]:
     """Every GPU that draws no screen, else one that does, else the CPU."""
     return [gpu for gpu in survey.gpus if not gpu.display] or list(survey.gpus[:1]) or [cpu()]
+
+
+def why_automatic(survey: Survey, device: Device) -> str:
+    if device in automatic(survey):
+        because = "it draws no screen" if not device.display else "every GPU draws a screen"
+        return f"auto uses it, since {because if device.is_gpu else 'there is no GPU'}"
+    if not device.is_gpu:
+        return "auto leaves it, since there is a GPU"
+    return f"auto leaves it, since it draws a screen and {automatic(survey)[0].name} will do"
 
 
 def check_names(names: Sequence[str]) -> None:

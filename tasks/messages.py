@@ -1,11 +1,11 @@
 """What a supervisor and its worker say to each other.
 
-    device, Setup, the last worker's program  ->  Ready
-    Load  ->  Alive, Alive, ... Finished
+    device, Setup, the last worker's program, its multiprocessors  ->  Ready
+    Load  ->  Finished
     Job  ->  Batch, Batch, ... Finished
     Save  ->  Saved, which may come amid the batches of the next job
 
-Any may be answered by `Trouble`, or by the exception itself.
+Any may be answered by `Trouble`, or by the exception itself. `Manners` may be sent at any time, and `Alive` may come.
 """
 
 from dataclasses import dataclass, field
@@ -58,7 +58,9 @@ class Load:
 
 @dataclass(frozen=True)
 class Alive:
-    pass
+    """The worker is loading or resting, and not hung."""
+
+    notice: str = ""
 
 
 @dataclass(frozen=True)

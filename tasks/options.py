@@ -4,13 +4,26 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Self
+from typing import Any, Self
 
 from .errors import BadInput
 
 Duration = str | float | timedelta
 
-_UNITS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_UNITS = {
+    "us": 1e-6,
+    "µs": 1e-6,
+    "ms": 1e-3,
+    "s": 1,
+    "sec": 1,
+    "m": 60,
+    "min": 60,
+    "h": 3600,
+    "hour": 3600,
+    "hours": 3600,
+    "days": 86400,
+    "d": 86400,
+}
 _TERM = re.compile(rf"(\d+\.?\d*|\.\d+)({'|'.join(sorted(_UNITS, key=len, reverse=True))})")
 YEAR = 365 * 86400
 
@@ -25,6 +38,14 @@ class Options:
         auto, cpu or cuda:N. Repeat it to use several.
     launch
         The budget of one launch. By default 5ms where a GPU has a display or a watchdog, else 100ms.
+    share
+        The most of the time that the campaign holds a device, such as 50%. By default, all of it.
+    sms
+        Keep to this many multiprocessors of a GPU, or cores of a CPU. By default, all.
+    max_temperature
+        Lower the share as far as it takes to keep a GPU below so many degrees Celsius. By default, none.
+    give_way
+        Rest while another process computes on the same GPU.
     slice
         The time between checkpoints.
     duration
@@ -39,6 +60,10 @@ class Options:
 
     device: Sequence[str] | str = ("auto",)
     launch: Duration | None = None
+    share: str | float | None = None
+    sms: str | int | None = None
+    max_temperature: str | float | None = None
+    give_way: bool | None = None
     slice: Duration = "60s"
     duration: Duration | None = None
     audit: str | float = "0%"
@@ -51,7 +76,7 @@ class Settings:
     """The options, checked. Times are in seconds."""
 
     devices: tuple[str, ...]
-    launch: float | None
+    manners: dict[str, Any]  # Only those that were given, since the store may hold the others.
     slice: float
     duration: float | None
     audit: float
@@ -63,13 +88,48 @@ class Settings:
         names = [name.strip().lower() for entry in listed for name in entry.split(",")]
         return cls(
             devices=tuple(dict.fromkeys(names)) or ("auto",),
-            # Stopping takes two launches, and a display's watchdog allows two seconds.
-            launch=None if options.launch is None else seconds("--launch", options.launch, 1e-4, 1),
+            manners=manners_asked(
+                options.share, options.launch, options.sms, options.max_temperature, options.give_way
+            ),
             slice=seconds("--slice", options.slice, 0.01, 86400),
             duration=None if options.duration is None else seconds("--for", options.duration, 0.01, YEAR),
             audit=share("--audit", options.audit),
             hang_after=seconds("--hang-after", options.hang_after, 1, YEAR),
         )
+
+
+def manners_asked(
+    part: str | float | None,
+    launch: Duration | None,
+    sms: str | int | None,
+    max_temperature: str | float | None,
+    give_way: bool | None,
+) -> dict[str, Any]:
+    """The fields of `Manners` that are given. A word such as auto gives one as its default."""
+    asked: dict[str, Any] = {} if give_way is None else {"give_way": bool(give_way)}
+    if part is not None:
+        asked["share"] = share("--share", part)
+        if asked["share"] < 0.01:
+            raise BadInput(f"--share {part}: the least is 1%. To stop for a while, use `slicewise pause`.")
+    if launch is not None:
+        # Stopping takes two launches, and a display's watchdog allows two seconds.
+        asked["launch"] = None if _is(launch, "auto") else seconds("--launch", launch, 1e-4, 1)
+    if sms is not None:
+        if not (_is(sms, "all") or re.fullmatch(r"\s*0*[1-9]\d{0,5}\s*", str(sms))):
+            raise BadInput(f"--sms {sms}: write a count of multiprocessors, like 16, or all.")
+        asked["sms"] = None if _is(sms, "all") else int(sms)
+    if max_temperature is not None:
+        degrees = re.fullmatch(r"\s*(\d+\.?\d*)\s*°?\s*[cC]?\s*", str(max_temperature))
+        if not (_is(max_temperature, "none") or (degrees and 30 <= float(degrees[1]) <= 105)):
+            raise BadInput(
+                f"--max-temperature {max_temperature}: write degrees Celsius, from 30 to 105, or none."
+            )
+        asked["max_temperature"] = float(degrees[1]) if degrees else None
+    return asked
+
+
+def _is(given: object, word: str) -> bool:
+    return str(given).strip().lower() == word
 
 
 def seconds(flag: str, given: Duration, least: float, most: float) -> float:

@@ -115,7 +115,7 @@ def make_plan(request: Request) -> Plan:
     store = Store(request.store)
     head = store.read() if (store.require() if request.workload is None else store).exists() else None
     location, workload = _find(request, head)
-    inputs = {name: _read_input(name, given) for name, given in request.inputs.items()}
+    inputs = {name: read_input(name, given) for name, given in request.inputs.items()}
     params = request.params or {}
     if head:
         fields = fields_of(workload.params)
@@ -144,7 +144,7 @@ def _find(request: Request, head: Head | None) -> tuple[Location, Workload]:
         raise WorkloadError(f"{error}\nIf the workload has moved, say where it is with --workload.") from None
 
 
-def _read_input(name: str, given: Any) -> NDArray[Any]:
+def read_input(name: str, given: Any) -> NDArray[Any]:
     if not isinstance(given, str | os.PathLike):
         return np.array(given)  # A copy: the caller may go on to change theirs.
     path = Path(given).expanduser()

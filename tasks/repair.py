@@ -89,12 +89,18 @@ def _repair_sweep(request: Request, store: Store, damaged: set[str]) -> None:
             plan = make_plan(request)
             on_cpu = all(kind.startswith("cpu") for kind in head.kinds) and settings.devices == ("auto",)
             device = devices.cpu() if on_cpu else devices.choose(settings.devices, devices.take_survey())[0]
-            workers.append(Worker(plan, device.id, settings.hang_after, threading.Event()))
+            workers.append(Worker(plan, device, settings.hang_after, threading.Event()))
         start, seconds = span.start, 0.1
         while start < span.stop:
             done = (
                 workers[0]
-                .run(Job(range(start, span.stop), seconds, launch_budget(settings.launch, True, None)))
+                .run(
+                    Job(
+                        range(start, span.stop),
+                        seconds,
+                        launch_budget(settings.manners.get("launch"), True, None),
+                    )
+                )
                 .slice
             )
             yield from done.records

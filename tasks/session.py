@@ -18,6 +18,7 @@ from ..storage.head import Head
 from . import devices, policy
 from .devices import Device, Survey
 from .errors import BadInput, CampaignFailed, Fault, Stopped
+from .manners import in_force, last_setting
 from .options import Settings, span_text
 from .plan import Request, make_plan
 from .shift import Checkpoint, Shift, retry_plainly
@@ -87,6 +88,8 @@ class Session:
         if self._started:
             return
         self._started, head = True, self._head()
+        self._settings_seen = last_setting(head)
+        self._manners = in_force(head, self.settings.manners, self._settings_seen)
         if head:
             table.check_tail(self._store.files, head)
         chosen = self._choose(head)[
@@ -94,7 +97,8 @@ class Session:
         ]  # It is never cut.
         gpus = max(1, sum(device.watchdog for device in chosen))
         self._shifts = [
-            Shift(self, Station(self.plan, d, self.settings, self.stopping, gpus)) for d in chosen
+            Shift(self, Station(self.plan, d, self.settings, self.stopping, lambda: self._manners, gpus))
+            for d in chosen
         ]
         if head and not self.plan.request.relieve:
             self._join()
@@ -127,11 +131,12 @@ class Session:
                 else ""
             )
             log.info(
-                "Running on %s (%s), in launches of %s%s.",
+                "Running on %s (%s), in launches of %s%s%s.",
                 station.device.name,
                 station.device.model,
                 span_text(station.budget),
                 limited,
+                f", for {self._manners.share:.0%} of the time" if self._manners.share < 1 else "",
             )
 
     def run(self, attempt: Callable[[Shift], object] = retry_plainly) -> Status:
@@ -196,7 +201,9 @@ class Session:
         if own in self._peers and self._peers[own].device not in alike:
             self._peers.pop(own).close()
         if alike and own not in self._peers:
-            self._peers[own] = Station(self.plan, alike[0], self.settings, self.stopping)
+            self._peers[own] = Station(
+                self.plan, alike[0], self.settings, self.stopping, lambda: self._manners
+            )
         if own in self._peers:
             self._peers[own].seat.head = own.seat.head
         return self._peers.get(own)
@@ -230,6 +237,7 @@ class Session:
         while not self.stopping.wait(HEED_SECONDS):
             with suppress(OSError, Damaged):
                 head, ours = self._store.read(), {shift.station.seat.token for shift in list(self._shifts)}
+                self._manners = in_force(head, self.settings.manners, self._settings_seen)
                 if head.paused or any(claim.relieved for claim in head.claims if claim.token in ours):
                     self.stop()
 

@@ -12,6 +12,7 @@ from ..storage.head import Head
 from . import policy
 from .devices import Device
 from .errors import Cause, Fault, Stopped
+from .manners import Manners
 from .messages import Job, Ready
 from .options import Settings, span_text
 from .plan import Plan
@@ -23,9 +24,21 @@ log = logging.getLogger("slicewise")
 
 class Station:
     def __init__(
-        self, plan: Plan, device: Device, settings: Settings, stop: threading.Event, gpus: int = 1
+        self,
+        plan: Plan,
+        device: Device,
+        settings: Settings,
+        stop: threading.Event,
+        manners: Callable[[], Manners],
+        gpus: int = 1,
     ) -> None:
-        self._plan, self._settings, self._stop, self._gpus = plan, settings, stop, gpus
+        self._plan, self._settings, self._stop, self._manners, self._gpus = (
+            plan,
+            settings,
+            stop,
+            manners,
+            gpus,
+        )
         self._worker: Worker | None = None
         self.is_recovering = False  # There was a fault, and no checkpoint since.
         self.move_to(device)
@@ -38,8 +51,9 @@ class Station:
 
     @property
     def budget(self) -> float:
-        limit = self.seat.head.launch_limits.get(self.device.id)
-        return policy.launch_budget(self._settings.launch, self.device.interactive, limit)
+        manners, limits = self._manners(), self.seat.head.launch_limits if hasattr(self.seat, "head") else {}
+        limit = min(filter(None, (limits.get(self.device.id), manners.longest_launch)), default=None)
+        return policy.launch_budget(manners.launch, self.device.interactive, limit)
 
     @property
     def job(self) -> Job | None:
@@ -49,7 +63,14 @@ class Station:
         """The worker, which may still be compiling."""
         if not self._worker:
             program = self.ready.program if self.ready else b""
-            self._worker = Worker(self._plan, self.device.id, self._settings.hang_after, self._stop, program)
+            self._worker = Worker(
+                self._plan,
+                self.device,
+                self._settings.hang_after,
+                self._stop,
+                program,
+                lambda: replace(self._manners(), launch=self.budget),
+            )
         return self._worker
 
     def worker(self) -> Worker:

@@ -1,5 +1,6 @@
 """The parent's hold on one worker: gives it jobs, gathers their results, and kills it when it goes silent."""
 
+import logging
 import signal
 import threading
 from collections import deque
@@ -14,8 +15,10 @@ from ..storage import head
 from ..storage.commit import Slice
 from ..storage.head import Group, Span
 from .child import Child
+from .devices import Device
 from .errors import Cause, Fault, Stopped
-from .messages import Finished, Job, Load, Ready, Save, Saved, Stop, Trouble
+from .manners import Manners
+from .messages import Alive, Finished, Job, Load, Ready, Save, Saved, Stop, Trouble
 from .options import span_text
 from .plan import Plan
 
@@ -24,6 +27,8 @@ TICK = 0.1
 COMPILE_SECONDS = 900
 DISK_SECONDS = 300  # for one chunk
 SAVE_SECONDS = 6 * 3600
+
+log = logging.getLogger("slicewise")
 
 
 @dataclass(frozen=True)
@@ -36,9 +41,16 @@ class Computed:
 
 class Worker:
     def __init__(
-        self, plan: Plan, device: str, hang_after: float, stop: threading.Event, program: bytes = b""
+        self,
+        plan: Plan,
+        device: Device,
+        hang_after: float,
+        stop: threading.Event,
+        program: bytes = b"",
+        manners: Callable[[], Manners] = Manners,
     ) -> None:
-        self._plan, self._hang_after, self._stop = plan, hang_after, stop
+        self._plan, self._device, self._hang_after, self._stop = plan, device, hang_after, stop
+        self._manners, self._told = manners, None
         self._child = Child(WORKER)
         self._ready: Ready | None = None
         self._early: deque[Any] = deque()
@@ -46,7 +58,7 @@ class Worker:
         self.holds: Group | None = None  # The state on the device, as the last job or load left it.
         # Large inputs would block here until the worker reads them.
         threading.Thread(
-            target=self._child.send, args=((device, plan.setup(), program),), daemon=True
+            target=self._child.send, args=((device.id, plan.setup(), program, manners().sms),), daemon=True
         ).start()
 
     def ready(self) -> Ready:
@@ -58,6 +70,7 @@ class Worker:
     def submit(self, job: Job) -> None:
         self.ready()
         self.job = job
+        self._pass_on_manners()
         self._child.send(job)
 
     def collect(self, progress: Callable[[int], object] = lambda work: None) -> Computed:
@@ -106,8 +119,7 @@ class Worker:
         self.ready()
         self.holds = None
         self._child.send(order)
-        while not isinstance(self._next(self._hang_after + DISK_SECONDS, self._give_up_if_asked), Finished):
-            pass
+        self._next(self._hang_after + DISK_SECONDS, self._give_up_if_asked)
 
     def save(self, saved: head.Saved) -> str:
         """Wait until the last job's state is durable. Returns the complaint of the workload's check, if any."""
@@ -133,6 +145,11 @@ class Worker:
             return batch.finished_lanes
         return len(job.lanes) * (stepping.credit(batch.done.stop) - stepping.credit(batch.done.start))
 
+    def _pass_on_manners(self) -> None:
+        if (manners := self._manners()) != self._told:
+            self._child.send(manners)
+            self._told = manners
+
     def _give_up_if_asked(self) -> None:
         if self._stop.is_set():
             raise Stopped
@@ -146,11 +163,20 @@ class Worker:
     def _receive(self, patience: float, each_tick: Callable[[], None]) -> Any:
         # Silence is counted in our own ticks, and not by the clock. So the time for which this process
         # was stopped, or the machine suspended, is at most one tick.
-        for _ in range(round(patience / TICK)):
+        silent = 0
+        while silent < round(patience / TICK):
             each_tick()
+            if self.job:
+                self._pass_on_manners()
             try:
                 message = self._child.inbox.get(timeout=TICK)
             except Empty:
+                silent += 1
+                continue
+            if isinstance(message, Alive):
+                if message.notice:
+                    log.warning("%s: %s", self._device.name, message.notice)
+                silent = 0
                 continue
             if message is None:
                 self.close()

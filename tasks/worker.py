@@ -15,17 +15,21 @@ from typing import Any
 from ..kernels.errors import DeviceError, ItemError, WorkloadError
 from ..kernels.loading import load
 from ..kernels.native import Program, compile_for, open_backend
+from ..kernels.native.resting import Resting
 from ..kernels.native.shapes import SHAPES
 from ..kernels.plain import run_plain, users_traceback
 from ..kernels.workload import Bound, bind
 from ..storage import Damaged
 from .child import Link
+from .governor import Governor
 from .keeper import Keeper
+from .manners import Manners
 from .messages import Alive, Finished, Job, Load, Ready, Save, Setup, Stop, Trouble
 
 # A slice's records and frames wait in memory for its commit, so this many end it early.
 MOST_SLICE_BYTES = 128 * 2**20
 EXPLAINING_SECONDS = 0.9
+HEARTBEAT_SECONDS = 0.3
 
 Send = Callable[[Any], None]
 
@@ -51,14 +55,18 @@ def _reported(send: Send) -> Iterator[None]:
 
 
 class _Worker:
-    def __init__(self, send: Send, device: str, setup: Setup, kept: bytes) -> None:
+    def __init__(self, send: Send, device: str, setup: Setup, kept: bytes, sms: int | None) -> None:
         self._send, self._source = send, cache(lambda: _bind(setup))
         program = pickle.loads(kept) if kept else compile_for(device, self._source())
-        backend, kernel = open_backend(device, program, setup.inputs), program.kernel
-        self._launcher = SHAPES[kernel.shape][1](backend)
+        backend, kernel = open_backend(device, program, setup.inputs, sms), program.kernel
+        self._governor = Governor(device, lambda notice: send(Alive(notice)))
+        self._governor.start()
+        self._backend = Resting(backend, self._governor.share, self._napping)
+        self._must_end, self._last_nap, self._sms = (lambda: False), 0.0, None
+        self._launcher = SHAPES[kernel.shape][1](self._backend)
         self._launcher.source = self._source
         self._keeper = Keeper(backend, setup, self._source) if kernel.stepping else None
-        send(Ready(program.kind, kernel.uses_floats, backend.threads, kept or _pickled(program)))
+        send(Ready(program.kind, bool(kernel.floats), backend.threads, kept or _pickled(program)))
 
     def serve(self, link: Link) -> None:
         """Jobs run in this thread, which has the device's context. Another takes the mail meanwhile."""
@@ -82,6 +90,8 @@ class _Worker:
         while message := link.receive():
             if isinstance(message, Stop):
                 stop.set()
+            elif isinstance(message, Manners):
+                self._governor.manners, self._backend.budget = message, message.launch
             elif isinstance(message, Save):
                 saver.submit(self._save, message)
             else:
@@ -94,12 +104,20 @@ class _Worker:
 
     def _do(self, job: Job, stop: threading.Event) -> None:
         began, size, keeper = time.monotonic(), 0, self._keeper
+        self._confine(self._governor.manners.sms)
 
         def enough() -> bool:
             # To end while the last checkpoint is still being written would only idle the device.
             is_time = time.monotonic() - began >= job.seconds and (not keeper or keeper.is_free.is_set())
-            return is_time or size >= MOST_SLICE_BYTES or stop.is_set()
+            return is_time or size >= MOST_SLICE_BYTES or is_urgent()
 
+        def is_urgent() -> bool:
+            return (
+                stop.is_set() or self._governor.manners.sms != self._sms
+            )  # A grid changes only between jobs.
+
+        # While it gives way, it still ends each slice, which keeps its claim and costs the other process little.
+        self._must_end = lambda: is_urgent() or (not self._governor.share() and enough())
         for batch in self._launcher.run(
             job.work, job.budget, enough, *(job.lanes, job.seconds) * bool(keeper)
         ):
@@ -108,6 +126,22 @@ class _Worker:
             sys.stdout.flush()
         if keeper and job.copy:
             keeper.copy()
+
+    def _napping(self) -> bool:
+        if time.monotonic() - self._last_nap > HEARTBEAT_SECONDS:
+            self._last_nap = time.monotonic()
+            self._send(Alive())
+        return self._must_end()
+
+    def _confine(self, sms: int | None) -> None:
+        if sms == self._sms:
+            return
+        self._sms, grant, stepping = sms, self._backend.confine(sms), self._backend.program.kernel.stepping
+        what = "multiprocessors" if self._backend.fill() else "cores"
+        notice = f"keeping to {grant.granted} of its {grant.of} {what}."
+        if not grant.holds_host_passes and stepping and any(on_host for _, on_host in stepping.passes):
+            notice += " Host passes cannot be held to those here, and may use all."
+        self._send(Alive(notice))
 
     def _explain(self, index: int) -> str:
         """Compiled code only tells that it raised. Plain Python tells what and where, if it is quick enough."""

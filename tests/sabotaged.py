@@ -47,13 +47,13 @@ def stray(backend, device):
         ctypes.string_at(8)
 
 
-def sabotaged(device, program, inputs):
+def sabotaged(device, *arguments):
     order = next_order(device)
     if order.get("do") == "miscompute":
         from slicewise.kernels.native import self_test
 
         self_test.QUESTION = (1, *self_test.QUESTION[1:])
-    backend = open_backend(device, program, inputs)
+    backend = open_backend(device, *arguments)
     wait, rows, launches = backend.wait, backend.rows, iter(range(10**9))
 
     def waiting(slot):

@@ -45,7 +45,7 @@ def test_every_built_in_workload_compiles_to_a_cubin(name, capability):
     program = for_gpu(capability, bind(load(Location.of(name)), params, {}))
     assert program.launch[:4] == program.self_test[:4] == b"\x7fELF"
     assert program.kind.startswith("cuda sm_{}{}".format(*capability))
-    assert program.kernel.uses_floats == (not params)
+    assert bool(program.kernel.floats) == (not params)
 
 
 def test_helpers_may_come_from_other_files_closures_and_njit(tmp_path, device):

@@ -16,11 +16,11 @@ MAY_IMPORT = {
     "storage": set(),
 }
 PUBLIC = {
-    "flows": "BadInput CampaignFailed campaign schedule serve unschedule",
+    "flows": "BadInput CampaignFailed adjust campaign schedule serve unschedule",
     "storage": "Best Damaged Results Status StoreError pause read_results read_status",
     "kernels": "Chains Histogram HostPass Max Min Pass Simulation Sum Sweep WorkloadError add below emit finish "
     "isqrt keep_max keep_min leading_zeros "
-    "local_array mul_high mul_mod normal popcount pow_mod random_bits random_stream tally "
+    "local_array mul_high mul_mod normal popcount pow_mod random_bits random_stream split_device tally "
     "total_of trailing_zeros uint128 uniform",
 }
 
@@ -43,7 +43,7 @@ def test_imports_run_downward(layer):
         for path in imports(file):
             assert path[0] != "slicewise" or path[1] in {layer, *MAY_IMPORT[layer]}, file
             assert path[0] != "prefect" or layer == "flows" or file.name == "slice_task.py", file
-            assert path[0] != "numba" or file.parent.name == "native", file
+            assert path[0] != "numba" or file.parent.name == "native" or file.name == "partition.py", file
 
 
 @pytest.mark.parametrize("layer", PUBLIC)

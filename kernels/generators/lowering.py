@@ -176,7 +176,7 @@ class _Lowering:
         )
         if isinstance(statement, ast.If):
             return [statement]
-        lowered = (
+        lowered: Block = (
             self._counted(statement)
             if isinstance(statement, ast.For) and pauses(statement.body)
             else [statement]

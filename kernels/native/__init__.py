@@ -18,9 +18,11 @@ def compile_for(device: str, bound: Bound) -> Program:
     return _backend(device).compile(device, bound)
 
 
-def open_backend(device: str, program: Program, inputs: Mapping[str, NDArray[Any]]) -> Backend:
+def open_backend(
+    device: str, program: Program, inputs: Mapping[str, NDArray[Any]], sms: int | None = None
+) -> Backend:
     """Load the program and the inputs, once the device has passed its known-answer test."""
-    return _backend(device)(device, program, inputs)
+    return _backend(device)(device, program, inputs, sms)
 
 
 def _backend(device: str) -> Any:

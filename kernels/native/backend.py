@@ -1,7 +1,7 @@
 """What the launch loop needs of a device."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,27 @@ class Program:
     kernel: Kernel
     launch: Any  # Machine code, in the back end's own form, as is the next.
     self_test: Any
+
+
+class Grant(NamedTuple):
+    """Multiprocessors of a GPU, or cores of a CPU."""
+
+    granted: int
+    of: int
+    holds_host_passes: bool
+
+
+@dataclass(frozen=True)
+class Fill:
+    """How a kernel fits a GPU."""
+
+    registers: int  # for each thread, as is the next
+    local_bytes: int
+    occupancy: float
+    threads: int
+    multiprocessors: int
+    float64_cost: int  # against float32
+    top_hertz: float
 
 
 Bytes = NDArray[np.uint8]
@@ -61,6 +82,12 @@ class Backend(Protocol):
 
     def narrow(self, threads: int) -> None:
         """Launch no more blocks than so many threads need."""
+
+    def confine(self, processors: int | None) -> Grant:
+        """Keep all launches on at most so many multiprocessors or cores. Nothing may be queued."""
+        ...
+
+    def fill(self) -> Fill | None: ...
 
     def for_host_pass(self) -> tuple[dict[str, Any], Any]:
         """The inputs and the stream, as a host pass takes them."""

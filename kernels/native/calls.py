@@ -35,7 +35,7 @@ class Calls:
             target.replace_by_type(verb, _refusal(f"{verb.__name__}() is only for {shape}."))
         self.target, self.bound = target, bound
         self.layout = Layout.of(bound.totals, target.lanes, target.block_counters)
-        self.uses_floats = False
+        self.floats: set[int] = set()
         self._visible = bound.visible()
         members = [typeof(value) for value in self._visible.values()]
         self._p = types.NamedTuple(members, namedtuple("Params", self._visible))  # pyright: ignore
@@ -54,7 +54,7 @@ class Calls:
         target = self.target
         with diagnostics.explained(self.bound, function):
             compiled = target.compile(target.translate(function), (*leading, self._p, self._out))
-        self.uses_floats |= diagnostics.inspect_types(target, function)
+        self.floats |= diagnostics.inspect_types(target, function)
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             given, frame, step_frame, inputs = values

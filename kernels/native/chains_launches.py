@@ -16,6 +16,7 @@ LAP_SECONDS = 0.4
 
 class ChainsLauncher(SteppedLauncher):
     keyed = True
+    first_lap = 1  # in steps
     _lanes = range(0)
 
     def run(
@@ -33,6 +34,7 @@ class ChainsLauncher(SteppedLauncher):
         )
         control = np.zeros(LAP if is_known else THREADS + 2 * self._backend.threads, np.uint64)
         control[:3] = lanes.start, len(lanes), work.start
+        control[LAP : LAP + 1] = self.first_lap - 1
         self._backend.seek(control)
         self._backend.narrow(len(lanes))
         self._lanes, self._at, self._gathered = range(0), work.start, Gathering(self._kernel, work.start)

@@ -14,7 +14,7 @@ from ..errors import DeviceError
 from ..stepped import Variable
 from ..workload import Bound
 from . import self_test, shapes
-from .backend import SLOTS, Bytes, Memory, Program
+from .backend import SLOTS, Bytes, Fill, Grant, Memory, Program
 from .calls import input_offsets
 from .cpu_target import CpuTarget
 from .skeleton import Orders
@@ -32,10 +32,12 @@ class CpuBackend:
         kind = f"cpu {platform.machine()}, numba {numba.__version__}"
         return Program(kind, kernel, target.entry(launch), target.entry(self_test.sit))
 
-    def __init__(self, device: str, program: Program, inputs: Mapping[str, NDArray[Any]]) -> None:
+    def __init__(
+        self, device: str, program: Program, inputs: Mapping[str, NDArray[Any]], sms: int | None
+    ) -> None:
         self.program, kernel = program, program.kernel
         self.threads: int = numba.config.NUMBA_NUM_THREADS
-        self._blocks = self.threads
+        self.confine(sms)
         self._cores = ThreadPoolExecutor(self.threads)
         self._stream = ThreadPoolExecutor(1)  # Launches follow each other, as on a CUDA stream.
         self._queued: dict[int, Future[NDArray[np.uint64]]] = {}
@@ -58,7 +60,14 @@ class CpuBackend:
 
     def narrow(self, threads: int) -> None:
         each = INDICES_PER_CORE if self.program.kernel.whole_grid else 1
-        self._blocks = max(1, min(self.threads, threads // each))
+        self._blocks = max(1, min(self._allowed, threads // each))
+
+    def confine(self, processors: int | None) -> Grant:
+        self._blocks = self._allowed = min(processors or self.threads, self.threads)
+        return Grant(self._allowed, self.threads, self._allowed == self.threads)
+
+    def fill(self) -> Fill | None:
+        return None
 
     def for_host_pass(self) -> tuple[dict[str, Any], Any]:
         return self._given, None

@@ -33,7 +33,7 @@ _OPTIONS: dict[str, Any] = {
 class _HelperLibrary(codegen.JITCodeLibrary):
     """A helper is only ever inlined. Machine code for it, at each depth of calls, would triple the compile."""
 
-    def _optimize_functions(self, module: Any) -> None:
+    def _optimize_functions(self, ll_module: Any) -> None:
         pass
 
     def _optimize_final_module(self) -> None:

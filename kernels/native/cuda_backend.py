@@ -17,8 +17,9 @@ from ..errors import DeviceError
 from ..stepped import Variable
 from ..workload import Bound
 from . import self_test
-from .backend import KERNEL_NAME, SLOTS, Memory, Program
+from .backend import KERNEL_NAME, SLOTS, Fill, Grant, Memory, Program
 from .calls import input_offsets
+from .cuda_grid import function_attribute, held_grid, whole_grid
 from .cuda_memory import (
     WORD,
     DeviceMemory,
@@ -52,15 +53,18 @@ class CudaBackend:
 
         return compile_program(driver.capability(_handle(device)), bound)
 
-    def __init__(self, device: str, program: Program, inputs: Mapping[str, NDArray[Any]]) -> None:
-        handle, kernel = _handle(device), program.kernel
-        call(api.cuCtxSetCurrent, call(api.cuDevicePrimaryCtxRetain, handle))
+    def __init__(
+        self, device: str, program: Program, inputs: Mapping[str, NDArray[Any]], sms: int | None
+    ) -> None:
+        self._device, kernel = _handle(device), program.kernel
+        call(api.cuCtxSetCurrent, call(api.cuDevicePrimaryCtxRetain, self._device))
         self.program, self._function = program, _load(program.launch)
-        self._blocks, self._block_size = _resident_grid(self._function, kernel.block_size)
-        self.threads = self._blocks * self._block_size
-        self._cooperative = kernel.whole_grid and driver.attribute(handle, "COOPERATIVE_LAUNCH")
-        # This kind of stream keeps its order with the default one, where a host pass may forget to leave.
-        self._stream = call(api.cuStreamCreate, api.CUstream_flags.CU_STREAM_DEFAULT)
+        self._whole = whole_grid(self._device, self._function, kernel.block_size)
+        self._grids = {self._whole.multiprocessors: self._whole}
+        self.threads = self._whole.blocks * self._whole.block_size
+        self._cooperative = kernel.whole_grid and driver.attribute(self._device, "COOPERATIVE_LAUNCH")
+        self._grid = self._whole
+        self.confine(sms)
         self._pass_self_test(_load(program.self_test))
 
         offsets, size = input_offsets(inputs)
@@ -68,10 +72,10 @@ class CudaBackend:
         self._given = {n: (self._inputs + offsets[n], Variable(a.dtype, a.shape)) for n, a in inputs.items()}
         for name, array in inputs.items():
             upload(self._inputs + offsets[name], array, self._stream)
-        self._state = DeviceMemory(kernel.stepping.nbytes if kernel.stepping else 0, self._stream)
+        self._state = DeviceMemory(kernel.stepping.nbytes if kernel.stepping else 0, lambda: self._stream)
         self.memory: Memory = self._state
         self._control = self._zeros(kernel.control_words + kernel.thread_words * self.threads)
-        words = kernel.layout.words(self._blocks)
+        words = kernel.layout.words(self._whole.blocks)
         self._blank = pinned(words)
         self._blank[:] = 0
         self._slots = [
@@ -91,8 +95,33 @@ class CudaBackend:
     def seek(self, control: NDArray[np.uint64]) -> None:
         upload(self._control, control, self._stream)
 
+    @property
+    def _stream(self) -> Any:
+        return self._grid.stream
+
     def narrow(self, threads: int) -> None:
-        self._blocks = -(-min(threads, self.threads) // self._block_size)
+        self._blocks = min(self._grid.blocks, -(-threads // self._grid.block_size))
+
+    def confine(self, processors: int | None) -> Grant:
+        call(api.cuStreamSynchronize, self._stream)
+        wanted = min(processors or self._whole.multiprocessors, self._whole.multiprocessors)
+        if wanted not in self._grids:
+            self._grids[wanted] = held_grid(self._device, self._function, self._whole, wanted)
+        self._grid = self._grids[wanted]
+        self._blocks = self._grid.blocks
+        return Grant(self._grid.multiprocessors, self._whole.multiprocessors, not self._grid.shared_bytes)
+
+    def fill(self) -> Fill:
+        most = driver.attribute(self._device, "MAX_THREADS_PER_MULTIPROCESSOR")
+        return Fill(
+            registers=function_attribute(self._function, "NUM_REGS"),
+            local_bytes=function_attribute(self._function, "LOCAL_SIZE_BYTES"),
+            occupancy=self.threads / (self._whole.multiprocessors * most),
+            threads=self.threads,
+            multiprocessors=self._whole.multiprocessors,
+            float64_cost=driver.attribute(self._device, "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO"),
+            top_hertz=1e3 * driver.attribute(self._device, "CLOCK_RATE"),
+        )
 
     def for_host_pass(self) -> tuple[dict[str, Any], Any]:
         from numba import cuda
@@ -116,7 +145,8 @@ class CudaBackend:
     def enqueue(self, slot: int, orders: Orders) -> None:
         own = self._slots[slot]
         arguments = own.ledger, own.rows, self._control, self._inputs, self._state.address, *orders
-        self._launch(self._function, self._blocks, self._block_size, arguments, bool(self._cooperative))
+        grid = self._blocks, self._grid.block_size, self._grid.shared_bytes
+        self._launch(self._function, grid, arguments, bool(self._cooperative))
         call(api.cuEventRecord, own.launched, self._stream)
         call(api.cuStreamWaitEvent, own.stream, own.launched, 0)
         call(api.cuMemcpyDtoHAsync, own.ledger_copy.ctypes.data, own.ledger, self._blank.nbytes, own.stream)
@@ -137,12 +167,12 @@ class CudaBackend:
         return rows.reshape(count, self._width)
 
     def _launch(
-        self, function: Any, blocks: int, threads: int, arguments: tuple[int, ...], cooperative: bool = False
+        self, function: Any, grid: tuple[int, int, int], arguments: tuple[int, ...], together: bool = False
     ) -> None:
-        words = np.array(arguments, np.uint64)
+        (blocks, threads, shared), words = grid, np.array(arguments, np.uint64)
         pointers = words.ctypes.data + WORD * np.arange(len(words))
-        common = function, blocks, 1, 1, threads, 1, 1, 0, self._stream, pointers.ctypes.data
-        if cooperative and blocks > 1:
+        common = function, blocks, 1, 1, threads, 1, 1, shared, self._stream, pointers.ctypes.data
+        if together and blocks > 1:
             call(api.cuLaunchCooperativeKernel, *common)
         else:
             call(api.cuLaunchKernel, *common, 0)
@@ -153,10 +183,10 @@ class CudaBackend:
         return address
 
     def _pass_self_test(self, function: Any) -> None:
-        paper, (blocks, threads) = self_test.paper(), _resident_grid(function)
+        paper, blocks, threads = self_test.paper(), self._grid.blocks, 1024
         address = self._zeros(len(paper))
         upload(address, paper, self._stream)
-        self._launch(function, blocks, threads, (address,))
+        self._launch(function, (blocks, threads, 0), (address,))
         call(api.cuStreamSynchronize, self._stream)
         call(api.cuMemcpyDtoH, paper.ctypes.data, address, paper.nbytes)
         self_test.mark(paper, blocks * threads)
@@ -170,11 +200,3 @@ def _handle(uuid: str) -> Any:
 
 def _load(cubin: bytes) -> Any:
     return call(api.cuModuleGetFunction, call(api.cuModuleLoadData, cubin), KERNEL_NAME.encode())
-
-
-def _resident_grid(function: Any, wished: int = 0) -> tuple[int, int]:
-    """As many threads as the device holds at once: in blocks of the size wished for, if its registers allow."""
-    blocks, size = call(api.cuOccupancyMaxPotentialBlockSize, function, 0, 0, wished)
-    if wished and (each := call(api.cuOccupancyMaxActiveBlocksPerMultiprocessor, function, wished, 0)):
-        return each * driver.attribute(call(api.cuCtxGetDevice), "MULTIPROCESSOR_COUNT"), wished
-    return blocks, size

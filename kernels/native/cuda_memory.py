@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,8 @@ def device_array(address: int, variable: Variable) -> Any:
 
 
 class DeviceMemory:
-    def __init__(self, size: int, stream: Any) -> None:
+    def __init__(self, size: int, stream: Callable[[], Any]) -> None:
+        """`stream` gives that of the launches, which changes with their multiprocessors."""
         self.address, self._size, self._stream = allocate(size, "the state"), size, stream
         self._context, self._copied = call(api.cuCtxGetCurrent), sleeping_event()
         self._readers = threading.local()
@@ -78,21 +80,21 @@ class DeviceMemory:
             )
 
     def clear(self) -> None:
-        call(api.cuMemsetD8Async, self.address, 0, self._size, self._stream)
+        call(api.cuMemsetD8Async, self.address, 0, self._size, self._stream())
 
     def write(self, offset: int, data: Bytes) -> None:
-        upload(self.address + offset, data, self._stream)
+        upload(self.address + offset, data, self._stream())
 
     def read(self, offset: int, out: Bytes) -> None:
-        call(api.cuMemcpyDtoHAsync, out.ctypes.data, self.address + offset, len(out), self._stream)
-        call(api.cuStreamSynchronize, self._stream)
+        call(api.cuMemcpyDtoHAsync, out.ctypes.data, self.address + offset, len(out), self._stream())
+        call(api.cuStreamSynchronize, self._stream())
 
     def copy(self) -> None:
         if self._on_host is None:
-            call(api.cuMemcpyDtoDAsync, self._on_device, self.address, self._size, self._stream)
+            call(api.cuMemcpyDtoDAsync, self._on_device, self.address, self._size, self._stream())
         else:
-            call(api.cuMemcpyDtoHAsync, self._on_host.ctypes.data, self.address, self._size, self._stream)
-        call(api.cuEventRecord, self._copied, self._stream)
+            call(api.cuMemcpyDtoHAsync, self._on_host.ctypes.data, self.address, self._size, self._stream())
+        call(api.cuEventRecord, self._copied, self._stream())
 
     def read_copy(self, offset: int, size: int) -> Bytes:
         mine = self._readers

@@ -49,7 +49,8 @@ class CudaTarget(Target):
         definitions = {
             machine.block_counters: intrinsics.block_memory(types.uint32, _shared_memory),
             machine.block_words: intrinsics.block_memory(WORD, _shared_memory),
-            machine.clock: _clock,
+            machine.clock: _counter("%globaltimer"),
+            machine.cycles: _counter("%clock64"),
             machine.fresh_load: _fresh_load,
             machine.words_at: intrinsics.unary(WORDS, WORD, _global_pointer),
             machine.rounded_add: _rounded_add,
@@ -189,11 +190,11 @@ def _ptx(
     return builder.asm(kind, instruction, constraints, values, side_effect=not pure)
 
 
-def _clock(typing: Any) -> Any:
+def _counter(register: str) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _ptx(builder, I64, "mov.u64 $0, %globaltimer;", "=l", [], pure=False)
+        return _ptx(builder, I64, f"mov.u64 $0, {register};", "=l", [], pure=False)
 
-    return WORD(), emit
+    return lambda typing: (WORD(), emit)
 
 
 def _fresh_load(typing: Any, words: Any, index: Any) -> Any:

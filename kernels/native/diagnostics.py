@@ -60,14 +60,15 @@ def _places(error: Exception, report: str, codes: list[CodeType]) -> Iterator[tu
             yield place.filename, place.line  # pyright: ignore[reportOptionalMemberAccess]
 
 
-def inspect_types(target: Target, root: object) -> bool:
-    """Refuse what compiles but gives wrong answers. Returns whether any variable is a float."""
-    uses_floats = False
+def inspect_types(target: Target, root: object) -> set[int]:
+    """Refuse what compiles but gives wrong answers. Returns the widths of the floats in it."""
+    floats = set()
     for function in users_functions(root):
         code = function.__code__
         for compiled in target.replacements[function].overloads.values():
             typemap = compiled.type_annotation.typemap
-            uses_floats |= any(isinstance(kind, types.Float | types.Complex) for kind in typemap.values())
+            parts = [getattr(kind, "underlying_float", kind) for kind in typemap.values()]
+            floats |= {kind.bitwidth for kind in parts if isinstance(kind, types.Float)}
             if _is_borrowed(compiled.signature.return_type) and _MAKERS & set(code.co_names):
                 cause = (
                     f"{code.co_name} returns a local_array or random_stream, which ends with the function. "
@@ -80,7 +81,7 @@ def inspect_types(target: Target, root: object) -> bool:
                     _refuse_lost_bits(statement, typemap, compiled.signature.return_type, code.co_filename)
                     _refuse_mixed_signs(statement, typemap, code.co_filename)
                     _refuse_bad_assignment(statement, typemap, code.co_filename)
-    return uses_floats
+    return floats
 
 
 _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)

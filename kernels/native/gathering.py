@@ -49,6 +49,10 @@ class Gathering:
         if slowest is not None and slowest[word.SLOW_TIME]:
             took, first, count = slowest[word.SLOW_TIME : word.SLOW_COUNT + 1].tolist()
             slow = SlowTile(range(first, first + count), took / 1e9)
+        cycles, nanoseconds = (
+            sum(int(ledger[last]) - int(ledger[first]) for ledger in ledgers)
+            for first, last in ((word.FIRST_CYCLE, word.LAST_CYCLE), (word.FIRST_TIME, word.LAST_TIME))
+        )
         batch = Batch(
             done=range(self._start, reached),
             totals=self._kernel.layout.read(ledgers) if ledgers else empty_parts(self._kernel.totals),
@@ -57,6 +61,7 @@ class Gathering:
             slow=slow,
             frames=self.frames,
             finished_lanes=sum(int(ledger[word.FINISHED_LANES]) for ledger in ledgers),
+            hertz=1e9 * cycles / max(1, nanoseconds),
         )
         self._begin(reached)
         return batch

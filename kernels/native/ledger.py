@@ -21,6 +21,12 @@ RAISED = 5  # The lowest index that raised an exception, inverted, or 0.
 SLOW_TIME, SLOW_START, SLOW_COUNT = 6, 7, 8  # The longest tile, if it outlasted the budget.
 RAISED_AT = 9  # The lowest lane, or index of a pass, that did, likewise.
 FINISHED_LANES, BUSY = 10, 11  # Chains: how many lanes finished, and whether any is in the midst of a lap.
+FIRST_CYCLE, FIRST_TIME, LAST_CYCLE, LAST_TIME = (
+    12,
+    13,
+    14,
+    15,
+)  # One block's clocks, which give its frequency.
 TAKEN = 16  # Items handed out.
 EMITTED = 32  # Records emitted, whether or not they found room.
 ARRIVED, RELEASED = 48, 64  # The barrier between a simulation's passes.

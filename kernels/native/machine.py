@@ -62,6 +62,11 @@ def clock() -> Any:
     """Nanoseconds, the same for every thread."""
 
 
+def cycles() -> int:
+    """This multiprocessor's count of them. A CPU does not tell."""
+    return 0
+
+
 def fence() -> None:
     """Make this thread's writes visible to the whole device."""
 

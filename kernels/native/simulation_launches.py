@@ -29,6 +29,7 @@ class SimulationLauncher(SteppedLauncher):
         """Take the steps `work`, from the state in memory, until they end or it is `enough`."""
         self._backend.seek(np.zeros(self._kernel.control_words, np.uint64))
         self._backend.narrow(self._stepping.width)
+        vars(self).pop("_host", None)  # The stream may have changed.
         self._gathered, self._host_seconds = Gathering(self._kernel, work.start), (work.start, 0.0)
         every, frame_every = self._every, self._stepping.frame_every
         self._at, self._midway = due_turn(first_turn(work.start), every), 0
@@ -95,7 +96,9 @@ class SimulationLauncher(SteppedLauncher):
             self._await_host()  # If the device has failed, that is the cause, and this raises it.
             raise ItemError(step, f"raised an exception in a host pass:\n{users_traceback(error)}") from None
         # Waiting for the call before last keeps the queue short, and takes as long as that call's kernels did.
+        rested = getattr(self._backend, "rested", 0.0)
         self._backend.mark(next(slots))
+        began += getattr(self._backend, "rested", 0.0) - rested
         last, spent = self._host_seconds
         self._steps_seen += step != last
         self._host_seconds = step, (spent := time.monotonic() - began + spent * (step == last))

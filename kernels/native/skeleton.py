@@ -12,7 +12,7 @@ from ..verbs import local_array
 from . import accumulate
 from .calls import Calls
 from .frame import OWN_WORDS, Frame
-from .ledger import BEGAN, ENDED, FINISHED, Layout
+from .ledger import BEGAN, ENDED, FINISHED, FIRST_CYCLE, FIRST_TIME, LAST_CYCLE, LAST_TIME, Layout
 from .machine import (
     atomic_add,
     atomic_set_if_zero,
@@ -20,6 +20,7 @@ from .machine import (
     block_counters,
     block_words,
     clock,
+    cycles,
     fence,
     thread,
     threads,
@@ -80,7 +81,7 @@ class Kernel:
     """What a back end and a launch loop must know of a kernel."""
 
     shape: str
-    uses_floats: bool
+    floats: frozenset[int]  # The widths of those that the user's code computes with.
     totals: dict[str, Total]
     columns: dict[str, np.dtype[Any]]
     layout: Layout
@@ -127,6 +128,8 @@ def assemble(calls: Calls, work: Part, close: Part, **facts: Any) -> tuple[Any, 
             # All blocks share the first one's start, in case they do not all fit on the device at once.
             now = clock()
             deadline[0] = (atomic_set_if_zero(ledger, BEGAN, now) or now) + budget
+            if block == ZERO:
+                ledger[FIRST_CYCLE], ledger[FIRST_TIME] = cycles(), clock()
         barrier()
 
         own, cells = local_array(OWN_WORDS, u64), local_array(cell_count, u64)
@@ -149,6 +152,8 @@ def assemble(calls: Calls, work: Part, close: Part, **facts: Any) -> tuple[Any, 
         fence()
         barrier()
         if thread() == 0:
+            if block == ZERO:
+                ledger[LAST_CYCLE], ledger[LAST_TIME] = cycles(), clock()
             for word in range(podium_words):
                 ledger[podiums_at + np.int64(block) * podium_words + word] = podiums[word]
             if atomic_add(ledger, FINISHED, ONE) == blocks - ONE:
@@ -156,7 +161,7 @@ def assemble(calls: Calls, work: Part, close: Part, **facts: Any) -> tuple[Any, 
                 ledger[ENDED] = clock()
                 close(launch, frame)
 
-    return run, Kernel(bound.shape, calls.uses_floats, bound.totals, bound.columns, layout, **facts)
+    return run, Kernel(bound.shape, frozenset(calls.floats), bound.totals, bound.columns, layout, **facts)
 
 
 def clear(words: Any, count: Any) -> None:

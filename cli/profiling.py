@@ -1,0 +1,110 @@
+"""`slicewise profile`: its table and its plot."""
+
+import sys
+from collections.abc import Mapping
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from ..kernels.errors import DeviceError, ItemError
+from ..kernels.loading import Location, load
+from ..kernels.workload import bind
+from ..tasks import devices
+from ..tasks.errors import BadInput, CampaignFailed
+from ..tasks.options import Options, Settings, span_text
+from ..tasks.plan import read_input
+from ..tasks.profiling.profiler import Profile, take_profile
+from .output import print_json, print_rows, rate_text
+
+PLOT_FORMATS = (".png", ".svg", ".pdf")
+
+
+def profile_workload(
+    workload: str,
+    params: Mapping[str, str],
+    inputs: Mapping[str, str],
+    options: Options,
+    as_json: bool,
+    plot: str | None,
+) -> None:
+    settings, file = Settings.of(options), Path(plot or "plot.png").expanduser()
+    devices.check_names(settings.devices)
+    if file.suffix.lower() not in PLOT_FORMATS or not file.parent.is_dir():
+        raise BadInput(
+            f"--plot {plot}: name a file in a folder that exists, ending in {' or '.join(PLOT_FORMATS)}."
+        )
+    with redirect_stdout(sys.stderr):
+        location = Location.of(workload)
+        bound = bind(load(location), params, {name: read_input(name, path) for name, path in inputs.items()})
+        device = (
+            devices.cpu()
+            if settings.devices == ("cpu",)
+            else devices.choose(settings.devices, devices.take_survey())[0]
+        )
+        try:
+            profile = take_profile(location.name, bound, device, settings.manners.get("sms"))
+        except ItemError as error:
+            raise CampaignFailed(
+                f"The workload raised an exception. Run it to learn where. {error.reason}"
+            ) from None
+        except DeviceError as error:
+            raise CampaignFailed(f"{device.name} failed: {error}.") from None
+    (print_json if as_json else _print_table)(profile)
+    if plot:
+        _plot(profile, file)
+
+
+def _print_table(profile: Profile) -> None:
+    cost, fill, best = profile.cost, profile.fill, max(profile.budgets.values())
+    unit = f"{profile.unit}s" if profile.total else "lanes"
+    cycles = f", {cost.cycles:.4g} cycles" if cost.cycles else ""
+    where = f"{profile.processors} of {profile.all_processors} {'multiprocessors' if fill else 'cores'}"
+    rows = {
+        "workload": profile.workload,
+        "device": f"{profile.device}, on {where}",
+        f"one {profile.unit}": f"{cost.seconds * 1e9:.4g} ns{cycles}, ± {cost.spread:.1%}, with all of those at work",
+        "samples": f"{len(cost.samples)} of {cost.piece:,} {profile.unit}s each, {cost.disturbed:.0%} disturbed",
+    }
+    if fill:
+        rows["kernel"] = (
+            f"{fill.registers} registers, {fill.local_bytes:,} bytes of local memory, {fill.occupancy:.0%} occupancy"
+        )
+    for budget, rate in profile.budgets.items():
+        rows[f"launches of {span_text(budget)}"] = f"{rate_text(rate, unit)} ({rate / best:.1%} of the best)"
+    if profile.processors < profile.all_processors:
+        rows["whole device"] = (
+            f"about {rate_text(profile.whole_device_rate, unit)}, if it is limited by arithmetic"
+        )
+    rows["whole campaign"] = (
+        f"about {span_text(profile.seconds)}, after {span_text(profile.compile_seconds)} to compile"
+        if profile.seconds is not None
+        else "unknown: its lanes run until they finish, and some outlasted the sample"
+    )
+    print_rows(rows)
+    for note in profile.advice:
+        print(f"- {note}")
+
+
+def _plot(profile: Profile, file: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(12, 3.4), layout="constrained")
+    figure.suptitle(f"{profile.workload} on {profile.device}", parse_math=False)
+    samples, budgets, places = figure.subplots(1, 3)
+    samples.plot([1000 * seconds for seconds in profile.cost.samples], ".", markersize=3)
+    samples.set(
+        title=f"One piece, repeated: {profile.cost.disturbed:.0%} disturbed", xlabel="sample", ylabel="ms"
+    )
+    best = max(profile.budgets.values())
+    budgets.plot(
+        [span_text(budget) for budget in profile.budgets],
+        [rate / best for rate in profile.budgets.values()],
+        "o-",
+    )
+    budgets.set(title="Speed by launch budget", ylabel="share of the best")
+    places.plot(
+        [100 * (n + 0.5) / len(profile.rates) for n in range(len(profile.rates))], profile.rates, "o-"
+    )
+    places.set(title="Rate across the campaign", xlabel="% of its range", xlim=(0, 100))
+    for axes in (samples, places):
+        axes.set_ylim(bottom=0)
+    figure.savefig(file)

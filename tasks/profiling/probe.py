@@ -1,0 +1,54 @@
+"""Runs pieces of a workload of any shape, and times them by the device's own clock."""
+
+import time
+from dataclasses import dataclass
+
+from ...kernels.native import compile_for, open_backend
+from ...kernels.native.shapes import SHAPES
+from ...kernels.stepped import BoundStepped
+from ...kernels.workload import Bound
+
+
+@dataclass(frozen=True)
+class Piece:
+    size: int  # Items or steps that were done.
+    busy: float  # Seconds within launches,
+    elapsed: float  # and from the first to the last.
+    hertz: float
+    finished_lanes: int
+
+
+class Probe:
+    def __init__(self, bound: Bound, device: str, sms: int | None) -> None:
+        self.bound, self.backend = bound, open_backend(device, compile_for(device, bound), bound.inputs, sms)
+        self.grant = self.backend.confine(sms)
+        self._launcher = SHAPES[bound.shape][1](self.backend)
+        self._launcher.source = lambda: bound
+        stepping = self.backend.program.kernel.stepping
+        self._has_host_passes = bool(stepping) and any(on_host for _, on_host in stepping.passes)
+        self.length = bound.steps if isinstance(bound, BoundStepped) else bound.items.count
+
+    def run(
+        self, work: range, budget: float, seconds: float = float("inf"), lanes: range = range(1), lap: int = 1
+    ) -> Piece:
+        """Items or steps, for about `seconds` at most. Steps from 0 begin afresh, and others follow the last piece."""
+        is_stepped = isinstance(self.bound, BoundStepped)
+        if is_stepped and not work.start:
+            self.backend.memory.clear()
+            self._launcher.first_lap = lap
+        began, launches, reached, hertz, finished = time.perf_counter(), [], work.start, 0.0, 0
+
+        def enough() -> bool:
+            return time.perf_counter() - began > seconds
+
+        for batch in self._launcher.run(work, budget, enough, *(lanes, min(1, seconds)) * is_stepped):
+            launches += batch.launches
+            reached, hertz, finished = batch.done.stop, batch.hertz or hertz, finished + batch.finished_lanes
+        if self._has_host_passes:  # Their kernels leave no times.
+            busy = elapsed = time.perf_counter() - began
+        else:
+            busy, elapsed = (
+                sum(end - start for start, end in launches) / 1e9,
+                (launches[-1][1] - launches[0][0]) / 1e9,
+            )
+        return Piece(reached - work.start, busy, elapsed, hertz, finished)

@@ -1,0 +1,186 @@
+"""The measurements of a profile."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from ...kernels import local_array
+from ...kernels.native.backend import Fill
+from ...kernels.reach import reaches
+from ...kernels.stepped import BoundStepped
+from ...kernels.workload import Bound
+from .. import policy
+from ..devices import Device
+from ..errors import BadInput
+from ..sensors import Sensors, Unavailable
+from . import judging
+from .probe import Piece, Probe
+
+# Processes take turns on a GPU for a millisecond or two each, so twice this still fits within a turn.
+PIECE_SECONDS = 0.0004
+MOST_SAMPLES, FEWEST_SAMPLES, SAMPLING_SECONDS = 400, 5, 2.0
+BUDGETS = (0.001, 0.005, 0.02, 0.1)
+BUDGET_SECONDS = 0.4
+PLACES, PLACE_SECONDS = 16, 0.08
+STEPPING_SECONDS = 1.5
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of one unit of work, undisturbed, with all of the device at work."""
+
+    seconds: float
+    cycles: float | None
+    spread: float
+    disturbed: float
+    piece: int  # How many units each sample is of,
+    samples: list[float]  # and their seconds.
+
+
+@dataclass(frozen=True)
+class Profile:
+    workload: str
+    device: str
+    unit: str
+    total: int | None  # None if lanes run until they finish.
+    processors: int  # Those that it ran on,
+    all_processors: int  # of these.
+    cost: Cost
+    fill: Fill | None
+    budgets: dict[float, float]  # The rate at each launch budget.
+    rates: list[float]  # The rate at places across the campaign,
+    seconds: float | None  # and so how long all of it takes. None if no lanes were seen to finish.
+    whole_device_rate: float  # In proportion, from the processors that it ran on.
+    compile_seconds: float
+    advice: list[str]
+
+
+def take_profile(name: str, bound: Bound, device: Device, sms: int | None) -> Profile:
+    began = time.monotonic()
+    probe = Probe(bound, device.id, sms)
+    compiled = time.monotonic() - began
+    if not probe.length:
+        raise BadInput("With these parameters there are no items to measure.")
+    stepped = bound if isinstance(bound, BoundStepped) else None
+    lanes, is_open = range(stepped.window if stepped else 1), getattr(bound, "open_ended", False)
+    usual = policy.launch_budget(None, device.interactive, None)
+    budgets = {
+        budget: steady_rate(probe, budget, lanes)
+        for budget in BUDGETS
+        if budget <= usual or not device.interactive
+    }
+    causes = _throttled_by(device)
+    cost, hertz = clean_cost(probe, range(min(len(lanes), probe.backend.threads)))
+    rates, seconds = _over_steps(probe, stepped, usual) if stepped else over_items(probe, usual)
+
+    fill, kernel, notes = probe.backend.fill(), probe.backend.program.kernel, []
+    if fill:
+        has_arrays = any(reaches(function, local_array) for function in bound.functions)
+        has_arrays |= bound.shape == "chains" and any(
+            v.shape for n, v in getattr(bound, "state", {}).items() if n[0] != "_"
+        )
+        width = kernel.stepping.width if kernel.stepping else probe.length
+        what = {"sweep": "items", "chains": "lanes"}.get(bound.shape, "indices")
+        notes = judging.advice(fill, kernel.floats, width, what, has_arrays)
+        notes += judging.clock_advice(hertz, fill.top_hertz, causes)
+    if device.is_gpu and min(cost.samples) > 4 * PIECE_SECONDS:
+        notes.append(
+            "The shortest piece of this work is too long to fit between interruptions, so any are in the cost."
+        )
+    return Profile(
+        workload=name,
+        device=f"{device.name} ({device.model})",
+        unit="step" if stepped else "item",
+        total=None if is_open else probe.length * (stepped.lanes if stepped else 1),
+        processors=probe.grant.granted,
+        all_processors=probe.grant.of,
+        cost=cost,
+        fill=fill,
+        budgets=budgets,
+        rates=rates,
+        seconds=seconds,
+        whole_device_rate=len(rates) / sum(1 / rate for rate in rates) * probe.grant.of / probe.grant.granted,
+        compile_seconds=compiled,
+        advice=notes,
+    )
+
+
+def clean_cost(probe: Probe, lanes: range) -> tuple[Cost, list[float]]:
+    """From the difference between a piece and one twice as long, which leaves out what a launch itself costs."""
+    first = 0 if isinstance(probe.bound, BoundStepped) else probe.length // 2
+
+    def piece(size: int) -> Piece:
+        return probe.run(range(first, first + size), 0.005, lanes=lanes, lap=size)
+
+    size, most = 1, (probe.length - first) // 2
+    while 2 * size <= most and min(piece(2 * size).busy for _ in range(5)) < PIECE_SECONDS:
+        size *= 2
+    sizes, samples, deadline = (size, 2 * size) if most else (size,), [], time.monotonic() + SAMPLING_SECONDS
+    while len(samples) < FEWEST_SAMPLES or (len(samples) < MOST_SAMPLES and time.monotonic() < deadline):
+        samples.append([piece(size) for size in sizes])
+    *shorter, longer = (
+        judging.clean([piece.busy for piece in column]) for column in zip(*samples, strict=True)
+    )
+    each = (longer.value - shorter[0].value) / size if shorter else 0
+    if (
+        each < longer.value / sizes[-1] / 4
+    ):  # Too little work to fill the device, or lanes that finish at once.
+        each = longer.value / sizes[-1]
+    undisturbed = [row[-1] for row in samples if row[-1].busy <= longer.value]
+    hertz = [piece.hertz for piece in undisturbed if piece.hertz]
+    seconds, cycles = each / len(lanes), each / len(lanes) * float(np.median(hertz)) if hertz else None
+    times = [row[-1].busy for row in samples]
+    return Cost(seconds, cycles, longer.spread, longer.disturbed, sizes[-1] * len(lanes), times), hertz
+
+
+def steady_rate(probe: Probe, budget: float, lanes: range) -> float:
+    first = 0 if isinstance(probe.bound, BoundStepped) else probe.length // 2
+    piece = probe.run(range(first, probe.length), budget, BUDGET_SECONDS, lanes)
+    return _work(probe, piece, lanes) / piece.elapsed
+
+
+def _work(probe: Probe, piece: Piece, lanes: range) -> int:
+    """Lanes that run until they finish take unknown numbers of steps, so they are counted themselves."""
+    return (
+        max(1, piece.finished_lanes) if getattr(probe.bound, "open_ended", False) else piece.size * len(lanes)
+    )
+
+
+def over_items(probe: Probe, budget: float) -> tuple[list[float], float]:
+    edges = sorted({probe.length * n // PLACES for n in range(PLACES + 1)})
+    rates, seconds = [], 0.0
+    for start, stop in pairwise(edges):
+        piece = probe.run(range((start + stop) // 2, stop), min(budget, PLACE_SECONDS / 2), PLACE_SECONDS / 4)
+        rates.append(piece.size / piece.elapsed)
+        seconds += (stop - start) / rates[-1]
+    return rates, seconds
+
+
+def _over_steps(probe: Probe, bound: BoundStepped, budget: float) -> tuple[list[float], float | None]:
+    """Later steps cannot be reached, so this takes them to cost what those after the first few do."""
+    rates, totals = [], []
+    for first in sorted({0, (bound.lanes - bound.window) // 2, bound.lanes - bound.window}):
+        lanes = range(first, first + bound.window)
+        piece = early = probe.run(range(probe.length), budget, STEPPING_SECONDS / 3, lanes)
+        if early.size < probe.length:
+            piece = probe.run(range(early.size, probe.length), budget, STEPPING_SECONDS, lanes)
+        rates.append(_work(probe, piece, lanes) / piece.elapsed)
+        spent, left = (
+            early.elapsed + piece.elapsed * (piece is not early),
+            probe.length - early.size - piece.size * (piece is not early),
+        )
+        totals.append(
+            None
+            if left and getattr(bound, "open_ended", False)
+            else spent + left * piece.elapsed / piece.size
+        )
+    return rates, None if None in totals else float(np.mean(totals)) * bound.lanes / bound.window
+
+
+def _throttled_by(device: Device) -> list[str]:
+    with suppress(Unavailable):
+        return Sensors(device.id).throttled_by() if device.is_gpu else []
+    return []

@@ -1,0 +1,43 @@
+"""What NVML says of a GPU."""
+
+from typing import Any
+
+import pynvml
+
+Unavailable = pynvml.NVMLError
+
+_THROTTLES = {
+    0x4: "its power limit",
+    0x8: "a hardware slowdown",
+    0x20: "heat",
+    0x40: "heat",
+    0x80: "its power supply",
+}
+
+
+class Sensors:
+    """Making one, and each reading, may raise `Unavailable`."""
+
+    def __init__(self, uuid: str) -> None:
+        pynvml.nvmlInit()
+        self._handle: Any = pynvml.nvmlDeviceGetHandleByUUID(uuid)
+
+    def has_display(self) -> bool:
+        return bool(pynvml.nvmlDeviceGetDisplayActive(self._handle))
+
+    def temperature(self) -> float:
+        return pynvml.nvmlDeviceGetTemperature(self._handle, pynvml.NVML_TEMPERATURE_GPU)
+
+    def free_memory(self) -> int:
+        return int(pynvml.nvmlDeviceGetMemoryInfo(self._handle).free)
+
+    def utilisation(self) -> float:
+        return int(pynvml.nvmlDeviceGetUtilizationRates(self._handle).gpu) / 100
+
+    def processes(self) -> int:
+        """Those with a compute context. Their ids are the host's, and mean nothing in a container."""
+        return len(pynvml.nvmlDeviceGetComputeRunningProcesses(self._handle))
+
+    def throttled_by(self) -> list[str]:
+        reasons = pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(self._handle)
+        return sorted({cause for bit, cause in _THROTTLES.items() if reasons & bit})
