@@ -2,6 +2,9 @@
 
 import sys
 from collections.abc import Iterator
+from types import SimpleNamespace
+
+import numpy as np
 
 from ..kernels.chains import BoundChains
 from ..kernels.items import Items
@@ -72,6 +75,9 @@ def _steps(plan: Plan, head: Head, lane: int | None) -> Labelled:
             yield from (
                 (f"lane {number}, step {o.item}", o) for o in run_lane(bound, own, number, steps.stop)
             )
+    check = getattr(bound.workload, "check", None)
+    if check and (verdict := check(SimpleNamespace(**arrays), bound.p)) is not None and not np.all(verdict):
+        raise ValueError("the workload's check of the state is false")
 
 
 def _index(items: Items, typed: str) -> int:

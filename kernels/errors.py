@@ -4,6 +4,11 @@ import linecache
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+REMADE = (
+    "`{}` is made again in the same memory, so its old value would be lost under this name too. Copy its elements, or "
+    "make one array with a first axis of 2."
+)
+
 
 class WorkloadError(ValueError):
     """The workload, a parameter or an input is wrong. Only the user can mend it."""

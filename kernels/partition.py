@@ -4,6 +4,9 @@ from typing import Any, NamedTuple
 
 from .errors import DeviceError
 
+# Without this flag, grants come in eights on Hopper. Its name differs between versions of cuda.bindings.
+IGNORE_COSCHEDULING = 1
+
 
 class Part(NamedTuple):
     stream: Any
@@ -43,10 +46,8 @@ def green_split(device: Any, wanted: int) -> tuple[Any, Any]:
     if call(api.cuDriverGetVersion) < 12_040:
         raise DeviceError("its driver is older than CUDA 12.4")
     whole = call(api.cuDeviceGetDevResource, device, api.CUdevResourceType.CU_DEV_RESOURCE_TYPE_SM)
-    # Without this flag, grants come in eights on Hopper.
-    finely = api.CUdevSmResourceSplit_flags.CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING
     for count in range(wanted, 0, -1):
-        grants, made, rest = call(api.cuDevSmResourceSplitByCount, 1, whole, int(finely), count)
+        grants, made, rest = call(api.cuDevSmResourceSplitByCount, 1, whole, IGNORE_COSCHEDULING, count)
         if made and (grants[0].sm.smCount <= wanted or count == 1):
             return grants[0], rest
     raise DeviceError("its driver grants no part of it")

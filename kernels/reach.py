@@ -57,6 +57,7 @@ def users_functions(*roots: object) -> list[FunctionType]:
         if function and function not in found and not is_ours(function):
             found.append(function)
             waiting += [value for _, value in sorted(references(function).items())]
+            waiting += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     return found
 
 

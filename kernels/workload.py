@@ -170,6 +170,10 @@ def check_names(what: str, names: Iterable[str], reserved: Iterable[str] = ()) -
             raise WorkloadError(
                 f"The {what} {name!r} needs a name that is valid in Python and has no leading _."
             )
+        if name == "index" and what != "record column":
+            raise WorkloadError(
+                f"A {what} cannot be named index, which numba-cuda takes for a method. Choose another."
+            )
         if name.lower() in seen:
             raise WorkloadError(
                 f"The name of the {what} {name} is taken, if case is ignored. Choose another."

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-CHUNK_BYTES = 2**23
+CHUNK_BYTES = 2**22
 ROOT = "zarr.json"
 
 

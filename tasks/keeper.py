@@ -11,8 +11,8 @@ import numpy as np
 from ..kernels.native.backend import Backend
 from ..kernels.plain import users_traceback
 from ..storage import state
-from ..storage.arrays import Chunk
-from ..storage.store import Store
+from ..storage.arrays import CHUNK_BYTES, Chunk
+from ..storage.store import HEAD, Store
 from .messages import Load, Save, Saved, Setup
 
 WRITERS = 8
@@ -25,6 +25,12 @@ class Keeper:
         self._files, self._manifest = Store(setup.store).files, setup.manifest
         self._bound = source() if setup.has_check else None
         self._writers = ThreadPoolExecutor(WRITERS)
+        # Importing TensorStore and pinning memory would each stall the launches during the first checkpoint.
+        self._files.see([HEAD])
+        together, largest = threading.Barrier(WRITERS), min(CHUNK_BYTES, self._stepping.nbytes)
+        list(
+            self._writers.map(lambda _: (together.wait(), self._memory.read_copy(0, largest)), range(WRITERS))
+        )
         self.is_free = threading.Event()  # The last copy is no longer needed.
         self.is_free.set()
 

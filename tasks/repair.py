@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from ..storage import Damaged, claims, frames, read_results, verify
 from ..storage.arrays import ROOT
@@ -45,7 +46,8 @@ def _repair_stepped(request: Request, store: Store, damaged: set[str]) -> None:
         "auto",
     ):
         request = replace(request, options=replace(request.options, device="cpu"))
-    with tempfile.TemporaryDirectory(prefix="slicewise-replay-") as folder:
+    beside = store.path.parent if isinstance(store.path, Path) else None  # The temporary folder may be small.
+    with tempfile.TemporaryDirectory(prefix="slicewise-replay-", dir=beside) as folder:
         replay = Store(folder)
         if lost := [key for key in damaged if key.startswith(("records/", "frames/")) and ROOT not in key]:
             _replay(request, replay, head, lost)

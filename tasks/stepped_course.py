@@ -29,7 +29,7 @@ class SteppedCourse(Course):
     _lanes = Span(0, 0)  # Those of the last job, and of the last one that ended.
     _ended = Span(0, 0)
     _stop_at = 0
-    _said_narrow = _said_slow_disk = False
+    _said_narrow = _said_held = _said_slow_disk = False
 
     @cached_property
     def _bound(self) -> BoundStepped:
@@ -126,6 +126,13 @@ class SteppedCourse(Course):
             raise CampaignFailed(
                 f"{carried.held.size / 2**30:.1f} GiB of records are waiting for earlier lanes to end their round, "
                 "and the limit is 1 GiB. Declare a shorter `round`, and start a new store."
+            )
+        if carried.held.size > allotment.EASY_HELD_BYTES and not self._said_held:
+            self._said_held = True
+            log.warning(
+                "%d MiB of records are waiting for earlier lanes, and at 1 GiB the campaign cannot go on. "
+                "If many more are to come, declare a shorter `round`, and start a new store.",
+                carried.held.size // 2**20,
             )
         self._lanes, self._stop_at = group.lanes, allotment.last_step(head, self._appetite, group)
         worker.submit(self._job(range(group.step, self._stop_at), self._pace.seconds, copy=True))

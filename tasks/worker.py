@@ -37,6 +37,9 @@ Send = Callable[[Any], None]
 def main(link: Link) -> None:
     # Sending has a thread of its own, so that launches go on meanwhile. The short queue bounds memory.
     outbox: Queue[Any] = Queue(2)
+    sys.setswitchinterval(
+        2e-4
+    )  # The default is as long as a launch, for which another thread could hold ours up.
     threading.Thread(target=lambda: any(map(link.send, iter(outbox.get, None))), daemon=True).start()
     with _reported(outbox.put):
         _Worker(outbox.put, *link.receive()).serve(link)

@@ -68,7 +68,7 @@ def test_helpers_may_come_from_other_files_closures_and_njit(tmp_path, device):
 
         @dataclass
         class Params:
-            index: int = 3  # Tuples have a method of this name, and of the next.
+            offset: int = 3  # Tuples have a method of this name, and of the next.
             count: np.uint8 = 4
             flag: bool = True
 
@@ -78,10 +78,10 @@ def test_helpers_may_come_from_other_files_closures_and_njit(tmp_path, device):
         triple = scaled(3)
 
         def visit(n, p, out):
-            sw.emit(out, parts.deep.shift(triple(n)) + prime(n) + math.gcd(n, 6) + p.index * p.count + p.flag)
-            sw.add(out.index, 1)
+            sw.emit(out, parts.deep.shift(triple(n)) + prime(n) + math.gcd(n, 6) + p.offset * p.count + p.flag)
+            sw.add(out.offset, 1)
 
-        mine = sw.Sweep(visit, params=Params, items=range(20), totals={"index": sw.Sum(int)}, records={"v": int})
+        mine = sw.Sweep(visit, params=Params, items=range(20), totals={"offset": sw.Sum(int)}, records={"v": int})
     """
     (tmp_path / "mine.py").write_bytes(
         b"\xef\xbb\xbf" + textwrap.dedent(source).replace("\n", "\r\n").encode()
@@ -89,7 +89,7 @@ def test_helpers_may_come_from_other_files_closures_and_njit(tmp_path, device):
     found = compute(str(tmp_path / "mine.py"), device)
     n = np.arange(20)
     assert np.array_equal(found.records["v"], 3 * n + 102 + np.array([2, 3, 5])[n % 3] + np.gcd(n, 6) + 13)
-    assert found.totals == {"index": 20}
+    assert found.totals == {"offset": 20}
 
 
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
@@ -129,6 +129,13 @@ def test_helpers_may_come_from_other_files_closures_and_njit(tmp_path, device):
             "if n:\n    return np.uint64(n)\nreturn n",
             "return np.uint64(n)",
             "The result is a uint64",
+        ),
+        (
+            "helper(n)",
+            "row = local_array(2, np.int8)\nfor _ in range(n):\n    last = row\n    row = local_array(2, np.int8)\n"
+            "    row[0] = last[0] + 1\nreturn row[0]",
+            "last = row",
+            "made again in the same memory",
         ),
         ("helper(n)", "return n and helper(n - 1)", "def helper(n):", "calls itself"),
     ],

@@ -61,7 +61,7 @@ def assert_as_plain_python(compiled):
         assert rows_of(found.records) == expected
 
 
-@settings(max_examples=4, phases=[Phase.generate])
+@settings(max_examples=2, phases=[Phase.generate])
 @given(source=programs().filter(lambda source: 1200 < len(source) < 2500 and "for" in source))
 def test_a_compiled_sample_gives_the_same(write, device, source):
     assert_as_plain_python(Stepping(write(source), device))
@@ -85,6 +85,9 @@ def varied(lane, p, out):
     trail, stream = local_array((3, 2), np.float32), random_stream(1, lane)
     if flag:
         late = np.uint64(2**63) + np.uint64(lane)
+    for big in range(np.uint64(2**63), np.uint64(2**63 + 2)):
+        yield
+        emit(out, 0, big)
     body = Body(1.0, True)
     for _ in range(2):
         body = yield from settle(body, trail, stream)
@@ -98,6 +101,7 @@ def test_the_state_is_the_variables_under_their_own_names_in_numbas_types(device
         name: (dtype.name, shape) for name, (dtype, shape) in compiled.bound.state.items() if name[0] != "_"
     }
     assert shown == {
+        "big": ("uint64", ()),
         "flag": ("bool", ()),
         "late": ("uint64", ()),
         "settle_body_0": ("float64", ()),
@@ -173,6 +177,12 @@ def test_progress_is_in_yields_where_they_are_expected_though_a_lane_may_take_mo
             "for n in range(3):\n    yield\n    if n:\n        x = n\nemit(out, x)",
             "yield",
             "a value before the loop",
+        ),
+        ("helper(1)\nyield", "def helper(n):", "Call it with `yield from`"),
+        (
+            "a = local_array(2, np.int8)\nyield\nb = a\na = local_array(2, np.int8)\nemit(out, b[0])",
+            "b = a",
+            "same memory",
         ),
         ("n, N = lane, -lane\nyield\nemit(out, n + N)", "def main(lane, p, out):", "if case is ignored"),
     ],

@@ -178,6 +178,7 @@ def test_a_state_that_fails_its_check_is_never_committed_and_its_step_is_named(s
     ):
         run(RING, store, {"cells": 40, "steps": 60, "spoilt": 21}, device=option(device))
     results = read_results(store)
+    assert "check of the state is false" in command("debug", store).stderr
     assert results.done == 21 and not results.state["flag"][0]
 
 

@@ -13,9 +13,9 @@ ARRAYS = Path(__file__).parents[1] / "workloads" / "arrays.py"
 
 
 def lorenz(bench):
-    sizes = {96: bench.sized(12e6), 10**6: bench.sized(4e5)}
+    sizes = {96: bench.sized(22e6), 10**6: bench.sized(5e5)}
     trials = {
-        lanes: Trial(bench, "lorenz", {"lanes": lanes, "steps": n}, launch="5ms")
+        lanes: Trial(bench, "lorenz", {"lanes": lanes, "steps": n}, launch="5ms", slice="60s")
         for lanes, n in sizes.items()
     }
     rivals = {-lanes: Apart("stepped_baselines:lorenz_in_one_launch", lanes, n) for lanes, n in sizes.items()}
@@ -35,11 +35,11 @@ def lorenz(bench):
 
 def ising(bench):
     large, small = (
-        {"size": 65536, "sweeps": bench.sized(1200), "measure_every": 100},
+        {"size": 65536, "sweeps": bench.sized(1800), "measure_every": 100},
         {"size": 256, "sweeps": bench.sized(2e5)},
     )
     trials = {
-        "large": Trial(bench, "ising", large),
+        "large": Trial(bench, "ising", large, slice="60s"),
         "small": Trial(bench, "ising", small),
         "loop": Apart("stepped_baselines:ising_in_a_python_loop", 256, small["sweeps"] // 10),
     }
@@ -54,6 +54,6 @@ def ising(bench):
 
 
 def long_pass(bench):
-    params = {"words": bench.sized(2**26), "rounds": 8000, "steps": 8}
+    params = {"words": 2**20, "spread": bench.sized(2**10), "rounds": 350, "steps": 8}
     timing = run_in_turn({"pass": Trial(bench, ARRAYS, params, launch="5ms", slice="60s")})["pass"]
     yield from lengths(f"a pass of {1000 * timing.seconds / params['steps']:.0f} ms", timing)

@@ -15,8 +15,8 @@ LOOPS, QUEENS = (
 
 def measure(bench):
     cases = {
-        "Lorenz, 96 lanes": (f"{LOOPS}:lorenz", {"lanes": 96, "steps": bench.sized(8e6)}, 0.95),
-        "Lorenz, a million lanes": (f"{LOOPS}:lorenz", {"lanes": 10**6, "steps": bench.sized(25e4)}, 0.95),
+        "Lorenz, 96 lanes": (f"{LOOPS}:lorenz", {"lanes": 96, "steps": bench.sized(2e7)}, 0.95),
+        "Lorenz, a million lanes": (f"{LOOPS}:lorenz", {"lanes": 10**6, "steps": bench.sized(4e5)}, 0.95),
         "the search for 17 queens": (str(QUEENS), {"n": 17, "rows": 5}, 0.95),
         "three operations, a million lanes": (
             f"{LOOPS}:tiny",
@@ -25,7 +25,8 @@ def measure(bench):
         ),
     }
     trials = {
-        name: Trial(bench, workload, params, launch="5ms") for name, (workload, params, _) in cases.items()
+        name: Trial(bench, workload, params, launch="5ms", slice="60s")
+        for name, (workload, params, _) in cases.items()
     }
     rivals = {(name,): Apart("stepped_baselines:without_yields", *case[:2]) for name, case in cases.items()}
     with prepared(trials | rivals):

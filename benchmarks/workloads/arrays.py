@@ -11,17 +11,21 @@ class Params:
     words: int
     rounds: int
     steps: int
+    spread: int = 1  # Indices for each word.
 
 
 def scramble(i, step, s, p, out):
-    x = s.words[i] + np.uint64(i)
+    x = np.uint64(i + step)
     for _ in range(p.rounds):
         x = (x ^ x >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15)
-    s.words[i] = x
+    if i < p.words or x == np.uint64(
+        1
+    ):  # The second test keeps the compiler from skipping the other indices.
+        s.words[i % p.words] ^= x
 
 
 workload = Simulation(
-    [Pass(scramble, over=lambda p: p.words)],
+    [Pass(scramble, over=lambda p: p.words * p.spread)],
     params=Params,
     state=lambda p: {"words": (np.uint64, p.words)},
     steps=lambda p: p.steps,

@@ -42,15 +42,24 @@ _YIELDS = (ast.Yield, ast.YieldFrom)
 
 
 def lower(function: FunctionType) -> Program:
-    parameters = list(inspect.signature(function).parameters)[:3]
+    parameters = list(_signature(function).parameters)[:3]
     program = Program(function, parameters, taken={*function.__code__.co_varnames})
     program.body = _Lowering(program, function, ()).whole()
     return program
 
 
-def range_plan(start: Any, stop: Any, step: Any) -> tuple[int, int]:
-    """The first value and the count. Counting down, unlike comparing, cannot wrap at the end of int64."""
-    return int(np.int64(start)), int(np.int64(len(range(start, stop, step))))
+def count_of(values: range) -> int:
+    """Counting down, unlike comparing, cannot wrap at the end of int64."""
+    return int(np.int64(len(values)))
+
+
+def successor(value: Any) -> Any:
+    """`value + 1`, which in Numba would make a uint64 signed."""
+    return value - ~(value ^ value)
+
+
+def _signature(function: FunctionType) -> inspect.Signature:
+    return inspect.signature(function, follow_wrapped=False)
 
 
 class _Lowering:
@@ -63,6 +72,7 @@ class _Lowering:
         self._path: list[str] = [*callers[-1]._path, function.__name__] if callers else []
         self._line = 0  # of the statement being lowered, in the generator's own file
         self._result = self._returned = ""
+        self._read: set[str] = set()
 
     def whole(self, given: dict[str, ast.expr] | None = None, result: str = "") -> Block:
         """A helper takes the expressions `given` for its parameters, and leaves what it returns in `result`."""
@@ -75,11 +85,9 @@ class _Lowering:
                     self._refuse(node, cause)
         assigned, head = names(definition.body, ast.Store), []
         if given is None:
-            given = {
-                name: self._default(name) for name in list(inspect.signature(self._function).parameters)[3:]
-            }
-            if changed := assigned & set(program.parameters[1:]):
-                self._refuse(definition, f"`{min(changed)}` is assigned to. Give the new value another name.")
+            given = {name: self._default(name) for name in list(_signature(self._function).parameters)[3:]}
+            if fixed := assigned & set(program.parameters[1:]):
+                self._refuse(definition, f"`{min(fixed)}` is assigned to. Give the new value another name.")
         renamed = {
             name: program.fresh(self._prefix + name) if self._callers else name for name in code.co_varnames
         }
@@ -89,6 +97,8 @@ class _Lowering:
             else:
                 head.append(assign(renamed[name], value))
         self._rename(renamed)
+        changed = [node.target for node in within(definition.body) if isinstance(node, ast.AugAssign)]
+        self._read = names(definition.body, ast.Load) | names(changed, ast.Store)
 
         *first, last = definition.body
         self._result = result
@@ -195,26 +205,21 @@ class _Lowering:
             self._refuse(
                 loop, "A `for` that holds a yield must be over range(...). Loop over indices, and index."
             )
-        start, stop, step = (
-            [ast.Constant(0)] * (len(call.args) == 1) + call.args + [ast.Constant(1)] * (len(call.args) < 3)
+        stem, is_used = loop.target.id.strip("_") or "loop", loop.target.id in self._read
+        values, following, left, step = (
+            program.fresh(f"_{stem}_{part}") for part in ("all", "next", "left", "step")
         )
-        stem = loop.target.id.strip("_") or "loop"
-        following, left, stride = (program.fresh(f"_{stem}_{part}") for part in ("next", "left", "step"))
-        both = ast.Tuple([ast.Name(following, ast.Store()), ast.Name(left, ast.Store())], ast.Store())
-        head: Block = [assign(following, start), assign(left, stop), assign(stride, step)]
-        head.append(ast.Assign([both], program.call(range_plan, load(following), load(left), load(stride))))
+        head: Block = [assign(values, call), assign(left, program.call(count_of, load(values)))]
         turn: Block = [ast.AugAssign(ast.Name(left, ast.Store()), ast.Sub(), ast.Constant(1))]
-        if self._is_read(loop.target.id):
-            signed = program.call(int, program.call(np.int64, load(stride)))
-            turn += [
-                assign(loop.target.id, load(following)),
-                ast.AugAssign(ast.Name(following, ast.Store()), ast.Add(), signed),
-            ]
+        if is_used:
+            head.append(assign(following, ast.Attribute(load(values), "start", ast.Load())))
+            after: ast.expr = program.call(successor, load(following))
+            if len(call.args) == 3:
+                head.append(assign(step, ast.Attribute(load(values), "step", ast.Load())))
+                after = ast.BinOp(load(following), ast.Add(), load(step))
+            turn += [assign(loop.target.id, load(following)), assign(following, after)]
         test = ast.Compare(load(left), [ast.Gt()], [ast.Constant(0)])
         return [*head, ast.While(test, [*turn, *loop.body], loop.orelse)]
-
-    def _is_read(self, name: str) -> bool:
-        return name != (self._prefix + "_") or name in names([self._definition], ast.Load)
 
     def _pause(self, statement: ast.stmt) -> Block:
         program, pause = self._program, Pause()
@@ -242,7 +247,7 @@ class _Lowering:
             not k.arg for k in call.keywords
         ):
             self._refuse(call, "`*` and `**` are not supported in `yield from`. Write each argument out.")
-        inner, signature = _Lowering(self._program, helper, (*self._callers, self)), inspect.signature(helper)
+        inner, signature = _Lowering(self._program, helper, (*self._callers, self)), _signature(helper)
         keywords = {str(keyword.arg): keyword.value for keyword in call.keywords}
         try:
             bound = signature.bind(*call.args, **keywords).arguments
@@ -256,7 +261,7 @@ class _Lowering:
         )
 
     def _default(self, name: str) -> ast.expr:
-        return self._program.refer(inspect.signature(self._function).parameters[name].default, f"_{name}")
+        return self._program.refer(_signature(self._function).parameters[name].default, f"_{name}")
 
     def _static(self, expression: ast.expr) -> Any:
         return static_value(self._program, expression)

@@ -37,18 +37,30 @@ def moved(stream: Any, words: Any) -> RandomStream:
     return RandomStream(words)
 
 
+def may_step_on(out: Any) -> bool:
+    """Whether the next step may follow within this call. If so, it has begun. Only a device ever says so."""
+    return False
+
+
 def step_function(program: Program, points: Mapping[int, Point], storage: Storage) -> FunctionType:
+    """A piece that ends at its own yield is looped over directly, which is the inner loop of most generators.
+
+    It goes through the state each time, and never on into another piece's copy of the same lines. The copies may
+    round differently, and which of them runs must not depend on where a launch happens to end.
+    """
     writer = _Writer(program, storage)
     lane, p, out = program.parameters
-    body: Block = []
-    # The deepest yields are reached most often, so they are tested for first.
-    for number in sorted(points, key=lambda n: -program.places[n - 1].count(",") if n else 1):
+    parameters, body = [lane, writer.s, p, out], []
+    for number, point in points.items():
         rest = writer.resumed(program.body, number) if number else program.body
         code = writer.visit(ast.Module(copied([*rest, ast.Return(None)]), [])).body
-        test = ast.Compare(writer.stored(AT), [ast.Eq()], [ast.Constant(number)])
-        piece = [*writer.restored(number, points[number]), *code]
-        body += [ast.If(test, piece, [])] if number else piece
-    return program.define([lane, program.fresh("_n"), writer.s, p, out], body)
+        piece = program.define(parameters, [*writer.restored(number, point), *code])
+        run = ast.Expr(program.call(piece, *map(load, parameters)))
+        is_here = ast.Compare(writer.stored(AT), [ast.Eq()], [ast.Constant(number)])
+        goes_on = ast.BoolOp(ast.And(), [is_here, program.call(may_step_on, load(out))])
+        loop = ast.While(ast.Constant(True), [run, ast.If(goes_on, [ast.Continue()], []), ast.Break()], [])
+        body.insert(0, ast.If(is_here, [loop if number else run, ast.Return(None)], []))
+    return program.define([lane, program.fresh("_n"), writer.s, p, out], copied(body))
 
 
 class _Writer(ast.NodeTransformer):

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ..errors import error_at
+from ..errors import REMADE, error_at
 from ..randomness import random_stream
 from ..stepped import Variable
 from ..verbs import local_array
 from .liveness import Point
 from .lowering import static_value
-from .syntax import Block, Pause, Program, assign, copied, load, within
+from .syntax import Block, Pause, Program, assign, copied, load, names, within
 
 
 class Members(NamedTuple):
@@ -60,11 +60,13 @@ def plan_storage(program: Program, points: Mapping[int, Point], infer: Inference
         elif makers == {id(local_array)}:
             arrays.add(name)
         elif makers == {id(random_stream)}:
-            owners = {
-                isinstance(n := call.args[-1], ast.Name) and n.id == program.parameters[2] for call in calls
-            }
+            numbers = [
+                next((k.value for k in c.keywords if k.arg == "number"), c.args and c.args[-1]) for c in calls
+            ]
+            owners = {getattr(number, "id", "") == program.parameters[2] for number in numbers}
             if len(owners) == 1:
                 (own_streams if owners == {True} else streams).add(name)
+    _refuse_second_names(program, {name for name in arrays | streams if len(values[name]) > 1})
     observed = {
         n: sorted(point.kept - arrays - streams - own_streams - set(fixed)) for n, point in points.items()
     }
@@ -115,6 +117,22 @@ def _assignments(program: Program) -> dict[str, list[ast.expr | None]]:
     return found
 
 
+def _refuse_second_names(program: Program, remade: set[str]) -> None:
+    """All that one variable is assigned shares one place in the state, so making it again overwrites the last."""
+    for node in within(program.body):
+        if isinstance(node, ast.Assign):
+            parts = node.value.elts if isinstance(node.value, ast.Tuple) else [node.value]
+            views = [
+                part.value if isinstance(part, ast.Subscript) and isinstance(part.slice, ast.Slice) else part
+                for part in parts
+            ]
+            aliased = {getattr(view, "id", "") for view in views} | (
+                names(node.targets, ast.Store) & names(parts, ast.Load)
+            )
+            if found := aliased & remade:
+                _refuse(program, node.lineno, REMADE.format(min(found)))
+
+
 def _is_fixed(program: Program, value: ast.expr) -> bool:
     match value:
         case ast.Attribute(inner) | ast.UnaryOp(_, inner):
@@ -135,9 +153,7 @@ def _observe(
         elif isinstance(node, Pause) and (unset := set(observed.get(node.number, ())) - assigned):
             cause = f"`{min(unset)}` outlives this yield, but is assigned only below. Give it a value before the loop."
             _refuse(program, program.lines[node.number - 1], cause)
-    labels = {
-        (number, name): f"_seen_{number}_{name}" for number, names in observed.items() for name in names
-    }
+    labels = {(number, name): f"_seen_{number}_{name}" for number, kept in observed.items() for name in kept}
 
     class Observing(ast.NodeTransformer):
         def visit_Pause(self, pause: Pause) -> Block:
@@ -149,8 +165,8 @@ def _observe(
     body = Observing().visit(ast.Module(copied(program.body), [])).body
     found = infer(program.define(program.parameters, body))
     return {
-        number: {name: found[labels[number, name]] for name in names if labels[number, name] in found}
-        for number, names in observed.items()
+        number: {name: found[labels[number, name]] for name in kept if labels[number, name] in found}
+        for number, kept in observed.items()
     }
 
 
@@ -163,7 +179,7 @@ def _common(program: Program, number: int, name: str, a: Kind, b: Kind) -> Kind:
             line,
             f"`{name}` is needed after this yield, but {b} cannot be kept. Numbers and tuples can, and so can a "
             "variable that is only ever assigned a local_array(...), a random_stream(...) or an input. Make a view "
-            "or a second name again after the yield.",
+            "again after the yield. To swap two arrays, make one with a first axis of 2, and swap its index.",
         )
     if (
         isinstance(a, Members)

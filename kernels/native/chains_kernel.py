@@ -16,11 +16,12 @@ from numba import types
 
 from .. import verbs
 from ..chains import DRAWS, FINISHED_BIT, KEPT_WORDS, PLACE, BoundChains
+from ..generators.resuming import may_step_on
 from ..randomness import NUMBER, RandomStream, own_stream
 from ..reach import reaches
 from .calls import Calls
 from .diagnostics import misuse
-from .frame import EMITS, FINISHING, FULL, framed, shape_of_out
+from .frame import EMITS, FINISHING, FULL, KEY, LAST, LEFT, framed, shape_of_out
 from .lane_state import lane_state
 from .ledger import BEGAN, BUSY, EMITTED, ENDED, FINISHED_LANES, RAISED, RAISED_AT, START, STOP
 from .machine import (
@@ -39,7 +40,7 @@ from .machine import (
 from .skeleton import Kernel, Stepping, assemble, clear, grid_thread, next_steps
 from .target import Target
 
-i32, i64, u64 = np.int32, np.int64, np.uint64
+i32, i64, u32, u64 = np.int32, np.int64, np.uint32, np.uint64
 ZERO, ONE, FINISHED = u64(0), u64(1), u64(FINISHED_BIT)
 
 # The words of control. The host sets the first three, and clears the next five, for each slice.
@@ -54,8 +55,9 @@ THREADS = (
 )
 
 MOST_STEPS = u64(2**16)  # between two reads of the clock
-REFILL_STEPS = u64(128)  # The longest that a thread whose lane has finished waits for the rest of its warp.
+REFILL_STEPS = u64(256)  # The longest that a thread whose lane has finished waits for the rest of its warp.
 TAKING_STEPS = u64(4)  # What taking a lane counts as.
+LONGER_TILES = u64(4)  # than a sweep's, since a lone warp has no other to hide a read of the clock behind
 LEAVE = u64(2**32)
 
 
@@ -63,8 +65,6 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
     calls, (kind, new_state, load, store) = Calls(target, bound), lane_state(target, bound)
     install_finish(target)
     target.replace(own_stream, _own_stream)
-    start = calls.of(bound.parts[0], [types.int64, kind])
-    step = calls.of(bound.parts[1], [types.int64, types.int64, kind])
     offsets, _ = bound.offsets()
     places, draws = offsets[PLACE] // 8, offsets[DRAWS] // 8
     lanes, round_steps, emits = u64(bound.lanes), u64(bound.round), u64(bound.workload.emits)
@@ -72,9 +72,24 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
     kept_count = bound.state[DRAWS].shape[0]
     limit = u64(bound.steps) if bound.open_ended else FINISHED
 
+    def key_at(lane: Any, n: Any) -> Any:
+        return n // round_steps * lanes + lane if round_steps else lane
+
     def frame_at(frame: Any, lane: Any, n: Any) -> Any:
         frame.own[EMITS] = ZERO
-        return framed(frame, lane, n // round_steps * lanes + lane if round_steps else lane)
+        return framed(frame, lane, key_at(lane, n))
+
+    def steps_on(out: Any) -> bool:
+        own = out[-1].own
+        if (i32(own[LEFT]) == 1) | (own[FINISHING] | own[FULL] != ZERO) | (own[EMITS] > emits):
+            return False
+        own[LEFT], own[EMITS] = u32(own[LEFT] - ONE), ZERO
+        own[KEY] = key_at(own[NUMBER], own[LAST] - own[LEFT])
+        return True
+
+    target.replace(may_step_on, steps_on)
+    start = calls.of(bound.parts[0], [types.int64, kind])
+    step = calls.of(bound.parts[1], [types.int64, types.int64, kind])
 
     def spoil(frame: Any, lane: Any, n: Any) -> None:
         atomic_max(frame.ledger, RAISED, ~n)
@@ -99,17 +114,17 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
 
     def advance(launch: Any, frame: Any, s: Any, first: Any, count: Any) -> Any:
         """The inner loop. Returns how many steps it took."""
-        own, left = frame.own, count
-        lane = own[NUMBER]
-        while (left > 0) & (own[FINISHING] | own[FULL] == ZERO):
-            n = first + u64(count - left)
+        own, lane = frame.own, frame.own[NUMBER]
+        own[LEFT], own[LAST] = u32(count), first + u64(count)
+        while (i32(own[LEFT]) > 0) & (own[FINISHING] | own[FULL] == ZERO):
+            n = own[LAST] - own[LEFT]
             if (
                 step((i64(lane), i64(n), s), frame_at(frame, lane, n), frame, launch.inputs)
                 or own[EMITS] > emits
             ):
-                spoil(frame, lane, n)
-            left = i32(left - 1)
-        return u64(count - left)
+                spoil(frame, lane, own[LAST] - own[LEFT])
+            own[LEFT] = u32(own[LEFT] - ONE)
+        return u64(count) - own[LEFT]
 
     def put_down(launch: Any, frame: Any, s: Any, row: Any, n: Any) -> None:
         if n == limit and not frame.own[FINISHING]:
@@ -158,7 +173,9 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
             credit -= min(credit, cost)
             if credit == ZERO:
                 before, then = then, broadcast(clock())
-                credit = pace = broadcast(next_steps(pace, then - before, launch.tile_time, MOST_STEPS))
+                credit = pace = broadcast(
+                    next_steps(pace, then - before, launch.tile_time * LONGER_TILES, MOST_STEPS)
+                )
                 if then >= launch.deadline[0]:
                     break
         if running:

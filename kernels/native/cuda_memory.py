@@ -104,8 +104,8 @@ class DeviceMemory:
         call(api.cuEventSynchronize, self._copied)
         if self._on_host is not None:
             return self._on_host[offset : offset + size]
-        if size > len(mine.staging):  # Freeing pinned memory would wait for the launches, so it only doubles.
-            mine.staging = pinned(max(size, 2 * len(mine.staging)) // WORD + 1).view(np.uint8)
+        if size > len(mine.staging):
+            mine.staging = pinned(size // WORD + 1).view(np.uint8)
         call(api.cuMemcpyDtoHAsync, mine.staging.ctypes.data, self._on_device + offset, size, mine.stream)
         call(api.cuEventRecord, mine.event, mine.stream)
         call(api.cuEventSynchronize, mine.event)

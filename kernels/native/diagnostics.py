@@ -11,9 +11,10 @@ from types import CodeType
 from typing import Any
 
 from numba import types
+from numba.core.analysis import compute_cfg_from_blocks
 from numba.core.errors import TypingError
 
-from ..errors import WorkloadError, error_at, suggest
+from ..errors import REMADE, WorkloadError, error_at, suggest
 from ..reach import users_functions
 from ..workload import Bound
 from .target import Target
@@ -65,7 +66,7 @@ def inspect_types(target: Target, root: object) -> set[int]:
     floats = set()
     for function in users_functions(root):
         code = function.__code__
-        for compiled in target.replacements[function].overloads.values():
+        for compiled in getattr(target.replacements.get(function), "overloads", {}).values():
             typemap = compiled.type_annotation.typemap
             parts = [getattr(kind, "underlying_float", kind) for kind in typemap.values()]
             floats |= {kind.bitwidth for kind in parts if isinstance(kind, types.Float)}
@@ -76,6 +77,7 @@ def inspect_types(target: Target, root: object) -> set[int]:
                 raise error_at(
                     code.co_filename, code.co_firstlineno, cause + "Make it in the caller, and pass it in."
                 )
+            _refuse_remade(compiled.type_annotation.blocks, typemap, code.co_filename)
             for block in compiled.type_annotation.blocks.values():
                 for statement in block.body:
                     _refuse_lost_bits(statement, typemap, compiled.signature.return_type, code.co_filename)
@@ -92,6 +94,38 @@ def _is_borrowed(kind: Any) -> bool:
     if isinstance(kind, types.BaseTuple):
         return any(map(_is_borrowed, kind.types))
     return isinstance(kind, types.CPointer) or (isinstance(kind, types.Array) and kind.mutable)
+
+
+def _refuse_remade(blocks: Any, typemap: Any, file: str) -> None:
+    """A local_array in a loop is the same memory at each turn, so a second name cannot keep the last turn's."""
+    looped = {label for loop in compute_cfg_from_blocks(blocks).loops().values() for label in loop.body}
+    assigned = [
+        (label, s) for label, block in blocks.items() for s in block.body if type(s).__name__ == "Assign"
+    ]
+    makers = {
+        s.target.name
+        for _, s in assigned
+        if getattr(s.value, "name", getattr(s.value, "attr", "")) in _MAKERS
+    }
+    made = {
+        s.target.name
+        for label, s in assigned
+        if label in looped and getattr(getattr(s.value, "func", None), "name", "") in makers
+    }
+    made |= {s.target.name for _, s in assigned if type(s.value).__name__ == "Var" and s.value.name in made}
+    remade = {name.partition(".")[0] for name in made if name[0] != "$"}
+    for _, statement in assigned:
+        if type(statement.value).__name__ == "Var":
+            source, name = (
+                variable.name.partition(".")[0] for variable in (statement.value, statement.target)
+            )
+            if (
+                source in remade
+                and name != source
+                and name[0] != "$"
+                and _is_borrowed(typemap[statement.target.name])
+            ):
+                raise error_at(file, statement.loc.line, REMADE.format(source))
 
 
 def _refuse_lost_bits(statement: Any, typemap: Any, returned: Any, file: str) -> None:
@@ -166,10 +200,8 @@ def _cause(report: str, bound: Bound) -> str:
     ):
         name = absent[1] or absent[2] or absent[3]
         return f"There is no state variable {name}. {suggest(name, state)}"
-    if assigned := re.search(r"Cannot resolve setattr: \((\w+)\(.*\)\.(\w+) =", report):
-        what = f"s.{assigned[2]}"
-        if assigned[1] == "State" and bound.shape == "simulation":
-            return f"{what} is an array. Assign to its elements: {what}[i] = ..."
+    if assigned := re.search(r"(?:setattr: \(|lowering )State\(.*\)\.(\w+) =", report):
+        return f"s.{assigned[1]} cannot be replaced, only its elements. To swap two arrays, write a pass each way."
     if unknown := re.search(r"Unknown attribute '(\w+)' of type (Params|Out)\b", report):
         name = unknown[1]
         if unknown[2] == "Out":

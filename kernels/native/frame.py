@@ -15,8 +15,7 @@ WORD, WORDS = types.uint64, types.CPointer(types.uint64)
 
 class Frame(NamedTuple):
     number: Any  # The index of the item, lane or step, which a Min or Max remembers.
-    key: Any  # The place of its records in their order.
-    own: Any  # This call's words: its random stream, then the three below.
+    own: Any  # This call's words: its random stream, then those below.
     cells: Any  # This thread's running totals.
     counters: Any  # This block's.
     ledger: Any
@@ -27,18 +26,22 @@ class Frame(NamedTuple):
 EMITS = 4  # How many records this call has emitted.
 FULL = 5  # Whether one of them found the buffer half full.
 FINISHING = 6
-OWN_WORDS = 7
+KEY = 7  # The place of its records in their order.
+LEFT, LAST = (
+    8,
+    9,
+)  # A lane's steps before it must pause, this one included, and the step that it would then be at.
+OWN_WORDS = 10
 
 _WORD_ARRAY = types.Array(WORD, 1, "C")
 FRAME = types.NamedTuple(
-    [WORD, WORD, _WORD_ARRAY, _WORD_ARRAY, types.Array(types.uint32, 1, "C"), WORDS, WORD, WORD], Frame
+    [WORD, _WORD_ARRAY, _WORD_ARRAY, types.Array(types.uint32, 1, "C"), WORDS, WORD, WORD], Frame
 )
 
 
 def framed(frame: Any, number: Any, key: Any) -> Any:
-    return Frame(
-        number, key, frame.own, frame.cells, frame.counters, frame.ledger, frame.rows, frame.capacity
-    )
+    frame.own[KEY] = key
+    return Frame(number, frame.own, frame.cells, frame.counters, frame.ledger, frame.rows, frame.capacity)
 
 
 def shape_of_out(kind: Any) -> str | None:

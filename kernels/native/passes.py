@@ -53,7 +53,7 @@ def tile_worker(calls: Calls, bound: BoundSimulation, layout: Layout, k: int) ->
             return
         own, s, step = frame.own, arrays_at(tile.state), tile.turn // TURNS_PER_STEP - 1
         sums = Frame(
-            ZERO, ZERO, own, local_array(cell_count, u64), tile.sums.counters, tile.sums.ledger, ZERO, ZERO
+            ZERO, own, local_array(cell_count, u64), tile.sums.counters, tile.sums.ledger, ZERO, ZERO
         )
         index, position = tile.first + u64(thread()), u64(tile.turn) * DRAWS
         while index < tile.end:

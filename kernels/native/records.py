@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from .. import verbs
 from ..reports import ORDER
 from .diagnostics import misuse
-from .frame import EMITS, FULL, fitting_range, in_turn, shape_of_out
+from .frame import EMITS, FULL, KEY, fitting_range, in_turn, shape_of_out
 from .ledger import EMITTED
 from .machine import atomic_add, bits_of, words_at
 from .target import Target
@@ -43,7 +43,7 @@ def install(target: Target, columns: Columns) -> None:
             frame.own[FULL] |= u64(slot >= frame.capacity >> u64(1))
             if slot < frame.capacity:
                 row = words_at(frame.rows + u64(8) * width * slot)
-                row[0] = frame.key
+                row[0] = frame.own[KEY]
                 write(row, arguments)
 
         return emit

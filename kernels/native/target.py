@@ -4,6 +4,7 @@ A function is cloned with each name it reads rebound: helpers to their own compi
 Slicewise's primitives to this target's. The user's modules are never changed.
 """
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from types import CellType, FunctionType, ModuleType
@@ -70,6 +71,9 @@ class Target(ABC):
             cause = (
                 f"{code.co_name} calls itself, which a GPU cannot do. Loop, with a local_array as the stack."
             )
+            raise error_at(code.co_filename, code.co_firstlineno, cause)
+        if code.co_flags & inspect.CO_GENERATOR:
+            cause = f"{code.co_name} has a `yield`, so a plain call of it would do nothing. Call it with `yield from`."
             raise error_at(code.co_filename, code.co_firstlineno, cause)
         self._cloning.append(function)
         reached = ModuleType("reached")
