@@ -26,14 +26,12 @@ def changes(
         before, after = (_assignments(manifest.params, differing) for manifest in (held, asked))
         is_longer = differing == [extendable] and _only_appends(held, asked) and same_outputs
         is_longer = is_longer and int(asked.params[differing[0]]) > int(held.params[differing[0]])
-        if extend and differing == [extendable] and not is_longer:
-            raise BadInput(
-                f"{holds} with {before}. --extend can only add steps or items at the end, and {after} does not."
-            )
         if not (is_longer and extend):
             remedy = (
                 "Add --extend to continue it" if is_longer else "Give the same values, use `slicewise resume`"
             )
+            if extend and differing == [extendable] and not is_longer:
+                remedy = "--extend can only add items or steps at the end, so give the same values"
             raise BadInput(f"{holds} with {before}, but you asked for {after}. {remedy}, or {NEW_STORE}.")
         _refuse_broken_round(held)
         found.append(f"Extended from {before} to {after}.")

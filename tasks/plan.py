@@ -71,7 +71,7 @@ class Plan:
 
     def changes(self, head: Head) -> list[str]:
         """What going on would change in the campaign. Raises if the request does not allow that."""
-        accept_code = self.request.options.accept_code or head.checkpoints == 0
+        accept_code = self.request.options.accept_code or head.done == head.checkpoints == 0
         return changes(
             self.store.path,
             head.manifest,

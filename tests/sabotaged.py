@@ -37,10 +37,9 @@ def time_out(backend, device):
 
 
 def stray(backend, device):
-    """A real illegal address: the next launches write their records to nowhere."""
+    """A real illegal address: the next launches look for their cursor where there is nothing."""
     if device.startswith("GPU-"):
-        for slot in backend._slots:
-            slot.rows = 8
+        backend._control, backend.seek = 8, lambda control: None
     else:
         import ctypes
 

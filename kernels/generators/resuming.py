@@ -85,8 +85,19 @@ class _Writer(ast.NodeTransformer):
 
     def _then_again(self, rest: Block, loop: ast.While) -> Block:
         """The rest of one turn of a loop, and then the loop, unless that turn breaks."""
-        if not any(_jumps(rest)):
+        index = next((i for i, statement in enumerate(rest) if any(_jumps([statement]))), None)
+        if index is None:
             return [*rest, loop]
+        before, after = rest[:index], rest[index + 1 :]
+        match rest[index]:
+            case ast.Break():
+                return before
+            case ast.Continue():
+                return [*before, loop]
+            case ast.If(test, body, orelse):
+                body, orelse = (self._then_again([*branch, *after], loop) for branch in (body, orelse))
+                return [*before, ast.copy_location(ast.If(test, body or [ast.Pass()], orelse), rest[index])]
+        # The jump is in the `else` of an inner loop, which leaves no way but a flag.
         rest, going_on = copied(rest), self._program.fresh("_going_on")
         for block, index in reversed(list(_jumps(rest))):
             block[index : index + 1] = [assign(going_on, isinstance(block[index], ast.Continue)), ast.Break()]

@@ -102,16 +102,10 @@ def _refuse_remade(blocks: Any, typemap: Any, file: str) -> None:
     assigned = [
         (label, s) for label, block in blocks.items() for s in block.body if type(s).__name__ == "Assign"
     ]
-    makers = {
-        s.target.name
-        for _, s in assigned
-        if getattr(s.value, "name", getattr(s.value, "attr", "")) in _MAKERS
-    }
-    made = {
-        s.target.name
-        for label, s in assigned
-        if label in looped and getattr(getattr(s.value, "func", None), "name", "") in makers
-    }
+    parts = {s.target.name: {**vars(s.value), **vars(s.value).get("_kws", {})} for _, s in assigned}
+    makers = {name for name, part in parts.items() if part.get("name", part.get("attr")) in _MAKERS}
+    called = {s.target.name: parts[s.target.name].get("func") for label, s in assigned if label in looped}
+    made = {name for name, function in called.items() if getattr(function, "name", "") in makers}
     made |= {s.target.name for _, s in assigned if type(s.value).__name__ == "Var" and s.value.name in made}
     remade = {name.partition(".")[0] for name in made if name[0] != "$"}
     for _, statement in assigned:

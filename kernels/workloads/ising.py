@@ -15,7 +15,6 @@ from .. import Pass, Simulation, Sum, add, emit, popcount, random_bits, random_s
 
 u32, u64 = np.uint32, np.uint64
 ZERO, ONE, ALL, TOP = u64(0), u64(1), u64(2**64 - 1), u32(2**31)
-SURE_BITS = 12  # A warp of 2,048 sites nearly always needs so many, and without a test they unroll.
 LARGEST_PICTURE = 1024
 SETTLING = 0.1  # The share of the measurements that the summary leaves out.
 
@@ -70,15 +69,20 @@ def broken_bonds(spins: Any, colour: int, row: Any, word: Any, size: int) -> tup
     return own ^ above, own ^ below, own ^ beside, (own ^ shifted) & sites
 
 
-def compare_two_bits(race: Any, cost_4: Any, cost_8: Any, stream: Any) -> Any:
-    """Two, since that is one block of Philox."""
-    won, undecided, chance_4, chance_8 = race
+def two_bits(race: Any, p: Params, out: Any) -> Any:
+    """The next two bits of `lucky`'s comparison, which take one block of Philox."""
+    won, undecided, cost_4, cost_8, chance_4, chance_8 = race
+    stream = random_stream(p.seed, out)
     for _ in range(2):
         chance = (cost_4 if chance_4 & TOP else ZERO) | (cost_8 if chance_8 & TOP else ZERO)
         drawn = random_bits(stream)
         won, undecided = won | undecided & chance & ~drawn, undecided & ~(chance ^ drawn)
         chance_4, chance_8 = u32(chance_4 << u32(1)), u32(chance_8 << u32(1))
-    return won, undecided, chance_4, chance_8
+    return won, undecided, cost_4, cost_8, chance_4, chance_8
+
+
+def six_bits(race: Any, p: Params, out: Any) -> Any:
+    return two_bits(two_bits(two_bits(race, p, out), p, out), p, out)
 
 
 def lucky(cost_4: Any, cost_8: Any, p: Params, out: Any) -> Any:
@@ -86,12 +90,11 @@ def lucky(cost_4: Any, cost_8: Any, p: Params, out: Any) -> Any:
 
     All 64 are compared at once, a bit at a time from the top. Each bit decides half of the undecided.
     """
-    race = ZERO, cost_4 | cost_8, p.chance_4, p.chance_8
-    for _ in range(SURE_BITS // 2):
-        race = compare_two_bits(race, cost_4, cost_8, random_stream(p.seed, out))
-    bits = u32(SURE_BITS)
+    race = ZERO, cost_4 | cost_8, cost_4, cost_8, p.chance_4, p.chance_8
+    # A warp's 2,048 sites nearly always need twelve bits. Written out, their chances are constants.
+    race, bits = six_bits(six_bits(race, p, out), p, out), u32(12)
     while race[1] != ZERO and bits < 32:
-        race, bits = compare_two_bits(race, cost_4, cost_8, random_stream(p.seed, out)), u32(bits + 2)
+        race, bits = two_bits(race, p, out), u32(bits + 2)
     return race[0]
 
 
