@@ -373,6 +373,7 @@ def profile(
     sms: str | None = None,
     json: bool = False,
     plot: str | None = None,
+    card: str | None = None,
 ) -> None:
     """Measure a workload for some seconds: its undisturbed cost, how it fills the GPU, and how long it would take.
 
@@ -392,11 +393,19 @@ def profile(
         Print the figures as JSON.
     plot
         Also draw them in this .png, .svg or .pdf file.
+    card
+        Also estimate the duration on a card with these multiprocessors and this clock, such as 128@2.5GHz.
     """
     from .profiling import profile_workload
 
     profile_workload(
-        workload, _pairs("-p", param), _pairs("--input", input), Options(device=device, sms=sms), json, plot
+        workload,
+        _pairs("-p", param),
+        _pairs("--input", input),
+        Options(device=device, sms=sms),
+        json,
+        plot,
+        card,
     )
 
 

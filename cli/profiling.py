@@ -1,5 +1,6 @@
 """`slicewise profile`: its table and its plot."""
 
+import re
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
@@ -12,7 +13,7 @@ from ..tasks import devices
 from ..tasks.errors import BadInput, CampaignFailed
 from ..tasks.options import Options, Settings, span_text
 from ..tasks.plan import read_input
-from ..tasks.profiling.profiler import Profile, take_profile
+from ..tasks.profiling.profiler import Profile, on_card, take_profile
 from .output import print_json, print_rows, rate_text
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
@@ -25,6 +26,7 @@ def profile_workload(
     options: Options,
     as_json: bool,
     plot: str | None,
+    card: str | None,
 ) -> None:
     settings, file = Settings.of(options), Path(plot or "plot.png").expanduser()
     devices.check_names(settings.devices)
@@ -32,6 +34,9 @@ def profile_workload(
         raise BadInput(
             f"--plot {plot}: name a file in a folder that exists, ending in {' or '.join(PLOT_FORMATS)}."
         )
+    other = re.fullmatch(r"([1-9]\d{0,3})[@x](\d+\.?\d*)(ghz|mhz)", "".join((card or "").lower().split()))
+    if card is not None and not (other and float(other[2])):
+        raise BadInput(f"--card {card}: write its multiprocessors and its clock, like 128@2.5GHz.")
     with redirect_stdout(sys.stderr):
         location = Location.of(workload)
         bound = bind(load(location), params, {name: read_input(name, path) for name, path in inputs.items()})
@@ -40,6 +45,8 @@ def profile_workload(
             if settings.devices == ("cpu",)
             else devices.choose(settings.devices, devices.take_survey())[0]
         )
+        if other and not device.is_gpu:
+            raise BadInput("--card scales what is measured on a GPU, and this would run on the CPU.")
         try:
             profile = take_profile(location.name, bound, device, settings.manners.get("sms"))
         except ItemError as error:
@@ -48,6 +55,8 @@ def profile_workload(
             ) from None
         except DeviceError as error:
             raise CampaignFailed(f"{device.name} failed: {error}.") from None
+    if other:
+        profile = on_card(profile, int(other[1]), float(other[2]) * (1e9 if other[3] == "ghz" else 1e6))
     (print_json if as_json else _print_table)(profile)
     if plot:
         _plot(profile, file)
@@ -55,13 +64,14 @@ def profile_workload(
 
 def _print_table(profile: Profile) -> None:
     cost, fill, best = profile.cost, profile.fill, max(profile.budgets.values())
-    unit = f"{profile.unit}s" if profile.total else "lanes"
+    unit = profile.rate_unit
+    nanoseconds = float(f"{cost.seconds * 1e9:.4g}")
     cycles = f", {cost.cycles:.4g} cycles" if cost.cycles else ""
     where = f"{profile.processors} of {profile.all_processors} {'multiprocessors' if fill else 'cores'}"
     rows = {
         "workload": profile.workload,
         "device": f"{profile.device}, on {where}",
-        f"one {profile.unit}": f"{cost.seconds * 1e9:.4g} ns{cycles}, ± {cost.spread:.1%}, with all of those at work",
+        f"one {profile.unit}": f"{nanoseconds:,g} ns{cycles}, ± {cost.spread:.1%}, with all of those at work",
         "samples": f"{len(cost.samples)} of {cost.piece:,} {profile.unit}s each, {cost.disturbed:.0%} disturbed",
     }
     if fill:
@@ -70,6 +80,11 @@ def _print_table(profile: Profile) -> None:
         )
     for budget, rate in profile.budgets.items():
         rows[f"launches of {span_text(budget)}"] = f"{rate_text(rate, unit)} ({rate / best:.1%} of the best)"
+    first = next(iter(profile.scaling))
+    for count, rate in profile.scaling.items():
+        rows[f"on {count}"] = (
+            f"{rate_text(rate, unit)} ({rate / count / (profile.scaling[first] / first):.0%} of proportional)"
+        )
     if profile.processors < profile.all_processors:
         rows["whole device"] = (
             f"about {rate_text(profile.whole_device_rate, unit)}, if it is limited by arithmetic"
@@ -79,6 +94,10 @@ def _print_table(profile: Profile) -> None:
         if profile.seconds is not None
         else "unknown: its lanes run until they finish, and some outlasted the sample"
     )
+    if profile.card_seconds:
+        rows["on that card"] = (
+            f"about {span_text(profile.card_seconds)}, ignoring its memory, its design and its speed at float64"
+        )
     print_rows(rows)
     for note in profile.advice:
         print(f"- {note}")
@@ -87,9 +106,11 @@ def _print_table(profile: Profile) -> None:
 def _plot(profile: Profile, file: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(12, 3.4), layout="constrained")
+    figure = Figure(figsize=(15, 3.4), layout="constrained")
     figure.suptitle(f"{profile.workload} on {profile.device}", parse_math=False)
-    samples, budgets, places = figure.subplots(1, 3)
+    samples, budgets, scaling, places = figure.subplots(1, 4)
+    scaling.plot(list(profile.scaling), list(profile.scaling.values()), "o-")
+    scaling.set(title="Rate by processors", ylabel=f"{profile.rate_unit}/s")
     samples.plot([1000 * seconds for seconds in profile.cost.samples], ".", markersize=3)
     samples.set(
         title=f"One piece, repeated: {profile.cost.disturbed:.0%} disturbed", xlabel="sample", ylabel="ms"
@@ -104,7 +125,12 @@ def _plot(profile: Profile, file: Path) -> None:
     places.plot(
         [100 * (n + 0.5) / len(profile.rates) for n in range(len(profile.rates))], profile.rates, "o-"
     )
-    places.set(title="Rate across the campaign", xlabel="% of its range", xlim=(0, 100))
-    for axes in (samples, places):
-        axes.set_ylim(bottom=0)
+    places.set(
+        title="Rate across the campaign",
+        xlabel="% of its range",
+        ylabel=f"{profile.rate_unit}/s",
+        xlim=(0, 100),
+    )
+    for axes in (samples, scaling, places):
+        axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
     figure.savefig(file)

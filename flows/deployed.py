@@ -61,7 +61,7 @@ def _run(request: Request) -> State:
             if isinstance(verdict, ticks.Skip):
                 return ticks.skipped(verdict.reason)
             options = replace(request.options, duration=verdict.seconds)
-            request = replace(request, options=options, relieve=verdict.relieve)
+            request = replace(request, options=options, relieve=verdict.relieve, is_scheduled=True)
         with suppress(httpx.HTTPError):
             runs.sign(client, run, claims.this_process(store.path))
             runs.bury_the_dead(client)

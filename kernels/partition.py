@@ -17,7 +17,7 @@ def split_device(multiprocessors: int) -> tuple[Part, Part]:
     """Two Numba streams on disjoint parts of the current GPU: one of about this size, and the rest.
 
     Their kernels run side by side. That holds within this process only, since processes take turns on a GPU.
-    It needs a driver for CUDA 12.4 or later, and raises `ValueError` where the GPU cannot be split so.
+    It needs a driver for CUDA 12.5 or later, and raises `ValueError` where the GPU cannot be split so.
     """
     from numba import cuda
 
@@ -43,8 +43,8 @@ def green_split(device: Any, wanted: int) -> tuple[Any, Any]:
     """The largest grant that is no more than `wanted`, or else the smallest there is, and the rest."""
     from .driver import api, call
 
-    if call(api.cuDriverGetVersion) < 12_040:
-        raise DeviceError("its driver is older than CUDA 12.4")
+    if call(api.cuDriverGetVersion) < 12_050:
+        raise DeviceError("its driver is older than CUDA 12.5")
     whole = call(api.cuDeviceGetDevResource, device, api.CUdevResourceType.CU_DEV_RESOURCE_TYPE_SM)
     for count in range(wanted, 0, -1):
         grants, made, rest = call(api.cuDevSmResourceSplitByCount, 1, whole, IGNORE_COSCHEDULING, count)

@@ -40,9 +40,12 @@ class Governor:
             if (ceiling or give_way) and not self._is_gpu:
                 return self._say_once("--max-temperature and --give-way apply only to a GPU.")
             if ceiling:
+                # Heat acts on the share in force, but a share that it is not limiting may be raised at once.
                 present = min(self._cool_share, self.manners.share)
                 cool_share = cooled(present, self._sensors().temperature(), ceiling, READING_SECONDS)
-                if cool_share < self.manners.share:
+                if cool_share >= self.manners.share:
+                    cool_share = 1.0
+                else:
                     self._say_once(f"lowering its share as far as is needed to stay below {ceiling:g} °C.")
             if give_way:
                 yielding = self._yielding.after(

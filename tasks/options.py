@@ -19,6 +19,9 @@ _UNITS = {
     "m": 60,
     "min": 60,
     "h": 3600,
+    "hr": 3600,
+    "hrs": 3600,
+    "mins": 60,
     "hour": 3600,
     "hours": 3600,
     "days": 86400,
@@ -150,10 +153,10 @@ def share(flag: str, given: str | float) -> float:
     if isinstance(given, str):
         percent = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*%\s*|0", given)
         if not percent:
-            raise BadInput(f"{flag} {given}: write a share with its percent sign, like 1%.")
+            raise BadInput(f"{flag} {given}: write a share with its percent sign, like 50%.")
         given = float(percent[1] or 0) / 100
     if not 0 <= given <= 1:
-        raise BadInput(f"{flag} must be from 0% to 100%, not {given:.0%}.")
+        raise BadInput(f"{flag} must be from 0% to 100%, not {100 * given:g}%.")
     return given
 
 

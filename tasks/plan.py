@@ -41,6 +41,9 @@ class Request:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     extend: bool = False
     options: Options = field(default_factory=Options)
+    is_scheduled: bool = (
+        False  # Its options were fixed long ago, so whatever `slicewise set` stored overrides them.
+    )
     relieve: bool = False  # Once ready to compute, take the devices over from a process that has them.
 
 

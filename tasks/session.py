@@ -88,7 +88,7 @@ class Session:
         if self._started:
             return
         self._started, head = True, self._head()
-        self._settings_seen = last_setting(head)
+        self._settings_seen = 0 if self.plan.request.is_scheduled else last_setting(head)
         self._manners = in_force(head, self.settings.manners, self._settings_seen)
         if head:
             table.check_tail(self._store.files, head)

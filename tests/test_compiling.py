@@ -78,7 +78,7 @@ def test_helpers_may_come_from_other_files_closures_and_njit(tmp_path, device):
         triple = scaled(3)
 
         def visit(n, p, out):
-            sw.emit(out, parts.deep.shift(triple(n)) + prime(n) + math.gcd(n, 6) + p.offset * p.count + p.flag)
+            sw.emit(out, parts.deep.shift(triple(n)) + prime(n) + int(math.sqrt(n)) + p.offset * p.count + p.flag)
             sw.add(out.offset, 1)
 
         mine = sw.Sweep(visit, params=Params, items=range(20), totals={"offset": sw.Sum(int)}, records={"v": int})
@@ -88,7 +88,9 @@ def test_helpers_may_come_from_other_files_closures_and_njit(tmp_path, device):
     )
     found = compute(str(tmp_path / "mine.py"), device)
     n = np.arange(20)
-    assert np.array_equal(found.records["v"], 3 * n + 102 + np.array([2, 3, 5])[n % 3] + np.gcd(n, 6) + 13)
+    assert np.array_equal(
+        found.records["v"], 3 * n + 102 + np.array([2, 3, 5])[n % 3] + np.sqrt(n).astype(int) + 13
+    )
     assert found.totals == {"offset": 20}
 
 

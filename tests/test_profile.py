@@ -46,6 +46,12 @@ def test_advice(fill, floats, width, has_arrays, said):
     assert len(notes) == bool(said) and said in "".join(notes)
 
 
+def test_the_rate_on_another_card_follows_the_measured_curve():
+    linear, saturated = {8: 80.0, 16: 160.0, 32: 320.0}, {8: 80.0, 16: 100.0, 32: 100.0}
+    assert [judging.rate_on(linear, n) for n in (4, 24, 128)] == pytest.approx([40, 240, 1280])
+    assert judging.rate_on(saturated, 128) == pytest.approx(100)
+
+
 def test_a_throttled_clock_is_noticed():
     assert not judging.clock_advice([1.98e9], 2e9, [])
     assert "1,400 of its 2,000 MHz, because of heat" in judging.clock_advice([1.4e9], 2e9, ["heat"])[0]
@@ -62,6 +68,7 @@ def test_the_figures_describe_the_campaign_and_leave_nothing_behind(tmp_path, de
     assert found["total"] == total and min(found["rates"]) <= 1.01 * total / found["seconds"] <= 1.03 * max(
         found["rates"]
     )
+    assert list(found["scaling"])[-1] == str(found["all_processors"])
     assert len(found["budgets"]) == 4 and found["cost"]["seconds"] > 0 and not list(tmp_path.iterdir())
     assert (found["fill"] is None) == (found["cost"]["cycles"] is None) == (device == "cpu")
     assert ("96 lanes keep 3 of" in "".join(found["advice"])) == (device != "cpu" and "lorenz" in arguments)

@@ -10,7 +10,7 @@ from numba import types
 from .. import verbs
 from ..totals import NAN_KEY, SIGN_BIT, Extremum, Histogram, Max, Min, Sum, uint128
 from .diagnostics import misuse
-from .frame import fitting_range, in_turn
+from .frame import OWNER, fitting_range, in_turn
 from .ledger import DIGIT_BITS, FLOAT_DIGITS, INFINITIES, INTEGER_DIGITS, NANS, PODIUM, Layout, Place
 from .machine import (
     atomic_add,
@@ -215,7 +215,7 @@ def _keeper(place: Place, given: Any) -> Step:
         cells, (high, low) = total.frame.cells, key_of(value)
         # A thread meets its items in rising order, so an equal value never wins, unless it is the first.
         if (high > cells[cell]) | (high == cells[cell]) & (low > cells[cell + 1]) | (cells[cell + 2] == ZERO):
-            cells[cell], cells[cell + 1], cells[cell + 2] = high, low, ~total.frame.number
+            cells[cell], cells[cell + 1], cells[cell + 2] = high, low, ~total.frame.own[OWNER]
 
     return keep
 

@@ -21,7 +21,7 @@ from ..randomness import NUMBER, RandomStream, own_stream
 from ..reach import reaches
 from .calls import Calls
 from .diagnostics import misuse
-from .frame import EMITS, FINISHING, FULL, KEY, LAST, LEFT, framed, shape_of_out
+from .frame import EMITS, FINISHING, FULL, KEY, LAST, LEFT, aim, shape_of_out
 from .lane_state import lane_state
 from .ledger import BEGAN, BUSY, EMITTED, ENDED, FINISHED_LANES, RAISED, RAISED_AT, START, STOP
 from .machine import (
@@ -75,10 +75,6 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
     def key_at(lane: Any, n: Any) -> Any:
         return n // round_steps * lanes + lane if round_steps else lane
 
-    def frame_at(frame: Any, lane: Any, n: Any) -> Any:
-        frame.own[EMITS] = ZERO
-        return framed(frame, lane, key_at(lane, n))
-
     def steps_on(out: Any) -> bool:
         own = out[-1].own
         if (i32(own[LEFT]) == 1) | (own[FINISHING] | own[FULL] != ZERO) | (own[EMITS] > emits):
@@ -105,10 +101,8 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
             frame.own[KEPT_WORDS[word]] = launch.state[draws + i64(row) * kept_count + word]
         if place != ZERO:
             return place - ONE
-        if (
-            start((i64(lane), s), frame_at(frame, lane, ZERO), frame, launch.inputs)
-            or frame.own[EMITS] > emits
-        ):
+        aim(frame, lane, key_at(lane, ZERO))
+        if start((i64(lane), s), frame, frame, launch.inputs) or frame.own[EMITS] > emits:
             spoil(frame, lane, ZERO)
         return ZERO
 
@@ -118,10 +112,8 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
         own[LEFT], own[LAST] = u32(count), first + u64(count)
         while (i32(own[LEFT]) > 0) & (own[FINISHING] | own[FULL] == ZERO):
             n = own[LAST] - own[LEFT]
-            if (
-                step((i64(lane), i64(n), s), frame_at(frame, lane, n), frame, launch.inputs)
-                or own[EMITS] > emits
-            ):
+            aim(frame, lane, key_at(lane, n))
+            if step((i64(lane), i64(n), s), frame, frame, launch.inputs) or own[EMITS] > emits:
                 spoil(frame, lane, own[LAST] - own[LEFT])
             own[LEFT] = u32(own[LEFT] - ONE)
         return u64(count) - own[LEFT]

@@ -130,6 +130,9 @@ class CudaBackend:
         return inputs, cuda.external_stream(int(self._stream))
 
     def mark(self, slot: int) -> None:
+        if self._stream is not self._whole.stream:  # A green stream keeps no order with the default one.
+            call(api.cuCtxSynchronize)
+            call(api.cuStreamSynchronize, self._stream)
         call(api.cuEventSynchronize, self._slots[slot].marked)
         call(api.cuEventRecord, self._slots[slot].marked, self._stream)
 

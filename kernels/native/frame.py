@@ -14,7 +14,8 @@ WORD, WORDS = types.uint64, types.CPointer(types.uint64)
 
 
 class Frame(NamedTuple):
-    number: Any  # The index of the item, lane or step, which a Min or Max remembers.
+    """Never return one from a function: CUDA 13.0's optimiser may then put zeros in its fields."""
+
     own: Any  # This call's words: its random stream, then those below.
     cells: Any  # This thread's running totals.
     counters: Any  # This block's.
@@ -26,22 +27,21 @@ class Frame(NamedTuple):
 EMITS = 4  # How many records this call has emitted.
 FULL = 5  # Whether one of them found the buffer half full.
 FINISHING = 6
-KEY = 7  # The place of its records in their order.
-LEFT, LAST = (
-    8,
-    9,
-)  # A lane's steps before it must pause, this one included, and the step that it would then be at.
-OWN_WORDS = 10
+OWNER = 7  # The index of the item, lane or step, which a Min or Max remembers.
+KEY = 8  # The place of its records in their order.
+LEFT = 9  # A lane's steps before it must pause, this one included,
+LAST = 10  # and the step that it would then be at.
+OWN_WORDS = 11
 
 _WORD_ARRAY = types.Array(WORD, 1, "C")
 FRAME = types.NamedTuple(
-    [WORD, _WORD_ARRAY, _WORD_ARRAY, types.Array(types.uint32, 1, "C"), WORDS, WORD, WORD], Frame
+    [_WORD_ARRAY, _WORD_ARRAY, types.Array(types.uint32, 1, "C"), WORDS, WORD, WORD], Frame
 )
 
 
-def framed(frame: Any, number: Any, key: Any) -> Any:
-    frame.own[KEY] = key
-    return Frame(number, frame.own, frame.cells, frame.counters, frame.ledger, frame.rows, frame.capacity)
+def aim(frame: Any, owner: Any, key: Any) -> None:
+    """Before each call of the user's function."""
+    frame.own[OWNER], frame.own[KEY], frame.own[EMITS] = owner, key, 0
 
 
 def shape_of_out(kind: Any) -> str | None:

@@ -12,7 +12,7 @@ from ..simulation import MOST_DRAWS, TURNS_PER_STEP, BoundPass, BoundSimulation
 from ..verbs import local_array
 from . import step_totals
 from .calls import Calls, byte_at
-from .frame import EMITS, WORDS, Frame, framed
+from .frame import EMITS, WORDS, Frame, aim
 from .intrinsics import I64, array_over
 from .ledger import RAISED, RAISED_AT, Layout
 from .machine import atomic_max, thread, threads
@@ -52,15 +52,12 @@ def tile_worker(calls: Calls, bound: BoundSimulation, layout: Layout, k: int) ->
         if tile.turn % TURNS_PER_STEP != k:
             return
         own, s, step = frame.own, arrays_at(tile.state), tile.turn // TURNS_PER_STEP - 1
-        sums = Frame(
-            ZERO, own, local_array(cell_count, u64), tile.sums.counters, tile.sums.ledger, ZERO, ZERO
-        )
+        sums = Frame(own, local_array(cell_count, u64), tile.sums.counters, tile.sums.ledger, ZERO, ZERO)
         index, position = tile.first + u64(thread()), u64(tile.turn) * DRAWS
         while index < tile.end:
-            own[NUMBER], own[POSITION], own[EMITS] = index, position, ZERO
-            raised = call(
-                (index_at(index), step, s), framed(frame, u64(step + 1), tile.key + index), sums, tile.inputs
-            )
+            own[NUMBER], own[POSITION] = index, position
+            aim(frame, u64(step + 1), tile.key + index)
+            raised = call((index_at(index), step, s), frame, sums, tile.inputs)
             if raised | (own[EMITS] > emits) | (own[POSITION] - position > DRAWS):
                 atomic_max(frame.ledger, RAISED, ~u64(tile.turn))
                 atomic_max(frame.ledger, RAISED_AT, ~index)

@@ -20,7 +20,7 @@ MOST_CREDIT = (
 
 def next_due(due: float, began: float, busy: float, share: float) -> float:
     """When the launch after one that was `due` may begin. A late start is made up for, so the share is exact."""
-    return max(due, began - MOST_CREDIT) + busy / share
+    return max(min(due, began), began - MOST_CREDIT) + busy / share
 
 
 class Resting:
@@ -46,7 +46,12 @@ class Resting:
             sleep,
         )
         self._held: dict[int, Orders] = {}
-        self._due = self._since = clock()
+        self._since = clock()
+        self._last = (
+            self._since,
+            self._since,
+            0.0,
+        )  # When the last launch was due, when it began, and how long it took.
         self.rested = 0.0  # Seconds in all.
         self.budget: float | None = None  # In place of the one in the orders.
 
@@ -91,14 +96,15 @@ class Resting:
         self._backend.enqueue(slot, orders)
 
     def _charge(self, began: float, busy: float) -> None:
-        self._due, self._since = (
-            next_due(min(self._due, began), began, busy, self._share() or 1),
-            self._clock(),
-        )
+        self._last, self._since = (self._due(), began, busy), self._clock()
+
+    def _due(self) -> float:
+        """By the share as it is now, so that raising it shortens a rest under way."""
+        return next_due(*self._last, self._share() or 1)
 
     def _rest(self) -> float:
         began = self._clock()
-        while ((left := self._due - self._clock()) > 0 and self._share() < 1) or not self._share():
+        while ((left := self._due() - self._clock()) > 0 and self._share() < 1) or not self._share():
             if self._napping():
                 break
             self._sleep(min(left, NAP_SECONDS) if left > 0 else NAP_SECONDS)

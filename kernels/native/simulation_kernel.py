@@ -68,7 +68,7 @@ def build(target: Target, bound: BoundSimulation) -> tuple[Any, Kernel]:
     def work(launch: Any, frame: Any) -> None:
         board, counters = block_words(board_words), block_counters(counter_count)
         step_ledger = words_after(launch.control, STEP_LEDGER)
-        sums = Frame(ZERO, frame.own, frame.cells, counters, step_ledger, ZERO, ZERO)
+        sums = Frame(frame.own, frame.cells, counters, step_ledger, ZERO, ZERO)
         turn, offset = i64(launch.control[TURN]), launch.control[OFFSET]
         if turn < i64(launch.guide):
             turn, offset = i64(launch.guide), ZERO

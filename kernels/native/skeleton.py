@@ -133,7 +133,7 @@ def assemble(calls: Calls, work: Part, close: Part, **facts: Any) -> tuple[Any, 
         barrier()
 
         own, cells = local_array(OWN_WORDS, u64), local_array(cell_count, u64)
-        frame = Frame(ZERO, own, cells, counters, ledger, rows, capacity)
+        frame = Frame(own, cells, counters, ledger, rows, capacity)
         launch = Launch(
             block,
             blocks,

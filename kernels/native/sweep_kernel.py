@@ -14,7 +14,7 @@ import numpy as np
 from ..randomness import NUMBER, POSITION
 from ..workload import Bound
 from .calls import Calls
-from .frame import framed
+from .frame import aim
 from .ledger import EMITTED, RAISED, SLOW_COUNT, SLOW_START, SLOW_TIME, START, STOP, TAKEN
 from .machine import atomic_add, atomic_max, broadcast, clock, fresh_load, lane
 from .skeleton import Kernel, assemble, grid_thread, next_steps
@@ -48,7 +48,8 @@ def build(target: Target, bound: Bound) -> tuple[Any, Kernel]:
             index, end = start + first + u64(lane()), start + min(first + size, room)
             while index < end:
                 frame.own[NUMBER], frame.own[POSITION] = index, ZERO
-                if visit((item_at(index),), framed(frame, index, index), frame, launch.inputs):
+                aim(frame, index, index)
+                if visit((item_at(index),), frame, frame, launch.inputs):
                     atomic_max(ledger, RAISED, ~index)
                 index += lanes
             whole = broadcast(end - start - first) == size  # The warp is together again from here.

@@ -1,6 +1,6 @@
 """What the measurements mean, as pure functions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +27,16 @@ def clean(samples: Sequence[float]) -> Clean:
     kept = values[values <= np.percentile(values, 5) * (1 + TOLERANCE)]
     low, middle, high = np.percentile(kept, [16, 50, 84]).tolist()
     return Clean(middle, (high - low) / 2 / middle, 1 - len(kept) / len(values))
+
+
+def rate_on(scaling: Mapping[int, float], processors: int) -> float:
+    """Between the counts measured, by interpolation. Beyond them, growing as the rate did from the last but one."""
+    counts, rates = np.log(list(scaling)), np.log(list(scaling.values()))
+    wanted = np.log(processors)
+    if wanted < counts[0] or len(counts) == 1:
+        return float(np.exp(rates[0] + wanted - counts[0]))
+    growth = np.clip((rates[-1] - rates[-2]) / (counts[-1] - counts[-2]), 0, 1)
+    return float(np.exp(np.interp(wanted, counts, rates) + growth * max(0, wanted - counts[-1])))
 
 
 def advice(fill: Fill, floats: frozenset[int], width: int, unit: str, has_arrays: bool) -> list[str]:

@@ -1,8 +1,9 @@
 """The measurements of a profile."""
 
+import math
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -45,6 +46,7 @@ class Profile:
     workload: str
     device: str
     unit: str
+    rate_unit: str
     total: int | None  # None if lanes run until they finish.
     processors: int  # Those that it ran on,
     all_processors: int  # of these.
@@ -53,9 +55,12 @@ class Profile:
     budgets: dict[float, float]  # The rate at each launch budget.
     rates: list[float]  # The rate at places across the campaign,
     seconds: float | None  # and so how long all of it takes. None if no lanes were seen to finish.
+    scaling: dict[int, float]  # The rate on so many processors.
+    hertz: float | None
     whole_device_rate: float  # In proportion, from the processors that it ran on.
     compile_seconds: float
     advice: list[str]
+    card_seconds: float | None = None  # On the other card that was asked about.
 
 
 def take_profile(name: str, bound: Bound, device: Device, sms: int | None) -> Profile:
@@ -66,15 +71,20 @@ def take_profile(name: str, bound: Bound, device: Device, sms: int | None) -> Pr
         raise BadInput("With these parameters there are no items to measure.")
     stepped = bound if isinstance(bound, BoundStepped) else None
     lanes, is_open = range(stepped.window if stepped else 1), getattr(bound, "open_ended", False)
+    probe.run(range(1), 0.005, lanes=lanes)  # A host pass compiles its own kernels now.
+    # Lanes that run until they finish take unknown numbers of steps. If they soon do, rates count the lanes.
+    by_lanes = (
+        is_open and probe.run(range(probe.length), 0.005, 2 * STEPPING_SECONDS, lanes).size == probe.length
+    )
     usual = policy.launch_budget(None, device.interactive, None)
     budgets = {
-        budget: steady_rate(probe, budget, lanes)
+        budget: steady_rate(probe, budget, lanes, by_lanes)
         for budget in BUDGETS
         if budget <= usual or not device.interactive
     }
     causes = _throttled_by(device)
     cost, hertz = clean_cost(probe, range(min(len(lanes), probe.backend.threads)))
-    rates, seconds = _over_steps(probe, stepped, usual) if stepped else over_items(probe, usual)
+    rates, seconds = _over_steps(probe, stepped, usual, by_lanes) if stepped else over_items(probe, usual)
 
     fill, kernel, notes = probe.backend.fill(), probe.backend.program.kernel, []
     if fill:
@@ -94,6 +104,9 @@ def take_profile(name: str, bound: Bound, device: Device, sms: int | None) -> Pr
         workload=name,
         device=f"{device.name} ({device.model})",
         unit="step" if stepped else "item",
+        rate_unit="lanes" if by_lanes else "steps" if stepped else "items",
+        scaling=_scaling(probe, usual, lanes, by_lanes),
+        hertz=float(np.median(hertz)) if hertz else None,
         total=None if is_open else probe.length * (stepped.lanes if stepped else 1),
         processors=probe.grant.granted,
         all_processors=probe.grant.of,
@@ -108,6 +121,14 @@ def take_profile(name: str, bound: Bound, device: Device, sms: int | None) -> Pr
     )
 
 
+def on_card(profile: Profile, processors: int, hertz: float) -> Profile:
+    """With the campaign's duration on a card of the same design, with so many multiprocessors at this clock."""
+    if profile.seconds is None or not profile.hertz:
+        return profile
+    here, there = (judging.rate_on(profile.scaling, count) for count in (profile.processors, processors))
+    return replace(profile, card_seconds=profile.seconds * here / there * profile.hertz / hertz)
+
+
 def clean_cost(probe: Probe, lanes: range) -> tuple[Cost, list[float]]:
     """From the difference between a piece and one twice as long, which leaves out what a launch itself costs."""
     first = 0 if isinstance(probe.bound, BoundStepped) else probe.length // 2
@@ -115,8 +136,13 @@ def clean_cost(probe: Probe, lanes: range) -> tuple[Cost, list[float]]:
     def piece(size: int) -> Piece:
         return probe.run(range(first, first + size), 0.005, lanes=lanes, lap=size)
 
+    def is_short_and_even(size: int) -> bool:
+        """Once lanes finish, a longer piece no longer holds more steps."""
+        tries = [piece(size) for _ in range(5)]
+        return min(one.busy for one in tries) < PIECE_SECONDS and tries[0].finished_lanes < len(lanes)
+
     size, most = 1, (probe.length - first) // 2
-    while 2 * size <= most and min(piece(2 * size).busy for _ in range(5)) < PIECE_SECONDS:
+    while 2 * size <= most and is_short_and_even(2 * size):
         size *= 2
     sizes, samples, deadline = (size, 2 * size) if most else (size,), [], time.monotonic() + SAMPLING_SECONDS
     while len(samples) < FEWEST_SAMPLES or (len(samples) < MOST_SAMPLES and time.monotonic() < deadline):
@@ -136,17 +162,29 @@ def clean_cost(probe: Probe, lanes: range) -> tuple[Cost, list[float]]:
     return Cost(seconds, cycles, longer.spread, longer.disturbed, sizes[-1] * len(lanes), times), hertz
 
 
-def steady_rate(probe: Probe, budget: float, lanes: range) -> float:
+def steady_rate(probe: Probe, budget: float, lanes: range, by_lanes: bool = False) -> float:
     first = 0 if isinstance(probe.bound, BoundStepped) else probe.length // 2
-    piece = probe.run(range(first, probe.length), budget, BUDGET_SECONDS, lanes)
-    return _work(probe, piece, lanes) / piece.elapsed
+    piece = probe.run(range(first, probe.length), budget, math.inf if by_lanes else BUDGET_SECONDS, lanes)
+    return _work(piece, lanes, by_lanes) / piece.elapsed
 
 
-def _work(probe: Probe, piece: Piece, lanes: range) -> int:
-    """Lanes that run until they finish take unknown numbers of steps, so they are counted themselves."""
-    return (
-        max(1, piece.finished_lanes) if getattr(probe.bound, "open_ended", False) else piece.size * len(lanes)
-    )
+def _work(piece: Piece, lanes: range, by_lanes: bool) -> int:
+    return piece.finished_lanes if by_lanes else piece.size * len(lanes)
+
+
+def _scaling(probe: Probe, budget: float, lanes: range, by_lanes: bool) -> dict[int, float]:
+    """The rate on a sixteenth of the processors, an eighth, and so on."""
+    rates = {}
+    for wanted in sorted({max(1, probe.grant.of // part) for part in (16, 8, 4, 2, 1)}):
+        granted = probe.backend.confine(wanted).granted
+        rates[granted] = steady_rate(
+            probe,
+            budget,
+            lanes[: len(lanes) * granted // probe.grant.of + 1] if by_lanes else lanes,
+            by_lanes,
+        )
+    probe.backend.confine(probe.grant.granted)
+    return rates
 
 
 def over_items(probe: Probe, budget: float) -> tuple[list[float], float]:
@@ -159,15 +197,19 @@ def over_items(probe: Probe, budget: float) -> tuple[list[float], float]:
     return rates, seconds
 
 
-def _over_steps(probe: Probe, bound: BoundStepped, budget: float) -> tuple[list[float], float | None]:
+def _over_steps(
+    probe: Probe, bound: BoundStepped, budget: float, by_lanes: bool
+) -> tuple[list[float], float | None]:
     """Later steps cannot be reached, so this takes them to cost what those after the first few do."""
     rates, totals = [], []
     for first in sorted({0, (bound.lanes - bound.window) // 2, bound.lanes - bound.window}):
         lanes = range(first, first + bound.window)
-        piece = early = probe.run(range(probe.length), budget, STEPPING_SECONDS / 3, lanes)
+        piece = early = probe.run(
+            range(probe.length), budget, (10 if by_lanes else 1 / 3) * STEPPING_SECONDS, lanes
+        )
         if early.size < probe.length:
             piece = probe.run(range(early.size, probe.length), budget, STEPPING_SECONDS, lanes)
-        rates.append(_work(probe, piece, lanes) / piece.elapsed)
+        rates.append(max(1, _work(piece, lanes, by_lanes)) / piece.elapsed)
         spent, left = (
             early.elapsed + piece.elapsed * (piece is not early),
             probe.length - early.size - piece.size * (piece is not early),
