@@ -26,6 +26,8 @@ GPU = {
     "long-pass": "stepping:long_pass",
     "large-state": "large_state:measure",
     "yield": "yielding:measure",
+    "map": "totals:dose_map",
+    "top": "totals:top_list",
     "share": "sharing:share",
     "resident": "sharing:resident",
     "profile": "profiling:measure",

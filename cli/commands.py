@@ -71,7 +71,7 @@ def run(
     param
         NAME=VALUE. Integers may be written 1e12, 2**40 or 1_000_000.
     input
-        NAME=PATH of a .npy file or a Zarr array, which is copied into the store.
+        NAME=PATH of a .npy file, a Zarr array, or a result such as other.zarr/state/u. It is copied into the store.
     extend
         Continue the campaign to a larger value of the parameter that the workload names for that.
     verbose
@@ -215,24 +215,26 @@ def schedule(
 
 
 @app.command
-def status(store: str, /, *, json: bool = False, watch: bool = False) -> None:
+def status(store: str, /, *more: str, json: bool = False, watch: bool = False) -> None:
     """Show how far a campaign has come, and its faults and recoveries.
 
     Parameters
     ----------
     store
         The campaign's folder.
+    more
+        Further campaigns. Each then has one line.
     json
-        Print one line of JSON.
+        Print a line of JSON for each.
     watch
-        Print again at each change, until the campaign is done or has failed.
+        Print again at each change, until all are done or have failed.
     """
     shown = None
     while True:
-        now = read_status(store)
+        now = {name: read_status(name) for name in (store, *more)}
         if now != shown:
-            (output.print_json if json else output.print_status)(shown := now)
-        if not watch or now.state in ("done", "failed"):
+            output.print_statuses(shown := now, json)
+        if not watch or all(one.state in ("done", "failed") for one in now.values()):
             return
         time.sleep(1)
 

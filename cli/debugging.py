@@ -27,8 +27,8 @@ def debug_campaign(store: str, workload: str | None, item: str | None) -> int:
     # Adding a print or a breakpoint is the point, so changed code is fine. Nothing is written.
     plan = make_plan(Request(workload, store, options=Options(accept_code=True)))
     chosen = None if item is None else _index(plan.bound.items, item)
-    if not head.failure and chosen is None and not head.carried:
-        raise BadInput("This campaign has not failed. Name an item to run with --item.")
+    if not (head.failure and head.failure.span.size) and chosen is None and not head.carried:
+        raise BadInput("No item of this campaign has failed. Name an item to run with --item.")
     if chosen is not None and plan.manifest.shape == "simulation":
         raise BadInput(
             "A simulation has no items. Leave --item out, to run the step after its last checkpoint."
@@ -81,9 +81,11 @@ def _steps(plan: Plan, head: Head, lane: int | None) -> Labelled:
 
 
 def _index(items: Items, typed: str) -> int:
+    parts = typed.strip(" ()").split(",")
     try:
-        return items.index([parse_integer(part) for part in typed.strip(" ()").split(",")])
+        return items.index(
+            [float(part) if n in items.coordinates else parse_integer(part) for n, part in enumerate(parts)]
+        )
     except ValueError:
-        raise BadInput(
-            f"--item {typed} is not one of the items, which are {', '.join(map(str, items.axes))}."
-        ) from None
+        axes = ", ".join(f"{items.values(n)!s:.200}" for n in range(len(items.axes)))
+        raise BadInput(f"--item {typed} is not one of the items, which are {axes}.") from None

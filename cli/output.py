@@ -8,8 +8,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..storage import Best, Damaged, Results, Status
+from ..storage.head import Manifest
 from ..storage.public import jsonable
 from ..tasks import devices, policy
 from ..tasks.errors import BadInput
@@ -17,6 +19,8 @@ from ..tasks.options import span_text
 
 SHOWN_BINS = 16
 SHOWN_EVENTS = 10
+SHOWN_PLACES = 10
+MOST_CELLS_IN_JSON = 65_536
 
 
 def complain(error: object, status: int) -> int:
@@ -44,20 +48,45 @@ def print_json(value: Any) -> None:
     print(json.dumps(jsonable(value)), flush=True)
 
 
-def print_status(status: Status) -> None:
+def print_statuses(statuses: Mapping[str, Status], as_json: bool) -> None:
+    if as_json:
+        for store, status in statuses.items():
+            print_json({"store": store, **vars(status)})
+    elif len(statuses) == 1:
+        _print_status(*statuses.values())
+    else:
+        print_rows({store: _status_line(status) for store, status in statuses.items()})
+    sys.stdout.flush()
+
+
+def _status_line(status: Status) -> str:
+    note = status.failure or status.reason or _outlook(status)
+    line = f"{status.state:11}  {percent(status.done, status.total):>6}  {status.workload}"
+    return f"{line}  {note.splitlines()[0]}" if note else line
+
+
+def _outlook(status: Status) -> str:
+    if status.state != "running" or not status.rate:
+        return ""
+    return (
+        f"{rate_text(status.rate, status.unit)}, {span_text((status.total - status.done) / status.rate)} left"
+    )
+
+
+def _print_status(status: Status) -> None:
     rows = {
         "workload": _title(status),
         "state": status.state,
         "done": amount(status.done, status.total, status.unit),
     }
+    if status.reason:
+        rows["reason"] = status.reason
     if status.records:
         rows["records"] = f"{status.records:,}"
     if status.state == "running":
         rows["running on"] = ", ".join(status.devices)
-        if status.rate:
-            rows["rate"] = (
-                f"{rate_text(status.rate, status.unit)}, {span_text((status.total - status.done) / status.rate)} left"
-            )
+    if outlook := _outlook(status):
+        rows["rate"] = outlook
     if status.checkpointed:
         age = span_text(max(1, round(time.time() - status.checkpointed)))
         rows["checkpoints"] = f"{status.checkpoints:,}, the last {age} ago"
@@ -75,17 +104,23 @@ def print_status(status: Status) -> None:
         print(
             f"  {when}  {'  '.join(filter(None, (event.device[:12], event.kind)))}: {event.message.splitlines()[0]}"
         )
-    sys.stdout.flush()
 
 
 def print_results(results: Results) -> None:
-    state = "done" if results.done == results.total else "not finished"
+    state = "done" if results._head.finished else "not finished"
     print(f"{_title(results)}: {state}, {amount(results.done, results.total, results.unit)}")
-    owner = {"chains": "lane", "simulation": "step"}.get(results._head.manifest.shape, "item")
-    for heading, values in (("totals", results.totals), ("summary", results.summary)):
-        if values:
+    if results.reason:
+        print(results.reason)
+    manifest = results._head.manifest
+    totals = {
+        name: map_text(value) if name in manifest.maps else _value(value, owner_in(manifest))
+        for name, value in results.totals.items()
+    }
+    summary = {name: _value(value, "item") for name, value in results.summary.items()}
+    for heading, texts in (("totals", totals), ("summary", summary)):
+        if texts:
             print(heading)
-            print_rows({f"  {name}": _value(value, owner) for name, value in values.items()})
+            print_rows({f"  {name}": text for name, text in texts.items()})
     if len(results.records):
         print(f"records\n  {results.records.rows:,} rows of {', '.join(results.records)}")
     if len(results.state):
@@ -95,8 +130,27 @@ def print_results(results: Results) -> None:
 
 
 def print_results_json(results: Results) -> None:
-    names = ("workload", "params", "done", "total", "unit", "totals", "summary")
-    print_json({**{name: getattr(results, name) for name in names}, "records": results.records.rows})
+    names = ("workload", "params", "done", "total", "unit", "reason", "summary")
+    totals = {
+        name: map_text(value) if getattr(value, "size", 0) > MOST_CELLS_IN_JSON else value
+        for name, value in results.totals.items()
+    }
+    print_json(
+        {name: getattr(results, name) for name in names} | {"totals": totals, "records": results.records.rows}
+    )
+
+
+def owner_in(manifest: Manifest) -> str:
+    """What a `Min` or `Max` names beside its value."""
+    return {"chains": "lane", "simulation": "step"}.get(manifest.shape, "item")
+
+
+def map_text(cells: NDArray[Any]) -> str:
+    peak = tuple(map(int, np.unravel_index(cells.argmax(), cells.shape)))
+    return (
+        f"{' x '.join(map(str, cells.shape))} cells that sum to {cells.sum(dtype=float):.10g}, "
+        f"the greatest {cells.max():.10g} at {peak if len(peak) > 1 else peak[0]}"
+    )
 
 
 def print_csv(results: Results) -> None:
@@ -175,7 +229,7 @@ def print_devices(survey: devices.Survey, as_json: bool) -> None:
 
 
 def _note_if_unfinished(results: Results) -> None:
-    if results.done < results.total:
+    if not results._head.finished:
         print(
             f"The campaign is not finished: these records are of {amount(results.done, results.total, results.unit)}.",
             file=sys.stderr,
@@ -189,12 +243,15 @@ def _title(campaign: Status | Results) -> str:
 def print_rows(rows: Mapping[str, str]) -> None:
     width = max(map(len, rows))
     for name, text in rows.items():
-        print(f"{name:{width}}  {text}")
+        print(f"{name:{width}}  {text}".replace("\n", f"\n{'':{width}}  "))
 
 
 def _value(value: Any, owner: str) -> str:
     if isinstance(value, Best):
         return f"{value.value} at {owner} {value.item}"
+    if isinstance(value, list) and value and isinstance(value[0], Best):
+        more = [f"and {len(value) - SHOWN_PLACES:,} more (see --json)"] * (len(value) > SHOWN_PLACES)
+        return "\n".join([*(_value(best, owner) for best in value[:SHOWN_PLACES]), *more])
     if isinstance(value, np.ndarray):
         if len(value) <= SHOWN_BINS:
             return " ".join(map(str, value))

@@ -11,8 +11,8 @@ from ..kernels.loading import Location, load
 from ..kernels.workload import bind
 from ..tasks import devices
 from ..tasks.errors import BadInput, CampaignFailed
+from ..tasks.inputs import read_input
 from ..tasks.options import Options, Settings, span_text
-from ..tasks.plan import read_input
 from ..tasks.profiling.profiler import Profile, on_card, take_profile
 from .output import print_json, print_rows, rate_text
 

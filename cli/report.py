@@ -9,15 +9,15 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from ..storage import Best, read_status
+from ..storage import Best, read_results, read_status
 from ..storage.head import Head
-from ..storage.reader import results_of
 from ..storage.store import Store
 from ..storage.timeline import Sample
 from ..tasks.errors import BadInput, Cause
 from ..tasks.options import span_text
 from . import charts, output
 
+SHOWN_PLACES = 100
 FAULTS = {*Cause, "failed", "set aside", "fenced", "storage", "damage"}
 
 
@@ -40,9 +40,9 @@ def write_report(store: str, file: Path) -> None:
 
 
 def render(store: Store) -> str:
-    head, status = store.read(), read_status(store.path)
-    results, timeline, unit = results_of(store, head), head.timeline, status.unit
-    histograms = {name: value for name, value in results.totals.items() if isinstance(value, np.ndarray)}
+    results, status = read_results(store.path), read_status(store.path)
+    head, totals = results._head, results.totals
+    timeline, unit, maps = head.timeline, status.unit, head.manifest.maps
     pictures = {}
     if timeline.samples:
         faults = [event for event in head.events if event.kind in FAULTS]
@@ -50,8 +50,11 @@ def render(store: Store) -> str:
         pictures["Rate of each device"] = charts.rates(timeline, unit)
     if timeline.launches:
         pictures["Launch lengths"] = charts.launches(timeline)
-    for name, counts in histograms.items():
-        pictures[f"Histogram {name}"] = charts.histogram(counts)
+    for name, value in totals.items():
+        if name in maps:
+            pictures[f"Map {name}"] = charts.frame(value)
+        elif isinstance(value, np.ndarray):
+            pictures[f"Histogram {name}"] = charts.histogram(value)
     for name, frames in results.frames.items():
         if len(frames):
             pictures[f"Last frame of {name}, after {len(frames) * frames.every:,} steps"] = charts.frame(
@@ -65,7 +68,11 @@ def render(store: Store) -> str:
         store=store,
         head=head,
         status=status,
-        results=results,
+        summary=results.summary,
+        totals={
+            name: output.map_text(value) if name in maps else _figure(value, output.owner_in(head.manifest))
+            for name, value in totals.items()
+        },
         percent=output.percent(status.done, status.total),
         devices=_devices(timeline.samples),
         faults=sum(count for kind, count in head.event_counts.items() if kind in FAULTS),
@@ -96,9 +103,11 @@ def _provenance(store: Store, head: Head) -> dict[str, str]:
     }
 
 
-def _figure(value: Any) -> str:
+def _figure(value: Any, owner: str = "item") -> str:
     if isinstance(value, Best):
-        return f"{_figure(value.value)} at item {_figure(value.item)}"
+        return f"{_figure(value.value)} at {owner} {_figure(value.item)}"
+    if isinstance(value, list) and value and isinstance(value[0], Best):
+        return "\n".join(_figure(best, owner) for best in value[:SHOWN_PLACES])
     if isinstance(value, np.ndarray):
         return f"{sum(value.tolist()):,} counts in {len(value):,} bins"
     if isinstance(value, int) and not isinstance(value, bool):

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextvars import ContextVar
@@ -32,8 +31,6 @@ from .server import some_server
 log = logging.getLogger("slicewise")
 
 _prepared: ContextVar[Callable[[], State] | None] = ContextVar("prepared", default=None)
-# Loading a workload changes sys.path for a moment. A script with no main guard comes here again meanwhile.
-_planning = threading.RLock()
 
 
 def _campaign(
@@ -83,7 +80,7 @@ def _ending(request: Request) -> State | Status:
         return perform()
     if this_run().deployment_id:
         return run_deployed(request)
-    with _session(request) as session:  # `with_options` gives a plain flow, which starts here.
+    with Session(request) as session:  # `with_options` gives a plain flow, which starts here.
         if session.finish_if_done():
             return read_status(request.store)
         with Narrator(session) as narrator:
@@ -95,7 +92,7 @@ class _Campaign(Flow[..., Status]):
     """A flow that checks its request before Prefect starts, and brings a server if there is none."""
 
     def __call__(self, *args: Any, return_state: bool = False, wait_for: Any = None, **kwargs: Any) -> Any:  # pyright: ignore
-        with _session(_request(get_call_parameters(self.fn, args, kwargs))) as session:
+        with Session(_request(get_call_parameters(self.fn, args, kwargs))) as session:
             if session.finish_if_done() and not return_state:
                 return read_status(session.plan.store.path)
             return self.conduct(session, return_state=return_state, wait_for=wait_for)
@@ -126,11 +123,6 @@ class _Campaign(Flow[..., Status]):
         finally:
             _prepared.reset(token)
         return outcome.result() if outcome.done() else session.run()
-
-
-def _session(request: Request) -> Session:
-    with _planning:
-        return Session(request)
 
 
 def _request(given: Mapping[str, Any]) -> Request:

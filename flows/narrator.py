@@ -73,7 +73,7 @@ class Narrator:
         if self._cancelled:
             return Cancelled(message=f"Cancelled {where}. The campaign is paused, unless it is done.")
         if status and status.state == "done":
-            return Completed(message="The campaign is done.", data=status)
+            return Completed(message=_done(status.reason), data=status)
         outlook = f"The campaign is {status.state}." if status else ""
         if status and status.state == "running":
             outlook = "Another run goes on with the campaign."
@@ -87,9 +87,8 @@ class Narrator:
                 for step in (self._announce, self._listen, self._show):
                     try:
                         step(client, is_last)
-                    except (
-                        Exception
-                    ):  # An outage, or a store that is not there yet. The next round catches up.
+                    except Exception:
+                        # An outage, or a store that is not there yet. The next round catches up.
                         log.debug("Prefect was not told.", exc_info=True)
 
     def _announce(self, client: SyncPrefectClient, is_last: bool) -> None:
@@ -99,7 +98,7 @@ class Narrator:
             if event.kind in EVENTS:
                 self._emit(head, event.kind, event.time, event.message, event.device)
         if is_last and head.finished:
-            self._emit(head, "done", head.checkpointed, "The campaign is done.")
+            self._emit(head, "done", head.checkpointed, _done(head.reason))
 
     def _emit(self, head: Head, kind: str, when: float | None, message: str, device: str = "") -> None:
         """Each machine announces what it sees. They agree on the id, by which Prefect drops repeats."""
@@ -176,6 +175,10 @@ def summary_of(head: Head) -> str:
             lines.append(f"    {' '.join(name.split()):{max(map(len, values))}}  {figure}")
         lines.append("")
     return "\n".join(lines)
+
+
+def _done(reason: str | None) -> str:
+    return f"The campaign is done. {reason or ''}".strip()
 
 
 def _noted(head: Head) -> int:

@@ -80,6 +80,12 @@ class Chains(Stepped):
         # A record's place in the order, round * lanes + lane, must fit in a word.
         most = min(MOST_STEPS, (round_steps or MOST_STEPS) * (2**63 // lanes))
         steps = 0 if steps is None else given_count("steps", steps, p, most)
+        every = common["until_every"]
+        if every and self.records and lanes > 1 and (not round_steps or every % round_steps):
+            raise WorkloadError(
+                "Records are ordered by round and then by lane, so chains can stop only where a round ends. "
+                f"Declare a `round` that divides `until_every`, which is {every:,}."
+            )
         bound = BoundChains(
             **common,
             functions=(self.start, self.step) if self.step else (self.start,),

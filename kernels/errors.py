@@ -24,6 +24,10 @@ class ItemError(Exception):
         self.reason = reason
 
 
+class ResultError(Exception):
+    """The results cannot take more work, though no one item or step is to blame."""
+
+
 class DeviceError(Exception):
     """The device failed, and this process may be unable to use it again. Start a new one."""
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .items import Item
+from .maps import MOST_UNITS
 from .reach import plain_function
 from .totals import Histogram, Max, Min, Sum, Total, uint128
 from .workload import Bound
@@ -30,7 +31,7 @@ class Out:
     """`out` for the calls that make up one outcome."""
 
     def __init__(self, bound: Bound, item: Item, step_totals: Mapping[str, Total] | None = None) -> None:
-        totals = {**bound.totals, **(step_totals or {})}
+        totals = {**bound.totals, **bound.maps, **(step_totals or {})}
         self._bound, self._outcome = bound, Outcome(item, {name: [] for name in totals}, [])
         self._stream = np.zeros(4, np.uint64)
         self._finished = False
@@ -63,6 +64,11 @@ def run_plain(bound: Bound, indices: range) -> Iterator[Outcome]:
     for index in indices:
         out = Out(bound, bound.items[index])
         out._call(bound.functions[0], bound.items[index], p, stream=(index, 0))
+        if bound.items.names and bound.columns and (count := len(out._outcome.records)) != 1:
+            raise ValueError(
+                f"it emitted {count} records, and an item of named axes emits one. "
+                "For any number, give `items` as a tuple of ranges."
+            )
         yield out._outcome
 
 
@@ -104,8 +110,11 @@ class _Total:
         extreme, none = (np.max, low) if isinstance(self.declared, Max) else (np.min, high)
         return python_value(extreme(np.array([*given, none], kind)))
 
-    def add(self, value: Any) -> None:
-        self._take(Sum, value)
+    def add(self, *index_and_value: Any) -> None:
+        if isinstance(self.declared, Sum) and self.declared.shape:
+            self._take_at(self.declared, *index_and_value)
+        else:
+            self._take(Sum, *index_and_value)
 
     def keep_max(self, value: Any) -> None:
         self._take(Max, value)
@@ -115,6 +124,15 @@ class _Total:
 
     def tally(self, index: Any) -> None:
         self._take(Histogram, index)
+
+    def _take_at(self, declared: Sum, index: Any, value: Any) -> None:
+        index = tuple(map(operator.index, index if isinstance(index, tuple) else (index,)))
+        if not all(0 <= i < extent for i, extent in zip(index, declared.shape, strict=True)):
+            raise IndexError(f"{index} is outside out.{self.name}, whose shape is {declared.shape}")
+        units = float(value) * (1 / declared.resolution) if declared.resolution else int(value)
+        if not -MOST_UNITS <= units < MOST_UNITS:
+            raise OverflowError(f"{value} does not fit in a cell of out.{self.name}, a {declared}")
+        self.given.append((index, python_value(value)))
 
     def _take(self, expected: type, value: Any) -> None:
         declared = self.declared

@@ -10,7 +10,7 @@ from .errors import WorkloadError, suggest
 from .fingerprint import digest_of
 from .items import Items
 from .stepped import BoundStepped, Stepped
-from .totals import Histogram, Total, uint128
+from .totals import Histogram, Total, top_lists, uint128
 from .workload import Given, check_function, check_totals, given, given_count
 
 # These divide a random stream's 64-bit position among step, pass and draw, and so are part of the format.
@@ -85,16 +85,24 @@ class Simulation(Stepped):
         if (count := len(self.start) + len(self.passes)) > TURNS_PER_STEP:
             raise WorkloadError(f"A Simulation has at most {TURNS_PER_STEP} passes, not {count}.")
         for name, total in self.step_totals.items():
-            if isinstance(total, Histogram) or getattr(total, "type", None) is uint128:
-                raise WorkloadError(f"The step total {name} must be a Sum, Min or Max of 64-bit numbers.")
+            is_many = (
+                isinstance(total, Histogram) or getattr(total, "shape", None) or getattr(total, "top", None)
+            )
+            if is_many or getattr(total, "type", None) is uint128:
+                raise WorkloadError(f"The step total {name} must be a Sum, Min or Max of one 64-bit number.")
         super().__post_init__()
 
     def _anchor(self) -> object:
         return self.passes[0].function
 
     def _bind(self, p: Any, common: dict[str, Any]) -> "BoundSimulation":
-        check_totals({**common["totals"], **self.step_totals})
-        if both := common["totals"].keys() & self.step_totals.keys():
+        totals = common["totals"] | common["maps"]
+        check_totals({**totals, **self.step_totals})
+        if ranked := top_lists(totals):
+            raise WorkloadError(
+                f"A top list ranks items or lanes, and a Simulation has neither. Emit {min(ranked)} instead."
+            )
+        if both := totals.keys() & self.step_totals.keys():
             raise WorkloadError(f"{min(both)} names both a total and a step total. Rename one.")
         state, steps = self._variables(p), given_count("steps", self.steps, p, MOST_STEPS)
         for name, variable in state.items():
@@ -152,7 +160,10 @@ class BoundSimulation(BoundStepped):
     frame_every: int
 
     def code(self) -> dict[str, str]:
-        passes = [(one.function.__name__, one.indices, one.every) for one in self.passes]
+        passes = [
+            (one.function.__name__, one.indices and (one.indices.axes, one.indices.nested), one.every)
+            for one in self.passes
+        ]
         return super().code() | {"passes": digest_of((passes, sorted(self.step_totals.items())))}
 
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from .errors import WorkloadError
 from .parameters import INPUT_TYPES
-from .workload import Bound, Given, Workload, check_function, check_names, given, given_count
+from .workload import Bound, Given, Workload, check_function, check_names, given, given_count, packed
 
-ALIGNMENT = 256
 MOST_EMITS = 256
 
 
@@ -64,17 +63,13 @@ class BoundStepped(Bound):
     steps: int
     window: int  # The most lanes that a device holds at once.
 
+    @property
+    def state_bytes(self) -> int:
+        return self.offsets()[1]
+
     def offsets(self) -> tuple[dict[str, int], int]:
         """Where each variable starts in the one allocation that holds them all, and its size."""
         return packed({name: self.window * variable.nbytes for name, variable in self.state.items()})
-
-
-def packed(sizes: Mapping[str, int]) -> tuple[dict[str, int], int]:
-    offsets, end = {}, 0
-    for name, size in sizes.items():
-        offsets[name] = end
-        end += -(-size // ALIGNMENT) * ALIGNMENT
-    return offsets, end
 
 
 def _variable(name: str, entry: Any) -> Variable:

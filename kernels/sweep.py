@@ -1,12 +1,14 @@
 """`Sweep`: a workload of independent items."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from .errors import WorkloadError
 from .items import Items
-from .workload import Bound, Given, Workload, check_function, given
+from .reach import reaches
+from .verbs import finish
+from .workload import Bound, Given, Workload, check_function, check_names, given
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,15 +16,16 @@ class Sweep(Workload):
     """Calls `visit(item, p, out)` once for each item, in any order, on any device.
 
     Args:
-        visit: The arithmetic. `item` is an integer, or a tuple of them for nested ranges.
-        items: A range, a tuple of ranges (outermost first), or a function from `p` to either.
+        visit: The arithmetic. `item` is an integer, a tuple for nested ranges, or a named tuple for named axes.
+        items: A range, a tuple of ranges (outermost first), a dict of ranges and arrays of coordinates, or a
+            function from `p` to any of these. With a dict, each item emits one record, if there are records.
 
-    It also takes `params`, `totals`, `records`, `summary`, `extend` and `version`, as every shape does.
+    It also takes what every shape does.
     """
 
     visit: Callable[[Any, Any, Any], object]
     _: KW_ONLY
-    items: Given[range | tuple[range, ...]]
+    items: Given[range | tuple[range, ...] | Mapping[str, Any]]
 
     def __post_init__(self) -> None:
         check_function("A Sweep's first argument", self.visit, "item, p, out")
@@ -32,9 +35,15 @@ class Sweep(Workload):
         return self.visit
 
     def _bind(self, p: Any, common: dict[str, Any]) -> "BoundSweep":
-        if not common["totals"] and not self.records:
+        if not (common["totals"] or common["maps"] or self.records or reaches(self.visit, finish)):
             raise WorkloadError("This Sweep produces nothing. Declare `totals`, `records` or both.")
-        return BoundSweep(**common, functions=(self.visit,), items=Items.of(given("items", self.items, p)))
+        declared = given("items", self.items, p)
+        if isinstance(declared, Mapping):
+            check_names("axis", declared)
+        items = Items.named(declared) if isinstance(declared, Mapping) else Items.of(declared)
+        return BoundSweep(
+            **common, functions=(self.visit,), items=items, has_hits=reaches(self.visit, finish)
+        )
 
 
 class BoundSweep(Bound):

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 
-def add(total: Any, value: Any) -> None:
-    """Add `value` to a `Sum`."""
-    total.add(value)
+def add(total: Any, *index_and_value: Any) -> None:
+    """`add(total, value)` adds to a `Sum`, and `add(total, index, value)` to one cell of a `Sum` with a shape."""
+    total.add(*index_and_value)
 
 
 def keep_max(total: Any, value: Any) -> None:
@@ -35,7 +35,7 @@ def emit(out: Any, *values: Any) -> None:
 
 
 def finish(out: Any) -> None:
-    """End this lane of `Chains` once the present call returns."""
+    """In a sweep, make this item the campaign's last. In chains, end this lane once the present call returns."""
     out._finish()
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 import keyword
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -13,11 +14,13 @@ from numpy.typing import DTypeLike, NDArray
 from .errors import WorkloadError, suggest
 from .fingerprint import digest_of, fingerprint
 from .items import Items
+from .maps import CELL_BYTES, maps_among
 from .parameters import NUMBER_TYPES, Scalar, fields_of, instantiate
 from .reach import plain_function
-from .totals import Extremum, Total
+from .totals import Extremum, Sum, Total
 
 MOST_NAMES = 64
+ALIGNMENT = 256
 
 T = TypeVar("T")
 Given = T | Callable[[Any], T]  # A value, or a function from the parameters to it.
@@ -37,6 +40,8 @@ class Workload(ABC):
         totals: Named totals, which kernels find as `out.NAME`, or a function from `p` to them.
         records: The columns that `emit` fills, with their NumPy types.
         summary: A host function from `(results, p)` to named figures, run at each checkpoint.
+        until: A host function of `(results, p)`. The campaign is done as soon as it is true.
+        until_every: It is asked after each multiple of this many items or steps, and nowhere else.
         extend: The parameter that `--extend` may raise. Kernels cannot read it.
         version: Stands for the code in a campaign's identity. Change it when results change.
     """
@@ -45,6 +50,8 @@ class Workload(ABC):
     totals: Given[Mapping[str, Total]] = field(default_factory=dict)
     records: Mapping[str, DTypeLike] = field(default_factory=dict)
     summary: Callable[[Any, Any], Mapping[str, Any]] | None = None
+    until: Callable[[Any, Any], object] | None = None
+    until_every: Given[int] | None = None
     extend: str | None = None
     version: str | int | None = None
 
@@ -60,6 +67,12 @@ class Workload(ABC):
                     f"The record column {name} is {np.dtype(dtype)}. Use bool, an integer type, "
                     "np.float32 or np.float64."
                 )
+        if (self.until is None) != (self.until_every is None):
+            raise WorkloadError(
+                "`until` and `until_every` go together: what to ask, and after how many items or steps."
+            )
+        if self.until is not None:
+            check_function("`until`", self.until, "results, p")
         integers = [n for n, f in fields.items() if not f.is_input and f.dtype and f.dtype.kind in "iu"]
         if self.extend is not None and self.extend not in integers:
             raise WorkloadError(f"`extend` must name an integer parameter. {suggest(self.extend, integers)}")
@@ -84,10 +97,22 @@ class Bound:
     params: dict[str, Scalar]
     derived: dict[str, Scalar]  # The fields that the dataclass computes for itself.
     inputs: dict[str, NDArray[Any]]
-    totals: dict[str, Total]
+    totals: dict[str, Total]  # But for those with a shape, which are the next.
+    maps: dict[str, Sum]
+    until_every: int  # 0 without an `until`.
     columns: dict[str, np.dtype[Any]]
     functions: tuple[Any, ...]  # The user's, whose code decides the results.
     items: Items  # What a Min or Max names beside its value: items, lanes or steps.
+    has_hits: bool = field(default=False, kw_only=True)  # Whether an item can end the campaign.
+
+    @property
+    def state_bytes(self) -> int:
+        return 0
+
+    def map_offsets(self) -> tuple[dict[str, int], int]:
+        """Where each map starts in the allocation that holds the state and then the maps, and its size."""
+        sizes = {name: CELL_BYTES * math.prod(total.shape) for name, total in self.maps.items()}
+        return packed(sizes, self.state_bytes)
 
     def visible(self) -> dict[str, Any]:
         """What a kernel finds in `p`: numbers in their declared types, and the inputs."""
@@ -101,7 +126,8 @@ class Bound:
 
     def code(self) -> dict[str, str]:
         """A digest of each thing that decides the results, other than the parameters and the inputs."""
-        return fingerprint(*self.functions) | {f"p.{n}": digest_of(v) for n, v in self.derived.items()}
+        functions = fingerprint(*self.functions, self.workload.until)
+        return functions | {f"p.{n}": digest_of(v) for n, v in self.derived.items()}
 
 
 def bind(workload: Workload, params: Mapping[str, object], inputs: Mapping[str, Any]) -> Bound:
@@ -109,6 +135,7 @@ def bind(workload: Workload, params: Mapping[str, object], inputs: Mapping[str, 
     fields = fields_of(workload.params)
     totals = dict(given("totals", workload.totals, p))
     check_totals(totals)
+    maps, every = maps_among(totals), workload.until_every
     scalars = {name: f.scalar(getattr(p, name)) for name, f in fields.items() if not f.is_input}
     common = {
         "workload": workload,
@@ -116,10 +143,20 @@ def bind(workload: Workload, params: Mapping[str, object], inputs: Mapping[str, 
         "params": {name: value for name, value in scalars.items() if not fields[name].is_derived},
         "derived": {name: value for name, value in scalars.items() if fields[name].is_derived},
         "inputs": {name: f.array(getattr(p, name)) for name, f in fields.items() if f.is_input},
-        "totals": totals,
+        "totals": {name: total for name, total in totals.items() if name not in maps},
+        "maps": maps,
+        "until_every": 0 if every is None else given_count("until_every", every, p, 2**63),
         "columns": {name: np.dtype(dtype) for name, dtype in workload.records.items()},
     }
     return workload._bind(p, common)
+
+
+def packed(sizes: Mapping[str, int], end: int = 0) -> tuple[dict[str, int], int]:
+    offsets = {}
+    for name, size in sizes.items():
+        offsets[name] = end
+        end += -(-size // ALIGNMENT) * ALIGNMENT
+    return offsets, end
 
 
 def given(what: str, declared: Any, p: Any) -> Any:
@@ -172,7 +209,7 @@ def check_names(what: str, names: Iterable[str], reserved: Iterable[str] = ()) -
             )
         if name == "index" and what != "record column":
             raise WorkloadError(
-                f"A {what} cannot be named index, which numba-cuda takes for a method. Choose another."
+                f"No {what} can be named index, which numba-cuda takes for a method. Choose another."
             )
         if name.lower() in seen:
             raise WorkloadError(

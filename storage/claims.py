@@ -111,7 +111,7 @@ def reserved(head: Head, token: str, keep: Span | None, more: int, rate: float, 
 
 def free(head: Head) -> list[Span]:
     taken = [parked.span for parked in head.parked] + [span for claim in head.claims for span in claim.spans]
-    return subtract([Span(head.frontier, head.manifest.total)], taken)
+    return subtract([Span(head.frontier, head.end)], taken)
 
 
 def subtract(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:

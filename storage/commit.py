@@ -13,13 +13,13 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from typing import Any, Protocol
 
 import numpy as np
 
-from . import claims, table
+from . import claims, maps, table
 from .errors import Damaged, Fenced
 from .files import seal
 from .head import Head, Parked, Parts, Saved, Span, Value
@@ -38,11 +38,14 @@ class Slice:
     parts: Parts
     records: Sequence[Block]
     kind: str  # of the device that computed it
+    additions: maps.Additions = field(default_factory=dict)
+    reason: str = ""  # Why a sweep ends with it.
 
     # Only chains and simulations have the rest.
     frames: Sequence[Block] = ()
     saved: Saved | None = None
     progress: int | None = None
+    finished_lanes: int = 0
 
     @property
     def work(self) -> int:
@@ -62,7 +65,13 @@ class Reducer(Protocol):
 
     def values(self, parts: Parts) -> dict[str, Value]: ...
 
+    def add_cells(self, name: str, a: maps.Cells, b: maps.Cells) -> maps.Cells: ...
+
     def summary(self, results: Results) -> dict[str, Any]: ...
+
+    def verdict(self, results: Results, count: int) -> str:
+        """Why the campaign ends at this count of items or steps, or nothing if it goes on."""
+        ...
 
 
 class Writer:
@@ -84,7 +93,7 @@ class Writer:
         confirm(head)
         if done.span.start == head.frontier:
             return self._advance(head, done, confirm, accounted)
-        parked = Parked(done.span, f"{PARKED}/{done.span.stop}-{uuid.uuid4().hex}", done.kind)
+        parked = Parked(done.span, f"{PARKED}/{done.span.stop}-{uuid.uuid4().hex}", done.kind, done.reason)
         self.store.files.write(parked.key, _pack(done, head))
         return self.store.update(lambda now: accounted(replace(now, parked=(*now.parked, parked))))
 
@@ -97,7 +106,7 @@ class Writer:
             except Fenced:  # Another writer is at it, and will go on to the rest.
                 head = self.store.read()
                 break
-        self.store.publish()
+        self.store.publish_all(head)
         # Only now, since the head's copy may have needed them until it was published.
         files = self.store.files
         files.delete(key for key in files.list(PARKED) if _passed(key, head))
@@ -121,8 +130,11 @@ class Writer:
                 raise Fenced
 
         parts = reduce(self._reducer.merge, (done.parts for done in slices))
+        merge = partial(maps.merged, head.manifest, self._reducer.add_cells)
+        additions = reduce(merge, (done.additions for done in slices))
         records = [block for done in slices for block in done.records]
-        joined = Slice(Span(head.frontier, taken[-1].span.stop), parts, records, taken[0].kind)
+        last = taken[-1]
+        joined = Slice(Span(head.frontier, last.span.stop), parts, records, last.kind, additions, last.reason)
         return self._advance(head, joined, confirm, lambda head: reduce(_without, taken, head))
 
     def _advance(
@@ -130,20 +142,28 @@ class Writer:
     ) -> Head:
         def still(now: Head) -> Head:
             confirm(now)
-            if now.frontier != head.frontier:
+            if now.frontier != head.frontier or now.reason:
                 raise Fenced
             return now
 
-        grown = table.append(self.store.files, head, done.records, lambda: still(self.store.read()))
-        parts = self._reducer.merge(head.parts, done.parts)
-        moved = {
-            "frontier": done.span.stop,
-            "table": grown,
-            "parts": parts,
-            "totals": self._reducer.values(parts),
-        }
-        summary = self._reducer.summary(results_of(self.store, replace(head, **moved)))
-        return self.store.update(lambda now: then(replace(still(now), **moved, summary=summary)))
+        def advanced(now: Head) -> Head:
+            now = then(replace(still(now), **moved))
+            return _ended(now, reason) if reason else now
+
+        files, reducer, reason = self.store.files, self._reducer, done.reason
+        parts = reducer.merge(head.parts, done.parts)
+        moved: dict[str, Any] = {"frontier": done.span.stop, "parts": parts, "totals": reducer.values(parts)}
+        try:
+            moved["table"] = table.append(files, head, done.records, lambda: still(self.store.read()))
+            moved["maps"] = maps.added(files, head, done.additions, reducer.add_cells)
+            results = results_of(self.store, replace(head, **moved))
+            moved["summary"] = reducer.summary(results)
+            if not reason and head.manifest.is_count(done.span.stop):
+                reason = reducer.verdict(results_of(self.store, replace(head, **moved)), done.span.stop)
+        except Damaged:
+            still(self.store.read())  # Another writer may have moved on, and cleared the old maps away.
+            raise
+        return self.store.update(advanced)
 
 
 def resummarise(store: Store, reducer: Reducer) -> None:
@@ -159,18 +179,31 @@ def discard(store: Store, parked: Parked, problem: str) -> Head:
         if parked not in head.parked:  # Another writer took it in, and deleted the file.
             return head
         log.warning(message)
-        kinds = {**head.kinds, parked.kind: head.kinds[parked.kind] - parked.span.size}
-        return replace(_without(head, parked), kinds=kinds).noting("damage", message)
+        return _uncounted(head, parked).noting("damage", message)
 
     return store.update(forget)
 
 
 def _reached(head: Head) -> list[Parked]:
-    """The parked slices that follow on from the frontier without a gap."""
+    """The parked slices that follow on from the frontier without a gap, as far as the campaign might end."""
     starting, reached = {parked.span.start: parked for parked in head.parked}, []
     while parked := starting.pop(reached[-1].span.stop if reached else head.frontier, None):
         reached.append(parked)
+        if parked.reason or head.manifest.is_count(parked.span.stop):
+            break
     return reached
+
+
+def _ended(head: Head, reason: str) -> Head:
+    """Drop all work beyond the frontier, finished or claimed."""
+    for parked in head.parked:
+        head = _uncounted(head, parked)
+    return replace(head, reason=reason, claims=tuple(replace(claim, spans=()) for claim in head.claims))
+
+
+def _uncounted(head: Head, parked: Parked) -> Head:
+    kinds = {**head.kinds, parked.kind: head.kinds[parked.kind] - parked.span.size}
+    return replace(_without(head, parked), kinds={kind: work for kind, work in kinds.items() if work})
 
 
 def _without(head: Head, parked: Parked) -> Head:
@@ -179,20 +212,24 @@ def _without(head: Head, parked: Parked) -> Head:
 
 def _passed(key: str, head: Head) -> bool:
     stop = key.rpartition("/")[2].partition("-")[0]
-    return stop.isdigit() and int(stop) <= head.frontier and "." not in key  # Never TensorStore's locks.
+    is_ours = stop.isdigit() and "." not in key  # Never TensorStore's locks.
+    return is_ours and (int(stop) <= head.frontier or bool(head.reason))
 
 
 def _pack(done: Slice, head: Head) -> bytes:
-    """A line of JSON, then each column as a .npy file."""
+    """A line of JSON, then each column and each addition to a map as a .npy file."""
     buffer = io.BytesIO()
-    buffer.write(json.dumps(done.parts).encode() + b"\n")
+    buffer.write(json.dumps([done.parts, list(done.additions)]).encode() + b"\n")
     for name, dtype in head.manifest.columns.items():
         np.save(buffer, np.concatenate([np.empty(0, dtype), *(block[name] for block in done.records)]))
+    for cells in done.additions.values():
+        np.save(buffer, cells)
     return seal(buffer.getvalue())
 
 
 def _unpack(content: bytes, parked: Parked, head: Head) -> Slice:
     buffer = io.BytesIO(content)
-    parts = json.loads(buffer.readline())
+    parts, keys = json.loads(buffer.readline())
     block = {name: np.load(buffer, allow_pickle=False) for name in head.manifest.columns}
-    return Slice(parked.span, parts, [block] if block else [], parked.kind)
+    additions = {key: np.load(buffer, allow_pickle=False) for key in keys}
+    return Slice(parked.span, parts, [block] if block else [], parked.kind, additions)

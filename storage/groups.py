@@ -10,8 +10,10 @@ EVERYTHING = 2**64 - 1  # A place in the order of records that is beyond all oth
 
 
 def parts_of(head: Head) -> tuple[Stepping, Carried]:
-    assert head.manifest.stepping and head.carried
-    return head.manifest.stepping, head.carried
+    """With an `until`, a campaign is a series of extensions, and `steps` is the end of the present one."""
+    stepping, carried = head.manifest.stepping, head.carried
+    assert stepping and carried
+    return replace(stepping, steps=carried.goal) if carried.goal else stepping, carried
 
 
 def overlap(a: Span, b: Span) -> Span:

@@ -32,10 +32,34 @@ class Best:
     """The value of a `Min` or `Max`, and the lowest item that gave it."""
 
     value: int | float
-    item: int | tuple[int, ...]
+    item: int | tuple[int | float, ...]
 
 
-Value = int | float | list[int] | Best | None
+@dataclass(frozen=True)
+class Ranking:
+    """The value of a top list."""
+
+    places: int
+    entries: tuple[Best, ...]
+
+
+Value = int | float | list[int] | Best | Ranking | None
+
+
+@dataclass(frozen=True)
+class MapKind:
+    """A total that is an array. Its cells count multiples of `resolution`, or with None are integers."""
+
+    shape: tuple[int, ...]
+    resolution: float | None
+
+
+@dataclass(frozen=True)
+class Maps:
+    """Which files hold the maps. A chunk without a version is zeros."""
+
+    generation: int = 0
+    versions: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -84,6 +108,18 @@ class Manifest:
     columns: dict[str, str]
     shape: str = "sweep"
     stepping: Stepping | None = None
+    maps: dict[str, MapKind] = field(default_factory=dict)
+    # Named axes, in order, each with its coordinates, or None for the items of its range.
+    coordinates: dict[str, list[int | float] | None] = field(default_factory=dict)
+    until_every: int = 0
+
+    def next_count(self, reached: int) -> int:
+        """The next count of items or steps at which `until` is asked, or the end."""
+        end, every = self.stepping.steps if self.stepping else self.total, self.until_every
+        return min(end, (reached // every + 1) * every) if every else end
+
+    def is_count(self, reached: int) -> bool:
+        return bool(self.until_every) and reached % self.until_every == 0
 
     @property
     def unit(self) -> str:
@@ -128,6 +164,7 @@ class Parked:
     span: Span
     key: str
     kind: str
+    reason: str = ""  # Why the campaign ends with this slice, if it gets so far.
 
 
 class Group(NamedTuple):
@@ -165,6 +202,8 @@ class Carried:
     held: Held = Held()
     queue: tuple[Held, ...] = ()  # Committed, and not yet merged with `held`.
     frames: Table = field(default_factory=Table)
+    goal: int = 0  # With an `until`, the step at which all lanes wait for its answer.
+    finished_lanes: int = 0
     is_published: bool = False  # All is computed, and the state is in the public face.
 
 
@@ -197,8 +236,12 @@ class Head:
     summary: dict[str, Any] = field(default_factory=dict)
     table: Table = field(default_factory=Table)
 
+    maps: Maps = Maps()
+
     carried: Carried | None = None
 
+    reason: str = ""  # Why it ended early, if it has.
+    horizon: int = 0  # This item fails, which matters only if the frontier gets there.
     parked: tuple[Parked, ...] = ()
     claims: tuple[Claim, ...] = ()
     failure: Failure | None = None
@@ -225,7 +268,15 @@ class Head:
 
     @property
     def finished(self) -> bool:
-        return self.carried.is_published if self.carried else self.frontier == self.manifest.total
+        return self.carried.is_published if self.carried else self.frontier == self.end
+
+    @property
+    def end(self) -> int:
+        """Of the items of a sweep that are worth computing now."""
+        if self.reason:
+            return self.frontier
+        ends = [self.horizon, *(parked.span.stop for parked in self.parked if parked.reason)]
+        return min([self.manifest.total, *(end for end in ends if end > self.frontier)])
 
     def noting(self, kind: str, message: str, device: str = "") -> "Head":
         events = (*self.events, Event(time.time(), kind, message[:1000], device))[-MOST_EVENTS:]

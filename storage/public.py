@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import frames, held, state
+from . import frames, held, maps, state
 from .arrays import ROOT, array_node, group_node
 from .files import seal
-from .head import Best, Head, Manifest
+from .head import Best, Head, Manifest, Ranking
 from .table import CHUNK_ROWS
 
 WIDE_BYTES = 24
@@ -25,16 +25,21 @@ def folders(manifest: Manifest) -> list[str]:
         "totals",
         "records",
         *(f"records/{name}" for name in manifest.columns),
+        *(folder for name in manifest.maps for folder in (maps.MAPS, f"totals/{name}")),
         *stepped * bool(manifest.stepping),
     ]
 
 
 def render(head: Head) -> tuple[dict[str, bytes], dict[str, bytes]]:
     """The chunks of the totals, and all metadata. Written in that order, no reader finds a chunk missing."""
-    chunks, nodes = {}, {"totals": {}, "records": {}}
+    chunks, nodes = {}, {"totals": maps.nodes(head.manifest), "records": {}}
     for name, dimensions, values in total_arrays(head):
-        chunks[f"totals/{name}/c{'.0' * values.ndim}"] = seal(values.tobytes())
-        nodes["totals"][name] = array_node(values.dtype, values.shape, values.shape, dimensions)
+        # A top list grows within a chunk of its full size.
+        ranking = head.totals[name if name in head.totals else name.removesuffix("_item")]
+        chunk = (ranking.places, *values.shape[1:]) if isinstance(ranking, Ranking) else values.shape
+        content = values.tobytes().ljust(values.itemsize * math.prod(chunk), b"\0")
+        chunks[f"totals/{name}/c{'.0' * values.ndim}"] = seal(content)
+        nodes["totals"][name] = array_node(values.dtype, values.shape, chunk, dimensions)
     for name, dtype in head.manifest.columns.items():
         nodes["records"][name] = array_node(np.dtype(dtype), (head.table.rows,), (CHUNK_ROWS,), ("record",))
     if head.carried:
@@ -61,6 +66,11 @@ def attributes(head: Head) -> dict[str, Any]:
             "done": head.frontier,
             "total": manifest.total,
             "unit": manifest.unit,
+            "reason": head.reason or None,
+            "axes": [
+                _axis(name, given, *axis)
+                for (name, given), axis in zip(manifest.coordinates.items(), manifest.axes, strict=False)
+            ],
             "summary": head.summary,
             "provenance": {
                 "created": datetime.fromtimestamp(head.created, UTC).isoformat(timespec="seconds"),
@@ -74,11 +84,24 @@ def attributes(head: Head) -> dict[str, Any]:
     )
 
 
+def _axis(name: str, coordinates: list[Any] | None, start: int, step: int, length: int) -> dict[str, Any]:
+    values = {"start": start, "step": step} if coordinates is None else {"coordinates": coordinates}
+    return {"name": name, "length": length, **values}
+
+
 def total_arrays(head: Head) -> Iterator[tuple[str, tuple[str, ...], NDArray[Any]]]:
-    """The name, dimensions and values of each array under totals/."""
+    """The name, dimensions and values of each array under totals/, but for the maps."""
     for name, value in head.totals.items():
+        is_unsigned = "uint64" in head.manifest.totals[name]
+        if isinstance(value, Ranking):
+            if value.entries:
+                items = np.array([best.item for best in value.entries])
+                yield f"{name}_item", (f"{name}_rank", "axis")[: items.ndim], items
+                scores = np.array([best.value for best in value.entries], np.uint64 if is_unsigned else None)
+                yield name, (f"{name}_rank",), scores
+            continue
         if isinstance(value, Best):
-            item = np.array(value.item, np.int64)
+            item = np.array(value.item)
             yield f"{name}_item", ("axis",) * item.ndim, item
             value = value.value
         if isinstance(value, list):
@@ -87,7 +110,7 @@ def total_arrays(head: Head) -> Iterator[tuple[str, tuple[str, ...], NDArray[Any
             yield name, (), np.array(value)
         elif value is None:
             continue
-        elif "uint64" in head.manifest.totals[name]:
+        elif is_unsigned:
             yield name, (), np.array(value, np.uint64)
         elif -(2**63) <= value < 2**63:
             yield name, (), np.array(value, np.int64)

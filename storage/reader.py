@@ -3,14 +3,15 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import claims, frames, groups, public, state, table
+from . import claims, frames, groups, maps, state, table
 from .errors import Damaged, StoreError
-from .head import Event, Head, Span
+from .head import Event, Head, Ranking, Span, Value
 from .store import Store
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class Status:
     checkpointed: float | None  # When the last one was made, in seconds since 1970.
     kinds: dict[str, int]  # How much work each kind of device did.
     settings: dict[str, Any]  # Those that `slicewise set` has given.
+    reason: str | None  # Why `finish` or `until` ended it.
     failure: str | None
     history: tuple[Event, ...]  # The latest faults, recoveries and changes,
     history_counts: dict[str, int]  # and how many of each kind there have ever been.
@@ -121,8 +123,8 @@ class Frames(Sequence[NDArray[Any]]):
 class Results:
     """The results of the work that is `done`, as of one checkpoint.
 
-    A `Sum` is an int or a float, a `Histogram` an array, and a `Min` or `Max` a `Best`, or None if no item
-    offered it a value.
+    A `Sum` is an int or a float, a `Histogram` or a map an array, and a `Min` or `Max` a `Best`, or None if no
+    item offered it a value. A top list is a list of `Best`.
     """
 
     workload: str
@@ -130,34 +132,38 @@ class Results:
     done: int
     total: int
     unit: str
-    totals: dict[str, Any]
+    reason: str | None
     summary: dict[str, Any]
     records: Records
     state: StateArrays
     frames: dict[str, Frames]
+    _store: Store = field(repr=False)
     _head: Head = field(repr=False)
+
+    @cached_property
+    def totals(self) -> dict[str, Any]:
+        head, files = self._head, self._store.files
+        small = {name: _shown(value) for name, value in head.totals.items()}
+        return small | {name: maps.read(files, head, name) for name in head.manifest.maps}
 
     def to_xarray(self) -> "xarray.Dataset":
         """All of it in memory, named as in the store. A name that is taken gains its group, as in `u_frames`."""
-        import xarray
+        from .dataset import dataset_of
 
-        manifest = self._head.manifest
-        arrays = {name: (dimensions, values) for name, dimensions, values in public.total_arrays(self._head)}
-        others = [("records", name, ("record",), values) for name, values in self.records.items()]
-        others += [
-            ("state", name, state.dimensions(manifest, name), values) for name, values in self.state.items()
-        ]
-        for name, taken in self.frames.items():
-            others.append(("frames", name, ("frame", *state.dimensions(manifest, name)), taken[:]))
-        for group, name, dimensions, values in others:
-            is_taken = name in arrays or name in ("record", "lane", "frame")
-            arrays[f"{name}_{group}" if is_taken else name] = dimensions, values
-        return xarray.Dataset(arrays, attrs=public.attributes(self._head))
+        return dataset_of(self)
 
 
 def read_results(store: str | os.PathLike[str]) -> Results:
     opened = Store(store).require()
-    return results_of(opened, opened.read())
+    while True:
+        head = opened.read()
+        results = results_of(opened, head)
+        try:
+            _ = results.totals  # Now, since the next commit clears these maps away.
+            return results
+        except Damaged:
+            if opened.read().maps == head.maps:
+                raise
 
 
 def read_status(store: str | os.PathLike[str]) -> Status:
@@ -178,6 +184,7 @@ def read_status(store: str | os.PathLike[str]) -> Status:
         checkpointed=head.checkpointed,
         kinds=head.kinds,
         settings={name: value for name, (_, value) in head.settings.items() if value is not None},
+        reason=head.reason or None,
         failure=head.failure.message if head.failure else None,
         history=head.events,
         history_counts=head.event_counts,
@@ -192,17 +199,23 @@ def _state(head: Head, is_running: bool) -> State:
 
 def results_of(store: Store, head: Head) -> Results:
     manifest = head.manifest
-    totals = {name: np.array(v, np.int64) if isinstance(v, list) else v for name, v in head.totals.items()}
     return Results(
         manifest.workload,
         manifest.params,
         head.frontier,
         manifest.total,
         manifest.unit,
-        totals,
+        head.reason or None,
         head.summary,
         Records(store, head),
         StateArrays(store, head),
         {name: Frames(store, head, name) for name in frames.grids(manifest)},
+        store,
         head,
     )
+
+
+def _shown(value: Value) -> Any:
+    if isinstance(value, Ranking):
+        return list(value.entries)
+    return np.array(value, np.int64) if isinstance(value, list) else value

@@ -7,16 +7,21 @@ Whoever merges the queue's first file writes the same bytes as any other would, 
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from . import claims, frames, groups, held, state, table
+from . import claims, frames, groups, held, maps, state, table
 from .commit import Reducer, Slice, counted
 from .errors import Damaged, Fenced
-from .head import Group, Head, Held
+from .head import Group, Head, Held, Maps
 from .reader import results_of
 from .store import Store
 from .table import Block
+
+
+class _Outrun(Exception):
+    """Another writer added to the maps meanwhile."""
 
 
 class SteppedWriter:
@@ -53,9 +58,16 @@ class SteppedWriter:
 
         def with_slice(now: Head) -> Head:
             after = groups.parts_of(confirm(now))[1]
+            if done.additions and now.maps != base.maps:
+                raise _Outrun
+            now = replace(now, maps=summed if done.additions else now.maps)
             every = groups.advanced(after.groups, moved)
             after = replace(
-                after, groups=every, saves=groups.pruned([saved, *after.saves]), frames=new_frames
+                after,
+                groups=every,
+                saves=groups.pruned([saved, *after.saves]),
+                frames=new_frames,
+                finished_lanes=after.finished_lanes + done.finished_lanes,
             )
             if table_after:
                 now, after = replace(now, table=table_after[0]), replace(after, held=table_after[1])
@@ -67,7 +79,10 @@ class SteppedWriter:
             now = replace(now, carried=after, frontier=now.frontier + done.work, parts=parts)
             return then(self._summarised(counted(replace(now, totals=self._reducer.values(parts)), done)))
 
-        return self.store.update(with_slice)
+        while True:
+            with suppress(_Outrun):
+                base, summed = self._add_to_maps(done)
+                return self.store.update(with_slice)
 
     def settle(self) -> Head:
         """Merge the queue, publish, and clear up. Idempotent."""
@@ -77,8 +92,13 @@ class SteppedWriter:
         while groups.parts_of(head)[1].queue:
             head = self._merge_first(head)
         if not head.finished and not groups.unfinished(head):
-            head = self._publish_state(head)
-        self.store.publish()
+            answered = self._ask_until(head)
+            head = (
+                self._publish_state(answered)
+                if answered and not groups.unfinished(answered)
+                else self.store.read()
+            )
+        self.store.publish_all(head)
         carried, busy = groups.parts_of(head)[1], {claim.token for claim in head.claims} - {self._token}
         needed = {key for file in (carried.held, *carried.queue) for key in held.twins(file)}
         needed |= {saved.key for saved in carried.saves}
@@ -97,6 +117,37 @@ class SteppedWriter:
         for key in filter(is_litter, saves):
             self._files.delete_folder(key)
         return head
+
+    def _add_to_maps(self, done: Slice) -> tuple[Head, Maps]:
+        head = self.store.read()
+        try:
+            return head, maps.added(self._files, head, done.additions, self._reducer.add_cells)
+        except Damaged:
+            if self.store.read().maps != head.maps:
+                raise _Outrun from None
+            raise
+
+    def _ask_until(self, head: Head) -> Head | None:
+        """All lanes are at the goal. End the campaign there, or set the next. None if the head has changed since."""
+        manifest, carried = head.manifest, groups.parts_of(head)[1]
+        if head.reason or not carried.goal:
+            return head
+        assert manifest.stepping
+        goal, reason = manifest.next_count(carried.goal), ""
+        if carried.finished_lanes == manifest.stepping.lanes:
+            goal = manifest.stepping.steps
+        elif manifest.is_count(carried.goal):
+            try:
+                reason = self._reducer.verdict(results_of(self.store, head), carried.goal)
+            except Damaged as damage:
+                if forget(self.store, damage).carried == carried:
+                    raise
+                return None
+        after = replace(carried, goal=carried.goal if reason else goal)
+        head = self.store.update(
+            lambda now: replace(now, carried=after, reason=reason) if now.carried == carried else now
+        )
+        return head if head.carried == after else None
 
     def _release(
         self, head: Head, records: Sequence[Block], mark: int, name: str, confirm: Callable[[], object]
@@ -160,9 +211,10 @@ class SteppedWriter:
         try:
             summary: dict[str, Any] = self._reducer.summary(results_of(self.store, head))
         except Damaged as damage:
-            if not damage.key.startswith(state.SAVES):
+            # That state is computed again when its lanes are next taken up. Maps vanish if this swap is to lose.
+            if not damage.key.startswith((state.SAVES, maps.MAPS)):
                 raise
-            summary = head.summary  # That state is computed again when its lanes are next taken up.
+            summary = head.summary
         return replace(head, summary=summary)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import head as heads
-from . import public, table
+from . import maps, public, table
 from .bucket import Bucket
 from .disk import Disk
 from .errors import Damaged, StoreError
@@ -40,6 +40,7 @@ class Store:
         self.name = str(self.path).replace(os.sep, "/").rpartition("/")[2]
         self._updating, self._publishing = threading.RLock(), threading.RLock()
         self._published: list[str] = []  # The files that followed from the head last time.
+        self._maps_shown: dict[str, str | None] = {}
         self._last_decoded: tuple[bytes, Head] | None = None
 
     def exists(self) -> bool:
@@ -105,6 +106,12 @@ class Store:
                     return all(self._bring_up(stage, seen) for stage in stages)
 
         _in_turn(self._publishing, attempt)
+
+    def publish_all(self, head: Head) -> None:
+        """With the maps, which only a writer has the time for. `head` is one that was read before."""
+        maps.publish(self.files, self.read, self._maps_shown)
+        self.publish()
+        self.files.delete(maps.litter(self.files, head))  # Only now, since the head's copy needed them.
 
     def derived(self, head: Head) -> list[dict[str, bytes]]:
         """The files that follow from a head, in the order of writing. The copy is never behind the rest."""

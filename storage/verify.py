@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from . import claims, frames, groups, held, state, table
+from . import claims, frames, groups, held, maps, state, table
 from .commit import discard
 from .errors import Damaged
 from .files import PRIVATE, seal
@@ -25,7 +25,7 @@ def find_damage(store: Store) -> list[Damaged]:
     head, files = store.read(), store.files
     found = _collect(lambda: files.unseal(HEAD))
     found += _stepped(store, head) if head.carried else _coverage(store, head)
-    found += _derived(store)
+    found += _derived(store) + _maps(store, head)
     for name in head.manifest.inputs:
         found += _collect(lambda name=name: store.read_input(head, name))
     for parked in head.parked:
@@ -65,7 +65,8 @@ def _coverage(store: Store, head: Head) -> list[Damaged]:
 
 
 def _stepped(store: Store, head: Head) -> list[Damaged]:
-    (stepping, carried), files, found = groups.parts_of(head), store.files, []
+    stepping, carried, files, found = head.manifest.stepping, head.carried, store.files, []
+    assert stepping and carried
     lanes = [group.lanes for group in carried.groups]
     steps = sum(group.lanes.size * stepping.credit(group.step) for group in carried.groups)
     is_whole = claims.merge(lanes) == (Span(0, stepping.lanes),) and sum(head.kinds.values()) == head.done
@@ -85,6 +86,22 @@ def _stepped(store: Store, head: Head) -> list[Damaged]:
     ):  # The campaign is running, and has cleared old files away.
         return [damage for damage in found if not damage.key.startswith((state.SAVES, held.HELD))]
     return found
+
+
+def _maps(store: Store, head: Head) -> list[Damaged]:
+    files, exact, public = store.files, [], []
+    for key, piece in maps.pieces(head.manifest).items():
+        version, shown = head.maps.versions.get(key), files.read(key).content
+        for twin in maps.twins(key, version) if version else ():
+            exact += _collect(partial(files.unseal, twin))
+        with suppress(Damaged):
+            if (version or shown) and shown != maps.public_chunk(files, head, key, piece):
+                public.append(
+                    Damaged(store.path, key, "differs from the last checkpoint" if shown else "is missing")
+                )
+    if store.read().maps != head.maps:  # The campaign is running, and has cleared old files away.
+        return []
+    return exact if claims.running(head, store.path) else exact + public
 
 
 def _derived(store: Store) -> list[Damaged]:
@@ -111,7 +128,11 @@ def mend(store: Store, damaged: set[str], recompute: Callable[[Span], Iterator[B
             discard(store, parked, "is damaged")
     if store.read().carried:
         _mend_carried(store, damaged)
-    store.publish()
+    head = store.read()
+    for key, version in head.maps.versions.items():
+        for twin in damaged & set(maps.twins(key, version)):
+            store.files.write(twin, seal(maps.cells(store.files, key, version).tobytes()))
+    store.publish_all(head)
     _mend_records(store, damaged, recompute)
 
 

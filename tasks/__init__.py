@@ -2,3 +2,9 @@
 
 Only `slice_task.py` imports Prefect, and only `worker.py` brings in Numba.
 """
+
+from .devices import auto_devices
+from .embedding import checkpoints
+from .errors import BadInput, CampaignFailed
+
+__all__ = ["BadInput", "CampaignFailed", "auto_devices", "checkpoints"]

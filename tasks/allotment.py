@@ -54,8 +54,11 @@ def fair_part(head: Head, device: Appetite, group: Group) -> Span:
     rates = [rate for rate in (device.rate, *others) if rate] or [1.0]
     usual = sum(rates) / len(rates)  # for a device that has not been measured
     share = (device.rate or usual) / sum(rate or usual for rate in (device.rate, *others))
-    left, unfinished = head.manifest.total - head.done, sum(one.lanes.size for one in groups.unfinished(head))
-    each = max(1, left) / max(1, unfinished) if stepping.open_ended else stepping.steps - group.step
+    unfinished, each = groups.unfinished(head), stepping.steps - group.step
+    left = sum(one.lanes.size * (stepping.steps - one.step) for one in unfinished)
+    if stepping.open_ended:
+        left = head.manifest.total - head.done
+        each = max(1, left) / max(1, sum(one.lanes.size for one in unfinished))
     size = max(device.threads, math.ceil(share * left / each))
     if size >= lanes.size * (1 - WORTH_SHARING) or (lanes.size - size) * each < device.rate:
         return lanes

@@ -3,10 +3,11 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
+from ..storage import maps
 from ..storage.commit import Slice
 from ..storage.head import Parts
 from . import policy
@@ -55,10 +56,14 @@ class Auditor:
         offences[own.device.id] += 1
         raise Fault(Cause.MISMATCH, f"two computations of {where} differ, so neither is kept")
 
-    def _digest(self, pieces: Sequence[Slice]) -> tuple[Parts, dict[str, bytes]]:
+    def _digest(self, pieces: Sequence[Slice]) -> tuple[Parts, str, dict[str, bytes]]:
         columns: dict[str, hashlib.blake2b] = {}
         for block in (block for piece in pieces for block in piece.records):
             for name, values in block.items():
                 columns.setdefault(name, hashlib.blake2b()).update(values.view(np.uint8).data)
         parts = reduce(self._plan.reducer.merge, (piece.parts for piece in pieces))
-        return parts, {name: digest.digest() for name, digest in columns.items()}
+        merge = partial(maps.merged, self._plan.manifest, self._plan.reducer.add_cells)
+        for key, cells in reduce(merge, (piece.additions for piece in pieces)).items():
+            if cells.any():
+                columns[key] = hashlib.blake2b(cells.view(np.uint8).data)
+        return parts, pieces[-1].reason, {name: digest.digest() for name, digest in columns.items()}

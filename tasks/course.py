@@ -1,7 +1,7 @@
 """What the slice loop leaves to the workload's shape: which work to claim, and how a slice of it begins and ends."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from ..kernels.errors import ItemError
@@ -42,21 +42,21 @@ class Course(ABC):
     def follow(self, computed: Computed) -> Span | None:
         """Give the worker the job after this one, if it can have it now, and return what that must keep."""
 
-    def examine(self, computed: Computed) -> None:
+    @abstractmethod
+    def examine(self, computed: Computed) -> Computed:
         """Before the next job. Raises `Fault` if the slice must not be committed."""
-        return
 
+    @abstractmethod
     def secure(self, computed: Computed) -> Computed:
-        """After the next job has begun: make durable all that the commit will refer to."""
-        return computed
+        """After the next job has begun: fetch, or make durable, all that the commit will refer to."""
 
     @abstractmethod
     def probe(self, work: range) -> None:
         """Compute `work`, and keep nothing."""
 
     @abstractmethod
-    def failure(self, culprit: range, error: ItemError) -> Failure:
-        """What to record of work that cannot be computed."""
+    def failure(self, culprit: range, error: ItemError) -> Failure | None:
+        """What to record of work that cannot be computed. Nothing, if the campaign may yet end before it."""
 
 
 class SweepCourse(Course):
@@ -68,7 +68,7 @@ class SweepCourse(Course):
     def __init__(self, session: "Session", station: Station, pace: Pace) -> None:
         super().__init__(session, station, pace)
         self._auditor = Auditor(session.settings.audit, session.plan, lambda: session.peer_of(station))
-        self._auditing = False
+        self._auditing = self._is_secured = False
 
     def reserved(self, head: Head, keep: Span | None, expires: float) -> Head:
         return claims.reserved(
@@ -80,17 +80,34 @@ class SweepCourse(Course):
 
     def follow(self, computed: Computed) -> Span | None:
         rest = claims.subtract(self._station.seat.spans, [computed.slice.span])
-        return self._submit(rest[0]) if rest else None
+        # After a fault, a crash of the next job must not keep taking this one's maps with it.
+        is_at_risk = self._plan.manifest.maps and self._station.is_recovering
+        return self._submit(rest[0]) if rest and not (computed.slice.reason or is_at_risk) else None
 
-    def examine(self, computed: Computed) -> None:
+    def examine(self, computed: Computed) -> Computed:
+        self._is_secured = False
         if self._auditing:
+            computed = self.secure(computed)
             self._auditor.check(computed.slice, self._station, self._session.offences)
         self._auditor.count(computed.slice.work, self._auditing)
+        return computed
+
+    def secure(self, computed: Computed) -> Computed:
+        if self._is_secured:
+            return computed
+        self._is_secured = True
+        return replace(computed, slice=self._station.start().with_maps(computed.slice))
 
     def probe(self, work: range) -> None:
         self._station.compute(work)
 
-    def failure(self, culprit: range, error: ItemError) -> Failure:
+    def failure(self, culprit: range, error: ItemError) -> Failure | None:
+        seat, bound = self._station.seat, self._plan.bound
+        if bound.has_hits or bound.until_every:
+            seat.change(lambda head: replace(head, horizon=min(head.end, culprit.start)))
+            if seat.head.frontier < culprit.start:
+                seat.join()
+                return None
         what = self._plan.describe(culprit, "the range of ")
         return Failure(Span(culprit.start, culprit.stop), f"{what[0].upper()}{what[1:]} {error.reason}")
 
@@ -100,8 +117,9 @@ class SweepCourse(Course):
         return policy.claim_size(head, self._station.seat.token, pace.rate, max(pace.seconds, pace.took))
 
     def _submit(self, available: Span) -> Span:
-        size = min(available.size, self._size(self._station.seat.head))
+        size = min(available.stop, self._plan.manifest.next_count(available.start)) - available.start
+        size = min(size, self._size(self._station.seat.head))
         audit = self._auditor.size(size)
         span, self._auditing = Span(available.start, available.start + (audit or size)), audit > 0
-        self._station.start().submit(Job(range(*span), self._pace.seconds, self._station.budget))
+        self._station.start().submit(Job(range(*span), self._pace.seconds, self._station.budget, copy=True))
         return span

@@ -69,6 +69,11 @@ def automatic(survey: Survey) -> list[Device]:
     return [gpu for gpu in survey.gpus if not gpu.display] or list(survey.gpus[:1]) or [cpu()]
 
 
+def auto_devices() -> list[str]:
+    """The names of the devices that `auto` stands for on this machine."""
+    return [device.name for device in automatic(take_survey())]
+
+
 def why_automatic(survey: Survey, device: Device) -> str:
     if device in automatic(survey):
         because = "it draws no screen" if not device.display else "every GPU draws a screen"

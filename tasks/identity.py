@@ -49,9 +49,7 @@ def changes(
         differing = _differing(held.totals, asked.totals) + _differing(held.columns, asked.columns)
         differing += _differing(_structure(held), _structure(asked))
         what = ", ".join(differing) or "the order of the columns"
-        raise BadInput(
-            f"{holds}, whose totals, records or state have changed since: {what}. Restore them, or {NEW_STORE}."
-        )
+        raise BadInput(f"{holds}, whose declaration has changed since: {what}. Restore it, or {NEW_STORE}.")
 
     if what := _code_changes(held, asked):
         if not accept_code:
@@ -64,11 +62,11 @@ def changes(
 
 
 def _structure(manifest: Manifest) -> dict[str, Any]:
-    """What may never change about the state, by name."""
+    """What may never change about the work or its state, by name."""
+    fixed: dict[str, Any] = {"its shape": manifest.shape, "`until_every`": manifest.until_every}
     if not (stepping := manifest.stepping):
-        return {"its shape": manifest.shape}
-    fixed = {
-        "its shape": manifest.shape,
+        return fixed | {"its axes": list(manifest.coordinates.items())}
+    fixed |= {
         "`round`": stepping.round,
         "`steps`": (stepping.open_ended, stepping.expected),
     }

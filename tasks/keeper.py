@@ -1,4 +1,4 @@
-"""The worker's part in checkpoints: moves state between the store and the device, a chunk at a time."""
+"""The worker's part in checkpoints: moves state and maps to and from the device, a chunk at a time."""
 
 import threading
 from collections.abc import Callable
@@ -9,30 +9,35 @@ from typing import Any
 import numpy as np
 
 from ..kernels.native.backend import Backend
+from ..kernels.native.skeleton import Stepping
 from ..kernels.plain import users_traceback
-from ..storage import state
+from ..storage import maps, state
 from ..storage.arrays import CHUNK_BYTES, Chunk
 from ..storage.store import HEAD, Store
-from .messages import Load, Save, Saved, Setup
+from .messages import Addition, Load, Save, Saved, Setup
 
 WRITERS = 8
 
 
 class Keeper:
     def __init__(self, backend: Backend, setup: Setup, source: Callable[[], Any]) -> None:
-        assert backend.program.kernel.stepping
-        self._memory, self._stepping = backend.memory, backend.program.kernel.stepping
+        self._memory, self._kernel = backend.memory, backend.program.kernel
         self._files, self._manifest = Store(setup.store).files, setup.manifest
         self._bound = source() if setup.has_check else None
         self._writers = ThreadPoolExecutor(WRITERS)
         # Importing TensorStore and pinning memory would each stall the launches during the first checkpoint.
         self._files.see([HEAD])
-        together, largest = threading.Barrier(WRITERS), min(CHUNK_BYTES, self._stepping.nbytes)
+        together, largest = threading.Barrier(WRITERS), min(CHUNK_BYTES, self._kernel.memory_bytes)
         list(
             self._writers.map(lambda _: (together.wait(), self._memory.read_copy(0, largest)), range(WRITERS))
         )
         self.is_free = threading.Event()  # The last copy is no longer needed.
         self.is_free.set()
+
+    @property
+    def _stepping(self) -> Stepping:
+        assert self._kernel.stepping
+        return self._kernel.stepping
 
     def load(self, order: Load, alive: Callable[[], object]) -> None:
         self._memory.clear()
@@ -48,16 +53,25 @@ class Keeper:
         self.is_free.clear()
         self._memory.copy()
 
-    def save(self, order: Save) -> Saved:
+    def save(self, order: Save, send: Callable[[Addition], object]) -> Saved:
         """This runs beside the next job."""
-        try:
-            complaint = self._complaint(order.saved.lanes.size)
-            if order.saved.key and not complaint:
-                state.write(self._files, self._manifest, order.saved, self._read, self._writers)
-        except OSError as error:
-            return Saved(error=error)  # The copy stays, for the next try.
+        saved = order.saved
+        complaint = self._complaint(saved.lanes.size) if saved else ""
+        if not complaint and (not saved or saved.key):
+            try:
+                if saved:
+                    state.write(self._files, self._manifest, saved, self._read, self._writers)
+            except OSError as error:
+                return Saved(error=error)  # The copy stays, for the next try.
+            for key, piece in maps.pieces(self._manifest).items():
+                if (cells := self._writers.submit(self._cells, piece).result()).any():
+                    send(Addition(key, cells))
         self.is_free.set()
         return Saved(complaint)
+
+    def _cells(self, piece: maps.Piece) -> maps.Cells:
+        offset = self._kernel.maps[piece.name].offset + piece.chunk.offset
+        return self._memory.read_copy(offset, piece.chunk.size).view(np.int64).copy()
 
     def _read(self, name: str, chunk: Chunk) -> state.Bytes:
         return self._memory.read_copy(self._stepping.offsets[name] + chunk.offset, chunk.size)

@@ -6,7 +6,7 @@ from ..kernels.loading import Location
 from ..kernels.stepped import BoundStepped
 from ..kernels.workload import Bound
 from ..storage import StoreError, frames, state
-from ..storage.head import Head, Manifest, Stepping
+from ..storage.head import Head, Manifest, MapKind, Stepping
 from ..storage.store import Store
 
 # The last two checkpoints, and either the next one or the published state.
@@ -40,10 +40,13 @@ def describe(location: Location, bound: Bound) -> Manifest:
         code=bound.code(),
         axes=axes,
         total=total,
-        totals={name: repr(total) for name, total in bound.totals.items()},
+        totals={name: repr(total) for name, total in (bound.totals | bound.maps).items()},
         columns={name: dtype.name for name, dtype in bound.columns.items()},
         shape=bound.shape,
         stepping=stepping,
+        maps={name: MapKind(total.shape, total.resolution) for name, total in bound.maps.items()},
+        coordinates={name: bound.items.coordinates.get(axis) for axis, name in enumerate(bound.items.names)},
+        until_every=bound.until_every,
     )
 
 

@@ -3,7 +3,7 @@
     device, Setup, the last worker's program, its multiprocessors  ->  Ready
     Load  ->  Finished
     Job  ->  Batch, Batch, ... Finished
-    Save  ->  Saved, which may come amid the batches of the next job
+    Save  ->  Addition, Addition, ... Saved, which may come amid the batches of the next job
 
 Any may be answered by `Trouble`, or by the exception itself. `Manners` may be sent at any time, and `Alive` may come.
 """
@@ -45,7 +45,7 @@ class Job:
     seconds: float
     budget: float
     lanes: range = range(0)  # Those of chains, or the one of a simulation, which must be loaded.
-    copy: bool = False  # Keep the state that it ends in, for a `Save`.
+    copy: bool = False  # Keep the state and the maps that it ends with, for a `Save`.
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,17 @@ class Alive:
 
 @dataclass(frozen=True)
 class Save:
-    """Check the last job's state, and write it, unless `saved` has no key."""
+    """Check the last job's state, and unless `saved` has no key, write it and hand over the maps."""
 
-    saved: head.Saved
+    saved: head.Saved | None  # A sweep has no state.
+
+
+@dataclass(frozen=True)
+class Addition:
+    """What the last job added to one chunk of a map."""
+
+    key: str
+    cells: NDArray[Any]
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from ..kernels import WorkloadError
 from ..kernels.fingerprint import sources
@@ -23,8 +19,8 @@ from ..storage.commit import Writer
 from ..storage.head import Carried, Group, Head, Manifest, Span
 from ..storage.stepped_commit import SteppedWriter
 from ..storage.store import Store
-from .errors import BadInput
 from .identity import changes
+from .inputs import read_input
 from .manifest import check_room, describe
 from .messages import Setup
 from .options import Options
@@ -87,8 +83,8 @@ class Plan:
     def first_head(self) -> Head:
         parts = empty_parts(self.bound.totals)
         created_by = f"slicewise {version('slicewise')}"
-        stepping = self.manifest.stepping
-        carried = Carried((Group(Span(0, stepping.lanes), 0),)) if stepping else None
+        stepping, goal = self.manifest.stepping, self.manifest.until_every and self.manifest.next_count(0)
+        carried = Carried((Group(Span(0, stepping.lanes), 0),), goal=goal) if stepping else None
         return Head(
             self.manifest, time.time(), created_by, 0, parts, self.reducer.values(parts), carried=carried
         )
@@ -99,7 +95,7 @@ class Plan:
         if head.carried and head.manifest.stepping != self.manifest.stepping:
             head = replace(head, carried=replace(head.carried, is_published=False))
         return replace(
-            head, manifest=self.manifest, failure=None, paused=head.paused and not self.lifts_pause
+            head, manifest=self.manifest, failure=None, horizon=0, paused=head.paused and not self.lifts_pause
         )
 
     def describe(self, indices: range, several: str) -> str:
@@ -111,7 +107,7 @@ class Plan:
 
     def keep_sources(self) -> None:
         label = hashlib.sha256(repr(sorted(self.manifest.code.items())).encode()).hexdigest()[:8]
-        self.store.keep_sources(label, sources(*self.bound.functions))
+        self.store.keep_sources(label, sources(*self.bound.functions, self.bound.workload.until))
 
 
 def make_plan(request: Request) -> Plan:
@@ -145,24 +141,3 @@ def _find(request: Request, head: Head | None) -> tuple[Location, Workload]:
         return location, load(location)
     except WorkloadError as error:
         raise WorkloadError(f"{error}\nIf the workload has moved, say where it is with --workload.") from None
-
-
-def read_input(name: str, given: Any) -> NDArray[Any]:
-    if not isinstance(given, str | os.PathLike):
-        return np.array(given)  # A copy: the caller may go on to change theirs.
-    path = Path(given).expanduser()
-    try:
-        if path.is_dir():
-            import zarr
-
-            return np.asarray(zarr.open_array(path, mode="r")[...])
-        return np.array(np.lib.format.open_memmap(path, mode="r"))
-    except OSError as error:
-        raise BadInput(
-            f"--input {name}={given} cannot be read: {error.strerror or 'it is not a Zarr array'}."
-        ) from None
-    except Exception as error:
-        raise BadInput(
-            f"--input {name}={given} is not a whole .npy file of numbers, nor a Zarr array ({error}). "
-            "Write one with np.save."
-        ) from None

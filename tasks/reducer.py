@@ -1,14 +1,17 @@
-"""Joins the store to the workload: merges totals, gives their values, and runs the summary."""
+"""Joins the store to the workload: merges totals, gives their values, and runs the summary and `until`."""
 
 import json
 import logging
 from typing import Any
 
+from ..kernels.errors import ResultError
+from ..kernels.maps import add_cells
 from ..kernels.plain import users_traceback
-from ..kernels.totals import Extremum, merge_parts
+from ..kernels.totals import Extremum, Part, entries, merge_parts
 from ..kernels.workload import Bound
 from ..storage import Best, Damaged, Results
-from ..storage.head import Parts, Value
+from ..storage.head import Parts, Ranking, Value
+from ..storage.maps import Cells
 
 MOST_SUMMARY_BYTES = 100_000
 
@@ -27,11 +30,33 @@ class Reducer:
         values: dict[str, Value] = {}
         for name, total in self._bound.totals.items():
             part = parts[name]
-            if isinstance(total, Extremum):
-                values[name] = Best(total._value(part), self._bound.items[-part[1]]) if part else None
-            else:
+            if not isinstance(total, Extremum):
                 values[name] = total._value(part)
+            elif total.top:
+                values[name] = Ranking(
+                    int(total.top), tuple(self._best(total, entry) for entry in entries(part))
+                )
+            else:
+                values[name] = self._best(total, part) if part else None
         return values
+
+    def add_cells(self, name: str, a: Cells, b: Cells) -> Cells:
+        return add_cells(name, self._bound.maps[name], a, b)
+
+    def verdict(self, results: Results, count: int) -> str:
+        """Unlike the summary, `until` decides the results, so the campaign cannot go on without its answer."""
+        until = self._bound.workload.until
+        where = f"{count:,} {'items' if self._bound.shape == 'sweep' else 'steps'}"
+        assert until
+        try:
+            return f"`until` was true after {where}." if until(results, self._bound.p) else ""
+        except (Damaged, OSError):
+            raise
+        except Exception as error:
+            raise ResultError(
+                f"`until` raised an exception after {where}:\n{users_traceback(error)}\n"
+                "Mend it, and run again with --accept-code."
+            ) from None
 
     def summary(self, results: Results) -> dict[str, Any]:
         """A summary that fails costs the figures, and never the checkpoint."""
@@ -54,6 +79,10 @@ class Reducer:
                     "The summary failed. No work is lost: mend it, and run again.\n%s", users_traceback(error)
                 )
             return {}
+
+    def _best(self, total: Extremum, part: Part) -> Best:
+        item = self._bound.items[-part[1]]
+        return Best(total._value(part), tuple(item) if isinstance(item, tuple) else item)
 
 
 def _plain(value: Any) -> Any:

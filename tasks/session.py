@@ -1,14 +1,14 @@
 """One run of a campaign on this machine's devices, from its first worker to its last checkpoint."""
 
-import contextvars
 import logging
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from ..storage import Damaged, Status, claims, read_status, table
@@ -23,11 +23,14 @@ from .options import Settings, span_text
 from .plan import Request, make_plan
 from .shift import Checkpoint, Shift, retry_plainly
 from .station import Station
+from .threads import in_background
 
 FIRST_STARTS = 3
 HEED_SECONDS = 0.5
 
 log = logging.getLogger("slicewise")
+# Loading a workload changes sys.path for a moment. A script with no main guard comes here again meanwhile.
+_planning = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,8 @@ class Session:
     ) -> None:
         self.settings = Settings.of(request.options)
         devices.check_names(self.settings.devices)
-        self.plan = make_plan(request)
+        with _planning:
+            self.plan = make_plan(request)
         if self.settings.audit and self.plan.manifest.stepping:
             raise BadInput(
                 "--audit is for sweeps. Chains and simulations can declare a `check` of their state."
@@ -92,9 +96,8 @@ class Session:
         self._manners = in_force(head, self.settings.manners, self._settings_seen)
         if head:
             table.check_tail(self._store.files, head)
-        chosen = self._choose(head)[
-            : 1 if self.plan.manifest.shape == "simulation" else None
-        ]  # It is never cut.
+        is_uncut = self.plan.manifest.shape == "simulation"
+        chosen = self._choose(head)[: 1 if is_uncut else None]
         gpus = max(1, sum(device.watchdog for device in chosen))
         self._shifts = [
             Shift(self, Station(self.plan, d, self.settings, self.stopping, lambda: self._manners, gpus))
@@ -143,26 +146,25 @@ class Session:
         """Work on every device, side by side. An exception here, such as KeyboardInterrupt, checkpoints first."""
         self.prepare()
         self._running, deadline = True, time.monotonic() + (self.settings.duration or float("inf"))
-        with ThreadPoolExecutor(len(self._shifts)) as threads:
-            try:
-                threading.Thread(target=self._heed_the_store, daemon=True).start()
-                futures = [
-                    threads.submit(contextvars.copy_context().run, self._work, s, attempt)
-                    for s in self._shifts
-                ]
-                while wait(futures, timeout=min(0.5, max(0, deadline - time.monotonic()))).not_done:
-                    if time.monotonic() >= deadline:
-                        break
-            finally:
-                self.stop()
+        futures = []
+        try:
+            in_background(self._heed_the_store)
+            futures += [in_background(partial(self._work, shift, attempt)) for shift in self._shifts]
+            while wait(futures, timeout=min(0.5, max(0, deadline - time.monotonic()))).not_done:
+                if time.monotonic() >= deadline:
+                    break
+        finally:
+            self.stop()
+            wait(futures)
         self.close()
         for future in futures:
             future.result()
         status = read_status(self._store.path)
         if status.state == "failed":
+            failure = self._store.read().failure
+            debugging = f' To run this in plain Python: slicewise debug "{self._store.path}"'
             raise CampaignFailed(
-                f"{status.failure}\nThe last checkpoint is safe. To run this in plain Python: "
-                f'slicewise debug "{self._store.path}"'
+                f"{status.failure}\nThe last checkpoint is safe.{debugging * bool(failure and failure.span.size)}"
             )
         return status
 
@@ -238,7 +240,11 @@ class Session:
             with suppress(OSError, Damaged):
                 head, ours = self._store.read(), {shift.station.seat.token for shift in list(self._shifts)}
                 self._manners = in_force(head, self.settings.manners, self._settings_seen)
-                if head.paused or any(claim.relieved for claim in head.claims if claim.token in ours):
+                if (
+                    head.paused
+                    or (head.reason and head.finished)
+                    or any(claim.relieved for claim in head.claims if claim.token in ours)
+                ):
                     self.stop()
 
     def _head(self) -> Head | None:

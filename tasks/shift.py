@@ -13,9 +13,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ..kernels.errors import ItemError
+from ..kernels.errors import ItemError, ResultError
 from ..storage.errors import Fenced
-from ..storage.head import Span
+from ..storage.head import Failure, Span
 from . import policy
 from .course import Pace, SweepCourse
 from .devices import Device
@@ -28,6 +28,8 @@ from .supervisor import Computed
 
 if TYPE_CHECKING:
     from .session import Session
+
+HASTY_COUNTS = 50
 
 log = logging.getLogger("slicewise")
 
@@ -61,7 +63,7 @@ class Shift:
         self._course = (SteppedCourse if session.plan.manifest.stepping else SweepCourse)(
             session, station, self._pace
         )
-        self._warned_slow = False
+        self._warned_slow, self._hasty_counts = False, 0
         self._faults: list[Fault] = []  # Since the last checkpoint.
         self._rests = 0
 
@@ -74,6 +76,9 @@ class Shift:
                 attempt(self)
             except (Fault, Unfit) as reason:
                 self._rest(str(reason))
+            except ResultError as error:
+                self.station.close()
+                self._fail(Failure(Span(0, 0), str(error)))
 
     def run_slice(self) -> None:
         station = self.station
@@ -91,7 +96,8 @@ class Shift:
             station.close()
             self.under_way = 0
             station.seat.join()
-            station.seat.note("fenced", "its claim had lapsed, so its slice was dropped.")
+            if not station.seat.head.reason:
+                station.seat.note("fenced", "its claim had lapsed, so its slice was dropped.")
         except Stopped:
             station.close()
 
@@ -127,7 +133,7 @@ class Shift:
 
     def _finish(self, computed: Computed) -> None:
         station, done, pace = self.station, computed.slice, self._pace
-        self._course.examine(computed)
+        computed = self._course.examine(computed)
         pace.rate = policy.next_rate(pace.rate, done.work, computed.took, pace.seconds)
         pace.seconds, pace.took = policy.next_slice(pace.seconds, self._settings.slice), computed.took
         station.seat.lease = policy.lease(max(self._settings.slice, pace.took), self._settings.hang_after)
@@ -136,21 +142,38 @@ class Shift:
             None if self._stop.is_set() or station.seat.head.failure else self._course.follow(computed)
         )
         station.seat.commit(self._course.secure(computed), following, self._course.reserved)
+        if station.seat.head.reason:
+            station.close()  # The job that it ran ahead with is of no use.
         station.is_recovering = False
         self.slices, self.under_way, self._rests = self.slices + 1, 0, 0
         if self._faults or self.set_aside:
             self._faults, self.set_aside = [], False
             station.seat.note("recovered", "working again.")
         self._session.checkpointed(Checkpoint(station.device, done.span, computed.launches))
+        self._advise(computed)
+
+    def _advise(self, computed: Computed) -> None:
+        plan, name = self._session.plan, self.station.device.name
+        every = plan.manifest.until_every
         if computed.slow and not self._warned_slow:
             self._warned_slow = True
             log.warning(
                 "%s: %s took %s, and the launch budget is %s. %s",
-                station.device.name,
-                self._session.plan.describe(computed.slow.indices, "one of "),
+                name,
+                plan.describe(computed.slow.indices, "one of "),
                 span_text(computed.slow.seconds),
-                span_text(station.budget),
+                span_text(self.station.budget),
                 self._course.slow_advice,
+            )
+        self._hasty_counts += computed.slice.span.size == every and computed.took < policy.COMMIT_SPACING
+        if self._hasty_counts == HASTY_COUNTS:
+            self._hasty_counts += 1
+            log.warning(
+                "%s: `until_every` is %s, which takes only %s, and each count is a checkpoint. "
+                "With some seconds of work between them, the campaign would be far faster.",
+                name,
+                f"{every:,}",
+                span_text(computed.took),
             )
 
     def _show(self, work: int) -> None:
@@ -181,7 +204,11 @@ class Shift:
         return self.station.fails(lambda: self._course.probe(work))
 
     def _blame(self, culprit: range, error: ItemError) -> None:
-        self.station.seat.fail(self._course.failure(culprit, error))
+        if failure := self._course.failure(culprit, error):
+            self._fail(failure)
+
+    def _fail(self, failure: Failure) -> None:
+        self.station.seat.fail(failure)
         self._stop.set()
 
     def _is_offender(self) -> bool:

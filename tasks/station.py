@@ -105,11 +105,12 @@ class Station:
         self.seat.note(fault.cause.value, message, remember)
 
     def compute(self, work: range) -> list[Slice]:
-        """All of `work`, outside any claim."""
+        """All of `work`, or as far as its first hit, outside any claim."""
         pieces = []
         while work:
-            pieces.append(self.worker().run(Job(work, float("inf"), self.budget)).slice)
-            work = range(pieces[-1].span.stop, work.stop)
+            worker = self.worker()
+            pieces.append(worker.with_maps(worker.run(Job(work, float("inf"), self.budget, copy=True)).slice))
+            work = range(0) if pieces[-1].reason else range(pieces[-1].span.stop, work.stop)
             if work and self._stop.is_set():
                 raise Stopped
         return pieces

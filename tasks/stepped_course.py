@@ -9,7 +9,7 @@ from functools import cached_property
 
 from ..kernels.errors import ItemError
 from ..kernels.stepped import BoundStepped
-from ..storage import Damaged, claims, groups, state
+from ..storage import Damaged, claims, groups, maps, state
 from ..storage.head import Failure, Group, Head, Saved, Span
 from ..storage.stepped_commit import forget
 from . import allotment
@@ -58,8 +58,9 @@ class SteppedCourse(Course):
         self._say_if_narrow()
         self._submit(self._positioned(group), group)
 
-    def examine(self, computed: Computed) -> None:
+    def examine(self, computed: Computed) -> Computed:
         self._ended = self._lanes
+        return computed
 
     def follow(self, computed: Computed) -> Span | None:
         head, group = self._station.seat.head, Group(self._lanes, computed.slice.span.stop)
@@ -79,13 +80,13 @@ class SteppedCourse(Course):
         began, done = time.monotonic(), computed.slice
         key = f"{state.SAVES}/{self._station.seat.token}-{uuid.uuid4().hex[:8]}"
         saved = Saved(self._ended, done.span.stop, key)
-        self._save(saved, range(*done.span))
+        additions = self._save(saved, range(*done.span))
         if (took := time.monotonic() - began) > self._session.settings.slice > 1 and not self._said_slow_disk:
             self._said_slow_disk = True
             log.warning(
                 "A checkpoint takes %s to write, so slices will be at least that long.", span_text(took)
             )
-        return replace(computed, slice=replace(done, saved=saved))
+        return replace(computed, slice=replace(done, saved=saved, additions=additions))
 
     def probe(self, work: range) -> None:
         worker = self._positioned(Group(self._lanes, work.start))
@@ -137,9 +138,11 @@ class SteppedCourse(Course):
         self._lanes, self._stop_at = group.lanes, allotment.last_step(head, self._appetite, group)
         worker.submit(self._job(range(group.step, self._stop_at), self._pace.seconds, copy=True))
 
-    def _save(self, saved: Saved, steps: range) -> None:
-        if complaint := self._station.seat.patiently(lambda: self._station.start().save(saved)):
+    def _save(self, saved: Saved, steps: range) -> maps.Additions:
+        complaint, additions = self._station.seat.patiently(lambda: self._station.start().save(saved))
+        if complaint:
             raise Fault(Cause.BAD_STATE, complaint, steps or None)
+        return additions
 
     def _positioned(self, wanted: Group) -> Worker:
         """The worker, holding that state: from the latest sound saves, and computed on from them if need be."""

@@ -5,20 +5,20 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from queue import Empty
 from typing import Any
 
 from ..kernels.reports import Batch, SlowTile
 from ..kernels.totals import merge_parts
-from ..storage import head
+from ..storage import head, maps
 from ..storage.commit import Slice
 from ..storage.head import Group, Span
 from .child import Child
 from .devices import Device
 from .errors import Cause, Fault, Stopped
 from .manners import Manners
-from .messages import Alive, Finished, Job, Load, Ready, Save, Saved, Stop, Trouble
+from .messages import Addition, Alive, Finished, Job, Load, Ready, Save, Saved, Stop, Trouble
 from .options import span_text
 from .plan import Plan
 
@@ -78,6 +78,7 @@ class Worker:
         assert self.job
         job, told = self.job, False
         reached, work, parts, records, frames, launches, slow = job.work.start, 0, None, [], [], [], None
+        finished_lanes, is_hit = 0, False
 
         def pass_on_stop() -> None:
             nonlocal told
@@ -94,6 +95,7 @@ class Worker:
                 parts = (
                     merge_parts(self._plan.bound.totals, parts, message.totals) if parts else message.totals
                 )
+                finished_lanes, is_hit = finished_lanes + message.finished_lanes, message.is_hit or is_hit
                 records += message.records
                 frames += message.frames
                 launches += message.launches
@@ -110,8 +112,16 @@ class Worker:
         finally:
             self.job = self.holds = None
         self.holds = Group(Span(job.lanes.start, job.lanes.stop), reached)
+        last = self._plan.describe(range(reached - 1, reached), "") if is_hit else ""
         done = Slice(
-            Span(job.work.start, reached), parts or {}, records, self.ready().kind, frames, progress=work
+            Span(job.work.start, reached),
+            parts or {},
+            records,
+            self.ready().kind,
+            reason=last and f"It ended at {last}, which called `finish`.",
+            frames=frames,
+            progress=work,
+            finished_lanes=finished_lanes,
         )
         return Computed(done, message.took, launches, slow)
 
@@ -121,14 +131,22 @@ class Worker:
         self._child.send(order)
         self._next(self._hang_after + DISK_SECONDS, self._give_up_if_asked)
 
-    def save(self, saved: head.Saved) -> str:
-        """Wait until the last job's state is durable. Returns the complaint of the workload's check, if any."""
+    def save(self, saved: head.Saved | None) -> tuple[str, maps.Additions]:
+        """Wait until the last job's state is durable. Returns any complaint of the workload's check, and its maps."""
         self._child.send(Save(saved))
+        additions = {}
         while not isinstance(message := self._receive(SAVE_SECONDS, lambda: None), Saved):
-            self._early.append(message)  # It belongs to the job under way.
+            if isinstance(message, Addition):
+                additions[message.key] = message.cells
+            else:
+                self._early.append(message)  # It belongs to the job under way.
         if message.error:
             raise message.error
-        return message.complaint
+        return message.complaint, additions
+
+    def with_maps(self, done: Slice) -> Slice:
+        """The last slice of a sweep, whose job made a copy."""
+        return replace(done, additions=self.save(None)[1]) if self._plan.manifest.maps else done
 
     def run(self, job: Job) -> Computed:
         self.submit(job)

@@ -12,7 +12,7 @@ from functools import cache
 from queue import Queue, SimpleQueue
 from typing import Any
 
-from ..kernels.errors import DeviceError, ItemError, WorkloadError
+from ..kernels.errors import DeviceError, ItemError, ResultError, WorkloadError
 from ..kernels.loading import load
 from ..kernels.native import Program, compile_for, open_backend
 from ..kernels.native.resting import Resting
@@ -68,7 +68,7 @@ class _Worker:
         self._must_end, self._last_nap, self._sms = (lambda: False), 0.0, None
         self._launcher = SHAPES[kernel.shape][1](self._backend)
         self._launcher.source = self._source
-        self._keeper = Keeper(backend, setup, self._source) if kernel.stepping else None
+        self._keeper = Keeper(backend, setup, self._source) if kernel.memory_bytes else None
         send(Ready(program.kind, bool(kernel.floats), backend.threads, kept or _pickled(program)))
 
     def serve(self, link: Link) -> None:
@@ -85,7 +85,7 @@ class _Worker:
                 self._send(Finished(time.monotonic() - began))
             except ItemError as error:
                 self._send(ItemError(error.index, error.reason or self._explain(error.index), error.lane))
-            except (Damaged, OSError) as error:
+            except (Damaged, OSError, ResultError) as error:
                 self._send(error)
 
     def _sort_mail(self, link: Link, orders: SimpleQueue[Any]) -> None:
@@ -103,7 +103,7 @@ class _Worker:
     def _save(self, order: Save) -> None:
         assert self._keeper
         with _reported(self._send):
-            self._send(self._keeper.save(order))
+            self._send(self._keeper.save(order, self._send))
 
     def _do(self, job: Job, stop: threading.Event) -> None:
         began, size, keeper = time.monotonic(), 0, self._keeper
@@ -121,9 +121,7 @@ class _Worker:
 
         # While it gives way, it still ends each slice, which keeps its claim and costs the other process little.
         self._must_end = lambda: is_urgent() or (not self._governor.share() and enough())
-        for batch in self._launcher.run(
-            job.work, job.budget, enough, *(job.lanes, job.seconds) * bool(keeper)
-        ):
+        for batch in self._launcher.run(job.work, job.budget, enough, job.lanes, job.seconds):
             size += sum(array.nbytes for block in (*batch.records, *batch.frames) for array in block.values())
             self._send(batch)
             sys.stdout.flush()
@@ -159,7 +157,7 @@ class _Worker:
             except Exception as error:
                 found[0] += f":\n{users_traceback(error)}"
 
-        if self._keeper:
+        if self._backend.program.kernel.stepping:
             return f"{found[0]}, or emitted more records than the workload's `emits` allows."
         thread = threading.Thread(target=replay, daemon=True)
         thread.start()

@@ -10,12 +10,15 @@ from pathlib import Path
 import numpy as np
 import psutil
 from slicewise.storage import Best, StoreError, read_results, read_status
+from slicewise.storage.store import Store
+from slicewise.storage.verify import find_damage
 from slicewise.tasks.options import Options
 from slicewise.tasks.plan import Request
 from slicewise.tasks.session import Session
+from workloads import jobs
 
 WORKLOADS = Path(__file__).with_name("workloads")
-STEADY, WALKS, RING = (str(WORKLOADS / f"{name}.py") for name in ("steady", "walks", "ring"))
+STEADY, WALKS, RING, JOBS = (str(WORKLOADS / f"{name}.py") for name in ("steady", "walks", "ring", "jobs"))
 EXAMPLES = Path(__file__).parents[1] / "examples"
 COMMAND = [sys.executable, "-m", "slicewise.cli"]
 
@@ -32,6 +35,15 @@ def session(workload, store, params=None, inputs=None, extend=False, on=lambda c
 def run(*arguments, **options):
     """As the flow does, but without Prefect."""
     with session(*arguments, **options) as running:
+        return running.run()
+
+
+def run_together(*arguments, **options):
+    """Each device has its worker before any begins."""
+    with session(*arguments, **options) as running:
+        running.prepare()
+        for shift in running._shifts:
+            shift.station.worker()
         return running.run()
 
 
@@ -80,6 +92,21 @@ def snapshot(store):
         for file in Path(store).rglob("*")
         if file.is_file()
     }
+
+
+def assert_jobs(store, count):
+    """The store holds what `workloads/jobs.py` gives for that many items, or steps of all lanes."""
+    results = read_results(store)
+    lanes = results.params["lanes"] if len(results.state) else None
+    expected = jobs.model(count, results.params["rounds"], lanes)
+    assert results.done == count and len(results.totals) >= 3
+    for name, value in results.totals.items():
+        assert np.array_equal(value, expected[name]), name
+    if lanes:
+        assert results.state["steps"].tolist() == [count // lanes] * lanes
+    else:
+        assert np.array_equal(results.records["n"], np.arange(0, count, 7))
+    assert not find_damage(Store(store))
 
 
 def assert_steady(store, stop=None):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from slicewise.tasks import supervisor
+from slicewise.tasks import devices, supervisor
 
 os.environ["DO_NOT_TRACK"] = "1"
 
@@ -60,3 +60,15 @@ def sabotage(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
     monkeypatch.setenv("SABOTAGE", str(tmp_path / "orders.json"))
     return lambda *orders: (tmp_path / "orders.json").write_text(json.dumps(orders))
+
+
+@pytest.fixture
+def two_devices(device, monkeypatch):
+    """The `device` option for a GPU with the CPU, or for two stand-ins: a worker takes any that is no GPU for the CPU."""
+    if device != "cpu":
+        return ["cuda:0", "cpu"]
+    monkeypatch.setattr(
+        devices, "choose", lambda names, survey: [devices.Device(n, n, "", 1, 1) for n in "ab"]
+    )
+    monkeypatch.setattr(devices, "take_survey", lambda: devices.Survey((), "this is a test"))
+    return "auto"

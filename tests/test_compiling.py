@@ -9,6 +9,7 @@ from slicewise.kernels import WorkloadError
 from slicewise.kernels.loading import BUILT_IN, Location, load
 from slicewise.kernels.native import compile_for
 from slicewise.kernels.workload import bind
+from workloads import jobs
 
 TEMPLATE = """\
 import math
@@ -46,6 +47,11 @@ def test_every_built_in_workload_compiles_to_a_cubin(name, capability):
     assert program.launch[:4] == program.self_test[:4] == b"\x7fELF"
     assert program.kind.startswith("cuda sm_{}{}".format(*capability))
     assert bool(program.kernel.floats) == (not params)
+
+
+@pytest.mark.parametrize("shape", ["sweep", "chains", "simulation"])
+def test_maps_top_lists_and_hits_compile_to_a_cubin(shape):
+    assert for_gpu((9, 0), bind(getattr(jobs, shape), {"stop": 9}, {})).launch[:4] == b"\x7fELF"
 
 
 def test_helpers_may_come_from_other_files_closures_and_njit(tmp_path, device):

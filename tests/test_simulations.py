@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import published
 import pytest
-from campaigns import EXAMPLES, RING
+from campaigns import EXAMPLES, RING, run
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from launching import Stepping, rows_of
@@ -29,6 +29,7 @@ from slicewise.kernels.errors import ItemError
 from slicewise.kernels.plain_steps import run_steps
 from slicewise.kernels.workload import bind
 from slicewise.kernels.workloads import ising
+from slicewise.storage import read_results
 from workloads import ring
 
 
@@ -249,3 +250,16 @@ def test_the_error_of_a_correlated_series_is_that_of_theory():
 def test_bad_declarations_are_refused(passes, declared, message):
     with pytest.raises(WorkloadError, match=message):
         bind(Simulation(passes, **{"steps": 1, "state": {"a": (int, 1)}, **declared}), {}, {})
+
+
+@pytest.mark.gpu
+def test_a_kernel_in_cuda_c_goes_on_from_step_to_step(store):
+    pytest.importorskip("cupy")
+    run(EXAMPLES / "cuda_c.py", store, {"size": 50, "rounds": 7, "steps": 30}, device="cuda:0")
+    cy, cx = 3.0 * np.mgrid[:50, :50] / 50 - np.array([1.5, 2.0])[:, None, None]
+    x, y, counts = np.zeros((3, 50, 50))
+    for _ in range(7 * 30):
+        inside = x * x + y * y <= 4
+        x, y = np.where(inside, x * x - y * y + cx, x), np.where(inside, 2 * x * y + cy, y)
+        counts += inside
+    assert np.array_equal(read_results(store).state["counts"], counts) and counts.max() == 210

@@ -17,6 +17,7 @@ MAY_IMPORT = {
 }
 PUBLIC = {
     "flows": "BadInput CampaignFailed adjust campaign schedule serve unschedule",
+    "tasks": "BadInput CampaignFailed auto_devices checkpoints",
     "storage": "Best Damaged Results Status StoreError pause read_results read_status",
     "kernels": "Chains Histogram HostPass Max Min Pass Simulation Sum Sweep WorkloadError add below emit finish "
     "isqrt keep_max keep_min leading_zeros "

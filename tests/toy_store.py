@@ -64,6 +64,9 @@ class Toy:
     def values(self, parts):
         return {"sum": parts["sum"][0]}
 
+    def add_cells(self, name, a, b):
+        return a + b
+
     def summary(self, results):
         return {}
 

@@ -22,7 +22,7 @@ def open_backend(
     device: str, program: Program, inputs: Mapping[str, NDArray[Any]], sms: int | None = None
 ) -> Backend:
     """Load the program and the inputs, once the device has passed its known-answer test."""
-    return _backend(device)(device, program, inputs, sms)
+    return _backend(device)(device, program, {**inputs, **program.kernel.tables}, sms)
 
 
 def _backend(device: str) -> Any:

@@ -9,6 +9,7 @@ from numba import types
 
 from .. import verbs
 from ..totals import NAN_KEY, SIGN_BIT, Extremum, Histogram, Max, Min, Sum, uint128
+from . import maps, top_lists
 from .diagnostics import misuse
 from .frame import OWNER, fitting_range, in_turn
 from .ledger import DIGIT_BITS, FLOAT_DIGITS, INFINITIES, INTEGER_DIGITS, NANS, PODIUM, Layout, Place
@@ -51,7 +52,9 @@ def hand_in(layout: Layout) -> Step:
     places = layout.places.values()
     settle = in_turn([settler(place) for place in places if isinstance(place.total, Sum)])
     deposit = in_turn([depositor(place) for place in places if place.copies])
-    compete = in_turn([_competitor(place) for place in places if isinstance(place.total, Extremum)])
+    compete = in_turn(
+        [_competitor(place) for place in places if isinstance(place.total, Extremum) and not place.is_ranked]
+    )
 
     def step(frame: Any, podiums: Any) -> None:
         settle(frame, podiums)
@@ -62,14 +65,20 @@ def hand_in(layout: Layout) -> Step:
     return step
 
 
-def _chooser(verb: str, kind: type, build: Callable[[Place, Any], Step]) -> Callable[..., Step]:
-    def choose(*given: Any) -> Step:
-        handle = getattr(given[0], "instance_class", None) if len(given) == 2 else None
+def _chooser(verb: str, kind: type, build: Callable[[Place, Any], Step]) -> Callable[..., Any]:
+    def choose(*given: Any) -> Any:
+        handle = getattr(given[0], "instance_class", None) if given else None
         if handle is None or not hasattr(handle, "place"):
             raise misuse(f"Write {verb}(out.NAME, value), where NAME is one of the workload's totals.")
         if not isinstance(handle.place.total, kind):
             raise misuse(
                 f"{verb}() is for a {kind.__name__}, but out.{handle.name} is a {handle.place.total}."
+            )
+        if isinstance(handle.place, maps.MapPlace):
+            return maps.adder(handle.name, handle.place, given[1:])
+        if len(given) != 2:
+            raise misuse(
+                f"Write {verb}(out.{handle.name}, value). Only a Sum with a `shape` also takes an index."
             )
         wanted = getattr(handle.place.total, "type", int)
         if not _suits(wanted, given[1]):
@@ -217,7 +226,7 @@ def _keeper(place: Place, given: Any) -> Step:
         if (high > cells[cell]) | (high == cells[cell]) & (low > cells[cell + 1]) | (cells[cell + 2] == ZERO):
             cells[cell], cells[cell + 1], cells[cell + 2] = high, low, ~total.frame.own[OWNER]
 
-    return keep
+    return top_lists.keeper(place, key_of) if place.is_ranked else keep
 
 
 def _key(total: Any, given: Any) -> Callable[[Any], tuple[Any, Any]]:

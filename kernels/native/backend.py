@@ -50,9 +50,10 @@ Bytes = NDArray[np.uint8]
 
 
 class Memory(Protocol):
-    """The state of chains or of a simulation. Nothing may be queued, except during `read_copy`."""
+    """The state of chains or of a simulation, and then the maps. Nothing may be queued, except during `read_copy`."""
 
-    def clear(self) -> None: ...
+    def clear(self, offset: int = 0) -> None:
+        """From there to the end."""
 
     def write(self, offset: int, data: Bytes) -> None: ...
 
@@ -98,6 +99,9 @@ class Backend(Protocol):
 
     def reserve(self, capacity: int) -> None:
         """Make room in each slot for this many records. Nothing may be queued."""
+
+    def set_bars(self, slot: int, words: NDArray[np.uint64]) -> None:
+        """Put these after the header of the ledger, for the slot's next launch."""
 
     def enqueue(self, slot: int, orders: Orders) -> None: ...
 

@@ -1,20 +1,19 @@
 """Calls of the user's functions: their `p` and `out`, their index, and the exception that they may raise."""
 
 from collections import namedtuple
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import typeof, types
+from numba import from_dtype, typeof, types
 from numpy.typing import NDArray
 
 from .. import verbs
 from ..items import Items, length
-from ..stepped import packed
-from ..workload import Bound
-from . import accumulate, arithmetic, diagnostics, intrinsics, records
-from .frame import FRAME, WORD, WORDS
+from ..workload import Bound, packed
+from . import accumulate, arithmetic, diagnostics, intrinsics, maps, records, top_lists
+from .frame import FRAME, WORD, WORDS, shape_of_out
 from .intrinsics import I64, array_over
 from .ledger import Layout
 from .target import Target
@@ -30,19 +29,28 @@ class Calls:
         intrinsics.install(target)
         arithmetic.install(target)
         accumulate.install(target)
-        records.install(target, bound.columns)
-        for verb, shape in ((verbs.finish, "Chains"), (verbs.total_of, "a Simulation")):
-            target.replace_by_type(verb, _refusal(f"{verb.__name__}() is only for {shape}."))
+        self.row_words = top_lists.row_words(bound.totals, bound.columns)
+        records.install(target, bound.columns, self.row_words)
+        target.replace_by_type(verbs.total_of, _refusal("total_of() is only for a Simulation."))
+        target.replace_by_type(
+            verbs.finish, _refusal("finish() ends a sweep or a lane. To end a Simulation, use `until`.")
+        )
         self.target, self.bound = target, bound
         self.layout = Layout.of(bound.totals, target.lanes, target.block_counters)
+        self.maps = maps.places_of(bound)
+        self.tables = {f"_axis{axis}": np.array(values) for axis, values in bound.items.coordinates.items()}
+        self._offsets, _ = input_offsets(bound.inputs | self.tables)
         self.floats: set[int] = set()
         self._visible = bound.visible()
         members = [typeof(value) for value in self._visible.values()]
         self._p = types.NamedTuple(members, namedtuple("Params", self._visible))  # pyright: ignore
         self._handles = [
             types.NamedTuple([FRAME], _marked("Total", ["frame"], name=name, place=place, of_step=of_step))
-            for of_step, layout in ((False, self.layout), (True, step_layout))
-            for name, place in (layout.places.items() if layout else ())
+            for of_step, places in (
+                (False, self.layout.places | self.maps),
+                (True, step_layout and step_layout.places),
+            )
+            for name, place in (places or {}).items()
         ]
         names = [handle.instance_class.name for handle in self._handles]
         self._out = types.NamedTuple(
@@ -75,9 +83,25 @@ class Calls:
 
         return target.intrinsic(definition)
 
+    def on_finish(self, finish: Callable[[Any], None]) -> None:
+        def choose(*given: Any) -> Any:
+            if len(given) != 1 or not shape_of_out(given[0]):
+                raise diagnostics.misuse("Write finish(out).")
+            return finish
+
+        self.target.replace_by_type(verbs.finish, choose)
+
     def indexer(self, items: Items) -> tuple[Any, Any]:
-        """`Items.__getitem__` in LLVM, and the type of an item."""
-        kind = types.UniTuple(types.int64, len(items.axes)) if items.nested else types.int64
+        """`item_at(index, inputs)`, which is `Items.__getitem__` in LLVM, and the type of an item."""
+        members = [
+            from_dtype(self.tables[f"_axis{axis}"].dtype) if axis in items.coordinates else types.int64
+            for axis in range(len(items.axes))
+        ]
+        kind: Any = (
+            types.BaseTuple.from_types(members, items.point if items.names else None)
+            if items.nested
+            else members[0]
+        )
         # The outermost length is left out, since a sweep may be extended. A pass is not.
         word = ir.IntType(32 if self.bound.shape != "sweep" and items.count < 2**32 else 64)
 
@@ -89,15 +113,20 @@ class Calls:
                     position, index = builder.urem(index, count), builder.udiv(index, count)
                 stride = builder.mul(builder.zext(position, I64), I64(axis.step % 2**64))
                 found.insert(0, builder.add(I64(axis.start % 2**64), stride))
+                if depth in items.coordinates:
+                    table = builder.gep(values[1], [I64(self._offsets[f"_axis{depth}"] // 8)])
+                    coordinate = builder.load(builder.gep(table, [found[0]]))
+                    found[0] = builder.bitcast(coordinate, context.get_value_type(members[depth]))
             return context.make_tuple(builder, kind, found) if items.nested else found[0]
 
-        return self.target.intrinsic(lambda typing, index: (kind(WORD), emit)), kind
+        return self.target.intrinsic(lambda typing, index, inputs: (kind(WORD, WORDS), emit)), kind
 
     def _params(self, context: Any, builder: Any, inputs: Any) -> Any:
         """Parameters are constants of the kernel, so the compiler folds whatever depends on them alone."""
-        offsets, _ = input_offsets(self.bound.inputs)
         fields = [
-            array_over(context, builder, kind, byte_at(builder, inputs, I64(offsets[name])), value.shape)
+            array_over(
+                context, builder, kind, byte_at(builder, inputs, I64(self._offsets[name])), value.shape
+            )
             if isinstance(value, np.ndarray)
             else context.get_constant_generic(builder, kind, value.item())
             for (name, value), kind in zip(self._visible.items(), self._p, strict=True)

@@ -19,9 +19,9 @@ from ..chains import DRAWS, FINISHED_BIT, KEPT_WORDS, PLACE, BoundChains
 from ..generators.resuming import may_step_on
 from ..randomness import NUMBER, RandomStream, own_stream
 from ..reach import reaches
+from . import top_lists
 from .calls import Calls
-from .diagnostics import misuse
-from .frame import EMITS, FINISHING, FULL, KEY, LAST, LEFT, aim, shape_of_out
+from .frame import EMITS, FINISHING, FULL, KEY, LAST, LEFT, aim
 from .lane_state import lane_state
 from .ledger import BEGAN, BUSY, EMITTED, ENDED, FINISHED_LANES, RAISED, RAISED_AT, START, STOP
 from .machine import (
@@ -63,7 +63,8 @@ LEAVE = u64(2**32)
 
 def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
     calls, (kind, new_state, load, store) = Calls(target, bound), lane_state(target, bound)
-    install_finish(target)
+    calls.on_finish(end_lane)
+    hand_in = top_lists.hand_in(calls.layout, calls.row_words)
     target.replace(own_stream, _own_stream)
     offsets, _ = bound.offsets()
     places, draws = offsets[PLACE] // 8, offsets[DRAWS] // 8
@@ -121,6 +122,7 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
     def put_down(launch: Any, frame: Any, s: Any, row: Any, n: Any) -> None:
         if n == limit and not frame.own[FINISHING]:
             spoil(frame, frame.own[NUMBER], n - ONE)
+        hand_in(frame, 0)
         store(s, launch.state, row)
         launch.state[places + i64(row)] = n + ONE | (FINISHED if frame.own[FINISHING] else ZERO)
         for word in range(kept_count):
@@ -186,22 +188,12 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
     )
 
 
-def install_finish(target: Target) -> None:
-    target.replace_by_type(verbs.finish, _finisher)
+def end_lane(out: Any) -> None:
+    out[-1].own[FINISHING] = ONE
 
 
 def _own_stream(out: Any) -> RandomStream:
     return RandomStream(out[-1].own)
-
-
-def _finisher(*given: Any) -> Any:
-    if len(given) != 1 or not shape_of_out(given[0]):
-        raise misuse("Write finish(out).")
-
-    def finish(out: Any) -> None:
-        out[-1].own[FINISHING] = ONE
-
-    return finish
 
 
 def _target(launch: Any) -> Any:

@@ -37,7 +37,7 @@ class ChainsLauncher(SteppedLauncher):
         control[LAP : LAP + 1] = self.first_lap - 1
         self._backend.seek(control)
         self._backend.narrow(len(lanes))
-        self._lanes, self._at, self._gathered = range(0), work.start, Gathering(self._kernel, work.start)
+        self._lanes, self._at, self._gathered = range(0), work.start, Gathering(self._backend, work.start)
         lap = round(1e9 * max(budget, min(LAP_SECONDS, seconds / 2)))
         yield from self._drive(work.stop, lap, budget, enough)
         if self._midway:

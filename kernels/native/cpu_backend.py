@@ -17,6 +17,7 @@ from . import self_test, shapes
 from .backend import SLOTS, Bytes, Fill, Grant, Memory, Program
 from .calls import input_offsets
 from .cpu_target import CpuTarget
+from .ledger import HEADER
 from .skeleton import Orders
 
 INDICES_PER_CORE = 64  # With fewer, the cores of a simulation would spend their time meeting.
@@ -42,8 +43,9 @@ class CpuBackend:
         self._stream = ThreadPoolExecutor(1)  # Launches follow each other, as on a CUDA stream.
         self._queued: dict[int, Future[NDArray[np.uint64]]] = {}
         self._control = np.zeros(kernel.control_words + kernel.thread_words * self.threads, np.uint64)
+        self._bars = [np.empty(0, np.uint64)] * SLOTS
         self._rows: list[NDArray[np.uint64]] = []
-        self._state = HostMemory(kernel.stepping.nbytes if kernel.stepping else 0)
+        self._state = HostMemory(kernel.memory_bytes)
         self.memory: Memory = self._state
 
         offsets, size = input_offsets(inputs)
@@ -76,8 +78,11 @@ class CpuBackend:
         """Here a host pass has done its work when it returns."""
 
     def reserve(self, capacity: int) -> None:
-        width = 1 + len(self.program.kernel.columns)
+        width = self.program.kernel.row_words
         self._rows = [np.empty((capacity, width), np.uint64) for _ in range(SLOTS)]
+
+    def set_bars(self, slot: int, words: NDArray[np.uint64]) -> None:
+        self._bars[slot] = words.copy()
 
     def enqueue(self, slot: int, orders: Orders) -> None:
         self._queued[slot] = self._stream.submit(self._run, slot, orders)
@@ -90,6 +95,7 @@ class CpuBackend:
 
     def _run(self, slot: int, orders: Orders) -> NDArray[np.uint64]:
         ledger = np.zeros(self.program.kernel.layout.words(self.threads), np.uint64)
+        ledger[HEADER:][: len(self._bars[slot])] = self._bars[slot]
         arrays = ledger, self._rows[slot], self._control, self._inputs, self._state.bytes
         words = [
             np.uint64(word) for word in (self._blocks, *(array.ctypes.data for array in arrays), *orders)
@@ -109,8 +115,8 @@ class HostMemory:
             )
         self.bytes, self._copy = np.zeros(size, np.uint8), np.empty(size, np.uint8)
 
-    def clear(self) -> None:
-        self.bytes[:] = 0
+    def clear(self, offset: int = 0) -> None:
+        self.bytes[offset:] = 0
 
     def write(self, offset: int, data: Bytes) -> None:
         self.bytes[offset : offset + len(data)] = data

@@ -30,6 +30,7 @@ from .cuda_memory import (
     sleeping_event,
     upload,
 )
+from .ledger import HEADER
 from .skeleton import Orders
 
 
@@ -72,7 +73,7 @@ class CudaBackend:
         self._given = {n: (self._inputs + offsets[n], Variable(a.dtype, a.shape)) for n, a in inputs.items()}
         for name, array in inputs.items():
             upload(self._inputs + offsets[name], array, self._stream)
-        self._state = DeviceMemory(kernel.stepping.nbytes if kernel.stepping else 0, lambda: self._stream)
+        self._state = DeviceMemory(kernel.memory_bytes, lambda: self._stream)
         self.memory: Memory = self._state
         self._control = self._zeros(kernel.control_words + kernel.thread_words * self.threads)
         words = kernel.layout.words(self._whole.blocks)
@@ -89,7 +90,7 @@ class CudaBackend:
             )
             for _ in range(SLOTS)
         ]
-        self._width = 1 + len(kernel.columns)
+        self._width = kernel.row_words
         self._rows_copy: NDArray[np.uint64] | None = None
 
     def seek(self, control: NDArray[np.uint64]) -> None:
@@ -144,6 +145,19 @@ class CudaBackend:
         for slot in self._slots:
             slot.rows = allocate(capacity * self._width * WORD, "records")
         self._rows_copy = pinned(capacity * self._width)
+
+    def set_bars(self, slot: int, words: NDArray[np.uint64]) -> None:
+        own = self._slots[slot]
+        own.ledger_copy[: len(words)] = words  # It is pinned, and free until the launch has ended.
+        call(
+            api.cuMemcpyHtoDAsync,
+            own.ledger + WORD * HEADER,
+            own.ledger_copy.ctypes.data,
+            words.nbytes,
+            own.stream,
+        )
+        call(api.cuEventRecord, own.copied, own.stream)
+        call(api.cuStreamWaitEvent, self._stream, own.copied, 0)
 
     def enqueue(self, slot: int, orders: Orders) -> None:
         own = self._slots[slot]

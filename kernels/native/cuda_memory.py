@@ -65,7 +65,7 @@ def device_array(address: int, variable: Variable) -> Any:
 class DeviceMemory:
     def __init__(self, size: int, stream: Callable[[], Any]) -> None:
         """`stream` gives that of the launches, which changes with their multiprocessors."""
-        self.address, self._size, self._stream = allocate(size, "the state"), size, stream
+        self.address, self._size, self._stream = allocate(size, "the state and the maps"), size, stream
         self._context, self._copied = call(api.cuCtxGetCurrent), sleeping_event()
         self._readers = threading.local()
         self._on_device, self._on_host = 0, None
@@ -79,8 +79,8 @@ class DeviceMemory:
                 f"device has no room, and the host has {free / 2**20:,.0f} MiB free"
             )
 
-    def clear(self) -> None:
-        call(api.cuMemsetD8Async, self.address, 0, self._size, self._stream())
+    def clear(self, offset: int = 0) -> None:
+        call(api.cuMemsetD8Async, self.address + offset, 0, self._size - offset, self._stream())
 
     def write(self, offset: int, data: Bytes) -> None:
         upload(self.address + offset, data, self._stream())

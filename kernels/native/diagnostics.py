@@ -199,7 +199,8 @@ def _cause(report: str, bound: Bound) -> str:
     if unknown := re.search(r"Unknown attribute '(\w+)' of type (Params|Out)\b", report):
         name = unknown[1]
         if unknown[2] == "Out":
-            return f"There is no total {name}. {suggest(name, [*bound.totals, *getattr(bound, 'step_totals', ())])}"
+            known = [*bound.totals, *bound.maps, *getattr(bound, "step_totals", ())]
+            return f"There is no total {name}. {suggest(name, known)}"
         if name == bound.workload.extend:
             return f"A kernel cannot read p.{name}: --extend may change it, and finished work would then be wrong."
         if name in bound.params:

@@ -31,7 +31,8 @@ OWNER = 7  # The index of the item, lane or step, which a Min or Max remembers.
 KEY = 8  # The place of its records in their order.
 LEFT = 9  # A lane's steps before it must pause, this one included,
 LAST = 10  # and the step that it would then be at.
-OWN_WORDS = 11
+MAPS = 11  # The address from which the maps' offsets count.
+OWN_WORDS = 12
 
 _WORD_ARRAY = types.Array(WORD, 1, "C")
 FRAME = types.NamedTuple(

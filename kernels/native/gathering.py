@@ -1,4 +1,4 @@
-"""What a few launches have produced, on its way to becoming a `Batch`."""
+"""What one job's launches have produced, on its way to becoming batches."""
 
 import time
 from typing import Any
@@ -9,9 +9,13 @@ from numpy.typing import NDArray
 from ..reports import Batch, SlowTile
 from ..totals import empty_parts
 from . import ledger as word
-from .skeleton import Kernel
+from . import maps
+from .backend import Backend
+from .skeleton import Orders
+from .top_lists import TopLists
 
 BUFFER_BYTES = 32 * 2**20
+NO_ROWS = np.empty((0, 0), np.uint64)
 
 BATCH_SECONDS = 0.2
 BATCH_LAUNCHES = 64
@@ -26,9 +30,29 @@ def timing(budget: float, longest_tile: float) -> tuple[int, int]:
 
 
 class Gathering:
-    def __init__(self, kernel: Kernel, start: int) -> None:
-        self._kernel = kernel
+    def __init__(self, backend: Backend, start: int) -> None:
+        self._backend, self._kernel = backend, backend.program.kernel
+        self._lists = TopLists(self._kernel.totals)
+        self.has_top_lists = bool(self._lists.bars.size)
+        if self._kernel.maps:
+            backend.memory.clear(self._kernel.state_bytes)
         self._begin(start)
+
+    def enqueue(self, slot: int, orders: Orders) -> None:
+        if self.has_top_lists:
+            self._backend.set_bars(slot, self._lists.bars.reshape(-1))
+        self._backend.enqueue(slot, orders)
+
+    def wait(self, slot: int) -> NDArray[np.uint64]:
+        ledger = self._backend.wait(slot)
+        maps.check(self._kernel.maps, ledger)
+        return ledger
+
+    def keep(self, slot: int, ledger: NDArray[np.uint64]) -> NDArray[np.uint64]:
+        """Count the slot's last launch. Returns its records, for the caller to put in order."""
+        self.ledgers.append(ledger)
+        emitted = int(ledger[word.EMITTED])
+        return self._lists.sift(self._backend.rows(slot, emitted)) if emitted else NO_ROWS
 
     def _begin(self, start: int) -> None:
         self._start, self._since = start, time.monotonic()
@@ -53,9 +77,10 @@ class Gathering:
             sum(int(ledger[last]) - int(ledger[first]) for ledger in ledgers)
             for first, last in ((word.FIRST_CYCLE, word.LAST_CYCLE), (word.FIRST_TIME, word.LAST_TIME))
         )
+        totals = self._kernel.layout.read(ledgers) if ledgers else empty_parts(self._kernel.totals)
         batch = Batch(
             done=range(self._start, reached),
-            totals=self._kernel.layout.read(ledgers) if ledgers else empty_parts(self._kernel.totals),
+            totals=totals | self._lists.changes(),
             records=self.records,
             launches=[(int(ledger[word.BEGAN]), int(ledger[word.ENDED])) for ledger in ledgers],
             slow=slow,

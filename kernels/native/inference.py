@@ -9,14 +9,14 @@ from numba import types
 from ..generators.storing import Kind, Members
 from ..workload import Bound
 from .calls import Calls
-from .chains_kernel import install_finish
+from .chains_kernel import end_lane
 from .cpu_target import CpuTarget
 
 
 def variable_kinds(bound: Bound, function: FunctionType) -> dict[str, Kind]:
     """Of a function of `(lane, p, out)`."""
     calls = Calls(target := CpuTarget(), bound)
-    install_finish(target)
+    calls.on_finish(end_lane)
     calls.of(function, [types.int64])
     (compiled,) = target.replacements[function].overloads.values()
     return {name: _kind(kind) for name, kind in compiled.type_annotation.typemap.items()}

@@ -1,7 +1,8 @@
 """The ledger: the block of 64-bit words in which one launch reports all that it did.
 
-Nothing else holds a launch's totals, so to undo a launch is to ignore its ledger. After the header
-come the *counters* of the sums and histograms, then for each block the *podium* of each extremum.
+To undo a launch is to ignore its ledger, which holds all its totals. Maps alone are
+elsewhere. After the header come the *bars* of the top lists, which the host sets, the *counters* of the sums and
+histograms, and for each block the *podium* of each extremum.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..totals import Extremum, Histogram, Part, Parts, Sum, Total
+from ..totals import Extremum, Histogram, Part, Parts, Sum, Total, top_lists
 
 # The header. The words that every warp uses have a cache line each.
 START, STOP = 0, 1  # The work done, in the kernel's own terms.
@@ -21,16 +22,13 @@ RAISED = 5  # The lowest index that raised an exception, inverted, or 0.
 SLOW_TIME, SLOW_START, SLOW_COUNT = 6, 7, 8  # The longest tile, if it outlasted the budget.
 RAISED_AT = 9  # The lowest lane, or index of a pass, that did, likewise.
 FINISHED_LANES, BUSY = 10, 11  # Chains: how many lanes finished, and whether any is in the midst of a lap.
-FIRST_CYCLE, FIRST_TIME, LAST_CYCLE, LAST_TIME = (
-    12,
-    13,
-    14,
-    15,
-)  # One block's clocks, which give its frequency.
+FIRST_CYCLE, FIRST_TIME, LAST_CYCLE, LAST_TIME = range(12, 16)  # One block's clocks, for its frequency.
 TAKEN = 16  # Items handed out.
 EMITTED = 32  # Records emitted, whether or not they found room.
 ARRIVED, RELEASED = 48, 64  # The barrier between a simulation's passes.
-HEADER = 80
+HIT = 80  # The lowest item that called `finish`, inverted, or 0.
+OVERFLOWED = 81  # Which map has, counting from 1, or 0.
+HEADER = 96
 
 # A sum is counted in digits, and a counter has room for 2^40 of them in one launch.
 DIGIT_BITS = 24
@@ -39,6 +37,7 @@ FLOAT_DIGITS = 89  # of a magnitude, in units of 2^-1074
 NANS, INFINITIES = 2 * FLOAT_DIGITS, 2 * FLOAT_DIGITS + 1  # After the digits of each sign.
 
 PODIUM = 3  # A key's high and low words, and the item's index inverted.
+BAR = 2  # The key and the inverted index that an item must beat to enter a top list.
 MOST_COPIED = 1024  # A total has a copy of its counters for each lane, as far as this allows.
 
 
@@ -53,6 +52,10 @@ class Place:
     in_block: int  # Where its counters are in the block's own memory,
     copies: int  # and how many times over: 0 if they do not fit.
 
+    @property
+    def is_ranked(self) -> bool:
+        return isinstance(self.total, Extremum) and bool(self.total.top)
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -65,7 +68,12 @@ class Layout:
     @classmethod
     def of(cls, totals: Mapping[str, Total], lanes: int, room: int) -> "Layout":
         places, cells, counter, in_block, podium = {}, 0, HEADER, 0, 0
+        for name, total in top_lists(totals).items():
+            places[name] = Place(total, cells, counter, BAR, 0, 0)
+            cells, counter = cells + PODIUM, counter + BAR
         for name, total in totals.items():
+            if name in places:
+                continue
             if isinstance(total, Extremum):
                 places[name] = Place(total, cells, podium, PODIUM, 0, 0)
                 cells, podium = cells + PODIUM, podium + PODIUM
@@ -90,7 +98,9 @@ class Layout:
         counters, parts = stacked[:, : self.podiums_at].sum(axis=0), {}
         for name, place in self.places.items():
             span = slice(place.first, place.first + place.size)
-            if isinstance(place.total, Extremum):
+            if place.is_ranked:
+                parts[name] = []
+            elif isinstance(place.total, Extremum):
                 parts[name] = _winner(stacked[:, self.podiums_at :].reshape(-1, self.podium_words)[:, span])
             else:
                 parts[name] = _additive(place.total, counters[span].tolist())

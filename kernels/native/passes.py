@@ -57,7 +57,7 @@ def tile_worker(calls: Calls, bound: BoundSimulation, layout: Layout, k: int) ->
         while index < tile.end:
             own[NUMBER], own[POSITION] = index, position
             aim(frame, u64(step + 1), tile.key + index)
-            raised = call((index_at(index), step, s), frame, sums, tile.inputs)
+            raised = call((index_at(index, tile.inputs), step, s), frame, sums, tile.inputs)
             if raised | (own[EMITS] > emits) | (own[POSITION] - position > DRAWS):
                 atomic_max(frame.ledger, RAISED, ~u64(tile.turn))
                 atomic_max(frame.ledger, RAISED_AT, ~index)

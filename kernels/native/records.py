@@ -23,8 +23,8 @@ u64 = np.uint64
 Columns = Mapping[str, np.dtype[Any]]
 
 
-def install(target: Target, columns: Columns) -> None:
-    width = u64(1 + len(columns))
+def install(target: Target, columns: Columns, row_words: int) -> None:
+    width = u64(row_words)
 
     def choose(*given: Any) -> Any:
         if not given or not shape_of_out(given[0]):

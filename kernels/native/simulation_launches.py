@@ -30,7 +30,7 @@ class SimulationLauncher(SteppedLauncher):
         self._backend.seek(np.zeros(self._kernel.control_words, np.uint64))
         self._backend.narrow(self._stepping.width)
         vars(self).pop("_host", None)  # The stream may have changed.
-        self._gathered, self._host_seconds = Gathering(self._kernel, work.start), (work.start, 0.0)
+        self._gathered, self._host_seconds = Gathering(self._backend, work.start), (work.start, 0.0)
         every, frame_every = self._every, self._stepping.frame_every
         self._at, self._midway = due_turn(first_turn(work.start), every), 0
         stop, ending = work.stop, False

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..stepped import BoundStepped, Variable
-from ..totals import Total
+from ..totals import Total, top_lists
 from ..verbs import local_array
 from . import accumulate
 from .calls import Calls
-from .frame import OWN_WORDS, Frame
+from .frame import MAPS, OWN_WORDS, Frame
 from .ledger import BEGAN, ENDED, FINISHED, FIRST_CYCLE, FIRST_TIME, LAST_CYCLE, LAST_TIME, Layout
 from .machine import (
     atomic_add,
@@ -26,6 +27,8 @@ from .machine import (
     threads,
     words_at,
 )
+from .maps import MapPlace
+from .top_lists import read_bars
 
 u64 = np.uint64
 ZERO, ONE = u64(0), u64(1)
@@ -62,8 +65,7 @@ class Stepping:
 
     state: dict[str, Variable]
     offsets: dict[str, int]
-    nbytes: int
-    emits: int
+    emits: int  # The most rows from one call.
     width: int  # The most threads that it could ever use.
     passes: tuple[tuple[int, bool], ...]  # How often each runs, and whether on the host.
     frames: tuple[str, ...]
@@ -73,7 +75,8 @@ class Stepping:
     def of(cls, bound: BoundStepped, width: int) -> "Stepping":
         passes = tuple((one.every, not one.indices) for one in getattr(bound, "passes", ()))
         frames = getattr(bound, "frames", ()), getattr(bound, "frame_every", 0)
-        return cls(bound.state, *bound.offsets(), bound.workload.emits, width, passes, *frames)
+        emits = bound.workload.emits + len(top_lists(bound.totals))
+        return cls(bound.state, bound.offsets()[0], emits, width, passes, *frames)
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,11 @@ class Kernel:
     totals: dict[str, Total]
     columns: dict[str, np.dtype[Any]]
     layout: Layout
+    row_words: int  # in the buffer for records, or 0 if it needs none
+    tables: dict[str, NDArray[Any]]  # Coordinates, which follow the inputs in memory.
+    maps: dict[str, MapPlace]
+    state_bytes: int  # The maps follow the state,
+    memory_bytes: int  # up to here.
     control_words: int
     thread_words: int = 0  # Further words of control for each thread.
     stepping: Stepping | None = None
@@ -98,7 +106,7 @@ Part = Callable[[Any, Any], None]
 def assemble(calls: Calls, work: Part, close: Part, **facts: Any) -> tuple[Any, Kernel]:
     """Every thread does `work(launch, frame)`. Then the last one to end does `close(launch, frame)`."""
     layout, bound = calls.layout, calls.bound
-    hand_in = accumulate.hand_in(layout)
+    hand_in, prepare = accumulate.hand_in(layout), read_bars(layout)
     cell_count, counter_count = max(1, layout.cells), max(1, layout.block_counters)
     podiums_at, podium_words, board_words = (
         layout.podiums_at,
@@ -134,6 +142,8 @@ def assemble(calls: Calls, work: Part, close: Part, **facts: Any) -> tuple[Any, 
 
         own, cells = local_array(OWN_WORDS, u64), local_array(cell_count, u64)
         frame = Frame(own, cells, counters, ledger, rows, capacity)
+        own[MAPS] = state
+        prepare(frame, 0)
         launch = Launch(
             block,
             blocks,
@@ -161,7 +171,19 @@ def assemble(calls: Calls, work: Part, close: Part, **facts: Any) -> tuple[Any, 
                 ledger[ENDED] = clock()
                 close(launch, frame)
 
-    return run, Kernel(bound.shape, frozenset(calls.floats), bound.totals, bound.columns, layout, **facts)
+    return run, Kernel(
+        shape=bound.shape,
+        floats=frozenset(calls.floats),
+        totals=bound.totals,
+        columns=bound.columns,
+        layout=layout,
+        row_words=calls.row_words,
+        tables=calls.tables,
+        maps=calls.maps,
+        state_bytes=bound.state_bytes,
+        memory_bytes=bound.map_offsets()[1],
+        **facts,
+    )
 
 
 def clear(words: Any, count: Any) -> None:

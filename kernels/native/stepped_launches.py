@@ -7,10 +7,6 @@ an exception loses the slice.
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from ..errors import ItemError
 from ..reports import Batch
@@ -30,9 +26,9 @@ class SteppedLauncher(ABC):
         self._backend, self._kernel, self._stepping = backend, kernel, kernel.stepping
         # Once the buffer is half full, each thread may still make one more call.
         least = 2 * self._stepping.emits * min(backend.threads, self._stepping.width + 512)
-        self._capacity = max(least, buffer_bytes // (8 + 8 * len(kernel.columns))) if kernel.columns else 0
+        self._capacity = max(least, buffer_bytes // (8 * kernel.row_words)) if kernel.row_words else 0
         backend.reserve(self._capacity)
-        self._gathered = Gathering(kernel, 0)
+        self._gathered = Gathering(backend, 0)
         self._at = self._midway = 0  # What the last launch left in its ledger's STOP and START.
 
     @abstractmethod
@@ -44,35 +40,31 @@ class SteppedLauncher(ABC):
 
     def _drive(self, stop: int, guide: int, budget: float, pause: Callable[[], bool]) -> Iterator[Batch]:
         """Launch at least once, and on until the cursor is at `stop`, or it is time to `pause`."""
-        backend, free, queued = self._backend, deque(range(SLOTS)), deque[int]()
-        orders = Orders(stop, guide, *timing(budget, backend.longest_tile), self._capacity)
+        gathered, free, queued = self._gathered, deque(range(SLOTS)), deque[int]()
+        orders = Orders(stop, guide, *timing(budget, self._backend.longest_tile), self._capacity)
         failure = None
 
         def enqueue() -> None:
             queued.append(free.popleft())
-            backend.enqueue(queued[-1], orders)
+            gathered.enqueue(queued[-1], orders)
 
         enqueue()
         while queued:
             free.append(queued.popleft())
-            ledger = backend.wait(free[-1])
-            raised, at, emitted = ledger[[word.RAISED, word.RAISED_AT, word.EMITTED]].tolist()
+            ledger = gathered.wait(free[-1])
+            raised, at = ledger[[word.RAISED, word.RAISED_AT]].tolist()
             if raised and not failure:
                 failure = self._failure(2**64 - 1 - raised, 2**64 - 1 - at if at else None)
             if failure:
                 continue
-            rows = backend.rows(free[-1], emitted) if emitted else None
+            rows = gathered.keep(free[-1], ledger)
             self._midway, self._at = ledger[[word.START, word.STOP]].tolist()
             while free and self._at < stop and not pause():
                 enqueue()
-            self._keep(ledger, rows)
-            if self._gathered.is_due():
-                yield self._gathered.batch(self._step())
+            if len(rows):
+                keys = int(rows[:, 0].min()), int(rows[:, 0].max()) + 1
+                gathered.records.append(in_order(rows, *keys, self._kernel.columns, self.keyed))
+            if gathered.is_due():
+                yield gathered.batch(self._step())
         if failure:
             raise failure
-
-    def _keep(self, ledger: NDArray[np.uint64], rows: NDArray[Any] | None) -> None:
-        self._gathered.ledgers.append(ledger)
-        if rows is not None:
-            keys = int(rows[:, 0].min()), int(rows[:, 0].max()) + 1
-            self._gathered.records.append(in_order(rows, *keys, self._kernel.columns, self.keyed))

@@ -13,9 +13,10 @@ import numpy as np
 
 from ..randomness import NUMBER, POSITION
 from ..workload import Bound
+from . import top_lists
 from .calls import Calls
-from .frame import aim
-from .ledger import EMITTED, RAISED, SLOW_COUNT, SLOW_START, SLOW_TIME, START, STOP, TAKEN
+from .frame import EMITS, OWNER, aim
+from .ledger import EMITTED, HIT, RAISED, SLOW_COUNT, SLOW_START, SLOW_TIME, START, STOP, TAKEN
 from .machine import atomic_add, atomic_max, broadcast, clock, fresh_load, lane
 from .skeleton import Kernel, assemble, grid_thread, next_steps
 from .target import Target
@@ -29,9 +30,12 @@ CURSOR, PACES = 0, 1
 
 def build(target: Target, bound: Bound) -> tuple[Any, Kernel]:
     calls = Calls(target, bound)
+    calls.on_finish(_hit if bound.has_hits else _ignore)
     item_at, item_type = calls.indexer(bound.items)
     visit = calls.of(bound.functions[0], [item_type])
-    lanes, most_steps, has_records = u64(target.lanes), u64(target.most_steps), bool(bound.columns)
+    lanes, most_steps, has_records = u64(target.lanes), u64(target.most_steps), bool(calls.row_words)
+    hand_in, has_hits = top_lists.hand_in(calls.layout, calls.row_words), bound.has_hits
+    emits_once = bool(bound.items.names and bound.columns)
 
     def work(launch: Any, frame: Any) -> None:
         ledger, (start, room) = frame.ledger, _allowed(launch)
@@ -39,8 +43,9 @@ def build(target: Target, bound: Bound) -> tuple[Any, Kernel]:
         steps, now, must_work = max(launch.control[pace], ONE), clock(), launch.block == ZERO
         while True:
             first, size = room, steps * lanes
-            if lane() == 0 and (now < launch.deadline[0] or must_work):  # noqa: SIM102
-                if not has_records or fresh_load(ledger, EMITTED) <= frame.capacity >> ONE:
+            if lane() == 0 and (now < launch.deadline[0] or must_work):
+                has_room = not has_records or fresh_load(ledger, EMITTED) <= frame.capacity >> ONE
+                if has_room and not (has_hits and fresh_load(ledger, HIT)):
                     first = atomic_add(ledger, TAKEN, size)
             first, must_work = broadcast(first), False
             if first >= room:
@@ -49,8 +54,10 @@ def build(target: Target, bound: Bound) -> tuple[Any, Kernel]:
             while index < end:
                 frame.own[NUMBER], frame.own[POSITION] = index, ZERO
                 aim(frame, index, index)
-                if visit((item_at(index),), frame, frame, launch.inputs):
+                raised = visit((item_at(index, launch.inputs),), frame, frame, launch.inputs)
+                if raised or (emits_once and frame.own[EMITS] != ONE):
                     atomic_max(ledger, RAISED, ~index)
+                hand_in(frame, 0)
                 index += lanes
             whole = broadcast(end - start - first) == size  # The warp is together again from here.
             before, now = now, clock()
@@ -64,6 +71,14 @@ def build(target: Target, bound: Bound) -> tuple[Any, Kernel]:
     return assemble(calls, work, _close, control_words=PACES, thread_words=1)
 
 
+def _hit(out: Any) -> None:
+    atomic_max(out[-1].ledger, HIT, ~out[-1].own[OWNER])
+
+
+def _ignore(out: Any) -> None:
+    pass
+
+
 def _allowed(launch: Any) -> tuple[Any, Any]:
     """The first index, and how many items this launch may take."""
     start = launch.control[CURSOR]
@@ -75,5 +90,6 @@ def _close(launch: Any, frame: Any) -> None:
     stop = start + min(fresh_load(ledger, TAKEN), room)
     ledger[START], ledger[STOP] = start, stop
     # A spoilt launch leaves the cursor alone, so the one queued behind it starts over from the same item.
-    if fresh_load(ledger, EMITTED) <= frame.capacity and fresh_load(ledger, RAISED) == ZERO:
+    is_sound = fresh_load(ledger, EMITTED) <= frame.capacity and fresh_load(ledger, RAISED) == ZERO
+    if is_sound and stop - ONE <= ~fresh_load(ledger, HIT):
         launch.control[CURSOR] = stop

@@ -1,7 +1,7 @@
 """Runs pieces of a workload of any shape, and times them by the device's own clock."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...kernels.native import compile_for, open_backend
 from ...kernels.native.shapes import SHAPES
@@ -20,6 +20,7 @@ class Piece:
 
 class Probe:
     def __init__(self, bound: Bound, device: str, sms: int | None) -> None:
+        bound = replace(bound, has_hits=False)  # A piece that ended early would say nothing of the cost.
         self.bound, self.backend = bound, open_backend(device, compile_for(device, bound), bound.inputs, sms)
         self.grant = self.backend.confine(sms)
         self._launcher = SHAPES[bound.shape][1](self.backend)
@@ -41,7 +42,7 @@ class Probe:
         def enough() -> bool:
             return time.perf_counter() - began > seconds
 
-        for batch in self._launcher.run(work, budget, enough, *(lanes, min(1, seconds)) * is_stepped):
+        for batch in self._launcher.run(work, budget, enough, lanes, min(1, seconds)):
             launches += batch.launches
             reached, hertz, finished = batch.done.stop, batch.hertz or hertz, finished + batch.finished_lanes
         if self._has_host_passes:  # Their kernels leave no times.
