@@ -43,7 +43,10 @@ def chunk_count(rows: int) -> int:
 
 
 def encode_chunk(values: NDArray[Any]) -> bytes:
-    return seal(values.tobytes().ljust(CHUNK_ROWS * values.itemsize, b"\0"))
+    """As `seal` would, but with one copy: this bounds the rate of records."""
+    padding = bytes((CHUNK_ROWS - len(values)) * values.itemsize)
+    crc = google_crc32c.extend(checksum(values), padding)
+    return b"".join((values.view(np.uint8).data, padding, crc.to_bytes(4, "little")))
 
 
 def encode_mark(mark: Mark) -> bytes:
@@ -107,12 +110,25 @@ def append(files: Files, head: Head, blocks: Sequence[Block], confirm: Callable[
             kept = []
             if table.rows % CHUNK_ROWS:
                 kept.append(read_chunk(files, head, column, chunks[0], seen[chunk_key(column, chunks[0])]))
-            values = np.concatenate([*kept, *(block[column] for block in blocks)])
-            sums[column] = checksum(values[table.rows % CHUNK_ROWS :], table.sums.get(column, 0))
-            tail_sums[column] = checksum(values[len(values) - rows % CHUNK_ROWS :])
-            for n, chunk in enumerate(chunks):
-                contents[chunk_key(column, chunk)] = encode_chunk(
-                    values[n * CHUNK_ROWS : (n + 1) * CHUNK_ROWS]
-                )
+            fresh, sums[column] = [block[column] for block in blocks], table.sums.get(column, 0)
+            for values in fresh:
+                sums[column] = checksum(values, sums[column])
+            for chunk, values in zip(chunks, _in_chunks([*kept, *fresh]), strict=True):
+                contents[chunk_key(column, chunk)] = encode_chunk(values)
+                tail_sums[column] = checksum(values) if len(values) < CHUNK_ROWS else 0
         if files.swap(contents, seen):
             return Table(rows, sums, tail_sums)
+
+
+def _in_chunks(pieces: Sequence[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+    """Only a chunk that spans several pieces is copied."""
+    waiting, room = [], CHUNK_ROWS
+    for piece in pieces:
+        while len(piece) >= room:
+            yield np.concatenate([*waiting, piece[:room]]) if waiting else piece[:room]
+            piece, waiting, room = piece[room:], [], CHUNK_ROWS
+        if len(piece):
+            waiting.append(piece)
+            room -= len(piece)
+    if waiting:
+        yield np.concatenate(waiting)

@@ -23,7 +23,7 @@ class Child:
 
     def __init__(self, module: str, scratch: str = "", **popen: Any) -> None:
         """The child removes the folder `scratch` when it ends."""
-        command = [sys.executable, "-P", "-m", __name__, module, scratch]
+        command = [sys.executable, "-P", "-c", f"import {__name__} as child; child.main()", module, scratch]
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, pipesize=2**20, **popen
         )
@@ -95,7 +95,7 @@ def _receive(pipe: IO[bytes], inbox: SimpleQueue[Any]) -> None:
         inbox.put(None)
 
 
-if __name__ == "__main__":
+def main() -> None:
     # Ctrl-C and a service manager signal the whole group, and the parent decides what happens then.
     for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGBREAK", signal.SIGINT)):
         signal.signal(number, signal.SIG_IGN)

@@ -37,9 +37,8 @@ Send = Callable[[Any], None]
 def main(link: Link) -> None:
     # Sending has a thread of its own, so that launches go on meanwhile. The short queue bounds memory.
     outbox: Queue[Any] = Queue(2)
-    sys.setswitchinterval(
-        2e-4
-    )  # The default is as long as a launch, for which another thread could hold ours up.
+    # The default is as long as a launch, for which another thread could hold ours up.
+    sys.setswitchinterval(2e-4)
     threading.Thread(target=lambda: any(map(link.send, iter(outbox.get, None))), daemon=True).start()
     with _reported(outbox.put):
         _Worker(outbox.put, *link.receive()).serve(link)
@@ -82,7 +81,12 @@ class _Worker:
                     self._do(order, stop)
                 elif self._keeper:
                     self._keeper.load(order, lambda: self._send(Alive()))
-                self._send(Finished(time.monotonic() - began))
+                took = (
+                    time.monotonic() - began
+                )  # The copy may wait for the disk, which says nothing of the rate.
+                if self._keeper and isinstance(order, Job) and order.copy:
+                    self._keeper.copy()
+                self._send(Finished(took))
             except ItemError as error:
                 self._send(ItemError(error.index, error.reason or self._explain(error.index), error.lane))
             except (Damaged, OSError, ResultError) as error:
@@ -115,9 +119,8 @@ class _Worker:
             return is_time or size >= MOST_SLICE_BYTES or is_urgent()
 
         def is_urgent() -> bool:
-            return (
-                stop.is_set() or self._governor.manners.sms != self._sms
-            )  # A grid changes only between jobs.
+            # A grid changes only between jobs.
+            return stop.is_set() or self._governor.manners.sms != self._sms
 
         # While it gives way, it still ends each slice, which keeps its claim and costs the other process little.
         self._must_end = lambda: is_urgent() or (not self._governor.share() and enough())
@@ -125,8 +128,6 @@ class _Worker:
             size += sum(array.nbytes for block in (*batch.records, *batch.frames) for array in block.values())
             self._send(batch)
             sys.stdout.flush()
-        if keeper and job.copy:
-            keeper.copy()
 
     def _napping(self) -> bool:
         if time.monotonic() - self._last_nap > HEARTBEAT_SECONDS:

@@ -99,7 +99,7 @@ def assert_jobs(store, count):
     results = read_results(store)
     lanes = results.params["lanes"] if len(results.state) else None
     expected = jobs.model(count, results.params["rounds"], lanes)
-    assert results.done == count and len(results.totals) >= 3
+    assert results.totals["count"] == count and len(results.totals) >= 3
     for name, value in results.totals.items():
         assert np.array_equal(value, expected[name]), name
     if lanes:

@@ -64,7 +64,7 @@ def sabotage(tmp_path, monkeypatch):
 
 @pytest.fixture
 def two_devices(device, monkeypatch):
-    """The `device` option for a GPU with the CPU, or for two stand-ins: a worker takes any that is no GPU for the CPU."""
+    """The `device` option for a GPU with the CPU, or for two stand-ins, which workers take for the CPU."""
     if device != "cpu":
         return ["cuda:0", "cpu"]
     monkeypatch.setattr(

@@ -31,7 +31,7 @@ def test_it_ends_with_the_last_status_and_a_finished_store_gives_that_alone(stor
 
 
 def test_bad_input_is_refused_by_the_call_and_a_failure_is_raised_by_the_loop(store):
-    with pytest.raises(BadInput, match="no option devise. Did you mean device"):
+    with pytest.raises(BadInput, match=r"no option devise\. Did you mean device"):
         checkpoints(STEADY, store, {"stop": 9}, devise="cpu")
     with pytest.raises(CampaignFailed, match="Item 5 "):
         list(checkpoints(f"{JOBS}:sweep", store, {"stop": 9, "bad": 5}, device="cpu"))

@@ -8,7 +8,7 @@ from slicewise.kernels import Sum, Sweep, WorkloadError
 from slicewise.storage import read_status
 from slicewise.tasks import CampaignFailed
 
-SHORT = {"slice": "10ms", "launch": "200us"}
+SHORT = {"slice": "100ms", "launch": "2ms"}
 
 
 def test_the_lowest_hit_wins_whichever_device_gets_there_first(store, two_devices):

@@ -84,9 +84,9 @@ def test_the_fingerprint_is_the_same_in_every_python_and_every_release(tmp_path)
             "Histogram(6)",
             {"stop": 100},
             {"accept_code": True},
-            "have changed since: residues",
+            "has changed since: residues",
         ),
-        ('"n": np.int64', '"n": np.int32', {"stop": 100}, {}, "have changed since: n"),
+        ('"n": np.int64', '"n": np.int32', {"stop": 100}, {}, "has changed since: n"),
         ("version=1", "version=2", {"stop": 100}, {}, "version 1 is now 2"),
         (
             "version=1",

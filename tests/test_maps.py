@@ -20,7 +20,7 @@ from slicewise.storage.verify import find_damage
 from slicewise.tasks import CampaignFailed
 from workloads import jobs
 
-SHORT = {"slice": "10ms", "launch": "200us"}
+SHORT = {"slice": "100ms", "launch": "2ms"}
 
 
 @pytest.fixture(scope="module")
