@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.task_runners import ThreadPoolTaskRunner
-from slicewise.flows import campaign
+from slicewise.flows import campaign, prefect_server
 from slicewise.storage import read_results
 from slicewise.tasks import auto_devices
 
@@ -74,6 +74,6 @@ if __name__ == "__main__":
     parser.add_argument("--sweeps", type=int, default=100_000)
     given, devices = parser.parse_args(), auto_devices()
     temperatures = np.linspace(1.5, 3.4, given.temperatures).round(4).tolist()
-    magnetisation_curve.with_options(task_runner=ThreadPoolTaskRunner(len(devices)))(
-        given.folder, temperatures, given.size, given.sweeps, devices
-    )
+    curve = magnetisation_curve.with_options(task_runner=ThreadPoolTaskRunner(len(devices)))
+    with prefect_server():
+        curve(given.folder, temperatures, given.size, given.sweeps, devices)

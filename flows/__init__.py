@@ -5,6 +5,16 @@ from ..tasks.errors import BadInput, CampaignFailed
 from ..tasks.manners import adjust
 from .campaign_flow import campaign
 from .schedules import schedule, unschedule
+from .server import prefect_server
 from .serving import serve
 
-__all__ = ["BadInput", "CampaignFailed", "adjust", "campaign", "schedule", "serve", "unschedule"]
+__all__ = [
+    "BadInput",
+    "CampaignFailed",
+    "adjust",
+    "campaign",
+    "prefect_server",
+    "schedule",
+    "serve",
+    "unschedule",
+]

@@ -41,6 +41,13 @@ _starting = threading.Lock()
 
 
 @contextmanager
+def prefect_server() -> Iterator[None]:
+    """Call a flow of your own within this, and it runs on the server that `campaign` would use."""
+    with some_server(meanwhile=lambda: None):
+        yield
+
+
+@contextmanager
 def some_server(meanwhile: Callable[[], object]) -> Iterator[bool]:
     """Gives whether there is one. `meanwhile` is called while a private server starts."""
     is_subflow = bool(FlowRunContext.get() or TaskRunContext.get())

@@ -16,7 +16,7 @@ MAY_IMPORT = {
     "storage": set(),
 }
 PUBLIC = {
-    "flows": "BadInput CampaignFailed adjust campaign schedule serve unschedule",
+    "flows": "BadInput CampaignFailed adjust campaign prefect_server schedule serve unschedule",
     "tasks": "BadInput CampaignFailed auto_devices checkpoints",
     "storage": "Best Damaged Results Status StoreError pause read_results read_status",
     "kernels": "Chains Histogram HostPass Max Min Pass Simulation Sum Sweep WorkloadError add below emit finish "
