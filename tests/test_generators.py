@@ -131,7 +131,7 @@ def test_the_search_gives_the_published_count_through_a_kill_and_refuses_moved_y
     assert saved["stack"].shape == (n**4, 31, 4) and saved["depth"][:].max() > 0
 
     file.write_text(source.replace("        yield\n", "            yield\n"))
-    with pytest.raises(BadInput, match="state have changed since: yield 1"):
+    with pytest.raises(BadInput, match="declaration has changed since: yield 1"):
         session(file, store, {"n": n}, accept_code=True)
     file.write_text("# A comment moves every line.\n" + source)
     run(file, store, {"n": n})
