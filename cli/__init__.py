@@ -8,9 +8,7 @@ from cyclopts import CycloptsError, MissingArgumentError
 from ..storage import Damaged
 from ..tasks.errors import REFUSALS, CampaignFailed
 from .commands import app
-from .output import complain
-
-FAILED, BAD_INPUT = 1, 2
+from .output import BAD_INPUT, FAILED, complain
 
 
 def main() -> None:

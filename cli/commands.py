@@ -9,7 +9,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from ..storage import read_results, read_status
+from ..storage import Damaged, StoreError, read_results, read_status
 from ..storage.store import Store
 from ..tasks.errors import BadInput
 from ..tasks.options import Options, Settings
@@ -215,7 +215,7 @@ def schedule(
 
 
 @app.command
-def status(store: str, /, *more: str, json: bool = False, watch: bool = False) -> None:
+def status(store: str, /, *more: str, json: bool = False, watch: bool = False) -> int:
     """Show how far a campaign has come, and its faults and recoveries.
 
     Parameters
@@ -229,13 +229,21 @@ def status(store: str, /, *more: str, json: bool = False, watch: bool = False) -
     watch
         Print again at each change, until all are done or have failed.
     """
-    shown = None
+    shown, stores, exit_status = None, [], 0
+    for name in (store, *more):  # One that cannot be read hides none of the others.
+        try:
+            read_status(name)
+            stores.append(name)
+        except (StoreError, Damaged) as error:
+            exit_status = output.complain(
+                error, output.FAILED if isinstance(error, Damaged) else output.BAD_INPUT
+            )
     while True:
-        now = {name: read_status(name) for name in (store, *more)}
-        if now != shown:
-            output.print_statuses(shown := now, json)
+        now = {name: read_status(name) for name in stores}
+        if now and now != shown:
+            output.print_statuses(shown := now, json, in_brief=bool(more))
         if not watch or all(one.state in ("done", "failed") for one in now.values()):
-            return
+            return exit_status
         time.sleep(1)
 
 

@@ -17,6 +17,8 @@ from ..tasks import devices, policy
 from ..tasks.errors import BadInput
 from ..tasks.options import span_text
 
+FAILED, BAD_INPUT = 1, 2  # Exit statuses.
+
 SHOWN_BINS = 16
 SHOWN_EVENTS = 10
 SHOWN_PLACES = 10
@@ -48,11 +50,11 @@ def print_json(value: Any) -> None:
     print(json.dumps(jsonable(value)), flush=True)
 
 
-def print_statuses(statuses: Mapping[str, Status], as_json: bool) -> None:
+def print_statuses(statuses: Mapping[str, Status], as_json: bool, in_brief: bool) -> None:
     if as_json:
         for store, status in statuses.items():
             print_json({"store": store, **vars(status)})
-    elif len(statuses) == 1:
+    elif not in_brief:
         _print_status(*statuses.values())
     else:
         print_rows({store: _status_line(status) for store, status in statuses.items()})
@@ -60,9 +62,9 @@ def print_statuses(statuses: Mapping[str, Status], as_json: bool) -> None:
 
 
 def _status_line(status: Status) -> str:
-    note = status.failure or status.reason or _outlook(status)
-    line = f"{status.state:11}  {percent(status.done, status.total):>6}  {status.workload}"
-    return f"{line}  {note.splitlines()[0]}" if note else line
+    lines = (status.failure or status.reason or _outlook(status)).splitlines()
+    note = " ".join([line for line in lines if not line.startswith((" ", "Traceback"))][:2])
+    return f"{status.state:11}  {percent(status.done, status.total):>6}  {status.workload}  {note}".rstrip()
 
 
 def _outlook(status: Status) -> str:
@@ -158,9 +160,28 @@ def print_csv(results: Results) -> None:
         raise BadInput(f"{results.workload} has no records. Its totals and summary come with --json.")
     _note_if_unfinished(results)
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(results.records)
+    manifest, first = results._head.manifest, 0
+    writer.writerow(
+        [
+            *manifest.coordinates,
+            *(f"{n}_records" if n in manifest.coordinates else n for n in results.records),
+        ]
+    )
     for block in results.records.blocks():
-        writer.writerows(zip(*(column.astype(str).tolist() for column in block.values()), strict=True))
+        rows = np.arange(first, first := first + len(next(iter(block.values()))))
+        columns = [*_points(manifest, rows), *block.values()]
+        writer.writerows(zip(*(column.astype(str).tolist() for column in columns), strict=True))
+
+
+def _points(manifest: Manifest, rows: NDArray[Any]) -> list[NDArray[Any]]:
+    """The coordinates of these records of a scan, by axis."""
+    found = []
+    for given, (start, step, length) in reversed(
+        list(zip(manifest.coordinates.values(), manifest.axes, strict=False))
+    ):
+        rows, position = np.divmod(rows, length)
+        found.insert(0, start + step * position if given is None else np.array(given)[position])
+    return found
 
 
 def print_damage(found: list[Damaged], left: list[Damaged], tried: bool) -> None:

@@ -67,7 +67,8 @@ def load(location: Location) -> Workload:
         with _imports_from(location.folder):
             module = _run_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
     except (Exception, SystemExit) as error:
-        raise WorkloadError(_import_failure(source, error)) from error
+        cause = None if isinstance(error, WorkloadError) else error
+        raise WorkloadError(_import_failure(source, error)) from cause
     finally:
         _loading.reset(token)
     found = {key: value for key, value in vars(module).items() if isinstance(value, Workload)}
@@ -86,8 +87,13 @@ def load(location: Location) -> Workload:
 def _reference_to(workload: Workload) -> str:
     """Workers are other processes, and must find it by name."""
     names = getattr(plain_function(workload._anchor()), "__globals__", {})
+    if not (names.get("__package__") or Path(names.get("__file__", "")).is_file()):
+        raise WorkloadError(
+            "This workload was defined in a notebook or at a prompt, where no worker or later run can find it. "
+            'Put it in a file, for example with %%writefile mine.py at the top of its cell, and pass "mine.py".'
+        )
     for name, value in names.items():
-        if value is workload and names.get("__file__"):
+        if value is workload:
             return f"{names['__name__'] if names.get('__package__') else names['__file__']}:{name}"
     raise WorkloadError(
         "A worker could not find this workload. Assign it to a name at the top level of the .py file that "

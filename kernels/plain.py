@@ -130,6 +130,8 @@ class _Total:
         if not all(0 <= i < extent for i, extent in zip(index, declared.shape, strict=True)):
             raise IndexError(f"{index} is outside out.{self.name}, whose shape is {declared.shape}")
         units = float(value) * (1 / declared.resolution) if declared.resolution else int(value)
+        if declared.resolution and not np.isfinite(float(value)):
+            raise ValueError(f"{value} cannot be added to out.{self.name}: a map takes only finite values")
         if not -MOST_UNITS <= units < MOST_UNITS:
             raise OverflowError(f"{value} does not fit in a cell of out.{self.name}, a {declared}")
         self.given.append((index, python_value(value)))

@@ -1,5 +1,6 @@
 """A campaign's results as an xarray Dataset."""
 
+import json
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +32,13 @@ def dataset_of(results: "Results") -> xarray.Dataset:
     arrays, reserved = {}, {dimension for _, _, dimensions, _ in found for dimension in dimensions}
     for group, name, dimensions, values in found:
         arrays[f"{name}_{group}" if name in arrays or name in reserved else name] = dimensions, values
-    return xarray.Dataset(arrays, axes, public.attributes(head))
+    # netCDF takes no attribute that is nested or null.
+    attributes = {
+        name: json.dumps(value) if isinstance(value, dict | list) else value
+        for name, value in public.attributes(head).items()
+        if value is not None
+    }
+    return xarray.Dataset(arrays, axes, attributes)
 
 
 def _begun_axes(manifest: Manifest, done: int) -> dict[str, NDArray[Any]]:
@@ -49,5 +56,6 @@ def _begun_axes(manifest: Manifest, done: int) -> dict[str, NDArray[Any]]:
 def _on_grid(column: NDArray[Any], axes: dict[str, NDArray[Any]]) -> NDArray[Any]:
     shape = tuple(map(len, axes.values()))
     if missing := math.prod(shape) - len(column):
-        column = np.concatenate([column, np.full(missing, np.nan)])
+        is_wide = column.dtype.kind in "iu" and max(-int(column.min()), int(column.max())) > 2**53
+        column = np.concatenate([column.astype(object) if is_wide else column, np.full(missing, np.nan)])
     return column.reshape(shape)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..kernels.errors import suggest
 from ..storage import StoreError, read_results
 from ..storage.store import Store
 from .errors import BadInput
@@ -39,18 +38,22 @@ def read_input(name: str, given: Any) -> NDArray[Any]:
 
 def _result_at(name: str, given: str) -> NDArray[Any] | None:
     """Zarr alone would take a lost chunk for zeros, and an unfinished campaign's totals for its last word."""
-    parts = re.fullmatch(r"(.+)[/\\](state|totals|records)[/\\](\w+)[/\\]?", given)
+    parts = re.fullmatch(r"(.+?)[/\\](state|totals|records)[/\\](\w+)[/\\]?", given)
+    place, wanted = (parts[1], f"{parts[2]}/{parts[3]}") if parts else (given, None)
     try:
-        if not parts or not Store(parts[1]).exists():
+        if not Store(place).exists():
             return None
-    except StoreError:  # Some other Zarr group.
+    except (StoreError, OSError):  # Some other Zarr group, or a file.
         return None
-    results = read_results(parts[1])
+    results = read_results(place)
     if not results._head.finished:
         raise BadInput(f"--input {name}={given}: that campaign is not done. Finish it first.")
-    arrays = getattr(results, parts[2])
-    if parts[3] not in arrays:
+    totals = {n: value for n, value in results.totals.items() if isinstance(value, np.ndarray)}
+    groups = {"state": results.state, "totals": totals, "records": results.records}
+    known = [f"{group}/{member}" for group, members in groups.items() for member in members]
+    if not parts or wanted not in known:
         raise BadInput(
-            f"--input {name}={given}: there is no {parts[3]} in its {parts[2]}. {suggest(parts[3], arrays)}"
+            f"--input {name}={given}: name one of that campaign's arrays, as {place}/GROUP/NAME. "
+            f"It has {', '.join(known) or 'none'}."
         )
-    return np.asarray(arrays[parts[3]])
+    return groups[parts[2]][parts[3]]

@@ -19,6 +19,7 @@ from ..storage.commit import Writer
 from ..storage.head import Carried, Group, Head, Manifest, Span
 from ..storage.stepped_commit import SteppedWriter
 from ..storage.store import Store
+from .errors import BadInput
 from .identity import changes
 from .inputs import read_input
 from .manifest import check_room, describe
@@ -71,6 +72,10 @@ class Plan:
     def changes(self, head: Head) -> list[str]:
         """What going on would change in the campaign. Raises if the request does not allow that."""
         accept_code = self.request.options.accept_code or head.done == head.checkpoints == 0
+        if self.request.extend and head.reason and self.manifest.axes != head.manifest.axes:
+            raise BadInput(
+                f"{self.store.path} cannot be extended, since it stopped early. {head.reason} Name a new store."
+            )
         return changes(
             self.store.path,
             head.manifest,

@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 from campaigns import JOBS, STEADY, assert_steady, option, workers
+from slicewise.kernels import WorkloadError
 from slicewise.storage import read_status
 from slicewise.tasks import BadInput, CampaignFailed, checkpoints
 
@@ -46,3 +47,10 @@ def test_a_program_that_leaves_it_open_still_ends_and_never_imports_prefect(stor
     ended = subprocess.run([sys.executable, "-c", script, store], capture_output=True, text=True, timeout=120)
     assert (ended.stdout, ended.stderr, ended.returncode) == ("running False\n", "", 0)
     assert read_status(store).state == "interrupted"
+
+
+@pytest.mark.parametrize("names", [{}, {"__file__": "<stdin>"}], ids=["notebook", "piped"])
+def test_a_workload_without_a_file_is_told_how_to_get_one(store, names):
+    exec("from slicewise.kernels import *\nw = Sweep(lambda n, p, out: 0, items=range(9), totals={})", names)
+    with pytest.raises(WorkloadError, match="%%writefile"):
+        checkpoints(names["w"], store)

@@ -6,7 +6,7 @@ import pytest
 from campaigns import JOBS, assert_jobs, command, option, run, run_together, session, snapshot
 from slicewise.kernels import Sum, Sweep, WorkloadError
 from slicewise.storage import read_status
-from slicewise.tasks import CampaignFailed
+from slicewise.tasks import BadInput, CampaignFailed
 
 SHORT = {"slice": "100ms", "launch": "2ms"}
 
@@ -55,6 +55,8 @@ def test_a_campaign_whose_until_is_never_true_can_be_extended_until_it_is(store)
     assert_jobs(store, 7500)
     assert "30 steps" in run(f"{JOBS}:chains", store, {**params, "stop": 100}, extend=True).reason
     assert_jobs(store, 9000)
+    with pytest.raises(BadInput, match="cannot be extended, since it stopped early"):
+        run(f"{JOBS}:chains", store, {**params, "stop": 200}, extend=True)
 
 
 def test_an_until_that_raises_fails_the_campaign_until_it_is_mended(store, tmp_path):

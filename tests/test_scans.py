@@ -12,6 +12,7 @@ from campaigns import EXAMPLES, WORKLOADS, checkpoints, command, option, run, sn
 from slicewise.kernels import WorkloadError
 from slicewise.kernels.items import Items
 from slicewise.storage import Best, read_results, read_status
+from slicewise.storage.dataset import _on_grid
 from slicewise.tasks import BadInput, CampaignFailed
 from workloads.scan import TEMPERATURES
 
@@ -26,6 +27,9 @@ def test_a_scan_opens_with_its_coordinates(store, device):
     assert np.array_equal(found["T"], TEMPERATURES) and found.replica.values.tolist() == [10, 12, 14, 16]
     assert (found.value == found["T"] * found.field + found.replica).all()
     assert (found.replica_records == found.replica).all() and results.totals["best"] == Best(14, (3, 8, 10))
+    table = command("results", store, "--csv").stdout.splitlines()
+    assert (table[0], table[18]) == ("T,field,replica,value,replica_records", "1.5,-2,12,9.0,12")
+    assert all(isinstance(value, str | int) for value in found.attrs.values())  # As netCDF requires.
     assert "records [(9.0, 12)]" in command("debug", store, "--item", "1.5,-2,12").stdout
 
 
@@ -33,6 +37,11 @@ def test_a_point_without_its_record_fails_and_the_rest_of_the_grid_is_nan(store)
     with pytest.raises(CampaignFailed, match=r"(?s)T=1.0, field=4, replica=10.*emitted 0 records"):
         run(SCAN, store, {"silent": 4})
     assert read_results(store).to_xarray().value.isnull().sum("replica").values.tolist() == [[0, 0, 4]]
+    assert "raised an exception: ValueError: it emitted 0" in command("status", store, store).stdout
+
+
+def test_wide_integers_stay_exact_beside_nan():
+    assert _on_grid(np.array([2**60 + 1]), {"x": np.arange(2)})[0] == 2**60 + 1
 
 
 @pytest.mark.parametrize("axis", [["a", "b"], np.zeros((2, 2)), [1.0, np.nan], 3, [2**70]])
@@ -44,13 +53,15 @@ def test_an_axis_is_a_row_of_numbers(axis):
 def test_one_campaign_starts_from_the_last_state_of_another(tmp_path):
     first, second = tmp_path / "a.zarr", tmp_path / "b.zarr"
     run(DOUBLING, first, inputs={"first": np.arange(4)})
-    with pytest.raises(BadInput, match="there is no v in its state"):
+    with pytest.raises(BadInput, match=r"one of that campaign.s arrays.*It has state/u"):
         run(DOUBLING, second, inputs={"first": first / "state" / "v"})
     run(DOUBLING, second, inputs={"first": first / "state" / "u"})
     assert read_results(second).state["u"].tolist() == [0, 64, 128, 192]
-    assert [
-        line.split() for line in command("status", "a.zarr", "b.zarr", cwd=tmp_path).stdout.splitlines()
-    ] == [[name, "done", "100.0%", "doubling"] for name in ("a.zarr", "b.zarr")]
+    listed = command("status", "a.zarr", "none.zarr", "b.zarr", cwd=tmp_path)
+    assert listed.stdout.split() == [
+        w for s in ("a.zarr", "b.zarr") for w in (s, "done", "100.0%", "doubling")
+    ]
+    assert listed.returncode == 2 and "none.zarr" in listed.stderr
     lines = command("status", first, second, "--json", "--watch").stdout.splitlines()
     assert [json.loads(line)["store"] for line in lines] == [str(first), str(second)]
 
