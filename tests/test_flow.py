@@ -49,6 +49,7 @@ def main():
             time.sleep(0.05)
         os.kill(os.getpid(), signal.SIGINT)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job ignores it.
     threading.Thread(target=interrupt).start()
     try:
         campaign(None, "s.zarr", device="cpu")
