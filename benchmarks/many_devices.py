@@ -84,7 +84,7 @@ def machine(number, rates, store, stop, slice_seconds, barrier):
     ]
     workers = {gpu.id: Simulated(rate) for gpu, rate in zip(gpus, rates, strict=True)}
     devices.take_survey = lambda: devices.Survey(tuple(gpus))
-    station.Worker = lambda plan, device, *rest: workers[device]
+    station.Worker = lambda plan, device, *rest: workers[device.id]
     commit = Seat.commit
 
     def timed(seat, *arguments):
