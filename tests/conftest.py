@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from slicewise.tasks import devices, supervisor
+from remembering import RememberingWorker
+from slicewise.tasks import devices, station, supervisor
 
 os.environ["DO_NOT_TRACK"] = "1"
 
@@ -25,9 +26,16 @@ def first_gpu():
         return None
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not first_gpu():
-        pytest.skip("there is no CUDA device")
+    if item.get_closest_marker("gpu"):
+        if not first_gpu():
+            pytest.skip("there is no CUDA device")
+    elif item.get_closest_marker("slow") and not item.config.getoption("slow"):
+        pytest.skip("it is slow: add --slow")
 
 
 @pytest.fixture(scope="session", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
@@ -46,6 +54,11 @@ def away_from_the_users_prefect(tmp_path_factory):
     for name in [name for name in os.environ if name.startswith("PREFECT_")]:
         del os.environ[name]
     os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect"))
+
+
+@pytest.fixture(autouse=True)
+def each_kernel_compiled_once(monkeypatch):
+    monkeypatch.setattr(station, "Worker", RememberingWorker)
 
 
 @pytest.fixture

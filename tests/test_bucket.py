@@ -174,6 +174,7 @@ def test_an_error_that_quotes_the_credentials_is_cleaned(monkeypatch):
     assert "Odd: AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY" in str(failure.value)
 
 
+@pytest.mark.slow
 def test_a_simulation_resumes_from_a_bucket_as_from_a_disk(url, store):
     params = {"size": 32, "sweeps": 200, "frame_every": 50}
     run("ising", url, {**params, "sweeps": 100})

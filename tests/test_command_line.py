@@ -96,6 +96,7 @@ def test_a_signal_to_the_group_checkpoints_and_stops(store, device, number):
     assert_all_end(children)
 
 
+@pytest.mark.slow
 def test_stopping_everything_is_no_hang_and_a_second_ctrl_c_does_not_wait(store):
     with start(
         "run", ENDLESS[0], store, *ENDLESS[1:], "--device", "cpu", "--hang-after", "4s", "--slice", "0.3s"
@@ -121,6 +122,7 @@ def test_stopping_everything_is_no_hang_and_a_second_ctrl_c_does_not_wait(store)
     assert_all_end([worker])
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar_and_a_machine_without_a_gpu_says_why(store):
     ours, theirs = os.openpty()
     environment = {**os.environ, "TERM": "xterm", "COLUMNS": "100", "CUDA_VISIBLE_DEVICES": ""}

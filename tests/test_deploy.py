@@ -26,6 +26,7 @@ def test_systemd_accepts_the_unit(unit, tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Slurm runs on POSIX")
+@pytest.mark.slow
 def test_the_slurm_script_checkpoints_and_requeues_unless_the_campaign_is_paused(tmp_path):
     store, asked = tmp_path / "my $store.zarr", tmp_path / "asked"
     for name, line in {

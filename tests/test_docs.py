@@ -14,7 +14,10 @@ import pytest
 from campaigns import COMMAND
 
 ROOT = Path(__file__).parents[1]
-TUTORIALS = ["workloads", "chains", "simulations", "jobs"]
+TUTORIALS = [
+    pytest.param(f"docs/{name}.md", marks=pytest.mark.slow)
+    for name in ("workloads", "chains", "simulations", "jobs")
+]
 PROGRAMS = {"slicewise": COMMAND, "python": [sys.executable]}
 
 
@@ -22,7 +25,7 @@ def blocks(page, language):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", (ROOT / page).read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in TUTORIALS)])
+@pytest.mark.parametrize("page", ["README.md", *TUTORIALS])
 def test_the_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     for source in blocks(page, "python"):

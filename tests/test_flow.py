@@ -8,6 +8,7 @@ import sys
 from dataclasses import fields
 from pathlib import Path
 
+import pytest
 from campaigns import STEADY, assert_steady
 from object_store import free_ports
 from slicewise.cli.commands import RunOptions
@@ -87,6 +88,7 @@ with ThreadPoolExecutor(2) as threads:
 """
 
 
+@pytest.mark.slow
 def test_campaigns_in_threads_leave_the_callers_signals_and_settings_alone(tmp_path):
     ended = python(tmp_path, THREADS)
     assert ended.stdout.split() == ["done", "done", "done", "True"], ended.stderr

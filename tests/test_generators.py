@@ -63,6 +63,7 @@ def assert_as_plain_python(compiled):
 
 @settings(max_examples=2, phases=[Phase.generate])
 @given(source=programs().filter(lambda source: 1200 < len(source) < 2500 and "for" in source))
+@pytest.mark.slow
 def test_a_compiled_sample_gives_the_same(write, device, source):
     assert_as_plain_python(Stepping(write(source), device))
 

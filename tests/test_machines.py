@@ -78,6 +78,7 @@ def has_worked(store, machine):
     return any(sample.device.startswith(f"{machine} ") for sample in samples)
 
 
+@pytest.mark.slow
 def test_one_is_killed_and_one_frozen_and_the_results_are_those_of_one_device(
     served, boot, shared, device, tmp_path
 ):

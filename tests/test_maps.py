@@ -31,6 +31,7 @@ def finished(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("shape", "stop"), [("sweep", 3 * 10**6), ("chains", 9000), ("simulation", 4000)])
+@pytest.mark.slow
 def test_they_are_the_same_on_two_devices_and_after_a_kill(store, two_devices, shape, stop):
     killed = []
 

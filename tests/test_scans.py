@@ -66,6 +66,7 @@ def test_one_campaign_starts_from_the_last_state_of_another(tmp_path):
     assert [json.loads(line)["store"] for line in lines] == [str(first), str(second)]
 
 
+@pytest.mark.slow
 def test_the_flow_over_temperatures_resumes_as_a_whole_and_agrees_with_onsager(tmp_path, device):
     script = [
         sys.executable,

@@ -70,6 +70,7 @@ def test_a_relative_store_and_a_broken_workload_fail_with_the_reason(served, sto
     assert eventually(lambda: served.events(store)) == ["slicewise.campaign.failed"]
 
 
+@pytest.mark.slow
 def test_as_a_subflow_each_slice_is_a_task_and_retries_show_their_cause(served, tmp_path, store, sabotage):
     # One fault that a retry mends, and one that is followed by so many that the device is set aside.
     sabotage(*[{"do": "stray", "after": 12}] * 2, *[{"do": "miscompute"}] * 5)
@@ -115,6 +116,7 @@ print(status.state, status.checkpoints)
     assert sorted(events) == ["slicewise.campaign.done", "slicewise.device.set-aside"]
 
 
+@pytest.mark.slow
 def test_a_schedule_outlasts_a_reboot_an_outage_a_cancellation_and_a_shutdown(served, store):
     run(STEADY, store, ENDLESS, duration=0.05)
     scheduled = served.slicewise("schedule", store, "--every", "5s", "--slice", "1s", "--device", "cpu")
@@ -163,6 +165,7 @@ def test_a_schedule_outlasts_a_reboot_an_outage_a_cancellation_and_a_shutdown(se
     assert_each_item_once(store)
 
 
+@pytest.mark.slow
 def test_a_scheduled_run_hands_over_with_no_gap(served, store):
     run(STEADY, store, ENDLESS, duration=0.05)
     # A run gives way after 360 slices.
@@ -177,6 +180,7 @@ def test_a_scheduled_run_hands_over_with_no_gap(served, store):
     assert_each_item_once(store)
 
 
+@pytest.mark.slow
 def test_a_night_that_has_begun_is_joined_and_the_schedule_ends_with_the_campaign(served, store):
     run(STEADY, store, {"stop": "1e6", "rounds": 500}, duration=0.01, launch="1ms")
     began = (datetime.now(UTC) - timedelta(hours=1)).astimezone(ZoneInfo("Asia/Kathmandu"))
