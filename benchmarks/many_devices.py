@@ -73,6 +73,9 @@ class Simulated:
         done = Slice(Span(work.start, work.stop), {"count": [len(work)]}, records, "simulated")
         return Computed(done, len(work) / rate, [], None)
 
+    def with_maps(self, done):
+        return done
+
     def close(self):
         self.job = None
 

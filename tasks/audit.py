@@ -36,21 +36,23 @@ class Auditor:
         work, claimed = range(*done.span), self._digest([done])
         peer = self._find_peer() or own
         try:
-            if self._digest(peer.compute(work)) == claimed:
+            if (second := self._digest(peer.compute(work))) == claimed:
                 return
         except Fault:
             if peer is own:
                 raise
             peer.close()  # That device's own station deals with its faults.
             peer = own
-            if self._digest(own.compute(work)) == claimed:
+            if (second := self._digest(own.compute(work))) == claimed:
                 return
         where = self._plan.describe(work, "")
-        # A device that is wrong in the same way each time cannot be told from a right one by two alone.
-        if peer is not own and self._digest(own.compute(work)) == claimed == self._digest(peer.compute(work)):
+        # The peer is to blame only if it contradicts itself, and this device does not. One that is wrong in the
+        # same way each time cannot be told from a right one by two alone.
+        is_steady = peer is not own and self._digest(own.compute(work)) == claimed
+        if is_steady and self._digest(peer.compute(work)) != second:
             offences[peer.device.id] += 1
             own.seat.note(
-                Cause.MISMATCH.value, f"{peer.device.name} computed {where} wrongly once, while auditing."
+                Cause.MISMATCH.value, f"{peer.device.name} computed {where} wrongly, while auditing."
             )
             return
         offences[own.device.id] += 1

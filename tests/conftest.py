@@ -2,6 +2,7 @@ import functools
 import json
 import os
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -54,6 +55,13 @@ def away_from_the_users_prefect(tmp_path_factory):
     for name in [name for name in os.environ if name.startswith("PREFECT_")]:
         del os.environ[name]
     os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect"))
+
+
+@pytest.fixture(autouse=True)
+def no_change_to_the_environment():
+    """A command that runs in this process would otherwise silence Prefect for later tests."""
+    with patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -112,6 +112,7 @@ def test_photon_slab_agrees_with_van_de_hulst(device):
         assert abs(found[name] - value) < 4 * error + 1e-5
 
 
+@pytest.mark.slow
 def test_photon_slab_agrees_with_giovanelli_on_a_half_space_of_glass(device):
     found = figures(device, 400_000, g=0, thickness="inf", refractive_index=1.5)
     assert (

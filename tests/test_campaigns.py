@@ -57,6 +57,7 @@ def test_no_items_and_one_item(tmp_path, device, stop):
     assert zarr.open_group(tmp_path / "s", mode="r")["records/n"][:].tolist() == [0] * stop
 
 
+@pytest.mark.slow
 def test_zarr_and_xarray_alone_read_the_store_while_it_grows(tmp_path):
     store, stop, lengths, finished = tmp_path / "s.zarr", 3 * 10**6, [], threading.Event()
 
@@ -133,6 +134,7 @@ def test_a_second_run_is_told_who_has_the_device_but_a_copy_is_free(tmp_path):
     assert not workers()
 
 
+@pytest.mark.slow
 def test_changed_code_is_refused_until_accepted_and_a_bad_summary_loses_nothing(tmp_path, caplog):
     file, store, source = tmp_path / "mine.py", tmp_path / "s", Path(STEADY).read_text()
     file.write_text(source.replace("/ results.done", "/ 0"))
@@ -160,6 +162,7 @@ def test_an_item_that_outlasts_the_budget_is_reported_with_the_numbers(tmp_path,
     assert "and the launch budget is 30 ms" in caplog.text and " 12" in caplog.text
 
 
+@pytest.mark.slow
 def test_for_stops_at_a_checkpoint(tmp_path):
     status = run(
         STEADY, tmp_path / "s", {"stop": 10**15, "every": 10**6, "rounds": 100}, duration="0.3s", launch="5ms"
@@ -168,6 +171,7 @@ def test_for_stops_at_a_checkpoint(tmp_path):
     assert_steady(tmp_path / "s")
 
 
+@pytest.mark.slow
 def test_killed_workers_cost_a_slice_each_however_many_there_are(tmp_path, device):
     """More of them than one task may retry: each checkpoint refills the budget."""
     kills, rounds = [], 300 if device == "cpu" else 1

@@ -82,7 +82,7 @@ def test_killed_and_run_again_it_gives_the_published_pseudoprimes(store, device,
     assert snapshot(store) == before
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
 def test_a_signal_to_the_group_checkpoints_and_stops(store, device, number):
     with start("run", ENDLESS[0], store, *ENDLESS[1:], "--device", option(device)) as running:
         wait_until(lambda: checkpoints(store) >= 1)
@@ -138,6 +138,7 @@ def test_a_terminal_gets_a_bar_and_a_machine_without_a_gpu_says_why(store):
     assert re.search(rb"0\.0% +[\d.]+k? items/s +[\d,]+ d.* left +checkpoint \d s ago", shown)
 
 
+@pytest.mark.slow
 def test_verify_names_damage_and_repair_computes_old_records_again(store, slicewise):
     run(STEADY, store, {"stop": 10**6, "every": 1, "rounds": 50}, slice="10ms", launch="1ms")
     assert slicewise("verify", store)[0] == 0
@@ -152,6 +153,7 @@ def test_verify_names_damage_and_repair_computes_old_records_again(store, slicew
     assert_steady(store, 10**6)
 
 
+@pytest.mark.slow
 def test_a_damaged_input_is_named_and_restored_only_from_the_original(store, tmp_path, slicewise):
     workload = f"{WORKLOADS}/broken.py:slow"
     np.save(tmp_path / "table.npy", np.arange(3))

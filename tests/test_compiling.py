@@ -36,9 +36,7 @@ def for_gpu(capability, bound):
     return pytest.importorskip("slicewise.kernels.native.cuda_target").compile_program(capability, bound)
 
 
-@pytest.mark.parametrize(
-    "capability", [pytest.param((6, 1), marks=pytest.mark.slow), (9, 0)], ids=["sm_61", "sm_90"]
-)
+@pytest.mark.parametrize("capability", [(6, 1), (9, 0)], ids=["sm_61", "sm_90"])
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_built_in_workload_compiles_to_a_cubin(name, capability):
     target = pytest.importorskip("slicewise.kernels.native.cuda_target")

@@ -48,6 +48,7 @@ def test_a_watchdog_kill_halves_the_budget_for_good_and_a_stray_write_does_not(
     assert head.launch_limits == {device: 0.0005} and len(head.resets) == 1
 
 
+@pytest.mark.slow
 def test_work_waits_after_many_resets_also_in_a_new_run(store, sabotage, monkeypatch, caplog):
     monkeypatch.setattr(policy, "MOST_RESETS", 1)
     sabotage({"do": "time out"})
@@ -86,6 +87,7 @@ def test_a_kernel_that_does_not_return_is_killed_and_its_item_named(store, devic
     assert not workers()
 
 
+@pytest.mark.slow
 def test_a_device_that_fails_the_known_answer_test_gets_no_new_campaign(store, device, sabotage):
     sabotage({"do": "miscompute", "always": True})
     with pytest.raises(CampaignFailed, match="known-answer test: 0 of"):
@@ -93,6 +95,7 @@ def test_a_device_that_fails_the_known_answer_test_gets_no_new_campaign(store, d
     assert not store.exists()
 
 
+@pytest.mark.slow
 def test_a_failing_device_is_set_aside_while_the_other_works_and_is_tried_again(
     store, sabotage, two_devices, monkeypatch
 ):
@@ -121,6 +124,7 @@ def test_a_failing_device_is_set_aside_while_the_other_works_and_is_tried_again(
     assert np.array_equal(results.records["n"], np.arange(0, results.done, 10))
 
 
+@pytest.mark.slow
 def test_a_device_that_fails_on_finished_work_too_is_blamed_and_not_the_workload(store, sabotage):
     sabotage()
     run(STEADY, store, {"stop": 1000})

@@ -31,6 +31,7 @@ def test_it_ends_with_the_last_status_and_a_finished_store_gives_that_alone(stor
     assert_steady(store, 10**5)
 
 
+@pytest.mark.slow
 def test_bad_input_is_refused_by_the_call_and_a_failure_is_raised_by_the_loop(store):
     with pytest.raises(BadInput, match=r"no option devise\. Did you mean device"):
         checkpoints(STEADY, store, {"stop": 9}, devise="cpu")
@@ -38,6 +39,7 @@ def test_bad_input_is_refused_by_the_call_and_a_failure_is_raised_by_the_loop(st
         list(checkpoints(f"{JOBS}:sweep", store, {"stop": 9, "bad": 5}, device="cpu"))
 
 
+@pytest.mark.slow
 def test_a_program_that_leaves_it_open_still_ends_and_never_imports_prefect(store):
     script = (
         "import sys; from slicewise.tasks import checkpoints\n"

@@ -26,6 +26,7 @@ def test_the_lowest_hit_wins_whichever_device_gets_there_first(store, two_device
     assert snapshot(store) == before
 
 
+@pytest.mark.slow
 def test_a_hit_may_be_the_first_item(store, device):
     assert run(f"{JOBS}:sweep", store, {"stop": 10**12, "hit": 0}, device=option(device)).state == "done"
     assert_jobs(store, 1)
@@ -35,6 +36,7 @@ def test_a_hit_may_be_the_first_item(store, device):
     ("shape", "every", "count"),
     [("sweep", 400_000, 1_200_000), ("chains", 1000, 1_200_000), ("simulation", 700, 1_050_000)],
 )
+@pytest.mark.slow
 def test_until_is_asked_at_fixed_counts_however_the_work_is_cut(store, two_devices, shape, every, count):
     params = {"stop": 10**9, "rounds": 20, "enough": 10**6, "every": every, "bad": 1_200_001}
     options = {"device": two_devices, **SHORT}
@@ -59,6 +61,7 @@ def test_a_campaign_whose_until_is_never_true_can_be_extended_until_it_is(store)
         run(f"{JOBS}:chains", store, {**params, "stop": 200}, extend=True)
 
 
+@pytest.mark.slow
 def test_an_until_that_raises_fails_the_campaign_until_it_is_mended(store, tmp_path):
     source = (
         "from slicewise.kernels import *\n"

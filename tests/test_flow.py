@@ -61,6 +61,7 @@ def main():
 """
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_server_even_if_the_configured_one_is_down(tmp_path):
     down = f"http://127.0.0.1:{free_ports(1)[0]}/api"
     ended = python(tmp_path, SCRIPT + "if __name__ == '__main__':\n    main()\n", PREFECT_API_URL=down)

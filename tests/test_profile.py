@@ -74,6 +74,7 @@ def test_the_figures_describe_the_campaign_and_leave_nothing_behind(tmp_path, de
     assert ("96 lanes keep 3 of" in "".join(found["advice"])) == (device != "cpu" and "lorenz" in arguments)
 
 
+@pytest.mark.slow
 def test_a_simulation_gets_a_table_and_a_plot(tmp_path, device):
     ended = command(
         "profile", EXAMPLES / "heat.py", "--device", option(device), "--sms", 1, "--plot", tmp_path / "p.png"

@@ -50,6 +50,7 @@ def test_an_axis_is_a_row_of_numbers(axis):
         Items.named({"T": axis})
 
 
+@pytest.mark.slow
 def test_one_campaign_starts_from_the_last_state_of_another(tmp_path):
     first, second = tmp_path / "a.zarr", tmp_path / "b.zarr"
     run(DOUBLING, first, inputs={"first": np.arange(4)})

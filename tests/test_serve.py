@@ -37,6 +37,7 @@ def await_checkpoints(store, more=2):
     wait_until(lambda: checkpoints(store) >= before + more)
 
 
+@pytest.mark.slow
 def test_prefect_deployment_run_stops_resumes_and_tells_the_story(served, store, device):
     stop = 10**8 if device == "cpu" else 10**10
     given = {"workload": "pseudoprimes", "store": str(store), "params": {"stop": f"{stop:.0e}"}}
@@ -61,6 +62,7 @@ def test_prefect_deployment_run_stops_resumes_and_tells_the_story(served, store,
     assert f"slice 1 on {option(device)}" in {task["name"] for task in served.tasks(last["id"])}
 
 
+@pytest.mark.slow
 def test_a_relative_store_and_a_broken_workload_fail_with_the_reason(served, store, tmp_path):
     relative = served.submit(workload="collatz", store="c.zarr", params={"stop": 10})
     broken = served.submit(workload=f"{WORKLOADS}/broken.py:raising", store=str(store), device="cpu")
@@ -196,6 +198,7 @@ def test_a_night_that_has_begun_is_joined_and_the_schedule_ends_with_the_campaig
     assert str(store) not in served.slicewise("schedule", "--list").stdout
 
 
+@pytest.mark.slow
 def test_a_web_page_cannot_start_a_run(served):
     asking = {"Origin": "http://127.0.0.1:1", "Access-Control-Request-Method": "POST"}
     assert "access-control-allow-origin" not in served.api.options("/flow_runs/", headers=asking).headers

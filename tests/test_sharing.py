@@ -147,6 +147,7 @@ def test_bad_settings_are_refused(store, given, message):
         adjust(store, **given)
 
 
+@pytest.mark.slow
 def test_set_changes_a_running_campaign_and_its_next_run(store, device, caplog):
     """A rest here is longer than a hang may be."""
 
@@ -169,6 +170,7 @@ def test_set_changes_a_running_campaign_and_its_next_run(store, device, caplog):
 
 
 @pytest.mark.parametrize("shape", ["sweep", "chains", "simulation"])
+@pytest.mark.slow
 def test_rests_and_fewer_processors_change_no_result(device, shape):
     compiled = {
         "sweep": lambda: Compiled(STEADY, device, stop=10**5),

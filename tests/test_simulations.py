@@ -205,6 +205,7 @@ def test_ising_gives_the_exact_energy_of_a_finite_lattice(gpu, size):
     assert 2e-4 < figures["energy_error"] < 2e-3
 
 
+@pytest.mark.slow
 def test_ising_gives_onsagers_values_and_its_frames_are_its_lattice(device):
     """A row of this lattice ends within its second word."""
     params = {"size": 150, "sweeps": 6000, "measure_every": 3, "frame_every": 3000}

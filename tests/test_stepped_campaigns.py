@@ -95,6 +95,7 @@ def test_kills_damage_and_extending_give_the_bits_of_one_run(store, device, shap
             session(file, store, {**params, "steps": 4000}, extend=True)
 
 
+@pytest.mark.slow
 def test_verify_names_damage_to_state_records_and_frames_and_repair_computes_them_again(store):
     run(RING, store, {"cells": 100, "steps": 40})
     keys = [
@@ -115,6 +116,7 @@ def test_verify_names_damage_to_state_records_and_frames_and_repair_computes_the
     assert_as_modelled(store, ring)
 
 
+@pytest.mark.slow
 def test_two_devices_share_the_lanes_and_one_takes_them_all_up_again(store, monkeypatch):
     """A worker takes any device that is not a GPU to be the CPU."""
     monkeypatch.setattr(devices, "choose", lambda names, survey: [Device(n, n, "", 1, 1) for n in "ab"])
@@ -160,6 +162,7 @@ def test_lanes_that_run_until_they_finish_are_counted_in_lanes(store, device):
     ],
     ids=CASES,
 )
+@pytest.mark.slow
 def test_a_step_that_raises_is_named_and_debugged_from_the_checkpoint_before_it(
     store, device, file, params, message, cause
 ):
@@ -172,6 +175,7 @@ def test_a_step_that_raises_is_named_and_debugged_from_the_checkpoint_before_it(
     )
 
 
+@pytest.mark.slow
 def test_a_state_that_fails_its_check_is_never_committed_and_its_step_is_named(store, device):
     with pytest.raises(
         CampaignFailed, match="Step 21 fails each time: the workload's check of the state is false"
