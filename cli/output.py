@@ -148,10 +148,10 @@ def owner_in(manifest: Manifest) -> str:
 
 
 def map_text(cells: NDArray[Any]) -> str:
-    peak = tuple(np.array(np.unravel_index(cells.argmax(), cells.shape)).tolist())
+    peak: list[int] = np.array(np.unravel_index(cells.argmax(), cells.shape)).tolist()
     return (
         f"{' x '.join(map(str, cells.shape))} cells that sum to {cells.sum(dtype=float):.10g}, "
-        f"the greatest {cells.max():.10g} at {peak if len(peak) > 1 else peak[0]}"
+        f"the greatest {cells.max():.10g} at {tuple(peak) if len(peak) > 1 else peak[0]}"
     )
 
 
