@@ -97,6 +97,7 @@ def test_zarr_and_xarray_alone_read_the_store_while_it_grows(tmp_path):
     assert ours["residues"].values.tolist() == [stop // 5] * 5
 
 
+@pytest.mark.slow
 def test_the_example_with_nested_loops_and_an_input(tmp_path, device):
     points = np.random.default_rng(3).random((300, 3))
     np.save(tmp_path / "points.npy", np.asfortranarray(points.astype(">f8")))
@@ -119,6 +120,7 @@ def test_the_example_with_nested_loops_and_an_input(tmp_path, device):
         session(EXAMPLE, store, {"within": 0.05}, {"points": points[::-1]})
 
 
+@pytest.mark.slow
 def test_a_second_run_is_told_who_has_the_device_but_a_copy_is_free(tmp_path):
     store = tmp_path / "s"
     with session(STEADY, store, {"stop": 10**5}) as first:
@@ -194,6 +196,7 @@ def test_killed_workers_cost_a_slice_each_however_many_there_are(tmp_path, devic
     assert_steady(tmp_path / "s", stop if device == "cpu" else None)
 
 
+@pytest.mark.slow
 def test_a_new_worker_runs_the_code_that_the_run_began_with(tmp_path, store):
     file = Path(shutil.copy(STEADY, tmp_path))
     with session(file, store, {"stop": 10**5}) as running:

@@ -65,7 +65,7 @@ def test_killed_and_run_again_it_gives_the_published_pseudoprimes(store, device,
         status = json.loads(slicewise("status", store, "--json")[1])
         assert status["state"] == "interrupted" and 0 < status["done"] < status["total"] == stop // 2
 
-    finished = command(*arguments)
+    finished = command(*("300ms" if word == "50ms" else word for word in arguments))
     count = published.PSEUDOPRIMES_BELOW[stop]
     assert finished.returncode == 0 and f"count  {count}\n" in finished.stdout
     assert re.search(r"items \(\d+\.\d%\)", finished.stderr)
@@ -82,7 +82,8 @@ def test_killed_and_run_again_it_gives_the_published_pseudoprimes(store, device,
     assert snapshot(store) == before
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_to_the_group_checkpoints_and_stops(store, device, number):
     with start("run", ENDLESS[0], store, *ENDLESS[1:], "--device", option(device)) as running:
         wait_until(lambda: checkpoints(store) >= 1)

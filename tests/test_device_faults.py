@@ -67,6 +67,7 @@ def test_an_item_that_raises_is_named_and_all_before_it_is_kept(store, device):
     assert read_results(store).totals["bins"].sum() == 234
 
 
+@pytest.mark.slow
 def test_an_illegal_address_is_narrowed_to_its_item_and_debugged_in_python(store, device):
     with pytest.raises(CampaignFailed, match="Item 1234 fails each time"):
         run(f"{BROKEN}:straying", store, {}, TABLE, device=option(device))
@@ -78,6 +79,7 @@ def test_an_illegal_address_is_narrowed_to_its_item_and_debugged_in_python(store
     assert "failed" in command("status", store).stdout
 
 
+@pytest.mark.slow
 def test_a_kernel_that_does_not_return_is_killed_and_its_item_named(store, device):
     params = {"rounds": 5 * 10**9 if device == "cpu" else 5 * 10**8}  # About ten seconds.
     with pytest.raises(

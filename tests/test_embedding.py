@@ -25,6 +25,7 @@ def test_it_retries_after_a_death_and_closing_it_stops_cleanly(store, device):
     assert status.state == "interrupted" and not workers()
 
 
+@pytest.mark.slow
 def test_it_ends_with_the_last_status_and_a_finished_store_gives_that_alone(store):
     *_, last = checkpoints(STEADY, store, {"stop": 10**5}, device="cpu")
     assert last.state == "done" and list(checkpoints(None, store)) == [last]

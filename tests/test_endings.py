@@ -51,6 +51,7 @@ def test_until_is_asked_at_fixed_counts_however_the_work_is_cut(store, two_devic
     assert json.loads(command("status", store, "--json").stdout)["reason"] == status.reason
 
 
+@pytest.mark.slow
 def test_a_campaign_whose_until_is_never_true_can_be_extended_until_it_is(store):
     params = {"stop": 25, "enough": 9000, "every": 10}
     assert run(f"{JOBS}:chains", store, params).reason is None

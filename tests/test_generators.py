@@ -139,6 +139,7 @@ def test_the_search_gives_the_published_count_through_a_kill_and_refuses_moved_y
     assert read_results(store).totals["solutions"] == published.QUEENS[n]
 
 
+@pytest.mark.slow
 def test_progress_is_in_yields_where_they_are_expected_though_a_lane_may_take_more(write, store):
     file = write("""
         from slicewise.kernels import Chains, Sum, add

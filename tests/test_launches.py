@@ -40,8 +40,9 @@ def mixed(device):
     return compiled, compiled.run(budget=1.0)
 
 
-@settings(max_examples=10)
-@given(budget=st.sampled_from([1e-6, 1e-4, 1e-3, 0.1]), cuts=st.lists(st.integers(0, 200_001), max_size=5))
+@pytest.mark.parametrize("budget", [pytest.param(1e-6, marks=pytest.mark.slow), 1e-4, 1e-3, 0.1])
+@settings(max_examples=6)
+@given(cuts=st.lists(st.integers(0, 200_001), max_size=5))
 def test_any_budget_and_slicing_give_the_same_bits(mixed, budget, cuts):
     compiled, whole = mixed
     assert compiled.run(budget=budget, cuts=cuts).bits() == whole.bits()

@@ -39,6 +39,7 @@ def drawing(address):
     return base64.b64decode(content).decode()
 
 
+@pytest.mark.slow
 def test_the_page_holds_the_results_the_charts_and_the_provenance(store, tmp_path):
     run(STEADY, store, {"stop": 10**5, "rounds": 500}, slice="20ms", launch="5ms")
     assert command("report", store, "-o", tmp_path / "r.html").returncode == 0

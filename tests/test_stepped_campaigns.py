@@ -142,6 +142,7 @@ def test_two_devices_share_the_lanes_and_one_takes_them_all_up_again(store, monk
     assert_as_modelled(store, walks)
 
 
+@pytest.mark.slow
 def test_lanes_that_run_until_they_finish_are_counted_in_lanes(store, device):
     params = {"lanes": 3000, "steps": 10**9, "life": 300}
     status = run(f"{WALKS}:open_ended", store, params, device=option(device), slice="10ms", launch="100us")
