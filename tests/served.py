@@ -119,7 +119,10 @@ class Served:
         return [run for run in found if run["parameters"].get("store") == str(store)]
 
     def tasks(self, run_id):
-        return self.post("/task_runs/filter", flow_runs={"id": {"any_": [run_id]}})
+        found = []  # Prefect gives 200 at a time.
+        while page := self.post("/task_runs/filter", flow_runs={"id": {"any_": [run_id]}}, offset=len(found)):
+            found += page
+        return found
 
     def events(self, store):
         found = self.post("/events/filter", filter={"event": {"prefix": ["slicewise."]}})["events"]

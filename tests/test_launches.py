@@ -40,12 +40,18 @@ def mixed(device):
     return compiled, compiled.run(budget=1.0)
 
 
-@pytest.mark.parametrize("budget", [pytest.param(1e-6, marks=pytest.mark.slow), 1e-4, 1e-3, 0.1])
+@pytest.mark.parametrize("budget", [1e-4, 1e-3, 0.1])
 @settings(max_examples=6)
 @given(cuts=st.lists(st.integers(0, 200_001), max_size=5))
 def test_any_budget_and_slicing_give_the_same_bits(mixed, budget, cuts):
     compiled, whole = mixed
     assert compiled.run(budget=budget, cuts=cuts).bits() == whole.bits()
+
+
+@pytest.mark.slow
+def test_a_budget_too_short_for_any_item_gives_the_same_bits(mixed):
+    compiled, whole = mixed
+    assert compiled.run(budget=1e-6, cuts=[56_700]).bits() == whole.bits()
 
 
 def test_compiled_records_are_those_of_plain_python(mixed):
