@@ -53,6 +53,7 @@ def print_json(value: Any) -> None:
 def print_statuses(statuses: Mapping[str, Status], as_json: bool, in_brief: bool) -> None:
     if as_json:
         for store, status in statuses.items():
+            # deploy/campaign.sbatch expects the state first.
             print_json({**vars(status), "store": store})
     elif not in_brief:
         _print_status(*statuses.values())

@@ -81,9 +81,8 @@ class _Worker:
                     self._do(order, stop)
                 elif self._keeper:
                     self._keeper.load(order, lambda: self._send(Alive()))
-                took = (
-                    time.monotonic() - began
-                )  # The copy may wait for the disk, which says nothing of the rate.
+                # The copy may wait for the disk, which says nothing of the rate.
+                took = time.monotonic() - began
                 if self._keeper and isinstance(order, Job) and order.copy:
                     self._keeper.copy()
                 self._send(Finished(took))
