@@ -163,3 +163,37 @@ def test_bad_declarations_are_refused(declared, message):
             Chains(nothing, misspells, **{"lanes": 1, "steps": 1, "state": {"x": float}, **declared}), {}, {}
         )
     assert message in str(raised.value)
+
+
+def begin(lane, s, p, out):
+    s.x = 0.1 + lane / 100
+
+
+def logistic(lane, n, s, p, out):
+    s.x = 3.99 * s.x * (1 - s.x)
+
+
+def logistic_with_yields(lane, p, out):
+    x = 0.1 + lane / 100
+    for _ in range(500):
+        x = 3.99 * x * (1 - x)
+        yield
+    while x - 0.5 < 0.497:
+        x = 3.99 * x * (1 - x)
+        yield
+
+
+@pytest.mark.parametrize(
+    "workload",
+    [Chains(begin, logistic, lanes=64, steps=500, state={"x": float}), Chains(logistic_with_yields, lanes=64)],
+    ids=["steps", "yields"],
+)
+def test_a_product_that_ends_one_step_is_never_fused_with_a_sum_in_the_next(device, workload):
+    """If it were, the bits would depend on where launches end. The map is chaotic, so one rounding shows."""
+    compiled, expected = Stepping(workload, device), 0.1 + np.arange(64) / 100
+    for _ in range(500):
+        expected = 3.99 * expected * (1 - expected)
+    while compiled.bound.open_ended and (going := expected - 0.5 < 0.497).any():
+        expected = np.where(going, 3.99 * expected * (1 - expected), expected)
+    for found in (compiled.run(), compiled.run(cuts=range(1, 500, 7))):
+        assert found.state["x"].tolist() == expected.tolist()

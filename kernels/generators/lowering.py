@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import error_at
 from ..fingerprint import definitions
 from ..reach import plain_function
-from .syntax import Block, Pause, Program, assign, load, names, once, pauses, within
+from .syntax import Block, Counted, Pause, Program, assign, load, names, once, pauses, within
 
 MOST_YIELDS = 128
 
@@ -219,7 +219,7 @@ class _Lowering:
                 after = ast.BinOp(load(following), ast.Add(), load(step))
             turn += [assign(loop.target.id, load(following)), assign(following, after)]
         test = ast.Compare(load(left), [ast.Gt()], [ast.Constant(0)])
-        return [*head, ast.While(test, [*turn, *loop.body], loop.orelse)]
+        return [*head, Counted(test, [*turn, *loop.body], loop.orelse)]
 
     def _pause(self, statement: ast.stmt) -> Block:
         program, pause = self._program, Pause()

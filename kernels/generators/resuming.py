@@ -16,7 +16,7 @@ from ..randomness import RandomStream, own_stream
 from ..verbs import finish
 from .liveness import Point
 from .storing import Kind, Members, Storage, is_uniform
-from .syntax import Block, Pause, Program, assign, copied, load, once, pauses
+from .syntax import Block, Counted, Pause, Program, assign, copied, load, once, pauses
 
 AT = "_yield"  # The state variable with the number of the yield reached, or 0 before the first.
 
@@ -48,13 +48,13 @@ def step_function(program: Program, points: Mapping[int, Point], storage: Storag
     It goes through the state each time, and never on into another piece's copy of the same lines. The copies may
     round differently, and which of them runs must not depend on where a launch happens to end.
     """
-    writer = _Writer(program, storage)
+    writer = _Writer(program, points, storage)
     lane, p, out = program.parameters
     parameters, body = [lane, writer.s, p, out], []
-    for number, point in points.items():
+    for number in points:
         rest = writer.resumed(program.body, number) if number else program.body
         code = writer.visit(ast.Module(copied([*rest, ast.Return(None)]), [])).body
-        piece = program.define(parameters, [*writer.restored(number, point), *code])
+        piece = program.define(parameters, [*writer.restored(number), *code])
         run = ast.Expr(program.call(piece, *map(load, parameters)))
         is_here = ast.Compare(writer.stored(AT), [ast.Eq()], [ast.Constant(number)])
         goes_on = ast.BoolOp(ast.And(), [is_here, program.call(may_step_on, load(out))])
@@ -64,9 +64,9 @@ def step_function(program: Program, points: Mapping[int, Point], storage: Storag
 
 
 class _Writer(ast.NodeTransformer):
-    def __init__(self, program: Program, storage: Storage) -> None:
-        self._program, self._storage, self.s = program, storage, program.fresh("_s")
-        self._out = program.parameters[2]
+    def __init__(self, program: Program, points: Mapping[int, Point], storage: Storage) -> None:
+        self._program, self._points, self._storage = program, points, storage
+        self.s, self._out = program.fresh("_s"), program.parameters[2]
 
     def stored(self, name: str, context: Any = ast.Load) -> ast.Attribute:
         return ast.Attribute(load(self.s), name, context())
@@ -80,7 +80,8 @@ class _Writer(ast.NodeTransformer):
         is_in_body = _holds(statement.body, number)
         inner = self.resumed(statement.body if is_in_body else statement.orelse, number)
         if is_in_body and isinstance(statement, ast.While):
-            inner = self._then_again(inner, statement)
+            is_last = isinstance(statement, Counted) and not inner
+            inner = [_staying(statement, number)] if is_last else self._then_again(inner, statement)
         return [*inner, *block[index + 1 :]]
 
     def _then_again(self, rest: Block, loop: ast.While) -> Block:
@@ -103,10 +104,10 @@ class _Writer(ast.NodeTransformer):
             block[index : index + 1] = [assign(going_on, isinstance(block[index], ast.Continue)), ast.Break()]
         return [assign(going_on, True), once(rest), ast.If(load(going_on), [loop], [])]
 
-    def restored(self, number: int, point: Point) -> Block:
+    def restored(self, number: int) -> Block:
         """Variables that are live but may have no value yet get one too, so that they can always be saved."""
         storage, call, found = self._storage, self._program.call, []
-        for name in sorted(point.live - set(self._program.parameters if number == 0 else ())):
+        for name in sorted(self._points[number].live - set(self._program.parameters if number == 0 else ())):
             if name in storage.fixed:
                 found.append(assign(name, copied(storage.fixed[name])))
             elif name in storage.arrays:
@@ -153,7 +154,11 @@ class _Writer(ast.NodeTransformer):
         names = self._storage.kinds.get(pause.number, ())
         saves = [one for name in names for one in self._saved(name, self._storage.declared[name], load(name))]
         saves.append(ast.Assign([self.stored(AT, ast.Store)], ast.Constant(pause.number)))
-        return [ast.copy_location(statement, pause) for statement in (*saves, ast.Return(None))]
+        after: Block = [ast.Return(None)]
+        if pause.stays:
+            must_pause = ast.UnaryOp(ast.Not(), self._program.call(may_step_on, load(self._out)))
+            after = [ast.If(must_pause, after, []), *self.restored(pause.number)]
+        return [ast.copy_location(statement, pause) for statement in (*saves, *after)]
 
     def visit_Return(self, node: ast.Return) -> Block:
         return [ast.Expr(self._program.call(finish, load(self._out))), node]
@@ -180,6 +185,16 @@ class _Writer(ast.NodeTransformer):
 
 def _holds(block: Block, number: int) -> bool:
     return any(pause.number == number for pause in pauses(block))
+
+
+def _staying(loop: Counted, number: int) -> Counted:
+    """A loop whose turn ends with this yield, and which goes straight on to the next step if it may.
+
+    Not a `while`: the optimiser may copy its test to the foot of the loop, where floats could round differently.
+    """
+    loop = copied(loop)
+    next(pause for pause in pauses(loop.body) if pause.number == number).stays = True
+    return loop
 
 
 def _jumps(block: Block) -> Iterator[tuple[Block, int]]:

@@ -14,6 +14,11 @@ class Pause(ast.stmt):
 
     _fields = ()
     number: int  # From 1, in the order of the source.
+    stays = False  # Whether the next step may follow on the spot.
+
+
+class Counted(ast.While):
+    """Stands where a `for` that holds a yield stood."""
 
 
 @dataclass

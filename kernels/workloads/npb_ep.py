@@ -42,8 +42,9 @@ def visit(item: int, p: Params, out: Any) -> None:
     for place in range(5):
         x *= JUMPS[place, item >> 8 * place & 255]
     sx = sy = 0.0
-    for _ in range(PAIRS_PER_ITEM):
-        first = x * STEP
+    left = np.int32(PAIRS_PER_ITEM)
+    while left:  # A `range` counts in 64 bits, which takes five more instructions of 180.
+        first, left = x * STEP, np.int32(left - 1)
         x = first * STEP
         u, v = centred(first), centred(x)
         t = u * u + v * v
