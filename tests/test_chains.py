@@ -185,7 +185,10 @@ def logistic_with_yields(lane, p, out):
 
 @pytest.mark.parametrize(
     "workload",
-    [Chains(begin, logistic, lanes=64, steps=500, state={"x": float}), Chains(logistic_with_yields, lanes=64)],
+    [
+        Chains(begin, logistic, lanes=64, steps=500, state={"x": float}),
+        Chains(logistic_with_yields, lanes=64),
+    ],
     ids=["steps", "yields"],
 )
 def test_a_product_that_ends_one_step_is_never_fused_with_a_sum_in_the_next(device, workload):

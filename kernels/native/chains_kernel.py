@@ -76,9 +76,10 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
     def key_at(lane: Any, n: Any) -> Any:
         return n // round_steps * lanes + lane if round_steps else lane
 
-    def steps_on(out: Any) -> bool:
+    def steps_on(out: Any, is_wanted: bool) -> bool:
         own = out[-1].own
-        if (i32(own[LEFT]) == 1) | (own[FINISHING] | own[FULL] != ZERO) | (own[EMITS] > emits):
+        must_pause = (i32(own[LEFT]) == 0) | (own[FINISHING] | own[FULL] != ZERO) | (own[EMITS] > emits)
+        if must_pause | (not is_wanted):
             return False
         own[LEFT], own[EMITS] = u32(own[LEFT] - ONE), ZERO
         own[KEY] = key_at(own[NUMBER], own[LAST] - own[LEFT])
@@ -110,13 +111,13 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
     def advance(launch: Any, frame: Any, s: Any, first: Any, count: Any) -> Any:
         """The inner loop. Returns how many steps it took."""
         own, lane = frame.own, frame.own[NUMBER]
-        own[LEFT], own[LAST] = u32(count), first + u64(count)
+        own[LEFT], own[LAST] = u32(count), first + u64(count) - ONE
         while (i32(own[LEFT]) > 0) & (own[FINISHING] | own[FULL] == ZERO):
+            own[LEFT] = u32(own[LEFT] - ONE)
             n = own[LAST] - own[LEFT]
             aim(frame, lane, key_at(lane, n))
             if step((i64(lane), i64(n), s), frame, frame, launch.inputs) or own[EMITS] > emits:
                 spoil(frame, lane, own[LAST] - own[LEFT])
-            own[LEFT] = u32(own[LEFT] - ONE)
         return u64(count) - own[LEFT]
 
     def put_down(launch: Any, frame: Any, s: Any, row: Any, n: Any) -> None:

@@ -29,10 +29,11 @@ FULL = 5  # Whether one of them found the buffer half full.
 FINISHING = 6
 OWNER = 7  # The index of the item, lane or step, which a Min or Max remembers.
 KEY = 8  # The place of its records in their order.
-LEFT = 9  # A lane's steps before it must pause, this one included,
-LAST = 10  # and the step that it would then be at.
+LEFT = 9  # A lane's steps after this one before it must pause,
+LAST = 10  # and the last of them.
 MAPS = 11  # The address from which the maps' offsets count.
-OWN_WORDS = 12
+WRAPPED = 12  # The number of a map in which an addition of this thread's has overflowed, or 0.
+OWN_WORDS = 13
 
 _WORD_ARRAY = types.Array(WORD, 1, "C")
 FRAME = types.NamedTuple(

@@ -13,11 +13,11 @@ from ..maps import CELL_BYTES, MOST_UNITS, overflowed
 from ..totals import Sum
 from ..workload import Bound
 from .diagnostics import misuse
-from .frame import MAPS, fitting_range
+from .frame import MAPS, WRAPPED, fitting_range
 from .ledger import OVERFLOWED
-from .machine import atomic_add, atomic_max, words_at
+from .machine import atomic_add, words_at
 
-i64, u64 = np.int64, np.uint64
+i64, u32, u64 = np.int64, np.uint32, np.uint64
 _INTEGER = (types.Integer, types.Boolean)
 
 
@@ -57,50 +57,44 @@ def adder(name: str, place: MapPlace, given: tuple[Any, ...]) -> Callable[[Any, 
     units_of = _rounder(1 / total.resolution) if total.resolution else _fitter(given[1])
 
     def add(total: Any, index: Any, value: Any) -> None:
-        cell, units = cell_at(index), units_of(value)
-        before = atomic_add(words_at(total.frame.own[MAPS]), first + i64(cell), units)
+        """With one branch in all: each costs as much as the arithmetic around it."""
+        own, (cell, is_within), (units, fits) = total.frame.own, cell_at(index), units_of(value)
+        if not is_within & fits:
+            raise IndexError
+        before = atomic_add(words_at(own[MAPS]), first + i64(cell), units)
         if i64((before ^ before + units) & (units ^ before + units)) < 0:
-            atomic_max(total.frame.ledger, OVERFLOWED, number)
+            own[WRAPPED] = number
 
     return add
 
 
 def _within(extent: int) -> Callable[[Any], Any]:
     limit = u64(extent)
-
-    def within(index: Any) -> Any:
-        if u64(index) >= limit:
-            raise IndexError
-        return np.uint32(index)
-
-    return within
+    return lambda index: (u32(index), u64(index) < limit)
 
 
 def _cell_finder(shape: tuple[int, ...], axis: int = 0) -> Callable[[Any], Any]:
     """Unrolled, since the members of an index may differ in type."""
-    within, stride = _within(shape[axis]), np.uint32(math.prod(shape[axis + 1 :]))
+    within, stride = _within(shape[axis]), u32(math.prod(shape[axis + 1 :]))
     if axis == len(shape) - 1:
         return lambda index: within(index[axis])
     rest = _cell_finder(shape, axis + 1)
-    return lambda index: np.uint32(within(index[axis]) * stride + rest(index))
+
+    def cell_at(index: Any) -> Any:
+        (position, is_within), (cell, rest_is_within) = within(index[axis]), rest(index)
+        return u32(position * stride + cell), is_within & rest_is_within
+
+    return cell_at
 
 
 def _rounder(scale: float) -> Callable[[Any], Any]:
     def rounded(value: Any) -> Any:
         units = np.float64(value) * scale
-        if not abs(units) < MOST_UNITS:
-            raise OverflowError
-        return u64(round(units))
+        return u64(round(units)), abs(units) < MOST_UNITS
 
     return rounded
 
 
 def _fitter(given: Any) -> Callable[[Any], Any]:
     least, greatest = fitting_range(given, np.dtype(np.int64))
-
-    def fitted(value: Any) -> Any:
-        if not least <= value <= greatest:
-            raise OverflowError
-        return u64(value)
-
-    return fitted
+    return lambda value: (u64(value), (least <= value) & (value <= greatest))
