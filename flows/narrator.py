@@ -24,7 +24,7 @@ from ..storage.pausing import set_paused
 from ..storage.public import jsonable
 from ..tasks.session import Session
 from . import runs
-from .server import impatient_client
+from .server import impatient_client, is_private
 
 POLL_SECONDS = 2
 LAST_WORDS_SECONDS = 20
@@ -83,7 +83,7 @@ class Narrator:
         with impatient_client() as client:
             is_last = False
             while not is_last:
-                is_last = self._over.wait(POLL_SECONDS)
+                is_last = self._over.wait(None if is_private() else POLL_SECONDS)
                 for step in (self._announce, self._listen, self._show):
                     try:
                         step(client, is_last)

@@ -89,6 +89,12 @@ def known_server() -> Iterator[str | None]:
         yield url
 
 
+def is_private() -> bool:
+    """Whether Prefect is pointed at this process's own server, where nobody can watch a run or cancel it."""
+    has_one = _private_server.cache_info().currsize
+    return bool(has_one) and PREFECT_API_AUTH_STRING.value() == _private_server().password
+
+
 def served_url_file() -> Path:
     return get_current_settings().home / "slicewise-api-url"
 

@@ -1,5 +1,6 @@
 """Finding a workload by a built-in name, `file.py[:name]` or `module:name`."""
 
+import ast
 import importlib
 import linecache
 import os
@@ -16,6 +17,7 @@ from typing import Self
 
 from .errors import WorkloadError, suggest
 from .reach import plain_function
+from .scripts import workload_part
 from .workload import Workload
 
 BUILT_IN = ("collatz", "ising", "lorenz", "npb-ep", "photon-slab", "pseudoprimes")
@@ -139,7 +141,7 @@ def _run_file(file: Path) -> ModuleType:
     module = ModuleType(f"_workload_{file.stem.replace('.', '_')}")
     module.__file__ = str(file)
     sys.modules[module.__name__] = module  # Dataclasses look their module up.
-    exec(compile(text, file, "exec"), vars(module))
+    exec(compile(workload_part(ast.parse(text, file)), file, "exec"), vars(module))
     return module
 
 

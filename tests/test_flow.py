@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 from dataclasses import fields
-from pathlib import Path
 
 import pytest
 from campaigns import STEADY, assert_steady
@@ -64,7 +63,7 @@ def main():
 @pytest.mark.slow
 def test_a_script_needs_no_server_even_if_the_configured_one_is_down(tmp_path):
     down = f"http://127.0.0.1:{free_ports(1)[0]}/api"
-    ended = python(tmp_path, SCRIPT + "if __name__ == '__main__':\n    main()\n", PREFECT_API_URL=down)
+    ended = python(tmp_path, SCRIPT + "main()\n", PREFECT_API_URL=down)
     assert json.loads(ended.stdout) == ["interrupted", "interrupted", 2, 2.0]
     assert "does not answer" in ended.stderr and "slice 1 on cpu" in ended.stderr
 
@@ -95,11 +94,6 @@ def test_campaigns_in_threads_leave_the_callers_signals_and_settings_alone(tmp_p
     assert ended.stdout.split() == ["done", "done", "done", "True"], ended.stderr
     for stop in (1000, 2000, 3000):
         assert_steady(tmp_path / f"{stop}.zarr", stop)
-
-
-def test_a_script_without_a_main_guard_is_told_to_add_one(tmp_path):
-    assert 'under `if __name__ == "__main__":`' in python(tmp_path, SCRIPT + "main()\n").stderr
-    assert not Path(tmp_path / "s.zarr").exists()
 
 
 def test_the_flow_and_the_command_line_take_every_option():

@@ -16,7 +16,7 @@ class Watched(Trial):
 
     def _sample(self):
         self.samples.append((time.monotonic(), usage.cpu_seconds()))
-        if len(self.samples) == 2:
+        if len(self.samples) == 3:
             self.session.stop()
 
 
@@ -24,7 +24,7 @@ def measure(bench):
     with prepared({budget: Watched(bench, budget) for budget in ("100ms", "5ms")}) as trials:
         for budget, trial in trials.items():
             trial.run()
-            (began, before), (ended, after) = trial.samples[:2]
+            (began, before), (ended, after) = trial.samples[1:3]  # The first ones warm caches up.
             basis = f"{after - before:.2f} s of CPU in {ended - began:.2f} s"
             yield Figure(
                 f"at {budget}", 100 * (after - before) / (ended - began), "% of a core", most=10, basis=basis

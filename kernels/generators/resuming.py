@@ -37,7 +37,7 @@ def moved(stream: Any, words: Any) -> RandomStream:
     return RandomStream(words)
 
 
-def may_step_on(out: Any, is_wanted: bool) -> bool:
+def may_step_on(out: Any) -> bool:
     """Whether the next step may follow within this call. If so, it has begun. Only a device ever says so."""
     return False
 
@@ -57,7 +57,7 @@ def step_function(program: Program, points: Mapping[int, Point], storage: Storag
         piece = program.define(parameters, [*writer.restored(number), *code])
         run = ast.Expr(program.call(piece, *map(load, parameters)))
         is_here = ast.Compare(writer.stored(AT), [ast.Eq()], [ast.Constant(number)])
-        goes_on = program.call(may_step_on, load(out), is_here)
+        goes_on = ast.BoolOp(ast.And(), [is_here, program.call(may_step_on, load(out))])
         loop = ast.While(ast.Constant(True), [run, ast.If(goes_on, [ast.Continue()], []), ast.Break()], [])
         body.insert(0, ast.If(is_here, [loop if number else run, ast.Return(None)], []))
     return program.define([lane, program.fresh("_n"), writer.s, p, out], copied(body))
@@ -155,9 +155,9 @@ class _Writer(ast.NodeTransformer):
         saves = [one for name in names for one in self._saved(name, self._storage.declared[name], load(name))]
         saves.append(ast.Assign([self.stored(AT, ast.Store)], ast.Constant(pause.number)))
         after: Block = [ast.Return(None)]
-        if pause.stays_while:
-            goes_on = self._program.call(may_step_on, load(self._out), copied(pause.stays_while))
-            after = [ast.If(ast.UnaryOp(ast.Not(), goes_on), after, []), *self.restored(pause.number)]
+        if pause.stays:
+            must_pause = ast.UnaryOp(ast.Not(), self._program.call(may_step_on, load(self._out)))
+            after = [ast.If(must_pause, after, []), *self.restored(pause.number)]
         return [ast.copy_location(statement, pause) for statement in (*saves, *after)]
 
     def visit_Return(self, node: ast.Return) -> Block:
@@ -188,12 +188,12 @@ def _holds(block: Block, number: int) -> bool:
 
 
 def _staying(loop: Counted, number: int) -> Counted:
-    """A loop whose turn ends with this yield, and which goes straight on to its next turn if it may.
+    """A loop whose turn ends with this yield, and which goes straight on to the next step if it may.
 
-    Not a `while`: this copies the test, and a copy could round its floats differently.
+    Not a `while`: the optimiser may copy its test to the foot of the loop, where floats could round differently.
     """
     loop = copied(loop)
-    next(pause for pause in pauses(loop.body) if pause.number == number).stays_while = loop.test
+    next(pause for pause in pauses(loop.body) if pause.number == number).stays = True
     return loop
 
 

@@ -14,7 +14,7 @@ class Pause(ast.stmt):
 
     _fields = ()
     number: int  # From 1, in the order of the source.
-    stays_while: ast.expr | None = None  # If this holds, the next step may follow on the spot.
+    stays = False  # Whether the next step may follow on the spot.
 
 
 class Counted(ast.While):

@@ -76,10 +76,9 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
     def key_at(lane: Any, n: Any) -> Any:
         return n // round_steps * lanes + lane if round_steps else lane
 
-    def steps_on(out: Any, is_wanted: bool) -> bool:
+    def steps_on(out: Any) -> bool:
         own = out[-1].own
-        must_pause = (i32(own[LEFT]) == 0) | (own[FINISHING] | own[FULL] != ZERO) | (own[EMITS] > emits)
-        if must_pause | (not is_wanted):
+        if (i32(own[LEFT]) == 0) | (own[FINISHING] | own[FULL] != ZERO) | (own[EMITS] > emits):
             return False
         own[LEFT], own[EMITS] = u32(own[LEFT] - ONE), ZERO
         own[KEY] = key_at(own[NUMBER], own[LAST] - own[LEFT])
@@ -109,7 +108,10 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
         return ZERO
 
     def advance(launch: Any, frame: Any, s: Any, first: Any, count: Any) -> Any:
-        """The inner loop. Returns how many steps it took."""
+        """The inner loop. Returns how many steps it took.
+
+        It must not be unrolled, or a product that ends one step could be fused with a sum in the next.
+        """
         own, lane = frame.own, frame.own[NUMBER]
         own[LEFT], own[LAST] = u32(count), first + u64(count) - ONE
         while (i32(own[LEFT]) > 0) & (own[FINISHING] | own[FULL] == ZERO):

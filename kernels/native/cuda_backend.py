@@ -4,8 +4,10 @@ Launches have a stream to themselves, so that each follows the last with no gap.
 its slot's own stream, beside the next launch.
 """
 
+import ctypes
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,6 +46,25 @@ class _Slot:
     ledger_copy: NDArray[np.uint64]
     rows: int = 0
 
+    @cached_property
+    def copy_address(self) -> int:
+        return self.ledger_copy.ctypes.data
+
+
+class _Arguments:
+    """A launch's arguments, as the driver reads them. They are made once, to spare the host at short budgets."""
+
+    MOST = 16
+
+    def __init__(self) -> None:
+        self._words = (ctypes.c_uint64 * self.MOST)()
+        first = ctypes.addressof(self._words)
+        self._pointers = (ctypes.c_uint64 * self.MOST)(*range(first, first + WORD * self.MOST, WORD))
+
+    def holding(self, values: tuple[int, ...]) -> int:
+        self._words[: len(values)] = values
+        return ctypes.addressof(self._pointers)
+
 
 class CudaBackend:
     longest_tile = 200e-6
@@ -64,7 +85,7 @@ class CudaBackend:
         self._grids = {self._whole.multiprocessors: self._whole}
         self.threads = self._whole.blocks * self._whole.block_size
         self._cooperative = kernel.whole_grid and driver.attribute(self._device, "COOPERATIVE_LAUNCH")
-        self._grid = self._whole
+        self._grid, self._arguments = self._whole, _Arguments()
         self.confine(sms)
         self._pass_self_test(_load(program.self_test))
 
@@ -77,8 +98,8 @@ class CudaBackend:
         self.memory: Memory = self._state
         self._control = self._zeros(kernel.control_words + kernel.thread_words * self.threads)
         words = kernel.layout.words(self._whole.blocks)
-        self._blank = pinned(words)
-        self._blank[:] = 0
+        (blank := pinned(words))[:] = 0
+        self._blank = blank.ctypes.data
         self._slots = [
             _Slot(
                 side_stream(),
@@ -152,7 +173,7 @@ class CudaBackend:
         call(
             api.cuMemcpyHtoDAsync,
             own.ledger + WORD * HEADER,
-            own.ledger_copy.ctypes.data,
+            own.copy_address,
             words.nbytes,
             own.stream,
         )
@@ -161,14 +182,15 @@ class CudaBackend:
 
     def enqueue(self, slot: int, orders: Orders) -> None:
         own = self._slots[slot]
+        size = own.ledger_copy.nbytes
         arguments = own.ledger, own.rows, self._control, self._inputs, self._state.address, *orders
         grid = self._blocks, self._grid.block_size, self._grid.shared_bytes
         self._launch(self._function, grid, arguments, bool(self._cooperative))
         call(api.cuEventRecord, own.launched, self._stream)
         call(api.cuStreamWaitEvent, own.stream, own.launched, 0)
-        call(api.cuMemcpyDtoHAsync, own.ledger_copy.ctypes.data, own.ledger, self._blank.nbytes, own.stream)
+        call(api.cuMemcpyDtoHAsync, own.copy_address, own.ledger, size, own.stream)
         # A memset may be a kernel, and would then wait for the next launch to leave it a multiprocessor.
-        call(api.cuMemcpyHtoDAsync, own.ledger, self._blank.ctypes.data, self._blank.nbytes, own.stream)
+        call(api.cuMemcpyHtoDAsync, own.ledger, self._blank, size, own.stream)
         call(api.cuEventRecord, own.copied, own.stream)
 
     def wait(self, slot: int) -> NDArray[np.uint64]:
@@ -186,9 +208,19 @@ class CudaBackend:
     def _launch(
         self, function: Any, grid: tuple[int, int, int], arguments: tuple[int, ...], together: bool = False
     ) -> None:
-        (blocks, threads, shared), words = grid, np.array(arguments, np.uint64)
-        pointers = words.ctypes.data + WORD * np.arange(len(words))
-        common = function, blocks, 1, 1, threads, 1, 1, shared, self._stream, pointers.ctypes.data
+        blocks, threads, shared = grid
+        common = (
+            function,
+            blocks,
+            1,
+            1,
+            threads,
+            1,
+            1,
+            shared,
+            self._stream,
+            self._arguments.holding(arguments),
+        )
         if together and blocks > 1:
             call(api.cuLaunchCooperativeKernel, *common)
         else:

@@ -60,19 +60,7 @@ class CudaTarget(Target):
         }
         for plain, definition in definitions.items():
             self.replace(plain, self.intrinsic(definition))
-        for function in (
-            lane,
-            thread,
-            threads,
-            barrier,
-            fence,
-            broadcast,
-            rejoin,
-            any_lane,
-            warp_max,
-            block_add,
-            block_max,
-        ):
+        for function in (lane, thread, threads, barrier, fence, broadcast, warp_max, block_add, block_max):
             self.replace(getattr(machine, function.__name__), function)
 
     @property
@@ -167,14 +155,6 @@ def fence() -> None:
 
 def broadcast(value: Any) -> Any:
     return np.uint64(cuda.shfl_sync(ALL_LANES, np.int64(value), 0))
-
-
-def rejoin() -> None:
-    cuda.syncwarp(ALL_LANES)
-
-
-def any_lane(condition: Any) -> Any:
-    return cuda.any_sync(ALL_LANES, condition)
 
 
 def warp_max(value: Any) -> Any:

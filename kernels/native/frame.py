@@ -32,8 +32,7 @@ KEY = 8  # The place of its records in their order.
 LEFT = 9  # A lane's steps after this one before it must pause,
 LAST = 10  # and the last of them.
 MAPS = 11  # The address from which the maps' offsets count.
-WRAPPED = 12  # The number of a map in which an addition of this thread's has overflowed, or 0.
-OWN_WORDS = 13
+OWN_WORDS = 12
 
 _WORD_ARRAY = types.Array(WORD, 1, "C")
 FRAME = types.NamedTuple(

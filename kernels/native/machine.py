@@ -30,14 +30,6 @@ def broadcast(value: Any) -> Any:
     return value
 
 
-def rejoin() -> None:
-    """Wait for the whole warp."""
-
-
-def any_lane(condition: Any) -> Any:
-    return condition
-
-
 def warp_max(value: Any) -> Any:
     return value
 

@@ -13,9 +13,9 @@ from ..maps import CELL_BYTES, MOST_UNITS, overflowed
 from ..totals import Sum
 from ..workload import Bound
 from .diagnostics import misuse
-from .frame import MAPS, WRAPPED, fitting_range
+from .frame import MAPS, fitting_range
 from .ledger import OVERFLOWED
-from .machine import atomic_add, words_at
+from .machine import atomic_add, atomic_max, words_at
 
 i64, u32, u64 = np.int64, np.uint32, np.uint64
 _INTEGER = (types.Integer, types.Boolean)
@@ -57,13 +57,13 @@ def adder(name: str, place: MapPlace, given: tuple[Any, ...]) -> Callable[[Any, 
     units_of = _rounder(1 / total.resolution) if total.resolution else _fitter(given[1])
 
     def add(total: Any, index: Any, value: Any) -> None:
-        """With one branch in all: each costs as much as the arithmetic around it."""
-        own, (cell, is_within), (units, fits) = total.frame.own, cell_at(index), units_of(value)
+        """One test covers the index and the value, since a branch for each costs more than their arithmetic."""
+        frame, (cell, is_within), (units, fits) = total.frame, cell_at(index), units_of(value)
         if not is_within & fits:
             raise IndexError
-        before = atomic_add(words_at(own[MAPS]), first + i64(cell), units)
+        before = atomic_add(words_at(frame.own[MAPS]), first + i64(cell), units)
         if i64((before ^ before + units) & (units ^ before + units)) < 0:
-            own[WRAPPED] = number
+            atomic_max(frame.ledger, OVERFLOWED, number)
 
     return add
 

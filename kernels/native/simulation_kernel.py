@@ -96,7 +96,7 @@ def build(target: Target, bound: BoundSimulation) -> tuple[Any, Kernel]:
                     break
                 barrier()
                 if thread() == 0:
-                    next_tile(launch, frame, board, k, shared, size - end, steps)
+                    next_tile(launch, frame, board, k, shared, size, steps)
                 barrier()
                 first, steps = board[TILE_FIRST], board[TILE_STEPS]
             barrier()
@@ -131,13 +131,14 @@ def _tile_taker(target: Target, bound: BoundSimulation) -> Any:
     emitting = tuple(u64(reaches(one.function, emit)) for one in bound.passes)
     emits, most_steps = u64(bound.workload.emits), u64(target.most_steps)
 
-    def next_tile(launch: Any, frame: Any, board: Any, k: Any, shared: Any, left: Any, steps: Any) -> None:
+    def next_tile(launch: Any, frame: Any, board: Any, k: Any, shared: Any, size: Any, steps: Any) -> None:
         """For one thread of the block, after a tile of `steps`. The counter hands out indices from `shared` on."""
         now, grid = clock(), launch.blocks * u64(threads())
         elapsed, board[TILE_BEGAN] = now - board[TILE_BEGAN], now
         pace = next_steps(steps, elapsed, launch.tile_time, most_steps)
         pace = board[PACES + k] = pace if elapsed > launch.tile_time else max(pace, board[PACES + k])
         # Tiles shrink toward the end of the pass, so that the blocks end it together.
+        left = max(0, i64(size - shared - fresh_load(frame.ledger, TAKEN)))
         steps = min(pace, max(u64(np.float32(left) / np.float32(TWO * grid)), pace >> u64(4), ONE))
         has_room = True
         if emitting[k]:

@@ -12,11 +12,10 @@ from ..totals import Total, top_lists
 from ..verbs import local_array
 from . import accumulate
 from .calls import Calls
-from .frame import MAPS, OWN_WORDS, WRAPPED, Frame
-from .ledger import BEGAN, ENDED, FINISHED, FIRST_CYCLE, FIRST_TIME, LAST_CYCLE, LAST_TIME, OVERFLOWED, Layout
+from .frame import MAPS, OWN_WORDS, Frame
+from .ledger import BEGAN, ENDED, FINISHED, FIRST_CYCLE, FIRST_TIME, LAST_CYCLE, LAST_TIME, Layout
 from .machine import (
     atomic_add,
-    atomic_max,
     atomic_set_if_zero,
     barrier,
     block_counters,
@@ -159,8 +158,6 @@ def assemble(calls: Calls, work: Part, close: Part, **facts: Any) -> tuple[Any, 
         )
         work(launch, frame)
 
-        if own[WRAPPED]:
-            atomic_max(ledger, OVERFLOWED, own[WRAPPED])
         hand_in(frame, podiums)
         fence()
         barrier()

@@ -17,11 +17,11 @@ from . import top_lists
 from .calls import Calls
 from .frame import EMITS, OWNER, aim
 from .ledger import EMITTED, HIT, RAISED, SLOW_COUNT, SLOW_START, SLOW_TIME, START, STOP, TAKEN
-from .machine import any_lane, atomic_add, atomic_max, broadcast, clock, fresh_load, lane, rejoin
+from .machine import atomic_add, atomic_max, broadcast, clock, fresh_load, lane
 from .skeleton import Kernel, assemble, grid_thread, next_steps
 from .target import Target
 
-u32, u64 = np.uint32, np.uint64
+u64 = np.uint64
 ZERO, ONE = u64(0), u64(1)
 
 # The words of control: the cursor, then the size of each warp's last tile.
@@ -40,40 +40,31 @@ def build(target: Target, bound: Bound) -> tuple[Any, Kernel]:
     def work(launch: Any, frame: Any) -> None:
         ledger, (start, room) = frame.ledger, _allowed(launch)
         pace = PACES + np.int64(u64(grid_thread(launch)) // lanes)
-        steps, now, must_work = u32(max(launch.control[pace], ONE)), clock(), launch.block == ZERO
+        steps, now, must_work = max(launch.control[pace], ONE), clock(), launch.block == ZERO
         while True:
-            first = room
+            first, size = room, steps * lanes
             if lane() == 0 and (now < launch.deadline[0] or must_work):
                 has_room = not has_records or fresh_load(ledger, EMITTED) <= frame.capacity >> ONE
                 if has_room and not (has_hits and fresh_load(ledger, HIT)):
-                    first = atomic_add(ledger, TAKEN, steps * lanes)
+                    first = atomic_add(ledger, TAKEN, size)
             first, must_work = broadcast(first), False
             if first >= room:
                 break
-            size = u32(min(steps * lanes, room - first))
-            offset = u32(lane())
-            while offset < size:
-                index = start + first + offset
+            index, end = start + first + u64(lane()), start + min(first + size, room)
+            while index < end:
                 frame.own[NUMBER], frame.own[POSITION] = index, ZERO
                 aim(frame, index, index)
                 raised = visit((item_at(index, launch.inputs),), frame, frame, launch.inputs)
                 if raised or (emits_once and frame.own[EMITS] != ONE):
                     atomic_max(ledger, RAISED, ~index)
                 hand_in(frame, 0)
-                offset = u32(offset + lanes)
-            rejoin()
+                index += lanes
+            whole = broadcast(end - start - first) == size  # The warp is together again from here.
             before, now = now, clock()
-            elapsed, limit = now - before, launch.tile_time if steps > 1 else launch.budget
-            # At short budgets a tile is a few thousand instructions, so the usual case has to be this brief.
-            if any_lane((elapsed <= launch.tile_time >> ONE) | (elapsed > limit)):
-                if (
-                    elapsed > launch.budget
-                    and lane() == 0
-                    and atomic_max(ledger, SLOW_TIME, elapsed) < elapsed
-                ):
-                    ledger[SLOW_START], ledger[SLOW_COUNT] = start + first, size
-                most = most_steps if size == steps * lanes else u64(steps)
-                steps = u32(broadcast(next_steps(u64(steps), elapsed, launch.tile_time, most)))
+            elapsed = now - before
+            if elapsed > launch.budget and lane() == 0 and atomic_max(ledger, SLOW_TIME, elapsed) < elapsed:
+                ledger[SLOW_START], ledger[SLOW_COUNT] = start + first, end - start - first
+            steps = broadcast(next_steps(steps, elapsed, launch.tile_time, most_steps if whole else steps))
         if lane() == 0:
             launch.control[pace] = steps
 

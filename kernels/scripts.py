@@ -1,0 +1,81 @@
+"""A script that defines a workload and also starts its campaign, with no main guard.
+
+Workers and later runs load that file too. They must not start the campaign again, nor repeat whatever else the
+script does, such as clearing a folder. So of such a file they run only what its workloads depend on.
+"""
+
+import ast
+from collections.abc import Callable, Mapping
+
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_IMPORTS = (ast.Import, ast.ImportFrom)
+
+Finder = Callable[[ast.AST], set[str]]
+
+
+def workload_part(module: ast.Module) -> ast.Module:
+    """Any other file is left whole."""
+    defined = {one.name: one for one in module.body if isinstance(one, _DEFINITIONS)}
+
+    def calling(*names: str) -> list[ast.stmt]:
+        local = _imported_as(module, names)
+        return [one for one in module.body if _acts(one) and _reached(one, _called, defined) & local]
+
+    starting = calling("campaign", "checkpoints")
+    declaring = [one for one in calling("Sweep", "Chains", "Simulation") if one not in starting]
+    end = next((one for one in starting if declaring and one.lineno > declaring[-1].lineno), None)
+    if not end:
+        return module
+
+    before = [one for one in module.body[: module.body.index(end)] if one not in starting]
+    variables = {name for one in before if _acts(one) for name in _names(one, ast.Store)}
+    kept = {one for one in before if any(isinstance(node, _IMPORTS) for node in ast.walk(one))}
+    kept |= {one for one in before if one in declaring or not _acts(one)}
+    needed, found = {"sys"}, [*declaring, *(_heading(one) for one in kept)]  # Imports may need sys.path.
+    while found:
+        needed.update(*(_reached(one, _names, defined) & variables for one in found))
+        found = [one for one in before if one not in kept and _reached(one, _names, defined) & needed]
+        kept.update(found)
+    return ast.Module([one for one in before if one in kept], [])
+
+
+def _acts(statement: ast.stmt) -> bool:
+    """Whether it does anything when the file is imported."""
+    is_guard = isinstance(statement, ast.If) and "__name__" in _names(statement.test)
+    return not (is_guard or isinstance(statement, _DEFINITIONS))
+
+
+def _heading(statement: ast.stmt) -> ast.AST:
+    """What runs where it stands. A function's body does not."""
+    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
+        return ast.Lambda(statement.args, ast.Tuple([*statement.decorator_list], ast.Load()))
+    return statement
+
+
+def _imported_as(module: ast.Module, names: tuple[str, ...]) -> set[str]:
+    return {
+        alias.asname or name
+        for node in ast.walk(module)
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("slicewise.")
+        for alias in node.names
+        for name in names
+        if alias.name in (name, "*")
+    }
+
+
+def _reached(node: ast.AST, find: Finder, defined: Mapping[str, ast.AST]) -> set[str]:
+    """The names found in it, and in the file's functions and classes of those names, and so on."""
+    found, new = set[str](), find(node)
+    while new:
+        found |= new
+        new = {name for known in new & defined.keys() for name in find(defined[known])} - found
+    return found
+
+
+def _names(node: ast.AST, context: type = ast.expr_context) -> set[str]:
+    return {one.id for one in ast.walk(node) if isinstance(one, ast.Name) and isinstance(one.ctx, context)}
+
+
+def _called(node: ast.AST) -> set[str]:
+    calls = (one.func for one in ast.walk(node) if isinstance(one, ast.Call))
+    return {function.id for function in calls if isinstance(function, ast.Name)}
