@@ -3,7 +3,7 @@
 import os
 import sys
 
-from cyclopts import CycloptsError, MissingArgumentError
+from cyclopts import CycloptsError, UnusedCliTokensError
 
 from ..storage import Damaged
 from ..tasks.errors import REFUSALS, CampaignFailed
@@ -16,9 +16,10 @@ def main() -> None:
         status = app(sys.argv[1:], exit_on_error=False, print_error=False, result_action="return_value")
         sys.stdout.flush()
     except CycloptsError as error:
-        hint = " Each parameter needs its own -p NAME=VALUE." * (
-            sys.argv[1:2] == ["run"] and not isinstance(error, MissingArgumentError)
+        is_stray = isinstance(error, UnusedCliTokensError) and any(
+            "=" in one for one in error.unused_tokens or ()
         )
+        hint = " Each parameter needs its own -p NAME=VALUE." * is_stray
         status = complain(f"{error}{hint}", BAD_INPUT)
     except REFUSALS as error:
         status = complain(error, BAD_INPUT)
@@ -27,6 +28,4 @@ def main() -> None:
         status = 0
     except (CampaignFailed, Damaged, OSError) as error:
         status = complain(error, FAILED)
-    except KeyboardInterrupt:
-        status = 0
     sys.exit(status or 0)

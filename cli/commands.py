@@ -1,6 +1,5 @@
 """The commands and their arguments."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -9,11 +8,13 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from ..storage import Damaged, StoreError, read_results, read_status
+from ..storage import read_results
 from ..storage.store import Store
 from ..tasks.errors import BadInput
 from ..tasks.options import Options, Settings
-from . import output, unattended
+from . import checks, unattended
+from .results import print_csv, print_results, print_results_json
+from .status import show_statuses
 
 app = App(
     name="slicewise",
@@ -229,22 +230,7 @@ def status(store: str, /, *more: str, json: bool = False, watch: bool = False) -
     watch
         Print again at each change, until all are done or have failed.
     """
-    shown, stores, exit_status = None, [], 0
-    for name in (store, *more):  # One that cannot be read hides none of the others.
-        try:
-            read_status(name)
-            stores.append(name)
-        except (StoreError, Damaged) as error:
-            exit_status = output.complain(
-                error, output.FAILED if isinstance(error, Damaged) else output.BAD_INPUT
-            )
-    while True:
-        now = {name: read_status(name) for name in stores}
-        if now and now != shown:
-            output.print_statuses(shown := now, json, in_brief=bool(more))
-        if not watch or all(one.state in ("done", "failed") for one in now.values()):
-            return exit_status
-        time.sleep(1)
+    return show_statuses([store, *more], json, watch)
 
 
 @app.command
@@ -262,9 +248,7 @@ def results(store: str, /, *, json: bool = False, csv: bool = False) -> None:
     """
     if json and csv:
         raise BadInput("Choose --json, for the totals and the summary, or --csv, for the records.")
-    (output.print_results_json if json else output.print_csv if csv else output.print_results)(
-        read_results(store)
-    )
+    (print_results_json if json else print_csv if csv else print_results)(read_results(store))
 
 
 @app.command
@@ -317,7 +301,7 @@ def verify(
         left = repairing.repair(
             Request(workload, store, options=Options(device=device, accept_code=accept_code)), found
         )
-    output.print_damage(found, left, repair)
+    checks.print_damage(found, left, repair)
     return 1 if left else 0
 
 
@@ -430,7 +414,7 @@ def devices(*, json: bool = False) -> None:
     """
     from ..tasks.devices import take_survey
 
-    output.print_devices(take_survey(), json)
+    checks.print_devices(take_survey(), json)
 
 
 def _pairs(flag: str, given: Pairs) -> dict[str, str]:

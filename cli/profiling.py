@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from ..kernels.errors import DeviceError, ItemError
+from ..kernels.errors import DeviceError, ItemError, ResultError
 from ..kernels.loading import Location, load
 from ..kernels.workload import bind
-from ..tasks import devices
+from ..tasks import choosing, devices
 from ..tasks.errors import BadInput, CampaignFailed
 from ..tasks.inputs import read_input
 from ..tasks.options import Options, Settings, span_text
@@ -40,11 +40,7 @@ def profile_workload(
     with redirect_stdout(sys.stderr):
         location = Location.of(workload)
         bound = bind(load(location), params, {name: read_input(name, path) for name, path in inputs.items()})
-        device = (
-            devices.cpu()
-            if settings.devices == ("cpu",)
-            else devices.choose(settings.devices, devices.take_survey())[0]
-        )
+        device = choosing.just_one(settings)
         if other and not device.is_gpu:
             raise BadInput("--card scales what is measured on a GPU, and this would run on the CPU.")
         try:
@@ -53,6 +49,8 @@ def profile_workload(
             raise CampaignFailed(
                 f"The workload raised an exception. Run it to learn where. {error.reason}"
             ) from None
+        except ResultError as error:
+            raise CampaignFailed(str(error)) from None
         except DeviceError as error:
             raise CampaignFailed(f"{device.name} failed: {error}.") from None
     if other:

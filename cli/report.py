@@ -16,6 +16,7 @@ from ..storage.timeline import Sample
 from ..tasks.errors import BadInput, Cause
 from ..tasks.options import span_text
 from . import charts, output
+from .results import map_text, owner_in
 
 SHOWN_PLACES = 100
 FAULTS = {*Cause, "failed", "set aside", "fenced", "storage", "damage"}
@@ -70,7 +71,7 @@ def render(store: Store) -> str:
         status=status,
         summary=results.summary,
         totals={
-            name: output.map_text(value) if name in maps else _figure(value, output.owner_in(head.manifest))
+            name: map_text(value) if name in maps else _figure(value, owner_in(head.manifest))
             for name, value in totals.items()
         },
         percent=output.percent(status.done, status.total),

@@ -11,6 +11,7 @@ from ..tasks.plan import Request
 from ..tasks.session import Session
 from . import output
 from .progress import Display
+from .results import print_results
 from .signals import stop_on_signals
 
 
@@ -35,7 +36,7 @@ def run_campaign(request: Request, verbose: bool) -> None:
     path = session.plan.store.path
     status = read_status(path) if session.plan.store.exists() else None
     if status and status.state == "done" and not session.plan.changes(session.plan.store.read()):
-        output.print_results(read_results(path))
+        print_results(read_results(path))
     else:
         where = (
             f"at {output.amount(status.done, status.total, status.unit)}" if status else "before the start"

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import fields
 from pathlib import Path
@@ -15,10 +16,12 @@ from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
 from prefect.exceptions import Abort, CancelledRun
 from prefect.runtime import flow_run
+from prefect.states import Completed
 from prefect.utilities.callables import get_call_parameters
 
 from ..storage import Status, StoreError, read_status
 from ..storage.store import Store
+from ..tasks.errors import Stopped
 from ..tasks.options import Duration, Options
 from ..tasks.plan import Request
 from ..tasks.session import Session
@@ -83,9 +86,9 @@ def _ending(request: Request) -> State | Status:
     with Session(request) as session:  # `with_options` gives a plain flow, which starts here.
         if session.finish_if_done():
             return read_status(request.store)
-        with Narrator(session) as narrator:
-            status = session.run(retry_with_prefect)
-        return narrator.state_of(status)
+        with Narrator(session) as narrator, suppress(Stopped):
+            session.run(retry_with_prefect)
+        return narrator.state_of(read_status(request.store))
 
 
 class _Campaign(Flow[..., Status]):
@@ -95,7 +98,11 @@ class _Campaign(Flow[..., Status]):
         with Session(_request(get_call_parameters(self.fn, args, kwargs))) as session:
             if session.finish_if_done() and not return_state:
                 return read_status(session.plan.store.path)
-            return self.conduct(session, return_state=return_state, wait_for=wait_for)
+            try:
+                return self.conduct(session, return_state=return_state, wait_for=wait_for)
+            except Stopped:  # Its time ran out while it waited for a GPU.
+                status = read_status(session.plan.store.path)
+                return Completed(name="Stopped", data=status) if return_state else status
 
     def conduct(self, session: Session, **prefect: Any) -> Any:
         outcome: Future[Status] = Future()

@@ -38,15 +38,14 @@ def run_deployed(request: Request) -> State:
 
 def check_absolute(request: Request) -> None:
     paths = {f"input {name}": path for name, path in request.inputs.items() if isinstance(path, str)}
-    if isinstance(Store(request.store).path, Path):
-        paths["store"] = os.fspath(request.store)
+    paths["store"] = os.fspath(request.store)
     if isinstance(request.workload, str) and ".py" in (
         request.workload[-3:],
         request.workload.rpartition(":")[0][-3:],
     ):
         paths["workload"] = request.workload
     for what, path in paths.items():
-        if not Path(path).expanduser().is_absolute():
+        if "://" not in path and not Path(path).expanduser().is_absolute():
             raise BadInput(
                 f"The {what} {path} is a relative path. A deployment does not run in your folder, and a worker "
                 "deletes the one that it does run in. Give the absolute path."

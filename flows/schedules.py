@@ -64,6 +64,7 @@ def schedule(
             "A schedule would accept every later edit too. Run `slicewise resume --accept-code` once."
         )
     plan = make_plan(Request(workload, Store(store).require().path, options=chosen))
+    plan.check_writable()
     if plan.store.read().finished:
         raise BadInput(f"{plan.store.path} is done, so there is nothing to schedule.")
     parameters = {"store": str(plan.store.path), "workload": plan.location.reference if workload else None}

@@ -1,4 +1,4 @@
-"""Calls into the CUDA driver, with its failures as `DeviceError`. Only child processes import this."""
+"""Calls into the CUDA driver, with its failures as `DeviceError`. A campaign makes them only in child processes."""
 
 from typing import Any
 from uuid import UUID

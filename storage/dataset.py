@@ -9,7 +9,7 @@ import xarray
 from numpy.typing import NDArray
 
 from . import maps, public, state
-from .head import Manifest
+from .manifest import Manifest
 
 if TYPE_CHECKING:
     from .reader import Results

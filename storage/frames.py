@@ -11,7 +11,8 @@ from . import state
 from .arrays import Grid, array_node
 from .errors import Damaged
 from .files import Files
-from .head import Head, Manifest, Table
+from .head import Head, Table
+from .manifest import Manifest
 from .table import Block, checksum
 
 BATCH_BYTES = 2**26

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from .claims import merge, subtract
-from .head import Carried, Group, Head, Saved, Span, Stepping
+from .head import Carried, Group, Head, Saved, Span
+from .manifest import Stepping
 
 EVERYTHING = 2**64 - 1  # A place in the order of records that is beyond all others.
 

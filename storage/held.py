@@ -7,7 +7,8 @@ import numpy as np
 
 from .errors import Damaged
 from .files import PRIVATE, Files, seal
-from .head import Held, Manifest
+from .head import Held
+from .manifest import Manifest
 from .table import Block
 
 HELD = f"{PRIVATE}/held"

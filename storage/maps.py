@@ -16,7 +16,8 @@ from . import state
 from .arrays import Chunk, Grid, array_node
 from .errors import Damaged
 from .files import PRIVATE, Files, seal
-from .head import Head, Manifest, MapKind, Maps
+from .head import Head, Maps
+from .manifest import Manifest, MapKind
 
 MAPS = f"{PRIVATE}/maps"
 THREADS = 8

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from . import frames, held, maps, state
 from .arrays import ROOT, array_node, group_node
 from .files import seal
-from .head import Best, Head, Manifest, Ranking
+from .head import Best, Head, Ranking
+from .manifest import Manifest
 from .table import CHUNK_ROWS
 
 WIDE_BYTES = 24

@@ -16,7 +16,8 @@ from . import groups
 from .arrays import ROOT, Chunk, Grid, array_node, group_node
 from .errors import Damaged
 from .files import PRIVATE, Files
-from .head import Head, Manifest, Saved, Span
+from .head import Head, Saved, Span
+from .manifest import Manifest
 
 SAVES = f"{PRIVATE}/saves"
 

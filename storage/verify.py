@@ -131,8 +131,10 @@ def mend(store: Store, damaged: set[str], recompute: Callable[[Span], Iterator[B
     head = store.read()
     for key, version in head.maps.versions.items():
         for twin in damaged & set(maps.twins(key, version)):
-            store.files.write(twin, seal(maps.cells(store.files, key, version).tobytes()))
-    store.publish_all(head)
+            with suppress(Damaged):
+                store.files.write(twin, seal(maps.cells(store.files, key, version).tobytes()))
+    with suppress(Damaged):  # A map that is lost must not keep the records from being mended.
+        store.publish_all(head)
     _mend_records(store, damaged, recompute)
 
 

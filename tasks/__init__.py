@@ -1,6 +1,6 @@
 """Slices: the workers that compute them, their supervision, and the Prefect task around each.
 
-Only `slice_task.py` imports Prefect, and only `worker.py` brings in Numba.
+Only `slice_task.py` imports Prefect. Only `worker.py` and `profiling/` run kernels.
 """
 
 from .devices import auto_devices

@@ -67,9 +67,6 @@ class Link:
         """Messages are unpickled here, since in the listener their imports would race with the child's own."""
         return pickle.loads(self._inbox.get() or self.exit())
 
-    def has_mail(self) -> bool:
-        return not self._inbox.empty()
-
     def exit(self, status: int = 0) -> NoReturn:
         """At once, even with a kernel running."""
         if self._scratch:

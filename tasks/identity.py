@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..storage.files import Address
-from ..storage.head import Manifest
+from ..storage.manifest import Manifest
 from .errors import BadInput
 
 NEW_STORE = "name a new store"

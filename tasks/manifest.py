@@ -6,7 +6,8 @@ from ..kernels.loading import Location
 from ..kernels.stepped import BoundStepped
 from ..kernels.workload import Bound
 from ..storage import StoreError, frames, state
-from ..storage.head import Head, Manifest, MapKind, Stepping
+from ..storage.head import Head
+from ..storage.manifest import Manifest, MapKind, Stepping
 from ..storage.store import Store
 
 # The last two checkpoints, and either the next one or the published state.

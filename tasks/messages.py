@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from ..kernels.loading import Location
 from ..kernels.parameters import Scalar
 from ..storage import head
+from ..storage.manifest import Manifest
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Setup:
     location: Location
     params: dict[str, Scalar]
     inputs: dict[str, NDArray[Any]]
-    manifest: head.Manifest  # The worker must find its fingerprint, since the file may have been edited.
+    manifest: Manifest  # The worker must find its fingerprint, since the file may have been edited.
     store: str
     has_check: bool
     search_path: list[str]

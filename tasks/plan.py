@@ -16,7 +16,8 @@ from ..kernels.parameters import fields_of
 from ..kernels.totals import empty_parts
 from ..kernels.workload import Bound, Workload, bind
 from ..storage.commit import Writer
-from ..storage.head import Carried, Group, Head, Manifest, Span
+from ..storage.head import Carried, Group, Head, Span
+from ..storage.manifest import Manifest
 from ..storage.stepped_commit import SteppedWriter
 from ..storage.store import Store
 from .errors import BadInput
@@ -85,6 +86,13 @@ class Plan:
             accept_code,
         )
 
+    def check_writable(self) -> None:
+        """Unless there is nothing to write."""
+        head = self.store.read() if self.store.exists() else None
+        if not head or self.changes(head) or not head.finished:
+            self.store.check_writable()
+            check_room(self.store, self.manifest, head)
+
     def first_head(self) -> Head:
         parts = empty_parts(self.bound.totals)
         created_by = f"slicewise {version('slicewise')}"
@@ -130,9 +138,8 @@ def make_plan(request: Request) -> Plan:
     bound = bind(workload, params, inputs)
     lifts_pause = bool(head and head.paused) and not request.relieve
     plan = Plan(request, store, location, bound, describe(location, bound), Reducer(bound), lifts_pause)
-    if not head or plan.changes(head) or not head.finished:
-        store.check_writable()
-        check_room(store, plan.manifest, head)
+    if head:
+        plan.changes(head)
     return plan
 
 

@@ -30,9 +30,9 @@ def after_watchdog(budget: float) -> float:
     return max(SHORTEST_LAUNCH, budget / 2)
 
 
-def next_slice(last: float | None, longest: float) -> float:
-    """Short at first, so that progress shows at once and the rate is known."""
-    return min(longest, 2 * last if last else FIRST_SLICE)
+def next_slice(last: float | None, longest: float, others: int = 0) -> float:
+    """Short at first, so that progress shows at once and the rate is known. But not so short that devices queue."""
+    return min(longest, 2 * max(last, others * COMMIT_SPACING) if last else FIRST_SLICE)
 
 
 def slice_after_fault(last: float) -> float:

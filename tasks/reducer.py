@@ -2,8 +2,10 @@
 
 import json
 import logging
+import traceback
 from typing import Any
 
+from .. import storage
 from ..kernels.errors import ResultError
 from ..kernels.maps import add_cells
 from ..kernels.plain import users_traceback
@@ -50,9 +52,9 @@ class Reducer:
         assert until
         try:
             return f"`until` was true after {where}." if until(results, self._bound.p) else ""
-        except (Damaged, OSError):
-            raise
         except Exception as error:
+            if _is_the_stores(error):
+                raise
             raise ResultError(
                 f"`until` raised an exception after {where}:\n{users_traceback(error)}\n"
                 "Mend it, and run again with --accept-code."
@@ -70,9 +72,9 @@ class Reducer:
                     f"its figures take {len(text):,} bytes, and the limit is {MOST_SUMMARY_BYTES:,}"
                 )
             return json.loads(text)
-        except Damaged:
-            raise
         except Exception as error:
+            if _is_the_stores(error):
+                raise
             if repr(error) != self._last_complaint:
                 self._last_complaint = repr(error)
                 log.warning(
@@ -83,6 +85,12 @@ class Reducer:
     def _best(self, total: Extremum, part: Part) -> Best:
         item = self._bound.items[-part[1]]
         return Best(total._value(part), tuple(item) if isinstance(item, tuple) else item)
+
+
+def _is_the_stores(error: Exception) -> bool:
+    """Whether the user's function failed only in reading the results. That is for our caller to mend or wait out."""
+    modules = [frame.f_globals.get("__package__") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return isinstance(error, Damaged | OSError) and storage.__name__ in modules
 
 
 def _plain(value: Any) -> Any:

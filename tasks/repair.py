@@ -8,12 +8,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from ..kernels.errors import ItemError
 from ..storage import Damaged, claims, frames, read_results, verify
 from ..storage.arrays import ROOT
 from ..storage.head import Head, Span
 from ..storage.store import Store
 from ..storage.table import CHUNK_ROWS, Block
-from . import devices
+from . import choosing
 from .errors import CampaignFailed, Fault
 from .messages import Job
 from .options import Settings
@@ -30,6 +31,9 @@ def repair(request: Request, found: list[Damaged]) -> list[Damaged]:
     if running := claims.running(store.read(), store.path):
         raise claims.busy(running[0], "Stop that process before repairing the store.")
     damaged = {damage.key for damage in found}
+    is_cpus = all(kind.startswith("cpu") for kind in store.read().kinds)
+    if is_cpus and Settings.of(request.options).devices == ("auto",):  # A GPU would give other floats.
+        request = replace(request, options=replace(request.options, device="cpu"))
     with suppress(Damaged):  # An input is lost too, so nothing can be computed. Both are reported below.
         (_repair_stepped if store.read().carried else _repair_sweep)(request, store, damaged)
     left = verify.find_damage(store)
@@ -42,10 +46,6 @@ def repair(request: Request, found: list[Damaged]) -> list[Damaged]:
 def _repair_stepped(request: Request, store: Store, damaged: set[str]) -> None:
     """State is computed again from the checkpoint before, but old records and frames only from the start."""
     head = store.read()
-    if all(kind.startswith("cpu") for kind in head.kinds) and Settings.of(request.options).devices == (
-        "auto",
-    ):
-        request = replace(request, options=replace(request.options, device="cpu"))
     beside = store.path.parent if isinstance(store.path, Path) else None  # The temporary folder may be small.
     with tempfile.TemporaryDirectory(prefix="slicewise-replay-", dir=beside) as folder:
         replay = Store(folder)
@@ -82,34 +82,23 @@ def _replay(request: Request, replay: Store, head: Head, lost: list[str]) -> Non
 
 
 def _repair_sweep(request: Request, store: Store, damaged: set[str]) -> None:
-    head = store.read()
     workers: list[Worker] = []
 
     def recompute(span: Span) -> Iterator[Block]:
         settings = Settings.of(request.options)
         if not workers:
-            plan = make_plan(request)
-            on_cpu = all(kind.startswith("cpu") for kind in head.kinds) and settings.devices == ("auto",)
-            device = devices.cpu() if on_cpu else devices.choose(settings.devices, devices.take_survey())[0]
-            workers.append(Worker(plan, device, settings.hang_after, threading.Event()))
-        start, seconds = span.start, 0.1
+            device = choosing.just_one(settings)
+            workers.append(Worker(make_plan(request), device, settings.hang_after, threading.Event()))
+        start, seconds, budget = span.start, 0.1, launch_budget(settings.manners.get("launch"), True, None)
         while start < span.stop:
-            done = (
-                workers[0]
-                .run(
-                    Job(
-                        range(start, span.stop),
-                        seconds,
-                        launch_budget(settings.manners.get("launch"), True, None),
-                    )
-                )
-                .slice
-            )
+            done = workers[0].run(Job(range(start, span.stop), seconds, budget)).slice
             yield from done.records
             start, seconds = done.span.stop, next_slice(seconds, 10)
 
     try:
         verify.mend(store, damaged, recompute)
+    except ItemError as error:
+        raise CampaignFailed(f"The records could not be computed again: an item {error.reason}") from None
     except Fault as fault:
         raise CampaignFailed(f"The records could not be computed again: {fault}.") from None
     finally:

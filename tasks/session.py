@@ -15,8 +15,7 @@ from ..storage import Damaged, Status, claims, read_status, table
 from ..storage.commit import resummarise
 from ..storage.errors import Busy
 from ..storage.head import Head
-from . import devices, policy
-from .devices import Device, Survey
+from . import choosing, devices
 from .errors import BadInput, CampaignFailed, Fault, Stopped
 from .manners import in_force, last_setting
 from .options import Settings, span_text
@@ -54,6 +53,7 @@ class Session:
         devices.check_names(self.settings.devices)
         with _planning:
             self.plan = make_plan(request)
+        self.plan.check_writable()
         if self.settings.audit and self.plan.manifest.stepping:
             raise BadInput(
                 "--audit is for sweeps. Chains and simulations can declare a `check` of their state."
@@ -61,7 +61,7 @@ class Session:
         self.checkpointed = checkpointed
         self.stopping = threading.Event()
         self.offences: Counter[str] = Counter()  # Failed audits, by device.
-        self._store = self.plan.store
+        self._store, self._allowed = self.plan.store, self.settings.duration or float("inf")
         self._shifts: list[Shift] = []
         self._peers: dict[Station, Station] = {}
         self._kinds_noted: set[str] = set()
@@ -97,7 +97,8 @@ class Session:
         if head:
             table.check_tail(self._store.files, head)
         is_uncut = self.plan.manifest.shape == "simulation"
-        chosen = self._choose(head)[: 1 if is_uncut else None]
+        chosen, waited = choosing.for_run(self.settings, head.kinds if head else (), self.stopping)
+        chosen, self._allowed = chosen[: 1 if is_uncut else None], self._allowed - waited
         gpus = max(1, sum(device.watchdog for device in chosen))
         self._shifts = [
             Shift(self, Station(self.plan, d, self.settings, self.stopping, lambda: self._manners, gpus))
@@ -145,7 +146,7 @@ class Session:
     def run(self, attempt: Callable[[Shift], object] = retry_plainly) -> Status:
         """Work on every device, side by side. An exception here, such as KeyboardInterrupt, checkpoints first."""
         self.prepare()
-        self._running, deadline = True, time.monotonic() + (self.settings.duration or float("inf"))
+        self._running, deadline = True, time.monotonic() + self._allowed
         futures = []
         try:
             in_background(self._heed_the_store)
@@ -249,33 +250,6 @@ class Session:
 
     def _head(self) -> Head | None:
         return self._store.read() if self._store.exists() else None
-
-    def _choose(self, head: Head | None) -> list[Device]:
-        names = self.settings.devices
-        if names == ("cpu",):
-            return [devices.cpu()]
-        survey = devices.take_survey()
-        if head and any(kind.startswith("cuda") for kind in head.kinds):
-            survey = self._await_a_gpu(survey)
-        chosen = devices.choose(names, survey)
-        if not survey.gpus:
-            log.warning("Using the CPU, since %s.", survey.why_none)
-        return chosen
-
-    def _await_a_gpu(self, survey: Survey) -> Survey:
-        """After a boot the driver may load late, and the CPU could take a hundred times as long."""
-        if not survey.gpus:
-            log.warning(
-                "This campaign ran on a GPU, but %s. Waiting for one. To go on without, use --device cpu.",
-                survey.why_none,
-            )
-        attempt, deadline = 0, time.monotonic() + (self.settings.duration or float("inf"))
-        while not survey.gpus:
-            left = deadline - time.monotonic()
-            if left <= 0 or self.stopping.wait(min(left, policy.backoff(attempt, 1, 30))):
-                raise Stopped
-            attempt, survey = attempt + 1, devices.take_survey()
-        return survey
 
     def _join(self) -> None:
         """Go on with the devices that no other process has. If that is none, say who has them."""

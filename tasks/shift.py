@@ -37,7 +37,6 @@ log = logging.getLogger("slicewise")
 @dataclass(frozen=True)
 class Checkpoint:
     device: Device
-    span: Span
     launches: list[tuple[int, int]]
 
 
@@ -135,7 +134,8 @@ class Shift:
         station, done, pace = self.station, computed.slice, self._pace
         computed = self._course.examine(computed)
         pace.rate = policy.next_rate(pace.rate, done.work, computed.took, pace.seconds)
-        pace.seconds, pace.took = policy.next_slice(pace.seconds, self._settings.slice), computed.took
+        others = len(station.seat.head.claims) - 1
+        pace.seconds, pace.took = policy.next_slice(pace.seconds, self._settings.slice, others), computed.took
         station.seat.lease = policy.lease(max(self._settings.slice, pace.took), self._settings.hang_after)
         self._session.note_kind(station)
         following = (
@@ -149,7 +149,7 @@ class Shift:
         if self._faults or self.set_aside:
             self._faults, self.set_aside = [], False
             station.seat.note("recovered", "working again.")
-        self._session.checkpointed(Checkpoint(station.device, done.span, computed.launches))
+        self._session.checkpointed(Checkpoint(station.device, computed.launches))
         self._advise(computed)
 
     def _advise(self, computed: Computed) -> None:

@@ -7,14 +7,14 @@ import uuid
 from dataclasses import replace
 from functools import cached_property
 
-from ..kernels.errors import ItemError
+from ..kernels.errors import ItemError, ResultError
 from ..kernels.stepped import BoundStepped
 from ..storage import Damaged, claims, groups, maps, state
 from ..storage.head import Failure, Group, Head, Saved, Span
 from ..storage.stepped_commit import forget
 from . import allotment
 from .course import Course
-from .errors import CampaignFailed, Cause, Fault, Stopped
+from .errors import Cause, Fault, Stopped
 from .messages import Job, Load
 from .options import span_text
 from .supervisor import Computed, Worker
@@ -124,7 +124,7 @@ class SteppedCourse(Course):
         head = self._station.seat.head
         stepping, carried = groups.parts_of(head)
         if carried.held.size > allotment.MOST_HELD_BYTES and group.step < stepping.steps:
-            raise CampaignFailed(
+            raise ResultError(
                 f"{carried.held.size / 2**30:.1f} GiB of records are waiting for earlier lanes to end their round, "
                 "and the limit is 1 GiB. Declare a shorter `round`, and start a new store."
             )

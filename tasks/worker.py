@@ -14,9 +14,8 @@ from typing import Any
 
 from ..kernels.errors import DeviceError, ItemError, ResultError, WorkloadError
 from ..kernels.loading import load
-from ..kernels.native import Program, compile_for, open_backend
+from ..kernels.native import Program, compile_for, open_backend, shapes
 from ..kernels.native.resting import Resting
-from ..kernels.native.shapes import SHAPES
 from ..kernels.plain import run_plain, users_traceback
 from ..kernels.workload import Bound, bind
 from ..storage import Damaged
@@ -65,8 +64,7 @@ class _Worker:
         self._governor.start()
         self._backend = Resting(backend, self._governor.share, self._napping)
         self._must_end, self._last_nap, self._sms = (lambda: False), 0.0, None
-        self._launcher = SHAPES[kernel.shape][1](self._backend)
-        self._launcher.source = self._source
+        self._launcher = shapes.launcher(self._backend, self._source)
         self._keeper = Keeper(backend, setup, self._source) if kernel.memory_bytes else None
         send(Ready(program.kind, bool(kernel.floats), backend.threads, kept or _pickled(program)))
 
@@ -140,7 +138,7 @@ class _Worker:
         self._sms, grant, stepping = sms, self._backend.confine(sms), self._backend.program.kernel.stepping
         what = "multiprocessors" if self._backend.fill() else "cores"
         notice = f"keeping to {grant.granted} of its {grant.of} {what}."
-        if not grant.holds_host_passes and stepping and any(on_host for _, on_host in stepping.passes):
+        if not grant.holds_host_passes and stepping and stepping.has_host_passes:
             notice += " Host passes cannot be held to those here, and may use all."
         self._send(Alive(notice))
 

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from slicewise.kernels.loading import Location, load
-from slicewise.kernels.native import compile_for, open_backend
+from slicewise.kernels.native import compile_for, open_backend, shapes
 from slicewise.kernels.native.gathering import BUFFER_BYTES
-from slicewise.kernels.native.shapes import SHAPES
 from slicewise.kernels.totals import Extremum, empty_parts, merge_parts
 from slicewise.kernels.workload import bind
 from slicewise.storage.held import in_order
@@ -29,8 +28,7 @@ class Compiled:
         sweep = load(Location.of(sweep)) if isinstance(sweep, str) else sweep
         self.bound = bind(sweep, params, inputs or {})
         self.backend = open_backend(device, compile_for(device, self.bound), self.bound.inputs)
-        self.launcher = SHAPES[self.bound.shape][1](self.backend, buffer_bytes)
-        self.launcher.source = lambda: self.bound
+        self.launcher = shapes.launcher(self.backend, lambda: self.bound, buffer_bytes=buffer_bytes)
 
     def run(self, work=None, budget=0.02, cuts=()):
         """Compute `work` in one slice, or in slices that end at `cuts`."""

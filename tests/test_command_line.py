@@ -242,3 +242,8 @@ def test_devices(slicewise, device):
     (found,) = [entry for entry in listed if entry["id"] == device]
     assert found["name"] == option(device) and found["processors"] >= 1 and found["memory"] > 2**28
     assert found["model"] in slicewise("devices")[1]
+
+
+def test_the_hint_about_parameters_comes_only_with_a_stray_one(slicewise):
+    assert "needs its own -p" in slicewise("run", "collatz", "s.zarr", "-p", "start=1", "stop=9")[2]
+    assert "needs its own -p" not in slicewise("run", "collatz", "s.zarr", "--slcie", "5s")[2]

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from campaigns import STEADY, WORKLOADS, assert_steady, command, option, run, session, workers
+from slicewise.flows import campaign
 from slicewise.storage import read_results, read_status
 from slicewise.storage.store import Store
 from slicewise.tasks import devices, policy
@@ -174,6 +175,9 @@ def test_a_campaign_that_ran_on_a_gpu_waits_for_one_and_any_will_do(store, monke
     assert {checkpoint.device for checkpoint in used} == {late}
     assert "new kind" in status.history_counts
     assert_steady(store, 2000)
+
+    monkeypatch.setattr(devices, "take_survey", lambda: Survey((), "no NVIDIA driver was found"))
+    assert campaign(STEADY, store, {"stop": 3000}, extend=True, duration="10ms").done == 2000
 
 
 @pytest.mark.gpu

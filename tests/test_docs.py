@@ -1,7 +1,8 @@
 """The examples in the docs run, and print what the docs say.
 
 A Python block that begins with `# NAME.py` is saved as that file. In a console block, each line after a `$`
-is run, and must print the lines below it, if any are shown.
+is run, and must print the lines below it, if any are shown. A `py` block is an excerpt of the example file
+that its first line names, which has tests of its own.
 """
 
 import re
@@ -14,9 +15,9 @@ import pytest
 from campaigns import COMMAND
 
 ROOT = Path(__file__).parents[1]
-TUTORIALS = [
+PAGES = [
     pytest.param(f"docs/{name}.md", marks=pytest.mark.slow)
-    for name in ("workloads", "chains", "simulations", "jobs")
+    for name in ("workloads", "chains", "simulations", "jobs", "reference", "format", "unattended")
 ]
 PROGRAMS = {"slicewise": COMMAND, "python": [sys.executable]}
 
@@ -25,7 +26,7 @@ def blocks(page, language):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", (ROOT / page).read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("page", ["README.md", *TUTORIALS])
+@pytest.mark.parametrize("page", ["README.md", *PAGES])
 def test_the_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     for source in blocks(page, "python"):
@@ -39,3 +40,21 @@ def test_the_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
         ended = subprocess.run([*PROGRAMS[program], *arguments], cwd=tmp_path, capture_output=True, text=True)
         assert ended.returncode == 0, ended.stderr
         assert not shown or ended.stdout == shown
+
+
+def test_no_page_has_an_example_that_is_not_tested():
+    for file in (ROOT / "docs").glob("*.md"):
+        page = f"docs/{file.name}"
+        assert not blocks(page, "python") or page in [one.values[0] for one in PAGES]
+        for excerpt in blocks(page, "py"):
+            named, *lines = excerpt.splitlines()
+            source = (ROOT / named.removeprefix("# ")).read_text(encoding="utf-8").splitlines()
+            assert not {line.strip() for line in lines} - {"...", *map(str.strip, source)}, page
+
+
+@pytest.mark.gpu
+def test_the_kernel_before_its_port_prints_the_same_columns(tmp_path):
+    (source,) = [one for one in blocks("docs/chains.md", "python") if one.startswith("# before.py")]
+    ended = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)
+    found = sorted(line.split() for line in ended.stdout.splitlines())
+    assert [row[:2] for row in found] == [["0", "0"], ["0", "1"], ["1", "0"], ["1", "1"]], ended.stderr

@@ -63,20 +63,21 @@ def test_a_campaign_whose_until_is_never_true_can_be_extended_until_it_is(store)
 
 
 @pytest.mark.slow
-def test_an_until_that_raises_fails_the_campaign_until_it_is_mended(store, tmp_path):
+@pytest.mark.parametrize(
+    ("wrong", "said"), [("'sun'", "KeyError: 'sun'"), ("open('/no/such/file').read()", "FileNotFoundError")]
+)
+def test_an_until_that_raises_fails_the_campaign_until_it_is_mended(store, tmp_path, wrong, said):
     source = (
         "from slicewise.kernels import *\n"
         "def visit(n, p, out):\n    add(out.sum, n)\n"
-        "def until(results, p):\n    return results.totals['{}'] > 1000\n"
+        "def until(results, p):\n    return results.totals[{}] > 1000\n"
         "workload = Sweep(visit, items=range(10**9), totals={{'sum': Sum(int)}}, until=until, until_every=20)\n"
     )
-    (file := tmp_path / "mine.py").write_text(source.format("sun"))
-    with pytest.raises(
-        CampaignFailed, match=r"(?s)`until` raised an exception after 20 items.*KeyError: 'sun'"
-    ):
+    (file := tmp_path / "mine.py").write_text(source.format(wrong))
+    with pytest.raises(CampaignFailed, match=f"(?s)`until` raised an exception after 20 items.*{said}"):
         run(file, store)
     assert read_status(store).state == "failed"
-    file.write_text(source.format("sum"))
+    file.write_text(source.format("'sum'"))
     assert run(file, store, accept_code=True).done == 60
 
 

@@ -88,6 +88,7 @@ def test_a_deployment_refuses_each_kind_of_relative_path(store):
     }.items():
         with pytest.raises(BadInput, match=f"The {what} is a relative path"):
             check_absolute(request)
+    check_absolute(Request("collatz", "s3://lab/b.zarr", inputs={"u": "s3://lab/a.zarr/state/u"}))
     check_absolute(Request("package.python:workload", "s3://bucket/s.zarr"))
 
 

@@ -6,7 +6,9 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from zoneinfo import ZoneInfo
 
 import published
@@ -14,6 +16,7 @@ import pytest
 from campaigns import STEADY, WORKLOADS, assert_steady, checkpoints, option, run, wait_until
 from served import Served, eventually, family, pull_the_plug
 from slicewise.storage import read_results, read_status
+from test_docs import blocks
 
 ENDLESS = {"stop": "1e15", "every": "1e6", "rounds": "20000"}
 
@@ -202,3 +205,26 @@ def test_a_night_that_has_begun_is_joined_and_the_schedule_ends_with_the_campaig
 def test_a_web_page_cannot_start_a_run(served):
     asking = {"Origin": "http://127.0.0.1:1", "Access-Control-Request-Method": "POST"}
     assert "access-control-allow-origin" not in served.api.options("/flow_runs/", headers=asking).headers
+
+
+@pytest.mark.slow
+def test_the_notification_in_the_docs_reaches_its_webhook(served, store):
+    bodies = []
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    (source,) = [one for one in blocks("docs/unattended.md", "python") if one.startswith("# notify.py")]
+    with HTTPServer(("127.0.0.1", 0), Hook) as hook:
+        threading.Thread(target=hook.serve_forever, daemon=True).start()
+        source = source.replace("https://chat.example.org", f"http://127.0.0.1:{hook.server_port}")
+        assert "example.org" not in source
+        subprocess.run([sys.executable, "-c", source], env=served.configured, check=True)
+        served.ending(served.submit(workload=STEADY, store=str(store), params={"stop": 10}, device="cpu"))
+        assert eventually(lambda: bodies) == [{"text": "s.zarr: The campaign is done."}]
+        hook.shutdown()
+    for automation in served.post("/automations/filter"):
+        served.api.delete(f"/automations/{automation['id']}")

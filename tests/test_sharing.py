@@ -27,8 +27,6 @@ from toy_store import create
 class Pretend:
     """A device and a clock. Launches take their budget, the host is slow, and every sleep runs over."""
 
-    longest_tile = 1
-
     def __init__(self):
         self.now, self.queued, self.launches = 0.0, {}, []
 

@@ -11,7 +11,7 @@ from campaigns import RING, WALKS, command, option, run, session, workers
 from launching import rows_of
 from slicewise.storage import Best, Damaged, StoreError, read_results, read_status, verify
 from slicewise.storage.store import Store
-from slicewise.tasks import devices, policy
+from slicewise.tasks import allotment, devices, policy
 from slicewise.tasks.devices import Device, Survey
 from slicewise.tasks.errors import BadInput, CampaignFailed
 from slicewise.tasks.options import Options
@@ -195,3 +195,10 @@ def test_a_state_that_the_disk_cannot_hold_is_refused_with_the_numbers(store):
     with pytest.raises(BadInput, match="--audit is for sweeps"):
         session(RING, store, {"cells": 1, "steps": 1}, audit="1%")
     assert not store.exists()
+
+
+def test_too_many_held_records_fail_the_campaign_so_that_no_schedule_tries_again(store, monkeypatch):
+    monkeypatch.setattr(allotment, "MOST_HELD_BYTES", 10)
+    with pytest.raises(CampaignFailed, match="records are waiting for earlier lanes"):
+        run(WALKS, store, {"lanes": 8, "steps": 10**9, "every": 1000}, slice="10ms", launch="1ms")
+    assert read_status(store).state == "failed"

@@ -11,7 +11,8 @@ from dataclasses import replace
 import numpy as np
 from slicewise.storage import claims
 from slicewise.storage.commit import Slice, Writer
-from slicewise.storage.head import Claim, Head, Manifest
+from slicewise.storage.head import Claim, Head
+from slicewise.storage.manifest import Manifest
 from slicewise.storage.store import Store
 
 TOTAL = 120

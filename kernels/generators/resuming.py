@@ -187,7 +187,7 @@ def _holds(block: Block, number: int) -> bool:
     return any(pause.number == number for pause in pauses(block))
 
 
-def _staying(loop: Counted, number: int) -> Counted:
+def _staying(loop: ast.While, number: int) -> ast.While:
     """A loop whose turn ends with this yield, and which goes straight on to the next step if it may.
 
     Not a `while`: the optimiser may copy its test to the foot of the loop, where floats could round differently.

@@ -1,7 +1,7 @@
 """Compiles a workload for a device, and runs it there in short launches.
 
 Each shape has one kernel. It is written against `machine.py`, which a CPU and a GPU each implement.
-Only workers import this package, since it brings in Numba.
+It brings in Numba, so it is imported only to run a kernel or to find a generator's types.
 """
 
 from collections.abc import Mapping

@@ -76,7 +76,6 @@ class Backend(Protocol):
     program: Program
     memory: Memory
     threads: int  # in the largest grid
-    longest_tile: float  # Seconds. Longer tiles would gain nothing here.
 
     def seek(self, control: NDArray[np.uint64]) -> None:
         """Set the first words of control. Nothing may be queued."""

@@ -76,7 +76,10 @@ class Calls:
                 context.make_tuple(builder, self._out, [*totals, frame]),
             ]
             context.add_linking_libs([compiled.library])
-            return target.call_status(context, builder, compiled, arguments).is_error
+            status, _ = context.call_internal_no_propagate(
+                builder, compiled.fndesc, compiled.signature, arguments
+            )
+            return status.is_error
 
         def definition(typing: Any, given: Any, frame: Any, step_frame: Any, inputs: Any) -> Any:
             return types.boolean(types.Tuple(leading), FRAME, FRAME, WORDS), emit

@@ -24,8 +24,6 @@ INDICES_PER_CORE = 64  # With fewer, the cores of a simulation would spend their
 
 
 class CpuBackend:
-    longest_tile = 200e-6
-
     @staticmethod
     def compile(device: str, bound: Bound) -> Program:
         target = CpuTarget()

@@ -125,9 +125,6 @@ class CpuTarget(Target):
         dispatcher.compile(argument_types)
         return dispatcher.overloads[argument_types]
 
-    def call_status(self, context: Any, builder: Any, compiled: Any, arguments: list[Any]) -> Any:
-        return context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, arguments)[0]
-
 
 def _clock(typing: Any) -> Any:
     """Python's own `perf_counter_ns`, which exists on every platform and needs no GIL."""

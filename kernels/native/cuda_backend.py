@@ -67,8 +67,6 @@ class _Arguments:
 
 
 class CudaBackend:
-    longest_tile = 200e-6
-
     @staticmethod
     def compile(device: str, bound: Bound) -> Program:
         from .cuda_target import compile_program

@@ -101,9 +101,6 @@ class CudaTarget(Target):
         with self._assumed_device():
             return dispatcher.compile_device(argument_types)
 
-    def call_status(self, context: Any, builder: Any, compiled: Any, arguments: list[Any]) -> Any:
-        return context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, arguments)[0]
-
     @contextmanager
     def _assumed_device(self) -> Iterator[None]:
         """numba-cuda asks the current device what to compile helpers for, even when it was told."""

@@ -22,11 +22,12 @@ BATCH_LAUNCHES = 64
 
 # If the cost of an item jumps a hundredfold, the tiles under way still end within one more budget.
 TILES_PER_LAUNCH = 128
+LONGEST_TILE = 200e-6  # Seconds. Longer tiles would gain nothing.
 
 
-def timing(budget: float, longest_tile: float) -> tuple[int, int]:
+def timing(budget: float) -> tuple[int, int]:
     """The nanoseconds of a launch, and of a tile."""
-    return round(budget * 1e9), round(min(budget / TILES_PER_LAUNCH, longest_tile) * 1e9)
+    return round(budget * 1e9), round(min(budget / TILES_PER_LAUNCH, LONGEST_TILE) * 1e9)
 
 
 class Gathering:

@@ -91,7 +91,7 @@ class Resting:
 
     def _launch(self, slot: int, orders: Orders) -> None:
         if self.budget:
-            budget, tile_time = timing(self.budget, self._backend.longest_tile)
+            budget, tile_time = timing(self.budget)
             orders = orders._replace(budget=budget, tile_time=tile_time)
         self._backend.enqueue(slot, orders)
 

@@ -50,7 +50,7 @@ class SimulationLauncher(SteppedLauncher):
                 stop, ending = min(stop, max(work.start + 1, self._step() + (not is_between))), True
             if self._gathered.is_due():
                 yield self._gathered.batch(self._step())
-        if any(on_host for _, on_host in self._stepping.passes):
+        if self._stepping.has_host_passes:
             self._await_host()
         yield self._gathered.batch(self._step())
 

@@ -71,6 +71,10 @@ class Stepping:
     frames: tuple[str, ...]
     frame_every: int
 
+    @property
+    def has_host_passes(self) -> bool:
+        return any(on_host for _, on_host in self.passes)
+
     @classmethod
     def of(cls, bound: BoundStepped, width: int) -> "Stepping":
         passes = tuple((one.every, not one.indices) for one in getattr(bound, "passes", ()))

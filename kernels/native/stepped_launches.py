@@ -41,7 +41,7 @@ class SteppedLauncher(ABC):
     def _drive(self, stop: int, guide: int, budget: float, pause: Callable[[], bool]) -> Iterator[Batch]:
         """Launch at least once, and on until the cursor is at `stop`, or it is time to `pause`."""
         gathered, free, queued = self._gathered, deque(range(SLOTS)), deque[int]()
-        orders = Orders(stop, guide, *timing(budget, self._backend.longest_tile), self._capacity)
+        orders = Orders(stop, guide, *timing(budget), self._capacity)
         failure = None
 
         def enqueue() -> None:

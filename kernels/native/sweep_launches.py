@@ -60,7 +60,7 @@ class SweepLauncher:
         """
         backend, course = self._backend, _Course(work.start, work.stop)
         free, queued = deque(range(SLOTS)), deque[int]()
-        self._times, self._gathered = timing(budget, backend.longest_tile), Gathering(backend, work.start)
+        self._times, self._gathered = timing(budget), Gathering(backend, work.start)
         if self._gathered.has_top_lists:
             self._quota = min(self._quota, FIRST_CANDIDATES)
 

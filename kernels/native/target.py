@@ -41,10 +41,6 @@ class Target(ABC):
     def compile(self, dispatcher: Any, argument_types: tuple[Any, ...]) -> Any:
         """Numba's compile result for a function that other compiled code calls."""
 
-    @abstractmethod
-    def call_status(self, context: Any, builder: Any, compiled: Any, arguments: list[Any]) -> Any:
-        """Emit a call that hands back Numba's status, and does not pass an exception on."""
-
     def replace(self, plain: Any, replacement: Any) -> None:
         self.replacements[plain] = self.translate(replacement)
 

@@ -3,8 +3,7 @@
 import time
 from dataclasses import dataclass, replace
 
-from ...kernels.native import compile_for, open_backend
-from ...kernels.native.shapes import SHAPES
+from ...kernels.native import compile_for, open_backend, shapes
 from ...kernels.stepped import BoundStepped
 from ...kernels.workload import Bound
 
@@ -23,10 +22,9 @@ class Probe:
         bound = replace(bound, has_hits=False)  # A piece that ended early would say nothing of the cost.
         self.bound, self.backend = bound, open_backend(device, compile_for(device, bound), bound.inputs, sms)
         self.grant = self.backend.confine(sms)
-        self._launcher = SHAPES[bound.shape][1](self.backend)
-        self._launcher.source = lambda: bound
+        self._launcher = shapes.launcher(self.backend, lambda: bound)
         stepping = self.backend.program.kernel.stepping
-        self._has_host_passes = bool(stepping) and any(on_host for _, on_host in stepping.passes)
+        self._has_host_passes = stepping and stepping.has_host_passes
         self.length = bound.steps if isinstance(bound, BoundStepped) else bound.items.count
 
     def run(
