@@ -307,7 +307,9 @@ def verify(
 
 @app.command
 def debug(store: str, /, *, workload: str | None = None, item: str | None = None) -> int:
-    """Run the items at which a campaign failed in plain Python, with bounds checks and a traceback.
+    """Run the items or the step at which a campaign failed in plain Python, with bounds checks and a traceback.
+
+    If chains or a simulation have not failed, this runs their next step, or once they are done their first.
 
     Parameters
     ----------
@@ -316,7 +318,7 @@ def debug(store: str, /, *, workload: str | None = None, item: str | None = None
     workload
         Where the workload is now, if it has moved.
     item
-        Run this item instead, such as 341, or 3,17 for nested ranges.
+        Run this item instead, such as 341, or 3,17 for nested ranges. Of chains, run this lane.
     """
     from .debugging import debug_campaign
 

@@ -3,13 +3,14 @@
 import sys
 from collections.abc import Iterator
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 from ..kernels.chains import BoundChains
 from ..kernels.items import Items
 from ..kernels.literals import parse_integer
-from ..kernels.plain import Outcome, run_plain, users_traceback
+from ..kernels.plain import Outcome, python_value, run_plain, users_traceback
 from ..kernels.plain_steps import run_lane, run_steps
 from ..kernels.simulation import BoundSimulation
 from ..storage import groups, state
@@ -18,6 +19,8 @@ from ..storage.store import Store
 from ..tasks.errors import BadInput
 from ..tasks.options import Options
 from ..tasks.plan import Plan, Request, make_plan
+
+SHOWN_VALUES = 10
 
 Labelled = Iterator[tuple[str, Outcome]]
 
@@ -31,20 +34,32 @@ def debug_campaign(store: str, workload: str | None, item: str | None) -> int:
         raise BadInput("No item of this campaign has failed. Name an item to run with --item.")
     if chosen is not None and plan.manifest.shape == "simulation":
         raise BadInput(
-            "A simulation has no items. Leave --item out, to run the step after its last checkpoint."
+            "A simulation has no items. Leave --item out, to run its next step, or if it is done its first."
         )
     try:
         for label, outcome in (_steps if head.carried else _items)(plan, head, chosen):
             given = [
-                f"{name} {values}"
+                f"{name} {_in_brief(values)}"
                 for name, values in {**outcome.totals, "records": outcome.records}.items()
                 if values
             ]
-            print(f"{label}: {', '.join(given)[:500] or 'gives nothing'}")
+            print(f"{label}: {', '.join(given) or 'gives nothing'}")
     except (Exception, KeyboardInterrupt) as error:  # Ctrl-C shows where an endless loop is.
         print(f"Traceback (most recent call last):\n{users_traceback(error)}", file=sys.stderr)
         return 1
     return 0
+
+
+def _in_brief(values: list[Any]) -> str:
+    if len(values) <= SHOWN_VALUES:
+        return str(values)
+    is_numbers = all(np.isscalar(value) for value in values)
+    rest = (
+        f", from {min(values)} to {max(values)}, that sum to {sum(map(python_value, values))}"
+        if is_numbers
+        else ""
+    )
+    return f"{str(values[:SHOWN_VALUES])[:-1]}, ...] ({len(values):,} in all{rest})"
 
 
 def _items(plan: Plan, head: Head, chosen: int | None) -> Labelled:
@@ -58,15 +73,17 @@ def _items(plan: Plan, head: Head, chosen: int | None) -> Labelled:
 
 
 def _steps(plan: Plan, head: Head, lane: int | None) -> Labelled:
-    """From the last checkpoint through the failure, or else for one step."""
+    """From the last checkpoint through the failure, or else for one step. That of a finished campaign is its first."""
     bound, failure = plan.bound, head.failure
     lanes = failure.lanes if lane is None and failure and failure.lanes else Span(lane or 0, (lane or 0) + 1)
-    first = groups.step_of(head, lanes.start)
+    first = 0 if head.finished else groups.step_of(head, lanes.start)
     steps = range(first, max(first + 1, failure.span.stop if failure else 0))
     print(f"Running {plan.describe(steps, '')} in plain Python.", file=sys.stderr)
     arrays = {
         name: state.current(plan.store.files, head, name, lanes) for name in groups.parts_of(head)[0].state
     }
+    for array in arrays.values() if head.finished else ():
+        array[...] = 0
     if isinstance(bound, BoundSimulation):
         yield from ((f"step {outcome.item}", outcome) for outcome in run_steps(bound, arrays, steps))
     elif isinstance(bound, BoundChains):

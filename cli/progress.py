@@ -19,6 +19,7 @@ from ..tasks.session import Progress
 from .output import amount, percent, rate_text
 
 RATE_SECONDS = 30
+SILENT_SECONDS = 5
 SHOW_CURSOR = b"\x1b[?25h"
 
 
@@ -31,7 +32,7 @@ class Display(logging.Handler):
         self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
         self._samples: deque[tuple[float, int]] = deque()
         self._last_line: float | None = None
-        self._said_stopping = False
+        self._said_stopping, self._silent_until = False, time.monotonic() + SILENT_SECONDS
 
     def __enter__(self) -> Self:
         log = logging.getLogger("slicewise")
@@ -61,7 +62,12 @@ class Display(logging.Handler):
                 self._live.update(
                     self._bar(progress) if progress else Text("Starting...", "dim"), refresh=True
                 )
-        elif progress:
+        elif not progress:
+            if time.monotonic() > self._silent_until:
+                self._silent_until = float("inf")
+                self._say("Starting...")
+        else:
+            self._silent_until = float("inf")
             rate, left, _ = self._figures(progress)
             if progress.checkpointed and self._last_line not in (None, progress.checkpointed):
                 when = time.strftime("%Y-%m-%d %H:%M:%S")

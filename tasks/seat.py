@@ -110,7 +110,14 @@ class Seat:
         self.patiently(self._store.publish)
 
     def _tidied(self, head: Head) -> Head:
-        return claims.without_void(head, self._store.path, time.time(), sparing=self.token)
+        tidy = claims.without_void(head, self._store.path, time.time(), sparing=self.token)
+        for claim in head.claims:
+            if claim not in tidy.claims and claim.owner.store == str(self._store.path):
+                who = f"process {claim.owner.pid} on {claim.owner.host}"
+                tidy = tidy.noting(
+                    "run lost", f"{who} died or fell silent. Its checkpoints stand.", claim.device
+                )
+        return tidy
 
     def _recorded(self, head: Head) -> Head:
         for kind, message in self._unrecorded:

@@ -157,3 +157,14 @@ def test_a_compile_error_gives_the_users_line_and_the_cause(tmp_path, target, vi
     _, place, shown, said = str(raised.value).splitlines()
     assert str(file) in place and shown.strip() == (line or visit)
     assert cause in said
+
+
+def test_negating_what_int_left_unsigned_gets_a_warning_with_its_line(tmp_path, target):
+    lines = ["a = int(p.data[0])", "add(out.total, a - int(p.data[1]))", "add(out.total, -int(p.data[0]))"]
+    lines += ["add(out.total, a - 1)", "add(out.total, p.data[0] - p.data[1])"]
+    source = TEMPLATE.format(visit=textwrap.indent("\n".join(lines), "    "), helper="    pass")
+    (file := tmp_path / "mine.py").write_text(source)
+    bound = bind(load(Location.of(file)), {}, {"data": np.zeros(2, np.uint8)})
+    with pytest.warns(RuntimeWarning, match="Write np.int64") as warned:
+        compile_for("cpu", bound) if target == "cpu" else for_gpu((9, 0), bound)
+    assert [source.splitlines()[one.lineno - 1].strip() for one in warned] == lines[1:3]

@@ -1,5 +1,6 @@
 """Generators compiled into chains. The same function, run by plain Python, is the oracle."""
 
+import ast
 import itertools
 import textwrap
 from collections import namedtuple
@@ -200,3 +201,9 @@ def test_all_else_is_refused_at_loading_with_the_line_and_a_way_round(write, bod
         )
     _, _, shown, said = str(raised.value).splitlines()
     assert shown.strip() == line and cause in said
+
+
+def test_a_generator_compiles_after_a_notebook_has_marked_pythons_shared_nodes(monkeypatch):
+    tree = ast.parse("x").body[0].value
+    monkeypatch.setattr(tree.ctx, "parent", tree, raising=False)
+    assert "stack" in bind(load(Location.of(EXAMPLES / "queens.py")), {"n": 6}, {}).state

@@ -166,7 +166,7 @@ def test_a_schedule_outlasts_a_reboot_an_outage_a_cancellation_and_a_shutdown(se
     assert served.ending(third["id"])["name"] == "Stopped"
     assert served.slicewise("schedule", store, "--remove").returncode == 0
     assert not served.deployment()["schedules"]
-    assert {event.kind for event in read_status(store).history} == {"paused", "resumed"}
+    assert {event.kind for event in read_status(store).history} == {"run lost", "paused", "resumed"}
     assert_each_item_once(store)
 
 

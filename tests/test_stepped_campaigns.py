@@ -62,7 +62,7 @@ def test_kills_damage_and_extending_give_the_bits_of_one_run(store, device, shap
     (file, workload, params), seen = CASES[shape], []
 
     longest = [1e-5]
-    monkeypatch.setattr(policy, "next_slice", lambda last, asked: longest[0])
+    monkeypatch.setattr(policy, "next_slice", lambda *given: longest[0])
     monkeypatch.setattr(policy, "slice_after_fault", lambda last: last)
 
     def misbehave(checkpoint):
@@ -98,6 +98,7 @@ def test_kills_damage_and_extending_give_the_bits_of_one_run(store, device, shap
 @pytest.mark.slow
 def test_verify_names_damage_to_state_records_and_frames_and_repair_computes_them_again(store):
     run(RING, store, {"cells": 100, "steps": 40})
+    assert re.search(r"(?m)^step 0: .*\.\.\.\] \(100 in all, from \d+", command("debug", store).stdout)
     keys = [
         f"{newest_save(store).relative_to(store).as_posix()}/a/c.0",
         "state/b/c.0",

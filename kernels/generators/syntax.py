@@ -82,7 +82,8 @@ def copied(syntax: Any) -> Any:
     if not isinstance(syntax, ast.AST):
         return syntax
     copy = type(syntax).__new__(type(syntax))
-    vars(copy).update({name: copied(value) for name, value in vars(syntax).items()})
+    # Only the fields: after a traceback, IPython leaves a `parent` on the nodes that all trees share.
+    vars(copy).update(vars(syntax), **{name: copied(value) for name, value in ast.iter_fields(syntax)})
     return copy
 
 

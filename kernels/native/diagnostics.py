@@ -4,6 +4,7 @@ import dis
 import operator
 import re
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -78,6 +79,7 @@ def inspect_types(target: Target, root: object) -> set[int]:
                     code.co_filename, code.co_firstlineno, cause + "Make it in the caller, and pass it in."
                 )
             _refuse_remade(compiled.type_annotation.blocks, typemap, code.co_filename)
+            _warn_of_unsigned(compiled.type_annotation.blocks, typemap, code.co_filename)
             for block in compiled.type_annotation.blocks.values():
                 for statement in block.body:
                     _refuse_lost_bits(statement, typemap, compiled.signature.return_type, code.co_filename)
@@ -120,6 +122,24 @@ def _refuse_remade(blocks: Any, typemap: Any, file: str) -> None:
                 and _is_borrowed(typemap[statement.target.name])
             ):
                 raise error_at(file, statement.loc.line, REMADE.format(source))
+
+
+def _warn_of_unsigned(blocks: Any, typemap: Any, file: str) -> None:
+    """Numba's `int` leaves an unsigned number unsigned. That is harmless until a result would be negative."""
+    statements = [s for block in blocks.values() for s in block.body if type(s).__name__ == "Assign"]
+    values = {statement.target.name: statement.value for statement in statements}
+
+    def is_converted(value: Any) -> bool:
+        if type(value).__name__ == "Var":
+            return is_converted(values.pop(value.name, None))
+        return getattr(value, "op", "") == "call" and getattr(values.get(value.func.name), "value", 0) is int
+
+    for name, value in list(values.items()):
+        can_go_negative = getattr(value, "fn", None) in (operator.neg, operator.sub, operator.isub)
+        is_unsigned = can_go_negative and not getattr(typemap.get(name), "signed", True)
+        if is_unsigned and any(map(is_converted, value.list_vars())):
+            cause = "int() leaves an unsigned number unsigned here, so a negative result would wrap. Write np.int64(...)."
+            warnings.warn_explicit(cause, RuntimeWarning, file, value.loc.line)
 
 
 def _refuse_lost_bits(statement: Any, typemap: Any, returned: Any, file: str) -> None:

@@ -139,7 +139,9 @@ def _random_stream(typing: Any, seed: Any, number: Any) -> Any:
 def _local_array(typing: Any, shape: Any, dtype: Any) -> Any:
     extents = shape.types if isinstance(shape, types.BaseTuple) else (shape,)
     if not all(isinstance(extent, types.IntegerLiteral) for extent in extents):
-        raise misuse("local_array() needs a shape written as numbers or module-level constants.")
+        raise misuse(
+            "local_array() needs a shape written as numbers or module-level constants. Do any arithmetic at the top of the file."
+        )
     if not isinstance(dtype, types.NumberClass):
         raise misuse("local_array() needs a NumPy number type, such as np.int32 or np.float64.")
     sizes = tuple(extent.literal_value for extent in extents)
