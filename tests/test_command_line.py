@@ -79,7 +79,7 @@ def test_killed_and_run_again_it_gives_the_published_pseudoprimes(store, device,
 
     before = snapshot(store)
     assert command(*arguments).stdout == command("resume", store).stdout == finished.stdout
-    assert snapshot(store) == before
+    assert snapshot(store) == before and read_status(store).history_counts == {"run lost": 2}
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -6,7 +6,7 @@ from apart import Apart
 from figures import Figure
 from timing import Trial, Unsliced, prepared, run_in_turn
 
-LEAST_RATIO = {"100ms": 0.99, "5ms": 0.98}
+LEAST_RATIO = {"100ms": 0.99, "20ms": None, "5ms": 0.98, "1ms": 0.97}
 IN_NUMBA, IN_CUDA_C = "gpu_baselines:in_numba", "gpu_baselines:in_cuda_c"
 BOTH = {"hand-written @cuda.jit": IN_NUMBA, "hand-written CUDA C": IN_CUDA_C}
 
@@ -26,7 +26,7 @@ def photon_slab(bench):
 
 def npb_ep(bench):
     size = "D" if bench.device.is_gpu else "S"
-    timings = run_in_turn({b: Trial(bench, "npb-ep", {"size": size}, launch=b) for b in LEAST_RATIO})
+    timings = run_in_turn({b: Trial(bench, "npb-ep", {"size": size}, launch=b) for b in ("100ms", "5ms")})
     for budget, timing in timings.items():
         basis = f"{timing.results.summary['pairs']:,} pairs"
         yield Figure(f"class {size} at {budget}", timing.seconds, "s", most=0.52, basis=basis)

@@ -130,15 +130,17 @@ def _warn_of_unsigned(blocks: Any, typemap: Any, file: str) -> None:
     values = {statement.target.name: statement.value for statement in statements}
 
     def is_converted(value: Any) -> bool:
-        if type(value).__name__ == "Var":
-            return is_converted(values.pop(value.name, None))
+        for _ in values:  # No chain of names is longer, unless it is a cycle.
+            if type(value).__name__ != "Var":
+                break
+            value = values.get(value.name)
         return getattr(value, "op", "") == "call" and getattr(values.get(value.func.name), "value", 0) is int
 
-    for name, value in list(values.items()):
+    for name, value in values.items():
         can_go_negative = getattr(value, "fn", None) in (operator.neg, operator.sub, operator.isub)
         is_unsigned = can_go_negative and not getattr(typemap.get(name), "signed", True)
         if is_unsigned and any(map(is_converted, value.list_vars())):
-            cause = "int() leaves an unsigned number unsigned here, so a negative result would wrap. Write np.int64(...)."
+            cause = "int() leaves this unsigned, so a negative result would wrap. Write np.int64(...)."
             warnings.warn_explicit(cause, RuntimeWarning, file, value.loc.line)
 
 

@@ -140,7 +140,8 @@ def _local_array(typing: Any, shape: Any, dtype: Any) -> Any:
     extents = shape.types if isinstance(shape, types.BaseTuple) else (shape,)
     if not all(isinstance(extent, types.IntegerLiteral) for extent in extents):
         raise misuse(
-            "local_array() needs a shape written as numbers or module-level constants. Do any arithmetic at the top of the file."
+            "local_array() needs a shape written as numbers or module-level constants."
+            " Do any arithmetic at the top of the file."
         )
     if not isinstance(dtype, types.NumberClass):
         raise misuse("local_array() needs a NumPy number type, such as np.int32 or np.float64.")
