@@ -159,6 +159,7 @@ def test_a_compile_error_gives_the_users_line_and_the_cause(tmp_path, target, vi
     assert cause in said
 
 
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
 def test_negating_what_int_left_unsigned_gets_a_warning_with_its_line(tmp_path, target):
     lines = ["a = int(p.data[0])", "add(out.total, a - int(p.data[1]))", "add(out.total, -int(p.data[0]))"]
     lines += ["add(out.total, a - 1)", "add(out.total, p.data[0] - p.data[1])"]

@@ -137,7 +137,8 @@ def _warn_of_unsigned(blocks: Any, typemap: Any, file: str) -> None:
         return getattr(value, "op", "") == "call" and getattr(values.get(value.func.name), "value", 0) is int
 
     for name, value in values.items():
-        can_go_negative = getattr(value, "fn", None) in (operator.neg, operator.sub, operator.isub)
+        is_arithmetic = getattr(value, "op", "") in ("unary", "binop", "inplace_binop")
+        can_go_negative = is_arithmetic and value.fn in (operator.neg, operator.sub, operator.isub)
         is_unsigned = can_go_negative and not getattr(typemap.get(name), "signed", True)
         if is_unsigned and any(map(is_converted, value.list_vars())):
             cause = "int() leaves this unsigned, so a negative result would wrap. Write np.int64(...)."
