@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from .errors import WorkloadError
-from .generators.compiler import compile_generator
 from .items import Items
 from .randomness import POSITION, SEED, SPARE
 from .reach import plain_function
@@ -101,7 +100,9 @@ class Chains(Stepped):
         )
         state, kept_words = (self._variables(p), 1) if self.step else ({}, 1)
         if not self.step:
-            from .native.inference import variable_kinds  # Only a generator needs Numba to be loaded.
+            # Only a generator needs these, and Numba, to be loaded.
+            from .generators.compiler import compile_generator
+            from .native.inference import variable_kinds
 
             made = compile_generator(plain_function(self.start), partial(variable_kinds, bound))  # pyright: ignore
             state, kept_words = made.state, len(KEPT_WORDS) if made.holds_own_stream else 1

@@ -40,6 +40,13 @@ class Grid:
     def chunk_bytes(self) -> int:
         return self.dtype.itemsize * math.prod(self.chunk_shape)
 
+    def part(self, chunk: Chunk) -> tuple[slice, ...]:
+        indices = map(int, chunk.name.split(".")[1:])
+        return tuple(
+            slice(index * step, min((index + 1) * step, extent))
+            for index, step, extent in zip(indices, self.chunk_shape, self.shape, strict=True)
+        )
+
     def chunks(self) -> Iterator[Chunk]:
         offset, chunk = 0, self.chunk_shape
         for corner in product(

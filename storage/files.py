@@ -55,6 +55,14 @@ class Files(ABC):
         """For a file whose name determines its content."""
         self._results([self._store.write(key, content)])
 
+    def write_part(self, folder: str, node: Any, part: tuple[slice, ...], values: Any) -> None:
+        """Whole chunks of the Zarr array `node`. Unlike `write`, this copies and checksums without the GIL."""
+        import tensorstore
+
+        spec = {"driver": "zarr3", "metadata": node, "store_data_equal_to_fill_value": True}
+        opening = tensorstore.open(spec, kvstore=self._store / f"{folder}/", open=True, assume_metadata=True)
+        self._results([self._results([opening])[0][part].write(values).commit])
+
     def swap(self, contents: Mapping[str, bytes], seen: Mapping[str, File]) -> bool:
         """Write each file unless it has changed since it was seen. Returns whether all were written."""
         stamps = self._results(

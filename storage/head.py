@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter
-
 from .manifest import Manifest
 from .timeline import Timeline
 
@@ -223,5 +221,7 @@ def decode(fields: Any) -> Head:
 
 
 @cache
-def _adapter() -> TypeAdapter[Head]:
+def _adapter() -> Any:
+    from pydantic import TypeAdapter  # `--help` can do without its tenth of a second.
+
     return TypeAdapter(Head)

@@ -50,7 +50,7 @@ def node(manifest: Manifest, name: str, grid: Grid) -> Any:
 
 
 def encode(grid: Grid, data: Bytes) -> bytes:
-    """Padded and sealed, with one copy: this is the bulk of a large checkpoint's work."""
+    """Padded and sealed, with one copy."""
     padding = bytes(grid.chunk_bytes - len(data))
     checksum = google_crc32c.extend(google_crc32c.value(data), padding)  # pyright: ignore[reportArgumentType]
     return b"".join((data.data, padding, checksum.to_bytes(4, "little")))
@@ -72,7 +72,10 @@ def write(
     root = group_node(nodes, {"lanes": saved.lanes, "step": saved.step})
 
     def write_chunk(name: str, chunk: Chunk) -> None:
-        files.write(f"{saved.key}/{name}/c{chunk.name}", encode(arrays[name], read(name, chunk)))
+        """Launches go on meanwhile, and their thread needs the GIL every few milliseconds."""
+        part = arrays[name].part(chunk)
+        values = read(name, chunk).view(arrays[name].dtype).reshape([one.stop - one.start for one in part])
+        files.write_part(f"{saved.key}/{name}", nodes[name], part, values)
 
     writes = [threads.submit(files.write, f"{saved.key}/{ROOT}", json.dumps(root).encode())]
     writes += [

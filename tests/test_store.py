@@ -1,6 +1,7 @@
 """The store alone, against a model, through crashes at every write, damage and stale writers."""
 
 import json
+import math
 import shutil
 import tempfile
 import time
@@ -15,7 +16,8 @@ import zarr
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
-from slicewise.storage import Damaged, StoreError, claims, read_results, read_status, table, verify
+from slicewise.storage import Damaged, StoreError, claims, read_results, read_status, state, table, verify
+from slicewise.storage.arrays import Grid, array_node
 from slicewise.storage.errors import Busy, Fenced
 from slicewise.storage.files import Files, seal
 from slicewise.storage.head import MOST_EVENTS, Span
@@ -353,3 +355,17 @@ def test_somebody_elses_zarr_is_not_a_store(tmp_path):
     zarr.save_array(tmp_path, np.arange(3))
     with pytest.raises(StoreError, match="not a Slicewise store"):
         Store(tmp_path).exists()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape"), [("bool", ()), ("complex64", (3, 2)), ("float64", (2, 700, 1000)), ("int8", (5,))]
+)
+@pytest.mark.parametrize("scale", [0, 1])
+def test_tensorstore_writes_a_chunk_just_as_we_encode_it(store, dtype, shape, scale):
+    files, grid = Store(store).files, Grid(np.dtype(dtype), shape)
+    values = np.asarray((scale * (1 + np.arange(math.prod(shape)))).astype(dtype).reshape(shape))
+    node = array_node(grid.dtype, shape, grid.chunk_shape, tuple("abc"[: len(shape)]))
+    for chunk in grid.chunks():
+        files.write_part("a", node, grid.part(chunk), values[grid.part(chunk)])
+        data = values.reshape(-1).view(np.uint8)[chunk.offset :][: chunk.size]
+        assert files.read(f"a/c{chunk.name}").content == state.encode(grid, data)

@@ -10,6 +10,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from ..maps import CELL_BYTES, MOST_UNITS, overflowed
+from ..randomness import wide_product
 from ..totals import Sum
 from ..workload import Bound
 from .diagnostics import misuse
@@ -61,7 +62,7 @@ def adder(name: str, place: MapPlace, given: tuple[Any, ...]) -> Callable[[Any, 
         frame, (cell, is_within), (units, fits) = total.frame, cell_at(index), units_of(value)
         if not is_within & fits:
             raise IndexError
-        before = atomic_add(words_at(frame.own[MAPS]), first + i64(cell), units)
+        before = atomic_add(words_at(frame.own[MAPS] + wide_product(cell, u32(CELL_BYTES))), first, units)
         if i64((before ^ before + units) & (units ^ before + units)) < 0:
             atomic_max(frame.ledger, OVERFLOWED, number)
 
