@@ -19,7 +19,6 @@ from ..tasks.session import Progress
 from .output import amount, percent, rate_text
 
 RATE_SECONDS = 30
-SILENT_SECONDS = 5
 SHOW_CURSOR = b"\x1b[?25h"
 
 
@@ -32,7 +31,7 @@ class Display(logging.Handler):
         self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
         self._samples: deque[tuple[float, int]] = deque()
         self._last_line: float | None = None
-        self._said_stopping, self._silent_until = False, time.monotonic() + SILENT_SECONDS
+        self._said_stopping = False
 
     def __enter__(self) -> Self:
         log = logging.getLogger("slicewise")
@@ -62,12 +61,7 @@ class Display(logging.Handler):
                 self._live.update(
                     self._bar(progress) if progress else Text("Starting...", "dim"), refresh=True
                 )
-        elif not progress:
-            if time.monotonic() > self._silent_until:
-                self._silent_until = float("inf")
-                self._say("Starting...")
-        else:
-            self._silent_until = float("inf")
+        elif progress:
             rate, left, _ = self._figures(progress)
             if progress.checkpointed and self._last_line not in (None, progress.checkpointed):
                 when = time.strftime("%Y-%m-%d %H:%M:%S")
