@@ -28,8 +28,9 @@ def two_devices(monkeypatch):
 def test_a_watchdog_kill_halves_the_budget_for_good_and_a_stray_write_does_not(
     store, device, sabotage, caplog
 ):
-    sabotage({"do": "time out", "after": 3}, {"do": "stray", "after": 3})
-    params = {"stop": 10**7, "every": 2}
+    sabotage({"do": "time out", "after": 3}, {"do": "stray", "after": 1})
+    # A GPU's launches here end only for their records, and enough must be left for the second fault.
+    params = {"stop": 10**7, "every": 2 if device == "cpu" else 1}
     status = run(STEADY, store, params, device=option(device), launch="1ms", slice="10ms")
     assert_steady(store, 10**7)
     messages = {event.kind: event.message for event in status.history}
