@@ -14,6 +14,7 @@ def test_slices_start_short_and_double():
     for _ in range(7):
         lengths.append(policy.next_slice(lengths[-1], 60))
     assert lengths[1:] == [2, 4, 8, 16, 32, 60, 60]
+    assert policy.next_slice(2, 60, others=63) > 64 * policy.COMMIT_SPACING
 
 
 def test_the_launch_budget():
