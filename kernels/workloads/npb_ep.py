@@ -43,7 +43,7 @@ def visit(item: int, p: Params, out: Any) -> None:
         x *= JUMPS[place, item >> 8 * place & 255]
     sx = sy = 0.0
     left = np.int32(PAIRS_PER_ITEM)
-    while left:  # A `range` counts in 64 bits, which takes five more instructions of 180.
+    while left:  # A `range` counts in 64 bits, which takes three more instructions a pair.
         first, left = x * STEP, np.int32(left - 1)
         x = first * STEP
         u, v = centred(first), centred(x)
