@@ -17,12 +17,13 @@ def workload_part(module: ast.Module) -> ast.Module:
     """Any other file is left whole."""
     defined = {one.name: one for one in module.body if isinstance(one, _DEFINITIONS)}
 
-    def calling(*names: str) -> list[ast.stmt]:
-        local = _imported_as(module, names)
+    def calling(package: str, *names: str) -> list[ast.stmt]:
+        local = _imported_as(module, package, names)
         return [one for one in module.body if _acts(one) and _reached(one, _called, defined) & local]
 
-    starting = calling("campaign", "checkpoints")
-    declaring = [one for one in calling("Sweep", "Chains", "Simulation") if one not in starting]
+    starting = calling("flows", "campaign") + calling("tasks", "checkpoints")
+    starting.sort(key=module.body.index)
+    declaring = [one for one in calling("kernels", "Sweep", "Chains", "Simulation") if one not in starting]
     end = next((one for one in starting if declaring and one.lineno > declaring[-1].lineno), None)
     if not end:
         return module
@@ -52,11 +53,11 @@ def _heading(statement: ast.stmt) -> ast.AST:
     return statement
 
 
-def _imported_as(module: ast.Module, names: tuple[str, ...]) -> set[str]:
+def _imported_as(module: ast.Module, package: str, names: tuple[str, ...]) -> set[str]:
     return {
         alias.asname or name
         for node in ast.walk(module)
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("slicewise.")
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(f"slicewise.{package}")
         for alias in node.names
         for name in names
         if alias.name in (name, "*")

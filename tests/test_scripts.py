@@ -46,6 +46,7 @@ def test_it_runs_and_nothing_else_that_it_does_is_repeated(tmp_path):
         (f"for _ in range(2):\n    {RUN}\nFACTOR = status.done", False),
         (f"if __name__ == '__main__':\n    {RUN}", True),
         (f"def main():\n    {RUN}", True),
+        ("from slicewise.kernels import *\ndef campaign():\n    pass\ncampaign()", True),
     ],
 )
 def test_only_a_file_that_would_start_a_campaign_is_cut(tmp_path, monkeypatch, tail, is_whole):
