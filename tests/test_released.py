@@ -1,21 +1,95 @@
 """Stores that a release wrote, and the programs that it ran, work in every later one."""
 
+import dataclasses
+import json
+import shutil
 import tarfile
+import typing
 
 import numpy as np
 import pytest
 from campaigns import option, run
 from released.make import HERE, SHAPES
-from slicewise.storage import read_results, read_status
-from slicewise.storage.head import FORMAT
+from slicewise.storage import Best, read_results, read_status
+from slicewise.storage.head import FORMAT, Head, decode, encode
 from slicewise.storage.store import Store
 from slicewise.storage.verify import find_damage
+from slicewise.tasks import CampaignFailed, checkpoints
+from slicewise.tasks.plan import Request, make_plan
+
+PROGRAMS = HERE / "programs_1_fields.py"
+# The state in which each workload's half store was left. `released/make_1_fields.py` shows how.
+HALVES = {
+    "search": "paused",
+    "scan": "failed",
+    "generator": "interrupted",
+    "chains": "interrupted",
+    "simulation": "interrupted",
+}
+BUILT_IN = ["collatz", "ising", "lorenz", "npb-ep", "photon-slab", "pseudoprimes"]
+# Of those with floats, only these totals are the same on every device.
+EXACT_TOTALS = {"lorenz": ["blocks"], "npb-ep": [], "photon-slab": []}
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    """A folder for each archive, with its stores. Tests only read these."""
+    folder = tmp_path_factory.mktemp("released")
+    for file in HERE.glob("stores_*.tar.xz"):
+        with tarfile.open(file) as archive:
+            archive.extractall(folder / file.name.removesuffix(".tar.xz"), filter="data")
+    return folder
+
+
+@pytest.fixture
+def copy_of(released, tmp_path):
+    return lambda name: shutil.copytree(released / f"stores_1_fields/{name}.zarr", tmp_path / f"{name}.zarr")
 
 
 def everything(store):
     results = read_results(store)
     frames = {name: taken[:] for name, taken in results.frames.items()}
-    return results.done, results.totals, dict(results.records), dict(results.state), frames
+    return results.done, results.reason, results.totals, dict(results.records), dict(results.state), frames
+
+
+def resume(workload, store, device):
+    """With the parameters and inputs in the store, and without `accept_code`."""
+    *_, status = checkpoints(workload, store, device=option(device))
+    return status
+
+
+def stored_heads(released):
+    """The JSON of each, which is followed by four bytes of checksum."""
+    return [json.loads(file.read_bytes()[:-4]) for file in sorted(released.glob("*/*/_slicewise/head"))]
+
+
+def defaults_of(kind):
+    """By field, for a dataclass or a named tuple."""
+    if not dataclasses.is_dataclass(kind):
+        return dict.fromkeys(getattr(kind, "_fields", ()))
+    return {
+        field.name: field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+        for field in dataclasses.fields(kind)
+    }
+
+
+def declared_fields(kind):
+    for inner in typing.get_args(kind):
+        yield from declared_fields(inner)
+    for name in defaults_of(kind):
+        yield f"{kind.__name__}.{name}"
+        yield from declared_fields(typing.get_type_hints(kind)[name])
+
+
+def filled_fields(value):
+    """Those that are neither empty nor at their default."""
+    for name, default in defaults_of(type(value)).items():
+        if (inner := getattr(value, name)) and inner != default:
+            yield f"{type(value).__name__}.{name}"
+            yield from filled_fields(inner)
+    if isinstance(value, dict | list | tuple):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from filled_fields(inner)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -29,3 +103,91 @@ def test_a_half_finished_store_resumes_to_the_bits_of_the_finished_one(tmp_path,
     assert run(f"{HERE}/programs_{number}.py:{shape}", half, device=option(device)).state == "done"
     np.testing.assert_equal(everything(half), everything(done))
     assert not find_damage(Store(half)) and not find_damage(Store(done))
+
+
+def test_each_field_of_the_head_is_filled_in_some_released_store(released):
+    filled = {name for stored in stored_heads(released) for name in filled_fields(decode(stored))}
+    assert set(declared_fields(Head)) - {"Head.format"} == filled - {"Head.format"}
+
+
+def test_a_released_head_is_encoded_as_it_was_stored(released):
+    for stored in stored_heads(released):
+        again = json.loads(encode(decode(stored)))
+        # As text, in which 1 is not 1.0, and NaN is NaN.
+        assert json.dumps(again, sort_keys=True, indent=1) == json.dumps(stored, sort_keys=True, indent=1)
+
+
+def test_every_released_store_verifies(released):
+    """But for one whose writer died before it published. That one verifies after its resume."""
+    stores = set(released.glob("*/*.zarr")) - {released / "stores_1_fields/generator-half.zarr"}
+    assert stores and not [store.name for store in stores if find_damage(Store(store))]
+
+
+def test_settings_a_pause_and_the_history_are_reported(copy_of):
+    status = read_status(copy_of("search-half"))
+    assert (status.state, status.devices, status.reason) == ("paused", [], None)
+    assert status.settings == {"share": 0.9, "launch": 0.02, "max_temperature": 95, "give_way": False}
+    assert status.history_counts == {"watchdog": 1, "paused": 1}
+    assert [event.kind for event in status.history] == ["watchdog", "paused"]
+
+
+def test_parked_slices_count_in_the_status_and_not_yet_in_the_results(copy_of):
+    half = copy_of("search-half")
+    assert (read_status(half).done, read_results(half).done) == (1300 + 1000 + 511 + 200, 1300)
+
+
+def test_a_failed_scan_reports_its_failure_and_its_coordinates(copy_of):
+    half = copy_of("scan-half")
+    assert "this is yet to be mended" in read_status(half).failure
+    results = read_results(half)
+    assert results.totals["furthest"] == Best(103, (1.0, 24, 7))
+    assert results.to_xarray().reach.sel(angle=1.0, speed=24, mass=7) == 103
+
+
+@pytest.mark.parametrize("name", HALVES)
+def test_a_store_with_rarer_fields_resumes_to_the_results_of_its_twin(copy_of, device, name):
+    half, done = copy_of(f"{name}-half"), copy_of(f"{name}-done")
+    before = read_status(half)
+    assert (before.state, read_status(done).state) == (HALVES[name], "done")
+    after = resume(f"{PROGRAMS}:{name}", half, device)
+    assert (after.state, after.failure, after.settings) == ("done", None, before.settings)
+    assert not after.history_counts.keys() & {"change", "damage"}
+    np.testing.assert_equal(everything(half), everything(done))
+    assert read_results(half).summary == read_results(done).summary
+    assert not find_damage(Store(half))
+
+
+def test_a_failed_lane_fails_again_at_the_same_step(copy_of, device):
+    store, where = copy_of("chains-failed"), "Lane 9 at step 70 raised an exception"
+    before, status = everything(store), read_status(store)
+    assert status.state == "failed" and status.failure.startswith(where)
+    with pytest.raises(CampaignFailed, match=where):
+        resume(f"{PROGRAMS}:chains", store, device)
+    assert read_status(store).history_counts["failed"] == 2
+    np.testing.assert_equal(everything(store), before)
+    assert not find_damage(Store(store))
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_built_in_workload_is_found_from_its_store_and_accepted_unchanged(copy_of, name):
+    """`collatz` was passed as an object, so its store names it by its module."""
+    half = copy_of(f"{name}-half")
+    head = Store(half).read()
+    assert head.manifest.reference == name.replace("collatz", "slicewise.kernels.workloads.collatz:workload")
+    assert read_status(half).state == "interrupted" and head.done > 0
+    for workload in (None, name):
+        assert make_plan(Request(workload, half)).changes(head) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_built_in_workload_resumes_to_the_results_of_its_twin(copy_of, device, name):
+    half, done = copy_of(f"{name}-half"), copy_of(f"{name}-done")
+    status = resume(None, half, device)
+    assert (status.state, status.done) == ("done", read_status(done).done)
+    if name in EXACT_TOTALS:
+        for total in EXACT_TOTALS[name]:
+            assert read_results(half).totals[total] == read_results(done).totals[total]
+    else:
+        np.testing.assert_equal(everything(half), everything(done))
+    assert not find_damage(Store(half))
