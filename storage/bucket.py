@@ -21,6 +21,8 @@ _URL = re.compile(r"s3://([a-z0-9][a-z0-9.-]{1,61}[a-z0-9])/+([^?#@]*[^?#@/])/*"
 
 
 class Bucket(Files):
+    generations_repeat = True  # An ETag is a digest of the content.
+
     def __init__(self, url: str) -> None:
         if not (parts := _URL.fullmatch(url)) or {"", ".", ".."} & set(parts[2].split("/")):
             # It is not repeated here, since it may hold a password.

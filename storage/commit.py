@@ -3,6 +3,7 @@
     at the frontier:   append its records  ->  swap the head  ->  publish
     beyond it:         park it in a file   ->  swap the head; whoever closes the gap appends it
 
+On S3 a slice with records is always parked, for the reason that `table.append` gives.
 The swap is the checkpoint. A crash before it leaves only bytes that nothing refers to, and what comes
 after it is done again by the next `settle`.
 """
@@ -91,7 +92,7 @@ class Writer:
 
         head = self.store.restored()
         confirm(head)
-        if done.span.start == head.frontier:
+        if done.span.start == head.frontier and table.may_append_uncommitted(self.store.files, done.records):
             return self._advance(head, done, confirm, accounted)
         parked = Parked(done.span, f"{PARKED}/{done.span.stop}-{uuid.uuid4().hex}", done.kind, done.reason)
         self.store.files.write(parked.key, _pack(done, head))

@@ -34,6 +34,7 @@ class Files(ABC):
     """What a disk and a bucket have in common. Any thread may call any method."""
 
     root: Address
+    generations_repeat = False  # Whether a file regains an earlier generation along with that content.
 
     def see(self, keys: Iterable[str]) -> dict[str, File]:
         """Read files with their generations, to `swap` them later."""

@@ -43,6 +43,8 @@ def write(files: Files, manifest: Manifest, key: str, block: Block) -> Held:
     """Each column as a .npy file, one after another."""
     if not block:
         return Held()
+    if ORDER not in block:  # A simulation is one lane in one round, so all its records are at place 0.
+        block = {**block, ORDER: np.zeros(len(next(iter(block.values()))), np.uint64)}
     buffer = io.BytesIO()
     for name in (ORDER, *manifest.columns):
         np.save(buffer, block[name])

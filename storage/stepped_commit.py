@@ -3,6 +3,7 @@
     holding all lanes that are left:   append frames and records  ->  swap the head  ->  publish
     beside other writers:              queue the records in a file  ->  swap the head; anyone merges the queue
 
+On S3 records are always queued, for the reason that `table.append` gives.
 Whoever merges the queue's first file writes the same bytes as any other would, so that needs no owner.
 """
 
@@ -48,7 +49,7 @@ class SteppedWriter:
         (stepping, carried), table_after, queued = groups.parts_of(head), None, None
         new_frames = frames.append(self._files, head, done.frames, lambda: confirm(self.store.read()))
         others = claims.subtract([group.lanes for group in groups.unfinished(head)], [saved.lanes])
-        if others or carried.queue:
+        if others or carried.queue or not table.may_append_uncommitted(self._files, done.records):
             queued = held.write(
                 self._files, head.manifest, f"{held.HELD}/{name}", held.in_order(done.records)
             )

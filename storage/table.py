@@ -42,9 +42,12 @@ def chunk_count(rows: int) -> int:
     return -(-rows // CHUNK_ROWS)
 
 
-def encode_chunk(values: NDArray[Any]) -> bytes:
-    """As `seal` would, but with one copy: this bounds the rate of records."""
-    padding = bytes((CHUNK_ROWS - len(values)) * values.itemsize)
+def encode_chunk(values: NDArray[Any], present: bytes = b"") -> bytes:
+    """A chunk that begins with `values`, and goes on as the `present` one does, or else with zeros.
+
+    It is sealed with one copy, since this bounds the rate of records.
+    """
+    padding = present[values.nbytes :].ljust((CHUNK_ROWS - len(values)) * values.itemsize, b"\0")
     crc = google_crc32c.extend(checksum(values), padding)
     return b"".join((values.view(np.uint8).data, padding, crc.to_bytes(4, "little")))
 
@@ -89,8 +92,14 @@ def check_tail(files: Files, head: Head) -> None:
 def append(files: Files, head: Head, blocks: Sequence[Block], confirm: Callable[[], object]) -> Table:
     """Write the records of the slice that starts at the frontier, and return the table with them in it.
 
-    The head's fence does not cover these files, so the order is: note their generations, `confirm` that the
-    slice is still ours, write on condition. A writer that froze after confirming then loses to its successor.
+    The head's fence does not cover these files. Three rules keep a write from removing rows that a head counts:
+
+    1. Note the generations, `confirm` that the rows are still ours to write, and write on condition. A writer that
+       froze after confirming then loses to its successor.
+    2. Change only our own rows. Another writer may have taken in more parked slices than we have, and be about to
+       count the rows that it wrote beyond ours.
+    3. Where a generation can come back, the first rule fails. There the caller commits the rows to a file of their
+       own first (see `may_append_uncommitted`), so that even a late write holds the rows that count.
     """
     table, columns = head.table, head.manifest.columns
     rows = table.rows + sum(len(next(iter(block.values()))) for block in blocks)
@@ -114,10 +123,24 @@ def append(files: Files, head: Head, blocks: Sequence[Block], confirm: Callable[
             for values in fresh:
                 sums[column] = checksum(values, sums[column])
             for chunk, values in zip(chunks, _in_chunks([*kept, *fresh]), strict=True):
-                contents[chunk_key(column, chunk)] = encode_chunk(values)
+                key = chunk_key(column, chunk)
+                present = _sound_content(files, key, seen[key]) if len(values) < CHUNK_ROWS else b""
+                contents[key] = encode_chunk(values, present)
                 tail_sums[column] = checksum(values) if len(values) < CHUNK_ROWS else 0
         if files.swap(contents, seen):
             return Table(rows, sums, tail_sums)
+
+
+def may_append_uncommitted(files: Files, blocks: Sequence[Block]) -> bool:
+    """Whether these records can go straight to the table. See the third rule of `append`."""
+    return not (blocks and files.generations_repeat)
+
+
+def _sound_content(files: Files, key: str, file: File) -> bytes:
+    try:
+        return files.unseal(key, file)
+    except Damaged:
+        return b""
 
 
 def _in_chunks(pieces: Sequence[NDArray[Any]]) -> Iterator[NDArray[Any]]:

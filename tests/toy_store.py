@@ -1,5 +1,7 @@
 """A writer with no workload and no worker. Item n adds n^7 to a sum, and emits n % 3 records.
 
+In a store with a map, it also adds 1 to cell n % 4.
+
 Run as a script, it commits for ever, and prints the frontier after each checkpoint.
 """
 
@@ -12,10 +14,11 @@ import numpy as np
 from slicewise.storage import claims
 from slicewise.storage.commit import Slice, Writer
 from slicewise.storage.head import Claim, Head
-from slicewise.storage.manifest import Manifest
+from slicewise.storage.manifest import Manifest, MapKind
 from slicewise.storage.store import Store
 
 TOTAL = 120
+CELLS = "totals/cells/c.0"
 
 
 def records_of(span, wrong=False):
@@ -27,9 +30,14 @@ def sum_of(span):
     return sum(n**7 for n in range(*span))
 
 
-def create(path, total=TOTAL):
+def cells_of(span):
+    return np.bincount(np.arange(*span) % 4, minlength=4)
+
+
+def create(path, total=TOTAL, has_map=False):
     columns = {"n": "int32", "x": "float64"}
     manifest = Manifest("toy", "", "", {}, {}, None, {}, [(0, 1, total)], total, {"sum": "Sum(int)"}, columns)
+    manifest = replace(manifest, maps={"cells": MapKind((4,), None)} if has_map else {})
     head, store = Head(manifest, time.time(), "a test", 0, {"sum": [0]}, {"sum": 0}), Store(path)
     store.create(head, {})
     store.make_folders(head)
@@ -37,9 +45,11 @@ def create(path, total=TOTAL):
 
 
 class Toy:
+    Writer = Writer
+
     def __init__(self, path, device):
         self.store, self.token = Store(path), uuid.uuid4().hex
-        self.writer = Writer(self.store, self)
+        self.writer = self.Writer(self.store, self)
         self.settle = self.writer.settle
         if device:
             claim = Claim(self.token, claims.this_process(self.store.path), device, time.time() + 3600)
@@ -52,7 +62,8 @@ class Toy:
         return next(iter(claims.held(head, self.token).spans), None)
 
     def commit(self, span, wrong=False):
-        done = Slice(span, {"sum": [sum_of(span) + wrong]}, [records_of(span, wrong)], "toy")
+        additions = {CELLS: cells_of(span)} if self.store.read().manifest.maps else {}
+        done = Slice(span, {"sum": [sum_of(span) + wrong]}, [records_of(span, wrong)], "toy", additions)
         return self.writer.commit(self.token, done, lambda head: head)
 
     def vanish(self):
