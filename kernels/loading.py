@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Self
 
 from .errors import WorkloadError, suggest
-from .reach import plain_function
+from .reach import BUILT_IN_PACKAGE, plain_function
 from .scripts import workload_part
 from .workload import Workload
 
@@ -63,7 +63,7 @@ def load(location: Location) -> Workload:
         )
     source, name = _split(location.reference)
     if location.reference in BUILT_IN:
-        source = f"{__package__}.workloads.{source.replace('-', '_')}"
+        source = f"{BUILT_IN_PACKAGE}.{source.replace('-', '_')}"
     token = _loading.set(source)
     try:
         with _imports_from(location.folder):

@@ -11,6 +11,8 @@ from typing import Any
 
 Path = tuple[str, ...]
 
+BUILT_IN_PACKAGE = "slicewise.kernels.workloads"  # Stores name their workload by it, so it never moves.
+
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "numba_cuda", "scipy", "cuda", "cupy", "cupyx"}
 
 
@@ -25,7 +27,7 @@ def plain_function(value: object) -> FunctionType | None:
 def is_ours(function: FunctionType) -> bool:
     """Whether it is part of Slicewise itself. The built-in workloads count as a user's."""
     module = function.__module__ or ""
-    return module.startswith(f"{__package__}.") and not module.startswith(f"{__package__}.workloads.")
+    return module.startswith("slicewise.kernels.") and not module.startswith(f"{BUILT_IN_PACKAGE}.")
 
 
 def references(function: FunctionType) -> dict[Path, Any]:

@@ -4,7 +4,7 @@ import json
 import time
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from .manifest import Manifest
 from .timeline import Timeline
@@ -150,6 +150,9 @@ class Event:
 
 @dataclass(frozen=True)
 class Head:
+    # The fields' names, here and in all that it holds, are the stored keys. One that is not known must not be dropped.
+    __pydantic_config__: ClassVar[Any] = {"extra": "forbid"}
+
     manifest: Manifest
     created: float
     created_by: str
@@ -217,7 +220,13 @@ def encode(head: Head) -> bytes:
 
 
 def decode(fields: Any) -> Head:
-    return _adapter().validate_python(fields)
+    """Raises ValueError, with the keys that are unknown, missing or of another type."""
+    from pydantic import ValidationError
+
+    try:
+        return _adapter().validate_python(fields)
+    except ValidationError as error:
+        raise ValueError(", ".join(".".join(map(str, one["loc"])) for one in error.errors())) from None
 
 
 @cache

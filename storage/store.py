@@ -189,7 +189,14 @@ class Store:
             return last[1]
         fields = json.loads(content)
         self._refuse_newer(fields["format"], key)
-        self._last_decoded = content, (head := heads.decode(fields))
+        try:
+            head = heads.decode(fields)
+        except ValueError as error:
+            raise StoreError(
+                f"The {key} of {self.path} holds what this Slicewise does not know: {error}. "
+                "Open it with the version that wrote it, or a later one."
+            ) from None
+        self._last_decoded = content, head
         return head
 
     def _refuse_newer(self, stated: int, key: str) -> None:

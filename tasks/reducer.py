@@ -5,7 +5,6 @@ import logging
 import traceback
 from typing import Any
 
-from .. import storage
 from ..kernels.errors import ResultError
 from ..kernels.maps import add_cells
 from ..kernels.plain import users_traceback
@@ -89,8 +88,8 @@ class Reducer:
 
 def _is_the_stores(error: Exception) -> bool:
     """Whether the user's function failed only in reading the results. That is for our caller to mend or wait out."""
-    modules = [frame.f_globals.get("__package__") for frame, _ in traceback.walk_tb(error.__traceback__)]
-    return isinstance(error, Damaged | OSError) and storage.__name__ in modules
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return isinstance(error, Damaged | OSError) and any(m.startswith("slicewise.storage.") for m in modules)
 
 
 def _plain(value: Any) -> Any:

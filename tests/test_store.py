@@ -7,6 +7,8 @@ import tempfile
 import time
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from unittest import mock
 
@@ -340,6 +342,15 @@ def test_a_newer_format_is_refused_by_name(half_done):
     fields = json.loads((half_done / HEAD).read_bytes()[:-4])
     (half_done / HEAD).write_bytes(seal(json.dumps({**fields, "format": 7, "claims": "otherwise"}).encode()))
     with pytest.raises(StoreError, match=r"in format 7.*reads up to format 1"):
+        read_status(half_done)
+
+
+@pytest.mark.parametrize("path", [(), ("manifest",), ("table",), ("parked", 0), ("timeline",)])
+def test_an_unknown_key_in_a_head_is_refused_by_name(half_done, path):
+    fields = json.loads((half_done / HEAD).read_bytes()[:-4])
+    reduce(getitem, path, fields)["renamed"] = 1
+    (half_done / HEAD).write_bytes(seal(json.dumps(fields).encode()))
+    with pytest.raises(StoreError, match=".".join(map(str, [*path, "renamed"]))):
         read_status(half_done)
 
 
