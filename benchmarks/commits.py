@@ -15,10 +15,10 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from figures import Figure, Report, add_report_arguments, find_device
+from harness.figures import Figure, Report, add_report_arguments, find_device
+from slicewise.tasks.loop.session import Session
 from slicewise.tasks.options import Options
-from slicewise.tasks.plan import Request
-from slicewise.tasks.session import Session
+from slicewise.tasks.planning.plan import Request
 
 PARAMS = {"start": 10**10, "stop": 10**18}
 OPTIONS = Options(device="cpu", slice="10ms", launch="1ms")

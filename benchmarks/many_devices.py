@@ -15,18 +15,19 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
-from figures import Figure, Report, add_report_arguments, find_device
+from harness.figures import Figure, Report, add_report_arguments, find_device
 from slicewise.kernels import Sum, Sweep, add, emit
 from slicewise.storage import read_results
-from slicewise.storage.commit import Slice
-from slicewise.storage.head import Span
-from slicewise.tasks import devices, station
-from slicewise.tasks.messages import Ready
+from slicewise.storage.commit.sweep import Slice
+from slicewise.storage.schema.head import Span
+from slicewise.tasks.devices import discovery
+from slicewise.tasks.lease import Seat
+from slicewise.tasks.loop.session import Session
 from slicewise.tasks.options import Options
-from slicewise.tasks.plan import Request
-from slicewise.tasks.seat import Seat
-from slicewise.tasks.session import Session
-from slicewise.tasks.supervisor import Computed
+from slicewise.tasks.planning.plan import Request
+from slicewise.tasks.workers import manager
+from slicewise.tasks.workers.handle import Computed
+from slicewise.tasks.workers.messages import Ready
 
 EVERY = 10**9  # items for each record
 SLOWEST, FASTEST = 1e9, 1e10  # items a second
@@ -83,11 +84,12 @@ class Simulated:
 def machine(number, rates, store, stop, slice_seconds, barrier):
     logging.getLogger("slicewise").setLevel(logging.ERROR)
     gpus = [
-        devices.Device(f"cuda:{number}{n}", f"GPU-{number}-{n}", "simulated", 1, 1) for n in range(len(rates))
+        discovery.Device(f"cuda:{number}{n}", f"GPU-{number}-{n}", "simulated", 1, 1)
+        for n in range(len(rates))
     ]
     workers = {gpu.id: Simulated(rate) for gpu, rate in zip(gpus, rates, strict=True)}
-    devices.take_survey = lambda: devices.Survey(tuple(gpus))
-    station.Worker = lambda plan, device, *rest: workers[device.id]
+    discovery.take_survey = lambda: discovery.Survey(tuple(gpus))
+    manager.Worker = lambda plan, device, *rest: workers[device.id]
     commit = Seat.commit
 
     def timed(seat, *arguments):

@@ -16,9 +16,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
-from figures import Figure, Report, add_report_arguments, find_device
+from harness.figures import Figure, Report, add_report_arguments, find_device
 from slicewise.storage import read_status
-from slicewise.tasks import devices
+from slicewise.tasks.devices import discovery
 from slicewise.tasks.errors import BadInput
 from soaking.cases import CASES
 from soaking.lane import STRAY, Lane, Tally
@@ -70,7 +70,7 @@ def uninterrupted(workload, params, store, device):
 def soak(arguments, device, folder, report):
     chosen = {name: CASES[name] for name in arguments.cases or CASES}
     cases = {name: (c.workload, c.on_gpu if device.is_gpu else c.on_cpu) for name, c in chosen.items()}
-    lanes = arguments.lanes or (4 if device.is_gpu else devices.cpu().processors)
+    lanes = arguments.lanes or (4 if device.is_gpu else discovery.cpu().processors)
     tally, numbers, identical, histories = Tally(arguments.kills, arguments.faults), itertools.count(), [], []
     began = time.monotonic()
 

@@ -9,7 +9,7 @@ import time
 import traceback
 from pathlib import Path
 
-from figures import Report, add_report_arguments, find_device
+from harness.figures import Report, add_report_arguments, find_device
 from slicewise.tasks.errors import BadInput
 
 # A measure is a function in measures/ that takes a `timing.Bench` and yields `figures.Figure`s.
@@ -67,7 +67,7 @@ def parse():
 
 def main():
     os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
-    from timing import Bench  # It imports Prefect, which the baselines' processes do not need.
+    from harness.timing import Bench  # It imports Prefect, which the baselines' processes do not need.
 
     arguments, names, device = parse()
     report = Report(arguments.json, device, arguments.commit)

@@ -8,7 +8,7 @@ from cyclopts import CycloptsError, UnusedCliTokensError
 from ..storage import Damaged
 from ..tasks.errors import REFUSALS, CampaignFailed
 from .commands import app
-from .output import BAD_INPUT, FAILED, complain
+from .output.formats import BAD_INPUT, FAILED, complain
 
 
 def main() -> None:

@@ -12,9 +12,10 @@ from ..storage import read_results
 from ..storage.store import Store
 from ..tasks.errors import BadInput
 from ..tasks.options import Options, Settings
-from . import checks, unattended
-from .results import print_csv, print_results, print_results_json
-from .status import show_statuses
+from . import scheduling
+from .output import damage
+from .output.results import print_csv, print_results, print_results_json
+from .output.status import show_statuses
 
 app = App(
     name="slicewise",
@@ -78,7 +79,7 @@ def run(
     verbose
         Show Prefect's own log.
     """
-    from ..tasks.plan import Request
+    from ..tasks.planning.plan import Request
     from .running import run_campaign
 
     run_campaign(
@@ -109,7 +110,7 @@ def resume(
     verbose
         Show Prefect's own log.
     """
-    from ..tasks.plan import Request
+    from ..tasks.planning.plan import Request
     from .running import run_campaign
 
     opened = Store(store).require()
@@ -120,7 +121,7 @@ def resume(
             "--later runs nothing, so it takes no other option. Give them to `slicewise schedule`."
         )
     else:
-        unattended.lift_pause(opened)
+        scheduling.lift_pause(opened)
 
 
 @app.command
@@ -132,7 +133,7 @@ def pause(store: str, /) -> None:
     store
         The campaign's folder.
     """
-    unattended.pause_and_wait(store)
+    scheduling.pause_and_wait(store)
 
 
 @app.command
@@ -146,7 +147,7 @@ def serve(*, port: int | None = None, host: str | None = None) -> None:
     host
         Its address, by default 127.0.0.1. Any other needs PREFECT_SERVER_API_AUTH_STRING.
     """
-    unattended.serve_until_signalled(host, port)
+    scheduling.serve_until_signalled(host, port)
 
 
 @app.command
@@ -184,14 +185,14 @@ def schedule(
     workload
         Where the workload is now, if it has moved.
     """
-    from ..tasks.timetable import Timetable
+    from ..tasks.planning.timetable import Timetable
 
     if (list or remove) and (
         (list and remove) or every or cron or timezone or workload or options != DEFAULTS
     ):
         raise BadInput("--list and --remove each go alone. To change a schedule, give the new one.")
     if list:
-        return unattended.print_schedules(deployment, store and str(Store(store).path))
+        return scheduling.print_schedules(deployment, store and str(Store(store).path))
     if store is None:
         raise BadInput("Name the campaign's store, or see the schedules with --list.")
     if not remove:  # Before Prefect, which takes seconds to import.
@@ -211,8 +212,8 @@ def schedule(
         deployment=deployment,
         **vars(options),
     )
-    unattended.print_schedules(deployment, str(Store(store).path))
-    return unattended.note_if_held(store)
+    scheduling.print_schedules(deployment, str(Store(store).path))
+    return scheduling.note_if_held(store)
 
 
 @app.command
@@ -262,7 +263,7 @@ def report(store: str, /, *, output: Annotated[Path, Parameter(name=["--output",
     output
         The page's file, such as report.html.
     """
-    from .report import write_report
+    from .output.report import write_report
 
     write_report(store, output)
 
@@ -294,14 +295,14 @@ def verify(
     """
     from ..storage.verify import find_damage
     from ..tasks import repair as repairing
-    from ..tasks.plan import Request
+    from ..tasks.planning.plan import Request
 
     found = left = find_damage(Store(store).require())
     if found and repair:
         left = repairing.repair(
             Request(workload, store, options=Options(device=device, accept_code=accept_code)), found
         )
-    checks.print_damage(found, left, repair)
+    damage.print_damage(found, left, repair)
     return 1 if left else 0
 
 
@@ -353,7 +354,7 @@ def set_manners(
     give_way
         Rest while another process computes on the same GPU.
     """
-    from ..tasks.manners import adjust
+    from ..tasks.devices.limits import adjust
 
     adjust(store, share=share, launch=launch, sms=sms, max_temperature=max_temperature, give_way=give_way)
 
@@ -414,9 +415,9 @@ def devices(*, json: bool = False) -> None:
     json
         Print them as JSON.
     """
-    from ..tasks.devices import take_survey
+    from ..tasks.devices.discovery import take_survey
 
-    checks.print_devices(take_survey(), json)
+    damage.print_devices(take_survey(), json)
 
 
 def _pairs(flag: str, given: Pairs) -> dict[str, str]:

@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.chains import BoundChains
-from ..kernels.items import Items
-from ..kernels.literals import parse_integer
-from ..kernels.plain import Outcome, python_value, run_plain, users_traceback
-from ..kernels.plain_steps import run_lane, run_steps
-from ..kernels.simulation import BoundSimulation
-from ..storage import groups, state
-from ..storage.head import Head, Span
+from ..kernels.declaration.items import Items
+from ..kernels.declaration.literals import parse_integer
+from ..kernels.interpreter import Outcome, python_value, run_plain, users_traceback
+from ..kernels.shapes.chains.workload import BoundChains
+from ..kernels.shapes.simulation.interpreter import run_lane, run_steps
+from ..kernels.shapes.simulation.workload import BoundSimulation
+from ..storage.arrays import state
+from ..storage.schema import lane_groups
+from ..storage.schema.head import Head, Span
 from ..storage.store import Store
 from ..tasks.errors import BadInput
 from ..tasks.options import Options
-from ..tasks.plan import Plan, Request, make_plan
+from ..tasks.planning.plan import Plan, Request, make_plan
 
 SHOWN_VALUES = 10
 
@@ -76,11 +77,12 @@ def _steps(plan: Plan, head: Head, lane: int | None) -> Labelled:
     """From the last checkpoint through the failure, or else for one step. That of a finished campaign is its first."""
     bound, failure = plan.bound, head.failure
     lanes = failure.lanes if lane is None and failure and failure.lanes else Span(lane or 0, (lane or 0) + 1)
-    first = 0 if head.finished else groups.step_of(head, lanes.start)
+    first = 0 if head.finished else lane_groups.step_of(head, lanes.start)
     steps = range(first, max(first + 1, failure.span.stop if failure else 0))
     print(f"Running {plan.describe(steps, '')} in plain Python.", file=sys.stderr)
     arrays = {
-        name: state.current(plan.store.files, head, name, lanes) for name in groups.parts_of(head)[0].state
+        name: state.current(plan.store.files, head, name, lanes)
+        for name in lane_groups.parts_of(head)[0].state
     }
     for array in arrays.values() if head.finished else ():
         array[...] = 0

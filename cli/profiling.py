@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from ..kernels.declaration.workload import bind
 from ..kernels.errors import DeviceError, ItemError, ResultError
 from ..kernels.loading import Location, load
-from ..kernels.workload import bind
-from ..tasks import choosing, devices
+from ..tasks.devices import discovery, selection
 from ..tasks.errors import BadInput, CampaignFailed
-from ..tasks.inputs import read_input
 from ..tasks.options import Options, Settings, span_text
+from ..tasks.planning.inputs import read_input
 from ..tasks.profiling.profiler import Profile, on_card, take_profile
-from .output import print_json, print_rows, rate_text
+from .output.formats import print_json, print_rows, rate_text
 
 PLOT_FORMATS = (".png", ".svg", ".pdf")
 
@@ -29,7 +29,7 @@ def profile_workload(
     card: str | None,
 ) -> None:
     settings, file = Settings.of(options), Path(plot or "plot.png").expanduser()
-    devices.check_names(settings.devices)
+    discovery.check_names(settings.devices)
     if file.suffix.lower() not in PLOT_FORMATS or not file.parent.is_dir():
         raise BadInput(
             f"--plot {plot}: name a file in a folder that exists, ending in {' or '.join(PLOT_FORMATS)}."
@@ -40,7 +40,7 @@ def profile_workload(
     with redirect_stdout(sys.stderr):
         location = Location.of(workload)
         bound = bind(load(location), params, {name: read_input(name, path) for name, path in inputs.items()})
-        device = choosing.just_one(settings)
+        device = selection.just_one(settings)
         if other and not device.is_gpu:
             raise BadInput("--card scales what is measured on a GPU, and this would run on the CPU.")
         try:

@@ -7,11 +7,11 @@ from contextlib import redirect_stdout, suppress
 
 from ..storage import read_results, read_status
 from ..tasks.errors import Stopped
-from ..tasks.plan import Request
-from ..tasks.session import Session
-from . import output
-from .progress import Display
-from .results import print_results
+from ..tasks.loop.session import Session
+from ..tasks.planning.plan import Request
+from .output import formats
+from .output.progress import Display
+from .output.results import print_results
 from .signals import stop_on_signals
 
 
@@ -39,7 +39,7 @@ def run_campaign(request: Request, verbose: bool) -> None:
         print_results(read_results(path))
     else:
         where = (
-            f"at {output.amount(status.done, status.total, status.unit)}" if status else "before the start"
+            f"at {formats.amount(status.done, status.total, status.unit)}" if status else "before the start"
         )
         how = "Paused" if status and status.state == "paused" else "Stopped"
         print(f"{how} {where}. Run the same command again to go on.", file=sys.stderr)

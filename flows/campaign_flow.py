@@ -22,13 +22,13 @@ from prefect.utilities.callables import get_call_parameters
 from ..storage import Status, StoreError, read_status
 from ..storage.store import Store
 from ..tasks.errors import Stopped
+from ..tasks.loop.session import Session
+from ..tasks.loop.slice_task import retry_with_prefect
 from ..tasks.options import Duration, Options
-from ..tasks.plan import Request
-from ..tasks.session import Session
-from ..tasks.slice_task import retry_with_prefect
+from ..tasks.planning.plan import Request
 from .deployed import run_deployed
-from .narrator import Narrator
-from .runs import FLOW, this_run
+from .reporter import Narrator
+from .run_owners import FLOW, this_run
 from .server import some_server
 
 log = logging.getLogger("slicewise")

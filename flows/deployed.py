@@ -13,15 +13,16 @@ import httpx
 from prefect.client.schemas.objects import State
 from prefect.states import Completed, Failed
 
-from ..storage import Damaged, claims, read_status
+from ..storage import Damaged, read_status
 from ..storage.errors import Busy
+from ..storage.schema import claims
 from ..storage.store import Store
 from ..tasks.errors import REFUSALS, BadInput, CampaignFailed, Stopped
-from ..tasks.plan import Request
-from ..tasks.session import Session
-from ..tasks.slice_task import retry_with_prefect
-from . import runs, schedules, ticks
-from .narrator import Narrator
+from ..tasks.loop.session import Session
+from ..tasks.loop.slice_task import retry_with_prefect
+from ..tasks.planning.plan import Request
+from . import run_owners, scheduled_runs, schedules
+from .reporter import Narrator
 from .server import impatient_client
 
 
@@ -31,8 +32,8 @@ def run_deployed(request: Request) -> State:
         check_absolute(request)
         return _run(request)
     except (*REFUSALS, CampaignFailed, Damaged) as error:
-        if isinstance(error, Busy) and runs.is_tick(runs.this_run()):
-            return ticks.skipped(str(error))
+        if isinstance(error, Busy) and run_owners.is_tick(run_owners.this_run()):
+            return scheduled_runs.skipped(str(error))
         return Failed(message=str(error))  # It says all that a traceback would bury.
 
 
@@ -53,17 +54,17 @@ def check_absolute(request: Request) -> None:
 
 
 def _run(request: Request) -> State:
-    run, store = runs.this_run(), Store(request.store)
+    run, store = run_owners.this_run(), Store(request.store)
     with impatient_client() as client:
-        if runs.is_tick(run):
-            verdict = ticks.judge(client, run)
-            if isinstance(verdict, ticks.Skip):
-                return ticks.skipped(verdict.reason)
+        if run_owners.is_tick(run):
+            verdict = scheduled_runs.judge(client, run)
+            if isinstance(verdict, scheduled_runs.Skip):
+                return scheduled_runs.skipped(verdict.reason)
             options = replace(request.options, duration=verdict.seconds)
             request = replace(request, options=options, relieve=verdict.relieve, is_scheduled=True)
         with suppress(httpx.HTTPError):
-            runs.sign(client, run, claims.this_process(store.path))
-            runs.bury_the_dead(client)
+            run_owners.sign(client, run, claims.this_process(store.path))
+            run_owners.bury_the_dead(client)
 
     with Session(request) as session, _stopping_on_signals(session):
         if session.finish_if_done():

@@ -17,15 +17,15 @@ from prefect.exceptions import ObjectNotFound
 from prefect.states import Scheduled
 
 from ..storage.store import Store
-from ..tasks import devices
+from ..tasks.devices import discovery
 from ..tasks.errors import BadInput
 from ..tasks.options import Duration, Options, Settings
-from ..tasks.plan import Request, make_plan
-from ..tasks.timetable import Timetable
-from . import runs
+from ..tasks.planning.plan import Request, make_plan
+from ..tasks.planning.timetable import Timetable
+from . import run_owners
 from .server import impatient_client, known_server
 
-DEPLOYMENT = f"{runs.FLOW}/default"
+DEPLOYMENT = f"{run_owners.FLOW}/default"
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def schedule(
         options: As for `campaign`.
     """
     timetable, chosen = Timetable.of(every, cron, timezone), Options(**options)
-    devices.check_names(Settings.of(chosen).devices)
+    discovery.check_names(Settings.of(chosen).devices)
     if chosen.accept_code:
         raise BadInput(
             "A schedule would accept every later edit too. Run `slicewise resume --accept-code` once."
@@ -119,13 +119,16 @@ def catch_up(client: SyncPrefectClient, deployment_id: UUID, one: DeploymentSche
     duration = Settings.of(Options(duration=parameters.get("duration"))).duration
     if due := timetable.open_since(datetime.now(UTC), duration):
         client.create_flow_run_from_deployment(
-            deployment_id, parameters=parameters, state=Scheduled(scheduled_time=due), tags=[runs.TICK_TAG]
+            deployment_id,
+            parameters=parameters,
+            state=Scheduled(scheduled_time=due),
+            tags=[run_owners.TICK_TAG],
         )
 
 
 @contextmanager
 def _deployment(name: str) -> Iterator[tuple[SyncPrefectClient, UUID]]:
-    name = f"{runs.FLOW}/{name.rpartition('/')[2]}"
+    name = f"{run_owners.FLOW}/{name.rpartition('/')[2]}"
     with known_server() as url:
         if not url:
             raise BadInput(

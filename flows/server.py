@@ -31,7 +31,7 @@ from prefect.settings import (
     temporary_settings,
 )
 
-from ..tasks.child import Child
+from ..tasks.process.child import Child
 
 SERVER = f"{__package__}.server_process"
 START_SECONDS = 180

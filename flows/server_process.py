@@ -13,7 +13,7 @@ from prefect.server.api.server import create_app
 from prefect.server.database import provide_database_interface
 from sqlalchemy.schema import CreateIndex, CreateTable
 
-from ..tasks.child import Link
+from ..tasks.process.child import Link
 
 
 def main(link: Link) -> None:

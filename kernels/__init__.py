@@ -4,15 +4,15 @@ Importing this does not import Numba: every name here is plain Python, and is re
 compiled form when a workload is built for a device.
 """
 
-from .arithmetic import isqrt, leading_zeros, mul_high, mul_mod, popcount, pow_mod, trailing_zeros
-from .chains import Chains
+from .backends.cuda.green_contexts import split_device
 from .errors import WorkloadError
-from .partition import split_device
-from .randomness import below, normal, random_bits, random_stream, uniform
-from .simulation import HostPass, Pass, Simulation
-from .sweep import Sweep
-from .totals import Histogram, Max, Min, Sum, uint128
-from .verbs import add, emit, finish, keep_max, keep_min, local_array, tally, total_of
+from .language.arithmetic import isqrt, leading_zeros, mul_high, mul_mod, popcount, pow_mod, trailing_zeros
+from .language.outputs import add, emit, finish, keep_max, keep_min, local_array, tally, total_of
+from .language.randomness import below, normal, random_bits, random_stream, uniform
+from .language.totals import Histogram, Max, Min, Sum, uint128
+from .shapes.chains.workload import Chains
+from .shapes.simulation.workload import HostPass, Pass, Simulation
+from .shapes.sweep.workload import Sweep
 
 __all__ = [
     "Chains",

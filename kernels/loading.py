@@ -15,10 +15,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Self
 
+from .declaration.workload import Workload
 from .errors import WorkloadError, suggest
-from .reach import BUILT_IN_PACKAGE, plain_function
-from .scripts import workload_part
-from .workload import Workload
+from .source.references import BUILT_IN_PACKAGE, plain_function
+from .source.script_pruning import workload_part
 
 BUILT_IN = ("collatz", "ising", "lorenz", "npb-ep", "photon-slab", "pseudoprimes")
 

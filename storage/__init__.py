@@ -4,8 +4,8 @@ Reading never runs the workload's code, and is safe while the campaign runs.
 """
 
 from .errors import Damaged, StoreError
-from .head import Best
 from .pausing import pause
 from .reader import Results, Status, read_results, read_status
+from .schema.head import Best
 
 __all__ = ["Best", "Damaged", "Results", "Status", "StoreError", "pause", "read_results", "read_status"]

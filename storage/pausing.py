@@ -4,7 +4,7 @@ import os
 import socket
 from dataclasses import replace
 
-from .head import Head
+from .schema.head import Head
 from .store import Store
 
 

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from . import claims, frames, groups, maps, state, table
+from .arrays import frames, maps, state, table
 from .errors import Damaged, StoreError
-from .head import Event, Head, Ranking, Span, Value
+from .schema import claims, lane_groups
+from .schema.head import Event, Head, Ranking, Span, Value
 from .store import Store
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ class StateArrays(Mapping[str, NDArray[Any]]):
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self._grids:
             raise KeyError(name)
-        lanes = Span(0, groups.parts_of(self._head)[0].lanes)
+        lanes = Span(0, lane_groups.parts_of(self._head)[0].lanes)
         try:
             return state.current(self._store.files, self._head, name, lanes)
         except Damaged:
@@ -104,7 +105,7 @@ class Frames(Sequence[NDArray[Any]]):
 
     def __init__(self, store: Store, head: Head, name: str) -> None:
         self._files, self._head, self._name = store.files, head, name
-        self.every = groups.parts_of(head)[0].frame_every
+        self.every = lane_groups.parts_of(head)[0].frame_every
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(chosen := range(len(self))[index], int):
@@ -148,7 +149,7 @@ class Results:
 
     def to_xarray(self) -> "xarray.Dataset":
         """All of it in memory, named as in the store. A name that is taken gains its group, as in `u_frames`."""
-        from .dataset import dataset_of
+        from .xarray_export import dataset_of
 
         return dataset_of(self)
 

@@ -16,13 +16,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from . import head as heads
-from . import maps, public, table
-from .bucket import Bucket
-from .disk import Disk
+from .arrays import maps, table, zarr_metadata
 from .errors import Damaged, StoreError
-from .files import PRIVATE, File, Files, seal
-from .head import FORMAT, Head
+from .files.base import PRIVATE, File, Files, seal
+from .files.disk import Disk
+from .files.s3 import Bucket
+from .schema import head as heads
+from .schema.head import FORMAT, Head
 
 HEAD, HEAD_COPY = f"{PRIVATE}/head", f"{PRIVATE}/head.copy"
 INPUTS, PARKED, SOURCES = f"{PRIVATE}/inputs", f"{PRIVATE}/parked", f"{PRIVATE}/sources"
@@ -47,14 +47,14 @@ class Store:
         """Whether a campaign is here. If not, this may be the start of one; anything else is refused."""
         self.files.check_usable()
         if stated := self._stated_format():
-            self._refuse_newer(stated, public.ROOT)
+            self._refuse_newer(stated, zarr_metadata.ROOT)
             return True
         names = self.files.list("")
         if names and PRIVATE not in names:
             raise StoreError(
                 f"{self.path} is not a Slicewise store, and is not empty. Name a new or empty folder."
             )
-        return public.ROOT in names or not {HEAD, HEAD_COPY}.isdisjoint(self.files.list(PRIVATE))
+        return zarr_metadata.ROOT in names or not {HEAD, HEAD_COPY}.isdisjoint(self.files.list(PRIVATE))
 
     def require(self) -> "Store":
         if not self.exists():
@@ -75,7 +75,7 @@ class Store:
             self.files.swap({HEAD: seal(heads.encode(head))}, seen)
 
     def make_folders(self, head: Head) -> None:
-        self.files.make_folders([PARKED, SOURCES, table.MARKS, *public.folders(head.manifest)])
+        self.files.make_folders([PARKED, SOURCES, table.MARKS, *zarr_metadata.folders(head.manifest)])
 
     def read(self) -> Head:
         """The head, or what its copy says if it is damaged."""
@@ -115,7 +115,7 @@ class Store:
 
     def derived(self, head: Head) -> list[dict[str, bytes]]:
         """The files that follow from a head, in the order of writing. The copy is never behind the rest."""
-        return [{HEAD_COPY: seal(heads.encode(head))}, *public.render(head)]
+        return [{HEAD_COPY: seal(heads.encode(head))}, *zarr_metadata.render(head)]
 
     def read_input(self, head: Head, name: str) -> NDArray[Any]:
         key = input_key(head, name)
@@ -161,7 +161,9 @@ class Store:
     def _stated_format(self) -> int | None:
         try:
             return int(
-                json.loads(self.files.read(public.ROOT).content or b"")["attributes"]["slicewise_format"]
+                json.loads(self.files.read(zarr_metadata.ROOT).content or b"")["attributes"][
+                    "slicewise_format"
+                ]
             )
         except (ValueError, KeyError, TypeError, OSError):
             return None

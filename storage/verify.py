@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from . import claims, frames, groups, held, maps, state, table
-from .commit import discard
+from .arrays import frames, maps, pending_records, state, table
+from .arrays.table import CHUNK_ROWS, Block, Mark
+from .commit.stepped import forget
+from .commit.sweep import discard
 from .errors import Damaged
-from .files import PRIVATE, seal
-from .head import Head, Span
-from .stepped_commit import forget
+from .files.base import PRIVATE, seal
+from .schema import claims, lane_groups
+from .schema.head import Head, Span
 from .store import HEAD, HEAD_COPY, Store
-from .table import CHUNK_ROWS, Block, Mark
 
 SPARE = f"{PRIVATE}/spare"  # Recomputed chunks wait here until their whole column is known to be right.
 
@@ -77,14 +78,14 @@ def _stepped(store: Store, head: Head) -> list[Damaged]:
         for name, grid in grids.items():
             for chunk in grid.chunks():
                 found += _collect(partial(state.decode, files, f"{folder}/{name}/c{chunk.name}", grid, chunk))
-    for key in (key for file in (carried.held, *carried.queue) for key in held.twins(file)):
+    for key in (key for file in (carried.held, *carried.queue) for key in pending_records.twins(file)):
         found += _collect(partial(files.unseal, key))
     for name in stepping.frames:
         found += frames.find_damage(files, head, name)
     if (
         store.read().checkpoints != head.checkpoints
     ):  # The campaign is running, and has cleared old files away.
-        return [damage for damage in found if not damage.key.startswith((state.SAVES, held.HELD))]
+        return [damage for damage in found if not damage.key.startswith((state.SAVES, pending_records.HELD))]
     return found
 
 
@@ -142,13 +143,13 @@ def _mend_carried(store: Store, damaged: set[str]) -> None:
     """Drop damaged state, which leaves the campaign unfinished: running it then computes or copies that again."""
     for key in sorted(damaged):
         forget(store, Damaged(store.path, key, "is damaged"))
-    carried = groups.parts_of(store.read())[1]
+    carried = lane_groups.parts_of(store.read())[1]
     if any(key.startswith("state/") for key in damaged):
         store.update(lambda head: replace(head, carried=replace(carried, is_published=False)))
     for file in (carried.held, *carried.queue):
-        for key in damaged & set(held.twins(file)):
+        for key in damaged & set(pending_records.twins(file)):
             with suppress(Damaged):
-                store.files.write(key, seal(held.content(store.files, file)))
+                store.files.write(key, seal(pending_records.content(store.files, file)))
 
 
 def _mend_records(store: Store, damaged: set[str], recompute: Callable[[Span], Iterator[Block]]) -> None:

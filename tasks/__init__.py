@@ -3,8 +3,8 @@
 Only `slice_task.py` imports Prefect. Only `worker.py` and `profiling/` run kernels.
 """
 
-from .devices import auto_devices
-from .embedding import checkpoints
+from .api import checkpoints
+from .devices.discovery import auto_devices
 from .errors import BadInput, CampaignFailed
 
 __all__ = ["BadInput", "CampaignFailed", "auto_devices", "checkpoints"]

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Sequence
 
-from ..storage.head import Head
+from ..storage.schema.head import Head
 
 FIRST_SLICE = 2.0
 SHORTEST_SLICE = 0.01

@@ -9,19 +9,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..kernels.errors import ItemError
-from ..storage import Damaged, claims, frames, read_results, verify
-from ..storage.arrays import ROOT
-from ..storage.head import Head, Span
+from ..storage import Damaged, read_results, verify
+from ..storage.arrays import frames
+from ..storage.arrays.chunks import ROOT
+from ..storage.arrays.table import CHUNK_ROWS, Block
+from ..storage.schema import claims
+from ..storage.schema.head import Head, Span
 from ..storage.store import Store
-from ..storage.table import CHUNK_ROWS, Block
-from . import choosing
+from .devices import selection
 from .errors import CampaignFailed, Fault
-from .messages import Job
+from .loop.session import Session
 from .options import Settings
-from .plan import Request, make_plan
+from .planning.plan import Request, make_plan
 from .policy import launch_budget, next_slice
-from .session import Session
-from .supervisor import Worker
+from .workers.handle import Worker
+from .workers.messages import Job
 
 
 def repair(request: Request, found: list[Damaged]) -> list[Damaged]:
@@ -87,7 +89,7 @@ def _repair_sweep(request: Request, store: Store, damaged: set[str]) -> None:
     def recompute(span: Span) -> Iterator[Block]:
         settings = Settings.of(request.options)
         if not workers:
-            device = choosing.just_one(settings)
+            device = selection.just_one(settings)
             workers.append(Worker(make_plan(request), device, settings.hang_after, threading.Event()))
         start, seconds, budget = span.start, 0.1, launch_budget(settings.manners.get("launch"), True, None)
         while start < span.stop:

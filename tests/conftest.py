@@ -7,7 +7,8 @@ from unittest.mock import patch
 import pytest
 from hypothesis import HealthCheck, settings
 from remembering import RememberingWorker
-from slicewise.tasks import devices, station, supervisor
+from slicewise.tasks.devices import discovery
+from slicewise.tasks.workers import handle, manager
 
 os.environ["DO_NOT_TRACK"] = "1"
 
@@ -20,7 +21,7 @@ settings.load_profile("seeded")
 @functools.cache
 def first_gpu():
     try:
-        from slicewise.kernels import driver
+        from slicewise.kernels.backends.cuda import driver
 
         return next(iter(driver.devices()), None)
     except Exception:
@@ -66,7 +67,7 @@ def no_change_to_the_environment():
 
 @pytest.fixture(autouse=True)
 def each_kernel_compiled_once(monkeypatch):
-    monkeypatch.setattr(station, "Worker", RememberingWorker)
+    monkeypatch.setattr(manager, "Worker", RememberingWorker)
 
 
 @pytest.fixture
@@ -77,8 +78,8 @@ def store(tmp_path):
 @pytest.fixture
 def sabotage(tmp_path, monkeypatch):
     """Call it with orders for `sabotaged.py`, which then stands in for each worker."""
-    monkeypatch.setattr(supervisor, "WORKER", "sabotaged")
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+    monkeypatch.setattr(handle, "WORKER", "sabotaged")
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("support")), prepend=os.pathsep)
     monkeypatch.setenv("SABOTAGE", str(tmp_path / "orders.json"))
     return lambda *orders: (tmp_path / "orders.json").write_text(json.dumps(orders))
 
@@ -89,7 +90,7 @@ def two_devices(device, monkeypatch):
     if device != "cpu":
         return ["cuda:0", "cpu"]
     monkeypatch.setattr(
-        devices, "choose", lambda names, survey: [devices.Device(n, n, "", 1, 1) for n in "ab"]
+        discovery, "choose", lambda names, survey: [discovery.Device(n, n, "", 1, 1) for n in "ab"]
     )
-    monkeypatch.setattr(devices, "take_survey", lambda: devices.Survey((), "this is a test"))
+    monkeypatch.setattr(discovery, "take_survey", lambda: discovery.Survey((), "this is a test"))
     return "auto"

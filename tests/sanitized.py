@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from launching import Compiled, Stepping
-from slicewise.kernels import driver
+from slicewise.kernels.backends.cuda import driver
 
 WORKLOADS = Path(__file__).parent / "workloads"
 MIXED = Path(__file__).parents[1] / "benchmarks" / "workloads" / "mixed.py"

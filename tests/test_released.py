@@ -11,11 +11,11 @@ import pytest
 from campaigns import option, run
 from released.make import HERE, SHAPES
 from slicewise.storage import Best, read_results, read_status
-from slicewise.storage.head import FORMAT, Head, decode, encode
+from slicewise.storage.schema.head import FORMAT, Head, decode, encode
 from slicewise.storage.store import Store
 from slicewise.storage.verify import find_damage
 from slicewise.tasks import CampaignFailed, checkpoints
-from slicewise.tasks.plan import Request, make_plan
+from slicewise.tasks.planning.plan import Request, make_plan
 
 PROGRAMS = HERE / "programs_1_fields.py"
 # The state in which each workload's half store was left. `released/make_1_fields.py` shows how.

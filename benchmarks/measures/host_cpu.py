@@ -2,9 +2,9 @@
 
 import time
 
-import usage
-from figures import Figure
-from timing import Trial, prepared
+from harness import usage
+from harness.figures import Figure
+from harness.timing import Trial, prepared
 
 SLICE = "3s"
 

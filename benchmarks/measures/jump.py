@@ -3,8 +3,8 @@
 import math
 from pathlib import Path
 
-from figures import Figure
-from timing import Trial, run_in_turn
+from harness.figures import Figure
+from harness.timing import Trial, run_in_turn
 
 from .slicing import lengths
 

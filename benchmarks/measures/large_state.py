@@ -5,10 +5,10 @@ import threading
 import time
 
 import numpy as np
-import usage
-from figures import Figure
-from slicewise.tasks.supervisor import Worker
-from timing import Trial, prepared
+from harness import usage
+from harness.figures import Figure
+from harness.timing import Trial, prepared
+from slicewise.tasks.workers.handle import Worker
 
 from .stepping import ARRAYS
 

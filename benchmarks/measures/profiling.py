@@ -2,11 +2,11 @@
 
 import time
 
-from apart import Apart
-from figures import Figure
+from harness.figures import Figure
+from harness.subprocess_proxy import SubprocessProxy
+from harness.timing import Trial, prepared
+from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.loading import Location, load
-from slicewise.kernels.workload import bind
-from timing import Trial, prepared
 
 COMPUTE_BOUND = {
     "collatz": {"stop": 10**12},
@@ -19,7 +19,7 @@ COMPUTE_BOUND = {
 
 
 def prober(workload, params, device):
-    """For `Apart`. The function that it returns takes the name of a measurement."""
+    """For `SubprocessProxy`. The function that it returns takes the name of a measurement."""
     from slicewise.tasks.profiling import profiler
     from slicewise.tasks.profiling.probe import Probe
 
@@ -43,7 +43,8 @@ def prober(workload, params, device):
 
 def measure(bench):
     probes = {
-        name: Apart(f"{__name__}:prober", name, p, bench.device.id) for name, p in COMPUTE_BOUND.items()
+        name: SubprocessProxy(f"{__name__}:prober", name, p, bench.device.id)
+        for name, p in COMPUTE_BOUND.items()
     }
     with prepared(probes):
         for name, probe in probes.items():
@@ -67,7 +68,7 @@ def measure(bench):
 def estimate(bench):
     params = {"stop": bench.sized(4e11)}
     trials = {
-        "probe": Apart(f"{__name__}:prober", "pseudoprimes", params, bench.device.id),
+        "probe": SubprocessProxy(f"{__name__}:prober", "pseudoprimes", params, bench.device.id),
         "real": Trial(bench, "pseudoprimes", params, slice="60s"),
     }
     with prepared(trials):

@@ -4,10 +4,10 @@ import threading
 import time
 from pathlib import Path
 
-import usage
-from figures import Figure
+from harness import usage
+from harness.figures import Figure
+from harness.timing import Trial, prepared
 from slicewise.storage import read_status
-from timing import Trial, prepared
 
 WORKLOAD = Path(__file__).parents[1] / "workloads" / "flood.py"
 

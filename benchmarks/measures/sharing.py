@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from figures import Figure
-from timing import Trial, prepared
+from harness.figures import Figure
+from harness.timing import Trial, prepared
 
 RESIDENT = Path(__file__).parents[2] / "examples" / "resident_worker.py"
 

@@ -1,13 +1,13 @@
 """What slicing costs: against Slicewise's own kernel as one launch, and against hand-written kernels."""
 
-import answers
 import numpy as np
-from apart import Apart
-from figures import Figure
-from timing import Trial, Unsliced, prepared, run_in_turn
+from baselines import answers
+from harness.figures import Figure
+from harness.subprocess_proxy import SubprocessProxy
+from harness.timing import Trial, Unsliced, prepared, run_in_turn
 
 LEAST_RATIO = {"100ms": 0.99, "20ms": None, "5ms": 0.98, "1ms": 0.97}
-IN_NUMBA, IN_CUDA_C = "gpu_baselines:in_numba", "gpu_baselines:in_cuda_c"
+IN_NUMBA, IN_CUDA_C = "baselines.gpu:in_numba", "baselines.gpu:in_cuda_c"
 BOTH = {"hand-written @cuda.jit": IN_NUMBA, "hand-written CUDA C": IN_CUDA_C}
 
 
@@ -41,7 +41,9 @@ def compare(bench, workload, params, rivals=None, least=0.95):
         "after": Unsliced(bench, workload, params),
     }
     others = {
-        name: Apart(maker, workload, params) for name, maker in (rivals or {}).items() if bench.device.is_gpu
+        name: SubprocessProxy(maker, workload, params)
+        for name, maker in (rivals or {}).items()
+        if bench.device.is_gpu
     }
     with prepared(trials | others):
         timings = {name: trial.run() for name, trial in trials.items()}

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 
-from figures import Figure
+from harness.figures import Figure
 from slicewise.storage import read_status
 
 COMMAND = [sys.executable, "-m", "slicewise.cli"]

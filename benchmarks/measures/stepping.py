@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-from apart import Apart
-from figures import Figure
-from timing import Trial, prepared, run_in_turn
+from harness.figures import Figure
+from harness.subprocess_proxy import SubprocessProxy
+from harness.timing import Trial, prepared, run_in_turn
 
 from .slicing import lengths
 
@@ -18,7 +18,10 @@ def lorenz(bench):
         lanes: Trial(bench, "lorenz", {"lanes": lanes, "steps": n}, launch="5ms", slice="60s")
         for lanes, n in sizes.items()
     }
-    rivals = {-lanes: Apart("stepped_baselines:lorenz_in_one_launch", lanes, n) for lanes, n in sizes.items()}
+    rivals = {
+        -lanes: SubprocessProxy("baselines.stepped:lorenz_in_one_launch", lanes, n)
+        for lanes, n in sizes.items()
+    }
     with prepared(trials | rivals):
         for lanes, trial in trials.items():
             timing, (seconds, exponent) = trial.run(), rivals[-lanes].run()
@@ -41,7 +44,7 @@ def ising(bench):
     trials = {
         "large": Trial(bench, "ising", large, slice="60s"),
         "small": Trial(bench, "ising", small),
-        "loop": Apart("stepped_baselines:ising_in_a_python_loop", 256, small["sweeps"] // 10),
+        "loop": SubprocessProxy("baselines.stepped:ising_in_a_python_loop", 256, small["sweeps"] // 10),
     }
     found = run_in_turn(trials)
     rate = large["size"] ** 2 * large["sweeps"] / found["large"].seconds / 1e9

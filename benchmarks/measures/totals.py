@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-from apart import Apart
-from figures import Figure
-from timing import Trial, run_in_turn
+from harness.figures import Figure
+from harness.subprocess_proxy import SubprocessProxy
+from harness.timing import Trial, run_in_turn
 
 DOSE = Path(__file__).parents[2] / "examples" / "dose.py"
 RANKED = Path(__file__).parents[1] / "workloads" / "ranked.py"
@@ -14,7 +14,7 @@ RANKED = Path(__file__).parents[1] / "workloads" / "ranked.py"
 def dose_map(bench):
     params = {"photons": bench.sized(1e9)}
     rivals = {
-        kind: Apart("map_baseline:with_float_atomics", str(DOSE), params, kind)
+        kind: SubprocessProxy("baselines.dose_map:with_float_atomics", str(DOSE), params, kind)
         for kind in ("float64", "float32")
     }
     found = run_in_turn({"map": Trial(bench, DOSE, params, slice="60s"), **rivals})

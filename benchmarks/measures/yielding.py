@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-from apart import Apart
-from figures import Figure
-from timing import Trial, prepared
+from harness.figures import Figure
+from harness.subprocess_proxy import SubprocessProxy
+from harness.timing import Trial, prepared
 
 LOOPS, QUEENS = (
     Path(__file__).parents[1] / "workloads" / "loops.py",
@@ -28,7 +28,10 @@ def measure(bench):
         name: Trial(bench, workload, params, launch="5ms", slice="60s")
         for name, (workload, params, _) in cases.items()
     }
-    rivals = {(name,): Apart("stepped_baselines:without_yields", *case[:2]) for name, case in cases.items()}
+    rivals = {
+        (name,): SubprocessProxy("baselines.stepped:without_yields", *case[:2])
+        for name, case in cases.items()
+    }
     with prepared(trials | rivals):
         for name, (_, _, least) in cases.items():
             timing, (seconds, total) = trials[name].run(), rivals[name,].run()

@@ -6,10 +6,10 @@ import sys
 import time
 
 from slicewise.storage import read_status
-from slicewise.tasks import supervisor
+from slicewise.tasks.loop.session import Session
 from slicewise.tasks.options import Options
-from slicewise.tasks.plan import Request
-from slicewise.tasks.session import Session
+from slicewise.tasks.planning.plan import Request
+from slicewise.tasks.workers import handle
 
 WORKER = "soaking.worker"
 FAULTS = ("worker died", "device error", "hang", "watchdog")
@@ -25,7 +25,7 @@ def main(workload, store, params, options, prefect):
 
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.disable(logging.INFO)  # A line for each task would bury the faults.
-    supervisor.WORKER = WORKER
+    handle.WORKER = WORKER
     with Session(Request(workload, store, params, options=Options(**options)), checkpointed) as session:
         if session.finish_if_done():
             return

@@ -5,7 +5,7 @@ import os
 import resource
 import signal
 
-from slicewise.tasks import worker
+from slicewise.tasks.workers import worker
 
 STRAY = 'extern "C" __global__ void stray() { *(volatile long long *)8 = 1; }'
 
@@ -18,7 +18,7 @@ def stray_cubin(major, minor):
 
 def stray_on_gpu():
     """The kernel shares the worker's context, so every later call there fails with error 700."""
-    from slicewise.kernels.driver import api, call, capability
+    from slicewise.kernels.backends.cuda.driver import api, call, capability
 
     device = call(api.cuDeviceGet, 0)
     call(api.cuCtxSetCurrent, call(api.cuDevicePrimaryCtxRetain, device))

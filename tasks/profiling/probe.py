@@ -3,9 +3,10 @@
 import time
 from dataclasses import dataclass, replace
 
-from ...kernels.native import compile_for, open_backend, shapes
-from ...kernels.stepped import BoundStepped
-from ...kernels.workload import Bound
+from ...kernels.backends import shapes
+from ...kernels.backends.selection import compile_for, open_backend
+from ...kernels.declaration.stepped import BoundStepped
+from ...kernels.declaration.workload import Bound
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,15 @@ from itertools import pairwise
 import numpy as np
 
 from ...kernels import local_array
-from ...kernels.native.backend import Fill
-from ...kernels.reach import reaches
-from ...kernels.stepped import BoundStepped
-from ...kernels.workload import Bound
+from ...kernels.backends.base import Fill
+from ...kernels.declaration.stepped import BoundStepped
+from ...kernels.declaration.workload import Bound
+from ...kernels.source.references import reaches
 from .. import policy
-from ..devices import Device
+from ..devices.discovery import Device
+from ..devices.nvml import Sensors, Unavailable
 from ..errors import BadInput
-from ..sensors import Sensors, Unavailable
-from . import judging
+from . import analysis
 from .probe import Piece, Probe
 
 # Processes take turns on a GPU for a millisecond or two each, so twice this still fits within a turn.
@@ -94,8 +94,8 @@ def take_profile(name: str, bound: Bound, device: Device, sms: int | None) -> Pr
         )
         width = kernel.stepping.width if kernel.stepping else probe.length
         what = {"sweep": "items", "chains": "lanes"}.get(bound.shape, "indices")
-        notes = judging.advice(fill, kernel.floats, width, what, has_arrays)
-        notes += judging.clock_advice(hertz, fill.top_hertz, causes)
+        notes = analysis.advice(fill, kernel.floats, width, what, has_arrays)
+        notes += analysis.clock_advice(hertz, fill.top_hertz, causes)
     if device.is_gpu and min(cost.samples) > 4 * PIECE_SECONDS:
         notes.append(
             "The shortest piece of this work is too long to fit between interruptions, so any are in the cost."
@@ -125,7 +125,7 @@ def on_card(profile: Profile, processors: int, hertz: float) -> Profile:
     """With the campaign's duration on a card of the same design, with so many multiprocessors at this clock."""
     if profile.seconds is None or not profile.hertz:
         return profile
-    here, there = (judging.rate_on(profile.scaling, count) for count in (profile.processors, processors))
+    here, there = (analysis.rate_on(profile.scaling, count) for count in (profile.processors, processors))
     return replace(profile, card_seconds=profile.seconds * here / there * profile.hertz / hertz)
 
 
@@ -148,7 +148,7 @@ def clean_cost(probe: Probe, lanes: range) -> tuple[Cost, list[float]]:
     while len(samples) < FEWEST_SAMPLES or (len(samples) < MOST_SAMPLES and time.monotonic() < deadline):
         samples.append([piece(size) for size in sizes])
     *shorter, longer = (
-        judging.clean([piece.busy for piece in column]) for column in zip(*samples, strict=True)
+        analysis.clean([piece.busy for piece in column]) for column in zip(*samples, strict=True)
     )
     each = (longer.value - shorter[0].value) / size if shorter else 0
     if (

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from slicewise.storage import read_status
 from slicewise.tasks import policy
+from slicewise.tasks.loop.session import Session
 from slicewise.tasks.options import Options
-from slicewise.tasks.plan import Request
-from slicewise.tasks.session import Session
+from slicewise.tasks.planning.plan import Request
 
 HERE = Path(__file__).parent
 SHAPES = ["sweep", "chains", "generator", "simulation"]

@@ -1,0 +1,1 @@
+"""Hand-written code that computes what a campaign does, to be timed against it."""

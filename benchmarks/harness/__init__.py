@@ -1,0 +1,1 @@
+"""What the measures share: timing a campaign, and reporting a figure."""

@@ -1,0 +1,46 @@
+"""The forms in which all commands print."""
+
+import json
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from ...storage import Results, Status
+from ...storage.arrays.zarr_metadata import jsonable
+
+FAILED, BAD_INPUT = 1, 2  # Exit statuses.
+
+
+def complain(error: object, status: int) -> int:
+    print(f"slicewise: {error}", file=sys.stderr)
+    return status
+
+
+def percent(done: int, total: int) -> str:
+    """Rounded down, so that 100% means done."""
+    return f"{done * 1000 // total / 10 if total else 100:.1f}%"
+
+
+def amount(done: int, total: int, unit: str = "items") -> str:
+    return f"{done:,} of {total:,} {unit} ({percent(done, total)})"
+
+
+def rate_text(rate: float, unit: str = "items") -> str:
+    for size, prefix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if rate >= 0.9995 * size:
+            return f"{rate / size:.3g}{prefix} {unit}/s"
+    return f"{rate:.3g} {unit}/s"
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(jsonable(value)), flush=True)
+
+
+def title(campaign: Status | Results) -> str:
+    return " ".join([campaign.workload, *(f"{name}={value}" for name, value in campaign.params.items())])
+
+
+def print_rows(rows: Mapping[str, str]) -> None:
+    width = max(map(len, rows))
+    for name, text in rows.items():
+        print(f"{name:{width}}  {text}".replace("\n", f"\n{'':{width}}  "))

@@ -1,0 +1,115 @@
+"""Progress and notices, on standard error: a bar on a terminal, else a line for each checkpoint."""
+
+import logging
+import os
+import sys
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from ...tasks.loop.session import Progress
+from ...tasks.options import span_text
+from .formats import amount, percent, rate_text
+
+RATE_SECONDS = 30
+SHOW_CURSOR = b"\x1b[?25h"
+
+
+class Display(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.stopping = False
+        self._console = Console(file=sys.stderr, highlight=False, markup=False)
+        self._is_terminal = sys.stderr.isatty() and not self._console.is_dumb_terminal
+        self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
+        self._samples: deque[tuple[float, int]] = deque()
+        self._last_line: float | None = None
+        self._said_stopping = False
+
+    def __enter__(self) -> Self:
+        log = logging.getLogger("slicewise")
+        log.addHandler(self)
+        log.setLevel(logging.INFO)
+        log.propagate = False
+        if self._is_terminal:
+            self._live.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        log = logging.getLogger("slicewise")
+        log.removeHandler(self)
+        log.propagate = True
+        with suppress(OSError):
+            self._live.stop()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._say(record.getMessage(), "yellow" if record.levelno >= logging.WARNING else "")
+
+    def show(self, progress: Progress | None) -> None:
+        if self.stopping and not self._said_stopping:
+            self._said_stopping = True
+            self._say("Stopping at a checkpoint. Press Ctrl-C again to stop at once.")
+        if self._is_terminal:
+            with suppress(OSError):
+                self._live.update(
+                    self._bar(progress) if progress else Text("Starting...", "dim"), refresh=True
+                )
+        elif progress:
+            rate, left, _ = self._figures(progress)
+            if progress.checkpointed and self._last_line not in (None, progress.checkpointed):
+                when = time.strftime("%Y-%m-%d %H:%M:%S")
+                self._say(
+                    f"{when}  {amount(progress.done, progress.total, progress.unit)}  {rate}  {left}".rstrip()
+                )
+            self._last_line = progress.checkpointed or 0
+
+    def abandon(self) -> None:
+        """Safe in a signal handler, which may have interrupted the drawing."""
+        with suppress(OSError):
+            os.write(
+                2, SHOW_CURSOR * self._is_terminal + b"\nStopped at once. The last checkpoint is safe.\n"
+            )
+
+    def _say(self, text: str, style: str = "") -> None:
+        # A closed terminal or a full log file must not end the campaign.
+        with suppress(OSError):
+            if self._is_terminal:
+                self._console.print(text, style=style, soft_wrap=True)
+            else:
+                print(text, file=sys.stderr, flush=True)
+
+    def _bar(self, progress: Progress) -> Table:
+        row = Table.grid(padding=(0, 2), expand=True)
+        row.add_column(ratio=1)
+        bar = ProgressBar(total=1, completed=progress.done / max(1, progress.total))
+        row.add_row(bar, percent(progress.done, progress.total), *filter(None, self._figures(progress)))
+        return row
+
+    def _figures(self, progress: Progress) -> tuple[str, str, str]:
+        now, samples = time.monotonic(), self._samples
+        if samples and progress.done < samples[-1][1]:  # A slice was lost.
+            samples.clear()
+        if not samples or progress.done > samples[-1][1]:
+            samples.append((now, progress.done))
+        while len(samples) > 2 and now - samples[0][0] > RATE_SECONDS:
+            samples.popleft()
+        age = (
+            f"checkpoint {span_text(max(1, round(time.time() - progress.checkpointed)))} ago"
+            if progress.checkpointed
+            else "no checkpoint yet"
+        )
+        if len(samples) < 2 or progress.done == progress.total:
+            return "", "", age
+        rate = (samples[-1][1] - samples[0][1]) / (samples[-1][0] - samples[0][0])
+        return (
+            rate_text(rate, progress.unit),
+            f"{span_text(max(1, round((progress.total - progress.done) / rate)))} left",
+            age,
+        )

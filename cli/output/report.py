@@ -1,0 +1,120 @@
+"""`slicewise report`: one HTML page that needs nothing else, from the store alone."""
+
+import time
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from ...storage import Best, read_results, read_status
+from ...storage.schema.head import Head
+from ...storage.schema.timeline import Sample
+from ...storage.store import Store
+from ...tasks.errors import BadInput, Cause
+from ...tasks.options import span_text
+from . import charts, formats
+from .results import map_text, owner_in
+
+SHOWN_PLACES = 100
+FAULTS = {*Cause, "failed", "set aside", "fenced", "storage", "damage"}
+
+
+@dataclass(frozen=True)
+class DeviceRow:
+    name: str
+    work: int
+    seconds: float
+
+
+def write_report(store: str, file: Path) -> None:
+    opened = Store(store).require()
+    if file.suffix.lower() not in (".html", ".htm"):
+        raise BadInput(f"-o {file}: name a file that ends in .html.")
+    page = render(opened)
+    try:
+        file.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise BadInput(f"-o {file} cannot be written: {error.strerror}.") from None
+
+
+def render(store: Store) -> str:
+    results, status = read_results(store.path), read_status(store.path)
+    head, totals = results._head, results.totals
+    timeline, unit, maps = head.timeline, status.unit, head.manifest.maps
+    pictures = {}
+    if timeline.samples:
+        faults = [event for event in head.events if event.kind in FAULTS]
+        pictures["Progress"] = charts.progress(timeline, faults, unit)
+        pictures["Rate of each device"] = charts.rates(timeline, unit)
+    if timeline.launches:
+        pictures["Launch lengths"] = charts.launches(timeline)
+    for name, value in totals.items():
+        if name in maps:
+            pictures[f"Map {name}"] = charts.frame(value)
+        elif isinstance(value, np.ndarray):
+            pictures[f"Histogram {name}"] = charts.histogram(value)
+    for name, frames in results.frames.items():
+        if len(frames):
+            pictures[f"Last frame of {name}, after {len(frames) * frames.every:,} steps"] = charts.frame(
+                frames[-1]
+            )
+
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters |= {"figure": _figure, "span": span_text, "when": _when}
+    template = environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
+    return template.render(
+        store=store,
+        head=head,
+        status=status,
+        summary=results.summary,
+        totals={
+            name: map_text(value) if name in maps else _figure(value, owner_in(head.manifest))
+            for name, value in totals.items()
+        },
+        percent=formats.percent(status.done, status.total),
+        devices=_devices(timeline.samples),
+        faults=sum(count for kind, count in head.event_counts.items() if kind in FAULTS),
+        pictures=pictures,
+        provenance=_provenance(store, head),
+    )
+
+
+def _devices(samples: tuple[Sample, ...]) -> list[DeviceRow]:
+    rows: dict[str, DeviceRow] = {}
+    for _, name, work, seconds in samples:
+        before = rows.get(name, DeviceRow(name, 0, 0))
+        rows[name] = DeviceRow(name, before.work + work, before.seconds + seconds)
+    return sorted(rows.values(), key=lambda row: -row.work)
+
+
+def _provenance(store: Store, head: Head) -> dict[str, str]:
+    manifest = head.manifest
+    code = {f"code of {name}": digest for name, digest in manifest.code.items()}
+    return {
+        "store": str(store.path),
+        "workload": manifest.reference,
+        **(code if manifest.version is None else {"its version": manifest.version}),
+        **{f"input {name}": digest for name, digest in manifest.inputs.items()},
+        **{f"computed on {kind}": f"{work:,} {manifest.unit}" for kind, work in head.kinds.items()},
+        "created": f"{_when(head.created)} by {head.created_by}",
+        "this report": f"{_when(time.time())} by slicewise {version('slicewise')}",
+    }
+
+
+def _figure(value: Any, owner: str = "item") -> str:
+    if isinstance(value, Best):
+        return f"{_figure(value.value)} at {owner} {_figure(value.item)}"
+    if isinstance(value, list) and value and isinstance(value[0], Best):
+        return "\n".join(_figure(best, owner) for best in value[:SHOWN_PLACES])
+    if isinstance(value, np.ndarray):
+        return f"{sum(value.tolist()):,} counts in {len(value):,} bins"
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    return "none" if value is None else str(value)
+
+
+def _when(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(seconds))

@@ -1,0 +1,116 @@
+"""Results as text, JSON and CSV."""
+
+import csv
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...storage import Best, Results
+from ...storage.schema.manifest import Manifest
+from ...tasks.errors import BadInput
+from .formats import amount, print_json, print_rows, title
+
+SHOWN_BINS = 16
+SHOWN_PLACES = 10
+MOST_CELLS_IN_JSON = 65_536
+
+
+def print_results(results: Results) -> None:
+    state = "done" if results._head.finished else "not finished"
+    print(f"{title(results)}: {state}, {amount(results.done, results.total, results.unit)}")
+    if results.reason:
+        print(results.reason)
+    manifest = results._head.manifest
+    totals = {
+        name: map_text(value) if name in manifest.maps else _value(value, owner_in(manifest))
+        for name, value in results.totals.items()
+    }
+    summary = {name: _value(value, "item") for name, value in results.summary.items()}
+    for heading, texts in (("totals", totals), ("summary", summary)):
+        if texts:
+            print(heading)
+            print_rows({f"  {name}": text for name, text in texts.items()})
+    if len(results.records):
+        print(f"records\n  {results.records.rows:,} rows of {', '.join(results.records)}")
+    if len(results.state):
+        print(f"state\n  {results.state}")
+    for name, frames in results.frames.items():
+        print(f"frames\n  {len(frames):,} of {name}, one every {frames.every:,} steps")
+
+
+def print_results_json(results: Results) -> None:
+    names = ("workload", "params", "done", "total", "unit", "reason", "summary")
+    totals = {
+        name: map_text(value) if getattr(value, "size", 0) > MOST_CELLS_IN_JSON else value
+        for name, value in results.totals.items()
+    }
+    print_json(
+        {name: getattr(results, name) for name in names} | {"totals": totals, "records": results.records.rows}
+    )
+
+
+def owner_in(manifest: Manifest) -> str:
+    """What a `Min` or `Max` names beside its value."""
+    return {"chains": "lane", "simulation": "step"}.get(manifest.shape, "item")
+
+
+def map_text(cells: NDArray[Any]) -> str:
+    peak: list[int] = np.array(np.unravel_index(cells.argmax(), cells.shape)).tolist()
+    return (
+        f"{' x '.join(map(str, cells.shape))} cells that sum to {cells.sum(dtype=float):.10g}, "
+        f"the greatest {cells.max():.10g} at {tuple(peak) if len(peak) > 1 else peak[0]}"
+    )
+
+
+def print_csv(results: Results) -> None:
+    if not len(results.records):
+        raise BadInput(f"{results.workload} has no records. Its totals and summary come with --json.")
+    _note_if_unfinished(results)
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    manifest, first = results._head.manifest, 0
+    writer.writerow(
+        [
+            *manifest.coordinates,
+            *(f"{n}_records" if n in manifest.coordinates else n for n in results.records),
+        ]
+    )
+    for block in results.records.blocks():
+        rows = np.arange(first, first := first + len(next(iter(block.values()))))
+        columns = [*_points(manifest, rows), *block.values()]
+        writer.writerows(zip(*(column.astype(str).tolist() for column in columns), strict=True))
+
+
+def _points(manifest: Manifest, rows: NDArray[Any]) -> list[NDArray[Any]]:
+    """The coordinates of these records of a scan, by axis."""
+    found = []
+    for given, (start, step, length) in reversed(
+        list(zip(manifest.coordinates.values(), manifest.axes, strict=False))
+    ):
+        rows, position = np.divmod(rows, length)
+        found.insert(0, start + step * position if given is None else np.array(given)[position])
+    return found
+
+
+def _note_if_unfinished(results: Results) -> None:
+    if not results._head.finished:
+        print(
+            f"The campaign is not finished: these records are of {amount(results.done, results.total, results.unit)}.",
+            file=sys.stderr,
+        )
+
+
+def _value(value: Any, owner: str) -> str:
+    if isinstance(value, Best):
+        return f"{value.value} at {owner} {value.item}"
+    if isinstance(value, list) and value and isinstance(value[0], Best):
+        more = [f"and {len(value) - SHOWN_PLACES:,} more (see --json)"] * (len(value) > SHOWN_PLACES)
+        return "\n".join([*(_value(best, owner) for best in value[:SHOWN_PLACES]), *more])
+    if isinstance(value, np.ndarray):
+        if len(value) <= SHOWN_BINS:
+            return " ".join(map(str, value))
+        used = np.flatnonzero(value)
+        where = f" in bins {used[0]} to {used[-1]}, most in bin {value.argmax()}" if len(used) else ""
+        return f"{value.sum()} counts{where} (see --json)"
+    return "none" if value is None else str(value)

@@ -1,0 +1,186 @@
+"""Tells Prefect how a campaign is going, and listens for a cancellation.
+
+It has a thread of its own and reads the store, so a slow or absent API never reaches the devices.
+"""
+
+import contextvars
+import json
+import logging
+import re
+import threading
+import uuid
+from typing import Self
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
+from prefect.client.schemas.objects import FlowRun, State
+from prefect.events import emit_event
+from prefect.logging.handlers import APILogHandler
+from prefect.states import Cancelled, Completed
+
+from ..storage import Status
+from ..storage.arrays.zarr_metadata import jsonable
+from ..storage.pausing import set_paused
+from ..storage.schema import claims
+from ..storage.schema.head import Head
+from ..tasks.loop.session import Session
+from . import run_owners
+from .server import impatient_client, is_private
+
+POLL_SECONDS = 2
+LAST_WORDS_SECONDS = 20
+LONGEST_FIGURE = 200
+EVENTS = {
+    "done": "slicewise.campaign.done",
+    "failed": "slicewise.campaign.failed",
+    "set aside": "slicewise.device.set-aside",
+}
+
+log = logging.getLogger("slicewise")
+_narrator: contextvars.ContextVar["Narrator | None"] = contextvars.ContextVar("narrator", default=None)
+
+
+class Narrator:
+    def __init__(self, session: Session, parent: FlowRun | None = None) -> None:
+        """Cancelling `parent`, the run of the user's own flow, cancels this one too."""
+        self._session, self._store = session, session.plan.store
+        self._run, self._parent = run_owners.this_run(), parent
+        self._noted = _noted(self._store.read()) if self._store.exists() else 0
+        self._progress: uuid.UUID | None = None
+        self._shown: int | None = None
+        self._signed = self._cancelled = False
+        self._over = threading.Event()
+        self._thread = threading.Thread(
+            target=contextvars.copy_context().run, args=(self._narrate,), daemon=True
+        )
+        self._logs = APILogHandler()
+        self._logs.addFilter(lambda record: _narrator.get() is self)  # Other threads may run other campaigns.
+
+    def __enter__(self) -> Self:
+        self._token = _narrator.set(self)
+        log.addHandler(self._logs)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._over.set()
+        self._thread.join(LAST_WORDS_SECONDS)
+        log.removeHandler(self._logs)
+        _narrator.reset(self._token)
+
+    def state_of(self, status: Status | None) -> State:
+        """How the flow run ends. There is no status if it was stopped before it began."""
+        where = f"at {status.done:,} of {status.total:,} {status.unit}" if status else "before the start"
+        if self._cancelled:
+            return Cancelled(message=f"Cancelled {where}. The campaign is paused, unless it is done.")
+        if status and status.state == "done":
+            return Completed(message=_done(status.reason), data=status)
+        outlook = f"The campaign is {status.state}." if status else ""
+        if status and status.state == "running":
+            outlook = "Another run goes on with the campaign."
+        return Completed(name="Stopped", message=f"Stopped {where}. {outlook}".strip(), data=status)
+
+    def _narrate(self) -> None:
+        with impatient_client() as client:
+            is_last = False
+            while not is_last:
+                is_last = self._over.wait(None if is_private() else POLL_SECONDS)
+                for step in (self._announce, self._listen, self._show):
+                    try:
+                        step(client, is_last)
+                    except Exception:
+                        # An outage, or a store that is not there yet. The next round catches up.
+                        log.debug("Prefect was not told.", exc_info=True)
+
+    def _announce(self, client: SyncPrefectClient, is_last: bool) -> None:
+        head = self._store.read()
+        news, self._noted = _noted(head) - self._noted, _noted(head)
+        for event in head.events[-news:] if news > 0 else ():
+            if event.kind in EVENTS:
+                self._emit(head, event.kind, event.time, event.message, event.device)
+        if is_last and head.finished:
+            self._emit(head, "done", head.checkpointed, _done(head.reason))
+
+    def _emit(self, head: Head, kind: str, when: float | None, message: str, device: str = "") -> None:
+        """Each machine announces what it sees. They agree on the id, by which Prefect drops repeats."""
+        campaign = uuid.uuid5(uuid.NAMESPACE_URL, f"{self._store.path} {head.created}")
+        emit_event(
+            EVENTS[kind],
+            resource={
+                "prefect.resource.id": f"slicewise.campaign.{campaign}",
+                "prefect.resource.name": self._store.name,
+            },
+            payload={
+                "store": str(self._store.path),
+                "message": message,
+                "device": device,
+                "done": str(head.done),  # As text, since a browser would round them.
+                "total": str(head.manifest.total),
+            },
+            id=uuid.uuid5(campaign, f"{kind} {when} {device}"),
+        )
+
+    def _listen(self, client: SyncPrefectClient, is_last: bool) -> None:
+        """A cancellation and a reboot send the same signal, so only Prefect's word pauses a campaign."""
+        if not self._signed:
+            run_owners.sign(client, self._run, claims.this_process(self._store.path))
+            self._signed = True
+        states = [client.read_flow_run(run.id).state for run in (self._run, self._parent) if run]
+        if any(state and (state.is_cancelling() or state.is_cancelled()) for state in states):
+            self._cancelled = True
+            try:
+                if self._store.exists():  # First, so that no tick finds it merely interrupted.
+                    set_paused(self._store, True, "Cancelled in Prefect.")
+            finally:
+                self._session.stop()
+
+    def _show(self, client: SyncPrefectClient, is_last: bool) -> None:
+        head = self._store.read()
+        if head.done != self._shown:
+            percent = head.done * 1000 // head.manifest.total / 10 if head.manifest.total else 100.0
+            text = f"{head.done:,} of {head.manifest.total:,} {head.manifest.unit}"
+            if self._progress:
+                client.update_artifact(self._progress, ArtifactUpdate(data=percent, description=text))
+            else:
+                self._progress = self._create(client, "progress", "progress", percent, text)
+            self._shown = head.done
+        if is_last:
+            self._create(
+                client, "summary", "markdown", summary_of(head), "The results at the last checkpoint."
+            )
+
+    def _create(
+        self, client: SyncPrefectClient, name: str, kind: str, data: str | float, text: str
+    ) -> uuid.UUID:
+        key = re.sub("[^a-z0-9]+", "-", f"{self._store.name} {name}".lower()).strip("-")
+        artifact = ArtifactCreate(key=key, type=kind, data=data, description=text, flow_run_id=self._run.id)
+        return client.create_artifact(artifact).id
+
+
+def summary_of(head: Head) -> str:
+    """Markdown. Names and figures go in indented blocks, where nothing in them is markup."""
+    progress = {"workload": head.manifest.workload, "done": head.done, "total": head.manifest.total}
+    sections = {
+        "Campaign": {**progress, "records": head.table.rows},
+        "Parameters": head.manifest.params,
+        "Summary": head.summary,
+        "Totals": head.totals,
+        "History": head.event_counts,
+    }
+    lines = []
+    for heading, values in sections.items():
+        lines += [f"### {heading}", ""] * bool(values)
+        for name, value in values.items():
+            figure = json.dumps(jsonable(value), ensure_ascii=False)
+            figure = figure if len(figure) <= LONGEST_FIGURE else f"{figure[:LONGEST_FIGURE]}..."
+            lines.append(f"    {' '.join(name.split()):{max(map(len, values))}}  {figure}")
+        lines.append("")
+    return "\n".join(lines)
+
+
+def _done(reason: str | None) -> str:
+    return f"The campaign is done. {reason or ''}".strip()
+
+
+def _noted(head: Head) -> int:
+    return sum(head.event_counts.values())

@@ -1,0 +1,1 @@
+"""`slicewise serve`: the process that starts each run of the deployment when it is due."""

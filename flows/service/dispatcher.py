@@ -1,0 +1,120 @@
+"""Starts the runs of `campaign/default` as they fall due, each in a process of its own.
+
+Prefect's own runner gives up when the API has been down for four minutes, and ends its flow runs as it
+goes. It would also start a process for each tick, only to find that there is nothing to do.
+"""
+
+import logging
+import os
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+from uuid import UUID
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import DeploymentUpdate
+from prefect.client.schemas.objects import FlowRun, State
+from prefect.client.schemas.responses import SetStateStatus
+from prefect.exceptions import ObjectNotFound
+from prefect.settings import get_current_settings
+from prefect.states import Failed, Pending
+
+from ...storage import Damaged
+from ...storage.schema import claims
+from ...storage.schema.head import Owner
+from ...storage.store import Store
+from ...tasks.errors import REFUSALS
+from ...tasks.process.child import Child
+from .. import run_owners, scheduled_runs, schedules
+from ..campaign_flow import campaign
+
+STOP_SECONDS = 60
+
+log = logging.getLogger("slicewise")
+
+
+class Dispatcher:
+    def __init__(self, client: SyncPrefectClient) -> None:
+        self._client, self._children = client, list[Child]()
+        self._unsigned: list[tuple[FlowRun, Owner]] = []
+        self._deployment = self._register()
+        run_owners.bury_the_dead(client)
+        for one in client.read_deployment_schedules(self._deployment):
+            schedules.catch_up(client, self._deployment, one)
+
+    def poll(self) -> None:
+        """If the API fails part of the way, the next call does the rest."""
+        self._sign()
+        if ended := [child for child in self._children if child.process.poll() is not None]:
+            run_owners.bury_the_dead(self._client)
+            for child in ended:
+                child.close()
+                self._children.remove(child)
+        due = self._client.get_scheduled_flow_runs_for_deployments([self._deployment], datetime.now(UTC))
+        for run in reversed(due):  # Of a backlog of ticks, the latest has the most time left.
+            with suppress(ObjectNotFound):  # Removing a schedule deletes its ticks.
+                self._dispatch(FlowRun.model_validate(run.model_dump(include=set(FlowRun.model_fields))))
+
+    def close(self) -> None:
+        """Have each run checkpoint and end."""
+        for child in self._children:
+            child.send("stop")
+        deadline = time.monotonic() + STOP_SECONDS
+        while time.monotonic() < deadline and any(child.process.poll() is None for child in self._children):
+            time.sleep(0.1)
+        for child in self._children:
+            child.close()
+
+    def _register(self) -> UUID:
+        ours: dict[str, Any] = {
+            "version": version("slicewise"),
+            "entrypoint": "slicewise.flows.campaign",
+            "parameter_openapi_schema": campaign.parameters.model_dump_for_openapi(),
+        }
+        try:
+            found = self._client.read_deployment_by_name(schedules.DEPLOYMENT)
+        except ObjectNotFound:
+            return self._client.create_deployment(
+                self._client.create_flow(campaign),
+                schedules.DEPLOYMENT.partition("/")[2],
+                description="Runs or resumes a Slicewise campaign. Paths must be absolute.",
+                parameters={"workload": None},
+                **ours,
+            )
+        self._client.update_deployment(
+            found.id, DeploymentUpdate(**ours)
+        )  # Creating it again drops its schedules.
+        return found.id
+
+    def _dispatch(self, run: FlowRun) -> None:
+        try:
+            store = Store(run.parameters.get("store") or "")
+            verdict = scheduled_runs.judge(self._client, run) if run_owners.is_tick(run) else None
+        except (*REFUSALS, Damaged, OSError) as error:
+            if isinstance(error, OSError) and run.parameters.get("duration"):
+                return  # It stays due, since a bucket that is away for a minute should not cost a night.
+            log.warning("A run could not start: %s", error)
+            self._propose(run, Failed(message=str(error)))
+            return
+        self._client.set_flow_run_name(run.id, store.name)
+        if isinstance(verdict, scheduled_runs.Skip):
+            self._propose(run, scheduled_runs.skipped(verdict.reason))
+        elif self._propose(run, Pending()):  # Only one proposal wins, if another machine serves this too.
+            environment = os.environ | get_current_settings().to_environment_variables(exclude_unset=True)
+            child = Child(f"{__package__}.run_process", env=environment, start_new_session=True)
+            child.send(run.id)
+            self._children.append(child)
+            self._unsigned.append((run, claims.owner_of(child.process.pid, store.path)))
+            self._sign()
+
+    def _sign(self) -> None:
+        """Before any other tick is judged, which would not see a run that has not joined its campaign yet."""
+        while self._unsigned:
+            with suppress(ObjectNotFound):
+                run_owners.sign(self._client, *self._unsigned[-1])
+            self._unsigned.pop()
+
+    def _propose(self, run: FlowRun, state: State) -> bool:
+        return self._client.set_flow_run_state(run.id, state).status == SetStateStatus.ACCEPT

@@ -1,0 +1,113 @@
+"""What the launch loop needs of a device."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..declaration.stepped import Variable
+from ..device.wrapper import Kernel, Orders
+
+# Windows may time queued launches as one, so never queue more than two.
+SLOTS = 2
+
+KERNEL_NAME = "slicewise"  # Within machine code that names its functions.
+
+
+@dataclass(frozen=True)
+class Program:
+    """A workload, compiled. It pickles, so that the next worker on the device needs no compiler and no source."""
+
+    kind: str  # Devices of one kind give the same floats.
+    kernel: Kernel
+    launch: Any  # Machine code, in the back end's own form, as is the next.
+    self_test: Any
+
+
+class Grant(NamedTuple):
+    """Multiprocessors of a GPU, or cores of a CPU."""
+
+    granted: int
+    of: int
+    holds_host_passes: bool
+
+
+@dataclass(frozen=True)
+class Fill:
+    """How a kernel fits a GPU."""
+
+    registers: int  # for each thread, as is the next
+    local_bytes: int
+    occupancy: float
+    threads: int
+    multiprocessors: int
+    float64_cost: int  # against float32
+    top_hertz: float
+
+
+Bytes = NDArray[np.uint8]
+
+
+class Memory(Protocol):
+    """The state of chains or of a simulation, and then the maps. Nothing may be queued, except during `read_copy`."""
+
+    def clear(self, offset: int = 0) -> None:
+        """From there to the end."""
+
+    def write(self, offset: int, data: Bytes) -> None: ...
+
+    def read(self, offset: int, out: Bytes) -> None: ...
+
+    def copy(self) -> None:
+        """Keep the state as it is now, for as little of the device's time as can be."""
+
+    def read_copy(self, offset: int, size: int) -> Bytes:
+        """Any thread may call this. The bytes are valid until that thread's next call, or the next `copy`."""
+        ...
+
+    def view(self, offset: int, variable: Variable) -> Any:
+        """An array for a host pass."""
+
+
+class Backend(Protocol):
+    """Each slot has a ledger and a buffer for records, and holds one launch at a time."""
+
+    program: Program
+    memory: Memory
+    threads: int  # in the largest grid
+
+    def seek(self, control: NDArray[np.uint64]) -> None:
+        """Set the first words of control. Nothing may be queued."""
+
+    def narrow(self, threads: int) -> None:
+        """Launch no more blocks than so many threads need."""
+
+    def confine(self, processors: int | None) -> Grant:
+        """Keep all launches on at most so many multiprocessors or cores. Nothing may be queued."""
+        ...
+
+    def fill(self) -> Fill | None: ...
+
+    def for_host_pass(self) -> tuple[dict[str, Any], Any]:
+        """The inputs and the stream, as a host pass takes them."""
+        ...
+
+    def mark(self, slot: int) -> None:
+        """Wait for what the host had queued when this slot was last marked, and mark it again."""
+
+    def reserve(self, capacity: int) -> None:
+        """Make room in each slot for this many records. Nothing may be queued."""
+
+    def set_bars(self, slot: int, words: NDArray[np.uint64]) -> None:
+        """Put these after the header of the ledger, for the slot's next launch."""
+
+    def enqueue(self, slot: int, orders: Orders) -> None: ...
+
+    def wait(self, slot: int) -> NDArray[np.uint64]:
+        """Sleep until the slot's launch has ended, and return a copy of its ledger."""
+        ...
+
+    def rows(self, slot: int, count: int) -> NDArray[np.uint64]:
+        """The records of the slot's last launch, valid until the next call."""
+        ...

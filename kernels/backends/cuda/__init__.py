@@ -1,0 +1,1 @@
+"""The CUDA back end. It talks to the driver, and compiles nothing."""

@@ -1,0 +1,63 @@
+"""Where a kernel's blocks run: on the whole GPU, or held to some of its multiprocessors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ...errors import DeviceError
+from . import driver, green_contexts
+from .driver import api, call
+
+
+@dataclass(frozen=True)
+class Grid:
+    """As many threads as its multiprocessors hold at once."""
+
+    stream: Any
+    multiprocessors: int
+    blocks: int
+    block_size: int
+    shared_bytes: int = (
+        0  # Unused but to keep other blocks off a multiprocessor. Only our own launches ask for it.
+    )
+
+
+def whole_grid(device: Any, function: Any, wished_block: int = 0) -> Grid:
+    lowest, _ = call(api.cuCtxGetStreamPriorityRange)
+    # This kind of stream keeps its order with the default one, which a host pass may forget to leave.
+    stream = call(api.cuStreamCreateWithPriority, api.CUstream_flags.CU_STREAM_DEFAULT, lowest)
+    count = driver.attribute(device, "MULTIPROCESSOR_COUNT")
+    if wished_block and (
+        each := call(api.cuOccupancyMaxActiveBlocksPerMultiprocessor, function, wished_block, 0)
+    ):
+        return Grid(stream, count, each * count, wished_block)
+    return Grid(stream, count, *call(api.cuOccupancyMaxPotentialBlockSize, function, 0, 0, wished_block))
+
+
+def held_grid(device: Any, function: Any, whole: Grid, wanted: int) -> Grid:
+    """In a green context if the driver grants one that is small enough, else as one block on each multiprocessor."""
+    each = whole.blocks // whole.multiprocessors
+    try:
+        grant, _ = green_contexts.green_split(device, wanted)
+        if grant.sm.smCount <= wanted:
+            stream, count = green_contexts.green_part(device, grant)
+            return Grid(stream, count, each * count, whole.block_size)
+    except DeviceError:
+        pass
+    shared = driver.attribute(device, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") or driver.attribute(
+        device, "MAX_SHARED_MEMORY_PER_BLOCK"
+    )
+    shared -= function_attribute(function, "SHARED_SIZE_BYTES")
+    call(
+        api.cuFuncSetAttribute,
+        function,
+        api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+        shared,
+    )
+    size = min(each * whole.block_size, function_attribute(function, "MAX_THREADS_PER_BLOCK"))
+    return Grid(whole.stream, wanted, wanted, size, shared)
+
+
+def function_attribute(function: Any, name: str) -> int:
+    return call(
+        api.cuFuncGetAttribute, getattr(api.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}"), function
+    )

@@ -1,0 +1,235 @@
+"""Compiling for a GPU. All that is particular to numba-cuda is here, and none of it needs a device."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from types import FunctionType, SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from cuda.core import Linker, LinkerOptions, ObjectCode
+from llvmlite import ir
+from numba import types
+from numba.core.target_extension import target_override
+from numba.cuda import dispatcher, extending
+from numba.cuda.cudadrv import nvrtc
+from numba.cuda.datamodel import models  # pyright: ignore[reportMissingImports]
+
+from ..backends import shapes
+from ..backends.base import KERNEL_NAME, Program
+from ..declaration.workload import Bound
+from ..device import self_test
+from ..device.context import WORD, WORDS
+from ..language import arithmetic, randomness
+from . import intrinsics, primitives
+from .intrinsics import I64
+from .target import Target
+
+import numba.cuda  # isort: skip
+
+cuda: Any = numba.cuda
+ALL_LANES = 0xFFFFFFFF
+GLOBAL_MEMORY, SHARED_MEMORY = 1, 3  # NVVM's address spaces
+
+
+def compile_program(capability: tuple[int, int], bound: Bound) -> Program:
+    target = CudaTarget(capability)
+    launch, kernel = shapes.build(target, bound)
+    return Program(target.kind, kernel, target.cubin(_on_grid(launch)), target.cubin(self_test.sit))
+
+
+class CudaTarget(Target):
+    lanes = 32
+    most_steps = 256
+    block_counters = 8192
+
+    def __init__(self, capability: tuple[int, int]) -> None:
+        super().__init__()
+        self.capability = capability
+        self.architecture = f"sm_{capability[0]}{capability[1]}"
+        definitions = {
+            primitives.block_counters: intrinsics.block_memory(types.uint32, _shared_memory),
+            primitives.block_words: intrinsics.block_memory(WORD, _shared_memory),
+            primitives.clock: _counter("%globaltimer"),
+            primitives.cycles: _counter("%clock64"),
+            primitives.fresh_load: _fresh_load,
+            primitives.words_at: intrinsics.unary(WORDS, WORD, _global_pointer),
+            primitives.rounded_add: _rounded_add,
+            arithmetic.mul_high: _mul_high,
+            randomness.wide_product: _wide_product,
+            arithmetic.trailing_zeros: intrinsics.count_bits(_trailing_zeros),
+        }
+        for plain, definition in definitions.items():
+            self.replace(plain, self.intrinsic(definition))
+        for function in (lane, thread, threads, barrier, fence, broadcast, warp_max, block_add, block_max):
+            self.replace(getattr(primitives, function.__name__), function)
+
+    @property
+    def kind(self) -> str:
+        toolkit = ".".join(map(str, nvrtc._get_nvrtc_version()))
+        return f"cuda {self.architecture}, numba-cuda {version('numba-cuda')}, CUDA {toolkit}"
+
+    def cubin(self, function: Any) -> bytes:
+        """A kernel whose arguments are all words, as machine code."""
+        signature = types.void(*[WORD] * function.__code__.co_argcount)
+        with self._assumed_device():
+            code, _ = cuda.compile(
+                self.clone(function),
+                signature,
+                device=False,
+                abi="numba",
+                cc=self.capability,
+                output="ltoir",
+                abi_info={"abi_name": KERNEL_NAME},
+            )
+        # Linking PTX would keep calls in a form that costs up to 8% in registers and speed.
+        options = LinkerOptions(arch=self.architecture, link_time_optimization=True)
+        return bytes(Linker(ObjectCode.from_ltoir(code), options=options).link("cubin").code)
+
+    def like_a_record(self, kind: type) -> None:
+        extending.register_model(kind)(models.RecordModel)
+
+    def jit(self, function: FunctionType) -> Any:
+        return cuda.jit(device=True, forceinline=True)(function)
+
+    def intrinsic(self, definition: Callable[..., Any]) -> Any:
+        return extending._intrinsic(target="cuda", prefer_literal=True)(definition)
+
+    def overload(self, stub: Callable[..., Any], choose: Callable[..., Any]) -> None:
+        extending.overload(stub, jit_options={"forceinline": True}, strict=False)(choose)
+
+    def compile(self, dispatcher: Any, argument_types: tuple[Any, ...]) -> Any:
+        with self._assumed_device():
+            return dispatcher.compile_device(argument_types)
+
+    @contextmanager
+    def _assumed_device(self) -> Iterator[None]:
+        """numba-cuda asks the current device what to compile helpers for, even when it was told."""
+        device = SimpleNamespace(compute_capability=self.capability)
+        with mock.patch.object(dispatcher, "get_current_device", lambda: device), target_override("cuda"):
+            yield
+
+
+def _on_grid(launch: Any) -> Callable[..., None]:
+    """`launch` as a kernel, which knows its own block."""
+
+    def kernel(
+        ledger: Any,
+        rows: Any,
+        control: Any,
+        inputs: Any,
+        state: Any,
+        stop: Any,
+        guide: Any,
+        budget: Any,
+        tile: Any,
+        capacity: Any,
+    ) -> None:
+        block, blocks = np.uint64(cuda.blockIdx.x), np.uint64(cuda.gridDim.x)
+        launch(block, blocks, ledger, rows, control, inputs, state, stop, guide, budget, tile, capacity)
+
+    return kernel
+
+
+def lane() -> Any:
+    return cuda.threadIdx.x & 31
+
+
+def thread() -> Any:
+    return cuda.threadIdx.x
+
+
+def threads() -> Any:
+    return cuda.blockDim.x
+
+
+def barrier() -> None:
+    cuda.syncthreads()
+
+
+def fence() -> None:
+    cuda.threadfence()
+
+
+def broadcast(value: Any) -> Any:
+    return np.uint64(cuda.shfl_sync(ALL_LANES, np.int64(value), 0))
+
+
+def warp_max(value: Any) -> Any:
+    for distance in (16, 8, 4, 2, 1):
+        value = max(value, np.uint64(cuda.shfl_xor_sync(ALL_LANES, np.int64(value), distance)))
+    return value
+
+
+def block_add(counters: Any, index: Any, amount: Any) -> Any:
+    return cuda.atomic.add(counters, index, amount)
+
+
+def block_max(words: Any, index: Any, value: Any) -> None:
+    cuda.atomic.max(words, index, value)
+
+
+def _shared_memory(builder: Any, element: Any, count: int) -> Any:
+    kind = ir.ArrayType(element, count)
+    memory = ir.GlobalVariable(builder.module, kind, builder.module.get_unique_name("block"), SHARED_MEMORY)
+    memory.linkage, memory.align, memory.initializer = "internal", 8, kind(ir.Undefined)
+    return builder.addrspacecast(memory, element.as_pointer())
+
+
+def _global_pointer(builder: Any, address: Any) -> Any:
+    """Saying that it is global memory lets the compiler use the faster loads for that."""
+    return builder.addrspacecast(builder.inttoptr(address, I64.as_pointer(GLOBAL_MEMORY)), I64.as_pointer())
+
+
+def _ptx(
+    builder: Any, result: Any, instruction: str, constraints: str, values: Any, pure: bool = True
+) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.asm(kind, instruction, constraints, values, side_effect=not pure)
+
+
+def _counter(register: str) -> Callable[..., Any]:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _ptx(builder, I64, f"mov.u64 $0, {register};", "=l", [], pure=False)
+
+    return lambda typing: (WORD(), emit)
+
+
+def _fresh_load(typing: Any, words: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.ptrtoint(builder.gep(values[0], [values[1]]), I64)
+        return _ptx(builder, I64, "ld.volatile.global.u64 $0, [$1];", "=l,l", [address], pure=False)
+
+    return WORD(WORDS, types.int64), emit
+
+
+def _rounded_add(typing: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _ptx(builder, ir.DoubleType(), "add.rn.f64 $0, $1, $2;", "=d,d,d", values)
+
+    return types.float64(types.float64, types.float64), emit
+
+
+def _mul_high(typing: Any, a: Any, b: Any) -> Any:
+    intrinsics.require_integers("mul_high", a, b)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _ptx(builder, I64, "mul.hi.u64 $0, $1, $2;", "=l,l,l", values)
+
+    return WORD(WORD, WORD), emit
+
+
+def _wide_product(typing: Any, a: Any, b: Any) -> Any:
+    """Left to itself, the compiler adds the product of the upper halves too: a third more work for Philox."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _ptx(builder, I64, "mul.wide.u32 $0, $1, $2;", "=l,r,r", values)
+
+    return WORD(types.uint32, types.uint32), emit
+
+
+def _trailing_zeros(builder: Any, x: Any) -> Any:
+    """In PTX, or LLVM would recognise the idiom and then lower it with a needless test for zero."""
+    below = builder.and_(builder.not_(x), builder.sub(x, I64(1)))
+    return builder.zext(_ptx(builder, ir.IntType(32), "popc.b64 $0, $1;", "=r,l", [below]), I64)

@@ -1,0 +1,162 @@
+"""The primitives whose LLVM is the same on both targets."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from ..device.context import WORD, WORDS, Frame, shape_of_out
+from ..language import arithmetic, outputs, randomness
+from . import primitives
+from .diagnostics import misuse
+from .target import Target
+
+I64 = ir.IntType(64)
+STREAM = types.NamedUniTuple(WORDS, 1, randomness.RandomStream)
+
+MOST_LOCAL_BYTES = 65_536
+
+
+def install(target: Target) -> None:
+    definitions = {
+        primitives.atomic_add: _atomic("add"),
+        primitives.atomic_max: _atomic("umax"),
+        primitives.atomic_set_if_zero: _atomic_set_if_zero,
+        primitives.bits_of: unary(WORD, types.float64, lambda builder, x: builder.bitcast(x, I64)),
+        primitives.float_of: unary(
+            types.float64, WORD, lambda builder, x: builder.bitcast(x, ir.DoubleType())
+        ),
+        primitives.words_after: _words_after,
+        primitives.cast_like: _cast_like,
+        arithmetic.popcount: count_bits(lambda builder, x: builder.ctpop(x)),
+        arithmetic.leading_zeros: count_bits(lambda builder, x: builder.ctlz(x, cgutils.false_bit)),
+        randomness.random_stream: _random_stream,
+        outputs.local_array: _local_array,
+    }
+    for plain, definition in definitions.items():
+        target.replace(plain, target.intrinsic(definition))
+
+
+def unary(result: Any, argument: Any, emit: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def definition(typing: Any, x: Any) -> Any:
+        return result(argument), lambda context, builder, signature, values: emit(builder, values[0])
+
+    return definition
+
+
+def require_integers(name: str, *given: Any) -> None:
+    if wrong := [kind for kind in given if not isinstance(kind, types.Integer | types.Boolean)]:
+        raise misuse(f"{name}() takes integers, but was given {types.unliteral(wrong[0])}.")
+
+
+def array_over(context: Any, builder: Any, kind: Any, pointer: Any, shape: tuple[int, ...]) -> Any:
+    """A C-ordered array of constant shape, over memory that something else owns."""
+    array = context.make_array(kind)(context, builder)
+    size = context.get_abi_sizeof(context.get_data_type(kind.dtype))
+    context.populate_array(
+        array,
+        data=builder.bitcast(pointer, array.data.type),
+        shape=[I64(extent) for extent in shape],
+        strides=[I64(size * math.prod(shape[axis + 1 :])) for axis in range(len(shape))],
+        itemsize=I64(size),
+        meminfo=None,
+    )
+    return array._getvalue()
+
+
+def block_memory(element: Any, allocate: Callable[[Any, Any, int], Any]) -> Callable[..., Any]:
+    kind = types.Array(element, 1, "C")
+
+    def definition(typing: Any, count: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pointer = allocate(builder, context.get_data_type(element), count.literal_value)
+            return array_over(context, builder, kind, pointer, (count.literal_value,))
+
+        return kind(count), emit
+
+    return definition
+
+
+def count_bits(emit: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def definition(typing: Any, x: Any) -> Any:
+        require_integers("counting bits", x)
+        return unary(types.int64, WORD, emit)(typing, x)
+
+    return definition
+
+
+def _atomic(operation: str) -> Callable[..., Any]:
+    def definition(typing: Any, words: Any, index: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.atomic_rmw(operation, builder.gep(values[0], [values[1]]), values[2], "monotonic")
+
+        return WORD(WORDS, types.int64, WORD), emit
+
+    return definition
+
+
+def _atomic_set_if_zero(typing: Any, words: Any, index: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        outcome = builder.cmpxchg(
+            builder.gep(values[0], [values[1]]), I64(0), values[2], "monotonic", "monotonic"
+        )
+        return builder.extract_value(outcome, 0)
+
+    return WORD(WORDS, types.int64, WORD), emit
+
+
+def _words_after(typing: Any, words: Any, count: Any) -> Any:
+    return WORDS(WORDS, types.int64), lambda context, builder, _, values: builder.gep(values[0], [values[1]])
+
+
+def _cast_like(typing: Any, model: Any, value: Any) -> Any:
+    result = types.unliteral(model)
+    return result(model, result), lambda context, builder, signature, values: values[1]
+
+
+def _random_stream(typing: Any, seed: Any, number: Any) -> Any:
+    is_own = bool(shape_of_out(number))
+    require_integers("random_stream", seed, *[number] * (not is_own))
+
+    def new(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        words = cgutils.alloca_once(builder, I64, size=4)
+        for index, value in enumerate([*values, I64(0), I64(0)]):
+            builder.store(value, builder.gep(words, [I64(index)]))
+        return context.make_tuple(builder, STREAM, [words])
+
+    def own(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array = builder.extract_value(values[1], [len(number) - 1, Frame._fields.index("own")])
+        words = context.make_array(types.Array(WORD, 1, "C"))(context, builder, array).data
+        builder.store(values[0], builder.gep(words, [I64(randomness.SEED)]))
+        position = builder.gep(words, [I64(randomness.POSITION)])
+        builder.store(builder.and_(builder.add(builder.load(position), I64(1)), I64(-2)), position)
+        return context.make_tuple(builder, STREAM, [words])
+
+    return (STREAM(WORD, number), own) if is_own else (STREAM(WORD, WORD), new)
+
+
+def _local_array(typing: Any, shape: Any, dtype: Any) -> Any:
+    extents = shape.types if isinstance(shape, types.BaseTuple) else (shape,)
+    if not all(isinstance(extent, types.IntegerLiteral) for extent in extents):
+        raise misuse(
+            "local_array() needs a shape written as numbers or module-level constants."
+            " Do any arithmetic at the top of the file."
+        )
+    if not isinstance(dtype, types.NumberClass):
+        raise misuse("local_array() needs a NumPy number type, such as np.int32 or np.float64.")
+    sizes = tuple(extent.literal_value for extent in extents)
+    size = math.prod(sizes) * getattr(dtype.dtype, "bitwidth", 8) // 8
+    if min(sizes) < 1 or size > MOST_LOCAL_BYTES:
+        raise misuse(f"A local_array holds from 1 to {MOST_LOCAL_BYTES:,} bytes, not {size:,}.")
+    kind = types.Array(dtype.dtype, len(sizes), "C")
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        element = context.get_data_type(kind.dtype)
+        pointer = cgutils.alloca_once(builder, element, size=math.prod(sizes))
+        cgutils.memset(builder, pointer, I64(size), 0)
+        return array_over(context, builder, kind, pointer, sizes)
+
+    return kind(shape, dtype), emit

@@ -1,0 +1,88 @@
+"""Turns plain functions into one back end's compiled ones.
+
+A function is cloned with each name it reads rebound: helpers to their own compiled clones, and
+Slicewise's primitives to this target's. The user's modules are never changed.
+"""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from types import CellType, FunctionType, ModuleType
+from typing import Any
+
+from ..errors import error_at
+from ..source.references import plain_function, references
+
+
+class Target(ABC):
+    lanes: int  # in a warp
+    most_steps: int  # The most items that a lane takes between two reads of the clock.
+    block_counters: int  # How many 32-bit counters a block may keep in its own memory.
+
+    def __init__(self) -> None:
+        self.replacements: dict[FunctionType, Any] = {}
+        self._cloning: list[FunctionType] = []
+
+    @abstractmethod
+    def jit(self, function: FunctionType) -> Any:
+        """A dispatcher that compiled code can call. It is always inlined."""
+
+    @abstractmethod
+    def intrinsic(self, definition: Callable[..., Any]) -> Any: ...
+
+    @abstractmethod
+    def overload(self, stub: Callable[..., Any], choose: Callable[..., Any]) -> None: ...
+
+    @abstractmethod
+    def like_a_record(self, kind: type) -> None:
+        """Represent values of this subclass of Numba's `Record` as those of a `Record`."""
+
+    @abstractmethod
+    def compile(self, dispatcher: Any, argument_types: tuple[Any, ...]) -> Any:
+        """Numba's compile result for a function that other compiled code calls."""
+
+    def replace(self, plain: Any, replacement: Any) -> None:
+        self.replacements[plain] = self.translate(replacement)
+
+    def replace_by_type(self, plain: Any, choose: Callable[..., Any]) -> None:
+        """Compile a call of `plain` as the function that `choose` picks, given the arguments' types."""
+
+        def stub(*arguments: Any) -> None: ...
+
+        stub.__name__ = stub.__qualname__ = plain.__name__
+        self.overload(stub, lambda *types: self.clone(choose(*types)))
+        self.replacements[plain] = stub
+
+    def translate(self, value: Any) -> Any:
+        function = plain_function(value)
+        if function is None:
+            return value
+        if function not in self.replacements:
+            self.replacements[function] = self.jit(self.clone(function))
+        return self.replacements[function]
+
+    def clone(self, function: FunctionType) -> FunctionType:
+        code = function.__code__
+        if function in self._cloning:
+            cause = (
+                f"{code.co_name} calls itself, which a GPU cannot do. Loop, with a local_array as the stack."
+            )
+            raise error_at(code.co_filename, code.co_firstlineno, cause)
+        if code.co_flags & inspect.CO_GENERATOR:
+            cause = f"{code.co_name} has a `yield`, so a plain call of it would do nothing. Call it with `yield from`."
+            raise error_at(code.co_filename, code.co_firstlineno, cause)
+        self._cloning.append(function)
+        reached = ModuleType("reached")
+        for path, value in references(function).items():
+            holder = reached
+            for name in path[:-1]:
+                holder = vars(holder).setdefault(name, ModuleType(name))
+            if not isinstance(value, ModuleType) or not hasattr(holder, path[-1]):
+                setattr(holder, path[-1], self.translate(value))
+        self._cloning.pop()
+        # Unpickling machine code imports its module, and a new worker has not loaded the user's.
+        names = {**vars(reached), "__name__": __name__, "__builtins__": function.__builtins__}
+        cells = tuple(CellType(names.get(name)) for name in code.co_freevars)
+        clone = FunctionType(code, names, function.__name__, function.__defaults__, cells)
+        clone.__kwdefaults__ = function.__kwdefaults__
+        return clone

@@ -1,0 +1,163 @@
+"""Runs a workload in plain Python: slowly, but with bounds checks, `print`, a debugger and tracebacks."""
+
+import math
+import operator
+import traceback
+from collections import namedtuple
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .declaration.items import Item
+from .declaration.workload import Bound
+from .language.maps import MOST_UNITS
+from .language.totals import Histogram, Max, Min, Sum, Total, uint128
+from .source.references import plain_function
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Everything that one item, or one step, gave to each total, and emitted."""
+
+    item: Item
+    totals: dict[str, list[Any]]
+    records: list[tuple[Any, ...]]
+
+
+class Out:
+    """`out` for the calls that make up one outcome."""
+
+    def __init__(self, bound: Bound, item: Item, step_totals: Mapping[str, Total] | None = None) -> None:
+        totals = {**bound.totals, **bound.maps, **(step_totals or {})}
+        self._bound, self._outcome = bound, Outcome(item, {name: [] for name in totals}, [])
+        self._stream = np.zeros(4, np.uint64)
+        self._finished = False
+        vars(self).update({n: _Total(n, total, self._outcome.totals[n]) for n, total in totals.items()})
+
+    def _call(self, function: Any, *arguments: Any, stream: tuple[int, int], emits: float = math.inf) -> None:
+        self._stream[1:3], before = stream, len(self._outcome.records)
+        with np.errstate(over="ignore"):  # Unsigned arithmetic wraps on purpose.
+            (plain_function(function) or function)(*arguments, self)
+        if (count := len(self._outcome.records) - before) > emits:
+            raise ValueError(
+                f"{function.__name__} emitted {count} records, but the workload has emits={emits}"
+            )
+
+    def _emit(self, values: tuple[Any, ...]) -> None:
+        self._outcome.records.append(_record(self._bound, values))
+
+    def _finish(self) -> None:
+        self._finished = True
+
+
+def plain_params(bound: Bound) -> Any:
+    visible = {name: python_value(value) for name, value in bound.visible().items()}
+    return namedtuple("Params", visible)(**visible)  # pyright: ignore
+
+
+def run_plain(bound: Bound, indices: range) -> Iterator[Outcome]:
+    """Items of a sweep."""
+    p = plain_params(bound)
+    for index in indices:
+        out = Out(bound, bound.items[index])
+        out._call(bound.functions[0], bound.items[index], p, stream=(index, 0))
+        if bound.items.names and bound.columns and (count := len(out._outcome.records)) != 1:
+            raise ValueError(
+                f"it emitted {count} records, and an item of named axes emits one. "
+                "For any number, give `items` as a tuple of ranges."
+            )
+        yield out._outcome
+
+
+def users_traceback(error: BaseException) -> str:
+    """The traceback without Slicewise's own frames."""
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if not _is_ours(Path(frame.filename))
+    ]
+    return "".join(traceback.format_list(frames) + traceback.format_exception_only(error)).rstrip()
+
+
+def _is_ours(file: Path) -> bool:
+    root = Path(__file__).parents[1]
+    is_within = any(file.is_relative_to(root / folder) for folder in ("cli", "tasks", "kernels"))
+    return is_within and file.parent != root / "kernels" / "workloads"
+
+
+def python_value(value: Any) -> Any:
+    return value.item() if type(value) in (np.int64, np.float64, np.bool_) else value
+
+
+def _record(bound: Bound, values: tuple[Any, ...]) -> tuple[Any, ...]:
+    row = []
+    for (name, dtype), value in zip(bound.columns.items(), values, strict=True):
+        if dtype.kind != "f":
+            low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+            if not low <= int(value) <= high:
+                raise OverflowError(f"{value} does not fit the record column {name}, which is {dtype}")
+        row.append(dtype.type(value).item())
+    return tuple(row)
+
+
+@dataclass
+class _Total:
+    name: str
+    declared: Total
+    given: list[Any]
+    settled: int = 0  # How many of those came from earlier passes.
+
+    @property
+    def value(self) -> Any:
+        given, kind = self.given[: self.settled], getattr(self.declared, "type", int)
+        if isinstance(self.declared, Sum):
+            return math.fsum(given) if kind is float else sum(given)
+        low, high = (-math.inf, math.inf) if kind is float else (np.iinfo(kind).min, np.iinfo(kind).max)
+        extreme, none = (np.max, low) if isinstance(self.declared, Max) else (np.min, high)
+        return python_value(extreme(np.array([*given, none], kind)))
+
+    def add(self, *index_and_value: Any) -> None:
+        if isinstance(self.declared, Sum) and self.declared.shape:
+            self._take_at(self.declared, *index_and_value)
+        else:
+            self._take(Sum, *index_and_value)
+
+    def keep_max(self, value: Any) -> None:
+        self._take(Max, value)
+
+    def keep_min(self, value: Any) -> None:
+        self._take(Min, value)
+
+    def tally(self, index: Any) -> None:
+        self._take(Histogram, index)
+
+    def _take_at(self, declared: Sum, index: Any, value: Any) -> None:
+        index = tuple(map(operator.index, index if isinstance(index, tuple) else (index,)))
+        if not all(0 <= i < extent for i, extent in zip(index, declared.shape, strict=True)):
+            raise IndexError(f"{index} is outside out.{self.name}, whose shape is {declared.shape}")
+        units = float(value) * (1 / declared.resolution) if declared.resolution else int(value)
+        if declared.resolution and not np.isfinite(float(value)):
+            raise ValueError(f"{value} cannot be added to out.{self.name}: a map takes only finite values")
+        if not -MOST_UNITS <= units < MOST_UNITS:
+            raise OverflowError(f"{value} does not fit in a cell of out.{self.name}, a {declared}")
+        self.given.append((index, python_value(value)))
+
+    def _take(self, expected: type, value: Any) -> None:
+        declared = self.declared
+        if not isinstance(declared, expected):
+            raise TypeError(f"out.{self.name} is a {declared}, not a {expected.__name__}")
+        if isinstance(self.declared, Histogram):
+            low, high = 0, self.declared.bins - 1
+        elif self.declared.type is float:
+            return self.given.append(float(value))
+        elif self.declared.type is uint128:
+            value, low, high = int(value[0]) << 64 | int(value[1]), 0, math.inf
+        elif expected is Sum:
+            low, high = -(2**63), 2**64 - 1
+        else:
+            low, high = (-(2**63), 2**63 - 1) if self.declared.type is int else (0, 2**64 - 1)
+        value = int(value) if isinstance(value, np.bool_) else operator.index(value)
+        if not low <= value <= high:
+            raise ValueError(f"{value} is outside out.{self.name}, a {declared}, which takes {low} to {high}")
+        return self.given.append(value)

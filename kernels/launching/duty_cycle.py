@@ -1,0 +1,112 @@
+"""Rests between launches, so that a campaign holds its device for only a share of the time."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..backends.base import Backend
+from ..device.result_buffer import BEGAN, ENDED
+from ..device.wrapper import Orders
+from .collector import timing
+
+NAP_SECONDS = 0.05
+MOST_CREDIT = (
+    0.02  # Idle time counts toward the next rest, but only this much, or launches would come in bursts.
+)
+
+
+def next_due(due: float, began: float, busy: float, share: float) -> float:
+    """When the launch after one that was `due` may begin. A late start is made up for, so the share is exact."""
+    return max(min(due, began), began - MOST_CREDIT) + busy / share
+
+
+class Resting:
+    """A back end that holds each launch back until it is due. At a whole share it adds nothing.
+
+    `share` may change at any time, and at 0 nothing is launched. `napping` is called now and then during a rest,
+    and ends it by returning true.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        share: Callable[[], float],
+        napping: Callable[[], bool] = lambda: False,
+        clock: Callable[[], float] = time.perf_counter,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
+        self._backend, self._share, self._napping, self._clock, self._sleep = (
+            backend,
+            share,
+            napping,
+            clock,
+            sleep,
+        )
+        self._held: dict[int, Orders] = {}
+        self._since = clock()
+        self._last = (
+            self._since,
+            self._since,
+            0.0,
+        )  # When the last launch was due, when it began, and how long it took.
+        self.rested = 0.0  # Seconds in all.
+        self.budget: float | None = None  # In place of the one in the orders.
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._backend, name)
+
+    def seek(self, control: NDArray[np.uint64]) -> None:
+        self._backend.seek(control)
+        self._since = self._clock()
+
+    def enqueue(self, slot: int, orders: Orders) -> None:
+        if self._share() < 1 or self._held:
+            self._held[slot] = orders
+        else:
+            self._launch(slot, orders)
+
+    def wait(self, slot: int) -> NDArray[np.uint64]:
+        if slot not in self._held:
+            return self._backend.wait(slot)
+        began = self._rest()
+        self._launch(slot, self._held.pop(slot))
+        if self._share() == 1:  # Let the queue fill again.
+            while self._held:
+                self._launch(*self._held.popitem())
+        ledger = self._backend.wait(slot)
+        self._charge(began, int(ledger[ENDED] - ledger[BEGAN]) / 1e9)
+        return ledger
+
+    def mark(self, slot: int) -> None:
+        """A host pass has just been called, and is charged for all the time since the device was last free."""
+        self._backend.mark(slot)
+        if self._share() < 1:
+            self._backend.mark(slot)
+            self._charge(self._since, self._clock() - self._since)
+            self._rest()
+        self._since = self._clock()
+
+    def _launch(self, slot: int, orders: Orders) -> None:
+        if self.budget:
+            budget, tile_time = timing(self.budget)
+            orders = orders._replace(budget=budget, tile_time=tile_time)
+        self._backend.enqueue(slot, orders)
+
+    def _charge(self, began: float, busy: float) -> None:
+        self._last, self._since = (self._due(), began, busy), self._clock()
+
+    def _due(self) -> float:
+        """By the share as it is now, so that raising it shortens a rest under way."""
+        return next_due(*self._last, self._share() or 1)
+
+    def _rest(self) -> float:
+        began = self._clock()
+        while ((left := self._due() - self._clock()) > 0 and self._share() < 1) or not self._share():
+            if self._napping():
+                break
+            self._sleep(min(left, NAP_SECONDS) if left > 0 else NAP_SECONDS)
+        self.rested += self._clock() - began
+        return self._clock()

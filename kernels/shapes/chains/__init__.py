@@ -1,0 +1,1 @@
+"""Independent lanes, each with a state and a long loop."""

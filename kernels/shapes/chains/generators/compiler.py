@@ -1,0 +1,35 @@
+"""The compiler's stages, joined."""
+
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ....declaration.stepped import Variable
+from .codegen import AT, start, step_function
+from .liveness import analyse
+from .lowering import lower
+from .state_layout import Inference, plan_storage
+
+
+class Resumable(NamedTuple):
+    start: Any
+    step: Any
+    state: dict[str, Variable]
+    yields: tuple[
+        str, ...
+    ]  # Where each one is, and what it keeps. A store holds these, to refuse any others.
+    holds_own_stream: bool
+
+
+def compile_generator(function: FunctionType, infer: Inference) -> Resumable:
+    program = lower(function)
+    points = analyse(program)
+    storage = plan_storage(program, points, infer)
+    stored = {*storage.declared, *storage.arrays, *storage.streams, *storage.own_streams}
+    yields = tuple(
+        f"{place}: {', '.join(sorted(points[number].kept & stored)) if number in points else ''}"
+        for number, place in enumerate(program.places, start=1)
+    )
+    state = {**storage.state, AT: Variable(np.dtype(np.int32), ())}
+    return Resumable(start, step_function(program, points, storage), state, yields, bool(storage.own_streams))

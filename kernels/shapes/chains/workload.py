@@ -1,0 +1,128 @@
+"""`Chains`: independent lanes that each carry state through a long loop."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...declaration.items import Items
+from ...declaration.stepped import BoundStepped, Stepped, Variable
+from ...declaration.workload import Given, check_function, given, given_count
+from ...errors import WorkloadError
+from ...language.randomness import POSITION, SEED, SPARE
+from ...source.references import plain_function
+
+MOST_LANES = 2**32
+MOST_STEPS = 2**62
+MOST_LANE_BYTES = 65_536
+WINDOW_BYTES, WIDEST_WINDOW = 2**30, 2**22
+
+# Each lane also keeps where it is: 0 before its start, else its steps + 1, with the top bit set once it has
+# finished. And it keeps these words of its own random stream: the first, or all if it holds on to the stream.
+PLACE, DRAWS = "_place", "_draws"
+FINISHED_BIT = 2**63
+KEPT_WORDS = (POSITION, SPARE, SEED)
+
+
+@dataclass(frozen=True, eq=False)
+class Chains(Stepped):
+    """Lanes that each run a long loop, which is written in one of two ways.
+
+    `Chains(walk, ...)` takes a generator function of `(lane, p, out)`. Each `yield` marks where it may pause, and
+    ends a step. Its state is its own variables, and a lane ends when it returns.
+
+    `Chains(start, step, state=..., ...)` calls `start(lane, s, p, out)` once, and then `step(lane, n, s, p, out)`
+    for each step n. They read and assign `s.NAME`. `finish(out)` ends the lane after the present call.
+
+    Args:
+        lanes: How many there are, or a function from `p` to that.
+        steps: How many each takes, likewise. With None, each goes on until it finishes. A generator always
+            does, so for one this is only how many yields to expect, by which progress is shown.
+        round: Records are ordered by rounds of this many steps, then by lane. By default a lane is one round.
+
+    It also takes `emits` and `check`, and what every shape does.
+    """
+
+    start: Callable[..., object]
+    step: Callable[[Any, Any, Any, Any, Any], object] | None = None
+    _: KW_ONLY
+    lanes: Given[int]
+    steps: Given[int | None] = None
+    round: Given[int | None] = None
+
+    def __post_init__(self) -> None:
+        if self.step is not None:
+            check_function("The first argument of Chains", self.start, "lane, s, p, out")
+            check_function("The second argument of Chains", self.step, "lane, step, s, p, out")
+        elif not inspect.isgeneratorfunction(plain_function(self.start)):
+            raise WorkloadError(
+                "Chains takes a function that has a `yield`, or two functions: start and step."
+            )
+        elif self.state or self.extend:
+            raise WorkloadError(
+                "A generator declares no `state`, and has no `extend`: its own code decides both."
+            )
+        else:
+            check_function("The generator of Chains", self.start, "lane, p, out", may_yield=True)
+        super().__post_init__()
+
+    def _anchor(self) -> object:
+        return self.start
+
+    def _bind(self, p: Any, common: dict[str, Any]) -> "BoundChains":
+        lanes = given_count("lanes", self.lanes, p, MOST_LANES)
+        steps, round_steps = given("steps", self.steps, p), given("round", self.round, p)
+        round_steps = 0 if round_steps is None else given_count("round", round_steps, p, MOST_STEPS)
+        # A record's place in the order, round * lanes + lane, must fit in a word.
+        most = min(MOST_STEPS, (round_steps or MOST_STEPS) * (2**63 // lanes))
+        steps = 0 if steps is None else given_count("steps", steps, p, most)
+        every = common["until_every"]
+        if every and self.records and lanes > 1 and (not round_steps or every % round_steps):
+            raise WorkloadError(
+                "Records are ordered by round and then by lane, so chains can stop only where a round ends. "
+                f"Declare a `round` that divides `until_every`, which is {every:,}."
+            )
+        bound = BoundChains(
+            **common,
+            functions=(self.start, self.step) if self.step else (self.start,),
+            items=Items.of(range(lanes)),
+            state={},
+            lanes=lanes,
+            steps=steps if steps and self.step else most,
+            window=0,
+            round=round_steps,
+            open_ended=not (steps and self.step),
+            expected=0 if self.step else steps,
+            parts=(self.start, self.step),
+        )
+        state, kept_words = (self._variables(p), 1) if self.step else ({}, 1)
+        if not self.step:
+            # Only a generator needs these, and Numba, to be loaded.
+            from .generators.compiler import compile_generator
+            from .inference import variable_kinds
+
+            made = compile_generator(plain_function(self.start), partial(variable_kinds, bound))  # pyright: ignore
+            state, kept_words = made.state, len(KEPT_WORDS) if made.holds_own_stream else 1
+            bound = replace(bound, parts=(made.start, made.step), yields=made.yields)
+        word = np.dtype(np.uint64)
+        state = {**state, PLACE: Variable(word, ()), DRAWS: Variable(word, (kept_words,))}
+        if (size := sum(variable.nbytes for variable in state.values())) > MOST_LANE_BYTES:
+            raise WorkloadError(
+                f"A lane's state is {size:,} bytes, and the limit is {MOST_LANE_BYTES:,}. "
+                "Large arrays belong in a Simulation."
+            )
+        return replace(bound, state=state, window=min(lanes, WIDEST_WINDOW, WINDOW_BYTES // size))
+
+
+@dataclass(frozen=True, eq=False)
+class BoundChains(BoundStepped):
+    shape = "chains"
+
+    round: int  # 0 if a whole lane is one round.
+    open_ended: bool  # Then `steps` is only the limit, and progress is in lanes finished,
+    expected: int  # unless it is known about how many steps they will take.
+    parts: tuple[Any, Any]  # start and step
+    yields: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""Arrays that passes advance together."""

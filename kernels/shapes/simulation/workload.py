@@ -1,0 +1,199 @@
+"""`Simulation`: named arrays, advanced by passes in order."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ...declaration.items import Items
+from ...declaration.stepped import BoundStepped, Stepped
+from ...declaration.workload import Given, check_function, check_totals, given, given_count
+from ...errors import WorkloadError, suggest
+from ...language.totals import Histogram, Total, top_lists, uint128
+from ...source.fingerprint import digest_of
+
+# These divide a random stream's 64-bit position among step, pass and draw, and so are part of the format.
+MOST_STEPS, TURNS_PER_STEP, MOST_DRAWS = 2**40 - 1, 64, 2**18
+MOST_FRAME_BYTES = 2**31
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """Calls `function(index, step, s, p, out)` for each index, in any order.
+
+    No index may read what another index of the same pass writes.
+
+    Args:
+        over: A count, a range, a tuple of those for nested loops, or a function from `p` to any of these.
+        every: Run only in each step that completes this many: steps `every - 1`, `2 * every - 1` and so on.
+    """
+
+    function: Callable[[Any, Any, Any, Any, Any], object]
+    _: KW_ONLY
+    over: Given[int | range | tuple[int | range, ...]] = 1
+    every: Given[int] = 1
+
+    def __post_init__(self) -> None:
+        check_function("A Pass's first argument", self.function, "index, step, s, p, out")
+
+
+@dataclass(frozen=True, eq=False)
+class HostPass:
+    """Calls `function(step, s, p, stream)` on the host, to launch kernels of your own on `stream`.
+
+    On a GPU the arrays in `s` and `p` are Numba device arrays, which `cupy.asarray` takes too. On the CPU
+    they are NumPy's, and `stream` is None. All that the function carries between steps must be in `s`.
+    """
+
+    function: Callable[[Any, Any, Any, Any], object]
+    _: KW_ONLY
+    every: Given[int] = 1
+
+    def __post_init__(self) -> None:
+        check_function("A HostPass's first argument", self.function, "step, s, p, stream")
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation(Stepped):
+    """Runs `passes` in order for each step. They read and write the arrays `s.NAME`.
+
+    Args:
+        steps: How many to take, or a function from `p` to that.
+        start: Passes that run once before step 0, as step -1.
+        step_totals: Totals that begin afresh at each step. A later pass reads them with `total_of`.
+        frames: The arrays to keep snapshots of,
+        frame_every: and after how many steps each time, or a function from `p` to that. With 0 there are none.
+
+    It also takes `state`, `emits` and `check`, and what every shape does.
+    """
+
+    passes: Sequence[Pass | HostPass]
+    _: KW_ONLY
+    steps: Given[int]
+    start: Sequence[Pass | HostPass] = ()
+    step_totals: Mapping[str, Total] = field(default_factory=dict)
+    frames: Sequence[str] = ()
+    frame_every: Given[int] = 1
+
+    def __post_init__(self) -> None:
+        for what, passes in (("A Simulation's first argument", self.passes), ("`start`", self.start)):
+            if not isinstance(passes, Sequence) or not all(isinstance(p, Pass | HostPass) for p in passes):
+                raise WorkloadError(f"{what} is a list of passes, like [Pass(function, over=100)].")
+        if not self.passes:
+            raise WorkloadError("A Simulation needs at least one pass.")
+        if (count := len(self.start) + len(self.passes)) > TURNS_PER_STEP:
+            raise WorkloadError(f"A Simulation has at most {TURNS_PER_STEP} passes, not {count}.")
+        for name, total in self.step_totals.items():
+            is_many = (
+                isinstance(total, Histogram) or getattr(total, "shape", None) or getattr(total, "top", None)
+            )
+            if is_many or getattr(total, "type", None) is uint128:
+                raise WorkloadError(f"The step total {name} must be a Sum, Min or Max of one 64-bit number.")
+        super().__post_init__()
+
+    def _anchor(self) -> object:
+        return self.passes[0].function
+
+    def _bind(self, p: Any, common: dict[str, Any]) -> "BoundSimulation":
+        totals = common["totals"] | common["maps"]
+        check_totals({**totals, **self.step_totals})
+        if ranked := top_lists(totals):
+            raise WorkloadError(
+                f"A top list ranks items or lanes, and a Simulation has neither. Emit {min(ranked)} instead."
+            )
+        if both := totals.keys() & self.step_totals.keys():
+            raise WorkloadError(f"{min(both)} names both a total and a step total. Rename one.")
+        state, steps = self._variables(p), given_count("steps", self.steps, p, MOST_STEPS)
+        for name, variable in state.items():
+            if not variable.shape:
+                raise WorkloadError(
+                    f"A Simulation's state is arrays. Give {name} a shape: ({variable.dtype}, 1)."
+                )
+        passes = [_bind_pass(one, p, is_start=True) for one in self.start]
+        passes += [_bind_pass(one, p, is_start=False) for one in self.passes]
+        if not any(one.every == 1 for one in passes):
+            raise WorkloadError("A Simulation needs a pass that runs at every step.")
+        every = given("frame_every", self.frame_every, p) if self.frames else 0
+        every = every and given_count("frame_every", every, p, MOST_STEPS)
+        frames = tuple(dict.fromkeys([self.frames] if isinstance(self.frames, str) else self.frames))
+        for name in frames:
+            if name not in state:
+                raise WorkloadError(
+                    f"`frames` names {name}, which is not in the state. {suggest(name, state)}"
+                )
+        if every and (size := sum(state[name].nbytes for name in frames)) > MOST_FRAME_BYTES:
+            raise WorkloadError(
+                f"A frame is {size / 2**30:.1f} GiB, and the limit is 2. Keep a smaller array."
+            )
+        return BoundSimulation(
+            **common,
+            functions=tuple(one.function for one in passes),
+            items=Items.of(range(-1, steps)),
+            state=state,
+            lanes=1,
+            steps=steps,
+            window=1,
+            passes=tuple(passes),
+            step_totals=dict(self.step_totals),
+            frames=frames if every else (),
+            frame_every=every,
+        )
+
+
+@dataclass(frozen=True)
+class BoundPass:
+    function: Any
+    indices: Items | None  # None for a host pass.
+    every: int  # 0 for a pass of the start.
+
+
+@dataclass(frozen=True, eq=False)
+class BoundSimulation(BoundStepped):
+    """Pass k of step n is *turn* `(n + 1) * TURNS_PER_STEP + k`, with the start's passes counted first."""
+
+    shape = "simulation"
+
+    passes: tuple[BoundPass, ...]
+    step_totals: dict[str, Total]
+    frames: tuple[str, ...]
+    frame_every: int
+
+    def code(self) -> dict[str, str]:
+        passes = [
+            (one.function.__name__, one.indices and (one.indices.axes, one.indices.nested), one.every)
+            for one in self.passes
+        ]
+        return super().code() | {"passes": digest_of((passes, sorted(self.step_totals.items())))}
+
+
+def first_turn(step: int) -> int:
+    """Where the work of `step` begins. The start belongs to step 0."""
+    return (step + 1) * TURNS_PER_STEP if step else 0
+
+
+def due_turn(turn: Any, every: Any, limit: Any = 2**62) -> Any:
+    """The first turn from `turn` on at which a pass runs, or `limit`. Compiled code calls this too."""
+    while turn < limit:
+        completed, k = turn // TURNS_PER_STEP, turn % TURNS_PER_STEP
+        if k >= len(every):
+            turn += TURNS_PER_STEP - k
+        elif (every[k] == 0) == (completed == 0) and (every[k] <= 1 or completed % every[k] == 0):
+            return turn
+        else:
+            turn += 1
+    return limit
+
+
+def _bind_pass(declared: Pass | HostPass, p: Any, is_start: bool) -> BoundPass:
+    every = 0 if is_start else given_count("every", declared.every, p, MOST_STEPS)
+    if isinstance(declared, HostPass):
+        return BoundPass(declared.function, None, every)
+    over = given("over", declared.over, p)
+    axes = [
+        range(n) if isinstance(n, int | np.integer) else n
+        for n in (over if isinstance(over, tuple) else (over,))
+    ]
+    if not axes or not all(isinstance(axis, range) for axis in axes):
+        raise WorkloadError(f"`over` must give a count, a range or a tuple of those, not {over!r:.80}.")
+    return BoundPass(declared.function, Items.of(tuple(axes) if isinstance(over, tuple) else axes[0]), every)

@@ -1,0 +1,1 @@
+"""The files that a head refers to: records, maps, state, frames and their Zarr metadata."""

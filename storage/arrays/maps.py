@@ -1,0 +1,161 @@
+"""Maps: totals that are arrays, stored in chunks.
+
+A commit writes each chunk that it changes under a new version, which counts once the head names it. The exact
+cells stand for all the work so far, so each file has a twin. The public arrays follow from them.
+"""
+
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import Damaged
+from ..files.base import PRIVATE, Files, seal
+from ..schema.head import Head, Maps
+from ..schema.manifest import Manifest, MapKind
+from . import state
+from .chunks import Chunk, Grid, array_node
+
+MAPS = f"{PRIVATE}/maps"
+THREADS = 8
+
+Cells = NDArray[np.int64]
+Additions = Mapping[str, Cells]  # By the key of a piece. Those that would be zeros are left out.
+Adder = Callable[[str, Cells, Cells], Cells]  # For the map of that name.
+
+
+class Piece(NamedTuple):
+    name: str
+    chunk: Chunk
+
+
+def grid(kind: MapKind) -> Grid:
+    return Grid(np.dtype(np.float64 if kind.resolution else np.int64), kind.shape)
+
+
+def dimensions(name: str, kind: MapKind) -> tuple[str, ...]:
+    return tuple(f"{name}_axis{axis}" for axis in range(len(kind.shape)))
+
+
+def nodes(manifest: Manifest) -> dict[str, Any]:
+    return {
+        name: array_node(
+            grid(kind).dtype,
+            kind.shape,
+            grid(kind).chunk_shape,
+            dimensions(name, kind),
+            resolution=kind.resolution,
+        )
+        for name, kind in manifest.maps.items()
+    }
+
+
+def pieces(manifest: Manifest) -> dict[str, Piece]:
+    """Each chunk of each map, by the key of its public file."""
+    return {
+        f"totals/{name}/c{chunk.name}": Piece(name, chunk)
+        for name, kind in manifest.maps.items()
+        for chunk in grid(kind).chunks()
+    }
+
+
+def twins(key: str, version: str) -> tuple[str, str]:
+    file = f"{MAPS}/{version}-{key.partition('/')[2].replace('/', '-').replace('.', '-')}"
+    return file, f"{file}-twin"
+
+
+def cells(files: Files, key: str, version: str) -> Cells:
+    first, second = twins(key, version)
+    try:
+        return np.frombuffer(files.unseal(first), np.int64)
+    except Damaged:
+        return np.frombuffer(files.unseal(second), np.int64)
+
+
+def merged(manifest: Manifest, add: Adder, a: Additions, b: Additions) -> Additions:
+    every = pieces(manifest)
+    return {**a, **b, **{key: add(every[key].name, a[key], b[key]) for key in a.keys() & b.keys()}}
+
+
+def added(files: Files, head: Head, additions: Additions, add: Adder) -> Maps:
+    """Write the head's maps with these in them."""
+    if not additions:
+        return head.maps
+    before, every = head.maps.versions, pieces(head.manifest)
+    version = f"{head.maps.generation + 1}-{uuid.uuid4().hex[:8]}"
+
+    def write(key: str) -> None:
+        summed = additions[key]
+        if key in before:
+            summed = add(every[key].name, cells(files, key, before[key]), summed)
+        content = seal(summed.tobytes())
+        for twin in twins(key, version):
+            files.write(twin, content)
+
+    with ThreadPoolExecutor(THREADS) as threads:
+        list(threads.map(write, additions))
+    return Maps(head.maps.generation + 1, {**before, **dict.fromkeys(additions, version)})
+
+
+def read(files: Files, head: Head, name: str) -> NDArray[Any]:
+    whole = grid(head.manifest.maps[name])
+    values = np.zeros(whole.shape, whole.dtype)
+    for key, piece in pieces(head.manifest).items():
+        if piece.name == name and key in head.maps.versions:
+            flat = values.reshape(-1).view(np.uint8)
+            flat[piece.chunk.offset :][: piece.chunk.size] = _values(files, head, key, piece)
+    return values
+
+
+def public_chunk(files: Files, head: Head, key: str, piece: Piece) -> bytes:
+    return state.encode(grid(head.manifest.maps[piece.name]), _values(files, head, key, piece))
+
+
+def publish(files: Files, read_head: Callable[[], Head], shown: dict[str, str | None]) -> None:
+    """As `Store.publish` does, but only for chunks whose version is not the one that this process has `shown`."""
+    head = read_head()
+    every = pieces(head.manifest)
+
+    def bring_up(key: str) -> None:
+        while True:
+            seen, now = files.see([key]), read_head()
+            version = now.maps.versions.get(key)
+            try:
+                is_blank = version is None and seen[key].content is None  # Zarr reads that as zeros.
+                content = None if is_blank else public_chunk(files, now, key, every[key])
+            except Damaged:
+                if read_head().maps == now.maps:
+                    raise
+                continue
+            if not content or content == seen[key].content or files.swap({key: content}, seen):
+                shown[key] = version
+                return
+
+    if behind := [key for key in every if shown.get(key, "") != head.maps.versions.get(key)]:
+        with ThreadPoolExecutor(THREADS) as threads:
+            list(threads.map(bring_up, behind))
+
+
+def litter(files: Files, head: Head) -> Iterator[str]:
+    """The files that neither this head nor any later one can name."""
+    needed = {twin for key, version in head.maps.versions.items() for twin in twins(key, version)}
+    for key in files.list(MAPS) if head.manifest.maps else ():
+        generation = key.rpartition("/")[2].partition("-")[0]
+        if (
+            key not in needed
+            and "." not in key
+            and generation.isdigit()
+            and int(generation) <= head.maps.generation
+        ):
+            yield key
+
+
+def _values(files: Files, head: Head, key: str, piece: Piece) -> state.Bytes:
+    if key not in head.maps.versions:
+        return np.zeros(piece.chunk.size, np.uint8)
+    counted = cells(files, key, head.maps.versions[key])
+    resolution = head.manifest.maps[piece.name].resolution
+    return (counted * resolution if resolution else counted).view(np.uint8)

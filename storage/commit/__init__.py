@@ -1,0 +1,1 @@
+"""How a finished slice becomes part of the store."""

@@ -1,0 +1,134 @@
+"""Who is doing which work, as changes to a head."""
+
+import os
+import socket
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+
+import psutil
+
+from ..errors import Busy, Fenced
+from ..files.base import Address
+from .head import Claim, Head, Owner, Span
+
+# The start time that Linux reports for a process moves when the clock is set.
+START_TOLERANCE = 2.0
+
+
+def this_process(store: Address) -> Owner:
+    return owner_of(os.getpid(), store)
+
+
+def owner_of(pid: int, store: Address) -> Owner:
+    process = psutil.Process(pid)
+    return Owner(socket.gethostname(), process.pid, process.create_time(), str(store))
+
+
+def is_running(claim: Claim, store: Address, now: float) -> bool:
+    """On this machine we can look. Of another, we only know whether it has kept its claim fresh."""
+    owner = claim.owner
+    if owner.host != socket.gethostname():
+        return now < claim.expires
+    return is_alive(owner) and owner.store == str(store)
+
+
+def is_alive(owner: Owner) -> bool:
+    """For a process on this machine."""
+    try:
+        process = psutil.Process(owner.pid)
+        same = abs(process.create_time() - owner.started) < START_TOLERANCE
+        return same and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def running(head: Head, store: Address) -> list[Claim]:
+    return [claim for claim in head.claims if is_running(claim, store, time.time())]
+
+
+def without_void(head: Head, store: Address, now: float, sparing: str = "") -> Head:
+    """Misjudging an owner costs only time: without its claim, it can commit nothing."""
+    valid = (c for c in head.claims if c.token == sparing or (now < c.expires and is_running(c, store, now)))
+    return replace(head, claims=tuple(valid))
+
+
+def busy(claim: Claim, advice: str) -> Busy:
+    owner = claim.owner
+    return Busy(
+        f"{owner.store} is being run on {claim.device} by process {owner.pid} on {owner.host}, started "
+        f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(owner.started))}. {advice}"
+    )
+
+
+def joined(head: Head, claim: Claim) -> Head:
+    for other in _rivals(head, claim):
+        if not other.relieved:
+            raise busy(other, "Stop that process, or name another device.")
+    return with_claim(head, claim)
+
+
+def relieving(head: Head, claim: Claim) -> Head:
+    """Join even if the device is taken. Whoever has it commits what is under way, and leaves."""
+    for other in _rivals(head, claim):
+        head = with_claim(head, replace(other, relieved=True))
+    return with_claim(head, claim)
+
+
+def with_claim(head: Head, claim: Claim) -> Head:
+    return replace(head, claims=(*left(head, claim.token).claims, claim))
+
+
+def _rivals(head: Head, claim: Claim) -> list[Claim]:
+    place = claim.owner.host, claim.device
+    return [other for other in left(head, claim.token).claims if (other.owner.host, other.device) == place]
+
+
+def left(head: Head, token: str) -> Head:
+    return replace(head, claims=tuple(claim for claim in head.claims if claim.token != token))
+
+
+def held(head: Head, token: str, span: Span | None = None) -> Claim:
+    """The claim, if it still stands and covers `span`."""
+    for claim in head.claims:
+        if claim.token == token and (span is None or not subtract([span], claim.spans)):
+            return claim
+    raise Fenced
+
+
+def reserved(head: Head, token: str, keep: Span | None, more: int, rate: float, expires: float) -> Head:
+    """Make a claim cover `keep`, which it must hold already, and the lowest `more` other items."""
+    claim, others = held(head, token, keep), left(head, token)
+    spans = [keep] if keep else []
+    for span in subtract(free(others), spans):
+        if more > 0:
+            spans.append(Span(span.start, min(span.stop, span.start + more)))
+            more -= span.size
+    return replace(
+        head, claims=(*others.claims, replace(claim, spans=merge(spans), rate=rate, expires=expires))
+    )
+
+
+def free(head: Head) -> list[Span]:
+    taken = [parked.span for parked in head.parked] + [span for claim in head.claims for span in claim.spans]
+    return subtract([Span(head.frontier, head.end)], taken)
+
+
+def subtract(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:
+    remaining, holes = [], sorted(holes)
+    for start, stop in spans:
+        for hole in holes:
+            if hole.start < stop and hole.stop > start:
+                remaining.append(Span(start, hole.start))
+                start = hole.stop
+        remaining.append(Span(start, stop))
+    return [span for span in remaining if span.size > 0]
+
+
+def merge(spans: Iterable[Span]) -> tuple[Span, ...]:
+    merged: list[Span] = []
+    for span in sorted(spans):
+        merged.append(
+            Span(merged.pop().start, span.stop) if merged and merged[-1].stop == span.start else span
+        )
+    return tuple(merged)

@@ -1,0 +1,79 @@
+"""Lists the GPUs. It runs in a child process, since CUDA reads its list of devices only once in each."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ...kernels.errors import DeviceError
+from ..process.child import Link
+from .discovery import Device, Survey
+from .nvml import Sensors, Unavailable
+
+T = TypeVar("T")
+
+OLDEST_DRIVER = 12_000
+OLDEST_CAPABILITY = (5, 0)
+
+INSTALL = "Install NVIDIA's driver, version 525 or later. In a container, start it with --gpus all."
+REBOOT = "The driver's library and its kernel module differ, as after an update. Reboot."
+REMEDIES = {  # By the error of cuInit.
+    34: "A stub of libcuda was loaded in place of the driver's. Take CUDA's stubs folder out of LD_LIBRARY_PATH.",
+    100: "Check that nvidia-smi lists a GPU, and that CUDA_VISIBLE_DEVICES does not hide it.",
+    101: "Correct CUDA_VISIBLE_DEVICES.",
+    802: "Start the nvidia-fabricmanager service.",
+    803: REBOOT,
+    804: f"{REBOOT} In a container, remove the cuda-compat package.",
+    999: "This often follows a suspend. Reload the nvidia_uvm kernel module, or reboot.",
+}
+
+
+def main(link: Link) -> None:
+    link.send(survey())
+
+
+def survey() -> Survey:
+    try:
+        from ...kernels.backends.cuda import driver
+    except ImportError:
+        return Survey((), "numba-cuda is not installed", "Install it: pip install 'numba-cuda[cu12]'")
+    try:
+        handles = driver.devices()
+        if (version := driver.call(driver.api.cuDriverGetVersion)) < OLDEST_DRIVER:
+            return Survey((), f"the NVIDIA driver is for CUDA {version // 1000}, and 12 is needed", INSTALL)
+        gpus = [_describe(driver, ordinal, *entry) for ordinal, entry in enumerate(handles.items())]
+    except DeviceError as error:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        setting = "" if visible is None else f", with CUDA_VISIBLE_DEVICES={visible!r}"
+        return Survey((), f"{error}{setting}", REMEDIES.get(error.code, "See whether nvidia-smi works."))
+    except Exception:  # What cuda.bindings raises for a missing library differs between its versions.
+        return Survey((), "no NVIDIA driver was found", INSTALL)
+    if usable := tuple(gpu for gpu, capability in gpus if capability >= OLDEST_CAPABILITY):
+        return Survey(usable)
+    return Survey((), "no GPU has compute capability 5.0 or later", "It takes a GeForce GTX 750 or newer.")
+
+
+def _describe(driver: Any, ordinal: int, uuid: str, handle: Any) -> tuple[Device, tuple[int, int]]:
+    capability, is_tcc = driver.capability(handle), driver.attribute(handle, "TCC_DRIVER")
+    device = Device(
+        name=f"cuda:{ordinal}",
+        id=uuid,
+        model=driver.call(driver.api.cuDeviceGetName, 256, handle).partition(b"\0")[0].decode(),
+        processors=driver.attribute(handle, "MULTIPROCESSOR_COUNT"),
+        memory=driver.call(driver.api.cuDeviceTotalMem, handle),
+        capability="{}.{}".format(*capability),
+        watchdog=bool(driver.attribute(handle, "KERNEL_EXEC_TIMEOUT")),
+        display=bool(_sensed(uuid, Sensors.has_display)),
+        driver_mode="TCC" if is_tcc else "WDDM" if sys.platform == "win32" else "Linux",
+        preemption=bool(driver.attribute(handle, "COMPUTE_PREEMPTION_SUPPORTED")),
+        free_memory=_sensed(uuid, Sensors.free_memory),
+        temperature=_sensed(uuid, Sensors.temperature),
+    )
+    return device, capability
+
+
+def _sensed(uuid: str, reading: Callable[[Sensors], T]) -> T | None:
+    try:
+        return reading(Sensors(uuid))
+    except Unavailable:
+        return None

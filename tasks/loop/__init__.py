@@ -1,0 +1,1 @@
+"""The slice loop of each device, and the session that runs them side by side."""

@@ -1,0 +1,116 @@
+"""Whether a request is for the campaign that a store holds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...storage.files.base import Address
+from ...storage.schema.manifest import Manifest
+from ..errors import BadInput
+
+NEW_STORE = "name a new store"
+
+
+def changes(
+    store: Address, held: Manifest, asked: Manifest, extendable: str | None, extend: bool, accept_code: bool
+) -> list[str]:
+    """What would change in the campaign, for its history. Raises `BadInput` for what may not."""
+    holds, found = f"{store} holds {held.workload}", []
+    same_outputs = list(held.columns.items()) == list(asked.columns.items()) and held.totals == asked.totals
+    same_outputs = same_outputs and _structure(held) == _structure(asked)
+    if held.workload != asked.workload and not (same_outputs and held.params.keys() == asked.params.keys()):
+        raise BadInput(f"{holds}, but you asked for {asked.workload}. To run that, {NEW_STORE}.")
+    if extend and extendable is None:
+        raise BadInput(f"{asked.workload} names no parameter that --extend could raise.")
+
+    if differing := _differing(held.params, asked.params):
+        before, after = (_assignments(manifest.params, differing) for manifest in (held, asked))
+        is_longer = differing == [extendable] and _only_appends(held, asked) and same_outputs
+        is_longer = is_longer and int(asked.params[differing[0]]) > int(held.params[differing[0]])
+        if not (is_longer and extend):
+            remedy = (
+                "Add --extend to continue it" if is_longer else "Give the same values, use `slicewise resume`"
+            )
+            if extend and differing == [extendable] and not is_longer:
+                remedy = "--extend can only add items or steps at the end, so give the same values"
+            raise BadInput(f"{holds} with {before}, but you asked for {after}. {remedy}, or {NEW_STORE}.")
+        _refuse_broken_round(held)
+        found.append(f"Extended from {before} to {after}.")
+    elif held.axes != asked.axes:
+        extent = "`steps` or `lanes`" if held.stepping else "`items`"
+        raise BadInput(f"{holds}, whose {extent} have changed since. Restore them, or {NEW_STORE}.")
+
+    if differing := _differing(held.inputs, asked.inputs):
+        name = differing[0]
+        raise BadInput(
+            f"{holds} with another input {name}: {held.inputs.get(name, 'none')}, and not "
+            f"{asked.inputs.get(name, 'none')}. Leave --input out to use the stored one, or {NEW_STORE}."
+        )
+    if not same_outputs:
+        differing = _differing(held.totals, asked.totals) + _differing(held.columns, asked.columns)
+        differing += _differing(_structure(held), _structure(asked))
+        what = ", ".join(differing) or "the order of the columns"
+        raise BadInput(f"{holds}, whose declaration has changed since: {what}. Restore it, or {NEW_STORE}.")
+
+    if what := _code_changes(held, asked):
+        if not accept_code:
+            raise BadInput(
+                f"{holds}, whose code has changed since: {what}. If the finished work is still right, add "
+                f"--accept-code. Otherwise restore the code, or {NEW_STORE}."
+            )
+        found.append(f"Accepted changed code: {what}.")
+    return found
+
+
+def _structure(manifest: Manifest) -> dict[str, Any]:
+    """What may never change about the work or its state, by name."""
+    fixed: dict[str, Any] = {"its shape": manifest.shape, "`until_every`": manifest.until_every}
+    if not (stepping := manifest.stepping):
+        return fixed | {"its axes": list(manifest.coordinates.items())}
+    fixed |= {
+        "`round`": stepping.round,
+        "`steps`": (stepping.open_ended, stepping.expected),
+    }
+    fixed |= {f"yield {number}": place for number, place in enumerate(stepping.yields, start=1)}
+    return {**fixed, "its frames": (stepping.frames, stepping.frame_every), **stepping.state}
+
+
+def _refuse_broken_round(held: Manifest) -> None:
+    stepping = held.stepping
+    if (
+        stepping
+        and stepping.lanes > 1
+        and held.columns
+        and (not stepping.round or stepping.steps % stepping.round)
+    ):
+        raise BadInput(
+            f"{held.workload} cannot be extended: its records are ordered by round and then by lane, and its "
+            f"{stepping.steps:,} steps end within a round, so new records would belong among the old ones. "
+            "Declare a `round` that divides the steps."
+        )
+
+
+def _code_changes(held: Manifest, asked: Manifest) -> str:
+    if held.version is not None and asked.version is not None:
+        return "" if held.version == asked.version else f"version {held.version} is now {asked.version}"
+    return ", ".join(_differing(held.code, asked.code))
+
+
+def _only_appends(held: Manifest, asked: Manifest) -> bool:
+    (*start_and_step, count), (*new_start_and_step, new_count) = held.axes[0], asked.axes[0]
+    return start_and_step == new_start_and_step and new_count >= count and held.axes[1:] == asked.axes[1:]
+
+
+def _differing(a: Mapping[str, Any], b: Mapping[str, Any]) -> list[str]:
+    """By repr, so that NaN equals itself and 0.0 does not equal -0.0."""
+    return [name for name in {**a, **b} if repr(a.get(name)) != repr(b.get(name))]
+
+
+def _assignments(params: Mapping[str, Any], names: list[str]) -> str:
+    return ", ".join(f"{name}={_short(params[name])}" if name in params else f"no {name}" for name in names)
+
+
+def _short(value: Any) -> str:
+    text = str(value)
+    digits = text.rstrip("0")
+    zeros = len(text) - len(digits)
+    return f"{digits}e{zeros}" if isinstance(value, int) and zeros >= 6 else text

@@ -1,0 +1,99 @@
+"""The decisions behind `serve` and `schedule`, with no server and no clock."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import pytest
+import toy_store
+from slicewise.flows.deployed import check_absolute
+from slicewise.flows.reporter import summary_of
+from slicewise.flows.scheduled_runs import Go, Holder, decide
+from slicewise.flows.service.serving import Listener, own_listener
+from slicewise.storage.schema.head import Failure, Span
+from slicewise.storage.store import Store
+from slicewise.tasks.errors import BadInput
+from slicewise.tasks.options import Options, Settings
+from slicewise.tasks.planning.plan import Request
+from slicewise.tasks.planning.timetable import Timetable
+
+HOUR = 3600
+ALWAYS, NIGHT = Settings.of(Options()), Settings.of(Options(duration="8h"))
+OURS = "http://127.0.0.1:4300/api"
+
+
+@pytest.fixture
+def head(store):
+    toy_store.create(store)
+    return Store(store).read()
+
+
+def test_a_tick_resumes_only_an_interrupted_campaign(head):
+    assert decide(head, [], 0, ALWAYS) == Go(None)
+    for change, word in (
+        ({"paused": True}, "paused"),
+        ({"failure": Failure(Span(0, 1), "")}, "failed"),
+        ({"frontier": toy_store.TOTAL}, "done"),
+    ):
+        assert word in decide(replace(head, **change), [], 0, ALWAYS).reason
+
+
+def test_a_late_tick_gets_only_the_rest_of_its_night(head):
+    assert decide(head, [], 3 * HOUR, NIGHT) == Go(5 * HOUR)
+    assert decide(head, [], -5, NIGHT) == Go(8 * HOUR)
+    assert "its time is up" in decide(head, [], 8 * HOUR, NIGHT).reason
+    assert decide(head, [], 100 * HOUR, ALWAYS) == Go(None)
+
+
+def test_only_an_old_scheduled_run_is_relieved_and_only_once(head):
+    old, young, by_hand = Holder(1, 6 * HOUR, True), Holder(2, 5 * HOUR, True), Holder(3, 99 * HOUR, False)
+    assert decide(head, [old], 0, ALWAYS) == Go(None, relieve=True)
+    for holders in ([young], [by_hand], [old, replace(old, pid=4)]):
+        assert "is running" in decide(head, holders, 0, ALWAYS).reason
+
+
+def test_a_night_is_measured_in_hours_when_the_clocks_change():
+    nights = Timetable.of(None, "0 22 * * *", "Europe/Berlin")
+    began = datetime(2026, 3, 28, 21, tzinfo=UTC)
+    assert nights.open_since(datetime(2026, 3, 29, 4, 59, tzinfo=UTC), 8 * HOUR) == began
+    assert nights.open_since(datetime(2026, 3, 29, 5, 1, tzinfo=UTC), 8 * HOUR) is None
+    assert nights.open_since(datetime(2026, 3, 29, 20, 1, tzinfo=UTC), 8 * HOUR).hour == 20
+    assert nights.open_since(datetime(2026, 3, 28, 21, 1, tzinfo=UTC), None) is None
+
+
+@pytest.mark.parametrize(
+    ("host", "port", "configured", "expected"),
+    [
+        (None, None, None, Listener("127.0.0.1", 4200)),
+        (None, None, "http://127.0.0.1:4200/api", None),
+        (None, None, OURS, Listener("127.0.0.1", 4300)),
+        ("::1", 4400, OURS, Listener("::1", 4400)),
+    ],
+)
+def test_serve_starts_a_server_unless_another_is_configured(host, port, configured, expected):
+    assert own_listener(host, port, configured, OURS, has_password=False) == expected
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "lab-1"])
+def test_beyond_loopback_a_password_is_required(host):
+    with pytest.raises(BadInput, match="PREFECT_SERVER_API_AUTH_STRING"):
+        own_listener(host, None, None, None, has_password=False)
+    assert own_listener(host, None, None, None, has_password=True) == Listener(host, 4200)
+
+
+def test_a_deployment_refuses_each_kind_of_relative_path(store):
+    for what, request in {
+        "store s.zarr": Request("collatz", "s.zarr"),
+        "workload mine.py:other": Request("mine.py:other", store),
+        "input table t.npy": Request("/code/mine.py", store, inputs={"table": "t.npy"}),
+    }.items():
+        with pytest.raises(BadInput, match=f"The {what} is a relative path"):
+            check_absolute(request)
+    check_absolute(Request("collatz", "s3://lab/b.zarr", inputs={"u": "s3://lab/a.zarr/state/u"}))
+    check_absolute(Request("package.python:workload", "s3://bucket/s.zarr"))
+
+
+def test_a_summary_stays_text_in_its_artifact(head):
+    lines = summary_of(replace(head, summary={"a\n# b": "c\n[d](e)"})).splitlines()
+    assert [line for line in lines if line and not line.startswith("    ")] == [
+        f"### {heading}" for heading in ("Campaign", "Summary", "Totals")
+    ]
