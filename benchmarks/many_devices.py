@@ -18,15 +18,15 @@ import numpy as np
 from harness.figures import Figure, Report, add_report_arguments, find_device
 from slicewise.kernels import Sum, Sweep, add, emit
 from slicewise.storage import read_results
-from slicewise.storage.commit.sweep import Slice
-from slicewise.storage.schema.head import Span
-from slicewise.tasks.devices import discovery
-from slicewise.tasks.lease import Seat
+from slicewise.storage.commit.base import Slice
+from slicewise.storage.schema.spans import Span
+from slicewise.tasks.devices import discovery, selection
+from slicewise.tasks.lease import Lease
 from slicewise.tasks.loop.session import Session
 from slicewise.tasks.options import Options
 from slicewise.tasks.planning.plan import Request
 from slicewise.tasks.workers import manager
-from slicewise.tasks.workers.handle import Computed
+from slicewise.tasks.workers.handle import SliceResult
 from slicewise.tasks.workers.messages import Ready
 
 EVERY = 10**9  # items for each record
@@ -72,10 +72,10 @@ class Simulated:
         self.job = None
         records = [{"n": np.arange(-(-work.start // EVERY) * EVERY, work.stop, EVERY)}]
         done = Slice(Span(work.start, work.stop), {"count": [len(work)]}, records, "simulated")
-        return Computed(done, len(work) / rate, [], None)
+        return SliceResult(done, len(work) / rate, [], None, Span(0, 1))
 
-    def with_maps(self, done):
-        return done
+    def save(self, result):
+        return result
 
     def close(self):
         self.job = None
@@ -88,16 +88,16 @@ def machine(number, rates, store, stop, slice_seconds, barrier):
         for n in range(len(rates))
     ]
     workers = {gpu.id: Simulated(rate) for gpu, rate in zip(gpus, rates, strict=True)}
-    discovery.take_survey = lambda: discovery.Survey(tuple(gpus))
-    manager.Worker = lambda plan, device, *rest: workers[device.id]
-    commit = Seat.commit
+    selection.discover = lambda: discovery.Discovery(tuple(gpus))
+    manager.WorkerHandle = lambda context, device, *rest: workers[device.id]
+    commit = Lease.commit
 
-    def timed(seat, *arguments):
+    def timed(lease, *arguments):
         began = time.time()
-        commit(seat, *arguments)
-        workers[seat._device.id].commits.append((began, time.time() - began))
+        commit(lease, *arguments)
+        workers[lease._device.id].commits.append((began, time.time() - began))
 
-    Seat.commit = timed
+    Lease.commit = timed
     with Session(Request(__file__, store, {"stop": stop}, options=Options(slice=slice_seconds))) as session:
         session.prepare()
         barrier.wait()
@@ -109,8 +109,8 @@ def measure(store, count, machines, slice_seconds, ideal):
     rates = np.geomspace(SLOWEST, FASTEST, count)
     stop = int(rates.sum() * ideal)
     context = multiprocessing.get_context("spawn")
-    with context.Manager() as manager, ProcessPoolExecutor(machines, context) as pool:
-        barrier = manager.Barrier(machines)
+    with context.Manager() as shared, ProcessPoolExecutor(machines, context) as pool:
+        barrier = shared.Barrier(machines)
         running = [
             pool.submit(machine, n, rates[n::machines], store, stop, slice_seconds, barrier)
             for n in range(machines)

@@ -19,7 +19,7 @@ def main() -> None:
         is_stray = isinstance(error, UnusedCliTokensError) and any(
             "=" in one for one in error.unused_tokens or ()
         )
-        hint = " Each parameter needs its own -p NAME=VALUE." * is_stray
+        hint = " Each parameter needs its own -p NAME=VALUE." if is_stray else ""
         status = complain(f"{error}{hint}", BAD_INPUT)
     except REFUSALS as error:
         status = complain(error, BAD_INPUT)

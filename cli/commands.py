@@ -1,7 +1,6 @@
 """The commands and their arguments."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +12,9 @@ from ..storage.store import Store
 from ..tasks.errors import BadInput
 from ..tasks.options import Options, Settings
 from . import scheduling
+from .options import NO_LIMIT_FLAGS, NO_RUN_FLAGS, LimitFlags, RunFlags
 from .output import damage
+from .output.devices import print_devices
 from .output.results import print_csv, print_results, print_results_json
 from .output.status import show_statuses
 
@@ -26,28 +27,6 @@ app = App(
 )
 
 Pairs = Sequence[str]
-GiveWay = Annotated[bool | None, Parameter(negative="--no-give-way")]
-
-
-@Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
-class RunOptions(Options):
-    __doc__ = Options.__doc__
-
-    # On a command line these are always text.
-    device: Sequence[str] = Options.device
-    launch: str | None = None
-    share: str | None = None
-    sms: str | None = None
-    max_temperature: str | None = None
-    give_way: GiveWay = None
-    slice: str = str(Options.slice)
-    duration: Annotated[str | None, Parameter(name="--for")] = None
-    audit: str = str(Options.audit)
-    hang_after: str = str(Options.hang_after)
-
-
-DEFAULTS = RunOptions()
 
 
 @app.command
@@ -59,7 +38,7 @@ def run(
     param: Annotated[Pairs, Parameter(name=["--param", "-p"], show_default=False)] = (),
     input: Annotated[Pairs, Parameter(show_default=False)] = (),
     extend: bool = False,
-    options: RunOptions = DEFAULTS,
+    flags: RunFlags = NO_RUN_FLAGS,
     verbose: bool = False,
 ) -> None:
     """Start a campaign, or resume it if STORE holds it already.
@@ -83,7 +62,10 @@ def run(
     from .running import run_campaign
 
     run_campaign(
-        Request(workload, store, _pairs("-p", param), _pairs("--input", input), extend, options), verbose
+        Request(
+            workload, store, _pairs("-p", param), _pairs("--input", input), extend, Options(**vars(flags))
+        ),
+        verbose,
     )
 
 
@@ -94,7 +76,7 @@ def resume(
     *,
     workload: str | None = None,
     later: bool = False,
-    options: RunOptions = DEFAULTS,
+    flags: RunFlags = NO_RUN_FLAGS,
     verbose: bool = False,
 ) -> None:
     """Go on with a campaign, with the parameters and inputs in its store.
@@ -115,8 +97,8 @@ def resume(
 
     opened = Store(store).require()
     if not later:
-        run_campaign(Request(workload, store, options=options), verbose)
-    elif workload or options != DEFAULTS:
+        run_campaign(Request(workload, store, options=Options(**vars(flags))), verbose)
+    elif workload or flags != NO_RUN_FLAGS:
         raise BadInput(
             "--later runs nothing, so it takes no other option. Give them to `slicewise schedule`."
         )
@@ -162,7 +144,7 @@ def schedule(
     remove: bool = False,
     deployment: str = "campaign/default",
     workload: str | None = None,
-    options: RunOptions = DEFAULTS,
+    flags: RunFlags = NO_RUN_FLAGS,
 ) -> None:
     """Keep a campaign going: each tick resumes it, unless it is running, paused, failed or done.
 
@@ -188,7 +170,7 @@ def schedule(
     from ..tasks.planning.timetable import Timetable
 
     if (list or remove) and (
-        (list and remove) or every or cron or timezone or workload or options != DEFAULTS
+        (list and remove) or every or cron or timezone or workload or flags != NO_RUN_FLAGS
     ):
         raise BadInput("--list and --remove each go alone. To change a schedule, give the new one.")
     if list:
@@ -197,7 +179,7 @@ def schedule(
         raise BadInput("Name the campaign's store, or see the schedules with --list.")
     if not remove:  # Before Prefect, which takes seconds to import.
         Timetable.of(every, cron, timezone)
-        Settings.of(options)
+        Settings.of(Options(**vars(flags)))
         Store(store).require()
     from ..flows import schedules
 
@@ -210,7 +192,7 @@ def schedule(
         timezone=timezone,
         workload=workload,
         deployment=deployment,
-        **vars(options),
+        **vars(flags),
     )
     scheduling.print_schedules(deployment, str(Store(store).path))
     return scheduling.note_if_held(store)
@@ -327,36 +309,17 @@ def debug(store: str, /, *, workload: str | None = None, item: str | None = None
 
 
 @app.command(name="set")
-def set_manners(
-    store: str,
-    /,
-    *,
-    share: str | None = None,
-    launch: str | None = None,
-    sms: str | None = None,
-    max_temperature: str | None = None,
-    give_way: GiveWay = None,
-) -> None:
+def set_limits(store: str, /, *, flags: LimitFlags = NO_LIMIT_FLAGS) -> None:
     """Change how a campaign shares its devices: at once if it is running, and for each later run.
 
     Parameters
     ----------
     store
         The campaign's folder.
-    share
-        The most of the time that it holds a device, such as 50%.
-    launch
-        The budget of one launch, such as 5ms, or auto.
-    sms
-        How many multiprocessors it keeps to, or all.
-    max_temperature
-        Degrees Celsius to keep a GPU below, or none.
-    give_way
-        Rest while another process computes on the same GPU.
     """
     from ..tasks.devices.limits import adjust
 
-    adjust(store, share=share, launch=launch, sms=sms, max_temperature=max_temperature, give_way=give_way)
+    adjust(store, **vars(flags))
 
 
 @app.command
@@ -415,9 +378,9 @@ def devices(*, json: bool = False) -> None:
     json
         Print them as JSON.
     """
-    from ..tasks.devices.discovery import take_survey
+    from ..tasks.devices.discovery import discover
 
-    damage.print_devices(take_survey(), json)
+    print_devices(discover(), json)
 
 
 def _pairs(flag: str, given: Pairs) -> dict[str, str]:

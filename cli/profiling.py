@@ -9,7 +9,7 @@ from pathlib import Path
 from ..kernels.declaration.workload import bind
 from ..kernels.errors import DeviceError, ItemError, ResultError
 from ..kernels.loading import Location, load
-from ..tasks.devices import discovery, selection
+from ..tasks.devices import selection
 from ..tasks.errors import BadInput, CampaignFailed
 from ..tasks.options import Options, Settings, span_text
 from ..tasks.planning.inputs import read_input
@@ -29,7 +29,6 @@ def profile_workload(
     card: str | None,
 ) -> None:
     settings, file = Settings.of(options), Path(plot or "plot.png").expanduser()
-    discovery.check_names(settings.devices)
     if file.suffix.lower() not in PLOT_FORMATS or not file.parent.is_dir():
         raise BadInput(
             f"--plot {plot}: name a file in a folder that exists, ending in {' or '.join(PLOT_FORMATS)}."
@@ -40,11 +39,11 @@ def profile_workload(
     with redirect_stdout(sys.stderr):
         location = Location.of(workload)
         bound = bind(load(location), params, {name: read_input(name, path) for name, path in inputs.items()})
-        device = selection.just_one(settings)
+        (device, *_), _ = selection.for_run(settings)
         if other and not device.is_gpu:
             raise BadInput("--card scales what is measured on a GPU, and this would run on the CPU.")
         try:
-            profile = take_profile(location.name, bound, device, settings.manners.get("sms"))
+            profile = take_profile(location.name, bound, device, settings.limits.get("sms"))
         except ItemError as error:
             raise CampaignFailed(
                 f"The workload raised an exception. Run it to learn where. {error.reason}"

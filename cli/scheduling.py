@@ -43,7 +43,7 @@ def print_schedules(deployment: str, only: str | None = None) -> None:
     listed = [one for one in list_schedules(deployment) if only in (None, one.store)]
     for one in listed:
         options = [f"{name}={_text(value)}" for name, value in one.options.items() if value is not None]
-        print("  ".join([one.store, one.when, *options, *["(inactive in Prefect)"] * (not one.active)]))
+        print("  ".join([one.store, one.when, *options, *([] if one.active else ["(inactive in Prefect)"])]))
     if not listed:
         print(f"There are no schedules on {deployment}.", file=sys.stderr)
 

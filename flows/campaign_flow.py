@@ -2,32 +2,29 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import httpx
-from prefect import Flow
 from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
 from prefect.exceptions import Abort, CancelledRun
 from prefect.runtime import flow_run
 from prefect.states import Completed
-from prefect.utilities.callables import get_call_parameters
 
 from ..storage import Status, StoreError, read_status
 from ..storage.store import Store
 from ..tasks.errors import Stopped
 from ..tasks.loop.session import Session
-from ..tasks.loop.slice_task import retry_with_prefect
-from ..tasks.options import Duration, Options
+from ..tasks.options import OPTIONS, Options, taking
 from ..tasks.planning.plan import Request
 from .deployed import run_deployed
-from .reporter import Narrator
+from .prefect_internals import InterceptedFlow
+from .reporter import Reporter
 from .run_owners import FLOW, this_run
 from .server import some_server
 
@@ -36,23 +33,15 @@ log = logging.getLogger("slicewise")
 _prepared: ContextVar[Callable[[], State] | None] = ContextVar("prepared", default=None)
 
 
+@taking(OPTIONS, by_position=True)
 def _campaign(
     workload: Any,
     store: str | Path,
     params: Mapping[str, Any] | None = None,
     inputs: Mapping[str, Any] | None = None,
     extend: bool = False,
-    device: Sequence[str] | str = Options.device,
-    launch: Duration | None = Options.launch,
-    slice: Duration = Options.slice,
-    duration: Duration | None = Options.duration,
-    audit: str | float = Options.audit,
-    hang_after: Duration = Options.hang_after,
-    accept_code: bool = Options.accept_code,
-    share: str | float | None = Options.share,
-    sms: str | int | None = Options.sms,
-    max_temperature: str | float | None = Options.max_temperature,
-    give_way: bool | None = Options.give_way,
+    *more: Any,
+    **options: Any,
 ) -> Status:
     """Run a campaign, or resume it, until it is done or its time is up.
 
@@ -62,20 +51,10 @@ def _campaign(
         params: Values for the workload's parameters. None resumes with those in the store.
         inputs: Arrays, or paths of .npy files or Zarr arrays. They are copied into a new store.
         extend: Continue the campaign to a larger value of the parameter that the workload names for that.
-        device: auto, cpu or cuda:N, or a list of them.
-        launch: The budget of one launch, such as 5ms.
-        slice: The time between checkpoints.
-        duration: Checkpoint and stop after this long, such as 8h.
-        audit: Compute this share of the work twice, such as 1%, and compare.
-        hang_after: Take a launch that has not ended after this long to be hung.
-        accept_code: Go on although the workload's code has changed.
-        share: The most of the time that the campaign holds a device, such as 50%.
-        sms: Keep to this many multiprocessors.
-        max_temperature: Lower the share to keep a GPU below so many degrees Celsius.
-        give_way: Rest while another process computes on the same GPU.
     """
-    ending: Any = _ending(_request(locals()))  # Prefect gives the caller the status that a state carries.
-    return ending
+    options |= dict(zip((option.name for option in OPTIONS), more, strict=False))
+    ending: Any = _ending(_request(workload, store, params, inputs, extend, **options))
+    return ending  # Prefect gives the caller the status that a state carries.
 
 
 def _ending(request: Request) -> State | Status:
@@ -86,16 +65,17 @@ def _ending(request: Request) -> State | Status:
     with Session(request) as session:  # `with_options` gives a plain flow, which starts here.
         if session.finish_if_done():
             return read_status(request.store)
-        with Narrator(session) as narrator, suppress(Stopped):
-            session.run(retry_with_prefect)
-        return narrator.state_of(read_status(request.store))
+        status = None
+        with Reporter(session) as reporter, suppress(Stopped):
+            status = reporter.run()
+        return reporter.state_of(status or read_status(request.store))
 
 
-class _Campaign(Flow[..., Status]):
+class _Campaign(InterceptedFlow):
     """A flow that checks its request before Prefect starts, and brings a server if there is none."""
 
-    def __call__(self, *args: Any, return_state: bool = False, wait_for: Any = None, **kwargs: Any) -> Any:  # pyright: ignore
-        with Session(_request(get_call_parameters(self.fn, args, kwargs))) as session:
+    def intercept(self, parameters: dict[str, Any], return_state: bool, wait_for: Any) -> Any:
+        with Session(_request(**parameters)) as session:
             if session.finish_if_done() and not return_state:
                 return read_status(session.plan.store.path)
             try:
@@ -109,19 +89,19 @@ class _Campaign(Flow[..., Status]):
         parent = FlowRunContext.get()
 
         def perform() -> State:
-            with Narrator(session, parent.flow_run if parent else None) as narrator:
+            with Reporter(session, parent.flow_run if parent else None) as reporter:
                 try:
-                    outcome.set_result(session.run(retry_with_prefect))
+                    outcome.set_result(reporter.run())
                 except Exception as error:
                     outcome.set_exception(error)
-            return narrator.state_of(outcome.result())
+            return reporter.state_of(outcome.result())
 
         session.start()
         token = _prepared.set(perform)
         try:
             with some_server(meanwhile=session.prepare) as is_up:
                 if is_up and not session.stopping.is_set():
-                    return super().__call__(**_shown(session), **prefect)
+                    return self.run_in_engine(**_shown(session), **prefect)
         except httpx.HTTPError as error:
             log.warning("Prefect stopped answering (%s), so it does not show all of this run.", error)
         except (CancelledRun, Abort):
@@ -132,11 +112,8 @@ class _Campaign(Flow[..., Status]):
         return outcome.result() if outcome.done() else session.run()
 
 
-def _request(given: Mapping[str, Any]) -> Request:
-    options = Options(**{field.name: given[field.name] for field in fields(Options)})
-    return Request(
-        given["workload"], given["store"], given["params"], given["inputs"] or {}, given["extend"], options
-    )
+def _request(workload: Any, store: Any, params: Any, inputs: Any, extend: bool, **options: Any) -> Request:
+    return Request(workload, store, params, inputs or {}, extend, Options(**options))
 
 
 def _shown(session: Session) -> dict[str, Any]:

@@ -19,10 +19,9 @@ from ..storage.schema import claims
 from ..storage.store import Store
 from ..tasks.errors import REFUSALS, BadInput, CampaignFailed, Stopped
 from ..tasks.loop.session import Session
-from ..tasks.loop.slice_task import retry_with_prefect
 from ..tasks.planning.plan import Request
 from . import run_owners, scheduled_runs, schedules
-from .reporter import Narrator
+from .reporter import Reporter
 from .server import impatient_client
 
 
@@ -61,21 +60,21 @@ def _run(request: Request) -> State:
             if isinstance(verdict, scheduled_runs.Skip):
                 return scheduled_runs.skipped(verdict.reason)
             options = replace(request.options, duration=verdict.seconds)
-            request = replace(request, options=options, relieve=verdict.relieve, is_scheduled=True)
+            request = replace(request, options=options, take_over=verdict.take_over, is_scheduled=True)
         with suppress(httpx.HTTPError):
-            run_owners.sign(client, run, claims.this_process(store.path))
-            run_owners.bury_the_dead(client)
+            run_owners.label(client, run, claims.this_process(store.path))
+            run_owners.mark_crashed_runs(client)
 
     with Session(request) as session, _stopping_on_signals(session):
         if session.finish_if_done():
             return Completed(message="The campaign was done already.", data=read_status(store.path))
         status = None
-        with Narrator(session) as narrator, suppress(Stopped):
-            status = session.run(retry_with_prefect)
+        with Reporter(session) as reporter, suppress(Stopped):
+            status = reporter.run()
         if status and status.state == "done":
             with suppress(httpx.HTTPError), impatient_client() as client:  # Else the next tick does it.
                 schedules.remove(client, run.deployment_id, store)
-        return narrator.state_of(status)
+        return reporter.state_of(status)
 
 
 @contextmanager

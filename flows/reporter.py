@@ -24,11 +24,13 @@ from ..storage.pausing import set_paused
 from ..storage.schema import claims
 from ..storage.schema.head import Head
 from ..tasks.loop.session import Session
+from ..tasks.loop.slice_task import retry_with_prefect
 from . import run_owners
+from .prefect_internals import without_tags
 from .server import impatient_client, is_private
 
 POLL_SECONDS = 2
-LAST_WORDS_SECONDS = 20
+FINAL_REPORT_SECONDS = 20
 LONGEST_FIGURE = 200
 EVENTS = {
     "done": "slicewise.campaign.done",
@@ -37,10 +39,10 @@ EVENTS = {
 }
 
 log = logging.getLogger("slicewise")
-_narrator: contextvars.ContextVar["Narrator | None"] = contextvars.ContextVar("narrator", default=None)
+_reporter: contextvars.ContextVar["Reporter | None"] = contextvars.ContextVar("reporter", default=None)
 
 
-class Narrator:
+class Reporter:
     def __init__(self, session: Session, parent: FlowRun | None = None) -> None:
         """Cancelling `parent`, the run of the user's own flow, cancels this one too."""
         self._session, self._store = session, session.plan.store
@@ -48,25 +50,30 @@ class Narrator:
         self._noted = _noted(self._store.read()) if self._store.exists() else 0
         self._progress: uuid.UUID | None = None
         self._shown: int | None = None
-        self._signed = self._cancelled = False
+        self._labelled = self._cancelled = False
         self._over = threading.Event()
         self._thread = threading.Thread(
-            target=contextvars.copy_context().run, args=(self._narrate,), daemon=True
+            target=contextvars.copy_context().run, args=(self._report,), daemon=True
         )
         self._logs = APILogHandler()
-        self._logs.addFilter(lambda record: _narrator.get() is self)  # Other threads may run other campaigns.
+        self._logs.addFilter(lambda record: _reporter.get() is self)  # Other threads may run other campaigns.
 
     def __enter__(self) -> Self:
-        self._token = _narrator.set(self)
+        self._token = _reporter.set(self)
         log.addHandler(self._logs)
         self._thread.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._over.set()
-        self._thread.join(LAST_WORDS_SECONDS)
+        self._thread.join(FINAL_REPORT_SECONDS)
         log.removeHandler(self._logs)
-        _narrator.reset(self._token)
+        _reporter.reset(self._token)
+
+    def run(self) -> Status:
+        """Run the session, with each slice as a task of this flow run."""
+        with without_tags():
+            return self._session.run(retry_with_prefect)
 
     def state_of(self, status: Status | None) -> State:
         """How the flow run ends. There is no status if it was stopped before it began."""
@@ -80,7 +87,7 @@ class Narrator:
             outlook = "Another run goes on with the campaign."
         return Completed(name="Stopped", message=f"Stopped {where}. {outlook}".strip(), data=status)
 
-    def _narrate(self) -> None:
+    def _report(self) -> None:
         with impatient_client() as client:
             is_last = False
             while not is_last:
@@ -122,9 +129,9 @@ class Narrator:
 
     def _listen(self, client: SyncPrefectClient, is_last: bool) -> None:
         """A cancellation and a reboot send the same signal, so only Prefect's word pauses a campaign."""
-        if not self._signed:
-            run_owners.sign(client, self._run, claims.this_process(self._store.path))
-            self._signed = True
+        if not self._labelled:
+            run_owners.label(client, self._run, claims.this_process(self._store.path))
+            self._labelled = True
         states = [client.read_flow_run(run.id).state for run in (self._run, self._parent) if run]
         if any(state and (state.is_cancelling() or state.is_cancelled()) for state in states):
             self._cancelled = True
@@ -169,7 +176,7 @@ def summary_of(head: Head) -> str:
     }
     lines = []
     for heading, values in sections.items():
-        lines += [f"### {heading}", ""] * bool(values)
+        lines += [f"### {heading}", ""] if values else []
         for name, value in values.items():
             figure = json.dumps(jsonable(value), ensure_ascii=False)
             figure = figure if len(figure) <= LONGEST_FIGURE else f"{figure[:LONGEST_FIGURE]}..."

@@ -11,10 +11,10 @@ from prefect.context import FlowRunContext
 from prefect.states import Cancelled, Crashed
 
 from ..storage.schema import claims
-from ..storage.schema.head import Owner
+from ..storage.schema.entries import Owner
+from .prefect_internals import SCHEDULED_TAG
 
 FLOW = "campaign"
-TICK_TAG = "auto-scheduled"  # Prefect puts it on each run that a schedule starts.
 
 _UNDER_WAY: Any = {"type": {"any_": [StateType.PENDING, StateType.RUNNING, StateType.CANCELLING]}}
 
@@ -26,10 +26,10 @@ def this_run() -> FlowRun:
 
 
 def is_tick(run: FlowRun) -> bool:
-    return TICK_TAG in run.tags
+    return SCHEDULED_TAG in run.tags
 
 
-def sign(client: SyncPrefectClient, run: FlowRun, owner: Owner) -> None:
+def label(client: SyncPrefectClient, run: FlowRun, owner: Owner) -> None:
     client.update_flow_run_labels(
         run.id, {f"slicewise.{name}": value for name, value in asdict(owner).items()}
     )
@@ -44,7 +44,7 @@ def on_this_machine(client: SyncPrefectClient) -> list[tuple[FlowRun, Owner]]:
     return [(run, _owner(run)) for run in found if run.labels.get("slicewise.host") == socket.gethostname()]
 
 
-def bury_the_dead(client: SyncPrefectClient) -> None:
+def mark_crashed_runs(client: SyncPrefectClient) -> None:
     for run, owner in on_this_machine(client):
         # It may have reported its end, and then exited, since the list was made.
         if claims.is_alive(owner) or not (state := client.read_flow_run(run.id).state) or state.is_final():

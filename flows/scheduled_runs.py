@@ -1,4 +1,4 @@
-"""What a schedule's tick does: resume the campaign, relieve the run that has it, or nothing.
+"""What a *tick*, a run that a schedule starts, does: resume the campaign, take it over, or nothing.
 
 Prefect's concurrency limits cannot do this, since a run that died with its machine would keep its slot.
 """
@@ -28,7 +28,7 @@ class Skip:
 @dataclass(frozen=True)
 class Go:
     seconds: float | None  # What is left of the tick's duration.
-    relieve: bool = False
+    take_over: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def decide(head: Head, holders: Sequence[Holder], late: float, settings: Setting
     for holder in holders:  # With two, a handover is under way already.
         if len(holders) > 1 or not holder.scheduled or holder.age < policy.handover_age(settings.slice):
             return Skip(f"The campaign is running, in process {holder.pid}.")
-    return Go(seconds, relieve=bool(holders))
+    return Go(seconds, take_over=bool(holders))
 
 
 def judge(client: SyncPrefectClient, run: FlowRun) -> Skip | Go:

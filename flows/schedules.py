@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import NAMESPACE_URL, UUID, uuid5
@@ -17,12 +17,12 @@ from prefect.exceptions import ObjectNotFound
 from prefect.states import Scheduled
 
 from ..storage.store import Store
-from ..tasks.devices import discovery
 from ..tasks.errors import BadInput
-from ..tasks.options import Duration, Options, Settings
+from ..tasks.options import OPTIONS, Duration, Options, Settings
 from ..tasks.planning.plan import Request, make_plan
 from ..tasks.planning.timetable import Timetable
 from . import run_owners
+from .prefect_internals import SCHEDULED_TAG
 from .server import impatient_client, known_server
 
 DEPLOYMENT = f"{run_owners.FLOW}/default"
@@ -58,17 +58,16 @@ def schedule(
         options: As for `campaign`.
     """
     timetable, chosen = Timetable.of(every, cron, timezone), Options(**options)
-    discovery.check_names(Settings.of(chosen).devices)
+    Settings.of(chosen)  # Refuse a bad option now, and not at each tick.
     if chosen.accept_code:
         raise BadInput(
             "A schedule would accept every later edit too. Run `slicewise resume --accept-code` once."
         )
-    plan = make_plan(Request(workload, Store(store).require().path, options=chosen))
-    plan.check_writable()
+    plan = make_plan(Request(workload, Store(store).require().path, options=chosen), will_write=True)
     if plan.store.read().finished:
         raise BadInput(f"{plan.store.path} is done, so there is nothing to schedule.")
     parameters = {"store": str(plan.store.path), "workload": plan.location.reference if workload else None}
-    for field in fields(Options):
+    for field in OPTIONS:
         if (value := getattr(chosen, field.name)) != field.default:
             parameters[field.name] = value.total_seconds() if isinstance(value, timedelta) else value
     slug = str(uuid5(NAMESPACE_URL, str(plan.store.path)))[:8]
@@ -122,7 +121,7 @@ def catch_up(client: SyncPrefectClient, deployment_id: UUID, one: DeploymentSche
             deployment_id,
             parameters=parameters,
             state=Scheduled(scheduled_time=due),
-            tags=[run_owners.TICK_TAG],
+            tags=[SCHEDULED_TAG],
         )
 
 

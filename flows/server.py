@@ -123,7 +123,7 @@ def why_silent() -> str:
             client.hello()  # Unlike the health check, this needs the password if there is one.
         except httpx.HTTPStatusError as error:
             status = error.response.status_code
-            return f"status {status}" + ": check PREFECT_API_AUTH_STRING" * (status == 401)
+            return "status 401: check PREFECT_API_AUTH_STRING" if status == 401 else f"status {status}"
         except httpx.HTTPError as error:
             return str(error) or type(error).__name__
     return ""

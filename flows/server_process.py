@@ -9,11 +9,9 @@ import threading
 from contextlib import nullcontext
 
 import uvicorn
-from prefect.server.api.server import create_app
-from prefect.server.database import provide_database_interface
-from sqlalchemy.schema import CreateIndex, CreateTable
 
 from ..tasks.process.child import Link
+from .prefect_internals import server_app
 
 
 def main(link: Link) -> None:
@@ -22,12 +20,7 @@ def main(link: Link) -> None:
 
 
 async def _serve(link: Link, address: tuple[str, int] | None) -> None:
-    if address:
-        app = create_app(final=True)
-    else:
-        await _create_tables()
-        # Without the services that record tasks and events, it does not grow over weeks.
-        app = create_app(ephemeral=True, webserver_only=True, final=True)
+    app = await server_app(is_private=not address)
     host, port = address or ("127.0.0.1", 0)
     server = uvicorn.Server(
         uvicorn.Config(
@@ -47,13 +40,3 @@ async def _serve(link: Link, address: tuple[str, int] | None) -> None:
         await asyncio.sleep(0.01)
     link.send(server.servers[0].sockets[0].getsockname()[1] if server.started else None)
     await serving
-
-
-async def _create_tables() -> None:
-    """An empty database needs no migrations, which would take half a minute."""
-    database = provide_database_interface()
-    async with (await database.engine()).begin() as connection:
-        for table in database.Base.metadata.tables.values():
-            await connection.execute(CreateTable(table))
-            for index in table.indexes:  # Prefect declares some twice, which create_all() refuses.
-                await connection.execute(CreateIndex(index, if_not_exists=True))

@@ -30,4 +30,4 @@ class Batch:
     frames: list[dict[str, NDArray[Any]]] = field(default_factory=list)
     finished_lanes: int = 0
     is_hit: bool = False  # Its last item called `finish`.
-    hertz: float = 0.0  # of a GPU's multiprocessors meanwhile
+    hertz: float = 0.0  # The clock rate of a GPU's multiprocessors meanwhile.

@@ -1,8 +1,10 @@
 """What can go wrong with a workload or on a device, divided by what the caller should do."""
 
 import linecache
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 REMADE = (
     "`{}` is made again in the same memory, so its old value would be lost under this name too. Copy its elements, or "
@@ -48,3 +50,17 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if nearest := get_close_matches(name, known, n=1):
         return f"Did you mean {nearest[0]}?"
     return f"Choose from: {', '.join(known)}." if known else "There are none."
+
+
+def users_traceback(error: BaseException) -> str:
+    """The traceback without Slicewise's own frames."""
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if not _is_ours(Path(frame.filename))
+    ]
+    return "".join(traceback.format_list(frames) + traceback.format_exception_only(error)).rstrip()
+
+
+def _is_ours(file: Path) -> bool:
+    root = Path(__file__).parents[1]
+    is_within = any(file.is_relative_to(root / folder) for folder in ("cli", "tasks", "kernels"))
+    return is_within and file.parent != root / "kernels" / "workloads"

@@ -2,16 +2,12 @@
 
 import math
 import operator
-import traceback
 from collections import namedtuple
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .declaration.items import Item
 from .declaration.workload import Bound
 from .language.maps import MOST_UNITS
 from .language.totals import Histogram, Max, Min, Sum, Total, uint128
@@ -22,7 +18,7 @@ from .source.references import plain_function
 class Outcome:
     """Everything that one item, or one step, gave to each total, and emitted."""
 
-    item: Item
+    label: str  # Such as "item 7", or "lane 2, step 5".
     totals: dict[str, list[Any]]
     records: list[tuple[Any, ...]]
 
@@ -30,9 +26,9 @@ class Outcome:
 class Out:
     """`out` for the calls that make up one outcome."""
 
-    def __init__(self, bound: Bound, item: Item, step_totals: Mapping[str, Total] | None = None) -> None:
-        totals = {**bound.totals, **bound.maps, **(step_totals or {})}
-        self._bound, self._outcome = bound, Outcome(item, {name: [] for name in totals}, [])
+    def __init__(self, bound: Bound, label: str) -> None:
+        totals = {**bound.totals, **bound.maps, **bound.step_totals}
+        self._bound, self._outcome = bound, Outcome(label, {name: [] for name in totals}, [])
         self._stream = np.zeros(4, np.uint64)
         self._finished = False
         vars(self).update({n: _Total(n, total, self._outcome.totals[n]) for n, total in totals.items()})
@@ -56,34 +52,6 @@ class Out:
 def plain_params(bound: Bound) -> Any:
     visible = {name: python_value(value) for name, value in bound.visible().items()}
     return namedtuple("Params", visible)(**visible)  # pyright: ignore
-
-
-def run_plain(bound: Bound, indices: range) -> Iterator[Outcome]:
-    """Items of a sweep."""
-    p = plain_params(bound)
-    for index in indices:
-        out = Out(bound, bound.items[index])
-        out._call(bound.functions[0], bound.items[index], p, stream=(index, 0))
-        if bound.items.names and bound.columns and (count := len(out._outcome.records)) != 1:
-            raise ValueError(
-                f"it emitted {count} records, and an item of named axes emits one. "
-                "For any number, give `items` as a tuple of ranges."
-            )
-        yield out._outcome
-
-
-def users_traceback(error: BaseException) -> str:
-    """The traceback without Slicewise's own frames."""
-    frames = [
-        frame for frame in traceback.extract_tb(error.__traceback__) if not _is_ours(Path(frame.filename))
-    ]
-    return "".join(traceback.format_list(frames) + traceback.format_exception_only(error)).rstrip()
-
-
-def _is_ours(file: Path) -> bool:
-    root = Path(__file__).parents[1]
-    is_within = any(file.is_relative_to(root / folder) for folder in ("cli", "tasks", "kernels"))
-    return is_within and file.parent != root / "kernels" / "workloads"
 
 
 def python_value(value: Any) -> Any:

@@ -124,7 +124,7 @@ def _imports_from(folder: str) -> Iterator[None]:
     finally:
         # From now on it comes last, so that a user's queue.py cannot break Prefect or Numba.
         sys.path.remove(folder)
-        sys.path += [folder] * (folder not in sys.path)
+        sys.path += [] if folder in sys.path else [folder]
         for name in set(sys.modules) - before:
             file, top = (
                 Path(getattr(sys.modules[name], "__file__", None) or ""),
@@ -141,8 +141,12 @@ def _run_file(file: Path) -> ModuleType:
     module = ModuleType(f"_workload_{file.stem.replace('.', '_')}")
     module.__file__ = str(file)
     sys.modules[module.__name__] = module  # Dataclasses look their module up.
-    exec(compile(workload_part(ast.parse(text, file)), file, "exec"), vars(module))
+    exec(compile(workload_part(ast.parse(text, file), _subclass_names(Workload)), file, "exec"), vars(module))
     return module
+
+
+def _subclass_names(base: type) -> list[str]:
+    return [name for one in base.__subclasses__() for name in (one.__name__, *_subclass_names(one))]
 
 
 def _import_failure(source: str, error: BaseException) -> str:

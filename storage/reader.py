@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 
 from .arrays import frames, maps, state, table
 from .errors import Damaged, StoreError
-from .schema import claims, lane_groups
-from .schema.head import Event, Head, Ranking, Span, Value
+from .schema import claims
+from .schema.entries import Event, Ranking, Value
+from .schema.head import Head
+from .schema.spans import Span
 from .store import Store
 
 if TYPE_CHECKING:
@@ -38,8 +40,8 @@ class Status:
     settings: dict[str, Any]  # Those that `slicewise set` has given.
     reason: str | None  # Why `finish` or `until` ended it.
     failure: str | None
-    history: tuple[Event, ...]  # The latest faults, recoveries and changes,
-    history_counts: dict[str, int]  # and how many of each kind there have ever been.
+    history: tuple[Event, ...]  # The latest faults, recoveries and changes.
+    history_counts: dict[str, int]  # How many events of each kind there have ever been.
 
 
 class Records(Mapping[str, NDArray[Any]]):
@@ -80,7 +82,7 @@ class StateArrays(Mapping[str, NDArray[Any]]):
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self._grids:
             raise KeyError(name)
-        lanes = Span(0, lane_groups.parts_of(self._head)[0].lanes)
+        lanes = Span(0, self._head.manifest.extent.lanes)
         try:
             return state.current(self._store.files, self._head, name, lanes)
         except Damaged:
@@ -105,7 +107,7 @@ class Frames(Sequence[NDArray[Any]]):
 
     def __init__(self, store: Store, head: Head, name: str) -> None:
         self._files, self._head, self._name = store.files, head, name
-        self.every = lane_groups.parts_of(head)[0].frame_every
+        self.every = head.manifest.extent.frame_every
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(chosen := range(len(self))[index], int):
@@ -151,7 +153,7 @@ class Results:
         """All of it in memory, named as in the store. A name that is taken gains its group, as in `u_frames`."""
         from .xarray_export import dataset_of
 
-        return dataset_of(self)
+        return dataset_of(self._head, self.totals, self.records, self.state, self.frames)
 
 
 def read_results(store: str | os.PathLike[str]) -> Results:

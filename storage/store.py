@@ -1,4 +1,4 @@
-"""A store's head: finding it, changing it, and keeping the public face in step with it."""
+"""A store's head: finding it, changing it, and keeping the public arrays in step with it."""
 
 import io
 import json
@@ -111,7 +111,7 @@ class Store:
         """With the maps, which only a writer has the time for. `head` is one that was read before."""
         maps.publish(self.files, self.read, self._maps_shown)
         self.publish()
-        self.files.delete(maps.litter(self.files, head))  # Only now, since the head's copy needed them.
+        self.files.delete(maps.garbage(self.files, head))  # Only now, since the head's copy needed them.
 
     def derived(self, head: Head) -> list[dict[str, bytes]]:
         """The files that follow from a head, in the order of writing. The copy is never behind the rest."""
@@ -151,7 +151,12 @@ class Store:
             if self._swap(replace(before, claims=()).noting("damage", message), seen):
                 log.warning(message)
             return None
-        after = change(before)
+        try:
+            after = change(before)
+        except Damaged:
+            if self.files.read(HEAD).content == seen[HEAD].content:
+                raise
+            return None  # Another writer has moved on, and cleared away files that `before` names.
         return after if after is before or self._swap(after, seen) else None
 
     def _swap(self, head: Head, seen: Mapping[str, File]) -> bool:

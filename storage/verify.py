@@ -2,21 +2,20 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .arrays import frames, maps, pending_records, state, table
 from .arrays.table import CHUNK_ROWS, Block, Mark
-from .commit.stepped import forget
 from .commit.sweep import discard
 from .errors import Damaged
 from .files.base import PRIVATE, seal
-from .schema import claims, lane_groups
-from .schema.head import Head, Span
+from .schema import claims
+from .schema.head import Head
+from .schema.lane_groups import without_damaged
+from .schema.spans import Span
 from .store import HEAD, HEAD_COPY, Store
 
 SPARE = f"{PRIVATE}/spare"  # Recomputed chunks wait here until their whole column is known to be right.
@@ -25,8 +24,9 @@ SPARE = f"{PRIVATE}/spare"  # Recomputed chunks wait here until their whole colu
 def find_damage(store: Store) -> list[Damaged]:
     head, files = store.read(), store.files
     found = _collect(lambda: files.unseal(HEAD))
-    found += _stepped(store, head) if head.carried else _coverage(store, head)
-    found += _derived(store) + _maps(store, head)
+    if not head.covers_work_once():
+        found.append(Damaged(store.path, HEAD, "does not cover its work exactly once", "Start a new store."))
+    found += _lanes(store, head) + _derived(store) + _maps(store, head)
     for name in head.manifest.inputs:
         found += _collect(lambda name=name: store.read_input(head, name))
     for parked in head.parked:
@@ -52,51 +52,33 @@ def _collect(check: Callable[[], object]) -> list[Damaged]:
     return []
 
 
-def _coverage(store: Store, head: Head) -> list[Damaged]:
-    """No item may be finished or claimed twice, and the devices' own counts must add up to what is finished."""
-    spans = [
-        Span(0, head.frontier),
-        *(p.span for p in head.parked),
-        *(s for c in head.claims for s in c.spans),
-    ]
-    edges = [*sorted(spans), Span(head.manifest.total, head.manifest.total)]
-    if any(a.stop > b.start for a, b in pairwise(edges)) or sum(head.kinds.values()) != head.done:
-        return [Damaged(store.path, HEAD, "does not cover each item exactly once", "Start a new store.")]
-    return []
-
-
-def _stepped(store: Store, head: Head) -> list[Damaged]:
-    stepping, carried, files, found = head.manifest.stepping, head.carried, store.files, []
-    assert stepping and carried
-    lanes = [group.lanes for group in carried.groups]
-    steps = sum(group.lanes.size * stepping.credit(group.step) for group in carried.groups)
-    is_whole = claims.merge(lanes) == (Span(0, stepping.lanes),) and sum(head.kinds.values()) == head.done
-    if not is_whole or (steps != head.done and not stepping.counts_lanes):
-        found.append(Damaged(store.path, HEAD, "does not cover each step exactly once", "Start a new store."))
-    arrays = [(saved.key, state.grids(head.manifest, saved.lanes.size)) for saved in carried.saves]
+def _lanes(store: Store, head: Head) -> list[Damaged]:
+    """In the saves, the final state, the pending records and the frames."""
+    progress, files, found = head.lane_progress, store.files, []
+    arrays = [(saved.key, state.grids(head.manifest, saved.lanes.size)) for saved in progress.saves]
     for folder, grids in [*arrays, ("state", state.public_grids(head.manifest) if head.finished else {})]:
         for name, grid in grids.items():
             for chunk in grid.chunks():
                 found += _collect(partial(state.decode, files, f"{folder}/{name}/c{chunk.name}", grid, chunk))
-    for key in (key for file in (carried.held, *carried.queue) for key in pending_records.twins(file)):
+    for key in (key for file in (progress.held, *progress.queue) for key in pending_records.replicas(file)):
         found += _collect(partial(files.unseal, key))
-    for name in stepping.frames:
+    for name in head.manifest.extent.frames:
         found += frames.find_damage(files, head, name)
-    if (
-        store.read().checkpoints != head.checkpoints
-    ):  # The campaign is running, and has cleared old files away.
-        return [damage for damage in found if not damage.key.startswith((state.SAVES, pending_records.HELD))]
+    if store.read().checkpoints != head.checkpoints:  # It is running, and has cleared old files away.
+        return [
+            damage for damage in found if not damage.key.startswith((state.SAVES, pending_records.PENDING))
+        ]
     return found
 
 
 def _maps(store: Store, head: Head) -> list[Damaged]:
     files, exact, public = store.files, [], []
-    for key, piece in maps.pieces(head.manifest).items():
+    for key, map_chunk in maps.map_chunks(head.manifest).items():
         version, shown = head.maps.versions.get(key), files.read(key).content
-        for twin in maps.twins(key, version) if version else ():
-            exact += _collect(partial(files.unseal, twin))
+        for replica in maps.replicas(key, version) if version else ():
+            exact += _collect(partial(files.unseal, replica))
         with suppress(Damaged):
-            if (version or shown) and shown != maps.public_chunk(files, head, key, piece):
+            if (version or shown) and shown != maps.public_chunk(files, head, key, map_chunk):
                 public.append(
                     Damaged(store.path, key, "differs from the last checkpoint" if shown else "is missing")
                 )
@@ -127,27 +109,26 @@ def mend(store: Store, damaged: set[str], recompute: Callable[[Span], Iterator[B
     for parked in store.restored().parked:
         if parked.key in damaged:
             discard(store, parked, "is damaged")
-    if store.read().carried:
-        _mend_carried(store, damaged)
+    _mend_lanes(store, damaged)
     head = store.read()
     for key, version in head.maps.versions.items():
-        for twin in damaged & set(maps.twins(key, version)):
+        for replica in damaged & set(maps.replicas(key, version)):
             with suppress(Damaged):
-                store.files.write(twin, seal(maps.cells(store.files, key, version).tobytes()))
+                store.files.write(replica, seal(maps.cells(store.files, key, version).tobytes()))
     with suppress(Damaged):  # A map that is lost must not keep the records from being mended.
         store.publish_all(head)
     _mend_records(store, damaged, recompute)
 
 
-def _mend_carried(store: Store, damaged: set[str]) -> None:
+def _mend_lanes(store: Store, damaged: set[str]) -> None:
     """Drop damaged state, which leaves the campaign unfinished: running it then computes or copies that again."""
     for key in sorted(damaged):
-        forget(store, Damaged(store.path, key, "is damaged"))
-    carried = lane_groups.parts_of(store.read())[1]
+        store.update(partial(without_damaged, Damaged(store.path, key, "is damaged")))
+    progress = store.read().lane_progress
     if any(key.startswith("state/") for key in damaged):
-        store.update(lambda head: replace(head, carried=replace(carried, is_published=False)))
-    for file in (carried.held, *carried.queue):
-        for key in damaged & set(pending_records.twins(file)):
+        store.update(lambda head: head.unpublished())
+    for file in (progress.held, *progress.queue):
+        for key in damaged & set(pending_records.replicas(file)):
             with suppress(Damaged):
                 store.files.write(key, seal(pending_records.content(store.files, file)))
 

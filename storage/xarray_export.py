@@ -2,32 +2,33 @@
 
 import json
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import xarray
 from numpy.typing import NDArray
 
 from .arrays import maps, state, zarr_metadata
+from .schema.head import Head
 from .schema.manifest import Manifest
 
-if TYPE_CHECKING:
-    from .reader import Results
+Arrays = Mapping[str, Any]
 
 
-def dataset_of(results: "Results") -> xarray.Dataset:
-    head, manifest = results._head, results._head.manifest
-    axes = _begun_axes(manifest, results.done) if manifest.coordinates and manifest.columns else {}
+def dataset_of(
+    head: Head, totals: Arrays, records: Arrays, variables: Arrays, frames: Arrays
+) -> xarray.Dataset:
+    manifest = head.manifest
+    axes = _begun_axes(manifest, head.frontier) if manifest.coordinates and manifest.columns else {}
     found = [("totals", *array) for array in zarr_metadata.total_arrays(head)]
-    found += [("totals", n, maps.dimensions(n, kind), results.totals[n]) for n, kind in manifest.maps.items()]
-    for name, values in results.records.items():
+    found += [("totals", n, maps.dimensions(n, spec), totals[n]) for n, spec in manifest.maps.items()]
+    for name, values in records.items():
         found.append(
             ("records", name, tuple(axes) or ("record",), _on_grid(values, axes) if axes else values)
         )
-    found += [
-        ("state", name, state.dimensions(manifest, name), values) for name, values in results.state.items()
-    ]
-    for name, taken in results.frames.items():
+    found += [("state", name, state.dimensions(manifest, name), values) for name, values in variables.items()]
+    for name, taken in frames.items():
         found.append(("frames", name, ("frame", *state.dimensions(manifest, name)), taken[:]))
     arrays, reserved = {}, {dimension for _, _, dimensions, _ in found for dimension in dimensions}
     for group, name, dimensions, values in found:

@@ -6,13 +6,12 @@ import threading
 from collections.abc import Generator, Mapping
 from concurrent.futures import wait
 from contextlib import suppress
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from ..kernels.errors import suggest
 from ..storage import Status, read_status
 from .errors import BadInput, Stopped
-from .options import Options
+from .options import OPTIONS, Options
 from .process.threads import in_background
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ def checkpoints(
     from .loop.session import Session
     from .planning.plan import Request
 
-    known = [field.name for field in fields(Options)]
+    known = [option.name for option in OPTIONS]
     if unknown := options.keys() - known:
         raise BadInput(f"There is no option {min(unknown)}. {suggest(min(unknown), known)}")
     news = threading.Event()

@@ -1,97 +1,122 @@
-"""One device's seat at the store: its claim, its commits and its notes, patiently through I/O errors."""
+"""One device's hold on the store: its claim, its commits and its notes. It waits out I/O errors."""
 
 import logging
 import socket
-import threading
 import time
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
-from ..storage.commit.stepped import SteppedWriter
-from ..storage.commit.sweep import Writer
 from ..storage.errors import Fenced
 from ..storage.schema import claims
-from ..storage.schema.head import Claim, Failure, Head, Span
+from ..storage.schema.entries import Claim, Failure
+from ..storage.schema.head import Head
+from ..storage.schema.spans import Span
 from ..storage.schema.timeline import Sample
 from . import policy
+from .context import RunContext
 from .devices.discovery import Device
 from .errors import Stopped
-from .workers.handle import Computed
+from .workers.handle import SliceResult
 
 T = TypeVar("T")
-Reserving = Callable[[Head, Span | None, float], Head]  # See `Course.reserved`.
 
 log = logging.getLogger("slicewise")
 
 
-class Seat:
-    def __init__(
-        self, writer: Writer | SteppedWriter, device: Device, lease: float, stop: threading.Event
-    ) -> None:
-        self._writer, self._store = writer, writer.store
-        self._device, self.lease, self._stop = device, lease, stop
+class Reservation(Protocol):
+    """The work that a device asks for. It is a value, which is applied afresh whenever a swap is lost."""
+
+    def applied(self, head: Head, token: str, keep: Span | None, expires: float) -> Head:
+        """The head with the claim renewed, to cover `keep`, the work under way, and what is to follow."""
+        ...
+
+
+class Lease:
+    def __init__(self, context: RunContext, device: Device) -> None:
+        self._writer, self._store = context.plan.writer(), context.plan.store
+        self._device, self._stop = device, context.stop
         self._unrecorded: list[tuple[str, str]] = []
+        self._head: Head | None = None
+        self.seconds = policy.lease(context.settings.slice, context.settings.hang_after)
         self.token = ""
-        self.head: Head  # As last seen.
+
+    @property
+    def head(self) -> Head:
+        """As this device last saw it."""
+        return self._head or self.refresh()
+
+    def refresh(self) -> Head:
+        self._head = self.retrying(self._store.read)
+        return self._head
 
     @property
     def spans(self) -> tuple[Span, ...]:
         return claims.held(self.head, self.token).spans
 
-    def join(self, relieve: bool = False) -> None:
+    def join(self, take_over: bool = False) -> None:
         """Take a new, empty claim in place of any before. Raises `Busy` if the device has a live one."""
-        owner, take = claims.this_process(self._store.path), claims.relieving if relieve else claims.joined
-        claim = Claim(uuid.uuid4().hex, owner, self._device.id, time.time() + self.lease)
+        owner, take = (
+            claims.this_process(self._store.path),
+            claims.taking_over if take_over else claims.joined,
+        )
+        claim = Claim(uuid.uuid4().hex, owner, self._device.id, time.time() + self.seconds)
         self.change(lambda head: take(claims.left(head, self.token), claim))
         self.token = claim.token
 
     def leave(self) -> None:
         """Best effort: a claim dies with its process anyway."""
         try:
-            self._store.update(lambda head: self._recorded(claims.left(head, self.token)))
+            self._store.update(lambda head: self._with_notes(claims.left(head, self.token)))
             self._store.publish()
         except OSError as error:
             log.warning("The store could not be written (%s). Its last checkpoint is safe.", error)
 
-    def reserve(self, reserved: Reserving) -> None:
+    def reserve(self, reservation: Reservation) -> None:
         """Claim work, if there is any. While there is none, this writes only to keep the claim alive."""
-        self.head = self.patiently(self._writer.settle)
+        self._head = self.retrying(self._writer.settle)
         try:
             expires = claims.held(self.head, self.token).expires
         except Fenced:
             self.join()
             expires = 0
-        wanted = claims.held(reserved(self._tidied(self.head), None, 0), self.token).spans
-        if wanted or self.spans or expires - time.time() < self.lease / 2:
-            self.change(lambda head: reserved(head, None, time.time() + self.lease))
+        wanted = claims.held(
+            reservation.applied(self._without_dead(self.head), self.token, None, 0), self.token
+        ).spans
+        if wanted or self.spans or expires - time.time() < self.seconds / 2:
+            self.change(lambda head: reservation.applied(head, self.token, None, time.time() + self.seconds))
 
     def renew(self) -> None:
         self.change(
             lambda head: claims.with_claim(
-                head, replace(claims.held(head, self.token), expires=time.time() + self.lease)
+                head, replace(claims.held(head, self.token), expires=time.time() + self.seconds)
             )
         )
 
-    def commit(self, computed: Computed, keep: Span | None, reserved: Reserving) -> None:
+    def commit(self, result: SliceResult, keep: Span | None, reservation: Reservation) -> None:
         """Checkpoint a slice, and in the same swap claim work to follow `keep`, the slice under way."""
-        done, lengths = computed.slice, [(end - start) / 1e9 for start, end in computed.launches]
+        name, lengths = self._device.name, [(end - start) / 1e9 for start, end in result.launches]
         sample = Sample(
-            round(time.time(), 3),
-            f"{socket.gethostname()} {self._device.name}",
-            done.work,
-            computed.took,
+            round(time.time(), 3), f"{socket.gethostname()} {name}", result.slice.work, result.took
         )
 
-        def then(head: Head) -> Head:
-            head = replace(head, timeline=head.timeline.adding(sample, lengths))
-            return self._recorded(reserved(self._tidied(head), keep, time.time() + self.lease))
+        def checkpoint() -> Head:
+            with_slice = self._writer.stage(self.token, result.slice)
 
-        self.patiently(lambda: self._writer.commit(self.token, done, then))
+            def change(head: Head) -> Head:
+                head = self._without_dead(with_slice(head))
+                head = replace(head, timeline=head.timeline.adding(sample, lengths))
+                return self._with_notes(
+                    reservation.applied(head, self.token, keep, time.time() + self.seconds)
+                )
+
+            return self._store.update(change)
+
+        self.retrying(checkpoint)
         self._unrecorded.clear()
-        self.head = self.patiently(self._writer.settle)
+        self._head = self.retrying(self._writer.settle)
 
     def note(self, kind: str, message: str, also: Callable[[Head], Head] = lambda head: head) -> None:
         log.warning("%s: %s", self._device.name, message)
@@ -103,13 +128,14 @@ class Seat:
         )
 
     def change(self, how: Callable[[Head], Head]) -> None:
-        self.head = self.patiently(
-            lambda: self._store.update(lambda head: self._recorded(how(self._tidied(head))))
+        self._head = self.retrying(
+            lambda: self._store.update(lambda head: self._with_notes(how(self._without_dead(head))))
         )
         self._unrecorded.clear()
-        self.patiently(self._store.publish)
+        self.retrying(self._store.publish)
 
-    def _tidied(self, head: Head) -> Head:
+    def _without_dead(self, head: Head) -> Head:
+        """Without the claims of devices that have died or fallen silent."""
         tidy = claims.without_void(head, self._store.path, time.time(), sparing=self.token)
         for claim in head.claims:
             if claim not in tidy.claims and claim.owner.store == str(self._store.path):
@@ -119,12 +145,14 @@ class Seat:
                 )
         return tidy
 
-    def _recorded(self, head: Head) -> Head:
+    def _with_notes(self, head: Head) -> Head:
+        """With the notes that could not be written at the time."""
         for kind, message in self._unrecorded:
             head = head.noting(kind, message, self._device.id)
         return head
 
-    def patiently(self, action: Callable[[], T]) -> T:
+    def retrying(self, action: Callable[[], T]) -> T:
+        """Repeat `action` until it meets no I/O error, or a stop is asked for."""
         for attempt in count():
             try:
                 result = action()

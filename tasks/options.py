@@ -1,77 +1,96 @@
 """How a campaign is run. No option changes its results."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import Field, dataclass, field, fields
 from datetime import timedelta
-from typing import Any, Self
+from inspect import Parameter, getdoc, signature
+from typing import Any, Self, TypeVar
 
+from ..kernels.errors import suggest
 from .errors import BadInput
 
 Duration = str | float | timedelta
+F = TypeVar("F")
 
 _UNITS = {
-    "us": 1e-6,
-    "µs": 1e-6,
-    "ms": 1e-3,
-    "s": 1,
-    "sec": 1,
-    "m": 60,
-    "min": 60,
-    "h": 3600,
-    "hr": 3600,
-    "hrs": 3600,
-    "mins": 60,
-    "hour": 3600,
-    "hours": 3600,
-    "days": 86400,
-    "d": 86400,
+    name: size
+    for names, size in (
+        ("us µs", 1e-6),
+        ("ms", 1e-3),
+        ("s sec", 1),
+        ("m min mins", 60),
+        ("h hr hrs hour hours", 3600),
+        ("d days", 86400),
+    )
+    for name in names.split()
 }
 _TERM = re.compile(rf"(\d+\.?\d*|\.\d+)({'|'.join(sorted(_UNITS, key=len, reverse=True))})")
 YEAR = 365 * 86400
 
 
+def _option(default: Any, help: str, flag: str = "", is_limit: bool = False) -> Any:
+    """A limit can also be changed while the campaign runs."""
+    return field(default=default, metadata={"help": help, "flag": flag, "is_limit": is_limit})
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The options as they are typed. The command line and the flow both take them from here.
+    """The options as they are typed. The flow and the command line both take them from here.
 
-    Parameters
-    ----------
-    device
-        auto, cpu or cuda:N. Repeat it to use several.
-    launch
-        The budget of one launch. By default 5ms where a GPU has a display or a watchdog, else 100ms.
-    share
-        The most of the time that the campaign holds a device, such as 50%. By default, all of it.
-    sms
-        Keep to this many multiprocessors of a GPU, or cores of a CPU. By default, all.
-    max_temperature
-        Lower the share as far as it takes to keep a GPU below so many degrees Celsius. By default, none.
-    give_way
-        Rest while another process computes on the same GPU.
-    slice
-        The time between checkpoints.
-    duration
-        Checkpoint and stop after this long, such as 8h.
-    audit
-        Compute this share of the work twice, such as 1%, and compare before committing it.
-    hang_after
-        Take a launch that has not ended after this long to be hung.
-    accept_code
-        Go on although the workload's code has changed, and record that it did.
+    The flow also takes them by position, so a new one goes at the end.
     """
 
-    device: Sequence[str] | str = ("auto",)
-    launch: Duration | None = None
-    share: str | float | None = None
-    sms: str | int | None = None
-    max_temperature: str | float | None = None
-    give_way: bool | None = None
-    slice: Duration = "60s"
-    duration: Duration | None = None
-    audit: str | float = "0%"
-    hang_after: Duration = "20s"
-    accept_code: bool = False
+    device: Sequence[str] | str = _option(("auto",), "auto, cpu or cuda:N. Give several to use them all.")
+    launch: Duration | None = _option(
+        None,
+        "The budget of one launch. By default auto: 5ms where a GPU has a display or a watchdog, else 100ms.",
+        is_limit=True,
+    )
+    slice: Duration = _option("60s", "The time between checkpoints.")
+    duration: Duration | None = _option(
+        None, "Checkpoint and stop after this long, such as 8h.", flag="--for"
+    )
+    audit: str | float = _option("0%", "Compute this share of the work twice, such as 1%, and compare.")
+    hang_after: Duration = _option("20s", "Take a launch that has not ended after this long to be hung.")
+    accept_code: bool = _option(
+        False, "Go on although the workload's code has changed, and record that it did."
+    )
+    share: str | float | None = _option(
+        None,
+        "The most of the time that the campaign holds a device, such as 50%. By default 100%.",
+        is_limit=True,
+    )
+    sms: str | int | None = _option(
+        None, "Keep to this many multiprocessors of a GPU, or cores of a CPU. By default all.", is_limit=True
+    )
+    max_temperature: str | float | None = _option(
+        None, "Lower the share to keep a GPU below so many degrees Celsius. By default none.", is_limit=True
+    )
+    give_way: bool | None = _option(
+        None, "Rest while another process computes on the same GPU.", is_limit=True
+    )
+
+
+OPTIONS = fields(Options)
+LIMITS = tuple(option for option in OPTIONS if option.metadata["is_limit"])
+
+
+def taking(options: Sequence[Field[Any]], by_position: bool = False) -> Callable[[F], F]:
+    """Declare that a function's `*` and `**` arguments are these options, for its help and for Prefect's forms."""
+    style = Parameter.POSITIONAL_OR_KEYWORD if by_position else Parameter.KEYWORD_ONLY
+
+    def declare(function: Any) -> Any:
+        own = signature(function)
+        named = [one for one in own.parameters.values() if one.kind is one.POSITIONAL_OR_KEYWORD]
+        named += [Parameter(one.name, style, default=one.default, annotation=one.type) for one in options]
+        function.__signature__ = own.replace(parameters=named)
+        function.__doc__ = "\n    ".join(
+            [getdoc(function) or "", *(f"{o.name}: {o.metadata['help']}" for o in options)]
+        )
+        return function
+
+    return declare
 
 
 @dataclass(frozen=True)
@@ -79,7 +98,7 @@ class Settings:
     """The options, checked. Times are in seconds."""
 
     devices: tuple[str, ...]
-    manners: dict[str, Any]  # Only those that were given, since the store may hold the others.
+    limits: dict[str, Any]  # Only those that were given, since the store may hold the others.
     slice: float
     duration: float | None
     audit: float
@@ -89,11 +108,10 @@ class Settings:
     def of(cls, options: Options) -> Self:
         listed = [options.device] if isinstance(options.device, str) else options.device
         names = [name.strip().lower() for entry in listed for name in entry.split(",")]
+        _check_device_names(names)
         return cls(
             devices=tuple(dict.fromkeys(names)) or ("auto",),
-            manners=manners_asked(
-                options.share, options.launch, options.sms, options.max_temperature, options.give_way
-            ),
+            limits=_limits(options),
             slice=seconds("--slice", options.slice, 0.01, 86400),
             duration=None if options.duration is None else seconds("--for", options.duration, 0.01, YEAR),
             audit=share("--audit", options.audit),
@@ -101,15 +119,19 @@ class Settings:
         )
 
 
-def manners_asked(
-    part: str | float | None,
-    launch: Duration | None,
-    sms: str | int | None,
-    max_temperature: str | float | None,
-    give_way: bool | None,
-) -> dict[str, Any]:
-    """The fields of `Manners` that are given. A word such as auto gives one as its default."""
-    asked: dict[str, Any] = {} if give_way is None else {"give_way": bool(give_way)}
+def _check_device_names(names: Sequence[str]) -> None:
+    for name in names:
+        if name not in ("auto", "cpu") and not (name.startswith("cuda:") and name[5:].isdigit()):
+            hint = (
+                "Did you mean cuda:0?" if name in ("gpu", "0") else suggest(name, ["auto", "cpu", "cuda:0"])
+            )
+            raise BadInput(f"There is no device {name}. {hint}")
+
+
+def _limits(options: Options) -> dict[str, Any]:
+    """The fields of `ResourceLimits` that are given. A word such as auto gives one as its default."""
+    part, launch, sms, max_temperature = options.share, options.launch, options.sms, options.max_temperature
+    asked: dict[str, Any] = {} if options.give_way is None else {"give_way": bool(options.give_way)}
     if part is not None:
         asked["share"] = share("--share", part)
         if asked["share"] < 0.01:

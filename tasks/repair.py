@@ -2,10 +2,10 @@
 
 import math
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from ..kernels.errors import ItemError
@@ -14,16 +14,20 @@ from ..storage.arrays import frames
 from ..storage.arrays.chunks import ROOT
 from ..storage.arrays.table import CHUNK_ROWS, Block
 from ..storage.schema import claims
-from ..storage.schema.head import Head, Span
+from ..storage.schema.head import Head
+from ..storage.schema.spans import Span
 from ..storage.store import Store
+from .context import RunContext
 from .devices import selection
+from .devices.limits import ResourceLimits
 from .errors import CampaignFailed, Fault
 from .loop.session import Session
 from .options import Settings
 from .planning.plan import Request, make_plan
-from .policy import launch_budget, next_slice
-from .workers.handle import Worker
-from .workers.messages import Job
+from .replay.span import replay
+from .workers.manager import WorkerManager
+
+REPAIR_LAUNCH = 0.005  # Short enough for any GPU, whatever limits the campaign has met.
 
 
 def repair(request: Request, found: list[Damaged]) -> list[Damaged]:
@@ -37,7 +41,8 @@ def repair(request: Request, found: list[Damaged]) -> list[Damaged]:
     if is_cpus and Settings.of(request.options).devices == ("auto",):  # A GPU would give other floats.
         request = replace(request, options=replace(request.options, device="cpu"))
     with suppress(Damaged):  # An input is lost too, so nothing can be computed. Both are reported below.
-        (_repair_stepped if store.read().carried else _repair_sweep)(request, store, damaged)
+        is_piecewise = store.read().manifest.has_independent_items
+        (_repair_from_marks if is_piecewise else _repair_from_the_start)(request, store, damaged)
     left = verify.find_damage(store)
     if mended := sorted(damaged - {damage.key for damage in left}):
         store.update(lambda head: head.noting("repair", f"Repaired {', '.join(mended)}."))
@@ -45,23 +50,23 @@ def repair(request: Request, found: list[Damaged]) -> list[Damaged]:
     return left
 
 
-def _repair_stepped(request: Request, store: Store, damaged: set[str]) -> None:
+def _repair_from_the_start(request: Request, store: Store, damaged: set[str]) -> None:
     """State is computed again from the checkpoint before, but old records and frames only from the start."""
     head = store.read()
     beside = store.path.parent if isinstance(store.path, Path) else None  # The temporary folder may be small.
     with tempfile.TemporaryDirectory(prefix="slicewise-replay-", dir=beside) as folder:
-        replay = Store(folder)
+        scratch = Store(folder)
         if lost := [key for key in damaged if key.startswith(("records/", "frames/")) and ROOT not in key]:
-            _replay(request, replay, head, lost)
+            _run_afresh(request, scratch, head, lost)
         verify.mend(store, damaged, lambda span: read_results(folder).records.blocks())
         if any(key.startswith("frames/") for key in lost):
-            frames.mend(store.files, head, damaged, replay.files)
+            frames.mend(store.files, head, damaged, scratch.files)
     if head.finished and not store.read().finished:
         with Session(request) as session:
             session.run()
 
 
-def _replay(request: Request, replay: Store, head: Head, lost: list[str]) -> None:
+def _run_afresh(request: Request, scratch: Store, head: Head, lost: list[str]) -> None:
     """Run the campaign afresh, until it has written all of `lost`."""
     rows = frame_count = 0
     for key in lost:
@@ -72,30 +77,27 @@ def _replay(request: Request, replay: Store, head: Head, lost: list[str]) -> Non
             frame_count = max(frame_count, min(frames.count(head), number))
 
     def stop_if_far_enough(checkpoint: object) -> None:
-        if (now := replay.read()).table.rows >= rows and frames.count(now) >= frame_count:
+        if (now := scratch.read()).table.rows >= rows and frames.count(now) >= frame_count:
             session.stop()
 
     plan = make_plan(request)
     afresh = Request(
-        plan.location.reference, replay.path, plan.bound.params, plan.bound.inputs, options=request.options
+        plan.location.reference, scratch.path, plan.bound.params, plan.bound.inputs, options=request.options
     )
     with Session(afresh, stop_if_far_enough) as session:
         session.run()
 
 
-def _repair_sweep(request: Request, store: Store, damaged: set[str]) -> None:
-    workers: list[Worker] = []
+def _repair_from_marks(request: Request, store: Store, damaged: set[str]) -> None:
+    @cache
+    def workers() -> WorkerManager:
+        settings = Settings.of(request.options)
+        limits = ResourceLimits(launch=settings.limits.get("launch", REPAIR_LAUNCH))
+        (device, *_), _ = selection.for_run(settings)
+        return WorkerManager(RunContext(make_plan(request), settings, limits=limits), device)
 
     def recompute(span: Span) -> Iterator[Block]:
-        settings = Settings.of(request.options)
-        if not workers:
-            device = selection.just_one(settings)
-            workers.append(Worker(make_plan(request), device, settings.hang_after, threading.Event()))
-        start, seconds, budget = span.start, 0.1, launch_budget(settings.manners.get("launch"), True, None)
-        while start < span.stop:
-            done = workers[0].run(Job(range(start, span.stop), seconds, budget)).slice
-            yield from done.records
-            start, seconds = done.span.stop, next_slice(seconds, 10)
+        return (block for done in replay(workers(), range(*span), seconds=0.1) for block in done.records)
 
     try:
         verify.mend(store, damaged, recompute)
@@ -104,5 +106,5 @@ def _repair_sweep(request: Request, store: Store, damaged: set[str]) -> None:
     except Fault as fault:
         raise CampaignFailed(f"The records could not be computed again: {fault}.") from None
     finally:
-        for worker in workers:
-            worker.close()
+        if workers.cache_info().currsize:
+            workers().close()

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import pytest
 from hypothesis import HealthCheck, settings
 from remembering import RememberingWorker
-from slicewise.tasks.devices import discovery
+from slicewise.tasks.devices import discovery, selection
 from slicewise.tasks.workers import handle, manager
 
 os.environ["DO_NOT_TRACK"] = "1"
@@ -67,7 +67,7 @@ def no_change_to_the_environment():
 
 @pytest.fixture(autouse=True)
 def each_kernel_compiled_once(monkeypatch):
-    monkeypatch.setattr(manager, "Worker", RememberingWorker)
+    monkeypatch.setattr(manager, "WorkerHandle", RememberingWorker)
 
 
 @pytest.fixture
@@ -90,7 +90,7 @@ def two_devices(device, monkeypatch):
     if device != "cpu":
         return ["cuda:0", "cpu"]
     monkeypatch.setattr(
-        discovery, "choose", lambda names, survey: [discovery.Device(n, n, "", 1, 1) for n in "ab"]
+        selection, "choose", lambda names, found: [discovery.Device(n, n, "", 1, 1) for n in "ab"]
     )
-    monkeypatch.setattr(discovery, "take_survey", lambda: discovery.Survey((), "this is a test"))
+    monkeypatch.setattr(selection, "discover", lambda: discovery.Discovery((), "this is a test"))
     return "auto"

@@ -16,4 +16,4 @@ if __name__ == "__main__":
         Stepping(f"{WORKLOADS}/walks.py:workload", gpu, lanes=700, steps=60, life=90),
         Stepping(f"{WORKLOADS}/ring.py", gpu, cells=1500, steps=12),
     ):
-        print(compiled.bound.shape, len(compiled.run(budget=0.002, cuts=[7]).launches), "launches")
+        print(compiled.bound.shape.stored_as, len(compiled.run(budget=0.002, cuts=[7]).launches), "launches")

@@ -85,7 +85,8 @@ def filled_fields(value):
     """Those that are neither empty nor at their default."""
     for name, default in defaults_of(type(value)).items():
         if (inner := getattr(value, name)) and inner != default:
-            yield f"{type(value).__name__}.{name}"
+            declarer = next(kind for kind in reversed(type(value).__mro__) if name in defaults_of(kind))
+            yield f"{declarer.__name__}.{name}"
             yield from filled_fields(inner)
     if isinstance(value, dict | list | tuple):
         for inner in value.values() if isinstance(value, dict) else value:

@@ -1,20 +1,79 @@
 import ast
 import importlib
+import re
 import subprocess
 import sys
+import tomllib
+from collections import Counter
+from graphlib import TopologicalSorter
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
 import toy_store
 
 ROOT = Path(__file__).parents[1]
-MAY_IMPORT = {
-    "cli": {"flows", "tasks", "kernels", "storage"},
-    "flows": {"tasks", "kernels", "storage"},
-    "tasks": {"kernels", "storage"},
-    "kernels": set(),
-    "storage": set(),
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+SOURCE = [
+    file for top in ("cli", "flows", "kernels", "storage", "tasks") for file in (ROOT / top).rglob("*.py")
+]
+MOST_MODULES = 12
+
+# What each folder holds, from the top down. A part imports only from later lines, and never from its own.
+LAYERS = {
+    "": ["cli", "flows", "tasks", "kernels storage"],
+    "cli": ["__main__", "commands", "options running scheduling debugging profiling", "output signals"],
+    "flows": [
+        "service",
+        "campaign_flow server_process",
+        "deployed",
+        "reporter scheduled_runs",
+        "schedules",
+        "run_owners server",
+        "prefect_internals",
+    ],
+    "tasks": [
+        "api repair profiling",
+        "loop",
+        "scheduling",
+        "lease replay",
+        "workers",
+        "context",
+        "planning devices",
+        "options process",
+        "errors policy",
+    ],
+    "kernels": [
+        "workloads loading shapes",
+        "launching interpreter",
+        "backends",
+        "device",
+        "compiler",
+        "declaration batch",
+        "language source",
+        "errors",
+    ],
+    "kernels/shapes": ["sweep chains simulation"],
+    "storage": [
+        "verify pausing",
+        "commit",
+        "reader",
+        "store xarray_export",
+        "arrays",
+        "schema",
+        "files",
+        "errors",
+    ],
 }
+INTERNAL = (
+    *(
+        f"numba.core.{name}"
+        for name in ("analysis", "codegen", "compiler", "registry", "runtime", "serialize")
+    ),
+    *(f"prefect.{name}" for name in ("engine", "flow_engine", "server", "utilities")),
+    "numba.cuda.cudadrv",
+    "numba.cuda.dispatcher",
+)
 PUBLIC = {
     "flows": "BadInput CampaignFailed adjust campaign prefect_server schedule serve unschedule",
     "tasks": "BadInput CampaignFailed auto_devices checkpoints",
@@ -38,13 +97,75 @@ def imports(file):
             yield from ([*filter(None, base), alias.name] for alias in node.names)
 
 
-@pytest.mark.parametrize("layer", MAY_IMPORT)
-def test_imports_run_downward(layer):
-    for file in (ROOT / layer).rglob("*.py"):
+def own_imports(file):
+    """The files of the product that it imports, anywhere in it."""
+    for path in imports(file):
+        candidates = [Path(ROOT, *path[1:end]) for end in (None, -1)] if path[0] == "slicewise" else []
+        found = [one for base in candidates for one in (base.with_suffix(".py"), base / "__init__.py")]
+        yield from [one for one in found if one.is_file()][:1]
+
+
+@pytest.mark.parametrize("folder", LAYERS)
+def test_imports_run_downward(folder):
+    depth = {part: number for number, line in enumerate(LAYERS[folder]) for part in line.split()}
+
+    def part_of(file):
+        name = (
+            file.relative_to(ROOT / folder).parts[0] if file.is_relative_to(ROOT / folder) else "__init__.py"
+        )
+        return None if name == "__init__.py" else name.removesuffix(".py")
+
+    assert {part_of(file) for file in SOURCE} - {None} == depth.keys()
+    for file in filter(part_of, SOURCE):
+        for part in {part_of(other) for other in own_imports(file)} - {None, part_of(file)}:
+            assert depth[part] > depth[part_of(file)], f"{file} imports {part}"
+
+
+def test_there_is_no_import_cycle():
+    assert (
+        len(list(TopologicalSorter({file: set(own_imports(file)) for file in SOURCE}).static_order())) > 100
+    )
+
+
+def test_no_folder_is_crowded_or_left_out_of_the_package():
+    folders = Counter(file.parent for file in SOURCE if file.name != "__init__.py")
+    assert max(folders.values()) <= MOST_MODULES, folders.most_common(1)
+    packages = {".".join(["slicewise", *file.parent.relative_to(ROOT).parts]) for file in SOURCE}
+    assert set(PROJECT["tool"]["setuptools"]["packages"]) == packages
+
+
+def test_each_class_has_a_name_of_its_own():
+    ours = [file for file in SOURCE if file.parent.name != "workloads"]
+    names = Counter(
+        name for file in ours for name in re.findall(r"(?m)^class (\w+)", file.read_text("utf-8"))
+    )
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_only_a_shape_knows_which_it_is():
+    asking = re.compile(
+        r"\.(shape|stored_as) (==|!=|in )|isinstance\(\S*bound|[gs]etattr\(\S*bound|hasattr\(\S*bound"
+        r"|(if|not|and|or|bool\() ?[\w.]+\.(stepping|carried)\b(?! [=!]=)"
+    )
+    shared = [file for file in SOURCE if not file.is_relative_to(ROOT / "kernels" / "shapes")]
+    assert [(file, found[0]) for file in shared if (found := asking.search(file.read_text("utf-8")))] == []
+
+
+def test_libraries_are_declared_and_kept_in_their_places():
+    declared = {re.match(r"[\w-]+", line)[0] for line in PROJECT["project"]["dependencies"]}
+    declared.add("xarray")  # An extra. The versions of the `cuda` packages are left to numba-cuda.
+    distributions = packages_distributions()
+    for file in SOURCE:
+        place = file.relative_to(ROOT).as_posix()
         for path in imports(file):
-            assert path[0] != "slicewise" or path[1] in {layer, *MAY_IMPORT[layer]}, file
-            assert path[0] != "prefect" or layer == "flows" or file.name == "slice_task.py", file
-            assert path[0] != "numba" or file.parent.name == "native" or file.name == "partition.py", file
+            if path[0] not in {"slicewise", "cuda", *sys.stdlib_module_names}:
+                assert declared & {name.lower().replace("_", "-") for name in distributions[path[0]]}, path
+            is_internal = ".".join(path).startswith(INTERNAL) or any(name[0] == "_" for name in path[1:])
+            assert path[0] != "unittest" and (
+                path[0] == "slicewise" or not is_internal or "_internals" in place
+            ), place
+            assert path[0] != "prefect" or place.startswith(("flows/", "tasks/loop/slice_task")), place
+            assert path[0] != "numba" or place.startswith("kernels/"), place
 
 
 @pytest.mark.parametrize("layer", PUBLIC)
@@ -60,9 +181,8 @@ def test_the_built_in_workloads_use_only_public_names():
 @pytest.mark.parametrize("command", ["--help", "status", "results"])
 def test_the_quick_commands_import_nothing_slow(store, command):
     toy_store.create(store)
-    arguments = [sys.executable, "-X", "importtime", "-m", "slicewise.cli", command, store][
-        : 6 + (command != "--help")
-    ]
+    arguments = [sys.executable, "-X", "importtime", "-m", "slicewise.cli", command]
+    arguments += [] if command == "--help" else [store]
     ended = subprocess.run(arguments, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
     assert "slicewise.storage" in loaded and not loaded & {"prefect", "numba", "tensorstore", "zarr"}

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from slicewise.tasks.devices import discovery
+from slicewise.tasks.devices import discovery, selection
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def add_report_arguments(parser):
 
 
 def find_device(name):
-    return discovery.cpu() if name == "cpu" else discovery.choose([name], discovery.take_survey())[0]
+    return discovery.cpu() if name == "cpu" else selection.choose([name], discovery.discover())[0]
 
 
 def _commit():

@@ -8,7 +8,7 @@ import numpy as np
 from harness import usage
 from harness.figures import Figure
 from harness.timing import Trial, prepared
-from slicewise.tasks.workers.handle import Worker
+from slicewise.tasks.workers.handle import WorkerHandle
 
 from .stepping import ARRAYS
 
@@ -17,13 +17,13 @@ CHECKPOINTS = 2
 
 def measure(bench):
     size, saves, memory, ended = 8 * bench.sized(2**29), [], [], threading.Event()
-    save = Worker.save
+    save = WorkerHandle.save
 
-    def timed_save(worker, saved):
+    def timed_save(worker, *arguments):
         began = time.monotonic()
-        complaint = save(worker, saved)
+        result = save(worker, *arguments)
         saves.append(time.monotonic() - began)
-        return complaint
+        return result
 
     def watch():
         while not ended.wait(0.05):
@@ -35,12 +35,12 @@ def measure(bench):
 
     trial = Trial(bench, ARRAYS, {"words": size // 8, "rounds": 20, "steps": 10**9}, stop_in_time)
     with prepared({"large": trial}):
-        Worker.save = timed_save
+        WorkerHandle.save = timed_save
         threading.Thread(target=watch, daemon=True).start()
         try:
             timing = trial.run()
         finally:
-            Worker.save = save
+            WorkerHandle.save = save
             ended.set()
     idle = timing.seconds - timing.launches.sum()
     basis = f"all gaps between launches, over {timing.checkpoints - 1} checkpoints"

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from ...storage.schema.head import Event
+from ...storage.schema.entries import Event
 from ...storage.schema.timeline import BINS_PER_OCTAVE, Sample, Timeline
 
 MOST_SERIES = 8
@@ -62,7 +62,7 @@ def progress(timeline: Timeline, faults: Sequence[Event], unit: str) -> str:
     marks = [
         axes.axvline(when, color=FAULT, lw=0.8, ls=":") for when in _dates([fault.time for fault in faults])
     ]
-    axes.legend([*layers, *marks[:1]], [*series, *["fault"] * bool(marks)], loc="upper left")
+    axes.legend([*layers, *marks[:1]], [*series, *(["fault"] if marks else [])], loc="upper left")
     return _over_time(axes, timeline, unit)
 
 

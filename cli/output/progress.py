@@ -74,7 +74,9 @@ class Display(logging.Handler):
         """Safe in a signal handler, which may have interrupted the drawing."""
         with suppress(OSError):
             os.write(
-                2, SHOW_CURSOR * self._is_terminal + b"\nStopped at once. The last checkpoint is safe.\n"
+                2,
+                (SHOW_CURSOR if self._is_terminal else b"")
+                + b"\nStopped at once. The last checkpoint is safe.\n",
             )
 
     def _say(self, text: str, style: str = "") -> None:

@@ -16,7 +16,7 @@ from ...storage.store import Store
 from ...tasks.errors import BadInput, Cause
 from ...tasks.options import span_text
 from . import charts, formats
-from .results import map_text, owner_in
+from .results import map_text
 
 SHOWN_PLACES = 100
 FAULTS = {*Cause, "failed", "set aside", "fenced", "storage", "damage"}
@@ -71,7 +71,7 @@ def render(store: Store) -> str:
         status=status,
         summary=results.summary,
         totals={
-            name: map_text(value) if name in maps else _figure(value, owner_in(head.manifest))
+            name: map_text(value) if name in maps else _figure(value, head.manifest.owner)
             for name, value in totals.items()
         },
         percent=formats.percent(status.done, status.total),

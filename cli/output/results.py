@@ -24,7 +24,7 @@ def print_results(results: Results) -> None:
         print(results.reason)
     manifest = results._head.manifest
     totals = {
-        name: map_text(value) if name in manifest.maps else _value(value, owner_in(manifest))
+        name: map_text(value) if name in manifest.maps else _value(value, manifest.owner)
         for name, value in results.totals.items()
     }
     summary = {name: _value(value, "item") for name, value in results.summary.items()}
@@ -49,11 +49,6 @@ def print_results_json(results: Results) -> None:
     print_json(
         {name: getattr(results, name) for name in names} | {"totals": totals, "records": results.records.rows}
     )
-
-
-def owner_in(manifest: Manifest) -> str:
-    """What a `Min` or `Max` names beside its value."""
-    return {"chains": "lane", "simulation": "step"}.get(manifest.shape, "item")
 
 
 def map_text(cells: NDArray[Any]) -> str:
@@ -105,7 +100,7 @@ def _value(value: Any, owner: str) -> str:
     if isinstance(value, Best):
         return f"{value.value} at {owner} {value.item}"
     if isinstance(value, list) and value and isinstance(value[0], Best):
-        more = [f"and {len(value) - SHOWN_PLACES:,} more (see --json)"] * (len(value) > SHOWN_PLACES)
+        more = [f"and {len(value) - SHOWN_PLACES:,} more (see --json)"] if len(value) > SHOWN_PLACES else []
         return "\n".join([*(_value(best, owner) for best in value[:SHOWN_PLACES]), *more])
     if isinstance(value, np.ndarray):
         if len(value) <= SHOWN_BINS:

@@ -23,7 +23,7 @@ from prefect.states import Failed, Pending
 
 from ...storage import Damaged
 from ...storage.schema import claims
-from ...storage.schema.head import Owner
+from ...storage.schema.entries import Owner
 from ...storage.store import Store
 from ...tasks.errors import REFUSALS
 from ...tasks.process.child import Child
@@ -38,17 +38,17 @@ log = logging.getLogger("slicewise")
 class Dispatcher:
     def __init__(self, client: SyncPrefectClient) -> None:
         self._client, self._children = client, list[Child]()
-        self._unsigned: list[tuple[FlowRun, Owner]] = []
+        self._unlabelled: list[tuple[FlowRun, Owner]] = []
         self._deployment = self._register()
-        run_owners.bury_the_dead(client)
+        run_owners.mark_crashed_runs(client)
         for one in client.read_deployment_schedules(self._deployment):
             schedules.catch_up(client, self._deployment, one)
 
     def poll(self) -> None:
         """If the API fails part of the way, the next call does the rest."""
-        self._sign()
+        self._label()
         if ended := [child for child in self._children if child.process.poll() is not None]:
-            run_owners.bury_the_dead(self._client)
+            run_owners.mark_crashed_runs(self._client)
             for child in ended:
                 child.close()
                 self._children.remove(child)
@@ -83,9 +83,8 @@ class Dispatcher:
                 parameters={"workload": None},
                 **ours,
             )
-        self._client.update_deployment(
-            found.id, DeploymentUpdate(**ours)
-        )  # Creating it again drops its schedules.
+        # Creating it again would drop its schedules.
+        self._client.update_deployment(found.id, DeploymentUpdate(**ours))
         return found.id
 
     def _dispatch(self, run: FlowRun) -> None:
@@ -106,15 +105,15 @@ class Dispatcher:
             child = Child(f"{__package__}.run_process", env=environment, start_new_session=True)
             child.send(run.id)
             self._children.append(child)
-            self._unsigned.append((run, claims.owner_of(child.process.pid, store.path)))
-            self._sign()
+            self._unlabelled.append((run, claims.owner_of(child.process.pid, store.path)))
+            self._label()
 
-    def _sign(self) -> None:
+    def _label(self) -> None:
         """Before any other tick is judged, which would not see a run that has not joined its campaign yet."""
-        while self._unsigned:
+        while self._unlabelled:
             with suppress(ObjectNotFound):
-                run_owners.sign(self._client, *self._unsigned[-1])
-            self._unsigned.pop()
+                run_owners.label(self._client, *self._unlabelled[-1])
+            self._unlabelled.pop()
 
     def _propose(self, run: FlowRun, state: State) -> bool:
         return self._client.set_flow_run_state(run.id, state).status == SetStateStatus.ACCEPT

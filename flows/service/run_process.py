@@ -4,12 +4,9 @@ import signal
 import sys
 import threading
 
-from prefect import get_client
-from prefect.engine import handle_engine_signals
-from prefect.flow_engine import run_flow
-
 from ...tasks.process.child import Link
 from ..campaign_flow import campaign
+from ..prefect_internals import execute_run
 
 
 def main(link: Link) -> None:
@@ -21,6 +18,5 @@ def main(link: Link) -> None:
 
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=stop_when_told, daemon=True).start()
-    with handle_engine_signals(run_id), get_client(sync_client=True) as client:
-        run_flow(campaign, flow_run=client.read_flow_run(run_id), return_type="state")
+    execute_run(campaign, run_id)
     sys.exit()  # Prefect sends its last events as the interpreter exits.

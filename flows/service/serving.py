@@ -140,10 +140,8 @@ def own_listener(
     if host is None and port is None and configured:
         if configured.rstrip("/") != served:
             return None
-        host, port = (
-            urlsplit(configured).hostname,
-            urlsplit(configured).port,
-        )  # It is ours, as after a reboot.
+        ours = urlsplit(configured)  # As after a reboot.
+        host, port = ours.hostname, ours.port
     listener = Listener(HOST if host is None else host, PORT if port is None else port)
     if not 0 < listener.port < 65536:
         raise BadInput(f"--port {port}: it must be from 1 to 65535.")

@@ -1,18 +1,17 @@
 """What the launch loop needs of a device."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..declaration.stepped import Variable
-from ..device.wrapper import Kernel, Orders
+from ..device.spec import KernelSpec, LaunchArgs
+from ..language.state import Variable
 
 # Windows may time queued launches as one, so never queue more than two.
 SLOTS = 2
-
-KERNEL_NAME = "slicewise"  # Within machine code that names its functions.
 
 
 @dataclass(frozen=True)
@@ -20,9 +19,10 @@ class Program:
     """A workload, compiled. It pickles, so that the next worker on the device needs no compiler and no source."""
 
     kind: str  # Devices of one kind give the same floats.
-    kernel: Kernel
-    launch: Any  # Machine code, in the back end's own form, as is the next.
-    self_test: Any
+    kernel: KernelSpec
+    launch: Any  # The kernel's machine code, in the back end's own form.
+    self_test: Any  # That of the known-answer test.
+    launcher: Callable[..., Any]  # Makes the shape's launch loop, given a back end.
 
 
 class Grant(NamedTuple):
@@ -37,12 +37,12 @@ class Grant(NamedTuple):
 class Fill:
     """How a kernel fits a GPU."""
 
-    registers: int  # for each thread, as is the next
-    local_bytes: int
+    registers: int  # For each thread.
+    local_bytes: int  # For each thread.
     occupancy: float
     threads: int
     multiprocessors: int
-    float64_cost: int  # against float32
+    float64_cost: int  # How many times slower than float32.
     top_hertz: float
 
 
@@ -71,11 +71,11 @@ class Memory(Protocol):
 
 
 class Backend(Protocol):
-    """Each slot has a ledger and a buffer for records, and holds one launch at a time."""
+    """Each slot has a result buffer and a buffer for records, and holds one launch at a time."""
 
     program: Program
     memory: Memory
-    threads: int  # in the largest grid
+    threads: int  # In the largest grid.
 
     def seek(self, control: NDArray[np.uint64]) -> None:
         """Set the first words of control. Nothing may be queued."""
@@ -93,19 +93,21 @@ class Backend(Protocol):
         """The inputs and the stream, as a host pass takes them."""
         ...
 
-    def mark(self, slot: int) -> None:
-        """Wait for what the host had queued when this slot was last marked, and mark it again."""
+    def mark(self, slot: int) -> float:
+        """Wait for what was queued when this slot was last marked, and mark it again. Returns any seconds of rest."""
+        ...
 
     def reserve(self, capacity: int) -> None:
         """Make room in each slot for this many records. Nothing may be queued."""
 
-    def set_bars(self, slot: int, words: NDArray[np.uint64]) -> None:
-        """Put these after the header of the ledger, for the slot's next launch."""
+    def set_thresholds(self, slot: int, words: NDArray[np.uint64]) -> None:
+        """Put these after the header of the result buffer, for the slot's next launch."""
 
-    def enqueue(self, slot: int, orders: Orders) -> None: ...
+    def enqueue(self, slot: int, args: LaunchArgs) -> None:
+        """Queue one launch, and return without waiting for it."""
 
     def wait(self, slot: int) -> NDArray[np.uint64]:
-        """Sleep until the slot's launch has ended, and return a copy of its ledger."""
+        """Sleep until the slot's launch has ended, and return a copy of its result buffer."""
         ...
 
     def rows(self, slot: int, count: int) -> NDArray[np.uint64]:

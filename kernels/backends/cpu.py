@@ -1,6 +1,5 @@
 """The CPU back end: one thread for each core, each a block of the same kernel that a GPU runs."""
 
-import platform
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -11,26 +10,22 @@ import psutil
 from numpy.typing import NDArray
 
 from ..compiler.cpu_target import CpuTarget
-from ..declaration.stepped import Variable
-from ..declaration.workload import Bound
+from ..compiler.target import Target
 from ..device import self_test
 from ..device.result_buffer import HEADER
+from ..device.spec import LaunchArgs
 from ..device.user_calls import input_offsets
-from ..device.wrapper import Orders
 from ..errors import DeviceError
-from . import shapes
+from ..language.state import Variable
 from .base import SLOTS, Bytes, Fill, Grant, Memory, Program
 
-INDICES_PER_CORE = 64  # With fewer, the cores of a simulation would spend their time meeting.
+INDICES_PER_CORE = 64  # With fewer, the cores of a simulation would spend their time synchronising.
 
 
 class CpuBackend:
     @staticmethod
-    def compile(device: str, bound: Bound) -> Program:
-        target = CpuTarget()
-        launch, kernel = shapes.build(target, bound)
-        kind = f"cpu {platform.machine()}, numba {numba.__version__}"
-        return Program(kind, kernel, target.entry(launch), target.entry(self_test.sit))
+    def target(device: str) -> Target:
+        return CpuTarget()
 
     def __init__(
         self, device: str, program: Program, inputs: Mapping[str, NDArray[Any]], sms: int | None
@@ -42,7 +37,7 @@ class CpuBackend:
         self._stream = ThreadPoolExecutor(1)  # Launches follow each other, as on a CUDA stream.
         self._queued: dict[int, Future[NDArray[np.uint64]]] = {}
         self._control = np.zeros(kernel.control_words + kernel.thread_words * self.threads, np.uint64)
-        self._bars = [np.empty(0, np.uint64)] * SLOTS
+        self._thresholds = [np.empty(0, np.uint64)] * SLOTS
         self._rows: list[NDArray[np.uint64]] = []
         self._state = HostMemory(kernel.memory_bytes)
         self.memory: Memory = self._state
@@ -52,9 +47,9 @@ class CpuBackend:
         for name, array in inputs.items():
             self._inputs[offsets[name] :][: array.nbytes] = array.reshape(-1).view(np.uint8)
 
-        paper = self_test.paper()
-        list(self._cores.map(program.self_test, [paper.ctypes.data] * self.threads))
-        self_test.mark(paper, self.threads)
+        words = self_test.make_input()
+        list(self._cores.map(program.self_test, [words.ctypes.data] * self.threads))
+        self_test.check(words, self.threads)
 
     def seek(self, control: NDArray[np.uint64]) -> None:
         self._control[: len(control)] = control
@@ -73,18 +68,18 @@ class CpuBackend:
     def for_host_pass(self) -> tuple[dict[str, Any], Any]:
         return self._given, None
 
-    def mark(self, slot: int) -> None:
-        """Here a host pass has done its work when it returns."""
+    def mark(self, slot: int) -> float:
+        return 0.0  # Here a host pass has done its work when it returns.
 
     def reserve(self, capacity: int) -> None:
         width = self.program.kernel.row_words
         self._rows = [np.empty((capacity, width), np.uint64) for _ in range(SLOTS)]
 
-    def set_bars(self, slot: int, words: NDArray[np.uint64]) -> None:
-        self._bars[slot] = words.copy()
+    def set_thresholds(self, slot: int, words: NDArray[np.uint64]) -> None:
+        self._thresholds[slot] = words.copy()
 
-    def enqueue(self, slot: int, orders: Orders) -> None:
-        self._queued[slot] = self._stream.submit(self._run, slot, orders)
+    def enqueue(self, slot: int, args: LaunchArgs) -> None:
+        self._queued[slot] = self._stream.submit(self._run, slot, args)
 
     def wait(self, slot: int) -> NDArray[np.uint64]:
         return self._queued.pop(slot).result()
@@ -92,17 +87,15 @@ class CpuBackend:
     def rows(self, slot: int, count: int) -> NDArray[np.uint64]:
         return self._rows[slot][:count].copy()
 
-    def _run(self, slot: int, orders: Orders) -> NDArray[np.uint64]:
-        ledger = np.zeros(self.program.kernel.layout.words(self.threads), np.uint64)
-        ledger[HEADER:][: len(self._bars[slot])] = self._bars[slot]
-        arrays = ledger, self._rows[slot], self._control, self._inputs, self._state.bytes
-        words = [
-            np.uint64(word) for word in (self._blocks, *(array.ctypes.data for array in arrays), *orders)
-        ]
+    def _run(self, slot: int, args: LaunchArgs) -> NDArray[np.uint64]:
+        results = np.zeros(self.program.kernel.layout.words(self.threads), np.uint64)
+        results[HEADER:][: len(self._thresholds[slot])] = self._thresholds[slot]
+        arrays = results, self._rows[slot], self._control, self._inputs, self._state.bytes
+        words = [np.uint64(word) for word in (self._blocks, *(array.ctypes.data for array in arrays), *args)]
         list(
             self._cores.map(lambda block: self.program.launch(np.uint64(block), *words), range(self._blocks))
         )
-        return ledger
+        return results
 
 
 class HostMemory:

@@ -1,21 +1,25 @@
-"""Compiles a workload for a device, and runs it there in short launches.
-
-Each shape has one kernel. It is written against `machine.py`, which a CPU and a GPU each implement.
-It brings in Numba, so it is imported only to run a kernel or to find a generator's types.
-"""
+"""Compiles a workload for a device, and opens the back end that runs it. Importing this brings in Numba."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from numpy.typing import NDArray
 
+from ..compiler.target import Target
 from ..declaration.workload import Bound
+from ..device import self_test
 from .base import Backend, Program
 
 
 def compile_for(device: str, bound: Bound) -> Program:
     """`device` is a GPU's UUID. Anything else is the CPU."""
-    return _backend(device).compile(device, bound)
+    return compile_with(_backend(device).target(device), bound)
+
+
+def compile_with(target: Target, bound: Bound) -> Program:
+    function, spec = bound.shape.build_kernel(target, bound)
+    machine_code = target.kernel(function), target.entry(self_test.kernel)
+    return Program(target.kind, spec, *machine_code, bound.shape.launcher(bound))
 
 
 def open_backend(

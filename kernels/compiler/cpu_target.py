@@ -1,6 +1,6 @@
 """Compiling for the CPU."""
 
-import pickle
+import platform
 import sys
 from collections.abc import Callable
 from types import FunctionType
@@ -9,16 +9,13 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen, serialize
-from numba.core.compiler import Compiler, CompileResult
+from numba.core import cgutils
 from numba.core.datamodel import models
-from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
 
-from ..device.context import WORD, WORDS
 from ..language import arithmetic
 from . import intrinsics, primitives
-from .intrinsics import I64
+from .intrinsics import I64, WORD, WORDS
+from .numba_internals import Entry, HelperCompiler
 from .target import Target
 
 # Division by zero gives 0, inf or NaN and does not raise, as on a GPU.
@@ -30,60 +27,11 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-class _HelperLibrary(codegen.JITCodeLibrary):
-    """A helper is only ever inlined. Machine code for it, at each depth of calls, would triple the compile."""
-
-    def _optimize_functions(self, ll_module: Any) -> None:
-        pass
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._shared_module = self._final_module.clone()  # What its callers link with.
-        for module, linkage in (
-            (self._shared_module, "linkonce_odr"),
-            (self._final_module, "available_externally"),
-        ):
-            for function in module.functions:
-                if not function.is_declaration and (
-                    module is self._final_module or function.linkage.name == "external"
-                ):
-                    function.linkage = linkage
-        super()._finalize_final_module()
-
-
-class _HelperCompiler(Compiler):
-    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
-        super().__init__(typing, target, _HelperLibrary(target.codegen(), "helper"), *rest)
-
-
-_HELPER_OPTIONS = {**_OPTIONS, "pipeline_class": _HelperCompiler}
-
-
-class Entry:
-    """Machine code that Python can call. It pickles as Numba's own cache would store it."""
-
-    def __init__(self, compiled: Any) -> None:
-        self._compiled = compiled
-
-    def __call__(self, *words: Any) -> None:
-        self._compiled.entry_point(*words)
-
-    def __getstate__(self) -> bytes:
-        if self._compiled.library.has_dynamic_globals:
-            raise pickle.PicklingError(
-                "it holds addresses in this process, of a ctypes function or a large array"
-            )
-        return serialize.dumps(self._compiled._reduce())
-
-    def __setstate__(self, state: bytes) -> None:
-        rtsys.initialize(cpu_target.target_context)
-        self._compiled = CompileResult._rebuild(cpu_target.target_context, *pickle.loads(state))
+_HELPER_OPTIONS = {**_OPTIONS, "pipeline_class": HelperCompiler}
 
 
 class CpuTarget(Target):
-    lanes = 1
+    warp_size = 1
     most_steps = 2**16
     block_counters = 2**16
 
@@ -103,14 +51,21 @@ class CpuTarget(Target):
         for plain, definition in definitions.items():
             self.replace(plain, self.intrinsic(definition))
 
-    def entry(self, function: Any) -> "Entry":
-        """Compile a function of words, for Python to call from several threads at once."""
+    @property
+    def kind(self) -> str:
+        return f"cpu {platform.machine()}, numba {numba.__version__}"
+
+    def kernel(self, function: Any) -> Entry:
+        return self.entry(function)
+
+    def entry(self, function: Any) -> Entry:
+        """Python may call it from several threads at once."""
         signature = types.void(*[WORD] * function.__code__.co_argcount)
         options = {**_OPTIONS, "nogil": True, "forceinline": False, "no_cpython_wrapper": False}
         return Entry(numba.njit(signature, **options)(self.clone(function)).overloads[signature.args])
 
-    def like_a_record(self, kind: type) -> None:
-        numba.extending.register_model(kind)(models.RecordModel)
+    def like_a_record(self, type_class: type) -> None:
+        numba.extending.register_model(type_class)(models.RecordModel)
 
     def jit(self, function: FunctionType) -> Any:
         return numba.njit(**_HELPER_OPTIONS)(function)
@@ -135,9 +90,9 @@ def _clock(typing: Any) -> Any:
                 builder.module, ir.FunctionType(I64, []), "_PyTime_GetPerfCounter"
             )
             return builder.call(read, [])
-        kind = ir.FunctionType(ir.IntType(32), [I64.as_pointer()])
+        ir_type = ir.FunctionType(ir.IntType(32), [I64.as_pointer()])
         now = cgutils.alloca_once(builder, I64)
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, "PyTime_PerfCounterRaw"), [now])
+        builder.call(cgutils.get_or_insert_function(builder.module, ir_type, "PyTime_PerfCounterRaw"), [now])
         return builder.load(now)
 
     return WORD(), emit

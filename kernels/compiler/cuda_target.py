@@ -1,30 +1,21 @@
-"""Compiling for a GPU. All that is particular to numba-cuda is here, and none of it needs a device."""
+"""Compiling for a GPU, with numba-cuda. None of it needs a device."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from importlib.metadata import version
-from types import FunctionType, SimpleNamespace
+from types import FunctionType
 from typing import Any
-from unittest import mock
 
 import numpy as np
 from cuda.core import Linker, LinkerOptions, ObjectCode
 from llvmlite import ir
 from numba import types
-from numba.core.target_extension import target_override
-from numba.cuda import dispatcher, extending
-from numba.cuda.cudadrv import nvrtc
+from numba.cuda import extending
 from numba.cuda.datamodel import models  # pyright: ignore[reportMissingImports]
 
-from ..backends import shapes
-from ..backends.base import KERNEL_NAME, Program
-from ..declaration.workload import Bound
-from ..device import self_test
-from ..device.context import WORD, WORDS
 from ..language import arithmetic, randomness
-from . import intrinsics, primitives
-from .intrinsics import I64
-from .target import Target
+from . import intrinsics, numba_cuda_internals, primitives
+from .intrinsics import I64, WORD, WORDS
+from .target import KERNEL_NAME, Target
 
 import numba.cuda  # isort: skip
 
@@ -33,14 +24,8 @@ ALL_LANES = 0xFFFFFFFF
 GLOBAL_MEMORY, SHARED_MEMORY = 1, 3  # NVVM's address spaces
 
 
-def compile_program(capability: tuple[int, int], bound: Bound) -> Program:
-    target = CudaTarget(capability)
-    launch, kernel = shapes.build(target, bound)
-    return Program(target.kind, kernel, target.cubin(_on_grid(launch)), target.cubin(self_test.sit))
-
-
 class CudaTarget(Target):
-    lanes = 32
+    warp_size = 32
     most_steps = 256
     block_counters = 8192
 
@@ -62,18 +47,30 @@ class CudaTarget(Target):
         }
         for plain, definition in definitions.items():
             self.replace(plain, self.intrinsic(definition))
-        for function in (lane, thread, threads, barrier, fence, broadcast, warp_max, block_add, block_max):
+        for function in (
+            warp_lane,
+            thread,
+            threads,
+            barrier,
+            fence,
+            broadcast,
+            warp_max,
+            block_add,
+            block_max,
+        ):
             self.replace(getattr(primitives, function.__name__), function)
 
     @property
     def kind(self) -> str:
-        toolkit = ".".join(map(str, nvrtc._get_nvrtc_version()))
+        toolkit = numba_cuda_internals.toolkit_version()
         return f"cuda {self.architecture}, numba-cuda {version('numba-cuda')}, CUDA {toolkit}"
 
-    def cubin(self, function: Any) -> bytes:
-        """A kernel whose arguments are all words, as machine code."""
+    def kernel(self, function: Any) -> bytes:
+        return self.entry(_on_grid(function))
+
+    def entry(self, function: Any) -> bytes:
         signature = types.void(*[WORD] * function.__code__.co_argcount)
-        with self._assumed_device():
+        with numba_cuda_internals.assumed_device(self.capability):
             code, _ = cuda.compile(
                 self.clone(function),
                 signature,
@@ -87,52 +84,46 @@ class CudaTarget(Target):
         options = LinkerOptions(arch=self.architecture, link_time_optimization=True)
         return bytes(Linker(ObjectCode.from_ltoir(code), options=options).link("cubin").code)
 
-    def like_a_record(self, kind: type) -> None:
-        extending.register_model(kind)(models.RecordModel)
+    def like_a_record(self, type_class: type) -> None:
+        extending.register_model(type_class)(models.RecordModel)
 
     def jit(self, function: FunctionType) -> Any:
         return cuda.jit(device=True, forceinline=True)(function)
 
     def intrinsic(self, definition: Callable[..., Any]) -> Any:
-        return extending._intrinsic(target="cuda", prefer_literal=True)(definition)
+        return numba_cuda_internals.intrinsic(definition)
 
     def overload(self, stub: Callable[..., Any], choose: Callable[..., Any]) -> None:
         extending.overload(stub, jit_options={"forceinline": True}, strict=False)(choose)
 
     def compile(self, dispatcher: Any, argument_types: tuple[Any, ...]) -> Any:
-        with self._assumed_device():
-            return dispatcher.compile_device(argument_types)
-
-    @contextmanager
-    def _assumed_device(self) -> Iterator[None]:
-        """numba-cuda asks the current device what to compile helpers for, even when it was told."""
-        device = SimpleNamespace(compute_capability=self.capability)
-        with mock.patch.object(dispatcher, "get_current_device", lambda: device), target_override("cuda"):
-            yield
+        return numba_cuda_internals.compile_device(dispatcher, argument_types, self.capability)
 
 
 def _on_grid(launch: Any) -> Callable[..., None]:
     """`launch` as a kernel, which knows its own block."""
 
     def kernel(
-        ledger: Any,
+        results: Any,
         rows: Any,
         control: Any,
         inputs: Any,
         state: Any,
         stop: Any,
-        guide: Any,
+        shape_argument: Any,
         budget: Any,
         tile: Any,
         capacity: Any,
     ) -> None:
         block, blocks = np.uint64(cuda.blockIdx.x), np.uint64(cuda.gridDim.x)
-        launch(block, blocks, ledger, rows, control, inputs, state, stop, guide, budget, tile, capacity)
+        launch(
+            block, blocks, results, rows, control, inputs, state, stop, shape_argument, budget, tile, capacity
+        )
 
     return kernel
 
 
-def lane() -> Any:
+def warp_lane() -> Any:
     return cuda.threadIdx.x & 31
 
 
@@ -171,9 +162,11 @@ def block_max(words: Any, index: Any, value: Any) -> None:
 
 
 def _shared_memory(builder: Any, element: Any, count: int) -> Any:
-    kind = ir.ArrayType(element, count)
-    memory = ir.GlobalVariable(builder.module, kind, builder.module.get_unique_name("block"), SHARED_MEMORY)
-    memory.linkage, memory.align, memory.initializer = "internal", 8, kind(ir.Undefined)
+    ir_type = ir.ArrayType(element, count)
+    memory = ir.GlobalVariable(
+        builder.module, ir_type, builder.module.get_unique_name("block"), SHARED_MEMORY
+    )
+    memory.linkage, memory.align, memory.initializer = "internal", 8, ir_type(ir.Undefined)
     return builder.addrspacecast(memory, element.as_pointer())
 
 
@@ -185,8 +178,8 @@ def _global_pointer(builder: Any, address: Any) -> Any:
 def _ptx(
     builder: Any, result: Any, instruction: str, constraints: str, values: Any, pure: bool = True
 ) -> Any:
-    kind = ir.FunctionType(result, [value.type for value in values])
-    return builder.asm(kind, instruction, constraints, values, side_effect=not pure)
+    ir_type = ir.FunctionType(result, [value.type for value in values])
+    return builder.asm(ir_type, instruction, constraints, values, side_effect=not pure)
 
 
 def _counter(register: str) -> Callable[..., Any]:

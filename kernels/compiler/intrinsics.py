@@ -8,14 +8,13 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from ..device.context import WORD, WORDS, Frame, shape_of_out
-from ..language import arithmetic, outputs, randomness
-from . import primitives
+from ..language import arithmetic, outputs
+from . import numba_internals, primitives
 from .diagnostics import misuse
 from .target import Target
 
 I64 = ir.IntType(64)
-STREAM = types.NamedUniTuple(WORDS, 1, randomness.RandomStream)
+WORD, WORDS = types.uint64, types.CPointer(types.uint64)
 
 MOST_LOCAL_BYTES = 65_536
 
@@ -33,7 +32,6 @@ def install(target: Target) -> None:
         primitives.cast_like: _cast_like,
         arithmetic.popcount: count_bits(lambda builder, x: builder.ctpop(x)),
         arithmetic.leading_zeros: count_bits(lambda builder, x: builder.ctlz(x, cgutils.false_bit)),
-        randomness.random_stream: _random_stream,
         outputs.local_array: _local_array,
     }
     for plain, definition in definitions.items():
@@ -48,14 +46,16 @@ def unary(result: Any, argument: Any, emit: Callable[[Any, Any], Any]) -> Callab
 
 
 def require_integers(name: str, *given: Any) -> None:
-    if wrong := [kind for kind in given if not isinstance(kind, types.Integer | types.Boolean)]:
+    if wrong := [
+        numba_type for numba_type in given if not isinstance(numba_type, types.Integer | types.Boolean)
+    ]:
         raise misuse(f"{name}() takes integers, but was given {types.unliteral(wrong[0])}.")
 
 
-def array_over(context: Any, builder: Any, kind: Any, pointer: Any, shape: tuple[int, ...]) -> Any:
+def array_over(context: Any, builder: Any, numba_type: Any, pointer: Any, shape: tuple[int, ...]) -> Any:
     """A C-ordered array of constant shape, over memory that something else owns."""
-    array = context.make_array(kind)(context, builder)
-    size = context.get_abi_sizeof(context.get_data_type(kind.dtype))
+    array = context.make_array(numba_type)(context, builder)
+    size = context.get_abi_sizeof(context.get_data_type(numba_type.dtype))
     context.populate_array(
         array,
         data=builder.bitcast(pointer, array.data.type),
@@ -64,18 +64,18 @@ def array_over(context: Any, builder: Any, kind: Any, pointer: Any, shape: tuple
         itemsize=I64(size),
         meminfo=None,
     )
-    return array._getvalue()
+    return numba_internals.value_of(array)
 
 
 def block_memory(element: Any, allocate: Callable[[Any, Any, int], Any]) -> Callable[..., Any]:
-    kind = types.Array(element, 1, "C")
+    numba_type = types.Array(element, 1, "C")
 
     def definition(typing: Any, count: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             pointer = allocate(builder, context.get_data_type(element), count.literal_value)
-            return array_over(context, builder, kind, pointer, (count.literal_value,))
+            return array_over(context, builder, numba_type, pointer, (count.literal_value,))
 
-        return kind(count), emit
+        return numba_type(count), emit
 
     return definition
 
@@ -117,27 +117,6 @@ def _cast_like(typing: Any, model: Any, value: Any) -> Any:
     return result(model, result), lambda context, builder, signature, values: values[1]
 
 
-def _random_stream(typing: Any, seed: Any, number: Any) -> Any:
-    is_own = bool(shape_of_out(number))
-    require_integers("random_stream", seed, *[number] * (not is_own))
-
-    def new(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        words = cgutils.alloca_once(builder, I64, size=4)
-        for index, value in enumerate([*values, I64(0), I64(0)]):
-            builder.store(value, builder.gep(words, [I64(index)]))
-        return context.make_tuple(builder, STREAM, [words])
-
-    def own(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array = builder.extract_value(values[1], [len(number) - 1, Frame._fields.index("own")])
-        words = context.make_array(types.Array(WORD, 1, "C"))(context, builder, array).data
-        builder.store(values[0], builder.gep(words, [I64(randomness.SEED)]))
-        position = builder.gep(words, [I64(randomness.POSITION)])
-        builder.store(builder.and_(builder.add(builder.load(position), I64(1)), I64(-2)), position)
-        return context.make_tuple(builder, STREAM, [words])
-
-    return (STREAM(WORD, number), own) if is_own else (STREAM(WORD, WORD), new)
-
-
 def _local_array(typing: Any, shape: Any, dtype: Any) -> Any:
     extents = shape.types if isinstance(shape, types.BaseTuple) else (shape,)
     if not all(isinstance(extent, types.IntegerLiteral) for extent in extents):
@@ -151,12 +130,16 @@ def _local_array(typing: Any, shape: Any, dtype: Any) -> Any:
     size = math.prod(sizes) * getattr(dtype.dtype, "bitwidth", 8) // 8
     if min(sizes) < 1 or size > MOST_LOCAL_BYTES:
         raise misuse(f"A local_array holds from 1 to {MOST_LOCAL_BYTES:,} bytes, not {size:,}.")
-    kind = types.Array(dtype.dtype, len(sizes), "C")
+    numba_type = types.Array(dtype.dtype, len(sizes), "C")
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        element = context.get_data_type(kind.dtype)
+        element = context.get_data_type(numba_type.dtype)
         pointer = cgutils.alloca_once(builder, element, size=math.prod(sizes))
         cgutils.memset(builder, pointer, I64(size), 0)
-        return array_over(context, builder, kind, pointer, sizes)
+        return array_over(context, builder, numba_type, pointer, sizes)
 
-    return kind(shape, dtype), emit
+    return numba_type(shape, dtype), emit
+
+
+def byte_at(builder: Any, pointer: Any, offset: Any) -> Any:
+    return builder.gep(builder.bitcast(pointer, ir.IntType(8).as_pointer()), [offset])

@@ -1,6 +1,6 @@
 """What compiled code asks of the machine.
 
-The terms are CUDA's: lanes make a warp, warps make a block. A CPU thread is a block of one lane,
+The terms are CUDA's: threads make a warp, warps make a block. A CPU thread is a block by itself,
 and the bodies here say what that comes to. `cuda_target.py` replaces each of them. Functions with
 no body are not expressible in Python, and `intrinsics.py` or a target gives them in LLVM.
 """
@@ -8,7 +8,8 @@ no body are not expressible in Python, and `intrinsics.py` or a target gives the
 from typing import Any
 
 
-def lane() -> int:
+def warp_lane() -> int:
+    """This thread's number within its warp."""
     return 0
 
 
@@ -26,7 +27,7 @@ def barrier() -> None:
 
 
 def broadcast(value: Any) -> Any:
-    """Lane 0's value, once the whole warp has arrived."""
+    """The value of the warp's first thread, once the whole warp has arrived."""
     return value
 
 

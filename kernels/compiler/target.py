@@ -13,15 +13,30 @@ from typing import Any
 from ..errors import error_at
 from ..source.references import plain_function, references
 
+KERNEL_NAME = "slicewise"  # Within machine code that names its functions.
+
 
 class Target(ABC):
-    lanes: int  # in a warp
-    most_steps: int  # The most items that a lane takes between two reads of the clock.
+    warp_size: int
+    most_steps: int  # The most items that a thread takes between two reads of the clock.
     block_counters: int  # How many 32-bit counters a block may keep in its own memory.
 
     def __init__(self) -> None:
         self.replacements: dict[FunctionType, Any] = {}
         self._cloning: list[FunctionType] = []
+
+    @property
+    @abstractmethod
+    def kind(self) -> str:
+        """The kind of device that it compiles for. Devices of one kind give the same floats."""
+
+    @abstractmethod
+    def entry(self, function: Any) -> Any:
+        """The machine code of a function whose arguments are all words, in the form that the back end loads."""
+
+    @abstractmethod
+    def kernel(self, function: Any) -> Any:
+        """The same for a function whose first arguments are its block's number and the number of blocks."""
 
     @abstractmethod
     def jit(self, function: FunctionType) -> Any:
@@ -34,7 +49,7 @@ class Target(ABC):
     def overload(self, stub: Callable[..., Any], choose: Callable[..., Any]) -> None: ...
 
     @abstractmethod
-    def like_a_record(self, kind: type) -> None:
+    def like_a_record(self, type_class: type) -> None:
         """Represent values of this subclass of Numba's `Record` as those of a `Record`."""
 
     @abstractmethod

@@ -1,1 +1,1 @@
-"""What every workload declares, and binding that to parameters. `bound.py` has the interface of a shape."""
+"""What every workload declares, and binding that to parameters. `shape.py` has the interface of a shape."""

@@ -1,28 +1,18 @@
 """What `Chains` and `Simulation` share: state, carried from step to step."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..errors import WorkloadError
+from ..language.state import Variable
 from .parameters import INPUT_TYPES
-from .workload import Bound, Given, Workload, check_function, check_names, given, given_count, packed
+from .validation import check_function, check_names, given, given_count
+from .workload import Bound, Given, Workload
 
 MOST_EMITS = 256
-
-
-class Variable(NamedTuple):
-    """One named part of the state."""
-
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-
-    @property
-    def nbytes(self) -> int:
-        return self.dtype.itemsize * math.prod(self.shape)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,23 +43,19 @@ class Stepped(Workload):
         return {name: _variable(name, entry) for name, entry in declared.items()}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class BoundStepped(Bound):
-    """Lanes that each take `steps` steps. A simulation is one lane, whose state is all its arrays."""
+    """Lanes that each take `length` steps. A simulation is one lane, whose state is all its arrays."""
 
-    workload: Stepped  # pyright: ignore[reportIncompatibleVariableOverride]
-    state: dict[str, Variable]  # of one lane. Names with a leading _ are Slicewise's own.
-    lanes: int
-    steps: int
-    window: int  # The most lanes that a device holds at once.
+    def axes(self) -> list[tuple[int, int, int]]:
+        return [(0, 1, self.length), (0, 1, self.lanes)]
 
-    @property
-    def state_bytes(self) -> int:
-        return self.offsets()[1]
+    def stepping(self) -> dict[str, Any]:
+        state = {name: (dtype.name, shape) for name, (dtype, shape) in self.state.items()}
+        return {"lanes": self.lanes, "steps": self.length, "state": state, "open_ended": self.open_ended}
 
-    def offsets(self) -> tuple[dict[str, int], int]:
-        """Where each variable starts in the one allocation that holds them all, and its size."""
-        return packed({name: self.window * variable.nbytes for name, variable in self.state.items()})
+    def label(self, index: int) -> int:
+        return index
 
 
 def _variable(name: str, entry: Any) -> Variable:

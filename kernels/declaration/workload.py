@@ -1,25 +1,27 @@
-"""What the three shapes of workload share: parameters, totals, records and a summary."""
+"""What every workload declares, and the same with values for its parameters."""
 
-import inspect
-import keyword
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeVar
+from types import SimpleNamespace
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..errors import WorkloadError, suggest
 from ..language.maps import CELL_BYTES, maps_among
-from ..language.totals import Extremum, Sum, Total
+from ..language.outputs import local_array
+from ..language.state import Variable
+from ..language.totals import Sum, Total
 from ..source.fingerprint import digest_of, fingerprint
-from ..source.references import plain_function
-from .items import Items
+from ..source.references import reaches
+from .items import Item, Items, length
 from .parameters import NUMBER_TYPES, Scalar, fields_of, instantiate
+from .shape import Shape
+from .validation import check_function, check_names, check_totals, given, given_count
 
-MOST_NAMES = 64
 ALIGNMENT = 256
 
 T = TypeVar("T")
@@ -86,33 +88,70 @@ class Workload(ABC):
         """`common` has the fields of `Bound` that do not depend on the shape."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Bound:
     """A workload with values for its parameters: all that a device needs to compute it."""
 
-    shape: ClassVar[str]
-
+    shape: Shape
     workload: Workload
     p: Any
     params: dict[str, Scalar]
     derived: dict[str, Scalar]  # The fields that the dataclass computes for itself.
     inputs: dict[str, NDArray[Any]]
-    totals: dict[str, Total]  # But for those with a shape, which are the next.
+    totals: dict[str, Total]  # Those that are not maps.
     maps: dict[str, Sum]
     until_every: int  # 0 without an `until`.
     columns: dict[str, np.dtype[Any]]
     functions: tuple[Any, ...]  # The user's, whose code decides the results.
     items: Items  # What a Min or Max names beside its value: items, lanes or steps.
-    has_hits: bool = field(default=False, kw_only=True)  # Whether an item can end the campaign.
+    length: int  # How many items there are, or how many steps each lane takes.
+
+    # The defaults are those of work that has no state.
+    has_hits: bool = False  # Whether an item can end the campaign.
+    state: dict[str, Variable] = field(
+        default_factory=dict
+    )  # Of one lane. Names with a leading _ are our own.
+    lanes: int = 1
+    window: int = 1  # The most lanes that a device holds at once.
+    open_ended: bool = False  # Lanes run until they finish, and `length` is only a limit.
+    emits: int = 1  # The most records from one call, where that is limited.
+    check: Callable[[Any, Any], object] | None = None
+    step_totals: dict[str, Total] = field(default_factory=dict)
 
     @property
-    def state_bytes(self) -> int:
-        return 0
+    def total(self) -> int:
+        """The campaign's work, in the unit in which its progress is counted."""
+        return self.lanes * self.length
+
+    def axes(self) -> list[tuple[int, int, int]]:
+        """The first value, the step and the length of each range of the work. Only the first may be extended."""
+        return [(axis.start, axis.step, length(axis)) for axis in self.items.axes]
+
+    def stepping(self) -> dict[str, Any]:
+        """What a store must know of lanes and their state: the fields of its `Stepping`, if it needs one."""
+        return {}
+
+    def label(self, index: int) -> Item:
+        """The item or step at an index, as the user knows it."""
+        return self.items[index]
+
+    def passes_check(self, state: Mapping[str, NDArray[Any]]) -> bool:
+        """Whether the workload's `check`, if it has one, accepts this state. It may raise instead."""
+        verdict: Any = self.check(SimpleNamespace(**state), self.p) if self.check else None
+        return verdict is None or bool(np.all(verdict))
+
+    def has_thread_arrays(self) -> bool:
+        """Whether each thread has arrays of its own, which may not fit in registers."""
+        return any(reaches(function, local_array) for function in self.functions)
+
+    def offsets(self) -> tuple[dict[str, int], int]:
+        """Where each variable of the state starts in the one allocation that holds them all, and its size."""
+        return packed({name: self.window * variable.nbytes for name, variable in self.state.items()})
 
     def map_offsets(self) -> tuple[dict[str, int], int]:
         """Where each map starts in the allocation that holds the state and then the maps, and its size."""
         sizes = {name: CELL_BYTES * math.prod(total.shape) for name, total in self.maps.items()}
-        return packed(sizes, self.state_bytes)
+        return packed(sizes, self.offsets()[1])
 
     def visible(self) -> dict[str, Any]:
         """What a kernel finds in `p`: numbers in their declared types, and the inputs."""
@@ -157,62 +196,3 @@ def packed(sizes: Mapping[str, int], end: int = 0) -> tuple[dict[str, int], int]
         offsets[name] = end
         end += -(-size // ALIGNMENT) * ALIGNMENT
     return offsets, end
-
-
-def given(what: str, declared: Any, p: Any) -> Any:
-    try:
-        return declared(p) if callable(declared) else declared
-    except WorkloadError:
-        raise
-    except Exception as error:
-        raise WorkloadError(f"The workload's `{what}` raised {type(error).__name__}: {error}") from error
-
-
-def given_count(what: str, declared: Any, p: Any, most: int) -> int:
-    value = given(what, declared, p)
-    if not isinstance(value, int | np.integer) or not 1 <= value <= most:
-        raise WorkloadError(f"`{what}` must be an integer from 1 to {most:,}, not {value!r:.80}.")
-    return int(value)
-
-
-def check_function(what: str, function: Any, arguments: str, may_yield: bool = False) -> None:
-    try:
-        inspect.signature(function).bind(*arguments.split(", "))
-    except TypeError:
-        raise WorkloadError(f"{what} is a function of ({arguments}).") from None
-    if inspect.isgeneratorfunction(function) and not may_yield:
-        raise WorkloadError(
-            f"{what} cannot have a `yield`. A function that does goes alone: Chains(function, ...)."
-        )
-    if not plain_function(function):
-        raise WorkloadError(f"{what} is a plain function, which {function!r} is not.")
-
-
-def check_totals(totals: Mapping[str, Total]) -> None:
-    for name, total in totals.items():
-        if not isinstance(total, Total):
-            raise WorkloadError(f"The total {name} must be like Sum(int), Max(float) or Histogram(10).")
-    # The store gives the item of a Min or Max an array of its own.
-    items = [f"{name}_item" for name, total in totals.items() if isinstance(total, Extremum)]
-    check_names("total", totals, reserved=items)
-
-
-def check_names(what: str, names: Iterable[str], reserved: Iterable[str] = ()) -> None:
-    """Names become attributes in kernels, and folders on file systems that may ignore case."""
-    names, seen = list(names), {name.lower() for name in reserved}
-    if len(names) > MOST_NAMES:
-        raise WorkloadError(f"A workload has at most {MOST_NAMES} {what}s, not {len(names)}.")
-    for name in names:
-        if not str(name).isidentifier() or keyword.iskeyword(name) or name.startswith("_"):
-            raise WorkloadError(
-                f"The {what} {name!r} needs a name that is valid in Python and has no leading _."
-            )
-        if name == "index" and what != "record column":
-            raise WorkloadError(
-                f"No {what} can be named index, which numba-cuda takes for a method. Choose another."
-            )
-        if name.lower() in seen:
-            raise WorkloadError(
-                f"The name of the {what} {name} is taken, if case is ignored. Choose another."
-            )
-        seen.add(name.lower())

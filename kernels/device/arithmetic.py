@@ -1,4 +1,4 @@
-"""The compiled forms of `..arithmetic` that are built from 64-bit operations."""
+"""The compiled forms of `language/arithmetic.py` that are built from 64-bit operations."""
 
 import math
 from collections.abc import Callable

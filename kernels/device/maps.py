@@ -25,8 +25,8 @@ _INTEGER = (types.Integer, types.Boolean)
 @dataclass(frozen=True)
 class MapPlace:
     total: Sum
-    number: int  # from 1
-    offset: int  # in bytes
+    number: int  # Counting from 1.
+    offset: int  # In bytes.
 
 
 def places_of(bound: Bound) -> dict[str, MapPlace]:
@@ -36,9 +36,9 @@ def places_of(bound: Bound) -> dict[str, MapPlace]:
     }
 
 
-def check(places: dict[str, MapPlace], ledger: NDArray[np.uint64]) -> None:
+def check(places: dict[str, MapPlace], results: NDArray[np.uint64]) -> None:
     for name, place in places.items():
-        if ledger[OVERFLOWED] == place.number:
+        if results[OVERFLOWED] == place.number:
             raise overflowed(name, place.total)
 
 
@@ -59,12 +59,12 @@ def adder(name: str, place: MapPlace, given: tuple[Any, ...]) -> Callable[[Any, 
 
     def add(total: Any, index: Any, value: Any) -> None:
         """One test covers the index and the value, since a branch for each costs more than their arithmetic."""
-        frame, (cell, is_within), (units, fits) = total.frame, cell_at(index), units_of(value)
+        ctx, (cell, is_within), (units, fits) = total.ctx, cell_at(index), units_of(value)
         if not is_within & fits:
             raise IndexError
-        before = atomic_add(words_at(frame.own[MAPS] + wide_product(cell, u32(CELL_BYTES))), first, units)
+        before = atomic_add(words_at(ctx.own[MAPS] + wide_product(cell, u32(CELL_BYTES))), first, units)
         if i64((before ^ before + units) & (units ^ before + units)) < 0:
-            atomic_max(frame.ledger, OVERFLOWED, number)
+            atomic_max(ctx.results, OVERFLOWED, number)
 
     return add
 

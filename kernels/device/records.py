@@ -15,7 +15,7 @@ from ..compiler.diagnostics import misuse
 from ..compiler.primitives import atomic_add, bits_of, words_at
 from ..compiler.target import Target
 from ..language import outputs
-from .context import EMITS, FULL, KEY, fitting_range, in_turn, shape_of_out
+from .context import EMITS, FULL, KEY, fitting_range, in_sequence, is_out
 from .result_buffer import EMITTED
 
 u64 = np.uint64
@@ -27,23 +27,25 @@ def install(target: Target, columns: Columns, row_words: int) -> None:
     width = u64(row_words)
 
     def choose(*given: Any) -> Any:
-        if not given or not shape_of_out(given[0]):
+        if not given or not is_out(given[0]):
             raise misuse("Write emit(out, value, ...), with a value for each record column.")
         if not columns or len(given) != 1 + len(columns):
             declared = ", ".join(columns) or "none"
             raise misuse(
                 f"emit() was given {len(given) - 1} values, but the workload's record columns are: {declared}."
             )
-        write = in_turn([_writer(n, *column, given[n]) for n, column in enumerate(columns.items(), start=1)])
+        write = in_sequence(
+            [_writer(n, *column, given[n]) for n, column in enumerate(columns.items(), start=1)]
+        )
 
         def emit(*arguments: Any) -> None:
-            frame = arguments[0][-1]
-            slot = atomic_add(frame.ledger, EMITTED, 1)
-            frame.own[EMITS] += u64(1)
-            frame.own[FULL] |= u64(slot >= frame.capacity >> u64(1))
-            if slot < frame.capacity:
-                row = words_at(frame.rows + u64(8) * width * slot)
-                row[0] = frame.own[KEY]
+            ctx = arguments[0][-1]
+            slot = atomic_add(ctx.results, EMITTED, 1)
+            ctx.own[EMITS] += u64(1)
+            ctx.own[FULL] |= u64(slot >= ctx.capacity >> u64(1))
+            if slot < ctx.capacity:
+                row = words_at(ctx.rows + u64(8) * width * slot)
+                row[0] = ctx.own[KEY]
                 write(row, arguments)
 
         return emit

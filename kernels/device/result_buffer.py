@@ -1,8 +1,8 @@
-"""The ledger: the block of 64-bit words in which one launch reports all that it did.
+"""The result buffer: the 64-bit words in which one launch reports all that it did.
 
-To undo a launch is to ignore its ledger, which holds all its totals. Maps alone are
-elsewhere. After the header come the *bars* of the top lists, which the host sets, the *counters* of the sums and
-histograms, and for each block the *podium* of each extremum.
+To undo a launch is to ignore its buffer, which holds all its totals but the maps. After the header come the
+thresholds of the top lists, which the host sets, the counters of the sums and histograms, and each block's best
+value of each `Min` and `Max`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -32,25 +32,25 @@ HEADER = 96
 
 # A sum is counted in digits, and a counter has room for 2^40 of them in one launch.
 DIGIT_BITS = 24
-INTEGER_DIGITS = 6  # of a 128-bit two's complement number
-FLOAT_DIGITS = 89  # of a magnitude, in units of 2^-1074
+INTEGER_DIGITS = 6  # Enough for a 128-bit two's complement number.
+FLOAT_DIGITS = 89  # Enough for any magnitude, in units of 2^-1074.
 NANS, INFINITIES = 2 * FLOAT_DIGITS, 2 * FLOAT_DIGITS + 1  # After the digits of each sign.
 
-PODIUM = 3  # A key's high and low words, and the item's index inverted.
-BAR = 2  # The key and the inverted index that an item must beat to enter a top list.
+BEST_WORDS = 3  # A key's high and low words, and the item's index inverted.
+THRESHOLD_WORDS = 2  # The key and the inverted index that an item must beat to enter a top list.
 MOST_COPIED = 1024  # A total has a copy of its counters for each lane, as far as this allows.
 
 
 @dataclass(frozen=True)
-class Place:
+class TotalPlace:
     """Where one total lives."""
 
     total: Total
     cell: int  # The first of its words in each thread's registers.
-    first: int  # Its first counter in the ledger, or its offset within a block's podiums.
+    first: int  # Its first counter in the result buffer, or its offset within a block's best values.
     size: int
-    in_block: int  # Where its counters are in the block's own memory,
-    copies: int  # and how many times over: 0 if they do not fit.
+    in_block: int  # Where its counters are in the block's own memory.
+    copies: int  # How many copies of them are there, or 0 if they do not fit.
 
     @property
     def is_ranked(self) -> bool:
@@ -58,50 +58,50 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Layout:
-    places: dict[str, Place]
+class ResultLayout:
+    places: dict[str, TotalPlace]
     cells: int
     block_counters: int
-    podiums_at: int
-    podium_words: int  # for each block
+    bests_at: int
+    best_words: int  # For each block.
 
     @classmethod
-    def of(cls, totals: Mapping[str, Total], lanes: int, room: int) -> "Layout":
-        places, cells, counter, in_block, podium = {}, 0, HEADER, 0, 0
+    def of(cls, totals: Mapping[str, Total], warp_size: int, room: int) -> "ResultLayout":
+        places, cells, counter, in_block, best_at = {}, 0, HEADER, 0, 0
         for name, total in top_lists(totals).items():
-            places[name] = Place(total, cells, counter, BAR, 0, 0)
-            cells, counter = cells + PODIUM, counter + BAR
+            places[name] = TotalPlace(total, cells, counter, THRESHOLD_WORDS, 0, 0)
+            cells, counter = cells + BEST_WORDS, counter + THRESHOLD_WORDS
         for name, total in totals.items():
             if name in places:
                 continue
             if isinstance(total, Extremum):
-                places[name] = Place(total, cells, podium, PODIUM, 0, 0)
-                cells, podium = cells + PODIUM, podium + PODIUM
+                places[name] = TotalPlace(total, cells, best_at, BEST_WORDS, 0, 0)
+                cells, best_at = cells + BEST_WORDS, best_at + BEST_WORDS
                 continue
             size = _counters(total)
-            copies = lanes
+            copies = warp_size
             while copies > 1 and size * copies > MOST_COPIED:
                 copies //= 2
             if in_block + size * copies > room:
                 copies = 0
-            places[name] = Place(total, cells, counter, size, in_block, copies)
+            places[name] = TotalPlace(total, cells, counter, size, in_block, copies)
             cells += 2 * isinstance(total, Sum)
             counter, in_block = counter + size, in_block + size * copies
-        return cls(places, cells, in_block, counter, podium)
+        return cls(places, cells, in_block, counter, best_at)
 
     def words(self, blocks: int) -> int:
-        return self.podiums_at + blocks * self.podium_words
+        return self.bests_at + blocks * self.best_words
 
-    def read(self, ledgers: Sequence[NDArray[np.uint64]]) -> Parts:
+    def read(self, buffers: Sequence[NDArray[np.uint64]]) -> Parts:
         """The totals over a few launches: so few that adding their counters cannot wrap."""
-        stacked = np.stack(ledgers)
-        counters, parts = stacked[:, : self.podiums_at].sum(axis=0), {}
+        stacked = np.stack(buffers)
+        counters, parts = stacked[:, : self.bests_at].sum(axis=0), {}
         for name, place in self.places.items():
             span = slice(place.first, place.first + place.size)
             if place.is_ranked:
                 parts[name] = []
             elif isinstance(place.total, Extremum):
-                parts[name] = _winner(stacked[:, self.podiums_at :].reshape(-1, self.podium_words)[:, span])
+                parts[name] = _best_of(stacked[:, self.bests_at :].reshape(-1, self.best_words)[:, span])
             else:
                 parts[name] = _additive(place.total, counters[span].tolist())
         return parts
@@ -125,8 +125,8 @@ def _number(digits: list[int]) -> int:
     return sum(digit << DIGIT_BITS * position for position, digit in enumerate(digits) if digit)
 
 
-def _winner(podiums: NDArray[Any]) -> Part:
-    for word in range(PODIUM):
-        podiums = podiums[podiums[:, word] == podiums[:, word].max()]
-    high, low, inverted = podiums[0].tolist()
+def _best_of(bests: NDArray[Any]) -> Part:
+    for word in range(BEST_WORDS):
+        bests = bests[bests[:, word] == bests[:, word].max()]
+    high, low, inverted = bests[0].tolist()
     return [high << 64 | low, inverted - (2**64 - 1)] if inverted else []

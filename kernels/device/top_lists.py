@@ -1,6 +1,6 @@
-"""Top lists. The device hands in each item that beats a *bar*, among its records, and the host keeps the list.
+"""Top lists. The device reports each item that beats a *threshold*, among its records, and the host keeps the list.
 
-The bar is the list's last entry, so it rises with every launch and soon lets few through. It begins afresh with
+The threshold is the list's last entry, so it rises with every launch and soon lets few through. It begins afresh with
 each job, whose part is then the same whatever was computed before it.
 """
 
@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from ..compiler.primitives import atomic_add, words_at
 from ..language.totals import Extremum, Parts, Total, top_lists
-from .context import FULL, OWNER, in_turn
-from .result_buffer import BAR, EMITTED, Layout, Place
+from .context import FULL, OWNER, DeviceFunction, in_sequence
+from .result_buffer import EMITTED, THRESHOLD_WORDS, ResultLayout, TotalPlace
 
 u64 = np.uint64
 ZERO, ONE = u64(0), u64(1)
@@ -22,56 +22,56 @@ ZERO, ONE = u64(0), u64(1)
 # index inverted.
 CANDIDATE, ROW_WORDS = 2**63, 3
 
-Step = Callable[[Any, Any], None]
-
 
 def row_words(totals: Mapping[str, Total], columns: Mapping[str, Any]) -> int:
     """Of the buffer for records, or 0 if there is no use for one."""
     return max(len(columns) and 1 + len(columns), ROW_WORDS * bool(top_lists(totals)))
 
 
-def keeper(place: Place, key_of: Callable[[Any], tuple[Any, Any]]) -> Step:
-    """A thread holds the bar's key, and the best that its present item has offered above the bar."""
-    bar, best, holder, bars_item = place.cell, place.cell + 1, place.cell + 2, place.first + 1
+def updater(place: TotalPlace, key_of: Callable[[Any], tuple[Any, Any]]) -> DeviceFunction:
+    """A thread holds the threshold's key, and the best that its present item has offered above the threshold."""
+    threshold, best, holder, threshold_item = place.cell, place.cell + 1, place.cell + 2, place.first + 1
 
     def keep(total: Any, value: Any) -> None:
-        frame, key = total.frame, key_of(value)[1]
-        if key >= frame.cells[bar] and (
-            key > frame.cells[bar] or ~frame.own[OWNER] > frame.ledger[bars_item]
+        ctx, key = total.ctx, key_of(value)[1]
+        if key >= ctx.cells[threshold] and (
+            key > ctx.cells[threshold] or ~ctx.own[OWNER] > ctx.results[threshold_item]
         ):
-            frame.cells[best], frame.cells[holder] = max(frame.cells[best], key), ~frame.own[OWNER]
+            ctx.cells[best], ctx.cells[holder] = max(ctx.cells[best], key), ~ctx.own[OWNER]
 
     return keep
 
 
-def read_bars(layout: Layout) -> Step:
-    def reader(cell: int, word: int) -> Step:
-        def read(frame: Any, _: Any) -> None:
-            frame.cells[cell] = frame.ledger[word]
+def read_thresholds(layout: ResultLayout) -> DeviceFunction:
+    def reader(cell: int, word: int) -> DeviceFunction:
+        def read(ctx: Any, _: Any) -> None:
+            ctx.cells[cell] = ctx.results[word]
 
         return read
 
-    return in_turn([reader(place.cell, place.first) for place in layout.places.values() if place.is_ranked])
+    return in_sequence(
+        [reader(place.cell, place.first) for place in layout.places.values() if place.is_ranked]
+    )
 
 
-def hand_in(layout: Layout, width: int) -> Step:
+def flush(layout: ResultLayout, width: int) -> DeviceFunction:
     """For when a thread leaves an item or a lane."""
     row_bytes = u64(8 * width)
 
-    def hander(mark: Any, best: int, holder: int) -> Step:
-        def hand(frame: Any, _: Any) -> None:
-            if frame.cells[holder] != ZERO:
-                slot = atomic_add(frame.ledger, EMITTED, 1)
-                frame.own[FULL] |= u64(slot >= frame.capacity >> ONE)
-                if slot < frame.capacity:
-                    row = words_at(frame.rows + row_bytes * slot)
-                    row[0], row[1], row[2] = mark, frame.cells[best], frame.cells[holder]
-                frame.cells[best], frame.cells[holder] = ZERO, ZERO
+    def flusher(mark: Any, best: int, holder: int) -> DeviceFunction:
+        def flush_list(ctx: Any, _: Any) -> None:
+            if ctx.cells[holder] != ZERO:
+                slot = atomic_add(ctx.results, EMITTED, 1)
+                ctx.own[FULL] |= u64(slot >= ctx.capacity >> ONE)
+                if slot < ctx.capacity:
+                    row = words_at(ctx.rows + row_bytes * slot)
+                    row[0], row[1], row[2] = mark, ctx.cells[best], ctx.cells[holder]
+                ctx.cells[best], ctx.cells[holder] = ZERO, ZERO
 
-        return hand
+        return flush_list
 
     places = [place for place in layout.places.values() if place.is_ranked]
-    return in_turn([hander(u64(CANDIDATE + n), p.cell + 1, p.cell + 2) for n, p in enumerate(places)])
+    return in_sequence([flusher(u64(CANDIDATE + n), p.cell + 1, p.cell + 2) for n, p in enumerate(places)])
 
 
 class TopLists:
@@ -81,7 +81,7 @@ class TopLists:
         self._totals = top_lists(totals)
         self._parts: Parts = {name: [] for name in self._totals}
         self._changed: Parts = {}
-        self.bars = np.zeros((len(self._totals), BAR), u64)
+        self.thresholds = np.zeros((len(self._totals), THRESHOLD_WORDS), u64)
 
     def sift(self, rows: NDArray[np.uint64]) -> NDArray[np.uint64]:
         """Take the candidates out of one launch's rows. No item is among those of a list twice."""
@@ -90,7 +90,7 @@ class TopLists:
                 part = total._merge(self._parts[name], _best(total, candidates[:, 1], candidates[:, 2]))
                 self._parts[name] = self._changed[name] = part
                 if len(part) // 2 == total.top:
-                    self.bars[n] = np.array([part[-2], part[-1] + 2**64 - 1], u64)
+                    self.thresholds[n] = np.array([part[-2], part[-1] + 2**64 - 1], u64)
         return rows[rows[:, 0] < u64(CANDIDATE)] if self._totals else rows
 
     def changes(self) -> Parts:

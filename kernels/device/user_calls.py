@@ -9,15 +9,16 @@ from llvmlite import ir
 from numba import from_dtype, typeof, types
 from numpy.typing import NDArray
 
-from ..compiler import diagnostics, intrinsics
-from ..compiler.intrinsics import I64, array_over
+from ..compiler import diagnostics, intrinsics, numba_internals
+from ..compiler.intrinsics import I64, WORD, WORDS, array_over, byte_at
 from ..compiler.target import Target
+from ..compiler.type_checks import inspect_types
 from ..declaration.items import Items, length
 from ..declaration.workload import Bound, packed
 from ..language import outputs
-from . import arithmetic, maps, records, reductions, top_lists
-from .context import FRAME, WORD, WORDS, shape_of_out
-from .result_buffer import Layout
+from . import arithmetic, maps, random_streams, records, reductions, top_lists
+from .context import THREAD_CONTEXT, is_out
+from .result_buffer import ResultLayout
 
 
 def input_offsets(inputs: Mapping[str, NDArray[Any]]) -> tuple[dict[str, int], int]:
@@ -25,10 +26,11 @@ def input_offsets(inputs: Mapping[str, NDArray[Any]]) -> tuple[dict[str, int], i
     return packed({name: array.nbytes for name, array in inputs.items()})
 
 
-class Calls:
-    def __init__(self, target: Target, bound: Bound, step_layout: Layout | None = None) -> None:
+class UserCalls:
+    def __init__(self, target: Target, bound: Bound, step_layout: ResultLayout | None = None) -> None:
         intrinsics.install(target)
         arithmetic.install(target)
+        random_streams.install(target)
         reductions.install(target)
         self.row_words = top_lists.row_words(bound.totals, bound.columns)
         records.install(target, bound.columns, self.row_words)
@@ -37,7 +39,7 @@ class Calls:
             outputs.finish, _refusal("finish() ends a sweep or a lane. To end a Simulation, use `until`.")
         )
         self.target, self.bound = target, bound
-        self.layout = Layout.of(bound.totals, target.lanes, target.block_counters)
+        self.layout = ResultLayout.of(bound.totals, target.warp_size, target.block_counters)
         self.maps = maps.places_of(bound)
         self.tables = {f"_axis{axis}": np.array(values) for axis, values in bound.items.coordinates.items()}
         self._offsets, _ = input_offsets(bound.inputs | self.tables)
@@ -46,7 +48,9 @@ class Calls:
         members = [typeof(value) for value in self._visible.values()]
         self._p = types.NamedTuple(members, namedtuple("Params", self._visible))  # pyright: ignore
         self._handles = [
-            types.NamedTuple([FRAME], _marked("Total", ["frame"], name=name, place=place, of_step=of_step))
+            types.NamedTuple(
+                [THREAD_CONTEXT], _marked("Total", ["ctx"], name=name, place=place, of_step=of_step)
+            )
             for of_step, places in (
                 (False, self.layout.places | self.maps),
                 (True, step_layout and step_layout.places),
@@ -55,59 +59,55 @@ class Calls:
         ]
         names = [handle.instance_class.name for handle in self._handles]
         self._out = types.NamedTuple(
-            [*self._handles, FRAME], _marked("Out", [*names, "_"], _out_of=bound.shape)
+            [*self._handles, THREAD_CONTEXT], _marked("Out", [*names, "_"], _is_out=True)
         )
 
     def of(self, function: Any, leading: Sequence[Any]) -> Any:
-        """`raised = call(arguments, frame, step_frame, inputs)`, where `arguments` have the types `leading`."""
+        """`raised = call(arguments, ctx, step_ctx, inputs)`, where `arguments` have the types `leading`."""
         target = self.target
         with diagnostics.explained(self.bound, function):
             compiled = target.compile(target.translate(function), (*leading, self._p, self._out))
-        self.floats |= diagnostics.inspect_types(target, function)
+        self.floats |= inspect_types(target, function)
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            given, frame, step_frame, inputs = values
+            given, ctx, step_ctx, inputs = values
             totals = [
-                context.make_tuple(builder, handle, [step_frame if handle.instance_class.of_step else frame])
+                context.make_tuple(builder, handle, [step_ctx if handle.instance_class.of_step else ctx])
                 for handle in self._handles
             ]
             arguments = [
                 *(builder.extract_value(given, n) for n in range(len(leading))),
                 self._params(context, builder, inputs),
-                context.make_tuple(builder, self._out, [*totals, frame]),
+                context.make_tuple(builder, self._out, [*totals, ctx]),
             ]
-            context.add_linking_libs([compiled.library])
-            status, _ = context.call_internal_no_propagate(
-                builder, compiled.fndesc, compiled.signature, arguments
-            )
-            return status.is_error
+            return numba_internals.call_and_catch(context, builder, compiled, arguments)
 
-        def definition(typing: Any, given: Any, frame: Any, step_frame: Any, inputs: Any) -> Any:
-            return types.boolean(types.Tuple(leading), FRAME, FRAME, WORDS), emit
+        def definition(typing: Any, given: Any, ctx: Any, step_ctx: Any, inputs: Any) -> Any:
+            return types.boolean(types.Tuple(leading), THREAD_CONTEXT, THREAD_CONTEXT, WORDS), emit
 
         return target.intrinsic(definition)
 
     def on_finish(self, finish: Callable[[Any], None]) -> None:
         def choose(*given: Any) -> Any:
-            if len(given) != 1 or not shape_of_out(given[0]):
+            if len(given) != 1 or not is_out(given[0]):
                 raise diagnostics.misuse("Write finish(out).")
             return finish
 
         self.target.replace_by_type(outputs.finish, choose)
 
-    def indexer(self, items: Items) -> tuple[Any, Any]:
+    def indexer(self, items: Items, may_grow: bool) -> tuple[Any, Any]:
         """`item_at(index, inputs)`, which is `Items.__getitem__` in LLVM, and the type of an item."""
         members = [
             from_dtype(self.tables[f"_axis{axis}"].dtype) if axis in items.coordinates else types.int64
             for axis in range(len(items.axes))
         ]
-        kind: Any = (
+        numba_type: Any = (
             types.BaseTuple.from_types(members, items.point if items.names else None)
             if items.nested
             else members[0]
         )
-        # The outermost length is left out, since a sweep may be extended. A pass is not.
-        word = ir.IntType(32 if self.bound.shape != "sweep" and items.count < 2**32 else 64)
+        # The outermost length is not compiled in, so that the same code serves if the campaign is extended.
+        word = ir.IntType(64 if may_grow or items.count >= 2**32 else 32)
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             index, found = builder.trunc(values[0], word), []
@@ -121,25 +121,23 @@ class Calls:
                     table = builder.gep(values[1], [I64(self._offsets[f"_axis{depth}"] // 8)])
                     coordinate = builder.load(builder.gep(table, [found[0]]))
                     found[0] = builder.bitcast(coordinate, context.get_value_type(members[depth]))
-            return context.make_tuple(builder, kind, found) if items.nested else found[0]
+            return context.make_tuple(builder, numba_type, found) if items.nested else found[0]
 
-        return self.target.intrinsic(lambda typing, index, inputs: (kind(WORD, WORDS), emit)), kind
+        return self.target.intrinsic(
+            lambda typing, index, inputs: (numba_type(WORD, WORDS), emit)
+        ), numba_type
 
     def _params(self, context: Any, builder: Any, inputs: Any) -> Any:
         """Parameters are constants of the kernel, so the compiler folds whatever depends on them alone."""
         fields = [
             array_over(
-                context, builder, kind, byte_at(builder, inputs, I64(self._offsets[name])), value.shape
+                context, builder, numba_type, byte_at(builder, inputs, I64(self._offsets[name])), value.shape
             )
             if isinstance(value, np.ndarray)
-            else context.get_constant_generic(builder, kind, value.item())
-            for (name, value), kind in zip(self._visible.items(), self._p, strict=True)
+            else context.get_constant_generic(builder, numba_type, value.item())
+            for (name, value), numba_type in zip(self._visible.items(), self._p, strict=True)
         ]
         return context.make_tuple(builder, self._p, fields)
-
-
-def byte_at(builder: Any, pointer: Any, offset: Any) -> Any:
-    return builder.gep(builder.bitcast(pointer, ir.IntType(8).as_pointer()), [offset])
 
 
 def _refusal(message: str) -> Any:
@@ -150,5 +148,5 @@ def _refusal(message: str) -> Any:
 
 
 def _marked(title: str, fields: list[str], /, **marks: Any) -> type:
-    """A named tuple whose class tells the verbs, while they are compiled, what it stands for."""
+    """A named tuple whose class tells the output functions, while they are compiled, what it stands for."""
     return type(title, (namedtuple(title, fields, rename=True),), marks)

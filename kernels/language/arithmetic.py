@@ -1,6 +1,6 @@
 """The 64-bit integer operations that searches need.
 
-These bodies state the meaning, and run in plain Python. `native/arithmetic.py` compiles the same.
+These bodies state the meaning, and run in plain Python. `device/arithmetic.py` compiles the same.
 """
 
 import math

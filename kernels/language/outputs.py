@@ -1,6 +1,6 @@
 """What a kernel does with its results.
 
-These bodies run only in plain Python. `native/` holds the compiled form of each.
+These bodies run only in plain Python. `device/` holds the compiled form of each.
 """
 
 from typing import Any

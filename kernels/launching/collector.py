@@ -10,8 +10,8 @@ from ..backends.base import Backend
 from ..batch import Batch, SlowTile
 from ..device import maps
 from ..device import result_buffer as word
+from ..device.spec import LaunchArgs
 from ..device.top_lists import TopLists
-from ..device.wrapper import Orders
 from ..language.totals import empty_parts
 
 BUFFER_BYTES = 32 * 2**20
@@ -30,34 +30,34 @@ def timing(budget: float) -> tuple[int, int]:
     return round(budget * 1e9), round(min(budget / TILES_PER_LAUNCH, LONGEST_TILE) * 1e9)
 
 
-class Gathering:
+class Collector:
     def __init__(self, backend: Backend, start: int) -> None:
         self._backend, self._kernel = backend, backend.program.kernel
         self._lists = TopLists(self._kernel.totals)
-        self.has_top_lists = bool(self._lists.bars.size)
+        self.has_top_lists = bool(self._lists.thresholds.size)
         if self._kernel.maps:
             backend.memory.clear(self._kernel.state_bytes)
         self._begin(start)
 
-    def enqueue(self, slot: int, orders: Orders) -> None:
+    def enqueue(self, slot: int, args: LaunchArgs) -> None:
         if self.has_top_lists:
-            self._backend.set_bars(slot, self._lists.bars.reshape(-1))
-        self._backend.enqueue(slot, orders)
+            self._backend.set_thresholds(slot, self._lists.thresholds.reshape(-1))
+        self._backend.enqueue(slot, args)
 
     def wait(self, slot: int) -> NDArray[np.uint64]:
-        ledger = self._backend.wait(slot)
-        maps.check(self._kernel.maps, ledger)
-        return ledger
+        results = self._backend.wait(slot)
+        maps.check(self._kernel.maps, results)
+        return results
 
-    def keep(self, slot: int, ledger: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    def keep(self, slot: int, results: NDArray[np.uint64]) -> NDArray[np.uint64]:
         """Count the slot's last launch. Returns its records, for the caller to put in order."""
-        self.ledgers.append(ledger)
-        emitted = int(ledger[word.EMITTED])
+        self.buffers.append(results)
+        emitted = int(results[word.EMITTED])
         return self._lists.sift(self._backend.rows(slot, emitted)) if emitted else NO_ROWS
 
     def _begin(self, start: int) -> None:
         self._start, self._since = start, time.monotonic()
-        self.ledgers: list[NDArray[np.uint64]] = []
+        self.buffers: list[NDArray[np.uint64]] = []
         self.records: list[dict[str, NDArray[Any]]] = []
         self.frames: list[dict[str, NDArray[Any]]] = []
         self.slow: SlowTile | None = None
@@ -65,28 +65,28 @@ class Gathering:
     def is_due(self) -> bool:
         size = sum(array.nbytes for block in (*self.records, *self.frames) for array in block.values())
         waited = time.monotonic() - self._since
-        return waited >= BATCH_SECONDS or len(self.ledgers) >= BATCH_LAUNCHES or size > BUFFER_BYTES // 8
+        return waited >= BATCH_SECONDS or len(self.buffers) >= BATCH_LAUNCHES or size > BUFFER_BYTES // 8
 
     def batch(self, reached: int) -> Batch:
         """Take out all that is here."""
-        ledgers, slow = self.ledgers, self.slow
-        slowest = max(ledgers, key=lambda ledger: ledger[word.SLOW_TIME], default=None)
+        buffers, slow = self.buffers, self.slow
+        slowest = max(buffers, key=lambda results: results[word.SLOW_TIME], default=None)
         if slowest is not None and slowest[word.SLOW_TIME]:
             took, first, count = slowest[word.SLOW_TIME : word.SLOW_COUNT + 1].tolist()
             slow = SlowTile(range(first, first + count), took / 1e9)
         cycles, nanoseconds = (
-            sum(int(ledger[last]) - int(ledger[first]) for ledger in ledgers)
+            sum(int(results[last]) - int(results[first]) for results in buffers)
             for first, last in ((word.FIRST_CYCLE, word.LAST_CYCLE), (word.FIRST_TIME, word.LAST_TIME))
         )
-        totals = self._kernel.layout.read(ledgers) if ledgers else empty_parts(self._kernel.totals)
+        totals = self._kernel.layout.read(buffers) if buffers else empty_parts(self._kernel.totals)
         batch = Batch(
             done=range(self._start, reached),
             totals=totals | self._lists.changes(),
             records=self.records,
-            launches=[(int(ledger[word.BEGAN]), int(ledger[word.ENDED])) for ledger in ledgers],
+            launches=[(int(results[word.BEGAN]), int(results[word.ENDED])) for results in buffers],
             slow=slow,
             frames=self.frames,
-            finished_lanes=sum(int(ledger[word.FINISHED_LANES]) for ledger in ledgers),
+            finished_lanes=sum(int(results[word.FINISHED_LANES]) for results in buffers),
             hertz=1e9 * cycles / max(1, nanoseconds),
         )
         self._begin(reached)

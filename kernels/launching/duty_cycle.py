@@ -9,13 +9,11 @@ from numpy.typing import NDArray
 
 from ..backends.base import Backend
 from ..device.result_buffer import BEGAN, ENDED
-from ..device.wrapper import Orders
+from ..device.spec import LaunchArgs
 from .collector import timing
 
-NAP_SECONDS = 0.05
-MOST_CREDIT = (
-    0.02  # Idle time counts toward the next rest, but only this much, or launches would come in bursts.
-)
+SLEEP_SECONDS = 0.05
+MOST_CREDIT = 0.02  # Idle time counts toward the next rest, but no more, or launches would come in bursts.
 
 
 def next_due(due: float, began: float, busy: float, share: float) -> float:
@@ -23,10 +21,10 @@ def next_due(due: float, began: float, busy: float, share: float) -> float:
     return max(min(due, began), began - MOST_CREDIT) + busy / share
 
 
-class Resting:
+class DutyCycle:
     """A back end that holds each launch back until it is due. At a whole share it adds nothing.
 
-    `share` may change at any time, and at 0 nothing is launched. `napping` is called now and then during a rest,
+    `share` may change at any time, and at 0 nothing is launched. `on_rest` is called now and then during a rest,
     and ends it by returning true.
     """
 
@@ -34,26 +32,17 @@ class Resting:
         self,
         backend: Backend,
         share: Callable[[], float],
-        napping: Callable[[], bool] = lambda: False,
+        on_rest: Callable[[], bool] = lambda: False,
         clock: Callable[[], float] = time.perf_counter,
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
-        self._backend, self._share, self._napping, self._clock, self._sleep = (
-            backend,
-            share,
-            napping,
-            clock,
-            sleep,
-        )
-        self._held: dict[int, Orders] = {}
+        self._backend, self._share, self._on_rest = backend, share, on_rest
+        self._clock, self._sleep = clock, sleep
+        self._held: dict[int, LaunchArgs] = {}
         self._since = clock()
-        self._last = (
-            self._since,
-            self._since,
-            0.0,
-        )  # When the last launch was due, when it began, and how long it took.
-        self.rested = 0.0  # Seconds in all.
-        self.budget: float | None = None  # In place of the one in the orders.
+        # When the last launch was due, when it began, and how long it took.
+        self._last = self._since, self._since, 0.0
+        self.budget: float | None = None  # In place of the one in the launch's arguments.
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._backend, name)
@@ -62,11 +51,11 @@ class Resting:
         self._backend.seek(control)
         self._since = self._clock()
 
-    def enqueue(self, slot: int, orders: Orders) -> None:
+    def enqueue(self, slot: int, args: LaunchArgs) -> None:
         if self._share() < 1 or self._held:
-            self._held[slot] = orders
+            self._held[slot] = args
         else:
-            self._launch(slot, orders)
+            self._launch(slot, args)
 
     def wait(self, slot: int) -> NDArray[np.uint64]:
         if slot not in self._held:
@@ -76,24 +65,26 @@ class Resting:
         if self._share() == 1:  # Let the queue fill again.
             while self._held:
                 self._launch(*self._held.popitem())
-        ledger = self._backend.wait(slot)
-        self._charge(began, int(ledger[ENDED] - ledger[BEGAN]) / 1e9)
-        return ledger
+        results = self._backend.wait(slot)
+        self._charge(began, int(results[ENDED] - results[BEGAN]) / 1e9)
+        return results
 
-    def mark(self, slot: int) -> None:
+    def mark(self, slot: int) -> float:
         """A host pass has just been called, and is charged for all the time since the device was last free."""
-        self._backend.mark(slot)
+        rested = self._backend.mark(slot)
         if self._share() < 1:
             self._backend.mark(slot)
             self._charge(self._since, self._clock() - self._since)
-            self._rest()
+            began = self._clock()
+            rested = self._rest() - began
         self._since = self._clock()
+        return rested
 
-    def _launch(self, slot: int, orders: Orders) -> None:
+    def _launch(self, slot: int, args: LaunchArgs) -> None:
         if self.budget:
             budget, tile_time = timing(self.budget)
-            orders = orders._replace(budget=budget, tile_time=tile_time)
-        self._backend.enqueue(slot, orders)
+            args = args._replace(budget=budget, tile_time=tile_time)
+        self._backend.enqueue(slot, args)
 
     def _charge(self, began: float, busy: float) -> None:
         self._last, self._since = (self._due(), began, busy), self._clock()
@@ -103,10 +94,9 @@ class Resting:
         return next_due(*self._last, self._share() or 1)
 
     def _rest(self) -> float:
-        began = self._clock()
+        """Sleep until the next launch is due, and return the time."""
         while ((left := self._due() - self._clock()) > 0 and self._share() < 1) or not self._share():
-            if self._napping():
+            if self._on_rest():
                 break
-            self._sleep(min(left, NAP_SECONDS) if left > 0 else NAP_SECONDS)
-        self.rested += self._clock() - began
+            self._sleep(min(left, SLEEP_SECONDS) if left > 0 else SLEEP_SECONDS)
         return self._clock()

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-Path = tuple[str, ...]
+DottedName = tuple[str, ...]
 
 BUILT_IN_PACKAGE = "slicewise.kernels.workloads"  # Stores name their workload by it, so it never moves.
 
@@ -30,7 +30,7 @@ def is_ours(function: FunctionType) -> bool:
     return module.startswith("slicewise.kernels.") and not module.startswith(f"{BUILT_IN_PACKAGE}.")
 
 
-def references(function: FunctionType) -> dict[Path, Any]:
+def references(function: FunctionType) -> dict[DottedName, Any]:
     """The globals and enclosed variables it reads. `helpers.f` is the path `("helpers", "f")`."""
     enclosed = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     found = {}
@@ -63,8 +63,10 @@ def users_functions(*roots: object) -> list[FunctionType]:
     return found
 
 
-def reaches(root: object, verb: object) -> bool:
-    return any(value is verb for function in users_functions(root) for value in references(function).values())
+def reaches(root: object, wanted: object) -> bool:
+    return any(
+        value is wanted for function in users_functions(root) for value in references(function).values()
+    )
 
 
 def attributes_read(root: object) -> set[str]:

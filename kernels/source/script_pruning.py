@@ -5,7 +5,7 @@ script does, such as clearing a folder. So of such a file they run only what its
 """
 
 import ast
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
@@ -13,8 +13,8 @@ _IMPORTS = (ast.Import, ast.ImportFrom)
 Finder = Callable[[ast.AST], set[str]]
 
 
-def workload_part(module: ast.Module) -> ast.Module:
-    """Any other file is left whole."""
+def workload_part(module: ast.Module, classes: Collection[str]) -> ast.Module:
+    """`classes` names those that make a workload. A file that starts no campaign is left whole."""
     defined = {one.name: one for one in module.body if isinstance(one, _DEFINITIONS)}
 
     def calling(package: str, *names: str) -> list[ast.stmt]:
@@ -23,7 +23,7 @@ def workload_part(module: ast.Module) -> ast.Module:
 
     starting = calling("flows", "campaign") + calling("tasks", "checkpoints")
     starting.sort(key=module.body.index)
-    declaring = [one for one in calling("kernels", "Sweep", "Chains", "Simulation") if one not in starting]
+    declaring = [one for one in calling("kernels", *classes) if one not in starting]
     end = next((one for one in starting if declaring and one.lineno > declaring[-1].lineno), None)
     if not end:
         return module

@@ -13,13 +13,14 @@ ROOT = "zarr.json"
 
 
 class Chunk(NamedTuple):
-    name: str  # Its indices, like ".0.3"
-    offset: int  # in the array's bytes
-    size: int  # without the padding of a chunk at the edge
+    name: str  # Its indices, like ".0.3".
+    part: tuple[slice, ...]  # The elements that it holds.
+    offset: int  # Where it starts in the array's bytes.
+    size: int  # Its bytes, without the padding of a chunk at the edge.
 
 
 @dataclass(frozen=True)
-class Grid:
+class ChunkGrid:
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
 
@@ -40,25 +41,16 @@ class Grid:
     def chunk_bytes(self) -> int:
         return self.dtype.itemsize * math.prod(self.chunk_shape)
 
-    def part(self, chunk: Chunk) -> tuple[slice, ...]:
-        indices = map(int, chunk.name.split(".")[1:])
-        return tuple(
-            slice(index * step, min((index + 1) * step, extent))
-            for index, step, extent in zip(indices, self.chunk_shape, self.shape, strict=True)
-        )
-
     def chunks(self) -> Iterator[Chunk]:
-        offset, chunk = 0, self.chunk_shape
-        for corner in product(
-            *(range(0, extent, step) for extent, step in zip(self.shape, chunk, strict=True))
-        ):
-            extents = [
-                min(step, extent - at) for at, extent, step in zip(corner, self.shape, chunk, strict=True)
-            ]
-            size = self.dtype.itemsize * math.prod(extents)
-            yield Chunk(
-                "".join(f".{at // step}" for at, step in zip(corner, chunk, strict=True)), offset, size
-            )
+        axes = [
+            list(enumerate(slice(at, min(at + step, extent)) for at in range(0, extent, step)))
+            for extent, step in zip(self.shape, self.chunk_shape, strict=True)
+        ]
+        offset = 0
+        for corner in product(*axes):
+            part = tuple(one for _, one in corner)
+            size = self.dtype.itemsize * math.prod(one.stop - one.start for one in part)
+            yield Chunk("".join(f".{index}" for index, _ in corner), part, offset, size)
             offset += size
 
 

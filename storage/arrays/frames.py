@@ -9,25 +9,22 @@ from numpy.typing import NDArray
 
 from ..errors import Damaged
 from ..files.base import Files
-from ..schema.head import Head, Table
+from ..schema.entries import Table
+from ..schema.head import Head
 from ..schema.manifest import Manifest
 from . import state
-from .chunks import Grid, array_node
+from .chunks import ChunkGrid, array_node
 from .table import Block, checksum
 
 BATCH_BYTES = 2**26
 
 
-def grids(manifest: Manifest) -> dict[str, Grid]:
-    return (
-        {name: state.grids(manifest, 1)[name] for name in manifest.stepping.frames}
-        if manifest.stepping
-        else {}
-    )
+def grids(manifest: Manifest) -> dict[str, ChunkGrid]:
+    return {name: state.grids(manifest, 1)[name] for name in manifest.extent.frames}
 
 
 def count(head: Head) -> int:
-    return head.carried.frames.rows if head.carried else 0
+    return head.lane_progress.frames.rows
 
 
 def nodes(head: Head) -> dict[str, Any]:
@@ -39,7 +36,7 @@ def nodes(head: Head) -> dict[str, Any]:
             (count(head), *grid.shape),
             (1, *grid.chunk_shape),
             ("frame", *state.dimensions(manifest, name)),
-            every=manifest.stepping and manifest.stepping.frame_every,
+            every=manifest.extent.frame_every,
         )
         for name, grid in grids(manifest).items()
     }
@@ -52,35 +49,33 @@ def read(files: Files, manifest: Manifest, name: str, number: int) -> NDArray[An
 
 
 def find_damage(files: Files, head: Head, name: str) -> list[Damaged]:
-    assert head.carried
     found, whole, grid = [], 0, grids(head.manifest)[name]
     for number, chunk in product(range(count(head)), grid.chunks()):
         try:
             whole = checksum(state.decode(files, f"frames/{name}/c.{number}{chunk.name}", grid, chunk), whole)
         except Damaged as damage:
             found.append(damage)
-    if not found and whole != head.carried.frames.sums.get(name, 0):
+    if not found and whole != head.lane_progress.frames.sums.get(name, 0):
         return [Damaged(files.root, f"frames/{name}", "has a chunk that belongs elsewhere")]
     return found
 
 
 def mend(files: Files, head: Head, damaged: set[str], replayed: Files) -> None:
     """Copy damaged frames from a replay of the campaign, if they then have the checksum that the head recorded."""
-    assert head.carried
     for name, grid in grids(head.manifest).items():
         lost, whole = [], 0
         for number, chunk in product(range(count(head)), grid.chunks()):
             key = f"frames/{name}/c.{number}{chunk.name}"
-            lost += [key] * (is_lost := bool(damaged & {key, f"frames/{name}"}))
+            if is_lost := bool(damaged & {key, f"frames/{name}"}):
+                lost.append(key)
             whole = checksum(state.decode(replayed if is_lost else files, key, grid, chunk), whole)
-        for key in lost if whole == head.carried.frames.sums.get(name, 0) else ():
+        for key in lost if whole == head.lane_progress.frames.sums.get(name, 0) else ():
             files.write(key, replayed.read(key).content or b"")
 
 
 def append(files: Files, head: Head, frames: Sequence[Block], confirm: Callable[[], object]) -> Table:
     """In the order that `table.append` explains: note the generations, confirm, write on condition."""
-    assert head.carried
-    before = head.carried.frames
+    before = head.lane_progress.frames
     for contents in _batches(head, frames):
         while True:
             seen = files.see(contents)

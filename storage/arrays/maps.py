@@ -1,7 +1,7 @@
 """Maps: totals that are arrays, stored in chunks.
 
 A commit writes each chunk that it changes under a new version, which counts once the head names it. The exact
-cells stand for all the work so far, so each file has a twin. The public arrays follow from them.
+cells stand for all the work so far, so each file has a replica. The public arrays follow from them.
 """
 
 import uuid
@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 
 from ..errors import Damaged
 from ..files.base import PRIVATE, Files, seal
-from ..schema.head import Head, Maps
-from ..schema.manifest import Manifest, MapKind
+from ..schema.entries import Maps
+from ..schema.head import Head
+from ..schema.manifest import Manifest, MapSpec
 from . import state
-from .chunks import Chunk, Grid, array_node
+from .chunks import Chunk, ChunkGrid, array_node
 
 MAPS = f"{PRIVATE}/maps"
 THREADS = 8
@@ -27,48 +28,48 @@ Additions = Mapping[str, Cells]  # By the key of a piece. Those that would be ze
 Adder = Callable[[str, Cells, Cells], Cells]  # For the map of that name.
 
 
-class Piece(NamedTuple):
+class MapChunk(NamedTuple):
     name: str
     chunk: Chunk
 
 
-def grid(kind: MapKind) -> Grid:
-    return Grid(np.dtype(np.float64 if kind.resolution else np.int64), kind.shape)
+def grid(spec: MapSpec) -> ChunkGrid:
+    return ChunkGrid(np.dtype(np.float64 if spec.resolution else np.int64), spec.shape)
 
 
-def dimensions(name: str, kind: MapKind) -> tuple[str, ...]:
-    return tuple(f"{name}_axis{axis}" for axis in range(len(kind.shape)))
+def dimensions(name: str, spec: MapSpec) -> tuple[str, ...]:
+    return tuple(f"{name}_axis{axis}" for axis in range(len(spec.shape)))
 
 
 def nodes(manifest: Manifest) -> dict[str, Any]:
     return {
         name: array_node(
-            grid(kind).dtype,
-            kind.shape,
-            grid(kind).chunk_shape,
-            dimensions(name, kind),
-            resolution=kind.resolution,
+            grid(spec).dtype,
+            spec.shape,
+            grid(spec).chunk_shape,
+            dimensions(name, spec),
+            resolution=spec.resolution,
         )
-        for name, kind in manifest.maps.items()
+        for name, spec in manifest.maps.items()
     }
 
 
-def pieces(manifest: Manifest) -> dict[str, Piece]:
+def map_chunks(manifest: Manifest) -> dict[str, MapChunk]:
     """Each chunk of each map, by the key of its public file."""
     return {
-        f"totals/{name}/c{chunk.name}": Piece(name, chunk)
-        for name, kind in manifest.maps.items()
-        for chunk in grid(kind).chunks()
+        f"totals/{name}/c{chunk.name}": MapChunk(name, chunk)
+        for name, spec in manifest.maps.items()
+        for chunk in grid(spec).chunks()
     }
 
 
-def twins(key: str, version: str) -> tuple[str, str]:
+def replicas(key: str, version: str) -> tuple[str, str]:
     file = f"{MAPS}/{version}-{key.partition('/')[2].replace('/', '-').replace('.', '-')}"
     return file, f"{file}-twin"
 
 
 def cells(files: Files, key: str, version: str) -> Cells:
-    first, second = twins(key, version)
+    first, second = replicas(key, version)
     try:
         return np.frombuffer(files.unseal(first), np.int64)
     except Damaged:
@@ -76,7 +77,7 @@ def cells(files: Files, key: str, version: str) -> Cells:
 
 
 def merged(manifest: Manifest, add: Adder, a: Additions, b: Additions) -> Additions:
-    every = pieces(manifest)
+    every = map_chunks(manifest)
     return {**a, **b, **{key: add(every[key].name, a[key], b[key]) for key in a.keys() & b.keys()}}
 
 
@@ -84,7 +85,7 @@ def added(files: Files, head: Head, additions: Additions, add: Adder) -> Maps:
     """Write the head's maps with these in them."""
     if not additions:
         return head.maps
-    before, every = head.maps.versions, pieces(head.manifest)
+    before, every = head.maps.versions, map_chunks(head.manifest)
     version = f"{head.maps.generation + 1}-{uuid.uuid4().hex[:8]}"
 
     def write(key: str) -> None:
@@ -92,8 +93,8 @@ def added(files: Files, head: Head, additions: Additions, add: Adder) -> Maps:
         if key in before:
             summed = add(every[key].name, cells(files, key, before[key]), summed)
         content = seal(summed.tobytes())
-        for twin in twins(key, version):
-            files.write(twin, content)
+        for replica in replicas(key, version):
+            files.write(replica, content)
 
     with ThreadPoolExecutor(THREADS) as threads:
         list(threads.map(write, additions))
@@ -103,21 +104,21 @@ def added(files: Files, head: Head, additions: Additions, add: Adder) -> Maps:
 def read(files: Files, head: Head, name: str) -> NDArray[Any]:
     whole = grid(head.manifest.maps[name])
     values = np.zeros(whole.shape, whole.dtype)
-    for key, piece in pieces(head.manifest).items():
-        if piece.name == name and key in head.maps.versions:
+    for key, map_chunk in map_chunks(head.manifest).items():
+        if map_chunk.name == name and key in head.maps.versions:
             flat = values.reshape(-1).view(np.uint8)
-            flat[piece.chunk.offset :][: piece.chunk.size] = _values(files, head, key, piece)
+            flat[map_chunk.chunk.offset :][: map_chunk.chunk.size] = _values(files, head, key, map_chunk)
     return values
 
 
-def public_chunk(files: Files, head: Head, key: str, piece: Piece) -> bytes:
-    return state.encode(grid(head.manifest.maps[piece.name]), _values(files, head, key, piece))
+def public_chunk(files: Files, head: Head, key: str, map_chunk: MapChunk) -> bytes:
+    return state.encode(grid(head.manifest.maps[map_chunk.name]), _values(files, head, key, map_chunk))
 
 
 def publish(files: Files, read_head: Callable[[], Head], shown: dict[str, str | None]) -> None:
     """As `Store.publish` does, but only for chunks whose version is not the one that this process has `shown`."""
     head = read_head()
-    every = pieces(head.manifest)
+    every = map_chunks(head.manifest)
 
     def bring_up(key: str) -> None:
         while True:
@@ -139,9 +140,9 @@ def publish(files: Files, read_head: Callable[[], Head], shown: dict[str, str | 
             list(threads.map(bring_up, behind))
 
 
-def litter(files: Files, head: Head) -> Iterator[str]:
+def garbage(files: Files, head: Head) -> Iterator[str]:
     """The files that neither this head nor any later one can name."""
-    needed = {twin for key, version in head.maps.versions.items() for twin in twins(key, version)}
+    needed = {replica for key, version in head.maps.versions.items() for replica in replicas(key, version)}
     for key in files.list(MAPS) if head.manifest.maps else ():
         generation = key.rpartition("/")[2].partition("-")[0]
         if (
@@ -153,9 +154,9 @@ def litter(files: Files, head: Head) -> Iterator[str]:
             yield key
 
 
-def _values(files: Files, head: Head, key: str, piece: Piece) -> state.Bytes:
+def _values(files: Files, head: Head, key: str, map_chunk: MapChunk) -> state.Bytes:
     if key not in head.maps.versions:
-        return np.zeros(piece.chunk.size, np.uint8)
+        return np.zeros(map_chunk.chunk.size, np.uint8)
     counted = cells(files, key, head.maps.versions[key])
-    resolution = head.manifest.maps[piece.name].resolution
+    resolution = head.manifest.maps[map_chunk.name].resolution
     return (counted * resolution if resolution else counted).view(np.uint8)

@@ -1,4 +1,4 @@
-"""Records of chains that wait for earlier ones. Computing them again could take weeks, so each file has a twin."""
+"""Records of chains that wait for earlier ones. Computing them again could take weeks, so each file has a replica."""
 
 import io
 from collections.abc import Sequence
@@ -7,20 +7,20 @@ import numpy as np
 
 from ..errors import Damaged
 from ..files.base import PRIVATE, Files, seal
-from ..schema.head import Held
+from ..schema.entries import PendingRecords
 from ..schema.manifest import Manifest
 from .table import Block
 
-HELD = f"{PRIVATE}/held"
-ORDER = "_order"  # The column with each record's place in the order. A simulation has none.
+PENDING = f"{PRIVATE}/held"
+ORDER = "_order"  # The column with each record's position in the order. A simulation has none.
 
 
-def twins(held: Held) -> list[str]:
+def replicas(held: PendingRecords) -> list[str]:
     return [held.key, f"{held.key}-twin"] if held.key else []
 
 
 def in_order(blocks: Sequence[Block]) -> Block:
-    """One block. Records at one place stay in the order given."""
+    """One block. Records at one position stay in the order given."""
     if not blocks:
         return {}
     joined = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
@@ -31,7 +31,7 @@ def in_order(blocks: Sequence[Block]) -> Block:
 
 
 def split(block: Block, mark: int) -> tuple[list[Block], Block]:
-    """The records up to the place `mark`, and the rest."""
+    """The records up to the position `mark`, and the rest."""
     if ORDER not in block:
         return [block] if block else [], {}
     cut = int(np.searchsorted(block[ORDER], np.uint64(mark), side="right"))
@@ -39,31 +39,31 @@ def split(block: Block, mark: int) -> tuple[list[Block], Block]:
     return [{name: values[:cut] for name, values in block.items()}], rest
 
 
-def write(files: Files, manifest: Manifest, key: str, block: Block) -> Held:
+def write(files: Files, manifest: Manifest, key: str, block: Block) -> PendingRecords:
     """Each column as a .npy file, one after another."""
     if not block:
-        return Held()
-    if ORDER not in block:  # A simulation is one lane in one round, so all its records are at place 0.
+        return PendingRecords()
+    if ORDER not in block:  # A simulation is one lane in one round, so all its records are at position 0.
         block = {**block, ORDER: np.zeros(len(next(iter(block.values()))), np.uint64)}
     buffer = io.BytesIO()
     for name in (ORDER, *manifest.columns):
         np.save(buffer, block[name])
     content = seal(buffer.getvalue())
-    held = Held(key, len(content), int(block[ORDER][0]))
-    for twin in twins(held):
-        files.write(twin, content)
+    held = PendingRecords(key, len(content), int(block[ORDER][0]))
+    for replica in replicas(held):
+        files.write(replica, content)
     return held
 
 
-def read(files: Files, manifest: Manifest, held: Held) -> list[Block]:
+def read(files: Files, manifest: Manifest, held: PendingRecords) -> list[Block]:
     if not held.key:
         return []
     buffer = io.BytesIO(content(files, held))
     return [{name: np.load(buffer, allow_pickle=False) for name in (ORDER, *manifest.columns)}]
 
 
-def content(files: Files, held: Held) -> bytes:
-    first, second = twins(held)
+def content(files: Files, held: PendingRecords) -> bytes:
+    first, second = replicas(held)
     try:
         return files.unseal(first)
     except Damaged:

@@ -15,67 +15,76 @@ from numpy.typing import NDArray
 from ..errors import Damaged
 from ..files.base import PRIVATE, Files
 from ..schema import lane_groups
-from ..schema.head import Head, Saved, Span
+from ..schema.entries import SavedState
+from ..schema.head import Head
 from ..schema.manifest import Manifest
-from .chunks import ROOT, Chunk, Grid, array_node, group_node
+from ..schema.spans import Span, overlap
+from .chunks import ROOT, Chunk, ChunkGrid, array_node, group_node
 
 SAVES = f"{PRIVATE}/saves"
 
 Bytes = NDArray[np.uint8]
 
 
-def grids(manifest: Manifest, lanes: int) -> dict[str, Grid]:
+def grids(manifest: Manifest, lanes: int) -> dict[str, ChunkGrid]:
     """The arrays that hold the state of so many lanes. Those of chains have the lane as their first axis."""
-    assert manifest.stepping
-    first = (lanes,) if manifest.shape == "chains" else ()
+    first = (lanes,) if manifest.lane_dimensions else ()
     return {
-        name: Grid(np.dtype(dtype), (*first, *shape))
-        for name, (dtype, shape) in manifest.stepping.state.items()
+        name: ChunkGrid(np.dtype(dtype), (*first, *shape))
+        for name, (dtype, shape) in manifest.extent.state.items()
     }
 
 
-def public_grids(manifest: Manifest) -> dict[str, Grid]:
-    every = grids(manifest, manifest.stepping.lanes) if manifest.stepping else {}
-    return {name: grid for name, grid in every.items() if not name.startswith("_")}
+def public_grids(manifest: Manifest) -> dict[str, ChunkGrid]:
+    return {
+        name: grid
+        for name, grid in grids(manifest, manifest.extent.lanes).items()
+        if not name.startswith("_")
+    }
 
 
 def dimensions(manifest: Manifest, name: str) -> tuple[str, ...]:
-    assert manifest.stepping
-    own = tuple(f"{name}_axis{axis}" for axis in range(len(manifest.stepping.state[name][1])))
-    return ("lane", *own) if manifest.shape == "chains" else own
+    own = (f"{name}_axis{axis}" for axis in range(len(manifest.extent.state[name][1])))
+    return (*manifest.lane_dimensions, *own)
 
 
-def node(manifest: Manifest, name: str, grid: Grid) -> Any:
+def node(manifest: Manifest, name: str, grid: ChunkGrid) -> Any:
     return array_node(grid.dtype, grid.shape, grid.chunk_shape, dimensions(manifest, name))
 
 
-def encode(grid: Grid, data: Bytes) -> bytes:
+def encode(grid: ChunkGrid, data: Bytes) -> bytes:
     """Padded and sealed, with one copy."""
     padding = bytes(grid.chunk_bytes - len(data))
     checksum = google_crc32c.extend(google_crc32c.value(data), padding)  # pyright: ignore[reportArgumentType]
     return b"".join((data.data, padding, checksum.to_bytes(4, "little")))
 
 
-def decode(files: Files, key: str, grid: Grid, chunk: Chunk) -> Bytes:
+def decode(files: Files, key: str, grid: ChunkGrid, chunk: Chunk) -> Bytes:
     if len(content := files.unseal(key)) != grid.chunk_bytes:
         raise Damaged(files.root, key, "has the wrong size")
     return np.frombuffer(content, np.uint8, chunk.size)
 
 
 def write(
-    files: Files, manifest: Manifest, saved: Saved, read: Callable[[str, Chunk], Bytes], threads: Executor
+    files: Files,
+    manifest: Manifest,
+    saved: SavedState,
+    read: Callable[[str, Chunk], Bytes],
+    threads: Executor,
 ) -> None:
     """`read` gives the bytes of one chunk of a variable. It is called from `threads`."""
     arrays = grids(manifest, saved.lanes.size)
     files.make_folders(f"{saved.key}/{name}" for name in arrays)
     nodes = {name: node(manifest, name, grid) for name, grid in arrays.items()}
+    writers = {name: files.array_writer(f"{saved.key}/{name}", node) for name, node in nodes.items()}
     root = group_node(nodes, {"lanes": saved.lanes, "step": saved.step})
 
     def write_chunk(name: str, chunk: Chunk) -> None:
         """Launches go on meanwhile, and their thread needs the GIL every few milliseconds."""
-        part = arrays[name].part(chunk)
-        values = read(name, chunk).view(arrays[name].dtype).reshape([one.stop - one.start for one in part])
-        files.write_part(f"{saved.key}/{name}", nodes[name], part, values)
+        values = (
+            read(name, chunk).view(arrays[name].dtype).reshape([one.stop - one.start for one in chunk.part])
+        )
+        writers[name](chunk.part, values)
 
     writes = [threads.submit(files.write, f"{saved.key}/{ROOT}", json.dumps(root).encode())]
     writes += [
@@ -86,7 +95,7 @@ def write(
 
 
 def read(
-    files: Files, manifest: Manifest, saved: Saved, name: str, lanes: Span
+    files: Files, manifest: Manifest, saved: SavedState, name: str, lanes: Span
 ) -> Iterator[tuple[int, Bytes]]:
     """The bytes of one variable for some of a save's lanes, in pieces, each with its offset among them."""
     grid = grids(manifest, saved.lanes.size)[name]
@@ -99,17 +108,17 @@ def read(
 
 def current(files: Files, head: Head, name: str, lanes: Span) -> NDArray[Any]:
     """One variable of these lanes, as of the head. Lanes that have not begun are zeros."""
-    carried, grid = lane_groups.parts_of(head)[1], grids(head.manifest, lanes.size)[name]
+    progress, grid = head.lane_progress, grids(head.manifest, lanes.size)[name]
     values = np.zeros(grid.shape, grid.dtype)
     flat = values.reshape(-1).view(np.uint8)
-    for group in carried.groups:
-        if (wanted := group._replace(lanes=lane_groups.overlap(group.lanes, lanes))).lanes.size <= 0:
+    for group in progress.groups:
+        if (wanted := group._replace(lanes=overlap(group.lanes, lanes))).lanes.size <= 0:
             continue
-        if lane_groups.unsaved(carried, wanted):
+        if lane_groups.unsaved(progress, wanted):
             raise Damaged(
                 files.root, SAVES, "has lost some state", "Resume the campaign to compute it again."
             )
-        for saved, part in lane_groups.sources(carried.saves, wanted):
+        for saved, part in lane_groups.sources(progress.saves, wanted):
             for offset, data in read(files, head.manifest, saved, name, part):
                 flat[(part.start - lanes.start) * (grid.nbytes // lanes.size) + offset :][: len(data)] = data
     return values
@@ -117,10 +126,10 @@ def current(files: Files, head: Head, name: str, lanes: Span) -> NDArray[Any]:
 
 def public_chunks(files: Files, head: Head) -> Iterator[tuple[str, bytes]]:
     """What belongs under state/."""
-    saves = lane_groups.parts_of(head)[1].saves
+    saves = head.lane_progress.saves
     for name, grid in public_grids(head.manifest).items():
         for chunk in grid.chunks():
-            if head.manifest.shape == "chains":
+            if head.manifest.lane_dimensions:  # A chunk may span the saves of several groups.
                 each = grid.nbytes // grid.shape[0]
                 lanes = Span(chunk.offset // each, (chunk.offset + chunk.size) // each)
                 data = current(files, head, name, lanes).reshape(-1).view(np.uint8)

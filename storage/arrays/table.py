@@ -1,6 +1,6 @@
 """The table of records: one Zarr array for each column, which grows at its end.
 
-Rows are written in place, beyond the length that the head and the public face state, and count only
+Rows are written in place, beyond the length that the head and the public arrays state, and count only
 once the head says so. Beside each chunk a *mark* tells from which item it could be computed again:
 where there is state, that is the very first.
 """
@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from ..errors import Damaged
 from ..files.base import PRIVATE, File, Files, seal
-from ..schema.head import Head, Table
+from ..schema.entries import Table
+from ..schema.head import Head
 
 CHUNK_ROWS = 2**18
 MARKS = f"{PRIVATE}/marks"
@@ -106,11 +107,8 @@ def append(files: Files, head: Head, blocks: Sequence[Block], confirm: Callable[
     if rows == table.rows:
         return table
     chunks = range(table.rows // CHUNK_ROWS, chunk_count(rows))
-    marks = {
-        mark_key(c): encode_mark(Mark(0, 0) if head.carried else Mark(head.frontier, table.rows))
-        for c in chunks
-        if c * CHUNK_ROWS >= table.rows
-    }
+    mark = Mark(head.frontier, table.rows) if head.manifest.has_independent_items else Mark(0, 0)
+    marks = {mark_key(c): encode_mark(mark) for c in chunks if c * CHUNK_ROWS >= table.rows}
     while True:
         seen = files.see([*marks, *(chunk_key(column, chunk) for column in columns for chunk in chunks)])
         confirm()

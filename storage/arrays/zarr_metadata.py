@@ -1,4 +1,4 @@
-"""The public face: the Zarr v3 files that follow from a head. docs/format.md describes them."""
+"""The public Zarr files that follow from a head alone: all metadata, and the small totals."""
 
 import json
 import math
@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..files.base import seal
-from ..schema.head import Best, Head, Ranking
+from ..schema.entries import Best, Ranking
+from ..schema.head import Head
 from ..schema.manifest import Manifest
 from . import frames, maps, pending_records, state
 from .chunks import ROOT, array_node, group_node
@@ -21,13 +22,13 @@ WIDE_BYTES = 24
 
 
 def folders(manifest: Manifest) -> list[str]:
-    stepped = [state.SAVES, pending_records.HELD, *(f"frames/{name}" for name in frames.grids(manifest))]
+    for_state = [state.SAVES, pending_records.PENDING, *(f"frames/{name}" for name in frames.grids(manifest))]
     return [
         "totals",
         "records",
         *(f"records/{name}" for name in manifest.columns),
         *(folder for name in manifest.maps for folder in (maps.MAPS, f"totals/{name}")),
-        *stepped * bool(manifest.stepping),
+        *(for_state if manifest.extent.state else ()),
     ]
 
 
@@ -43,7 +44,7 @@ def render(head: Head) -> tuple[dict[str, bytes], dict[str, bytes]]:
         nodes["totals"][name] = array_node(values.dtype, values.shape, chunk, dimensions)
     for name, dtype in head.manifest.columns.items():
         nodes["records"][name] = array_node(np.dtype(dtype), (head.table.rows,), (CHUNK_ROWS,), ("record",))
-    if head.carried:
+    if head.manifest.extent.state:
         published = state.public_grids(head.manifest) if head.finished else {}
         nodes["state"] = {name: state.node(head.manifest, name, grid) for name, grid in published.items()}
         nodes["frames"] = frames.nodes(head)

@@ -10,6 +10,7 @@ Whoever merges the queue's first file writes the same bytes as any other would, 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..arrays import frames, maps, pending_records, state, table
@@ -17,55 +18,56 @@ from ..arrays.table import Block
 from ..errors import Damaged, Fenced
 from ..reader import results_of
 from ..schema import claims, lane_groups
-from ..schema.head import Group, Head, Held, Maps
-from ..store import Store
-from .sweep import Reducer, Slice, counted
+from ..schema.entries import LaneGroup, Maps, PendingRecords
+from ..schema.head import Head
+from ..schema.lane_groups import without_damaged
+from ..schema.spans import subtract
+from .base import Change, Slice, Writer, counted
 
 
-class _Outrun(Exception):
-    """Another writer added to the maps meanwhile."""
+class SteppedWriter(Writer):
+    _token = ""  # That of the last commit. This writer is not saving under it while it settles.
 
-
-class SteppedWriter:
-    def __init__(self, store: Store, reducer: Reducer) -> None:
-        self.store, self._files, self._reducer = store, store.files, reducer
-        self._token = ""
-
-    def commit(self, token: str, done: Slice, then: Callable[[Head], Head]) -> Head:
-        """Make `done` durable, under the claim `token`. `then` changes the head in the same swap."""
+    def stage(self, token: str, done: Slice) -> Change:
         assert done.saved
         saved, self._token = done.saved, token
-        moved, name = Group(saved.lanes, saved.step), saved.key.rpartition("/")[2]
+        moved, name = LaneGroup(saved.lanes, saved.step), saved.key.rpartition("/")[2]
 
         def confirm(head: Head) -> Head:
             claims.held(head, token, saved.lanes)
             if (
-                saved in lane_groups.parts_of(head)[1].saves
+                saved in head.lane_progress.saves
                 or lane_groups.step_of(head, saved.lanes.start) != done.span.start
             ):
                 raise Fenced  # An earlier try got through, though its reply did not.
             return head
 
         head = confirm(self.store.restored())
-        (stepping, carried), table_after, queued = lane_groups.parts_of(head), None, None
+        extent, progress = lane_groups.current_extent(head), head.lane_progress
+        table_after = queued = None
+        summed: list[Maps] = []  # The maps that this slice was last added to, and the sum.
+
+        def add_to_maps(now: Head) -> Maps:
+            if summed[:1] != [now.maps]:  # Other writers add to them too.
+                summed[:] = now.maps, maps.added(self._files, now, done.additions, self._reducer.add_cells)
+            return summed[1]
+
         new_frames = frames.append(self._files, head, done.frames, lambda: confirm(self.store.read()))
-        others = claims.subtract([group.lanes for group in lane_groups.unfinished(head)], [saved.lanes])
-        if others or carried.queue or not table.may_append_uncommitted(self._files, done.records):
+        others = subtract([group.lanes for group in lane_groups.unfinished(head)], [saved.lanes])
+        if others or progress.queue or not table.may_append_uncommitted(self._files, done.records):
             queued = pending_records.write(
                 self._files,
                 head.manifest,
-                f"{pending_records.HELD}/{name}",
+                f"{pending_records.PENDING}/{name}",
                 pending_records.in_order(done.records),
             )
         else:
-            mark = lane_groups.watermark(stepping, lane_groups.advanced(carried.groups, moved))
+            mark = lane_groups.watermark(extent, lane_groups.advanced(progress.groups, moved))
             table_after = self._release(head, done.records, mark, name, lambda: confirm(self.store.read()))
 
         def with_slice(now: Head) -> Head:
-            after = lane_groups.parts_of(confirm(now))[1]
-            if done.additions and now.maps != base.maps:
-                raise _Outrun
-            now = replace(now, maps=summed if done.additions else now.maps)
+            after = confirm(now).lane_progress
+            now = replace(now, maps=add_to_maps(now))
             every = lane_groups.advanced(after.groups, moved)
             after = replace(
                 after,
@@ -78,23 +80,21 @@ class SteppedWriter:
                 now, after = replace(now, table=table_after[0]), replace(after, held=table_after[1])
             elif queued and (queued.key or after.held.key or after.queue):
                 after = replace(
-                    after, queue=(*after.queue, replace(queued, mark=lane_groups.watermark(stepping, every)))
+                    after, queue=(*after.queue, replace(queued, mark=lane_groups.watermark(extent, every)))
                 )
             parts = self._reducer.merge(now.parts, done.parts)
             now = replace(now, carried=after, frontier=now.frontier + done.work, parts=parts)
-            return then(self._summarised(counted(replace(now, totals=self._reducer.values(parts)), done)))
+            return self._summarised(counted(replace(now, totals=self._reducer.values(parts)), done))
 
-        while True:
-            with suppress(_Outrun):
-                base, summed = self._add_to_maps(done)
-                return self.store.update(with_slice)
+        with suppress(Damaged):  # Ahead of the swap, for which other devices wait. It tries again if need be.
+            add_to_maps(self.store.read())
+        return with_slice
 
     def settle(self) -> Head:
-        """Merge the queue, publish, and clear up. Idempotent."""
         # Listed before the head is read, so that a new claim's files are never mistaken for a dead one's.
-        saves, files = self._files.list(state.SAVES), self._files.list(pending_records.HELD)
+        saves, files = self._files.list(state.SAVES), self._files.list(pending_records.PENDING)
         head = self.store.restored()
-        while lane_groups.parts_of(head)[1].queue:
+        while head.lane_progress.queue:
             head = self._merge_first(head)
         if not head.finished and not lane_groups.unfinished(head):
             answered = self._ask_until(head)
@@ -104,101 +104,91 @@ class SteppedWriter:
                 else self.store.read()
             )
         self.store.publish_all(head)
-        carried, busy = lane_groups.parts_of(head)[1], {claim.token for claim in head.claims} - {self._token}
-        needed = {key for file in (carried.held, *carried.queue) for key in pending_records.twins(file)}
-        needed |= {saved.key for saved in carried.saves}
-        merged = head.checkpoints - len(carried.queue)
+        progress, busy = head.lane_progress, {claim.token for claim in head.claims} - {self._token}
+        needed = {key for file in (progress.held, *progress.queue) for key in pending_records.replicas(file)}
+        needed |= {saved.key for saved in progress.saves}
+        merged = head.checkpoints - len(progress.queue)
 
-        def is_litter(key: str) -> bool:
+        def is_garbage(key: str) -> bool:
             name = key.rpartition("/")[2]
             writer, _, number = name.partition("-")
-            if (
-                writer == "merged"
-            ):  # Anyone may be writing that of a commit that this head has not seen merged.
+            if writer == "merged":  # Anyone may be writing the merge of a commit that is still in the queue.
                 return key not in needed and "." not in name and int(number.partition("-")[0]) < merged
             return key not in needed and "." not in name and writer not in busy
 
-        self._files.delete(filter(is_litter, files))
-        for key in filter(is_litter, saves):
+        self._files.delete(filter(is_garbage, files))
+        for key in filter(is_garbage, saves):
             self._files.delete_folder(key)
         return head
 
-    def _add_to_maps(self, done: Slice) -> tuple[Head, Maps]:
-        head = self.store.read()
-        try:
-            return head, maps.added(self._files, head, done.additions, self._reducer.add_cells)
-        except Damaged:
-            if self.store.read().maps != head.maps:
-                raise _Outrun from None
-            raise
-
     def _ask_until(self, head: Head) -> Head | None:
         """All lanes are at the goal. End the campaign there, or set the next. None if the head has changed since."""
-        manifest, carried = head.manifest, lane_groups.parts_of(head)[1]
-        if head.reason or not carried.goal:
+        manifest, progress = head.manifest, head.lane_progress
+        if head.reason or not progress.goal:
             return head
-        assert manifest.stepping
-        goal, reason = manifest.next_count(carried.goal), ""
-        if carried.finished_lanes == manifest.stepping.lanes:
-            goal = manifest.stepping.steps
-        elif manifest.is_count(carried.goal):
+        goal, reason = manifest.next_count(progress.goal), ""
+        if progress.finished_lanes == manifest.extent.lanes:
+            goal = manifest.extent.steps
+        elif manifest.is_count(progress.goal):
             try:
-                reason = self._reducer.verdict(results_of(self.store, head), carried.goal)
+                reason = self._reducer.verdict(results_of(self.store, head), progress.goal)
             except Damaged as damage:
-                if forget(self.store, damage).carried == carried:
+                if self.store.update(partial(without_damaged, damage)).carried == progress:
                     raise
                 return None
-        after = replace(carried, goal=carried.goal if reason else goal)
+        after = replace(progress, goal=progress.goal if reason else goal)
         head = self.store.update(
-            lambda now: replace(now, carried=after, reason=reason) if now.carried == carried else now
+            lambda now: replace(now, carried=after, reason=reason) if now.carried == progress else now
         )
         return head if head.carried == after else None
 
     def _release(
         self, head: Head, records: Sequence[Block], mark: int, name: str, confirm: Callable[[], object]
-    ) -> tuple[table.Table, Held]:
-        """Append the records up to the place `mark`, of those held and these, and hold the rest."""
-        before = lane_groups.parts_of(head)[1].held
+    ) -> tuple[table.Table, PendingRecords]:
+        """Append the records up to the position `mark`, of those held and these, and hold the rest."""
+        before = head.lane_progress.held
         if not records and (not before.key or before.first > mark):
             return head.table, before
         ready, rest = pending_records.split(
             pending_records.in_order([*pending_records.read(self._files, head.manifest, before), *records]),
             mark,
         )
-        after = pending_records.write(self._files, head.manifest, f"{pending_records.HELD}/{name}-rest", rest)
+        after = pending_records.write(
+            self._files, head.manifest, f"{pending_records.PENDING}/{name}-rest", rest
+        )
         return table.append(self._files, head, ready, confirm), after
 
     def _merge_first(self, head: Head) -> Head:
-        carried = lane_groups.parts_of(head)[1]
-        first = carried.queue[0]
+        progress = head.lane_progress
+        first = progress.queue[0]
 
         def confirm(now: Head) -> Head:
-            after = lane_groups.parts_of(now)[1]
-            if (after.queue[:1], after.held, now.table) != ((first,), carried.held, head.table):
+            after = now.lane_progress
+            if (after.queue[:1], after.held, now.table) != ((first,), progress.held, head.table):
                 raise Fenced
             return now
 
         def merged(now: Head) -> Head:
-            after = lane_groups.parts_of(confirm(now))[1]
+            after = confirm(now).lane_progress
             after = replace(after, held=rest, queue=after.queue[1:])
             return self._summarised(replace(now, table=grown, carried=after))
 
         try:
             records = pending_records.read(self._files, head.manifest, first)
-            name = f"merged-{head.checkpoints - len(carried.queue)}"
+            name = f"merged-{head.checkpoints - len(progress.queue)}"
             grown, rest = self._release(head, records, first.mark, name, lambda: confirm(self.store.read()))
             return self.store.update(merged)
         except (Fenced, Damaged) as error:
             now = self.store.read()
-            if isinstance(error, Damaged) and lane_groups.parts_of(now)[1].queue[:1] == (first,):
+            if isinstance(error, Damaged) and now.lane_progress.queue[:1] == (first,):
                 raise
             return now
 
     def _publish_state(self, head: Head) -> Head:
-        carried = lane_groups.parts_of(head)[1]
+        progress = head.lane_progress
 
         def is_same(now: Head) -> bool:
-            return now.carried == carried and now.manifest.stepping == head.manifest.stepping
+            return now.carried == progress and now.manifest.extent == head.manifest.extent
 
         self._files.make_folders(f"state/{name}" for name in state.public_grids(head.manifest))
         try:
@@ -209,8 +199,8 @@ class SteppedWriter:
                     if self._files.swap({key: content}, seen):
                         break
         except Damaged as damage:
-            return forget(self.store, damage)
-        done = replace(carried, is_published=True)
+            return self.store.update(partial(without_damaged, damage))
+        done = replace(progress, is_published=True)
         return self.store.update(lambda now: replace(now, carried=done) if is_same(now) else now)
 
     def _summarised(self, head: Head) -> Head:
@@ -222,15 +212,3 @@ class SteppedWriter:
                 raise
             summary = head.summary
         return replace(head, summary=summary)
-
-
-def forget(store: Store, damage: Damaged) -> Head:
-    """Drop the save that a damaged file belongs to."""
-
-    def without(head: Head) -> Head:
-        for saved in lane_groups.parts_of(head)[1].saves:
-            if damage.key.startswith(f"{saved.key}/"):
-                return lane_groups.forgetting(head, saved, f"{damage.key} {damage.problem}")
-        return head
-
-    return store.update(without)

@@ -1,7 +1,7 @@
 """The store's files, through TensorStore: each write is atomic, durable and conditional."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -56,13 +56,14 @@ class Files(ABC):
         """For a file whose name determines its content."""
         self._results([self._store.write(key, content)])
 
-    def write_part(self, folder: str, node: Any, part: tuple[slice, ...], values: Any) -> None:
-        """Whole chunks of the Zarr array `node`. Unlike `write`, this copies and checksums without the GIL."""
+    def array_writer(self, folder: str, node: Any) -> Callable[[tuple[slice, ...], Any], object]:
+        """`write(part, values)`, for whole chunks of the Zarr array `node`. It copies and checksums without the GIL."""
         import tensorstore
 
         spec = {"driver": "zarr3", "metadata": node, "store_data_equal_to_fill_value": True}
         opening = tensorstore.open(spec, kvstore=self._store / f"{folder}/", open=True, assume_metadata=True)
-        self._results([self._results([opening])[0][part].write(values).commit])
+        (array,) = self._results([opening])
+        return lambda part, values: self._results([array[part].write(values).commit])
 
     def swap(self, contents: Mapping[str, bytes], seen: Mapping[str, File]) -> bool:
         """Write each file unless it has changed since it was seen. Returns whether all were written."""

@@ -59,9 +59,8 @@ class Bucket(Files):
 
     def check_usable(self) -> None:
         try:
-            self._below(
-                f"{PRIVATE}/head"
-            )  # A listing, since a read takes a missing bucket for a missing file.
+            # A listing, since a read takes a missing bucket for a missing file.
+            self._below(f"{PRIVATE}/head")
         except (PermissionError, FileNotFoundError) as error:
             raise StoreError(f"{self.root} cannot be read: {error}") from None
 
@@ -119,7 +118,7 @@ class Bucket(Files):
     def _explain(self, message: str) -> OSError:
         """These go to the logs and the campaign's history, and a server's reply may quote the credentials."""
         status = found[1] if (found := re.search(r"http_response_code='(\d+)'", message)) else ""
-        message = message.partition(" [")[0] + f" (status {status})" * bool(status)
+        message = message.partition(" [")[0] + (f" (status {status})" if status else "")
         for name in SECRETS:
             message = message.replace(os.environ.get(name) or name, name)
         if status in ("401", "403"):

@@ -3,14 +3,15 @@
 import os
 import socket
 import time
-from collections.abc import Iterable
 from dataclasses import replace
 
 import psutil
 
 from ..errors import Busy, Fenced
 from ..files.base import Address
-from .head import Claim, Head, Owner, Span
+from .entries import Claim, Owner
+from .head import Head
+from .spans import Span, merge, subtract
 
 # The start time that Linux reports for a process moves when the clock is set.
 START_TOLERANCE = 2.0
@@ -68,7 +69,7 @@ def joined(head: Head, claim: Claim) -> Head:
     return with_claim(head, claim)
 
 
-def relieving(head: Head, claim: Claim) -> Head:
+def taking_over(head: Head, claim: Claim) -> Head:
     """Join even if the device is taken. Whoever has it commits what is under way, and leaves."""
     for other in _rivals(head, claim):
         head = with_claim(head, replace(other, relieved=True))
@@ -112,23 +113,3 @@ def reserved(head: Head, token: str, keep: Span | None, more: int, rate: float, 
 def free(head: Head) -> list[Span]:
     taken = [parked.span for parked in head.parked] + [span for claim in head.claims for span in claim.spans]
     return subtract([Span(head.frontier, head.end)], taken)
-
-
-def subtract(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:
-    remaining, holes = [], sorted(holes)
-    for start, stop in spans:
-        for hole in holes:
-            if hole.start < stop and hole.stop > start:
-                remaining.append(Span(start, hole.start))
-                start = hole.stop
-        remaining.append(Span(start, stop))
-    return [span for span in remaining if span.size > 0]
-
-
-def merge(spans: Iterable[Span]) -> tuple[Span, ...]:
-    merged: list[Span] = []
-    for span in sorted(spans):
-        merged.append(
-            Span(merged.pop().start, span.stop) if merged and merged[-1].stop == span.start else span
-        )
-    return tuple(merged)

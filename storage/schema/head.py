@@ -2,154 +2,25 @@
 
 import json
 import time
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, ClassVar, NamedTuple
+from itertools import pairwise
+from typing import Any, ClassVar
 
-from .manifest import Manifest
+from .entries import Claim, Event, Failure, LaneGroup, LaneProgress, Maps, ParkedSlice, Parts, Table, Value
+from .manifest import ChainsManifest, Manifest, SimulationManifest, SweepManifest
+from .spans import Span, merge
 from .timeline import Timeline
 
 FORMAT = 1
 MOST_EVENTS = 50
 
-Parts = dict[str, list[int]]
-
-
-class Span(NamedTuple):
-    """The items, lanes or steps at the indices from `start` up to `stop`."""
-
-    start: int
-    stop: int
-
-    @property
-    def size(self) -> int:
-        return self.stop - self.start
-
 
 @dataclass(frozen=True)
-class Best:
-    """The value of a `Min` or `Max`, and the lowest item that gave it."""
+class Head(ABC):
+    """Progress is a frontier among items in a `SweepHead`, and a step for each lane in a `SteppedHead`."""
 
-    value: int | float
-    item: int | tuple[int | float, ...]
-
-
-@dataclass(frozen=True)
-class Ranking:
-    """The value of a top list."""
-
-    places: int
-    entries: tuple[Best, ...]
-
-
-Value = int | float | list[int] | Best | Ranking | None
-
-
-@dataclass(frozen=True)
-class Maps:
-    """Which files hold the maps. A chunk without a version is zeros."""
-
-    generation: int = 0
-    versions: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Table:
-    """How much of the records' chunks is valid, with CRC-32Cs of that: whole columns, and their last chunks."""
-
-    rows: int = 0
-    sums: dict[str, int] = field(default_factory=dict)
-    tail_sums: dict[str, int] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Owner:
-    host: str
-    pid: int
-    started: float  # When that process began, since its id may be used again.
-    store: str  # The path it writes to, since a copy of a store is not in use.
-
-
-@dataclass(frozen=True)
-class Claim:
-    """One device's seat at the campaign, and the work reserved for it."""
-
-    token: str
-    owner: Owner
-    device: str
-    expires: float
-    spans: tuple[Span, ...] = ()
-    rate: float = 0.0  # Work a second, or 0 before the first slice.
-    relieved: bool = False  # Another process has taken over the device, so this one should stop.
-
-
-@dataclass(frozen=True)
-class Parked:
-    """A finished slice that waits in a file of its own for the work before it."""
-
-    span: Span
-    key: str
-    kind: str
-    reason: str = ""  # Why the campaign ends with this slice, if it gets so far.
-
-
-class Group(NamedTuple):
-    """Neighbouring lanes that have all reached one step."""
-
-    lanes: Span
-    step: int
-
-
-@dataclass(frozen=True)
-class Saved:
-    """A folder with the state of some lanes at one step."""
-
-    lanes: Span
-    step: int
-    key: str
-
-
-@dataclass(frozen=True)
-class Held:
-    """A file of records that wait for those before them, in order. It has no key if there are none."""
-
-    key: str = ""
-    size: int = 0
-    first: int = 0  # The place of its first record in the order.
-    mark: int = 0  # When it was committed, nothing could come any more before the records up to this place.
-
-
-@dataclass(frozen=True)
-class Carried:
-    """How far chains or a simulation have come."""
-
-    groups: tuple[Group, ...]
-    saves: tuple[Saved, ...] = ()
-    held: Held = Held()
-    queue: tuple[Held, ...] = ()  # Committed, and not yet merged with `held`.
-    frames: Table = field(default_factory=Table)
-    goal: int = 0  # With an `until`, the step at which all lanes wait for its answer.
-    finished_lanes: int = 0
-    is_published: bool = False  # All is computed, and the state is in the public face.
-
-
-@dataclass(frozen=True)
-class Failure:
-    span: Span  # Items or steps.
-    message: str
-    lanes: Span | None = None
-
-
-@dataclass(frozen=True)
-class Event:
-    time: float
-    kind: str
-    message: str
-    device: str = ""
-
-
-@dataclass(frozen=True)
-class Head:
     # The fields' names, here and in all that it holds, are the stored keys. One that is not known must not be dropped.
     __pydantic_config__: ClassVar[Any] = {"extra": "forbid"}
 
@@ -165,25 +36,21 @@ class Head:
     summary: dict[str, Any] = field(default_factory=dict)
     table: Table = field(default_factory=Table)
 
-    maps: Maps = Maps()
-
-    carried: Carried | None = None
+    maps: Maps = field(default_factory=Maps)
+    carried: LaneProgress | None = None  # As stored. Read it through `lane_progress`.
 
     reason: str = ""  # Why it ended early, if it has.
     horizon: int = 0  # This item fails, which matters only if the frontier gets there.
-    parked: tuple[Parked, ...] = ()
+    parked: tuple[ParkedSlice, ...] = ()
     claims: tuple[Claim, ...] = ()
     failure: Failure | None = None
     paused: bool = False
-    settings: dict[str, tuple[int, Any]] = field(
-        default_factory=dict
-    )  # By name: the number of the change, and its value.
+    # What `slicewise set` has given, by name: the number of the change, and the value.
+    settings: dict[str, tuple[int, Any]] = field(default_factory=dict)
 
     checkpoints: int = 0
     checkpointed: float | None = None
-    kinds: dict[str, int] = field(
-        default_factory=dict
-    )  # How much of the finished work each kind of device did.
+    kinds: dict[str, int] = field(default_factory=dict)  # The finished work of each kind of device.
     launch_limits: dict[str, float] = field(default_factory=dict)  # By device, after watchdog kills.
     resets: tuple[float, ...] = ()  # When a GPU was last reset, the latest few times.
     events: tuple[Event, ...] = ()
@@ -196,8 +63,25 @@ class Head:
         return self.frontier + sum(parked.span.size for parked in self.parked)
 
     @property
-    def finished(self) -> bool:
-        return self.carried.is_published if self.carried else self.frontier == self.end
+    @abstractmethod
+    def finished(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def lane_progress(self) -> LaneProgress:
+        """The lanes, with their saves, pending records and frames. A sweep has none of these."""
+
+    @abstractmethod
+    def covers_work_once(self) -> bool:
+        """Whether nothing is finished or claimed twice, and the devices' counts add up to what is finished."""
+
+    def begun(self) -> "Head":
+        """This new head, with the progress of a campaign that has done nothing yet."""
+        return self
+
+    def unpublished(self) -> "Head":
+        """With its final state still to be written to the public arrays."""
+        return self
 
     @property
     def end(self) -> int:
@@ -214,23 +98,83 @@ class Head:
         )
 
 
+@dataclass(frozen=True)
+class SweepHead(Head):
+    manifest: SweepManifest
+
+    @property
+    def finished(self) -> bool:
+        return self.frontier == self.end
+
+    @property
+    def lane_progress(self) -> LaneProgress:
+        return LaneProgress(groups=())
+
+    def covers_work_once(self) -> bool:
+        spans = [Span(0, self.frontier), *(parked.span for parked in self.parked)]
+        spans += [span for claim in self.claims for span in claim.spans]
+        edges = [*sorted(spans), Span(self.manifest.total, self.manifest.total)]
+        return all(a.stop <= b.start for a, b in pairwise(edges)) and sum(self.kinds.values()) == self.done
+
+
+@dataclass(frozen=True)
+class SteppedHead(Head):
+    manifest: ChainsManifest | SimulationManifest
+
+    @property
+    def finished(self) -> bool:
+        return self.lane_progress.is_published
+
+    @property
+    def lane_progress(self) -> LaneProgress:
+        assert self.carried
+        return self.carried
+
+    def covers_work_once(self) -> bool:
+        extent, groups = self.manifest.extent, self.lane_progress.groups
+        steps = sum(group.lanes.size * extent.credit(group.step) for group in groups)
+        has_each_lane = merge(group.lanes for group in groups) == (Span(0, extent.lanes),)
+        return (
+            has_each_lane
+            and sum(self.kinds.values()) == self.done
+            and (steps == self.done or extent.counts_lanes)
+        )
+
+    def begun(self) -> Head:
+        everyone = LaneGroup(Span(0, self.manifest.extent.lanes), 0)
+        goal = self.manifest.until_every and self.manifest.next_count(0)
+        return replace(self, carried=LaneProgress((everyone,), goal=goal))
+
+    def unpublished(self) -> Head:
+        return replace(self, carried=replace(self.lane_progress, is_published=False))
+
+
+HEADS: dict[str, type[Head]] = {"sweep": SweepHead, "chains": SteppedHead, "simulation": SteppedHead}
+
+
+def new_head(manifest: Manifest, created_by: str, parts: Parts, totals: dict[str, Value]) -> Head:
+    return HEADS[manifest.shape](manifest, time.time(), created_by, 0, parts, totals).begun()
+
+
 def encode(head: Head) -> bytes:
     # Python's own JSON keeps integers of any size, NaN and the infinities.
-    return json.dumps(_adapter().dump_python(head), separators=(",", ":")).encode()
+    return json.dumps(_adapter(type(head)).dump_python(head), separators=(",", ":")).encode()
 
 
 def decode(fields: Any) -> Head:
     """Raises ValueError, with the keys that are unknown, missing or of another type."""
     from pydantic import ValidationError
 
+    if (shape := fields["manifest"].get("shape")) not in HEADS:
+        raise ValueError(f"the shape {shape}")
     try:
-        return _adapter().validate_python(fields)
+        return _adapter(HEADS[shape]).validate_python(fields)
     except ValidationError as error:
         raise ValueError(", ".join(".".join(map(str, one["loc"])) for one in error.errors())) from None
 
 
 @cache
-def _adapter() -> Any:
+def _adapter(head_type: type[Head]) -> Any:
     from pydantic import TypeAdapter  # `--help` can do without its tenth of a second.
 
-    return TypeAdapter(Head)
+    return TypeAdapter(head_type)

@@ -1,10 +1,12 @@
 """What a campaign is, as its head states it. Only extending it, or accepting new code, changes this."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from typing import ClassVar, Literal
 
 
 @dataclass(frozen=True)
-class MapKind:
+class MapSpec:
     """A total that is an array. Its cells count multiples of `resolution`, or with None are integers."""
 
     shape: tuple[int, ...]
@@ -19,8 +21,10 @@ class Stepping:
     steps: int
     state: dict[str, tuple[str, tuple[int, ...]]]  # The type of each variable, and its shape in one lane.
     round: int = 0  # The steps in a round of records, or 0 for all.
-    open_ended: bool = False  # Then `steps` is only a limit, and progress is in lanes finished,
-    expected: int = 0  # unless this says about how many steps each will take.
+    open_ended: bool = False  # Lanes run until they finish, and `steps` is only a limit.
+    expected: int = (
+        0  # About how many steps such a lane takes. With 0, progress is counted in finished lanes.
+    )
     yields: tuple[str, ...] = ()  # Of a generator: where each is, and the variables that it keeps.
     frames: tuple[str, ...] = ()
     frame_every: int = 0
@@ -31,17 +35,22 @@ class Stepping:
 
     def credit(self, step: int) -> int:
         """How much of the progress a lane at `step` stands for. One that outlasts its estimate keeps one back."""
-        return (
-            step
-            if not self.expected
-            else self.expected
-            if step == self.steps
-            else min(step, self.expected - 1)
-        )
+        if not self.expected:
+            return step
+        return self.expected if step == self.steps else min(step, self.expected - 1)
 
 
 @dataclass(frozen=True)
-class Manifest:
+class Manifest(ABC):
+    """Its subclasses are the ways in which a shape can be stored. Each says what shared code needs to know."""
+
+    owner: ClassVar[str]  # What a `Min` or `Max` names beside its value.
+    has_independent_items: ClassVar[bool] = False  # Any span can be computed again by itself.
+    is_divisible: ClassVar[bool] = True  # Several devices can share the work.
+    lane_dimensions: ClassVar[
+        tuple[str, ...]
+    ] = ()  # The dimensions that arrays of state have before their own.
+
     workload: str
     reference: str  # Where the workload was last found, and the folder of its imports: only a hint.
     folder: str
@@ -54,21 +63,74 @@ class Manifest:
     totals: dict[str, str]
     columns: dict[str, str]
     shape: str = "sweep"
-    stepping: Stepping | None = None
-    maps: dict[str, MapKind] = field(default_factory=dict)
+    stepping: Stepping | None = None  # As stored. Read it through `extent`.
+    maps: dict[str, MapSpec] = field(default_factory=dict)
     # Named axes, in order, each with its coordinates, or None for the items of its range.
     coordinates: dict[str, list[int | float] | None] = field(default_factory=dict)
     until_every: int = 0
 
+    @property
+    @abstractmethod
+    def unit(self) -> str:
+        """What `total` counts. The steps of chains are those of all lanes together."""
+
+    @property
+    @abstractmethod
+    def extent(self) -> Stepping:
+        """The lanes, steps, state and frames. A sweep's items count as the steps of one lane that has no state."""
+
+    def work_in(self, done: range, lanes: int, finished_lanes: int) -> int:
+        """How much of `total` it is to take so many lanes through `done`."""
+        extent = self.extent
+        if extent.counts_lanes:
+            return finished_lanes
+        return lanes * (extent.credit(done.stop) - extent.credit(done.start))
+
     def next_count(self, reached: int) -> int:
         """The next count of items or steps at which `until` is asked, or the end."""
-        end, every = self.stepping.steps if self.stepping else self.total, self.until_every
+        end, every = self.extent.steps, self.until_every
         return min(end, (reached // every + 1) * every) if every else end
 
     def is_count(self, reached: int) -> bool:
         return bool(self.until_every) and reached % self.until_every == 0
 
+
+@dataclass(frozen=True)
+class SweepManifest(Manifest):
+    shape: Literal["sweep"] = "sweep"
+    owner, has_independent_items = "item", True
+
     @property
     def unit(self) -> str:
-        """What `total` counts. The steps of chains are those of all lanes together."""
-        return "items" if not self.stepping else "lanes" if self.stepping.counts_lanes else "steps"
+        return "items"
+
+    @property
+    def extent(self) -> Stepping:
+        return Stepping(lanes=1, steps=self.total, state={})
+
+
+@dataclass(frozen=True)
+class SteppedManifest(Manifest):
+    @property
+    def unit(self) -> str:
+        return "lanes" if self.extent.counts_lanes else "steps"
+
+    @property
+    def extent(self) -> Stepping:
+        assert self.stepping
+        return self.stepping
+
+
+@dataclass(frozen=True)
+class ChainsManifest(SteppedManifest):
+    shape: Literal["chains"] = "chains"
+    owner, lane_dimensions = "lane", ("lane",)
+
+
+@dataclass(frozen=True)
+class SimulationManifest(SteppedManifest):
+    shape: Literal["simulation"] = "simulation"
+    owner, is_divisible = "step", False
+
+
+MANIFESTS = {"sweep": SweepManifest, "chains": ChainsManifest, "simulation": SimulationManifest}

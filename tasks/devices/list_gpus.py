@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from ...kernels.errors import DeviceError
 from ..process.child import Link
-from .discovery import Device, Survey
+from .discovery import Device, Discovery
 from .nvml import Sensors, Unavailable
 
 T = TypeVar("T")
@@ -29,28 +29,30 @@ REMEDIES = {  # By the error of cuInit.
 
 
 def main(link: Link) -> None:
-    link.send(survey())
+    link.send(list_gpus())
 
 
-def survey() -> Survey:
+def list_gpus() -> Discovery:
     try:
         from ...kernels.backends.cuda import driver
     except ImportError:
-        return Survey((), "numba-cuda is not installed", "Install it: pip install 'numba-cuda[cu12]'")
+        return Discovery((), "numba-cuda is not installed", "Install it: pip install 'numba-cuda[cu12]'")
     try:
         handles = driver.devices()
         if (version := driver.call(driver.api.cuDriverGetVersion)) < OLDEST_DRIVER:
-            return Survey((), f"the NVIDIA driver is for CUDA {version // 1000}, and 12 is needed", INSTALL)
+            return Discovery(
+                (), f"the NVIDIA driver is for CUDA {version // 1000}, and 12 is needed", INSTALL
+            )
         gpus = [_describe(driver, ordinal, *entry) for ordinal, entry in enumerate(handles.items())]
     except DeviceError as error:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         setting = "" if visible is None else f", with CUDA_VISIBLE_DEVICES={visible!r}"
-        return Survey((), f"{error}{setting}", REMEDIES.get(error.code, "See whether nvidia-smi works."))
+        return Discovery((), f"{error}{setting}", REMEDIES.get(error.code, "See whether nvidia-smi works."))
     except Exception:  # What cuda.bindings raises for a missing library differs between its versions.
-        return Survey((), "no NVIDIA driver was found", INSTALL)
+        return Discovery((), "no NVIDIA driver was found", INSTALL)
     if usable := tuple(gpu for gpu, capability in gpus if capability >= OLDEST_CAPABILITY):
-        return Survey(usable)
-    return Survey((), "no GPU has compute capability 5.0 or later", "It takes a GeForce GTX 750 or newer.")
+        return Discovery(usable)
+    return Discovery((), "no GPU has compute capability 5.0 or later", "It takes a GeForce GTX 750 or newer.")
 
 
 def _describe(driver: Any, ordinal: int, uuid: str, handle: Any) -> tuple[Device, tuple[int, int]]:

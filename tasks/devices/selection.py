@@ -1,42 +1,80 @@
-"""Which devices a campaign goes on with, given the kinds that have worked on it."""
+"""Which devices a run uses."""
 
 import logging
+import math
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from .. import policy
-from ..errors import Stopped
+from ..errors import BadInput, Stopped
 from ..options import Settings
-from . import discovery
-from .discovery import Device
+from .discovery import Device, Discovery, cpu, discover
 
 log = logging.getLogger("slicewise")
 
 
-def for_run(settings: Settings, kinds: Collection[str], stop: threading.Event) -> tuple[list[Device], float]:
-    """With the seconds that it waited for a GPU. After a boot the driver may load late, and the CPU is no stand-in."""
+def automatic(discovery: Discovery) -> list[Device]:
+    """Every GPU that draws no screen, else one that does, else the CPU."""
+    return [gpu for gpu in discovery.gpus if not gpu.display] or list(discovery.gpus[:1]) or [cpu()]
+
+
+def auto_devices() -> list[str]:
+    """The names of the devices that `auto` stands for on this machine."""
+    return [device.name for device in automatic(discover())]
+
+
+def why_automatic(discovery: Discovery, device: Device) -> str:
+    if device in automatic(discovery):
+        because = "it draws no screen" if not device.display else "every GPU draws a screen"
+        return f"auto uses it, since {because if device.is_gpu else 'there is no GPU'}"
+    if not device.is_gpu:
+        return "auto leaves it, since there is a GPU"
+    return f"auto leaves it, since it draws a screen and {automatic(discovery)[0].name} will do"
+
+
+def choose(names: Sequence[str], discovery: Discovery) -> list[Device]:
+    known = {"auto": automatic(discovery), "cpu": [cpu()], **{gpu.name: [gpu] for gpu in discovery.gpus}}
+    for name in names:
+        if name not in known:
+            hint = (
+                f"Choose from: {', '.join(known)}."
+                if discovery.gpus
+                else f"There is no GPU: {discovery.why_none}."
+            )
+            raise BadInput(f"There is no device {name}. {hint}")
+    return list(dict.fromkeys(device for name in names for device in known[name]))
+
+
+def for_run(
+    settings: Settings, kinds: Collection[str] = (), stop: threading.Event | None = None
+) -> tuple[list[Device], float]:
+    """The devices, and the seconds that it waited for them.
+
+    If the `kinds` that have worked on the campaign include a GPU, this waits for one, or for `stop`. After a boot
+    the driver may load late, and the CPU is no stand-in.
+    """
     if settings.devices == ("cpu",):
-        return [discovery.cpu()], 0
-    survey, attempt, waited = discovery.take_survey(), 0, 0.0
+        return [cpu()], 0
+    discovery, attempt, waited = discover(), 0, 0.0
     began, needs_gpu = time.monotonic(), any(kind.startswith("cuda") for kind in kinds)
-    if needs_gpu and not survey.gpus:
+    if needs_gpu and not discovery.gpus:
         log.warning(
             "This campaign ran on a GPU, but %s. Waiting for one. To go on without, use --device cpu.",
-            survey.why_none,
+            discovery.why_none,
         )
-    while needs_gpu and not survey.gpus:
-        left = (settings.duration or float("inf")) - waited
+    while stop and needs_gpu and not discovery.gpus:
+        left = (settings.duration or math.inf) - waited
         if left <= 0 or stop.wait(min(left, policy.backoff(attempt, 1, 30))):
             raise Stopped
-        attempt, survey, waited = attempt + 1, discovery.take_survey(), time.monotonic() - began
-    chosen = discovery.choose(settings.devices, survey)
-    if not survey.gpus:
-        log.warning("Using the CPU, since %s.", survey.why_none)
+        attempt, discovery, waited = attempt + 1, discover(), time.monotonic() - began
+    chosen = choose(settings.devices, discovery)
+    if stop and not discovery.gpus:
+        log.warning("Using the CPU, since %s.", discovery.why_none)
     return chosen, waited
 
 
-def just_one(settings: Settings) -> Device:
-    if settings.devices == ("cpu",):
-        return discovery.cpu()
-    return discovery.choose(settings.devices, discovery.take_survey())[0]
+def spare_for(lost: Device, in_use: Collection[str]) -> Device | None:
+    """A GPU to go on with, if this one has vanished."""
+    gpus = {gpu.id: gpu for gpu in discover().gpus}
+    return None if lost.id in gpus else next((gpu for gpu in gpus.values() if gpu.id not in in_use), None)

@@ -9,220 +9,273 @@ nothing but itself is.
 """
 
 import logging
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 from ...kernels.errors import ItemError, ResultError
 from ...storage.errors import Fenced
-from ...storage.schema.head import Failure, Span
+from ...storage.schema.entries import Failure
+from ...storage.schema.head import Head
+from ...storage.schema.spans import Span
 from .. import policy
+from ..context import Checkpoint, DeviceStatus, RunContext
+from ..devices import selection
 from ..devices.discovery import Device
 from ..errors import Cause, Fault, Stopped, Unfit
+from ..lease import Lease
 from ..options import span_text
 from ..replay.isolate import narrow
-from ..scheduling.base import Pace, SweepCourse
-from ..scheduling.stepped import SteppedCourse
-from ..workers.handle import Computed
-from ..workers.manager import Station
-
-if TYPE_CHECKING:
-    from .session import Session
+from ..scheduling import SCHEDULERS
+from ..scheduling.base import Pace
+from ..workers.handle import SliceResult, WorkerHandle
+from ..workers.manager import WorkerManager
+from ..workers.messages import Ready
 
 HASTY_COUNTS = 50
+
+Retry = Callable[[Callable[[], None], str], object]  # Runs a slice of this name, and again after a `Fault`.
 
 log = logging.getLogger("slicewise")
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    device: Device
-    launches: list[tuple[int, int]]
-
-
-def retry_plainly(shift: "Shift") -> None:
+def retry_plainly(run_slice: Callable[[], None], name: str) -> None:
     """What Prefect does for a slice's task, for those who run without it."""
-    for retries_left in range(policy.RETRIES, -1, -1):
-        try:
-            return shift.run_slice()
-        except Fault:
-            if not retries_left:
-                raise
-    return None
+    for _ in range(policy.RETRIES):
+        with suppress(Fault):
+            return run_slice()
+    return run_slice()
 
 
-class Shift:
-    def __init__(self, session: "Session", station: Station) -> None:
-        self._session, self._settings, self._stop = session, session.settings, session.stopping
-        self.station = station
+class DeviceLoop:
+    def __init__(self, context: RunContext, device: Device) -> None:
+        self._context, self._settings, self._stop = context, context.settings, context.stop
         self.slices = 0
         self.under_way = 0  # Work computed and not yet committed.
-        self.set_aside = False
         self._pace = Pace(policy.next_slice(None, self._settings.slice))
-        self._course = (SteppedCourse if session.plan.manifest.stepping else SweepCourse)(
-            session, station, self._pace
-        )
-        self._warned_slow, self._hasty_counts = False, 0
         self._faults: list[Fault] = []  # Since the last checkpoint.
-        self._rests = 0
+        self._times_set_aside = self._hasty_counts = 0
+        self._warned_slow = False
+        self._move_to(device)
 
-    def work(self, attempt: Callable[["Shift"], object]) -> None:
-        """`attempt` calls `run_slice`, and again after a `Fault`, as often as it will."""
+    def run(self, retry: Retry) -> None:
         while True:
             try:
                 if not self._wait_for_work():
                     return
-                attempt(self)
+                retry(self._run_slice, f"slice {self.slices + 1} on {self.device.name}")
             except (Fault, Unfit) as reason:
-                self._rest(str(reason))
+                self._set_aside(str(reason))
             except ResultError as error:
-                self.station.close()
+                self.workers.close()
                 self._fail(Failure(Span(0, 0), str(error)))
 
-    def run_slice(self) -> None:
-        station = self.station
+    def close(self) -> None:
+        self._scheduler.close()
+        self._context.devices.pop(self.device.id, None)
+
+    # One slice.
+
+    def _run_slice(self) -> None:
         if self._is_offender():
             raise Unfit("it keeps failing audits")
         try:
             try:
-                self._compute()
+                self._compute_and_commit()
             except ItemError as error:
                 self._blame(range(error.index, error.index + 1), error)
         except Fault as fault:
-            self._lose(fault)
+            self.under_way, self._pace.seconds = 0, policy.slice_after_fault(self._pace.seconds)
+            self._faults.append(fault)
+            self.record_fault(fault)
+            self.lease.join()  # Frees its work for the other devices.
             raise
         except Fenced:
-            station.close()
+            self.workers.close()
             self.under_way = 0
-            station.seat.join()
-            if not station.seat.head.reason:
-                station.seat.note("fenced", "its claim had lapsed, so its slice was dropped.")
+            self.lease.join()
+            if not self.lease.head.reason:
+                self.lease.note("fenced", "its claim had lapsed, so its slice was dropped.")
         except Stopped:
-            station.close()
+            self.workers.close()
 
-    def _compute(self) -> None:
-        worker = self.station.worker()
+    def _compute_and_commit(self) -> None:
+        scheduler, lease = self._scheduler, self.lease
         if len(self._faults) >= policy.FAULTS_BEFORE_DIAGNOSIS:
             self._diagnose()
-            worker = self.station.worker()
+        worker = self._ready_worker()
         if not worker.job:
             if not self._has_work():
                 return
-            self._course.begin()
-        self._finish(worker.collect(self._show))
+            scheduler.start()
+
+        result = scheduler.validate(worker.collect(partial(setattr, self, "under_way")))
+        self._update_pace(result)
+        self._note_new_kind(worker.ready())
+        following = None if self._stop.is_set() or lease.head.failure else scheduler.start_next(result)
+        lease.commit(scheduler.save(result), following, scheduler.reservation())
+
+        if lease.head.reason:
+            self.workers.close()  # The job that it ran ahead with is of no use.
+        self.workers.is_recovering = False
+        self.slices, self.under_way, self._times_set_aside = self.slices + 1, 0, 0
+        if self._faults or self._status.is_set_aside:
+            self._faults, self._status.is_set_aside = [], False
+            lease.note("recovered", "working again.")
+        self._context.on_checkpoint(Checkpoint(self.device, result.launches))
+        self._advise(result)
 
     def _wait_for_work(self) -> bool:
-        while not self.station.job and not self._has_work():
-            head = self.station.seat.head
+        while not self.workers.is_busy and not self._has_work():
+            head = self.lease.head
             if head.finished or head.failure or self._stop.wait(policy.idle_seconds(len(head.claims))):
                 return False
         return True
 
     def _has_work(self) -> bool:
-        seat = self.station.seat
-        if self._stop.is_set() or seat.head.failure:
+        if self._stop.is_set() or self.lease.head.failure:
             return False
         try:
-            if not seat.spans:
-                seat.reserve(self._course.reserved)
-            return bool(seat.spans) and not seat.head.failure
+            if not self.lease.spans:
+                self.lease.reserve(self._scheduler.reservation())
+            return bool(self.lease.spans) and not self.lease.head.failure
         except Fenced:
-            seat.join()
+            self.lease.join()
             return self._has_work()
 
-    def _finish(self, computed: Computed) -> None:
-        station, done, pace = self.station, computed.slice, self._pace
-        computed = self._course.examine(computed)
-        pace.rate = policy.next_rate(pace.rate, done.work, computed.took, pace.seconds)
-        others = len(station.seat.head.claims) - 1
-        pace.seconds, pace.took = policy.next_slice(pace.seconds, self._settings.slice, others), computed.took
-        station.seat.lease = policy.lease(max(self._settings.slice, pace.took), self._settings.hang_after)
-        self._session.note_kind(station)
-        following = (
-            None if self._stop.is_set() or station.seat.head.failure else self._course.follow(computed)
-        )
-        station.seat.commit(self._course.secure(computed), following, self._course.reserved)
-        if station.seat.head.reason:
-            station.close()  # The job that it ran ahead with is of no use.
-        station.is_recovering = False
-        self.slices, self.under_way, self._rests = self.slices + 1, 0, 0
-        if self._faults or self.set_aside:
-            self._faults, self.set_aside = [], False
-            station.seat.note("recovered", "working again.")
-        self._session.checkpointed(Checkpoint(station.device, computed.launches))
-        self._advise(computed)
+    def _ready_worker(self) -> WorkerHandle:
+        """The worker, once it is safe to give it work."""
+        self.adopt_launch_limit()
+        worker = self.workers.ready()
+        self._status.kind = worker.ready().kind
+        watched = max(1, sum(other.device.watchdog for other in list(self._context.devices.values())))
+        while not worker.job and (delay := policy.reset_delay(self.lease.head.resets, time.time(), watched)):
+            why = "since many GPU resets in a minute crash Windows"
+            log.warning("%s: waiting %s, %s.", self.device.name, span_text(delay), why)
+            if self._stop.wait(delay):
+                raise Stopped
+            self.lease.refresh()
+        return worker
 
-    def _advise(self, computed: Computed) -> None:
-        plan, name = self._session.plan, self.station.device.name
-        every = plan.manifest.until_every
-        if computed.slow and not self._warned_slow:
-            self._warned_slow = True
-            log.warning(
-                "%s: %s took %s, and the launch budget is %s. %s",
-                name,
-                plan.describe(computed.slow.indices, "one of "),
-                span_text(computed.slow.seconds),
-                span_text(self.station.budget),
-                self._course.slow_advice,
+    def _update_pace(self, result: SliceResult) -> None:
+        pace, longest, others = self._pace, self._settings.slice, len(self.lease.head.claims) - 1
+        pace.rate = policy.next_rate(pace.rate, result.slice.work, result.took, pace.seconds)
+        pace.seconds, pace.took = policy.next_slice(pace.seconds, longest, others), result.took
+        self.lease.seconds = policy.lease(max(longest, pace.took), self._settings.hang_after)
+
+    def _note_new_kind(self, ready: Ready) -> None:
+        known = self.lease.head.kinds
+        if ready.uses_floats and known and ready.kind not in {*known, *self._context.kinds_noted}:
+            self._context.kinds_noted.add(ready.kind)
+            message = f"this is a new kind of device ({ready.kind}), after {'; '.join(known)}."
+            self.lease.note("new kind", f"{message} Floats may differ in their last bits.")
+
+    def _advise(self, result: SliceResult) -> None:
+        plan, name = self._context.plan, self.device.name
+        if result.slow and not self._warned_slow:
+            self._warned_slow, what = True, plan.describe(result.slow.indices, "one of ")
+            times = (
+                f"{span_text(result.slow.seconds)}, and the launch budget is {span_text(self.workers.budget)}"
             )
-        self._hasty_counts += computed.slice.span.size == every and computed.took < policy.COMMIT_SPACING
+            log.warning("%s: %s took %s. %s", name, what, times, self._scheduler.slow_advice)
+        every = plan.manifest.until_every
+        self._hasty_counts += result.slice.span.size == every and result.took < policy.COMMIT_SPACING
         if self._hasty_counts == HASTY_COUNTS:
             self._hasty_counts += 1
-            log.warning(
-                "%s: `until_every` is %s, which takes only %s, and each count is a checkpoint. "
-                "With some seconds of work between them, the campaign would be far faster.",
-                name,
-                f"{every:,}",
-                span_text(computed.took),
-            )
+            cause = f"`until_every` is {every:,}, which takes only {span_text(result.took)}"
+            remedy = "With some seconds of work between them, the campaign would be far faster."
+            log.warning("%s: %s, and each count is a checkpoint. %s", name, cause, remedy)
 
-    def _show(self, work: int) -> None:
-        self.under_way = work
+    # Faults.
 
-    def _lose(self, fault: Fault) -> None:
-        self.under_way = 0
-        self._faults.append(fault)
-        self._pace.seconds = policy.slice_after_fault(self._pace.seconds)
-        self.station.recover(fault)
-        self.station.seat.join()  # Frees its work for the other devices.
+    def record_fault(self, fault: Fault, is_expected: bool = False) -> None:
+        """Give up the worker, and put the fault in the history."""
+        self.workers.close()
+        self.workers.is_recovering = True
+        message, limits = f"{fault}.", {}
+        if fault.cause == Cause.WATCHDOG and not is_expected:
+            limits = {self.device.id: policy.after_watchdog(self.workers.budget)}
+            message += f" Launches are now at most {span_text(limits[self.device.id])} here."
+        # Killing a hung kernel, or an illegal address, may reset a GPU just as its watchdog does.
+        was_running = fault.suspect is not None and fault.cause != Cause.BAD_STATE
+        now = [time.time()] if fault.cause == Cause.WATCHDOG or (self.device.watchdog and was_running) else []
+
+        def remember(head: Head) -> Head:
+            resets = (*head.resets, *now)[-policy.MOST_RESETS - 1 :]
+            return replace(head, launch_limits={**head.launch_limits, **limits}, resets=resets)
+
+        self.lease.note(fault.cause.value, message, remember)
+
+    def adopt_launch_limit(self) -> None:
+        self._status.longest_launch = self.lease.head.launch_limits.get(self.device.id)
 
     def _diagnose(self) -> None:
-        faults, station = self._faults[-policy.FAULTS_BEFORE_DIAGNOSIS :], self.station
+        """After several faults in a row, look for work that causes them."""
+        self._ready_worker()
+        faults = self._faults[-policy.FAULTS_BEFORE_DIAGNOSIS :]
         if not all(fault.suspect for fault in faults) or not faults[-1].suspect:
             return
-        log.warning("%s: looking for the work that causes this.", station.device.name)
+        log.warning("%s: looking for the work that causes this.", self.device.name)
         self._faults = faults[-1:]
-        culprit = narrow(faults[-1].suspect, self._fails)
-        if not culprit:
+        if not (culprit := narrow(faults[-1].suspect, self._fails)):
             return
-        if station.seat.head.frontier > 0 < culprit.start and self._fails(range(1)):
+        if self.lease.head.frontier > 0 < culprit.start and self._fails(range(1)):
             raise Unfit("it fails even on work that was finished before")
         hint = " If it is only slow, raise --hang-after." if faults[-1].cause == Cause.HANG else ""
         self._blame(culprit, ItemError(culprit.start, f"fails each time: {faults[-1]}.{hint}"))
 
     def _fails(self, work: range) -> bool:
-        return self.station.fails(lambda: self._course.probe(work))
+        self._context.raise_if_stopped()
+        self._ready_worker()  # One that cannot start says nothing about the work, so that fault goes to the caller.
+        try:
+            for _ in self._scheduler.replay(work):
+                pass
+        except ItemError:
+            return True
+        except Fault as fault:
+            self.record_fault(fault, is_expected=True)
+            return True
+        return False
 
     def _blame(self, culprit: range, error: ItemError) -> None:
-        if failure := self._course.failure(culprit, error):
+        if failure := self._scheduler.failure(culprit, error):
             self._fail(failure)
 
     def _fail(self, failure: Failure) -> None:
-        self.station.seat.fail(failure)
+        self.lease.fail(failure)
         self._stop.set()
 
     def _is_offender(self) -> bool:
-        return self._session.offences[self.station.device.id] >= policy.MISMATCHES_BEFORE_SETTING_ASIDE
+        return self._status.failed_audits >= policy.MISMATCHES_BEFORE_SETTING_ASIDE
 
-    def _rest(self, why: str) -> None:
-        """Set the device aside, while the others go on. The next worker's known-answer test is the probe."""
-        station = self.station
-        seconds = policy.LONGEST_REST if self._is_offender() else policy.rest(self._rests)
-        station.close()
-        station.seat.join()
-        station.seat.note(
+    def _set_aside(self, why: str) -> None:
+        """Wait, while the other devices go on. The next worker's known-answer test is the probe."""
+        seconds = policy.LONGEST_REST if self._is_offender() else policy.rest(self._times_set_aside)
+        self.workers.close()
+        self.lease.join()
+        self.lease.note(
             "set aside", f"set aside, since {why}. It will be tried again in {span_text(seconds)}."
         )
-        self.set_aside, self._rests, self._faults = True, self._rests + 1, []
-        self._session.offences.pop(station.device.id, None)
-        self._session.rest(station, seconds)
+        self._status.is_set_aside, self._status.failed_audits = True, 0
+        self._times_set_aside, self._faults = self._times_set_aside + 1, []
+
+        until = time.monotonic() + seconds
+        while time.monotonic() < until and not self._stop.wait(1):
+            if (head := self.lease.refresh()).finished or head.failure:
+                return
+        may_move = self.device.is_gpu and "auto" in self._settings.devices and not self._stop.is_set()
+        if may_move and (spare := selection.spare_for(self.device, self._context.devices)):
+            self.close()
+            self.lease.leave()
+            self._move_to(spare)
+            self._status.is_set_aside = self.workers.is_recovering = True
+
+    def _move_to(self, device: Device) -> None:
+        context = self._context
+        self.device, self.lease, self.workers = device, Lease(context, device), WorkerManager(context, device)
+        self._status = context.devices[device.id] = DeviceStatus(device)
+        self._scheduler = SCHEDULERS[context.plan.manifest.shape](
+            context, self.lease, self.workers, self._pace
+        )

@@ -11,21 +11,25 @@ NEW_STORE = "name a new store"
 
 
 def changes(
-    store: Address, held: Manifest, asked: Manifest, extendable: str | None, extend: bool, accept_code: bool
+    store: Address, stored: Manifest, asked: Manifest, extendable: str | None, extend: bool, accept_code: bool
 ) -> list[str]:
     """What would change in the campaign, for its history. Raises `BadInput` for what may not."""
-    holds, found = f"{store} holds {held.workload}", []
-    same_outputs = list(held.columns.items()) == list(asked.columns.items()) and held.totals == asked.totals
-    same_outputs = same_outputs and _structure(held) == _structure(asked)
-    if held.workload != asked.workload and not (same_outputs and held.params.keys() == asked.params.keys()):
+    holds, found = f"{store} holds {stored.workload}", []
+    same_outputs = (
+        list(stored.columns.items()) == list(asked.columns.items()) and stored.totals == asked.totals
+    )
+    same_outputs = same_outputs and _structure(stored) == _structure(asked)
+    if stored.workload != asked.workload and not (
+        same_outputs and stored.params.keys() == asked.params.keys()
+    ):
         raise BadInput(f"{holds}, but you asked for {asked.workload}. To run that, {NEW_STORE}.")
     if extend and extendable is None:
         raise BadInput(f"{asked.workload} names no parameter that --extend could raise.")
 
-    if differing := _differing(held.params, asked.params):
-        before, after = (_assignments(manifest.params, differing) for manifest in (held, asked))
-        is_longer = differing == [extendable] and _only_appends(held, asked) and same_outputs
-        is_longer = is_longer and int(asked.params[differing[0]]) > int(held.params[differing[0]])
+    if differing := _differing(stored.params, asked.params):
+        before, after = (_assignments(manifest.params, differing) for manifest in (stored, asked))
+        is_longer = differing == [extendable] and _only_appends(stored, asked) and same_outputs
+        is_longer = is_longer and int(asked.params[differing[0]]) > int(stored.params[differing[0]])
         if not (is_longer and extend):
             remedy = (
                 "Add --extend to continue it" if is_longer else "Give the same values, use `slicewise resume`"
@@ -33,25 +37,25 @@ def changes(
             if extend and differing == [extendable] and not is_longer:
                 remedy = "--extend can only add items or steps at the end, so give the same values"
             raise BadInput(f"{holds} with {before}, but you asked for {after}. {remedy}, or {NEW_STORE}.")
-        _refuse_broken_round(held)
+        _refuse_broken_round(stored)
         found.append(f"Extended from {before} to {after}.")
-    elif held.axes != asked.axes:
-        extent = "`steps` or `lanes`" if held.stepping else "`items`"
+    elif stored.axes != asked.axes:
+        extent = "`steps` or `lanes`" if stored.extent.state else "`items`"
         raise BadInput(f"{holds}, whose {extent} have changed since. Restore them, or {NEW_STORE}.")
 
-    if differing := _differing(held.inputs, asked.inputs):
+    if differing := _differing(stored.inputs, asked.inputs):
         name = differing[0]
         raise BadInput(
-            f"{holds} with another input {name}: {held.inputs.get(name, 'none')}, and not "
+            f"{holds} with another input {name}: {stored.inputs.get(name, 'none')}, and not "
             f"{asked.inputs.get(name, 'none')}. Leave --input out to use the stored one, or {NEW_STORE}."
         )
     if not same_outputs:
-        differing = _differing(held.totals, asked.totals) + _differing(held.columns, asked.columns)
-        differing += _differing(_structure(held), _structure(asked))
+        differing = _differing(stored.totals, asked.totals) + _differing(stored.columns, asked.columns)
+        differing += _differing(_structure(stored), _structure(asked))
         what = ", ".join(differing) or "the order of the columns"
         raise BadInput(f"{holds}, whose declaration has changed since: {what}. Restore it, or {NEW_STORE}.")
 
-    if what := _code_changes(held, asked):
+    if what := _code_changes(stored, asked):
         if not accept_code:
             raise BadInput(
                 f"{holds}, whose code has changed since: {what}. If the finished work is still right, add "
@@ -63,41 +67,38 @@ def changes(
 
 def _structure(manifest: Manifest) -> dict[str, Any]:
     """What may never change about the work or its state, by name."""
-    fixed: dict[str, Any] = {"its shape": manifest.shape, "`until_every`": manifest.until_every}
-    if not (stepping := manifest.stepping):
-        return fixed | {"its axes": list(manifest.coordinates.items())}
-    fixed |= {
-        "`round`": stepping.round,
-        "`steps`": (stepping.open_ended, stepping.expected),
+    extent = manifest.extent
+    return {
+        "its shape": manifest.shape,
+        "`until_every`": manifest.until_every,
+        "its axes": list(manifest.coordinates.items()),
+        "`round`": extent.round,
+        "`steps`": (extent.open_ended, extent.expected),
+        **{f"yield {number}": place for number, place in enumerate(extent.yields, start=1)},
+        "its frames": (extent.frames, extent.frame_every),
+        **extent.state,
     }
-    fixed |= {f"yield {number}": place for number, place in enumerate(stepping.yields, start=1)}
-    return {**fixed, "its frames": (stepping.frames, stepping.frame_every), **stepping.state}
 
 
-def _refuse_broken_round(held: Manifest) -> None:
-    stepping = held.stepping
-    if (
-        stepping
-        and stepping.lanes > 1
-        and held.columns
-        and (not stepping.round or stepping.steps % stepping.round)
-    ):
+def _refuse_broken_round(stored: Manifest) -> None:
+    extent = stored.extent
+    if extent.lanes > 1 and stored.columns and (not extent.round or extent.steps % extent.round):
         raise BadInput(
-            f"{held.workload} cannot be extended: its records are ordered by round and then by lane, and its "
-            f"{stepping.steps:,} steps end within a round, so new records would belong among the old ones. "
+            f"{stored.workload} cannot be extended: its records are ordered by round and then by lane, and its "
+            f"{extent.steps:,} steps end within a round, so new records would belong among the old ones. "
             "Declare a `round` that divides the steps."
         )
 
 
-def _code_changes(held: Manifest, asked: Manifest) -> str:
-    if held.version is not None and asked.version is not None:
-        return "" if held.version == asked.version else f"version {held.version} is now {asked.version}"
-    return ", ".join(_differing(held.code, asked.code))
+def _code_changes(stored: Manifest, asked: Manifest) -> str:
+    if stored.version is not None and asked.version is not None:
+        return "" if stored.version == asked.version else f"version {stored.version} is now {asked.version}"
+    return ", ".join(_differing(stored.code, asked.code))
 
 
-def _only_appends(held: Manifest, asked: Manifest) -> bool:
-    (*start_and_step, count), (*new_start_and_step, new_count) = held.axes[0], asked.axes[0]
-    return start_and_step == new_start_and_step and new_count >= count and held.axes[1:] == asked.axes[1:]
+def _only_appends(stored: Manifest, asked: Manifest) -> bool:
+    (*start_and_step, count), (*new_start_and_step, new_count) = stored.axes[0], asked.axes[0]
+    return start_and_step == new_start_and_step and new_count >= count and stored.axes[1:] == asked.axes[1:]
 
 
 def _differing(a: Mapping[str, Any], b: Mapping[str, Any]) -> list[str]:

@@ -2,8 +2,6 @@
 
 import hashlib
 import os
-import sys
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
@@ -15,18 +13,17 @@ from ...kernels.declaration.workload import Bound, Workload, bind
 from ...kernels.language.totals import empty_parts
 from ...kernels.loading import Location, load
 from ...kernels.source.fingerprint import sources
-from ...storage.commit.stepped import SteppedWriter
-from ...storage.commit.sweep import Writer
-from ...storage.schema.head import Carried, Group, Head, Span
+from ...storage.commit import WRITERS
+from ...storage.commit.base import Writer
+from ...storage.schema.head import Head, new_head
 from ...storage.schema.manifest import Manifest
 from ...storage.store import Store
 from ..errors import BadInput
 from ..options import Options
-from ..workers.messages import Setup
 from .compatibility import changes
 from .describe import check_room, describe
 from .inputs import read_input
-from .reducer import Reducer
+from .reducer import WorkloadReducer
 
 
 @dataclass(frozen=True)
@@ -39,10 +36,8 @@ class Request:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     extend: bool = False
     options: Options = field(default_factory=Options)
-    is_scheduled: bool = (
-        False  # Its options were fixed long ago, so whatever `slicewise set` stored overrides them.
-    )
-    relieve: bool = False  # Once ready to compute, take the devices over from a process that has them.
+    is_scheduled: bool = False  # Its options were fixed long ago, so `slicewise set` overrides them.
+    take_over: bool = False  # Once ready to compute, take the devices over from a process that has them.
 
 
 @dataclass(frozen=True)
@@ -52,23 +47,11 @@ class Plan:
     location: Location
     bound: Bound
     manifest: Manifest
-    reducer: Reducer
+    reducer: WorkloadReducer
     lifts_pause: bool  # Only one that was there when the run was asked for, and not a later one.
 
-    def setup(self) -> Setup:
-        bound, has_check = self.bound, getattr(self.bound.workload, "check", None) is not None
-        return Setup(
-            self.location,
-            bound.params,
-            bound.inputs,
-            self.manifest,
-            str(self.store.path),
-            has_check,
-            list(sys.path),
-        )
-
-    def writer(self) -> Writer | SteppedWriter:
-        return (SteppedWriter if self.manifest.stepping else Writer)(self.store, self.reducer)
+    def writer(self) -> Writer:
+        return WRITERS[self.manifest.shape](self.store, self.reducer)
 
     def changes(self, head: Head) -> list[str]:
         """What going on would change in the campaign. Raises if the request does not allow that."""
@@ -86,36 +69,23 @@ class Plan:
             accept_code,
         )
 
-    def check_writable(self) -> None:
-        """Unless there is nothing to write."""
-        head = self.store.read() if self.store.exists() else None
-        if not head or self.changes(head) or not head.finished:
-            self.store.check_writable()
-            check_room(self.store, self.manifest, head)
-
     def first_head(self) -> Head:
         parts = empty_parts(self.bound.totals)
-        created_by = f"slicewise {version('slicewise')}"
-        stepping, goal = self.manifest.stepping, self.manifest.until_every and self.manifest.next_count(0)
-        carried = Carried((Group(Span(0, stepping.lanes), 0),), goal=goal) if stepping else None
-        return Head(
-            self.manifest, time.time(), created_by, 0, parts, self.reducer.values(parts), carried=carried
-        )
+        return new_head(self.manifest, f"slicewise {version('slicewise')}", parts, self.reducer.values(parts))
 
     def amended(self, head: Head) -> Head:
         for change in self.changes(head):
             head = head.noting("change", change)
-        if head.carried and head.manifest.stepping != self.manifest.stepping:
-            head = replace(head, carried=replace(head.carried, is_published=False))
+        if head.manifest.extent != self.manifest.extent:
+            head = head.unpublished()
         return replace(
             head, manifest=self.manifest, failure=None, horizon=0, paused=head.paused and not self.lifts_pause
         )
 
     def describe(self, indices: range, several: str) -> str:
         """The items or steps as the user knows them, and not by their indices."""
-        first, last, noun = indices.start, indices.stop - 1, "step"
-        if not self.manifest.stepping:
-            first, last, noun = self.bound.items[first], self.bound.items[last], "item"
+        first, last = self.bound.label(indices.start), self.bound.label(indices.stop - 1)
+        noun = self.bound.shape.index_name
         return f"{noun} {first}" if first == last else f"{several}the {noun}s {first} to {last}"
 
     def keep_sources(self) -> None:
@@ -123,7 +93,8 @@ class Plan:
         self.store.keep_sources(label, sources(*self.bound.functions, self.bound.workload.until))
 
 
-def make_plan(request: Request) -> Plan:
+def make_plan(request: Request, will_write: bool = False) -> Plan:
+    """Raises if the request is wrong, or is for another campaign, or if there would be nowhere to write its work."""
     store = Store(request.store)
     head = store.read() if (store.require() if request.workload is None else store).exists() else None
     location, workload = _find(request, head)
@@ -136,10 +107,14 @@ def make_plan(request: Request) -> Plan:
         if request.params is None:
             params = {name: value for name, value in head.manifest.params.items() if name in fields}
     bound = bind(workload, params, inputs)
-    lifts_pause = bool(head and head.paused) and not request.relieve
-    plan = Plan(request, store, location, bound, describe(location, bound), Reducer(bound), lifts_pause)
-    if head:
-        plan.changes(head)
+    lifts_pause = bool(head and head.paused) and not request.take_over
+    plan = Plan(
+        request, store, location, bound, describe(location, bound), WorkloadReducer(bound), lifts_pause
+    )
+    has_work = not head or plan.changes(head) or not head.finished
+    if will_write and has_work:
+        store.check_writable()
+        check_room(store, plan.manifest, head)
     return plan
 
 

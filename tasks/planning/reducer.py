@@ -6,20 +6,19 @@ import traceback
 from typing import Any
 
 from ...kernels.declaration.workload import Bound
-from ...kernels.errors import ResultError
-from ...kernels.interpreter import users_traceback
+from ...kernels.errors import ResultError, users_traceback
 from ...kernels.language.maps import add_cells
 from ...kernels.language.totals import Extremum, Part, entries, merge_parts
 from ...storage import Best, Damaged, Results
 from ...storage.arrays.maps import Cells
-from ...storage.schema.head import Parts, Ranking, Value
+from ...storage.schema.entries import Parts, Ranking, Value
 
 MOST_SUMMARY_BYTES = 100_000
 
 log = logging.getLogger("slicewise")
 
 
-class Reducer:
+class WorkloadReducer:
     def __init__(self, bound: Bound) -> None:
         self._bound = bound
         self._last_complaint = ""
@@ -47,7 +46,7 @@ class Reducer:
     def verdict(self, results: Results, count: int) -> str:
         """Unlike the summary, `until` decides the results, so the campaign cannot go on without its answer."""
         until = self._bound.workload.until
-        where = f"{count:,} {'items' if self._bound.shape == 'sweep' else 'steps'}"
+        where = f"{count:,} {self._bound.shape.index_name}s"
         assert until
         try:
             return f"`until` was true after {where}." if until(results, self._bound.p) else ""

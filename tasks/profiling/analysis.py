@@ -15,9 +15,7 @@ WARP = 32
 @dataclass(frozen=True)
 class Clean:
     value: float
-    spread: (
-        float  # Half the range of the middle two thirds of the undisturbed samples, relative to the value.
-    )
+    spread: float  # Half the range of the middle two thirds of the undisturbed samples, over the value.
     disturbed: float  # The share of the samples.
 
 

@@ -3,17 +3,15 @@
 import time
 from dataclasses import dataclass, replace
 
-from ...kernels.backends import shapes
 from ...kernels.backends.selection import compile_for, open_backend
-from ...kernels.declaration.stepped import BoundStepped
 from ...kernels.declaration.workload import Bound
 
 
 @dataclass(frozen=True)
-class Piece:
+class Timing:
     size: int  # Items or steps that were done.
-    busy: float  # Seconds within launches,
-    elapsed: float  # and from the first to the last.
+    busy: float  # Seconds within launches.
+    elapsed: float  # Seconds from the first launch to the end of the last.
     hertz: float
     finished_lanes: int
 
@@ -23,17 +21,15 @@ class Probe:
         bound = replace(bound, has_hits=False)  # A piece that ended early would say nothing of the cost.
         self.bound, self.backend = bound, open_backend(device, compile_for(device, bound), bound.inputs, sms)
         self.grant = self.backend.confine(sms)
-        self._launcher = shapes.launcher(self.backend, lambda: bound)
-        stepping = self.backend.program.kernel.stepping
-        self._has_host_passes = stepping and stepping.has_host_passes
-        self.length = bound.steps if isinstance(bound, BoundStepped) else bound.items.count
+        self._launcher = self.backend.program.launcher(self.backend, lambda: bound)
+        self.length = bound.length
+        self.typical = self.length // 2 if bound.shape.has_independent_items else 0  # Where to take a sample.
 
     def run(
         self, work: range, budget: float, seconds: float = float("inf"), lanes: range = range(1), lap: int = 1
-    ) -> Piece:
+    ) -> Timing:
         """Items or steps, for about `seconds` at most. Steps from 0 begin afresh, and others follow the last piece."""
-        is_stepped = isinstance(self.bound, BoundStepped)
-        if is_stepped and not work.start:
+        if self.bound.state and not work.start:
             self.backend.memory.clear()
             self._launcher.first_lap = lap
         began, launches, reached, hertz, finished = time.perf_counter(), [], work.start, 0.0, 0
@@ -44,11 +40,11 @@ class Probe:
         for batch in self._launcher.run(work, budget, enough, lanes, min(1, seconds)):
             launches += batch.launches
             reached, hertz, finished = batch.done.stop, batch.hertz or hertz, finished + batch.finished_lanes
-        if self._has_host_passes:  # Their kernels leave no times.
+        if self.backend.program.kernel.has_host_passes:  # Their kernels leave no times.
             busy = elapsed = time.perf_counter() - began
         else:
             busy, elapsed = (
                 sum(end - start for start, end in launches) / 1e9,
                 (launches[-1][1] - launches[0][0]) / 1e9,
             )
-        return Piece(reached - work.start, busy, elapsed, hertz, finished)
+        return Timing(reached - work.start, busy, elapsed, hertz, finished)

@@ -8,17 +8,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...kernels import local_array
 from ...kernels.backends.base import Fill
-from ...kernels.declaration.stepped import BoundStepped
 from ...kernels.declaration.workload import Bound
-from ...kernels.source.references import reaches
 from .. import policy
 from ..devices.discovery import Device
 from ..devices.nvml import Sensors, Unavailable
 from ..errors import BadInput
 from . import analysis
-from .probe import Piece, Probe
+from .probe import Probe, Timing
 
 # Processes take turns on a GPU for a millisecond or two each, so twice this still fits within a turn.
 PIECE_SECONDS = 0.0004
@@ -37,8 +34,8 @@ class Cost:
     cycles: float | None
     spread: float
     disturbed: float
-    piece: int  # How many units each sample is of,
-    samples: list[float]  # and their seconds.
+    piece: int  # How many units each sample is of.
+    samples: list[float]  # The seconds of each.
 
 
 @dataclass(frozen=True)
@@ -48,13 +45,13 @@ class Profile:
     unit: str
     rate_unit: str
     total: int | None  # None if lanes run until they finish.
-    processors: int  # Those that it ran on,
-    all_processors: int  # of these.
+    processors: int  # Those that it ran on.
+    all_processors: int
     cost: Cost
     fill: Fill | None
     budgets: dict[float, float]  # The rate at each launch budget.
-    rates: list[float]  # The rate at places across the campaign,
-    seconds: float | None  # and so how long all of it takes. None if no lanes were seen to finish.
+    rates: list[float]  # The rate at places across the campaign.
+    seconds: float | None  # How long all of it would take. None if no lanes were seen to finish.
     scaling: dict[int, float]  # The rate on so many processors.
     hertz: float | None
     whole_device_rate: float  # In proportion, from the processors that it ran on.
@@ -69,8 +66,7 @@ def take_profile(name: str, bound: Bound, device: Device, sms: int | None) -> Pr
     compiled = time.monotonic() - began
     if not probe.length:
         raise BadInput("With these parameters there are no items to measure.")
-    stepped = bound if isinstance(bound, BoundStepped) else None
-    lanes, is_open = range(stepped.window if stepped else 1), getattr(bound, "open_ended", False)
+    shape, lanes, is_open = bound.shape, range(bound.window), bound.open_ended
     probe.run(range(1), 0.005, lanes=lanes)  # A host pass compiles its own kernels now.
     # Lanes that run until they finish take unknown numbers of steps. If they soon do, rates count the lanes.
     by_lanes = (
@@ -84,17 +80,14 @@ def take_profile(name: str, bound: Bound, device: Device, sms: int | None) -> Pr
     }
     causes = _throttled_by(device)
     cost, hertz = clean_cost(probe, range(min(len(lanes), probe.backend.threads)))
-    rates, seconds = _over_steps(probe, stepped, usual, by_lanes) if stepped else over_items(probe, usual)
+    is_piecewise = shape.has_independent_items
+    rates, seconds = over_items(probe, usual) if is_piecewise else _over_steps(probe, bound, usual, by_lanes)
 
     fill, kernel, notes = probe.backend.fill(), probe.backend.program.kernel, []
     if fill:
-        has_arrays = any(reaches(function, local_array) for function in bound.functions)
-        has_arrays |= bound.shape == "chains" and any(
-            v.shape for n, v in getattr(bound, "state", {}).items() if n[0] != "_"
+        notes = analysis.advice(
+            fill, kernel.floats, kernel.width, shape.thread_work, bound.has_thread_arrays()
         )
-        width = kernel.stepping.width if kernel.stepping else probe.length
-        what = {"sweep": "items", "chains": "lanes"}.get(bound.shape, "indices")
-        notes = analysis.advice(fill, kernel.floats, width, what, has_arrays)
         notes += analysis.clock_advice(hertz, fill.top_hertz, causes)
     if device.is_gpu and min(cost.samples) > 4 * PIECE_SECONDS:
         notes.append(
@@ -103,11 +96,11 @@ def take_profile(name: str, bound: Bound, device: Device, sms: int | None) -> Pr
     return Profile(
         workload=name,
         device=f"{device.name} ({device.model})",
-        unit="step" if stepped else "item",
-        rate_unit="lanes" if by_lanes else "steps" if stepped else "items",
+        unit=shape.index_name,
+        rate_unit="lanes" if by_lanes else f"{shape.index_name}s",
         scaling=_scaling(probe, usual, lanes, by_lanes),
         hertz=float(np.median(hertz)) if hertz else None,
-        total=None if is_open else probe.length * (stepped.lanes if stepped else 1),
+        total=None if is_open else bound.total,
         processors=probe.grant.granted,
         all_processors=probe.grant.of,
         cost=cost,
@@ -131,9 +124,9 @@ def on_card(profile: Profile, processors: int, hertz: float) -> Profile:
 
 def clean_cost(probe: Probe, lanes: range) -> tuple[Cost, list[float]]:
     """From the difference between a piece and one twice as long, which leaves out what a launch itself costs."""
-    first = 0 if isinstance(probe.bound, BoundStepped) else probe.length // 2
+    first = probe.typical
 
-    def piece(size: int) -> Piece:
+    def piece(size: int) -> Timing:
         return probe.run(range(first, first + size), 0.005, lanes=lanes, lap=size)
 
     def is_short_and_even(size: int) -> bool:
@@ -163,12 +156,12 @@ def clean_cost(probe: Probe, lanes: range) -> tuple[Cost, list[float]]:
 
 
 def steady_rate(probe: Probe, budget: float, lanes: range, by_lanes: bool = False) -> float:
-    first = 0 if isinstance(probe.bound, BoundStepped) else probe.length // 2
+    first = probe.typical
     piece = probe.run(range(first, probe.length), budget, math.inf if by_lanes else BUDGET_SECONDS, lanes)
     return _work(piece, lanes, by_lanes) / piece.elapsed
 
 
-def _work(piece: Piece, lanes: range, by_lanes: bool) -> int:
+def _work(piece: Timing, lanes: range, by_lanes: bool) -> int:
     return piece.finished_lanes if by_lanes else piece.size * len(lanes)
 
 
@@ -198,7 +191,7 @@ def over_items(probe: Probe, budget: float) -> tuple[list[float], float]:
 
 
 def _over_steps(
-    probe: Probe, bound: BoundStepped, budget: float, by_lanes: bool
+    probe: Probe, bound: Bound, budget: float, by_lanes: bool
 ) -> tuple[list[float], float | None]:
     """Later steps cannot be reached, so this takes them to cost what those after the first few do."""
     rates, totals = [], []
@@ -214,11 +207,7 @@ def _over_steps(
             early.elapsed + piece.elapsed * (piece is not early),
             probe.length - early.size - piece.size * (piece is not early),
         )
-        totals.append(
-            None
-            if left and getattr(bound, "open_ended", False)
-            else spent + left * piece.elapsed / piece.size
-        )
+        totals.append(None if left and bound.open_ended else spent + left * piece.elapsed / piece.size)
     return rates, None if None in totals else float(np.mean(totals)) * bound.lanes / bound.window
 
 

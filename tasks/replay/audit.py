@@ -1,64 +1,76 @@
 """Catches silent errors by computing some slices twice, before they are committed."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable
 from functools import partial, reduce
 
 import numpy as np
 
 from ...storage.arrays import maps
-from ...storage.commit.sweep import Slice
-from ...storage.schema.head import Parts
+from ...storage.commit.base import Slice
+from ...storage.schema.entries import Parts
 from .. import policy
+from ..context import RunContext
 from ..errors import Cause, Fault
-from ..planning.plan import Plan
-from ..workers.manager import Station
+from ..workers.manager import WorkerManager
+from .span import replay
 
 
 class Auditor:
-    """Audits one station. `find_peer` gives a spare station on another device of its kind, if there is one."""
+    """Audits one device, with a second worker on another of its kind if the run has one."""
 
-    def __init__(self, share: float, plan: Plan, find_peer: Callable[[], Station | None]) -> None:
-        self._share, self._plan, self._find_peer = share, plan, find_peer
+    def __init__(self, context: RunContext, own: WorkerManager) -> None:
+        self._context, self._plan, self._own = context, context.plan, own
+        self._peer: WorkerManager | None = None
         self._audited = self._computed = 0
 
     def size(self, planned: int) -> int:
         """How many items the next slice should have if it is to be audited, else 0."""
-        return policy.audit_size(self._share, self._audited, self._computed, planned)
+        return policy.audit_size(self._context.settings.audit, self._audited, self._computed, planned)
 
     def count(self, items: int, audited: bool) -> None:
         self._computed += items
         self._audited += items * audited
 
-    def check(self, done: Slice, own: Station, offences: Counter[str]) -> None:
-        """Raises `Fault` unless `done` is confirmed. Counts an offence against the device that was wrong."""
+    def check(self, done: Slice) -> str:
+        """Raises `Fault` unless `done` is confirmed. If it was the peer that erred, this returns a note of that."""
         work, claimed = range(*done.span), self._digest([done])
-        peer = self._find_peer() or own
+        own, peer = self._own, self._find_peer() or self._own
         try:
-            if (second := self._digest(peer.compute(work))) == claimed:
-                return
+            second = self._digest(replay(peer, work))
         except Fault:
             if peer is own:
                 raise
-            peer.close()  # That device's own station deals with its faults.
-            peer = own
-            if (second := self._digest(own.compute(work))) == claimed:
-                return
+            peer.close()  # That device's own loop deals with its faults.
+            peer, second = own, self._digest(replay(own, work))
+        if second == claimed:
+            return ""
         where = self._plan.describe(work, "")
         # The peer is to blame only if it contradicts itself, and this device does not. One that is wrong in the
         # same way each time cannot be told from a right one by two alone.
-        is_steady = peer is not own and self._digest(own.compute(work)) == claimed
-        if is_steady and self._digest(peer.compute(work)) != second:
-            offences[peer.device.id] += 1
-            own.seat.note(
-                Cause.MISMATCH.value, f"{peer.device.name} computed {where} wrongly, while auditing."
-            )
-            return
-        offences[own.device.id] += 1
+        is_steady = peer is not own and self._digest(replay(own, work)) == claimed
+        if is_steady and self._digest(replay(peer, work)) != second:
+            self._context.devices[peer.device.id].failed_audits += 1
+            return f"{peer.device.name} computed {where} wrongly, while auditing."
+        self._context.devices[own.device.id].failed_audits += 1
         raise Fault(Cause.MISMATCH, f"two computations of {where} differ, so neither is kept")
 
-    def _digest(self, pieces: Sequence[Slice]) -> tuple[Parts, str, dict[str, bytes]]:
+    def close(self) -> None:
+        if self._peer:
+            self._peer.close()
+        self._peer = None
+
+    def _find_peer(self) -> WorkerManager | None:
+        others = dict(self._context.devices)
+        kind = others.pop(self._own.device.id).kind
+        alike = [other.device for other in others.values() if other.kind == kind and not other.is_set_aside]
+        if not (self._peer and self._peer.device in alike):
+            self.close()
+            self._peer = WorkerManager(self._context, alike[0]) if alike else None
+        return self._peer
+
+    def _digest(self, slices: Iterable[Slice]) -> tuple[Parts, str, dict[str, bytes]]:
+        pieces = list(slices)
         columns: dict[str, hashlib.blake2b] = {}
         for block in (block for piece in pieces for block in piece.records):
             for name, values in block.items():

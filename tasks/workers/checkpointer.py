@@ -3,47 +3,42 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ...kernels.backends.base import Backend
-from ...kernels.device.wrapper import Stepping
-from ...kernels.interpreter import users_traceback
+from ...kernels.errors import users_traceback
 from ...storage.arrays import maps, state
 from ...storage.arrays.chunks import CHUNK_BYTES, Chunk
 from ...storage.store import HEAD, Store
-from .messages import Addition, Load, Save, Saved, Setup
+from .messages import Addition, Load, Save, SaveResult, Setup
 
-WRITERS = 8
+WRITING_THREADS = 8
 
 
-class Keeper:
+class Checkpointer:
     def __init__(self, backend: Backend, setup: Setup, source: Callable[[], Any]) -> None:
         self._memory, self._kernel = backend.memory, backend.program.kernel
         self._files, self._manifest = Store(setup.store).files, setup.manifest
         self._bound = source() if setup.has_check else None
-        self._writers = ThreadPoolExecutor(WRITERS)
+        self._writers = ThreadPoolExecutor(WRITING_THREADS)
         # Importing TensorStore and pinning memory would each stall the launches during the first checkpoint.
         self._files.see([HEAD])
-        together, largest = threading.Barrier(WRITERS), min(CHUNK_BYTES, self._kernel.memory_bytes)
+        together, largest = threading.Barrier(WRITING_THREADS), min(CHUNK_BYTES, self._kernel.memory_bytes)
         list(
-            self._writers.map(lambda _: (together.wait(), self._memory.read_copy(0, largest)), range(WRITERS))
+            self._writers.map(
+                lambda _: (together.wait(), self._memory.read_copy(0, largest)), range(WRITING_THREADS)
+            )
         )
         self.is_free = threading.Event()  # The last copy is no longer needed.
         self.is_free.set()
 
-    @property
-    def _stepping(self) -> Stepping:
-        assert self._kernel.stepping
-        return self._kernel.stepping
-
     def load(self, order: Load, alive: Callable[[], object]) -> None:
         self._memory.clear()
         for saved, part in order.sources:
-            for name, variable in self._stepping.state.items():
-                first = self._stepping.offsets[name] + (part.start - order.lanes.start) * variable.nbytes
+            for name, variable in self._kernel.state.items():
+                first = self._kernel.offsets[name] + (part.start - order.lanes.start) * variable.nbytes
                 for offset, data in state.read(self._files, self._manifest, saved, name, part):
                     self._memory.write(first + offset, data)
                     alive()
@@ -53,28 +48,27 @@ class Keeper:
         self.is_free.clear()
         self._memory.copy()
 
-    def save(self, order: Save, send: Callable[[Addition], object]) -> Saved:
+    def save(self, order: Save, send: Callable[[Addition], object]) -> SaveResult:
         """This runs beside the next job."""
         saved = order.saved
-        complaint = self._complaint(saved.lanes.size) if saved else ""
-        if not complaint and (not saved or saved.key):
+        if not (complaint := self._complaint(saved.lanes.size)):
             try:
-                if saved:
+                if saved.key:
                     state.write(self._files, self._manifest, saved, self._read, self._writers)
             except OSError as error:
-                return Saved(error=error)  # The copy stays, for the next try.
-            for key, piece in maps.pieces(self._manifest).items():
-                if (cells := self._writers.submit(self._cells, piece).result()).any():
+                return SaveResult(error=error)  # The copy stays, for the next try.
+            for key, map_chunk in maps.map_chunks(self._manifest).items():
+                if (cells := self._writers.submit(self._cells, map_chunk).result()).any():
                     send(Addition(key, cells))
         self.is_free.set()
-        return Saved(complaint)
+        return SaveResult(complaint)
 
-    def _cells(self, piece: maps.Piece) -> maps.Cells:
-        offset = self._kernel.maps[piece.name].offset + piece.chunk.offset
-        return self._memory.read_copy(offset, piece.chunk.size).view(np.int64).copy()
+    def _cells(self, map_chunk: maps.MapChunk) -> maps.Cells:
+        offset = self._kernel.maps[map_chunk.name].offset + map_chunk.chunk.offset
+        return self._memory.read_copy(offset, map_chunk.chunk.size).view(np.int64).copy()
 
     def _read(self, name: str, chunk: Chunk) -> state.Bytes:
-        return self._memory.read_copy(self._stepping.offsets[name] + chunk.offset, chunk.size)
+        return self._memory.read_copy(self._kernel.offsets[name] + chunk.offset, chunk.size)
 
     def _complaint(self, lanes: int) -> str:
         if not self._bound:
@@ -87,7 +81,6 @@ class Keeper:
                     name, chunk
                 )
         try:
-            verdict = self._bound.workload.check(SimpleNamespace(**arrays), self._bound.p)  # pyright: ignore
-            return "" if verdict is None or np.all(verdict) else "the workload's check of the state is false"
+            return "" if self._bound.passes_check(arrays) else "the workload's check of the state is false"
         except Exception as error:
             return f"the workload's check of the state raised an exception:\n{users_traceback(error)}"

@@ -1,7 +1,8 @@
-"""The parent's hold on one worker: gives it jobs, gathers their results, and kills it when it goes silent."""
+"""The parent's handle on one worker: gives it jobs, gathers their results, and kills it when it goes silent."""
 
 import logging
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -11,70 +12,85 @@ from typing import Any
 
 from ...kernels.batch import Batch, SlowTile
 from ...kernels.language.totals import merge_parts
-from ...storage.arrays import maps
-from ...storage.commit.sweep import Slice
-from ...storage.schema import head
-from ...storage.schema.head import Group, Span
+from ...storage.commit.base import Slice
+from ...storage.schema.entries import LaneGroup, SavedState
+from ...storage.schema.spans import Span
+from ..context import RunContext
 from ..devices.discovery import Device
-from ..devices.limits import Manners
-from ..errors import Cause, Fault, Stopped
+from ..errors import Cause, Fault
 from ..options import span_text
-from ..planning.plan import Plan
 from ..process.child import Child
-from .messages import Addition, Alive, Finished, Job, Load, Ready, Save, Saved, Stop, Trouble
+from .messages import (
+    Addition,
+    Finished,
+    Heartbeat,
+    Job,
+    Load,
+    Ready,
+    Save,
+    SaveResult,
+    Setup,
+    Stop,
+    WorkerError,
+)
 
 WORKER = f"{__package__}.worker"
 TICK = 0.1
 COMPILE_SECONDS = 900
-DISK_SECONDS = 300  # for one chunk
+DISK_SECONDS = 300  # To read one chunk.
 SAVE_SECONDS = 6 * 3600
 
 log = logging.getLogger("slicewise")
 
 
 @dataclass(frozen=True)
-class Computed:
+class SliceResult:
     slice: Slice
     took: float
     launches: list[tuple[int, int]]
     slow: SlowTile | None
+    lanes: Span
+    is_saved: bool = False
 
 
-class Worker:
-    def __init__(
-        self,
-        plan: Plan,
-        device: Device,
-        hang_after: float,
-        stop: threading.Event,
-        program: bytes = b"",
-        manners: Callable[[], Manners] = Manners,
-    ) -> None:
-        self._plan, self._device, self._hang_after, self._stop = plan, device, hang_after, stop
-        self._manners, self._told = manners, None
+class WorkerHandle:
+    def __init__(self, context: RunContext, device: Device, program: bytes = b"") -> None:
+        self._context, self._plan, self._device = context, context.plan, device
+        self._hang_after, self._limits_sent = context.settings.hang_after, None
         self._child = Child(WORKER)
         self._ready: Ready | None = None
         self._early: deque[Any] = deque()
         self.job: Job | None = None
-        self.holds: Group | None = None  # The state on the device, as the last job or load left it.
+        self.holds: LaneGroup | None = None  # The state on the device, as the last job or load left it.
+        plan, bound = self._plan, self._plan.bound
+        setup = Setup(
+            device=device.id,
+            program=program,
+            sms=context.limits.sms,
+            location=plan.location,
+            params=bound.params,
+            inputs=bound.inputs,
+            manifest=plan.manifest,
+            store=str(plan.store.path),
+            has_check=bool(bound.check),
+            search_path=list(sys.path),
+        )
         # Large inputs would block here until the worker reads them.
-        threading.Thread(
-            target=self._child.send, args=((device.id, plan.setup(), program, manners().sms),), daemon=True
-        ).start()
+        threading.Thread(target=self._child.send, args=(setup,), daemon=True).start()
 
     def ready(self) -> Ready:
         """Wait until it has compiled the workload and passed its known-answer test."""
-        self._ready = self._ready or self._next(COMPILE_SECONDS, self._give_up_if_asked)
+        self._ready = self._ready or self._next(COMPILE_SECONDS, self._context.raise_if_stopped)
         assert self._ready
         return self._ready
 
     def submit(self, job: Job) -> None:
         self.ready()
         self.job = job
-        self._pass_on_manners()
+        self._send_limits()
         self._child.send(job)
 
-    def collect(self, progress: Callable[[int], object] = lambda work: None) -> Computed:
+    def collect(self, progress: Callable[[int], object] = lambda work: None) -> SliceResult:
         """Wait for the job. If a stop is asked for it ends early."""
         assert self.job
         job, told = self.job, False
@@ -83,7 +99,7 @@ class Worker:
 
         def pass_on_stop() -> None:
             nonlocal told
-            if self._stop.is_set() and not told:
+            if self._context.stop.is_set() and not told:
                 self._child.send(Stop())
                 told = True
 
@@ -100,7 +116,7 @@ class Worker:
                 records += message.records
                 frames += message.frames
                 launches += message.launches
-                work += self._work_in(message, job)
+                work += self._plan.manifest.work_in(message.done, len(job.lanes), message.finished_lanes)
                 progress(work)
         except Fault as fault:
             # Unreported work is at most a batch, a lap and the launches queued. Allow for a change of pace.
@@ -112,7 +128,7 @@ class Worker:
             raise
         finally:
             self.job = self.holds = None
-        self.holds = Group(Span(job.lanes.start, job.lanes.stop), reached)
+        self.holds = LaneGroup(Span(job.lanes.start, job.lanes.stop), reached)
         last = self._plan.describe(range(reached - 1, reached), "") if is_hit else ""
         done = Slice(
             Span(job.work.start, reached),
@@ -124,54 +140,44 @@ class Worker:
             progress=work,
             finished_lanes=finished_lanes,
         )
-        return Computed(done, message.took, launches, slow)
+        return SliceResult(done, message.took, launches, slow, self.holds.lanes)
 
     def load(self, order: Load) -> None:
         self.ready()
         self.holds = None
         self._child.send(order)
-        self._next(self._hang_after + DISK_SECONDS, self._give_up_if_asked)
+        self._next(self._hang_after + DISK_SECONDS, self._context.raise_if_stopped)
 
-    def save(self, saved: head.Saved | None) -> tuple[str, maps.Additions]:
-        """Wait until the last job's state is durable. Returns any complaint of the workload's check, and its maps."""
+    def save(self, result: SliceResult, key: str = "") -> SliceResult:
+        """Check the state that the last job left, write it under `key` if there is one, and fetch its maps."""
+        manifest, done = self._plan.manifest, result.slice
+        if result.is_saved or not (manifest.maps or manifest.extent.state):
+            return result
+        saved, additions = SavedState(result.lanes, done.span.stop, key), {}
         self._child.send(Save(saved))
-        additions = {}
-        while not isinstance(message := self._receive(SAVE_SECONDS, lambda: None), Saved):
+        while not isinstance(message := self._receive(SAVE_SECONDS, lambda: None), SaveResult):
             if isinstance(message, Addition):
                 additions[message.key] = message.cells
             else:
                 self._early.append(message)  # It belongs to the job under way.
         if message.error:
             raise message.error
-        return message.complaint, additions
+        if message.complaint:
+            raise Fault(Cause.BAD_STATE, message.complaint, range(*done.span) or None)
+        return replace(result, slice=replace(done, saved=saved, additions=additions), is_saved=True)
 
-    def with_maps(self, done: Slice) -> Slice:
-        """The last slice of a sweep, whose job made a copy."""
-        return replace(done, additions=self.save(None)[1]) if self._plan.manifest.maps else done
-
-    def run(self, job: Job) -> Computed:
+    def run(self, job: Job) -> SliceResult:
         self.submit(job)
         return self.collect()
 
     def close(self) -> None:
         self._child.close()
 
-    def _work_in(self, batch: Batch, job: Job) -> int:
-        """In the campaign's unit."""
-        if not (stepping := self._plan.manifest.stepping):
-            return batch.done.stop - batch.done.start
-        if stepping.counts_lanes:
-            return batch.finished_lanes
-        return len(job.lanes) * (stepping.credit(batch.done.stop) - stepping.credit(batch.done.start))
-
-    def _pass_on_manners(self) -> None:
-        if (manners := self._manners()) != self._told:
-            self._child.send(manners)
-            self._told = manners
-
-    def _give_up_if_asked(self) -> None:
-        if self._stop.is_set():
-            raise Stopped
+    def _send_limits(self) -> None:
+        limits = replace(self._context.limits, launch=self._context.launch_budget(self._device))
+        if limits != self._limits_sent:
+            self._child.send(limits)
+            self._limits_sent = limits
 
     def _next(self, patience: float, each_tick: Callable[[], None]) -> Any:
         message = self._early.popleft() if self._early else self._receive(patience, each_tick)
@@ -186,13 +192,13 @@ class Worker:
         while silent < round(patience / TICK):
             each_tick()
             if self.job:
-                self._pass_on_manners()
+                self._send_limits()
             try:
                 message = self._child.inbox.get(timeout=TICK)
             except Empty:
                 silent += 1
                 continue
-            if isinstance(message, Alive):
+            if isinstance(message, Heartbeat):
                 if message.notice:
                     log.warning("%s: %s", self._device.name, message.notice)
                 silent = 0
@@ -200,7 +206,7 @@ class Worker:
             if message is None:
                 self.close()
                 raise Fault(Cause.DIED, f"the worker {_ending(self._child.process.returncode)}")
-            if isinstance(message, Trouble):
+            if isinstance(message, WorkerError):
                 raise Fault(Cause.WATCHDOG if message.watchdog else Cause.DEVICE, message.message)
             return message
         self.close()

@@ -1,11 +1,12 @@
-"""What a supervisor and its worker say to each other.
+"""What a `WorkerHandle` and its worker say to each other.
 
-    device, Setup, the last worker's program, its multiprocessors  ->  Ready
-    Load  ->  Finished
-    Job  ->  Batch, Batch, ... Finished
-    Save  ->  Addition, Addition, ... Saved, which may come amid the batches of the next job
+    Setup  ->  Ready
+    Load   ->  Finished
+    Job    ->  Batch, Batch, ... Finished
+    Save   ->  Addition, Addition, ... SaveResult, which may come amid the batches of the next job
 
-Any may be answered by `Trouble`, or by the exception itself. `Manners` may be sent at any time, and `Alive` may come.
+Any may be answered by `WorkerError`, or by the exception itself. `ResourceLimits` may be sent at any time, and a
+`Heartbeat` may come at any time.
 """
 
 from dataclasses import dataclass, field
@@ -15,12 +16,16 @@ from numpy.typing import NDArray
 
 from ...kernels.declaration.parameters import Scalar
 from ...kernels.loading import Location
-from ...storage.schema import head
+from ...storage.schema.entries import SavedState
 from ...storage.schema.manifest import Manifest
+from ...storage.schema.spans import Span
 
 
 @dataclass(frozen=True)
 class Setup:
+    device: str
+    program: bytes  # The last worker's machine code, if there is any.
+    sms: int | None
     location: Location
     params: dict[str, Scalar]
     inputs: dict[str, NDArray[Any]]
@@ -45,7 +50,7 @@ class Job:
     work: range
     seconds: float
     budget: float
-    lanes: range = range(0)  # Those of chains, or the one of a simulation, which must be loaded.
+    lanes: range = range(1)  # Any state of these must be loaded.
     copy: bool = False  # Keep the state and the maps that it ends with, for a `Save`.
 
 
@@ -53,12 +58,12 @@ class Job:
 class Load:
     """Fill the device with the state of these lanes: zeros, but for the parts of these saves."""
 
-    lanes: head.Span
-    sources: list[tuple[head.Saved, head.Span]]
+    lanes: Span
+    sources: list[tuple[SavedState, Span]]
 
 
 @dataclass(frozen=True)
-class Alive:
+class Heartbeat:
     """The worker is loading or resting, and not hung."""
 
     notice: str = ""
@@ -66,9 +71,9 @@ class Alive:
 
 @dataclass(frozen=True)
 class Save:
-    """Check the last job's state, and unless `saved` has no key, write it and hand over the maps."""
+    """Check the last job's state, write it if `saved` has a key, and hand over the maps."""
 
-    saved: head.Saved | None  # A sweep has no state.
+    saved: SavedState
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,7 @@ class Addition:
 
 
 @dataclass(frozen=True)
-class Saved:
+class SaveResult:
     complaint: str = ""  # The check's. Then nothing was written.
     error: OSError | None = None
 
@@ -96,7 +101,7 @@ class Finished:
 
 
 @dataclass(frozen=True)
-class Trouble:
+class WorkerError:
     """The worker is of no further use."""
 
     message: str

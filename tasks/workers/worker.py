@@ -12,23 +12,21 @@ from functools import cache
 from queue import Queue, SimpleQueue
 from typing import Any
 
-from ...kernels.backends import shapes
-from ...kernels.backends.selection import Program, compile_for, open_backend
+from ...kernels.backends.base import Program
+from ...kernels.backends.selection import compile_for, open_backend
 from ...kernels.declaration.workload import Bound, bind
 from ...kernels.errors import DeviceError, ItemError, ResultError, WorkloadError
-from ...kernels.interpreter import run_plain, users_traceback
-from ...kernels.launching.duty_cycle import Resting
+from ...kernels.launching.duty_cycle import DutyCycle
 from ...kernels.loading import load
 from ...storage import Damaged
-from ..devices.limits import Manners
-from ..devices.throttle import Governor
+from ..devices.limits import ResourceLimits
+from ..devices.throttle import Throttle
 from ..process.child import Link
-from .checkpointer import Keeper
-from .messages import Alive, Finished, Job, Load, Ready, Save, Setup, Stop, Trouble
+from .checkpointer import Checkpointer
+from .messages import Finished, Heartbeat, Job, Load, Ready, Save, Setup, Stop, WorkerError
 
 # A slice's records and frames wait in memory for its commit, so this many end it early.
 MOST_SLICE_BYTES = 128 * 2**20
-EXPLAINING_SECONDS = 0.9
 HEARTBEAT_SECONDS = 0.3
 
 Send = Callable[[Any], None]
@@ -41,7 +39,7 @@ def main(link: Link) -> None:
     sys.setswitchinterval(2e-4)
     threading.Thread(target=lambda: any(map(link.send, iter(outbox.get, None))), daemon=True).start()
     with _reported(outbox.put):
-        _Worker(outbox.put, *link.receive()).serve(link)
+        Worker(outbox.put, link.receive()).serve(link)
 
 
 @contextmanager
@@ -51,121 +49,105 @@ def _reported(send: Send) -> Iterator[None]:
     except WorkloadError as error:
         send(error)
     except DeviceError as error:
-        send(Trouble(str(error), error.watchdog))
+        send(WorkerError(str(error), error.watchdog))
     except Exception as error:
-        send(Trouble("".join(traceback.format_exception_only(error)).strip()[-1000:]))
+        send(WorkerError("".join(traceback.format_exception_only(error)).strip()[-1000:]))
 
 
-class _Worker:
-    def __init__(self, send: Send, device: str, setup: Setup, kept: bytes, sms: int | None) -> None:
+class Worker:
+    def __init__(self, send: Send, setup: Setup) -> None:
+        sys.path[:], device, kept = setup.search_path, setup.device, setup.program
         self._send, self._source = send, cache(lambda: _bind(setup))
         program = pickle.loads(kept) if kept else compile_for(device, self._source())
-        backend, kernel = open_backend(device, program, setup.inputs, sms), program.kernel
-        self._governor = Governor(device, lambda notice: send(Alive(notice)))
-        self._governor.start()
-        self._backend = Resting(backend, self._governor.share, self._napping)
-        self._must_end, self._last_nap, self._sms = (lambda: False), 0.0, None
-        self._launcher = shapes.launcher(self._backend, self._source)
-        self._keeper = Keeper(backend, setup, self._source) if kernel.memory_bytes else None
+        backend, kernel = open_backend(device, program, setup.inputs, setup.sms), program.kernel
+        self._throttle = Throttle(device, lambda notice: send(Heartbeat(notice)))
+        self._throttle.start()
+        self._backend = DutyCycle(backend, self._throttle.share, self._on_rest)
+        self._must_end, self._last_heartbeat, self._sms = (lambda: False), 0.0, None
+        self._launcher = program.launcher(self._backend, self._source)
+        self._checkpointer = Checkpointer(backend, setup, self._source) if kernel.memory_bytes else None
         send(Ready(program.kind, bool(kernel.floats), backend.threads, kept or _pickled(program)))
 
     def serve(self, link: Link) -> None:
-        """Jobs run in this thread, which has the device's context. Another takes the mail meanwhile."""
+        """Jobs run in this thread, which has the device's context. Another receives messages meanwhile."""
         orders: SimpleQueue[tuple[Job | Load, threading.Event]] = SimpleQueue()
-        threading.Thread(target=self._sort_mail, args=(link, orders), daemon=True).start()
+        threading.Thread(target=self._receive, args=(link, orders), daemon=True).start()
         while True:
             (order, stop), began = orders.get(), time.monotonic()
             try:
                 if isinstance(order, Job):
-                    self._do(order, stop)
-                elif self._keeper:
-                    self._keeper.load(order, lambda: self._send(Alive()))
+                    self._run_job(order, stop)
+                elif self._checkpointer:
+                    self._checkpointer.load(order, lambda: self._send(Heartbeat()))
                 # The copy may wait for the disk, which says nothing of the rate.
                 took = time.monotonic() - began
-                if self._keeper and isinstance(order, Job) and order.copy:
-                    self._keeper.copy()
+                if self._checkpointer and isinstance(order, Job) and order.copy:
+                    self._checkpointer.copy()
                 self._send(Finished(took))
             except ItemError as error:
-                self._send(ItemError(error.index, error.reason or self._explain(error.index), error.lane))
+                self._send(
+                    ItemError(error.index, error.reason or self._launcher.explain(error.index), error.lane)
+                )
             except (Damaged, OSError, ResultError) as error:
                 self._send(error)
 
-    def _sort_mail(self, link: Link, orders: SimpleQueue[Any]) -> None:
+    def _receive(self, link: Link, orders: SimpleQueue[Any]) -> None:
         stop, saver = threading.Event(), ThreadPoolExecutor(1)
         while message := link.receive():
             if isinstance(message, Stop):
                 stop.set()
-            elif isinstance(message, Manners):
-                self._governor.manners, self._backend.budget = message, message.launch
+            elif isinstance(message, ResourceLimits):
+                self._throttle.limits, self._backend.budget = message, message.launch
             elif isinstance(message, Save):
                 saver.submit(self._save, message)
             else:
                 orders.put((message, stop := threading.Event()))
 
     def _save(self, order: Save) -> None:
-        assert self._keeper
+        assert self._checkpointer
         with _reported(self._send):
-            self._send(self._keeper.save(order, self._send))
+            self._send(self._checkpointer.save(order, self._send))
 
-    def _do(self, job: Job, stop: threading.Event) -> None:
-        began, size, keeper = time.monotonic(), 0, self._keeper
-        self._confine(self._governor.manners.sms)
+    def _run_job(self, job: Job, stop: threading.Event) -> None:
+        began, size, checkpointer = time.monotonic(), 0, self._checkpointer
+        self._confine(self._throttle.limits.sms)
 
         def enough() -> bool:
             # To end while the last checkpoint is still being written would only idle the device.
-            is_time = time.monotonic() - began >= job.seconds and (not keeper or keeper.is_free.is_set())
+            is_time = time.monotonic() - began >= job.seconds and (
+                not checkpointer or checkpointer.is_free.is_set()
+            )
             return is_time or size >= MOST_SLICE_BYTES or is_urgent()
 
         def is_urgent() -> bool:
             # A grid changes only between jobs.
-            return stop.is_set() or self._governor.manners.sms != self._sms
+            return stop.is_set() or self._throttle.limits.sms != self._sms
 
         # While it gives way, it still ends each slice, which keeps its claim and costs the other process little.
-        self._must_end = lambda: is_urgent() or (not self._governor.share() and enough())
+        self._must_end = lambda: is_urgent() or (not self._throttle.share() and enough())
         for batch in self._launcher.run(job.work, job.budget, enough, job.lanes, job.seconds):
             size += sum(array.nbytes for block in (*batch.records, *batch.frames) for array in block.values())
             self._send(batch)
             sys.stdout.flush()
 
-    def _napping(self) -> bool:
-        if time.monotonic() - self._last_nap > HEARTBEAT_SECONDS:
-            self._last_nap = time.monotonic()
-            self._send(Alive())
+    def _on_rest(self) -> bool:
+        if time.monotonic() - self._last_heartbeat > HEARTBEAT_SECONDS:
+            self._last_heartbeat = time.monotonic()
+            self._send(Heartbeat())
         return self._must_end()
 
     def _confine(self, sms: int | None) -> None:
         if sms == self._sms:
             return
-        self._sms, grant, stepping = sms, self._backend.confine(sms), self._backend.program.kernel.stepping
+        self._sms, grant = sms, self._backend.confine(sms)
         what = "multiprocessors" if self._backend.fill() else "cores"
         notice = f"keeping to {grant.granted} of its {grant.of} {what}."
-        if not grant.holds_host_passes and stepping and stepping.has_host_passes:
+        if not grant.holds_host_passes and self._backend.program.kernel.has_host_passes:
             notice += " Host passes cannot be held to those here, and may use all."
-        self._send(Alive(notice))
-
-    def _explain(self, index: int) -> str:
-        """Compiled code only tells that it raised. Plain Python tells what and where, if it is quick enough."""
-        found = ["raised an exception"]
-
-        def replay() -> None:
-            try:
-                list(run_plain(self._source(), range(index, index + 1)))
-                found[0] += ", though not in plain Python, so look for an integer that wraps"
-            except WorkloadError:
-                pass  # The source has changed since it was compiled.
-            except Exception as error:
-                found[0] += f":\n{users_traceback(error)}"
-
-        if self._backend.program.kernel.stepping:
-            return f"{found[0]}, or emitted more records than the workload's `emits` allows."
-        thread = threading.Thread(target=replay, daemon=True)
-        thread.start()
-        thread.join(EXPLAINING_SECONDS)
-        return found[0]
+        self._send(Heartbeat(notice))
 
 
 def _bind(setup: Setup) -> Bound:
-    sys.path[:] = setup.search_path
     bound = bind(load(setup.location), setup.params, setup.inputs)
     if changed := sorted({name for name, _ in bound.code().items() ^ setup.manifest.code.items()}):
         raise WorkloadError(

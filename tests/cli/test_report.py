@@ -10,7 +10,8 @@ import toy_store
 from campaigns import STEADY, command, run
 from slicewise.cli.output import charts
 from slicewise.cli.output.report import write_report
-from slicewise.storage.schema.head import Failure, Span
+from slicewise.storage.schema.entries import Failure
+from slicewise.storage.schema.spans import Span
 from slicewise.storage.schema.timeline import Sample, Timeline
 from slicewise.storage.store import Store
 from slicewise.tasks.errors import BadInput

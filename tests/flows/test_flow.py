@@ -10,7 +10,7 @@ from dataclasses import fields
 import pytest
 from campaigns import STEADY, assert_steady
 from object_store import free_ports
-from slicewise.cli.commands import RunOptions
+from slicewise.cli.options import RunFlags
 from slicewise.flows import campaign
 from slicewise.tasks.options import Options
 
@@ -101,8 +101,6 @@ def test_the_flow_and_the_command_line_take_every_option():
         name: parameter.default for name, parameter in inspect.signature(campaign.fn).parameters.items()
     }
     assert (
-        {field.name: defaults[field.name] for field in fields(Options)}
-        == vars(Options())
-        == vars(RunOptions())
+        {field.name: defaults[field.name] for field in fields(Options)} == vars(Options()) == vars(RunFlags())
     )
     assert list(campaign.parameters.properties)[:4] == ["workload", "store", "params", "inputs"]

@@ -9,7 +9,8 @@ from slicewise.flows.deployed import check_absolute
 from slicewise.flows.reporter import summary_of
 from slicewise.flows.scheduled_runs import Go, Holder, decide
 from slicewise.flows.service.serving import Listener, own_listener
-from slicewise.storage.schema.head import Failure, Span
+from slicewise.storage.schema.entries import Failure
+from slicewise.storage.schema.spans import Span
 from slicewise.storage.store import Store
 from slicewise.tasks.errors import BadInput
 from slicewise.tasks.options import Options, Settings
@@ -46,7 +47,7 @@ def test_a_late_tick_gets_only_the_rest_of_its_night(head):
 
 def test_only_an_old_scheduled_run_is_relieved_and_only_once(head):
     old, young, by_hand = Holder(1, 6 * HOUR, True), Holder(2, 5 * HOUR, True), Holder(3, 99 * HOUR, False)
-    assert decide(head, [old], 0, ALWAYS) == Go(None, relieve=True)
+    assert decide(head, [old], 0, ALWAYS) == Go(None, take_over=True)
     for holders in ([young], [by_hand], [old, replace(old, pid=4)]):
         assert "is running" in decide(head, holders, 0, ALWAYS).reason
 

@@ -41,6 +41,7 @@ def await_checkpoints(store, more=2):
 
 
 @pytest.mark.slow
+@pytest.mark.main_use
 def test_prefect_deployment_run_stops_resumes_and_tells_the_story(served, store, device):
     stop = 10**8 if device == "cpu" else 10**10
     given = {"workload": "pseudoprimes", "store": str(store), "params": {"stop": f"{stop:.0e}"}}
@@ -123,6 +124,7 @@ print(status.state, status.checkpoints)
 
 
 @pytest.mark.slow
+@pytest.mark.main_use
 def test_a_schedule_outlasts_a_reboot_an_outage_a_cancellation_and_a_shutdown(served, store):
     run(STEADY, store, ENDLESS, duration=0.05)
     scheduled = served.slicewise("schedule", store, "--every", "5s", "--slice", "1s", "--device", "cpu")

@@ -92,11 +92,11 @@ def test_a_damaged_chunk_is_read_from_its_twin_and_repaired(finished):
         file.unlink()
     assert len(find_damage(Store(finished))) == 2
     assert np.array_equal(read_results(finished).totals["cells"], jobs.model(5000)["cells"])
-    twin = exact[1].read_bytes()
-    exact[1].write_bytes(twin[::-1])
+    replica = exact[1].read_bytes()
+    exact[1].write_bytes(replica[::-1])
     with pytest.raises(Damaged):
         read_results(finished)
-    exact[1].write_bytes(twin)
+    exact[1].write_bytes(replica)
     assert command("verify", finished, "--repair").returncode == 0
     assert {file: file.read_bytes() for file in sound} == sound
 

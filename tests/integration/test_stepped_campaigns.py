@@ -12,8 +12,8 @@ from launching import rows_of
 from slicewise.storage import Best, Damaged, StoreError, read_results, read_status, verify
 from slicewise.storage.store import Store
 from slicewise.tasks import policy
-from slicewise.tasks.devices import discovery
-from slicewise.tasks.devices.discovery import Device, Survey
+from slicewise.tasks.devices import selection
+from slicewise.tasks.devices.discovery import Device, Discovery
 from slicewise.tasks.errors import BadInput, CampaignFailed
 from slicewise.tasks.options import Options
 from slicewise.tasks.planning.plan import Request
@@ -122,8 +122,8 @@ def test_verify_names_damage_to_state_records_and_frames_and_repair_computes_the
 @pytest.mark.slow
 def test_two_devices_share_the_lanes_and_one_takes_them_all_up_again(store, monkeypatch):
     """A worker takes any device that is not a GPU to be the CPU."""
-    monkeypatch.setattr(discovery, "choose", lambda names, survey: [Device(n, n, "", 1, 1) for n in "ab"])
-    monkeypatch.setattr(discovery, "take_survey", lambda: Survey((), "this is a test"))
+    monkeypatch.setattr(selection, "choose", lambda names, found: [Device(n, n, "", 1, 1) for n in "ab"])
+    monkeypatch.setattr(selection, "discover", lambda: Discovery((), "this is a test"))
     params, seen = {"lanes": 2000, "steps": 600, "round": 50, "every": 40, "work": 600}, set()
 
     def stop_when_both_have_worked(checkpoint):
@@ -135,8 +135,8 @@ def test_two_devices_share_the_lanes_and_one_takes_them_all_up_again(store, monk
         WALKS, store, params, device="auto", slice="10ms", launch="1ms", on=stop_when_both_have_worked
     ) as running:
         running.prepare()
-        for shift in running._shifts:
-            shift.station.worker()
+        for loop in running._loops:
+            loop.workers.ready()
         assert running.run().state == "interrupted"
     published = rows_of(read_results(store).records)
     assert published == walks.model(walks.Params(**params))[2][: len(published)] != []
@@ -201,7 +201,7 @@ def test_a_state_that_the_disk_cannot_hold_is_refused_with_the_numbers(store):
 
 
 def test_too_many_held_records_fail_the_campaign_so_that_no_schedule_tries_again(store, monkeypatch):
-    monkeypatch.setattr(load_balance, "MOST_HELD_BYTES", 10)
+    monkeypatch.setattr(load_balance, "MOST_PENDING_BYTES", 10)
     with pytest.raises(CampaignFailed, match="records are waiting for earlier lanes"):
         run(WALKS, store, {"lanes": 8, "steps": 10**9, "every": 1000}, slice="10ms", launch="1ms")
     assert read_status(store).state == "failed"

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from launching import Stepping, rows_of
 from slicewise.kernels import Chains, WorkloadError, emit, random_bits, random_stream, total_of
-from slicewise.kernels.backends.selection import compile_for
+from slicewise.kernels.backends.selection import compile_for, compile_with
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.errors import ItemError
-from slicewise.kernels.shapes.simulation.interpreter import run_lane
+from slicewise.kernels.shapes.chains.interpreter import run_lane
 from slicewise.kernels.workloads import lorenz
 from workloads import walks
 
@@ -44,7 +44,7 @@ def test_plain_python_gives_the_same(walking):
     found, bound = walking.run(), walking.bound
     for lane in (0, 17, 300):
         state = {name: np.zeros(shape, dtype) for name, (dtype, shape) in bound.state.items()}
-        rows = [row for outcome in run_lane(bound, state, lane, bound.steps) for row in outcome.records]
+        rows = [row for outcome in run_lane(bound, state, lane, bound.length) for row in outcome.records]
         assert all(np.array_equal(found.state[name][lane], values) for name, values in state.items())
         assert rows == [row for row in rows_of(found.records) if row[0] == lane]
 
@@ -138,9 +138,8 @@ def test_mistakes_with_state_are_named_by_their_line(target, step, cause):
         if target == "cpu":
             compile_for("cpu", bind(chains, {}, {}))
         else:
-            pytest.importorskip("slicewise.kernels.compiler.cuda_target").compile_program(
-                (9, 0), bind(chains, {}, {})
-            )
+            cuda_target = pytest.importorskip("slicewise.kernels.compiler.cuda_target")
+            compile_with(cuda_target.CudaTarget((9, 0)), bind(chains, {}, {}))
     assert cause in str(raised.value) and f"line {step.__code__.co_firstlineno + 1}:" in str(raised.value)
 
 

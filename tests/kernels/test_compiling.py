@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from launching import compute
 from slicewise.kernels import WorkloadError
-from slicewise.kernels.backends.selection import compile_for
+from slicewise.kernels.backends.selection import compile_for, compile_with
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.loading import BUILT_IN, Location, load
 from workloads import jobs
@@ -33,7 +33,8 @@ workload = Sweep(visit, params=Params, items=lambda p: range(p.stop), extend="st
 
 
 def for_gpu(capability, bound):
-    return pytest.importorskip("slicewise.kernels.compiler.cuda_target").compile_program(capability, bound)
+    target = pytest.importorskip("slicewise.kernels.compiler.cuda_target").CudaTarget(capability)
+    return compile_with(target, bound)
 
 
 @pytest.mark.parametrize("capability", [(6, 1), (9, 0)], ids=["sm_61", "sm_90"])

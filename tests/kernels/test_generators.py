@@ -17,9 +17,9 @@ from slicewise.kernels import Chains, WorkloadError, emit, local_array, normal, 
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.loading import Location, load
 from slicewise.kernels.shapes.chains import inference
+from slicewise.kernels.shapes.chains.bound import FINISHED_BIT
 from slicewise.kernels.shapes.chains.generators.state_layout import Members
-from slicewise.kernels.shapes.chains.workload import FINISHED_BIT
-from slicewise.kernels.shapes.simulation.interpreter import run_lane
+from slicewise.kernels.shapes.chains.interpreter import run_lane
 from slicewise.storage import read_results
 from slicewise.tasks.errors import BadInput
 
@@ -47,11 +47,11 @@ def known_kinds(bound, probe):
 @given(source=programs())
 def test_the_transformed_function_pauses_at_every_yield_and_gives_the_same(write, source):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(inference, "variable_kinds", known_kinds)
+        patch.setattr(inference, "variable_types", known_kinds)
         bound = bind(load(Location.of(write(source))), {}, {})
     for lane in range(3):
         state = {name: np.zeros(shape, dtype) for name, (dtype, shape) in bound.state.items()}
-        steps = [outcome.records for outcome in run_lane(bound, state, lane, bound.steps)][1:]
+        steps = [outcome.records for outcome in run_lane(bound, state, lane, bound.length)][1:]
         assert steps == by_plain_python(bound, lane) and state["_place"] >= FINISHED_BIT
 
 
@@ -122,7 +122,7 @@ def test_the_search_gives_the_published_count_through_a_kill_and_refuses_moved_y
     file.write_text(source := (EXAMPLES / "queens.py").read_text())
 
     def kill_and_then_stop(checkpoint):
-        workers()[0].kill() if running._shifts[0].slices == 1 else running.stop()
+        workers()[0].kill() if running._loops[0].slices == 1 else running.stop()
 
     with session(
         file, store, {"n": n}, device=option(device), slice="10ms", launch="1ms", on=kill_and_then_stop

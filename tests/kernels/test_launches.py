@@ -11,8 +11,8 @@ from launching import Compiled, compute
 from slicewise.kernels import Histogram, Max, Sum, Sweep, add, emit, keep_max, normal, random_stream, tally
 from slicewise.kernels.device.records import in_order
 from slicewise.kernels.errors import ItemError
-from slicewise.kernels.interpreter import run_plain
 from slicewise.kernels.shapes.sweep import launcher as launches
+from slicewise.kernels.shapes.sweep.interpreter import run_items
 
 SMALL_BUFFER = 32 * 1000  # A thousand rows of three columns.
 
@@ -56,14 +56,14 @@ def test_a_budget_too_short_for_any_item_gives_the_same_bits(mixed):
 
 def test_compiled_records_are_those_of_plain_python(mixed):
     compiled, _ = mixed
-    expected = [row for outcome in run_plain(compiled.bound, range(3000)) for row in outcome.records]
+    expected = [row for outcome in run_items(compiled.bound, range(3000)) for row in outcome.records]
     found = compiled.run(range(3000)).records
     assert len(expected) > 200
     np.testing.assert_allclose(np.column_stack(list(found.values())), expected, rtol=1e-6)
 
 
 def test_a_slice_that_has_had_enough_still_gets_somewhere(mixed):
-    batches = list(mixed[0].launcher.run(range(5, 200_001), 1e-4, lambda: True))
+    batches = list(mixed[0].launcher.run(range(5, 200_001), 1e-4, lambda: True, range(1), 1))
     assert batches[0].done.start == 5
     assert 5 < batches[-1].done.stop < 200_001
 
@@ -169,7 +169,7 @@ def test_work_stops_exactly_at_an_item_that_raises_or_does_not_fit(faulty, bad):
         faulty.run(range(bad, 10**6))
     assert raised.value.index == bad
     with pytest.raises((ValueError, OverflowError)):
-        list(run_plain(faulty.bound, range(bad, bad + 1)))
+        list(run_items(faulty.bound, range(bad, bad + 1)))
 
 
 def test_records_far_apart_are_put_in_order_too():

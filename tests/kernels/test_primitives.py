@@ -9,8 +9,8 @@ import slicewise.kernels as sw
 from launching import Compiled, compute
 from numpy.typing import NDArray
 from slicewise.kernels import Sweep, emit
-from slicewise.kernels.interpreter import run_plain
 from slicewise.kernels.language.randomness import philox
+from slicewise.kernels.shapes.sweep.interpreter import run_items
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def over_rows(visit, device, rows, columns):
         {"rows": np.array(rows, np.uint64)},
     )
     found = list(zip(*(column.tolist() for column in compiled.run().records.values()), strict=True))
-    plain = [outcome.records[0] for outcome in run_plain(compiled.bound, range(len(rows)))]
+    plain = [outcome.records[0] for outcome in run_items(compiled.bound, range(len(rows)))]
     return found, plain
 
 

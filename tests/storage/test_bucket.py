@@ -16,7 +16,7 @@ from object_store import BUCKET, KEY, SECRET
 from slicewise.storage import StoreError, read_results
 from slicewise.storage.errors import Fenced
 from slicewise.storage.schema import claims
-from slicewise.storage.schema.head import Span
+from slicewise.storage.schema.spans import Span
 from slicewise.storage.store import Store
 from slicewise.storage.verify import find_damage
 from toy_store import TOTAL, Toy

@@ -15,7 +15,7 @@ import toy_store
 import zarr
 from campaigns import STEADY, assert_steady, session, wait_until
 from slicewise.storage import Damaged, StoreError, read_results, read_status
-from slicewise.storage.schema.head import Span
+from slicewise.storage.schema.spans import Span
 from slicewise.storage.store import Store
 from slicewise.storage.verify import find_damage
 

@@ -16,9 +16,9 @@ from slicewise.storage import store as stores
 from slicewise.storage.arrays import maps, pending_records, state, table
 from slicewise.storage.errors import Fenced
 from slicewise.storage.reader import results_of
-from slicewise.storage.schema.head import Span
+from slicewise.storage.schema.spans import Span
 from slicewise.storage.store import PARKED, Store
-from toy_lanes import FRAME_EVERY, STEPS, ToyLanes, rows_of, state_of
+from toy_lanes import ToyLanes, check_lanes
 from toy_store import Toy, cells_of, records_of, sum_of
 
 ITEMS, WRITERS = 24, 4
@@ -128,27 +128,6 @@ def test_the_scheduler_finds_a_writer_that_pads_its_last_chunk_with_zeros(genera
             interleave(seed, Memory(generations_repeat), create_sweep, sweep, check_sweep)
 
 
-def check_lanes(store, head):
-    results, lanes = results_of(store, head), range(head.manifest.stepping.lanes)
-    steps = [group.step for group in head.carried.groups for _ in range(*group.lanes)]
-    rows = list(zip(*(results.records[name].tolist() for name in ("lane", "n")), strict=True))
-    assert rows == rows_of(lanes, range(STEPS))[: len(rows)]
-    files = (head.carried.held, *head.carried.queue)
-    waiting = [block for file in files for block in pending_records.read(store.files, head.manifest, file)]
-    rows += [
-        row for block in waiting for row in zip(block["lane"].tolist(), block["n"].tolist(), strict=True)
-    ]
-    assert sorted(rows) == sorted(row for lane in lanes for row in rows_of([lane], range(steps[lane])))
-    cells = np.bincount(np.array(lanes) % 4, steps, minlength=4)
-    np.testing.assert_equal(results.totals, {"sum": sum(steps), "cells": cells})
-    assert results.state["x"].tolist() == [state_of(lane, n) if n else 0 for lane, n in enumerate(steps)]
-    for saved in head.carried.saves:
-        store.files.unseal(f"{saved.key}/x/c.0")
-    for frames in results.frames.values():
-        expected = [state_of(0, n) for n in range(FRAME_EVERY, steps[0] + 1, FRAME_EVERY)]
-        assert frames[:].ravel().tolist() == expected
-
-
 def step_lanes(device, chance):
     toy = ToyLanes("any", device)
     for _ in range(3):  # One that finds no work may still merge, publish and clear up.
@@ -165,7 +144,7 @@ def test_writers_with_state_keep_each_others_saves_records_maps_and_frames(place
     for seed, files in places:
         store = interleave(seed, files, lambda path: toy_lanes.create(path, shape), step_lanes, check_lanes)
         assert set(files.list(state.SAVES)) == {saved.key for saved in store.read().carried.saves}, seed
-        assert not files.list(pending_records.HELD), seed
+        assert not files.list(pending_records.PENDING), seed
 
 
 def check_checksums(store, head):

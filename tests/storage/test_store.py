@@ -5,26 +5,26 @@ import math
 import shutil
 import tempfile
 import time
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
 from operator import getitem
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pytest
 import zarr
+from faults import Crash, before_write, crash, spoil
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 from slicewise.storage import Damaged, StoreError, read_results, read_status, verify
 from slicewise.storage.arrays import state, table
-from slicewise.storage.arrays.chunks import Grid, array_node
+from slicewise.storage.arrays.chunks import ChunkGrid, array_node
 from slicewise.storage.errors import Busy, Fenced
-from slicewise.storage.files.base import Files, seal
+from slicewise.storage.files.base import seal
 from slicewise.storage.schema import claims
-from slicewise.storage.schema.head import MOST_EVENTS, Span
+from slicewise.storage.schema.head import MOST_EVENTS
+from slicewise.storage.schema.spans import Span
 from slicewise.storage.store import HEAD, Store
 from toy_store import TOTAL, Toy, create, records_of, sum_of
 
@@ -33,44 +33,6 @@ from toy_store import TOTAL, Toy, create, records_of, sum_of
 def small_chunks(monkeypatch):
     for module in ("arrays.table", "arrays.zarr_metadata", "verify"):
         monkeypatch.setattr(f"slicewise.storage.{module}.CHUNK_ROWS", 8)
-
-
-class Crash(BaseException):
-    pass
-
-
-@contextmanager
-def before_write(number, action):
-    """Do `action` just before the file write with this number, which splits batches of writes too."""
-    swap, write, left = Files.swap, Files.write, [number]
-
-    def count():
-        left[0] -= 1
-        if left[0] == -1:
-            action()
-
-    def swapping(files, contents, seen):
-        outcomes = []
-        for key, content in contents.items():
-            count()
-            outcomes.append(swap(files, {key: content}, seen))
-        return all(outcomes)
-
-    with (
-        mock.patch.object(Files, "swap", swapping),
-        mock.patch.object(Files, "write", lambda *a: (count(), write(*a))),
-    ):
-        yield
-
-
-def crash():
-    raise Crash
-
-
-def spoil(file, how, position=0):
-    content = bytearray(file.read_bytes() or b"?")
-    content[position % len(content)] ^= 4
-    file.unlink() if how == "delete" else file.write_bytes(content if how == "flip" else b"")
 
 
 def repair(path):
@@ -375,10 +337,10 @@ def test_somebody_elses_zarr_is_not_a_store(tmp_path):
 )
 @pytest.mark.parametrize("scale", [0, 1])
 def test_tensorstore_writes_a_chunk_just_as_we_encode_it(store, dtype, shape, scale):
-    files, grid = Store(store).files, Grid(np.dtype(dtype), shape)
+    files, grid = Store(store).files, ChunkGrid(np.dtype(dtype), shape)
     values = np.asarray((scale * (1 + np.arange(math.prod(shape)))).astype(dtype).reshape(shape))
     node = array_node(grid.dtype, shape, grid.chunk_shape, tuple("abc"[: len(shape)]))
     for chunk in grid.chunks():
-        files.write_part("a", node, grid.part(chunk), values[grid.part(chunk)])
+        files.array_writer("a", node)(chunk.part, values[chunk.part])
         data = values.reshape(-1).view(np.uint8)[chunk.offset :][: chunk.size]
         assert files.read(f"a/c{chunk.name}").content == state.encode(grid, data)

@@ -42,8 +42,8 @@ def run_together(*arguments, **options):
     """Each device has its worker before any begins."""
     with session(*arguments, **options) as running:
         running.prepare()
-        for shift in running._shifts:
-            shift.station.worker()
+        for loop in running._loops:
+            loop.workers.ready()
         return running.run()
 
 

@@ -32,9 +32,9 @@ class Memory(Files):
         generation = hashlib.md5(content).digest() if self.generations_repeat else b"%d" % next(self._writes)
         self._files[key] = File(content, generation)
 
-    def write_part(self, folder, node, part, values):
+    def array_writer(self, folder, node):
         """Only for arrays of one chunk."""
-        self.write(f"{folder}/c{'.0' * values.ndim}", seal(values.tobytes()))
+        return lambda part, values: self.write(f"{folder}/c{'.0' * values.ndim}", seal(values.tobytes()))
 
     def swap(self, contents, seen):
         unchanged = [key for key in contents if self.read(key).generation == seen[key].generation]
@@ -74,9 +74,13 @@ class Interrupted:
 
     def __getattr__(self, name):
         method = getattr(self._files, name)
-        if name not in ("read", "write", "write_part", "list", "delete_folder"):
+        if name not in ("read", "write", "list", "delete_folder"):
             return method
         return lambda key, *rest: (self._before(name, key), method(key, *rest))[1]
+
+    def array_writer(self, folder, node):
+        write = self._files.array_writer(folder, node)
+        return lambda *arguments: (self._before("write", folder), write(*arguments))
 
     def unseal(self, key, file=None):
         return self._files.unseal(key, file or self.read(key))

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from slicewise.kernels.backends import shapes
 from slicewise.kernels.backends.selection import compile_for, open_backend
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.language.totals import Extremum, empty_parts, merge_parts
@@ -29,7 +28,9 @@ class Compiled:
         sweep = load(Location.of(sweep)) if isinstance(sweep, str) else sweep
         self.bound = bind(sweep, params, inputs or {})
         self.backend = open_backend(device, compile_for(device, self.bound), self.bound.inputs)
-        self.launcher = shapes.launcher(self.backend, lambda: self.bound, buffer_bytes=buffer_bytes)
+        self.launcher = self.backend.program.launcher(
+            self.backend, lambda: self.bound, buffer_bytes=buffer_bytes
+        )
 
     def run(self, work=None, budget=0.02, cuts=()):
         """Compute `work` in one slice, or in slices that end at `cuts`."""
@@ -37,7 +38,7 @@ class Compiled:
         work = range(bound.items.count) if work is None else work
         parts, blocks, launches, cursor = empty_parts(bound.totals), [], [], work.start
         for stop in [*sorted(cuts), work.stop]:
-            for batch in self.launcher.run(range(cursor, stop), budget, lambda: False):
+            for batch in self.launcher.run(range(cursor, stop), budget, lambda: False, range(1), 1):
                 assert batch.done.start == cursor
                 parts, cursor = merge_parts(bound.totals, parts, batch.totals), batch.done.stop
                 blocks += batch.records
@@ -67,7 +68,7 @@ class Stepping(Compiled):
         bound, memory = self.bound, self.backend.memory
         memory.clear()
         parts, batches, step = empty_parts(bound.totals), [], 0
-        for stop in [*sorted(cuts), bound.steps]:
+        for stop in [*sorted(cuts), bound.length]:
             while step < stop:
                 for batch in self.launcher.run(
                     range(step, stop), budget, lambda: pause, range(bound.lanes), 1
@@ -85,7 +86,7 @@ class Stepping(Compiled):
         found.frames = [frame for batch in batches for frame in batch.frames]
         found.state = {}
         for name, variable in bound.state.items():
-            lanes = (bound.lanes,) if bound.shape == "chains" else ()
+            lanes = (bound.lanes,) if bound.shape.stored_as == "chains" else ()
             found.state[name] = np.empty((*lanes, *variable.shape), variable.dtype)
             memory.read(bound.offsets()[0][name], found.state[name].reshape(-1).view(np.uint8))
         return found

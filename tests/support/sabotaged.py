@@ -51,7 +51,7 @@ def sabotaged(device, *arguments):
     if order.get("do") == "miscompute":
         from slicewise.kernels.device import self_test
 
-        self_test.QUESTION = (1, *self_test.QUESTION[1:])
+        self_test.INPUT = (1, *self_test.INPUT[1:])
     backend = open_backend(device, *arguments)
     wait, rows, launches = backend.wait, backend.rows, iter(range(10**9))
 

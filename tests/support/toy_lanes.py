@@ -4,18 +4,19 @@ At step n, lane k adds n * k to its state, 1 to a sum and 1 to cell k % 4 of a m
 A simulation is lane 0 alone, and keeps a frame every third step.
 """
 
-import time
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 from slicewise.storage.arrays import pending_records, state
+from slicewise.storage.commit.base import Slice
 from slicewise.storage.commit.stepped import SteppedWriter
-from slicewise.storage.commit.sweep import Slice
+from slicewise.storage.reader import results_of
 from slicewise.storage.schema import claims, lane_groups
-from slicewise.storage.schema.head import Carried, Group, Head, Saved, Span
-from slicewise.storage.schema.manifest import Manifest, MapKind, Stepping
+from slicewise.storage.schema.entries import LaneGroup, SavedState
+from slicewise.storage.schema.head import new_head
+from slicewise.storage.schema.manifest import MANIFESTS, MapSpec, Stepping
+from slicewise.storage.schema.spans import Span
 from slicewise.storage.store import Store
 from toy_store import CELLS, Toy
 
@@ -37,21 +38,16 @@ def create(path, shape="chains"):
     stepping = Stepping(LANES, STEPS, {"x": ("int64", ())}, ROUND)
     if not is_chains:
         stepping = Stepping(1, STEPS, {"x": ("int64", (1,))}, frames=("x",), frame_every=FRAME_EVERY)
-    manifest = Manifest(
+    manifest = MANIFESTS[shape](
         *("toy", "", "", {}, {}, None, {}),
         axes=[(0, 1, STEPS), (0, 1, stepping.lanes)],
         total=stepping.lanes * STEPS,
         totals={"sum": "Sum(int)", "cells": "Sum(int, shape=(4,))"},
         columns={"lane": "int32", "n": "int64"},
-        shape=shape,
         stepping=stepping,
-        maps={"cells": MapKind((4,), None)},
+        maps={"cells": MapSpec((4,), None)},
     )
-    carried = Carried((Group(Span(0, stepping.lanes), 0),))
-    head, store = (
-        Head(manifest, time.time(), "a test", 0, {"sum": [0]}, {"sum": 0}, carried=carried),
-        Store(path),
-    )
+    head, store = new_head(manifest, "a test", {"sum": [0]}, {"sum": 0}), Store(path)
     store.create(head, {})
     store.make_folders(head)
     store.publish()
@@ -71,7 +67,7 @@ class ToyLanes(Toy):
 
         head = self.store.update(reserved)
         spans = claims.held(head, self.token).spans
-        return Group(spans[0], lane_groups.step_of(head, spans[0].start)) if spans else None
+        return LaneGroup(spans[0], lane_groups.step_of(head, spans[0].start)) if spans else None
 
     def commit(self, group, count, wrong=0):
         """Take the lanes `count` steps on, from their latest save, as a worker would."""
@@ -87,7 +83,9 @@ class ToyLanes(Toy):
             x += (at <= n) * n * (np.array(lanes) + 1)
             if n in steps and manifest.stepping.frames and (n + 1) % FRAME_EVERY == 0:
                 frames.append({"x": x.copy()})
-        saved = Saved(group.lanes, steps.stop, f"{state.SAVES}/{self.token}-{uuid.uuid4().hex[:8]}")
+        saved = SavedState(
+            group.lanes, steps.stop, f"{state.SAVES}/{self.token}-{head.checkpoints}-{steps.stop}"
+        )
         with ThreadPoolExecutor(1) as thread:
             state.write(self.store.files, manifest, saved, lambda *_: x.view(np.uint8), thread)
 
@@ -106,4 +104,27 @@ class ToyLanes(Toy):
             saved=saved,
             progress=work,
         )
-        return self.writer.commit(self.token, done, lambda head: head)
+        return self.store.update(self.writer.stage(self.token, done))
+
+
+def check_lanes(store, head):
+    """Everything that this head refers to is as the model says, for the steps that its lanes have reached."""
+    results, lanes = results_of(store, head), range(head.manifest.stepping.lanes)
+    steps = [group.step for group in head.carried.groups for _ in range(*group.lanes)]
+    rows = list(zip(*(results.records[name].tolist() for name in ("lane", "n")), strict=True))
+    assert rows == rows_of(lanes, range(STEPS))[: len(rows)]
+    files = (head.carried.held, *head.carried.queue)
+    waiting = [block for file in files for block in pending_records.read(store.files, head.manifest, file)]
+    rows += [
+        row for block in waiting for row in zip(block["lane"].tolist(), block["n"].tolist(), strict=True)
+    ]
+    assert sorted(rows) == sorted(row for lane in lanes for row in rows_of([lane], range(steps[lane])))
+    cells = np.bincount(np.array(lanes) % 4, steps, minlength=4)
+    np.testing.assert_equal(results.totals, {"sum": sum(steps), "cells": cells})
+    if not any(lane_groups.unsaved(head.carried, group) for group in head.carried.groups):
+        assert results.state["x"].tolist() == [state_of(lane, n) if n else 0 for lane, n in enumerate(steps)]
+    for saved in head.carried.saves:
+        store.files.unseal(f"{saved.key}/x/c.0")
+    for frames in results.frames.values():
+        expected = [state_of(0, n) for n in range(FRAME_EVERY, steps[0] + 1, FRAME_EVERY)]
+        assert frames[:].ravel().tolist() == expected

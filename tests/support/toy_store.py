@@ -5,20 +5,26 @@ In a store with a map, it also adds 1 to cell n % 4.
 Run as a script, it commits for ever, and prints the frontier after each checkpoint.
 """
 
+import os
 import sys
 import time
-import uuid
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
-from slicewise.storage.commit.sweep import Slice, Writer
+from slicewise.storage.commit.base import Slice
+from slicewise.storage.commit.sweep import SweepWriter
 from slicewise.storage.schema import claims
-from slicewise.storage.schema.head import Claim, Head
-from slicewise.storage.schema.manifest import Manifest, MapKind
+from slicewise.storage.schema.entries import Claim
+from slicewise.storage.schema.head import new_head
+from slicewise.storage.schema.manifest import MapSpec, SweepManifest
 from slicewise.storage.store import Store
 
 TOTAL = 120
 CELLS = "totals/cells/c.0"
+
+
+_writers = count(os.getpid() * 10**6)  # Tokens in rising order keep the names of files in one order.
 
 
 def records_of(span, wrong=False):
@@ -36,19 +42,21 @@ def cells_of(span):
 
 def create(path, total=TOTAL, has_map=False):
     columns = {"n": "int32", "x": "float64"}
-    manifest = Manifest("toy", "", "", {}, {}, None, {}, [(0, 1, total)], total, {"sum": "Sum(int)"}, columns)
-    manifest = replace(manifest, maps={"cells": MapKind((4,), None)} if has_map else {})
-    head, store = Head(manifest, time.time(), "a test", 0, {"sum": [0]}, {"sum": 0}), Store(path)
+    manifest = SweepManifest(
+        "toy", "", "", {}, {}, None, {}, [(0, 1, total)], total, {"sum": "Sum(int)"}, columns
+    )
+    manifest = replace(manifest, maps={"cells": MapSpec((4,), None)} if has_map else {})
+    head, store = new_head(manifest, "a test", {"sum": [0]}, {"sum": 0}), Store(path)
     store.create(head, {})
     store.make_folders(head)
     store.publish()
 
 
 class Toy:
-    Writer = Writer
+    Writer = SweepWriter
 
     def __init__(self, path, device):
-        self.store, self.token = Store(path), uuid.uuid4().hex
+        self.store, self.token = Store(path), f"{next(_writers):016}"
         self.writer = self.Writer(self.store, self)
         self.settle = self.writer.settle
         if device:
@@ -64,7 +72,7 @@ class Toy:
     def commit(self, span, wrong=False):
         additions = {CELLS: cells_of(span)} if self.store.read().manifest.maps else {}
         done = Slice(span, {"sum": [sum_of(span) + wrong]}, [records_of(span, wrong)], "toy", additions)
-        return self.writer.commit(self.token, done, lambda head: head)
+        return self.store.update(self.writer.stage(self.token, done))
 
     def vanish(self):
         """As when another writer finds this one dead, or its claim lapsed."""

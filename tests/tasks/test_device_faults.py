@@ -11,8 +11,8 @@ from slicewise.flows import campaign
 from slicewise.storage import read_results, read_status
 from slicewise.storage.store import Store
 from slicewise.tasks import policy
-from slicewise.tasks.devices import discovery
-from slicewise.tasks.devices.discovery import Device, Survey
+from slicewise.tasks.devices import selection
+from slicewise.tasks.devices.discovery import Device, Discovery
 from slicewise.tasks.errors import CampaignFailed
 
 BROKEN = WORKLOADS / "broken.py"
@@ -23,9 +23,9 @@ TABLE = {"table": np.ones(4, int)}
 def two_devices(monkeypatch):
     """A worker takes any device that is not a GPU to be the CPU."""
     monkeypatch.setattr(
-        discovery, "choose", lambda names, survey: [Device(n, n, "", 1, 1) for n in ("a", "b")]
+        selection, "choose", lambda names, found: [Device(n, n, "", 1, 1) for n in ("a", "b")]
     )
-    monkeypatch.setattr(discovery, "take_survey", lambda: Survey((), "this is a test"))
+    monkeypatch.setattr(selection, "discover", lambda: Discovery((), "this is a test"))
 
 
 def test_a_watchdog_kill_halves_the_budget_for_good_and_a_stray_write_does_not(
@@ -171,8 +171,8 @@ def test_a_campaign_that_ran_on_a_gpu_waits_for_one_and_any_will_do(store, monke
     run(STEADY, store, {"stop": 1000})
     Store(store).update(lambda head: replace(head, kinds={"cuda sm_61": 1000}))
     late = Device("cuda:3", "another", "", 1, 1)
-    surveys = iter([Survey((), "no NVIDIA driver was found")] * 2 + [Survey((late,))])
-    monkeypatch.setattr(discovery, "take_survey", lambda: next(surveys))
+    surveys = iter([Discovery((), "no NVIDIA driver was found")] * 2 + [Discovery((late,))])
+    monkeypatch.setattr(selection, "discover", lambda: next(surveys))
     used = []
     status = run(STEADY, store, {"stop": 2000}, extend=True, device="auto", on=used.append)
     assert "ran on a GPU, but no NVIDIA driver was found. Waiting" in caplog.text
@@ -180,7 +180,7 @@ def test_a_campaign_that_ran_on_a_gpu_waits_for_one_and_any_will_do(store, monke
     assert "new kind" in status.history_counts
     assert_steady(store, 2000)
 
-    monkeypatch.setattr(discovery, "take_survey", lambda: Survey((), "no NVIDIA driver was found"))
+    monkeypatch.setattr(selection, "discover", lambda: Discovery((), "no NVIDIA driver was found"))
     assert campaign(STEADY, store, {"stop": 3000}, extend=True, duration="10ms").done == 2000
 
 

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from slicewise.storage.schema.head import Span
+from slicewise.storage.schema.spans import Span
 from slicewise.tasks import policy
-from slicewise.tasks.devices import discovery
-from slicewise.tasks.devices.discovery import Device, Survey
+from slicewise.tasks.devices import discovery, selection
+from slicewise.tasks.devices.discovery import Device, Discovery
 from slicewise.tasks.replay.isolate import narrow
 
 
@@ -88,6 +88,6 @@ def test_a_fault_that_needs_many_items_gives_a_range_and_chance_gives_nothing():
 
 def test_auto_spares_the_display():
     screen, plain = Device("cuda:0", "GPU-a", "", 1, 1, display=True), Device("cuda:1", "GPU-b", "", 1, 1)
-    assert discovery.choose(["auto"], Survey((screen, plain))) == [plain]
-    assert discovery.choose(["auto", "cuda:0"], Survey((screen,))) == [screen]
-    assert discovery.choose(["auto"], Survey(())) == [discovery.cpu()]
+    assert selection.choose(["auto"], Discovery((screen, plain))) == [plain]
+    assert selection.choose(["auto", "cuda:0"], Discovery((screen,))) == [screen]
+    assert selection.choose(["auto"], Discovery(())) == [discovery.cpu()]

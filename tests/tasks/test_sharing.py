@@ -11,13 +11,13 @@ import pytest
 from campaigns import EXAMPLES, RING, STEADY, WALKS, WORKLOADS, command, option, session
 from launching import Compiled, Stepping
 from slicewise.kernels.device import result_buffer
-from slicewise.kernels.device.wrapper import Orders
+from slicewise.kernels.device.spec import LaunchArgs
 from slicewise.kernels.errors import DeviceError
-from slicewise.kernels.launching.duty_cycle import Resting
+from slicewise.kernels.launching.duty_cycle import DutyCycle
 from slicewise.storage import read_status
 from slicewise.storage.store import Store
 from slicewise.tasks.devices import limits, throttle
-from slicewise.tasks.devices.limits import Manners, adjust
+from slicewise.tasks.devices.limits import ResourceLimits, adjust
 from slicewise.tasks.devices.nvml import Unavailable
 from slicewise.tasks.errors import BadInput
 from slicewise.tasks.options import Options, Settings
@@ -50,8 +50,8 @@ class Pretend:
 @pytest.mark.parametrize("share", [0.1, 0.25, 0.5, 0.9])
 def test_rests_are_even_and_give_the_share_even_after_a_stall(share):
     device = Pretend()
-    resting = Resting(device, lambda: share, clock=lambda: device.now, sleep=device.sleep)
-    resting.budget, orders = 0.01, Orders(1, 1, 10**8, 1, 0)
+    resting = DutyCycle(device, lambda: share, clock=lambda: device.now, sleep=device.sleep)
+    resting.budget, orders = 0.01, LaunchArgs(1, 1, 10**8, 1, 0)
     resting.enqueue(0, orders)
     for slot in itertools.islice(itertools.cycle((1, 0)), 600):
         resting.enqueue(slot, orders)
@@ -76,7 +76,7 @@ class Plate:
 def governed(monkeypatch):
     plate, said = Plate(), []
     monkeypatch.setattr(throttle, "Sensors", lambda uuid: plate)
-    ruler, clock = throttle.Governor("GPU-0", said.append), itertools.count()
+    ruler, clock = throttle.Throttle("GPU-0", said.append), itertools.count()
 
     def live(seconds, hottest=95, other_load=0.0):
         shares = []
@@ -93,7 +93,7 @@ def governed(monkeypatch):
 
 
 def test_a_ceiling_on_temperature_lowers_the_share_smoothly_and_restores_it(governed):
-    governed.ruler.manners = Manners(share=0.9, max_temperature=70)
+    governed.ruler.limits = ResourceLimits(share=0.9, max_temperature=70)
     shares = governed.live(400)
     assert 67 < governed.plate.degrees <= 70 and abs(np.diff(shares)).max() <= 0.0126
     assert np.ptp(shares[-200:]) < 0.1
@@ -101,7 +101,7 @@ def test_a_ceiling_on_temperature_lowers_the_share_smoothly_and_restores_it(gove
 
 
 def test_it_gives_way_to_a_process_that_computes_but_hardly_to_one_that_idles(governed):
-    governed.ruler.manners = Manners(give_way=True)
+    governed.ruler.limits = ResourceLimits(give_way=True)
     assert governed.live(5).all()
     governed.plate.others = 1
     assert not governed.live(60, other_load=0.8).any()
@@ -115,7 +115,10 @@ def test_if_nvml_fails_the_campaign_goes_on(governed):
     def fail():
         raise Unavailable(15)
 
-    governed.ruler.manners, governed.plate.others = Manners(share=0.5, max_temperature=30, give_way=True), 1
+    governed.ruler.limits, governed.plate.others = (
+        ResourceLimits(share=0.5, max_temperature=30, give_way=True),
+        1,
+    )
     assert governed.live(5, other_load=1)[-1] == 0
     governed.plate.temperature = fail
     assert set(governed.live(5)) == {0.5} and sum("NVML failed" in notice for notice in governed.said) == 1
@@ -125,11 +128,11 @@ def test_a_runs_options_override_stored_settings_until_one_is_set_again(store):
     create(store)
     adjust(store, share="30%", sms=8, max_temperature="80 °C")
     before = Store(store).read()
-    asked, since = Settings.of(Options(share=0.6, launch="2ms")).manners, limits.last_setting(before)
-    assert limits.in_force(before, {}, since) == Manners(None, 0.3, 8, 80)
-    assert limits.in_force(before, asked, since) == Manners(0.002, 0.6, 8, 80)
+    asked, since = Settings.of(Options(share=0.6, launch="2ms")).limits, limits.last_setting(before)
+    assert limits.in_force(before, {}, since) == ResourceLimits(None, 0.3, 8, 80)
+    assert limits.in_force(before, asked, since) == ResourceLimits(0.002, 0.6, 8, 80)
     adjust(store, launch="auto", sms="all")
-    assert limits.in_force(Store(store).read(), asked, since) == Manners(None, 0.6, None, 80)
+    assert limits.in_force(Store(store).read(), asked, since) == ResourceLimits(None, 0.6, None, 80)
 
 
 @pytest.mark.parametrize(
@@ -179,7 +182,7 @@ def test_rests_and_fewer_processors_change_no_result(device, shape):
         "simulation": lambda: Stepping(RING, device, cells=9000, steps=9),
     }[shape]()
     whole = compiled.run()
-    compiled.launcher._backend = Resting(compiled.backend, itertools.cycle([0.5, 1, 1, 0.9, 1]).__next__)
+    compiled.launcher._backend = DutyCycle(compiled.backend, itertools.cycle([0.5, 1, 1, 0.9, 1]).__next__)
     assert compiled.backend.confine(1).granted == 1
     assert compiled.run(budget=1e-4).bits() == whole.bits()
 

@@ -13,18 +13,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...declaration.stepped import Variable
-from ...declaration.workload import Bound
+from ...compiler.target import KERNEL_NAME, Target
 from ...device import self_test
 from ...device.result_buffer import HEADER
+from ...device.spec import LaunchArgs
 from ...device.user_calls import input_offsets
-from ...device.wrapper import Orders
 from ...errors import DeviceError
-from ..base import KERNEL_NAME, SLOTS, Fill, Grant, Memory, Program
+from ...language.state import Variable
+from ..base import SLOTS, Fill, Grant, Memory, Program
 from . import driver
 from .driver import api, call
 from .grid import function_attribute, held_grid, whole_grid
-from .memory import WORD, DeviceMemory, allocate, device_array, pinned, side_stream, sleeping_event, upload
+from .memory import (
+    WORD_BYTES,
+    DeviceMemory,
+    allocate,
+    device_array,
+    pinned,
+    side_stream,
+    sleeping_event,
+    upload,
+)
 
 
 @dataclass
@@ -33,13 +42,13 @@ class _Slot:
     launched: Any
     copied: Any
     marked: Any
-    ledger: int
-    ledger_copy: NDArray[np.uint64]
+    results: int
+    results_copy: NDArray[np.uint64]
     rows: int = 0
 
     @cached_property
     def copy_address(self) -> int:
-        return self.ledger_copy.ctypes.data
+        return self.results_copy.ctypes.data
 
 
 class _Arguments:
@@ -50,7 +59,9 @@ class _Arguments:
     def __init__(self) -> None:
         self._words = (ctypes.c_uint64 * self.MOST)()
         first = ctypes.addressof(self._words)
-        self._pointers = (ctypes.c_uint64 * self.MOST)(*range(first, first + WORD * self.MOST, WORD))
+        self._pointers = (ctypes.c_uint64 * self.MOST)(
+            *range(first, first + WORD_BYTES * self.MOST, WORD_BYTES)
+        )
 
     def holding(self, values: tuple[int, ...]) -> int:
         self._words[: len(values)] = values
@@ -59,10 +70,10 @@ class _Arguments:
 
 class CudaBackend:
     @staticmethod
-    def compile(device: str, bound: Bound) -> Program:
-        from ...compiler.cuda_target import compile_program
+    def target(device: str) -> Target:
+        from ...compiler.cuda_target import CudaTarget  # A worker that has its machine code does without it.
 
-        return compile_program(driver.capability(_handle(device)), bound)
+        return CudaTarget(driver.capability(_handle(device)))
 
     def __init__(
         self, device: str, program: Program, inputs: Mapping[str, NDArray[Any]], sms: int | None
@@ -140,12 +151,13 @@ class CudaBackend:
         inputs = {name: device_array(*place) for name, place in self._given.items()}
         return inputs, cuda.external_stream(int(self._stream))
 
-    def mark(self, slot: int) -> None:
+    def mark(self, slot: int) -> float:
         if self._stream is not self._whole.stream:  # A green stream keeps no order with the default one.
             call(api.cuCtxSynchronize)
             call(api.cuStreamSynchronize, self._stream)
         call(api.cuEventSynchronize, self._slots[slot].marked)
         call(api.cuEventRecord, self._slots[slot].marked, self._stream)
+        return 0.0
 
     def reserve(self, capacity: int) -> None:
         if self._rows_copy is not None:
@@ -153,15 +165,15 @@ class CudaBackend:
             for slot in self._slots:
                 call(api.cuMemFree, slot.rows)
         for slot in self._slots:
-            slot.rows = allocate(capacity * self._width * WORD, "records")
+            slot.rows = allocate(capacity * self._width * WORD_BYTES, "records")
         self._rows_copy = pinned(capacity * self._width)
 
-    def set_bars(self, slot: int, words: NDArray[np.uint64]) -> None:
+    def set_thresholds(self, slot: int, words: NDArray[np.uint64]) -> None:
         own = self._slots[slot]
-        own.ledger_copy[: len(words)] = words  # It is pinned, and free until the launch has ended.
+        own.results_copy[: len(words)] = words  # It is pinned, and free until the launch has ended.
         call(
             api.cuMemcpyHtoDAsync,
-            own.ledger + WORD * HEADER,
+            own.results + WORD_BYTES * HEADER,
             own.copy_address,
             words.nbytes,
             own.stream,
@@ -169,22 +181,22 @@ class CudaBackend:
         call(api.cuEventRecord, own.copied, own.stream)
         call(api.cuStreamWaitEvent, self._stream, own.copied, 0)
 
-    def enqueue(self, slot: int, orders: Orders) -> None:
+    def enqueue(self, slot: int, args: LaunchArgs) -> None:
         own = self._slots[slot]
-        size = own.ledger_copy.nbytes
-        arguments = own.ledger, own.rows, self._control, self._inputs, self._state.address, *orders
+        size = own.results_copy.nbytes
+        arguments = own.results, own.rows, self._control, self._inputs, self._state.address, *args
         grid = self._blocks, self._grid.block_size, self._grid.shared_bytes
         self._launch(self._function, grid, arguments, bool(self._cooperative))
         call(api.cuEventRecord, own.launched, self._stream)
         call(api.cuStreamWaitEvent, own.stream, own.launched, 0)
-        call(api.cuMemcpyDtoHAsync, own.copy_address, own.ledger, size, own.stream)
+        call(api.cuMemcpyDtoHAsync, own.copy_address, own.results, size, own.stream)
         # A memset may be a kernel, and would then wait for the next launch to leave it a multiprocessor.
-        call(api.cuMemcpyHtoDAsync, own.ledger, self._blank, size, own.stream)
+        call(api.cuMemcpyHtoDAsync, own.results, self._blank, size, own.stream)
         call(api.cuEventRecord, own.copied, own.stream)
 
     def wait(self, slot: int) -> NDArray[np.uint64]:
         call(api.cuEventSynchronize, self._slots[slot].copied)
-        return self._slots[slot].ledger_copy.copy()
+        return self._slots[slot].results_copy.copy()
 
     def rows(self, slot: int, count: int) -> NDArray[np.uint64]:
         assert self._rows_copy is not None
@@ -198,36 +210,26 @@ class CudaBackend:
         self, function: Any, grid: tuple[int, int, int], arguments: tuple[int, ...], together: bool = False
     ) -> None:
         blocks, threads, shared = grid
-        common = (
-            function,
-            blocks,
-            1,
-            1,
-            threads,
-            1,
-            1,
-            shared,
-            self._stream,
-            self._arguments.holding(arguments),
-        )
+        pointers = self._arguments.holding(arguments)
+        common = function, blocks, 1, 1, threads, 1, 1, shared, self._stream, pointers
         if together and blocks > 1:
             call(api.cuLaunchCooperativeKernel, *common)
         else:
             call(api.cuLaunchKernel, *common, 0)
 
     def _zeros(self, words: int) -> int:
-        address = allocate(words * WORD, "totals")
+        address = allocate(words * WORD_BYTES, "totals")
         upload(address, np.zeros(words, np.uint64), self._stream)
         return address
 
     def _pass_self_test(self, function: Any) -> None:
-        paper, blocks, threads = self_test.paper(), self._grid.blocks, 1024
-        address = self._zeros(len(paper))
-        upload(address, paper, self._stream)
+        words, blocks, threads = self_test.make_input(), self._grid.blocks, 1024
+        address = self._zeros(len(words))
+        upload(address, words, self._stream)
         self._launch(function, (blocks, threads, 0), (address,))
         call(api.cuStreamSynchronize, self._stream)
-        call(api.cuMemcpyDtoH, paper.ctypes.data, address, paper.nbytes)
-        self_test.mark(paper, blocks * threads)
+        call(api.cuMemcpyDtoH, words.ctypes.data, address, words.nbytes)
+        self_test.check(words, blocks * threads)
 
 
 def _handle(uuid: str) -> Any:

@@ -8,12 +8,12 @@ from ...errors import DeviceError
 IGNORE_COSCHEDULING = 1
 
 
-class Part(NamedTuple):
+class Partition(NamedTuple):
     stream: Any
     multiprocessors: int
 
 
-def split_device(multiprocessors: int) -> tuple[Part, Part]:
+def split_device(multiprocessors: int) -> tuple[Partition, Partition]:
     """Two Numba streams on disjoint parts of the current GPU: one of about this size, and the rest.
 
     Their kernels run side by side. That holds within this process only, since processes take turns on a GPU.
@@ -31,11 +31,12 @@ def split_device(multiprocessors: int) -> tuple[Part, Part]:
             f"This GPU has {total} multiprocessors, so ask for 1 to {total - 1}, not {multiprocessors}."
         )
     try:
-        small, rest = (green_part(device, share) for share in green_split(device, multiprocessors))
+        small, rest = (green_partition(device, share) for share in green_split(device, multiprocessors))
     except DeviceError as error:
         raise ValueError(f"This GPU cannot be split at {multiprocessors} multiprocessors: {error}.") from None
     return tuple(
-        Part(numba_cuda.external_stream(int(part.stream)), part.multiprocessors) for part in (small, rest)
+        Partition(numba_cuda.external_stream(int(part.stream)), part.multiprocessors)
+        for part in (small, rest)
     )  # pyright: ignore
 
 
@@ -53,7 +54,7 @@ def green_split(device: Any, wanted: int) -> tuple[Any, Any]:
     raise DeviceError("its driver grants no part of it")
 
 
-def green_part(device: Any, grant: Any) -> Part:
+def green_partition(device: Any, grant: Any) -> Partition:
     from .driver import api, call
 
     description = call(api.cuDevResourceGenerateDesc, [grant], 1)
@@ -62,4 +63,4 @@ def green_part(device: Any, grant: Any) -> Part:
     )
     lowest, _ = call(api.cuCtxGetStreamPriorityRange)
     stream = call(api.cuGreenCtxStreamCreate, context, api.CUstream_flags.CU_STREAM_NON_BLOCKING, lowest)
-    return Part(stream, grant.sm.smCount)
+    return Partition(stream, grant.sm.smCount)

@@ -9,19 +9,17 @@ from .driver import api, call
 
 
 @dataclass(frozen=True)
-class Grid:
+class LaunchGrid:
     """As many threads as its multiprocessors hold at once."""
 
     stream: Any
     multiprocessors: int
     blocks: int
     block_size: int
-    shared_bytes: int = (
-        0  # Unused but to keep other blocks off a multiprocessor. Only our own launches ask for it.
-    )
+    shared_bytes: int = 0  # Asked for only to keep other blocks off a multiprocessor.
 
 
-def whole_grid(device: Any, function: Any, wished_block: int = 0) -> Grid:
+def whole_grid(device: Any, function: Any, wished_block: int = 0) -> LaunchGrid:
     lowest, _ = call(api.cuCtxGetStreamPriorityRange)
     # This kind of stream keeps its order with the default one, which a host pass may forget to leave.
     stream = call(api.cuStreamCreateWithPriority, api.CUstream_flags.CU_STREAM_DEFAULT, lowest)
@@ -29,18 +27,20 @@ def whole_grid(device: Any, function: Any, wished_block: int = 0) -> Grid:
     if wished_block and (
         each := call(api.cuOccupancyMaxActiveBlocksPerMultiprocessor, function, wished_block, 0)
     ):
-        return Grid(stream, count, each * count, wished_block)
-    return Grid(stream, count, *call(api.cuOccupancyMaxPotentialBlockSize, function, 0, 0, wished_block))
+        return LaunchGrid(stream, count, each * count, wished_block)
+    return LaunchGrid(
+        stream, count, *call(api.cuOccupancyMaxPotentialBlockSize, function, 0, 0, wished_block)
+    )
 
 
-def held_grid(device: Any, function: Any, whole: Grid, wanted: int) -> Grid:
+def held_grid(device: Any, function: Any, whole: LaunchGrid, wanted: int) -> LaunchGrid:
     """In a green context if the driver grants one that is small enough, else as one block on each multiprocessor."""
     each = whole.blocks // whole.multiprocessors
     try:
         grant, _ = green_contexts.green_split(device, wanted)
         if grant.sm.smCount <= wanted:
-            stream, count = green_contexts.green_part(device, grant)
-            return Grid(stream, count, each * count, whole.block_size)
+            stream, count = green_contexts.green_partition(device, grant)
+            return LaunchGrid(stream, count, each * count, whole.block_size)
     except DeviceError:
         pass
     shared = driver.attribute(device, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") or driver.attribute(
@@ -54,7 +54,7 @@ def held_grid(device: Any, function: Any, whole: Grid, wanted: int) -> Grid:
         shared,
     )
     size = min(each * whole.block_size, function_attribute(function, "MAX_THREADS_PER_BLOCK"))
-    return Grid(whole.stream, wanted, wanted, size, shared)
+    return LaunchGrid(whole.stream, wanted, wanted, size, shared)
 
 
 def function_attribute(function: Any, name: str) -> int:

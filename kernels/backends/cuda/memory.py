@@ -9,18 +9,18 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from ...declaration.stepped import Variable
 from ...errors import DeviceError
+from ...language.state import Variable
 from ..base import Bytes
 from . import driver
 from .driver import api, call
 
-WORD = 8
+WORD_BYTES = 8
 LEFT_FOR_OTHERS = 2**29  # A copy must not take the last of the memory from the desktop, or from a host pass.
 
 
 def allocate(size: int, purpose: str) -> int:
-    status, address = api.cuMemAlloc(max(size, WORD))
+    status, address = api.cuMemAlloc(max(size, WORD_BYTES))
     if status == api.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         free, total = call(api.cuMemGetInfo)
         raise DeviceError(
@@ -31,7 +31,7 @@ def allocate(size: int, purpose: str) -> int:
 
 
 def pinned(words: int) -> NDArray[np.uint64]:
-    address = call(api.cuMemAllocHost, max(1, words) * WORD)
+    address = call(api.cuMemAllocHost, max(1, words) * WORD_BYTES)
     return np.ctypeslib.as_array((ctypes.c_uint64 * max(1, words)).from_address(address))
 
 
@@ -72,7 +72,7 @@ class DeviceMemory:
         if size + min(size, LEFT_FOR_OTHERS) < call(api.cuMemGetInfo)[0]:
             self._on_device = allocate(size, "a copy of the state")
         elif size < (free := psutil.virtual_memory().available):
-            self._on_host = pinned(size // WORD).view(np.uint8)
+            self._on_host = pinned(size // WORD_BYTES).view(np.uint8)
         else:
             raise DeviceError(
                 f"out of memory: {size / 2**20:,.0f} MiB are needed for a copy of the state, for which the "
@@ -105,7 +105,7 @@ class DeviceMemory:
         if self._on_host is not None:
             return self._on_host[offset : offset + size]
         if size > len(mine.staging):
-            mine.staging = pinned(size // WORD + 1).view(np.uint8)
+            mine.staging = pinned(size // WORD_BYTES + 1).view(np.uint8)
         call(api.cuMemcpyDtoHAsync, mine.staging.ctypes.data, self._on_device + offset, size, mine.stream)
         call(api.cuEventRecord, mine.event, mine.stream)
         call(api.cuEventSynchronize, mine.event)

@@ -7,30 +7,34 @@ import numpy as np
 from numba import types
 
 from ...compiler.cpu_target import CpuTarget
+from ...compiler.numba_internals import typed_forms
 from ...declaration.workload import Bound
-from ...device.user_calls import Calls
-from .generators.state_layout import Kind, Members
+from ...device.user_calls import UserCalls
+from .generators.state_layout import Members, ValueType
 from .kernel import end_lane
 
 
-def variable_kinds(bound: Bound, function: FunctionType) -> dict[str, Kind]:
+def variable_types(bound: Bound, function: FunctionType) -> dict[str, ValueType]:
     """Of a function of `(lane, p, out)`."""
-    calls = Calls(target := CpuTarget(), bound)
+    calls = UserCalls(target := CpuTarget(), bound)
     calls.on_finish(end_lane)
     calls.of(function, [types.int64])
-    (compiled,) = target.replacements[function].overloads.values()
-    return {name: _kind(kind) for name, kind in compiled.type_annotation.typemap.items()}
+    (typed,) = typed_forms(target.replacements[function])
+    return {name: _value_type(numba_type) for name, numba_type in typed.types.items()}
 
 
-def _kind(kind: Any) -> Kind:
-    kind = types.unliteral(kind)
-    if isinstance(kind, types.Boolean | types.Integer | types.Float | types.Complex):
-        return np.dtype(kind.name)
-    if isinstance(kind, types.BaseTuple):
-        return Members(getattr(kind, "instance_class", None), tuple(map(_kind, kind.types)))
+def _value_type(numba_type: Any) -> ValueType:
+    numba_type = types.unliteral(numba_type)
+    if isinstance(numba_type, types.Boolean | types.Integer | types.Float | types.Complex):
+        return np.dtype(numba_type.name)
+    if isinstance(numba_type, types.BaseTuple):
+        return Members(getattr(numba_type, "instance_class", None), tuple(map(_value_type, numba_type.types)))
     named = {
         types.Array: "an array",
         types.CPointer: "a random stream",
         types.Optional: "a value that may be None",
     }
-    return next((name for cls, name in named.items() if isinstance(kind, cls)), f"a value of the type {kind}")
+    return next(
+        (name for cls, name in named.items() if isinstance(numba_type, cls)),
+        f"a value of the type {numba_type}",
+    )

@@ -29,7 +29,7 @@ from ...compiler.primitives import (
 )
 from ...compiler.target import Target
 from ...device import top_lists
-from ...device.context import EMITS, FINISHING, FULL, KEY, LAST, LEFT, aim
+from ...device.context import EMITS, FINISHING, FULL, KEY, LAST, LEFT, begin_call
 from ...device.result_buffer import (
     BEGAN,
     BUSY,
@@ -41,47 +41,48 @@ from ...device.result_buffer import (
     START,
     STOP,
 )
-from ...device.user_calls import Calls
-from ...device.wrapper import Kernel, Stepping, assemble, clear, grid_thread, next_steps
+from ...device.spec import KernelSpec
+from ...device.user_calls import UserCalls
+from ...device.wrapper import assemble, clear, grid_thread, next_steps
 from ...language import outputs
 from ...language.randomness import NUMBER, RandomStream, own_stream
 from ...source.references import reaches
+from .bound import DRAWS, FINISHED_BIT, KEPT_WORDS, PLACE, BoundChains
 from .generators.codegen import may_step_on
 from .lane_state import lane_state
-from .workload import DRAWS, FINISHED_BIT, KEPT_WORDS, PLACE, BoundChains
 
 i32, i64, u32, u64 = np.int32, np.int64, np.uint32, np.uint64
 ZERO, ONE, FINISHED = u64(0), u64(1), u64(FINISHED_BIT)
 
 # The words of control. The host sets the first three, and clears the next five, for each slice.
 FIRST, COUNT, REACHED = 0, 1, 2  # The lanes on the device, and the step that all have reached.
-TARGET = 3  # of the lap under way, or 0
+TARGET = 3  # The step at which the lap under way ends, or 0.
 ALIVE = 4  # Whether any lane has reached it unfinished.
 SPENT, LAP_ROWS = 5, 6  # Its nanoseconds and its records so far.
 NEXT = 7  # The next waiting lane.
 LAP = 8  # The steps of a lap, less one.
-THREADS = (
-    16  # Then for each thread: the lane that it has in hand, plus one, and its steps between two clocks.
-)
+THREADS = 16  # Then for each thread: its present lane plus one, and its steps between two reads of the clock.
 
-MOST_STEPS = u64(2**16)  # between two reads of the clock
+MOST_STEPS = u64(2**16)  # The most steps between two reads of the clock.
 REFILL_STEPS = u64(256)  # The longest that a thread whose lane has finished waits for the rest of its warp.
 TAKING_STEPS = u64(4)  # What taking a lane counts as.
-LONGER_TILES = u64(4)  # than a sweep's, since a lone warp has no other to hide a read of the clock behind
+LONGER_TILES = u64(
+    4
+)  # Tiles are longer than a sweep's: a lone warp has no other to hide a read of the clock.
 LEAVE = u64(2**32)
 
 
-def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
-    calls, (kind, new_state, load, store) = Calls(target, bound), lane_state(target, bound)
+def build(target: Target, bound: BoundChains) -> tuple[Any, KernelSpec]:
+    calls, (numba_type, new_state, load, store) = UserCalls(target, bound), lane_state(target, bound)
     calls.on_finish(end_lane)
-    hand_in = top_lists.hand_in(calls.layout, calls.row_words)
+    flush = top_lists.flush(calls.layout, calls.row_words)
     target.replace(own_stream, _own_stream)
     offsets, _ = bound.offsets()
     places, draws = offsets[PLACE] // 8, offsets[DRAWS] // 8
-    lanes, round_steps, emits = u64(bound.lanes), u64(bound.round), u64(bound.workload.emits)
-    refill = REFILL_STEPS if target.lanes > 1 and reaches(bound.parts[1], outputs.finish) else MOST_STEPS
+    lanes, round_steps, emits = u64(bound.lanes), u64(bound.round), u64(bound.emits)
+    refill = REFILL_STEPS if target.warp_size > 1 and reaches(bound.parts[1], outputs.finish) else MOST_STEPS
     kept_count = bound.state[DRAWS].shape[0]
-    limit = u64(bound.steps) if bound.open_ended else FINISHED
+    limit = u64(bound.length) if bound.open_ended else FINISHED
 
     def key_at(lane: Any, n: Any) -> Any:
         return n // round_steps * lanes + lane if round_steps else lane
@@ -95,55 +96,55 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
         return True
 
     target.replace(may_step_on, steps_on)
-    start = calls.of(bound.parts[0], [types.int64, kind])
-    step = calls.of(bound.parts[1], [types.int64, types.int64, kind])
+    start = calls.of(bound.parts[0], [types.int64, numba_type])
+    step = calls.of(bound.parts[1], [types.int64, types.int64, numba_type])
 
-    def spoil(frame: Any, lane: Any, n: Any) -> None:
-        atomic_max(frame.ledger, RAISED, ~n)
-        atomic_max(frame.ledger, RAISED_AT, ~lane)
-        frame.own[FINISHING] = ONE
+    def report_error(ctx: Any, lane: Any, n: Any) -> None:
+        atomic_max(ctx.results, RAISED, ~n)
+        atomic_max(ctx.results, RAISED_AT, ~lane)
+        ctx.own[FINISHING] = ONE
 
-    def take_up(launch: Any, frame: Any, s: Any, row: Any, place: Any) -> Any:
+    def load_lane(launch: Any, ctx: Any, s: Any, row: Any, place: Any) -> Any:
         """Load a lane, and start it if it is new. Returns its next step."""
         lane = launch.control[FIRST] + row
         load(s, launch.state, row)
-        frame.own[NUMBER] = lane
+        ctx.own[NUMBER] = lane
         for word in range(kept_count):
-            frame.own[KEPT_WORDS[word]] = launch.state[draws + i64(row) * kept_count + word]
+            ctx.own[KEPT_WORDS[word]] = launch.state[draws + i64(row) * kept_count + word]
         if place != ZERO:
             return place - ONE
-        aim(frame, lane, key_at(lane, ZERO))
-        if start((i64(lane), s), frame, frame, launch.inputs) or frame.own[EMITS] > emits:
-            spoil(frame, lane, ZERO)
+        begin_call(ctx, lane, key_at(lane, ZERO))
+        if start((i64(lane), s), ctx, ctx, launch.inputs) or ctx.own[EMITS] > emits:
+            report_error(ctx, lane, ZERO)
         return ZERO
 
-    def advance(launch: Any, frame: Any, s: Any, first: Any, count: Any) -> Any:
+    def advance(launch: Any, ctx: Any, s: Any, first: Any, count: Any) -> Any:
         """The inner loop. Returns how many steps it took.
 
         It must not be unrolled, or a product that ends one step could be fused with a sum in the next.
         """
-        own, lane = frame.own, frame.own[NUMBER]
+        own, lane = ctx.own, ctx.own[NUMBER]
         own[LEFT], own[LAST] = u32(count), first + u64(count) - ONE
         while (i32(own[LEFT]) > 0) & (own[FINISHING] | own[FULL] == ZERO):
             own[LEFT] = u32(own[LEFT] - ONE)
             n = own[LAST] - own[LEFT]
-            aim(frame, lane, key_at(lane, n))
-            if step((i64(lane), i64(n), s), frame, frame, launch.inputs) or own[EMITS] > emits:
-                spoil(frame, lane, own[LAST] - own[LEFT])
+            begin_call(ctx, lane, key_at(lane, n))
+            if step((i64(lane), i64(n), s), ctx, ctx, launch.inputs) or own[EMITS] > emits:
+                report_error(ctx, lane, own[LAST] - own[LEFT])
         return u64(count) - own[LEFT]
 
-    def put_down(launch: Any, frame: Any, s: Any, row: Any, n: Any) -> None:
-        if n == limit and not frame.own[FINISHING]:
-            spoil(frame, frame.own[NUMBER], n - ONE)
-        hand_in(frame, 0)
+    def store_lane(launch: Any, ctx: Any, s: Any, row: Any, n: Any) -> None:
+        if n == limit and not ctx.own[FINISHING]:
+            report_error(ctx, ctx.own[NUMBER], n - ONE)
+        flush(ctx, 0)
         store(s, launch.state, row)
-        launch.state[places + i64(row)] = n + ONE | (FINISHED if frame.own[FINISHING] else ZERO)
+        launch.state[places + i64(row)] = n + ONE | (FINISHED if ctx.own[FINISHING] else ZERO)
         for word in range(kept_count):
-            launch.state[draws + i64(row) * kept_count + word] = frame.own[KEPT_WORDS[word]]
-        frame.own[FINISHING] = ZERO
+            launch.state[draws + i64(row) * kept_count + word] = ctx.own[KEPT_WORDS[word]]
+        ctx.own[FINISHING] = ZERO
 
-    def work(launch: Any, frame: Any) -> None:
-        control, own, goal = launch.control, frame.own, _target(launch)
+    def work(launch: Any, ctx: Any) -> None:
+        control, own, goal = launch.control, ctx.own, _target(launch)
         if goal <= control[REACHED]:
             return
         finished = block_counters(1)
@@ -162,18 +163,18 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
                     place = launch.state[places + i64(row)]
                     running, alive = place <= goal, alive | (goal < place) & (place < FINISHED)
                     if running:
-                        n = take_up(launch, frame, s, row, place)
+                        n = load_lane(launch, ctx, s, row, place)
             cost = TAKING_STEPS if waiting else ZERO
             if running:
                 taken = advance(
-                    launch, frame, s, n, i32(min(credit, goal - n, refill if is_crowded else MOST_STEPS))
+                    launch, ctx, s, n, i32(min(credit, goal - n, refill if is_crowded else MOST_STEPS))
                 )
                 n, cost = n + taken, cost + taken
                 if own[FINISHING] or n == goal:
                     if own[FINISHING]:
                         block_add(finished, 0, np.uint32(1))
                     running, alive = False, alive | (own[FINISHING] == ZERO)
-                    put_down(launch, frame, s, row, n)
+                    store_lane(launch, ctx, s, row, n)
             cost = warp_max(LEAVE if own[FULL] else cost)  # The warp is together again from here.
             if cost == ZERO or cost == LEAVE:  # noqa: SIM109
                 break
@@ -186,18 +187,17 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, Kernel]:
                 if then >= launch.deadline[0]:
                     break
         if running:
-            put_down(launch, frame, s, row, n)
-            frame.ledger[BUSY] = ONE
+            store_lane(launch, ctx, s, row, n)
+            ctx.results[BUSY] = ONE
         control[mine], control[mine + 1] = row + ONE if running else ZERO, pace
         if alive:
             control[ALIVE] = ONE
         barrier()
         if thread() == 0 and finished[0]:
-            atomic_add(frame.ledger, FINISHED_LANES, finished[0])
+            atomic_add(ctx.results, FINISHED_LANES, finished[0])
 
-    stepping = Stepping.of(bound, bound.window)
     return assemble(
-        calls, work, _close, control_words=THREADS, thread_words=2, stepping=stepping, block_size=128
+        calls, work, _close, control_words=THREADS, thread_words=2, width=bound.window, block_size=128
     )
 
 
@@ -214,19 +214,21 @@ def _target(launch: Any) -> Any:
     return control[TARGET] or min(launch.stop, control[REACHED] + control[LAP] + ONE)
 
 
-def _close(launch: Any, frame: Any) -> None:
-    control, ledger, goal = launch.control, frame.ledger, _target(launch)
+def _close(launch: Any, ctx: Any) -> None:
+    control, results, goal = launch.control, ctx.results, _target(launch)
     if goal > control[REACHED]:
         control[TARGET] = goal
-        control[SPENT] += ledger[ENDED] - fresh_load(ledger, BEGAN)
-        control[LAP_ROWS] += fresh_load(ledger, EMITTED)
-        if fresh_load(ledger, BUSY) == ZERO and fresh_load(control, NEXT) >= control[COUNT]:
+        control[SPENT] += results[ENDED] - fresh_load(results, BEGAN)
+        control[LAP_ROWS] += fresh_load(results, EMITTED)
+        if fresh_load(results, BUSY) == ZERO and fresh_load(control, NEXT) >= control[COUNT]:
             # A slice's records wait in memory, so a lap with many counts as a long one.
-            load = max(control[SPENT] / launch.guide, control[LAP_ROWS] / (frame.capacity + ONE), 1 / 8)
+            load = max(
+                control[SPENT] / launch.shape_argument, control[LAP_ROWS] / (ctx.capacity + ONE), 1 / 8
+            )
             steps = goal - control[REACHED]
             if load > 1 or steps > control[LAP]:  # A lap that the slice's end cut short says little.
                 control[LAP] = u64(min(steps / load, 2.0**60))
             control[REACHED] = goal if fresh_load(control, ALIVE) else max(goal, launch.stop)
             for word in range(TARGET, LAP):
                 control[word] = ZERO
-    ledger[START], ledger[STOP] = control[TARGET], control[REACHED]
+    results[START], results[STOP] = control[TARGET], control[REACHED]

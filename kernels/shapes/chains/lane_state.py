@@ -12,11 +12,9 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils
 
-from ...compiler.intrinsics import I64, array_over
+from ...compiler.intrinsics import I64, WORD, WORDS, array_over, byte_at
 from ...compiler.target import Target
-from ...device.context import WORD, WORDS
-from ...device.user_calls import byte_at
-from .workload import DRAWS, PLACE, BoundChains
+from .bound import DRAWS, PLACE, BoundChains
 
 
 class LaneRecord(types.Record):
@@ -27,7 +25,7 @@ class LaneRecord(types.Record):
 
 
 class LaneState(NamedTuple):
-    kind: Any
+    numba_type: Any
     new: Any  # new()
     load: Any  # load(s, state, row)
     store: Any  # store(s, state, row)
@@ -41,20 +39,20 @@ def lane_state(target: Target, bound: BoundChains) -> LaneState:
         fields.append((name, {"type": member, "offset": size}))
         size += 8 * (5 + 2 * len(shape)) if shape else 16  # An array's descriptor, or the largest number.
     target.like_a_record(LaneRecord)
-    kind = LaneRecord(fields, size, aligned=True)
+    numba_type = LaneRecord(fields, size, aligned=True)
 
     def member_at(context: Any, builder: Any, s: Any, name: str) -> Any:
         return cgutils.get_record_member(
-            builder, s, kind.offset(name), context.get_data_type(kind.typeof(name))
+            builder, s, numba_type.offset(name), context.get_data_type(numba_type.typeof(name))
         )
 
     def new(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         s = builder.bitcast(
-            cgutils.alloca_once(builder, ir.ArrayType(I64, size // 8)), context.get_value_type(kind)
+            cgutils.alloca_once(builder, ir.ArrayType(I64, size // 8)), context.get_value_type(numba_type)
         )
         for name, (_, shape) in variables.items():
             if shape:
-                array = kind.typeof(name)
+                array = numba_type.typeof(name)
                 data = cgutils.alloca_once(
                     builder, ir.ArrayType(context.get_data_type(array.dtype), math.prod(shape))
                 )
@@ -72,16 +70,18 @@ def lane_state(target: Target, bound: BoundChains) -> LaneState:
             for name, variable in variables.items():
                 held = member_at(context, builder, s, name)
                 if variable.shape:
-                    array = context.unpack_value(builder, kind.typeof(name), held)
-                    held = context.make_array(kind.typeof(name))(context, builder, array).data
+                    array = context.unpack_value(builder, numba_type.typeof(name), held)
+                    held = context.make_array(numba_type.typeof(name))(context, builder, array).data
                 offset = builder.add(I64(offsets[name]), builder.mul(row, I64(variable.nbytes)))
                 kept = builder.bitcast(byte_at(builder, state, offset), held.type)
                 _copy(builder, *((kept, held) if is_load else (held, kept)), math.prod(variable.shape))
             return context.get_dummy_value()
 
-        return target.intrinsic(lambda typing, s, state, row: (types.none(kind, WORDS, WORD), emit))
+        return target.intrinsic(lambda typing, s, state, row: (types.none(numba_type, WORDS, WORD), emit))
 
-    return LaneState(kind, target.intrinsic(lambda typing: (kind(), new)), copier(True), copier(False))
+    return LaneState(
+        numba_type, target.intrinsic(lambda typing: (numba_type(), new)), copier(True), copier(False)
+    )
 
 
 def _copy(builder: Any, source: Any, destination: Any, count: int) -> None:

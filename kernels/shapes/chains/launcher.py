@@ -1,12 +1,13 @@
 """The launch loop of chains."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from ...batch import Batch
 from ...errors import ItemError
-from ...launching.collector import Gathering
+from ...launching.base import Enough
+from ...launching.collector import Collector
 from ...launching.stepped import SteppedLauncher
 from .kernel import LAP, THREADS
 
@@ -16,16 +17,10 @@ LAP_SECONDS = 0.4
 
 class ChainsLauncher(SteppedLauncher):
     keyed = True
-    first_lap = 1  # in steps
     _lanes = range(0)
 
     def run(
-        self,
-        work: range,
-        budget: float,
-        enough: Callable[[], bool],
-        lanes: range,
-        seconds: float = LAP_SECONDS,
+        self, work: range, budget: float, enough: Enough, lanes: range, seconds: float
     ) -> Iterator[Batch]:
         """Take `lanes`, which are in memory, through the steps `work`, until those end or it is `enough`."""
         # Other lanes, or more of them, may take any time for a lap, so its length is found afresh.
@@ -37,13 +32,13 @@ class ChainsLauncher(SteppedLauncher):
         control[LAP : LAP + 1] = self.first_lap - 1
         self._backend.seek(control)
         self._backend.narrow(len(lanes))
-        self._lanes, self._at, self._gathered = range(0), work.start, Gathering(self._backend, work.start)
+        self._lanes, self._at, self._collector = range(0), work.start, Collector(self._backend, work.start)
         lap = round(1e9 * max(budget, min(LAP_SECONDS, seconds / 2)))
         yield from self._drive(work.stop, lap, budget, enough)
         if self._midway:
             yield from self._drive(self._midway, lap, budget, lambda: False)
         self._lanes = lanes
-        yield self._gathered.batch(self._at)
+        yield self._collector.batch(self._at)
 
     def _step(self) -> int:
         return self._at

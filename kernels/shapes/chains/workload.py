@@ -1,7 +1,7 @@
 """`Chains`: independent lanes that each carry state through a long loop."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,22 +9,21 @@ from typing import Any
 import numpy as np
 
 from ...declaration.items import Items
-from ...declaration.stepped import BoundStepped, Stepped, Variable
-from ...declaration.workload import Given, check_function, given, given_count
+from ...declaration.shape import Shape
+from ...declaration.stepped import Stepped
+from ...declaration.validation import check_function, given, given_count
+from ...declaration.workload import Given
 from ...errors import WorkloadError
-from ...language.randomness import POSITION, SEED, SPARE
+from ...interpreter import Outcome
+from ...language.state import Variable
 from ...source.references import plain_function
+from .bound import DRAWS, KEPT_WORDS, PLACE, BoundChains
+from .interpreter import run_lane
 
 MOST_LANES = 2**32
 MOST_STEPS = 2**62
 MOST_LANE_BYTES = 65_536
 WINDOW_BYTES, WIDEST_WINDOW = 2**30, 2**22
-
-# Each lane also keeps where it is: 0 before its start, else its steps + 1, with the top bit set once it has
-# finished. And it keeps these words of its own random stream: the first, or all if it holds on to the stream.
-PLACE, DRAWS = "_place", "_draws"
-FINISHED_BIT = 2**63
-KEPT_WORDS = (POSITION, SPARE, SEED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +71,7 @@ class Chains(Stepped):
     def _anchor(self) -> object:
         return self.start
 
-    def _bind(self, p: Any, common: dict[str, Any]) -> "BoundChains":
+    def _bind(self, p: Any, common: dict[str, Any]) -> BoundChains:
         lanes = given_count("lanes", self.lanes, p, MOST_LANES)
         steps, round_steps = given("steps", self.steps, p), given("round", self.round, p)
         round_steps = 0 if round_steps is None else given_count("round", round_steps, p, MOST_STEPS)
@@ -89,10 +88,11 @@ class Chains(Stepped):
             **common,
             functions=(self.start, self.step) if self.step else (self.start,),
             items=Items.of(range(lanes)),
-            state={},
+            shape=ChainsShape(),
+            emits=self.emits,
+            check=self.check,
             lanes=lanes,
-            steps=steps if steps and self.step else most,
-            window=0,
+            length=steps if steps and self.step else most,
             round=round_steps,
             open_ended=not (steps and self.step),
             expected=0 if self.step else steps,
@@ -102,9 +102,9 @@ class Chains(Stepped):
         if not self.step:
             # Only a generator needs these, and Numba, to be loaded.
             from .generators.compiler import compile_generator
-            from .inference import variable_kinds
+            from .inference import variable_types
 
-            made = compile_generator(plain_function(self.start), partial(variable_kinds, bound))  # pyright: ignore
+            made = compile_generator(plain_function(self.start), partial(variable_types, bound))  # pyright: ignore
             state, kept_words = made.state, len(KEPT_WORDS) if made.holds_own_stream else 1
             bound = replace(bound, parts=(made.start, made.step), yields=made.yields)
         word = np.dtype(np.uint64)
@@ -117,12 +117,23 @@ class Chains(Stepped):
         return replace(bound, state=state, window=min(lanes, WIDEST_WINDOW, WINDOW_BYTES // size))
 
 
-@dataclass(frozen=True, eq=False)
-class BoundChains(BoundStepped):
-    shape = "chains"
+class ChainsShape(Shape):
+    stored_as, has_independent_items, index_name, thread_work = "chains", False, "step", "lanes"
 
-    round: int  # 0 if a whole lane is one round.
-    open_ended: bool  # Then `steps` is only the limit, and progress is in lanes finished,
-    expected: int  # unless it is known about how many steps they will take.
-    parts: tuple[Any, Any]  # start and step
-    yields: tuple[str, ...] = ()
+    def build_kernel(self, target: Any, bound: BoundChains) -> tuple[Any, Any]:
+        from .kernel import build
+
+        return build(target, bound)
+
+    def launcher(self, bound: BoundChains) -> Callable[..., Any]:
+        from .launcher import ChainsLauncher
+
+        return ChainsLauncher
+
+    def interpret(
+        self, bound: BoundChains, work: range, lanes: range, state: Mapping[str, Any]
+    ) -> Iterator[Outcome]:
+        for row, lane in enumerate(lanes):
+            yield from run_lane(
+                bound, {name: array[row, ...] for name, array in state.items()}, lane, work.stop
+            )

@@ -1,88 +1,101 @@
-"""The launch loop of a simulation: launches as far as the next host pass or frame, and then that."""
+"""The launch loop of a simulation: it launches up to the next host pass or frame, and then runs or takes that."""
 
 import time
 from collections import namedtuple
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import cycle
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...backends.base import SLOTS
 from ...batch import Batch, SlowTile
-from ...errors import ItemError
-from ...interpreter import python_value, users_traceback
-from ...launching.collector import Gathering
+from ...errors import ItemError, users_traceback
+from ...interpreter import python_value
+from ...launching.base import Enough
+from ...launching.collector import Collector
 from ...launching.stepped import SteppedLauncher
-from .workload import TURNS_PER_STEP, BoundSimulation, due_turn, first_turn
+from .bound import PASSES_PER_STEP, BoundSimulation, first_pass, next_due_pass
 
 WARMING_STEPS = 3  # A host pass compiles its own kernels when it is first called.
 
 
+class Schedule(NamedTuple):
+    """When the passes run and the frames are taken, with none of the user's code."""
+
+    every: tuple[int, ...]  # For each pass.
+    on_host: tuple[bool, ...]
+    frames: tuple[str, ...]
+    frame_every: int
+
+
 class SimulationLauncher(SteppedLauncher):
     keyed = False
-    source: Callable[[], Any]  # Gives the bound workload. Only host passes need it.
-    _steps_seen = 0
 
-    def run(self, work: range, budget: float, enough: Callable[[], bool], *_: object) -> Iterator[Batch]:
+    def __init__(self, *arguments: Any, schedule: Schedule, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._schedule, self._steps_seen = schedule, 0
+
+    def run(
+        self, work: range, budget: float, enough: Enough, lanes: range, seconds: float
+    ) -> Iterator[Batch]:
         """Take the steps `work`, from the state in memory, until they end or it is `enough`."""
         self._backend.seek(np.zeros(self._kernel.control_words, np.uint64))
-        self._backend.narrow(self._stepping.width)
+        self._backend.narrow(self._kernel.width)
         vars(self).pop("_host", None)  # The stream may have changed.
-        self._gathered, self._host_seconds = Gathering(self._backend, work.start), (work.start, 0.0)
-        every, frame_every = self._every, self._stepping.frame_every
-        self._at, self._midway = due_turn(first_turn(work.start), every), 0
+        self._collector, self._host_seconds = Collector(self._backend, work.start), (work.start, 0.0)
+        every, frame_every = self._schedule.every, self._schedule.frame_every
+        self._at, self._midway = next_due_pass(first_pass(work.start), every), 0
         stop, ending = work.stop, False
         while self._step() < stop:
             before = self._step()
             frame = (before // frame_every + 1) * frame_every if frame_every else stop
-            if self._stepping.passes[self._at % TURNS_PER_STEP][1]:
+            if self._schedule.on_host[self._at % PASSES_PER_STEP]:
                 self._call_host(budget)
-                self._at = due_turn(self._at + 1, every)
+                self._at = next_due_pass(self._at + 1, every)
             else:
-                goal = min(first_turn(min(stop, frame)), self._next_host_turn())
+                goal = min(first_pass(min(stop, frame)), self._next_host_pass())
                 yield from self._drive(goal, self._at, budget, (lambda: False) if ending else enough)
             if frame_every and self._step() == frame:
-                self._gathered.frames.append({name: self._frame(name) for name in self._stepping.frames})
+                self._collector.frames.append({name: self._frame(name) for name in self._schedule.frames})
             if not ending and enough():
-                is_between = self._at == due_turn(first_turn(self._step()), every) and not self._midway
+                is_between = self._at == next_due_pass(first_pass(self._step()), every) and not self._midway
                 stop, ending = min(stop, max(work.start + 1, self._step() + (not is_between))), True
-            if self._gathered.is_due():
-                yield self._gathered.batch(self._step())
-        if self._stepping.has_host_passes:
+            if self._collector.is_due():
+                yield self._collector.batch(self._step())
+        if self._kernel.has_host_passes:
             self._await_host()
-        yield self._gathered.batch(self._step())
-
-    @cached_property
-    def _every(self) -> tuple[int, ...]:
-        return tuple(every for every, _ in self._stepping.passes)
+        yield self._collector.batch(self._step())
 
     def _step(self) -> int:
-        return max(0, self._at // TURNS_PER_STEP - 1)
+        return max(0, self._at // PASSES_PER_STEP - 1)
 
     def _failure(self, raised: int, at: int | None) -> ItemError:
         reason = "" if at is not None else "has a step total that does not fit in an int64"
-        return ItemError(max(0, raised // TURNS_PER_STEP - 1), reason)
+        return ItemError(max(0, raised // PASSES_PER_STEP - 1), reason)
 
-    def _next_host_turn(self) -> int:
-        completed, turns = self._at // TURNS_PER_STEP, [2**62]
-        for k, (every, on_host) in enumerate(self._stepping.passes):
-            earliest = completed + (k < self._at % TURNS_PER_STEP)
+    def _next_host_pass(self) -> int:
+        completed, pass_indices = self._at // PASSES_PER_STEP, [2**62]
+        for k, (every, on_host) in enumerate(zip(self._schedule.every, self._schedule.on_host, strict=True)):
+            earliest = completed + (k < self._at % PASSES_PER_STEP)
             if on_host and (every or not earliest):
-                turns.append((-(-max(1, earliest) // every) * every if every else 0) * TURNS_PER_STEP + k)
-        return min(turns)
+                pass_indices.append(
+                    (-(-max(1, earliest) // every) * every if every else 0) * PASSES_PER_STEP + k
+                )
+        return min(pass_indices)
 
     def _frame(self, name: str) -> Any:
-        dtype, shape = self._stepping.state[name]
+        dtype, shape = self._kernel.state[name]
         frame = np.empty(shape, dtype)
-        self._backend.memory.read(self._stepping.offsets[name], frame.reshape(-1).view(np.uint8))
+        self._backend.memory.read(self._kernel.offsets[name], frame.reshape(-1).view(np.uint8))
         return frame
 
     @cached_property
     def _host(self) -> tuple[BoundSimulation, tuple[Any, Any, Any], Iterator[int]]:
-        bound, (inputs, stream) = self.source(), self._backend.for_host_pass()
-        state = {n: self._backend.memory.view(self._stepping.offsets[n], v) for n, v in bound.state.items()}
+        bound, (inputs, stream) = self._source(), self._backend.for_host_pass()
+        assert isinstance(bound, BoundSimulation)
+        state = {n: self._backend.memory.view(self._kernel.offsets[n], v) for n, v in bound.state.items()}
         visible = {name: python_value(value) for name, value in bound.visible().items()} | inputs
         s, p = namedtuple("State", state)(**state), namedtuple("Params", visible)(**visible)  # pyright: ignore
         return bound, (s, p, stream), cycle(range(SLOTS))
@@ -91,19 +104,17 @@ class SimulationLauncher(SteppedLauncher):
         bound, arguments, slots = self._host
         began, step = time.monotonic(), self._step()
         try:
-            bound.passes[self._at % TURNS_PER_STEP].function(self._at // TURNS_PER_STEP - 1, *arguments)
+            bound.passes[self._at % PASSES_PER_STEP].function(self._at // PASSES_PER_STEP - 1, *arguments)
         except Exception as error:
             self._await_host()  # If the device has failed, that is the cause, and this raises it.
             raise ItemError(step, f"raised an exception in a host pass:\n{users_traceback(error)}") from None
         # Waiting for the call before last keeps the queue short, and takes as long as that call's kernels did.
-        rested = getattr(self._backend, "rested", 0.0)
-        self._backend.mark(next(slots))
-        began += getattr(self._backend, "rested", 0.0) - rested
+        began += self._backend.mark(next(slots))
         last, spent = self._host_seconds
         self._steps_seen += step != last
         self._host_seconds = step, (spent := time.monotonic() - began + spent * (step == last))
         if spent > budget and self._steps_seen >= WARMING_STEPS:
-            self._gathered.slow = SlowTile(range(step, step + 1), spent)
+            self._collector.slow = SlowTile(range(step, step + 1), spent)
 
     def _await_host(self) -> None:
         self._backend.mark(0)

@@ -1,20 +1,23 @@
 """`Simulation`: named arrays, advanced by passes in order."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...declaration.items import Items
-from ...declaration.stepped import BoundStepped, Stepped
-from ...declaration.workload import Given, check_function, check_totals, given, given_count
+from ...declaration.shape import Shape
+from ...declaration.stepped import Stepped
+from ...declaration.validation import check_function, check_totals, given, given_count
+from ...declaration.workload import Given
 from ...errors import WorkloadError, suggest
+from ...interpreter import Outcome
 from ...language.totals import Histogram, Total, top_lists, uint128
-from ...source.fingerprint import digest_of
+from .bound import MOST_STEPS, PASSES_PER_STEP, BoundPass, BoundSimulation
+from .interpreter import run_steps
 
-# These divide a random stream's 64-bit position among step, pass and draw, and so are part of the format.
-MOST_STEPS, TURNS_PER_STEP, MOST_DRAWS = 2**40 - 1, 64, 2**18
 MOST_FRAME_BYTES = 2**31
 
 
@@ -62,8 +65,8 @@ class Simulation(Stepped):
         steps: How many to take, or a function from `p` to that.
         start: Passes that run once before step 0, as step -1.
         step_totals: Totals that begin afresh at each step. A later pass reads them with `total_of`.
-        frames: The arrays to keep snapshots of,
-        frame_every: and after how many steps each time, or a function from `p` to that. With 0 there are none.
+        frames: The arrays to keep snapshots of.
+        frame_every: The steps between snapshots, or a function from `p` to that. With 0 there are none.
 
     It also takes `state`, `emits` and `check`, and what every shape does.
     """
@@ -82,12 +85,10 @@ class Simulation(Stepped):
                 raise WorkloadError(f"{what} is a list of passes, like [Pass(function, over=100)].")
         if not self.passes:
             raise WorkloadError("A Simulation needs at least one pass.")
-        if (count := len(self.start) + len(self.passes)) > TURNS_PER_STEP:
-            raise WorkloadError(f"A Simulation has at most {TURNS_PER_STEP} passes, not {count}.")
+        if (count := len(self.start) + len(self.passes)) > PASSES_PER_STEP:
+            raise WorkloadError(f"A Simulation has at most {PASSES_PER_STEP} passes, not {count}.")
         for name, total in self.step_totals.items():
-            is_many = (
-                isinstance(total, Histogram) or getattr(total, "shape", None) or getattr(total, "top", None)
-            )
+            is_many = isinstance(total, Histogram) or getattr(total, "shape", 0) or getattr(total, "top", 0)
             if is_many or getattr(total, "type", None) is uint128:
                 raise WorkloadError(f"The step total {name} must be a Sum, Min or Max of one 64-bit number.")
         super().__post_init__()
@@ -95,7 +96,7 @@ class Simulation(Stepped):
     def _anchor(self) -> object:
         return self.passes[0].function
 
-    def _bind(self, p: Any, common: dict[str, Any]) -> "BoundSimulation":
+    def _bind(self, p: Any, common: dict[str, Any]) -> BoundSimulation:
         totals = common["totals"] | common["maps"]
         check_totals({**totals, **self.step_totals})
         if ranked := top_lists(totals):
@@ -131,9 +132,10 @@ class Simulation(Stepped):
             functions=tuple(one.function for one in passes),
             items=Items.of(range(-1, steps)),
             state=state,
-            lanes=1,
-            steps=steps,
-            window=1,
+            shape=SimulationShape(),
+            length=steps,
+            emits=self.emits,
+            check=self.check,
             passes=tuple(passes),
             step_totals=dict(self.step_totals),
             frames=frames if every else (),
@@ -141,48 +143,24 @@ class Simulation(Stepped):
         )
 
 
-@dataclass(frozen=True)
-class BoundPass:
-    function: Any
-    indices: Items | None  # None for a host pass.
-    every: int  # 0 for a pass of the start.
+class SimulationShape(Shape):
+    stored_as, has_independent_items, index_name, thread_work = "simulation", False, "step", "indices"
 
+    def build_kernel(self, target: Any, bound: BoundSimulation) -> tuple[Any, Any]:
+        from .kernel import build
 
-@dataclass(frozen=True, eq=False)
-class BoundSimulation(BoundStepped):
-    """Pass k of step n is *turn* `(n + 1) * TURNS_PER_STEP + k`, with the start's passes counted first."""
+        return build(target, bound)
 
-    shape = "simulation"
+    def launcher(self, bound: BoundSimulation) -> Callable[..., Any]:
+        from .launcher import Schedule, SimulationLauncher
 
-    passes: tuple[BoundPass, ...]
-    step_totals: dict[str, Total]
-    frames: tuple[str, ...]
-    frame_every: int
+        every, on_host = zip(*((one.every, not one.indices) for one in bound.passes), strict=True)
+        return partial(SimulationLauncher, schedule=Schedule(every, on_host, bound.frames, bound.frame_every))
 
-    def code(self) -> dict[str, str]:
-        passes = [
-            (one.function.__name__, one.indices and (one.indices.axes, one.indices.nested), one.every)
-            for one in self.passes
-        ]
-        return super().code() | {"passes": digest_of((passes, sorted(self.step_totals.items())))}
-
-
-def first_turn(step: int) -> int:
-    """Where the work of `step` begins. The start belongs to step 0."""
-    return (step + 1) * TURNS_PER_STEP if step else 0
-
-
-def due_turn(turn: Any, every: Any, limit: Any = 2**62) -> Any:
-    """The first turn from `turn` on at which a pass runs, or `limit`. Compiled code calls this too."""
-    while turn < limit:
-        completed, k = turn // TURNS_PER_STEP, turn % TURNS_PER_STEP
-        if k >= len(every):
-            turn += TURNS_PER_STEP - k
-        elif (every[k] == 0) == (completed == 0) and (every[k] <= 1 or completed % every[k] == 0):
-            return turn
-        else:
-            turn += 1
-    return limit
+    def interpret(
+        self, bound: BoundSimulation, work: range, lanes: range, state: Mapping[str, Any]
+    ) -> Iterator[Outcome]:
+        return run_steps(bound, state, work)
 
 
 def _bind_pass(declared: Pass | HostPass, p: Any, is_start: bool) -> BoundPass:

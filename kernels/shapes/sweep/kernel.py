@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ...compiler.primitives import atomic_add, atomic_max, broadcast, clock, fresh_load, lane
+from ...compiler.primitives import atomic_add, atomic_max, broadcast, clock, fresh_load, warp_lane
 from ...compiler.target import Target
 from ...declaration.workload import Bound
 from ...device import top_lists
-from ...device.context import EMITS, OWNER, aim
+from ...device.context import EMITS, OWNER, begin_call
 from ...device.result_buffer import (
     EMITTED,
     HIT,
@@ -27,8 +27,9 @@ from ...device.result_buffer import (
     STOP,
     TAKEN,
 )
-from ...device.user_calls import Calls
-from ...device.wrapper import Kernel, assemble, grid_thread, next_steps
+from ...device.spec import KernelSpec
+from ...device.user_calls import UserCalls
+from ...device.wrapper import assemble, grid_thread, next_steps
 from ...language.randomness import NUMBER, POSITION
 
 u64 = np.uint64
@@ -38,51 +39,55 @@ ZERO, ONE = u64(0), u64(1)
 CURSOR, PACES = 0, 1
 
 
-def build(target: Target, bound: Bound) -> tuple[Any, Kernel]:
-    calls = Calls(target, bound)
+def build(target: Target, bound: Bound) -> tuple[Any, KernelSpec]:
+    calls = UserCalls(target, bound)
     calls.on_finish(_hit if bound.has_hits else _ignore)
-    item_at, item_type = calls.indexer(bound.items)
+    item_at, item_type = calls.indexer(bound.items, may_grow=True)
     visit = calls.of(bound.functions[0], [item_type])
-    lanes, most_steps, has_records = u64(target.lanes), u64(target.most_steps), bool(calls.row_words)
-    hand_in, has_hits = top_lists.hand_in(calls.layout, calls.row_words), bound.has_hits
+    warp_size, most_steps, has_records = u64(target.warp_size), u64(target.most_steps), bool(calls.row_words)
+    flush, has_hits = top_lists.flush(calls.layout, calls.row_words), bound.has_hits
     emits_once = bool(bound.items.names and bound.columns)
 
-    def work(launch: Any, frame: Any) -> None:
-        ledger, (start, room) = frame.ledger, _allowed(launch)
-        pace = PACES + np.int64(u64(grid_thread(launch)) // lanes)
+    def work(launch: Any, ctx: Any) -> None:
+        results, (start, room) = ctx.results, _allowed(launch)
+        pace = PACES + np.int64(u64(grid_thread(launch)) // warp_size)
         steps, now, must_work = max(launch.control[pace], ONE), clock(), launch.block == ZERO
         while True:
-            first, size = room, steps * lanes
-            if lane() == 0 and (now < launch.deadline[0] or must_work):
-                has_room = not has_records or fresh_load(ledger, EMITTED) <= frame.capacity >> ONE
-                if has_room and not (has_hits and fresh_load(ledger, HIT)):
-                    first = atomic_add(ledger, TAKEN, size)
+            first, size = room, steps * warp_size
+            if warp_lane() == 0 and (now < launch.deadline[0] or must_work):
+                has_room = not has_records or fresh_load(results, EMITTED) <= ctx.capacity >> ONE
+                if has_room and not (has_hits and fresh_load(results, HIT)):
+                    first = atomic_add(results, TAKEN, size)
             first, must_work = broadcast(first), False
             if first >= room:
                 break
-            index, end = start + first + u64(lane()), start + min(first + size, room)
+            index, end = start + first + u64(warp_lane()), start + min(first + size, room)
             while index < end:
-                frame.own[NUMBER], frame.own[POSITION] = index, ZERO
-                aim(frame, index, index)
-                raised = visit((item_at(index, launch.inputs),), frame, frame, launch.inputs)
-                if raised or (emits_once and frame.own[EMITS] != ONE):
-                    atomic_max(ledger, RAISED, ~index)
-                hand_in(frame, 0)
-                index += lanes
+                ctx.own[NUMBER], ctx.own[POSITION] = index, ZERO
+                begin_call(ctx, index, index)
+                raised = visit((item_at(index, launch.inputs),), ctx, ctx, launch.inputs)
+                if raised or (emits_once and ctx.own[EMITS] != ONE):
+                    atomic_max(results, RAISED, ~index)
+                flush(ctx, 0)
+                index += warp_size
             whole = broadcast(end - start - first) == size  # The warp is together again from here.
             before, now = now, clock()
             elapsed = now - before
-            if elapsed > launch.budget and lane() == 0 and atomic_max(ledger, SLOW_TIME, elapsed) < elapsed:
-                ledger[SLOW_START], ledger[SLOW_COUNT] = start + first, end - start - first
+            if (
+                elapsed > launch.budget
+                and warp_lane() == 0
+                and atomic_max(results, SLOW_TIME, elapsed) < elapsed
+            ):
+                results[SLOW_START], results[SLOW_COUNT] = start + first, end - start - first
             steps = broadcast(next_steps(steps, elapsed, launch.tile_time, most_steps if whole else steps))
-        if lane() == 0:
+        if warp_lane() == 0:
             launch.control[pace] = steps
 
-    return assemble(calls, work, _close, control_words=PACES, thread_words=1)
+    return assemble(calls, work, _close, width=bound.length, control_words=PACES, thread_words=1)
 
 
 def _hit(out: Any) -> None:
-    atomic_max(out[-1].ledger, HIT, ~out[-1].own[OWNER])
+    atomic_max(out[-1].results, HIT, ~out[-1].own[OWNER])
 
 
 def _ignore(out: Any) -> None:
@@ -92,14 +97,14 @@ def _ignore(out: Any) -> None:
 def _allowed(launch: Any) -> tuple[Any, Any]:
     """The first index, and how many items this launch may take."""
     start = launch.control[CURSOR]
-    return start, min(launch.stop - start, launch.guide) if start < launch.stop else ZERO
+    return start, min(launch.stop - start, launch.shape_argument) if start < launch.stop else ZERO
 
 
-def _close(launch: Any, frame: Any) -> None:
-    ledger, (start, room) = frame.ledger, _allowed(launch)
-    stop = start + min(fresh_load(ledger, TAKEN), room)
-    ledger[START], ledger[STOP] = start, stop
-    # A spoilt launch leaves the cursor alone, so the one queued behind it starts over from the same item.
-    is_sound = fresh_load(ledger, EMITTED) <= frame.capacity and fresh_load(ledger, RAISED) == ZERO
-    if is_sound and stop - ONE <= ~fresh_load(ledger, HIT):
+def _close(launch: Any, ctx: Any) -> None:
+    results, (start, room) = ctx.results, _allowed(launch)
+    stop = start + min(fresh_load(results, TAKEN), room)
+    results[START], results[STOP] = start, stop
+    # A launch that failed or overflowed leaves the cursor alone, so the next starts from the same item.
+    is_sound = fresh_load(results, EMITTED) <= ctx.capacity and fresh_load(results, RAISED) == ZERO
+    if is_sound and stop - ONE <= ~fresh_load(results, HIT):
         launch.control[CURSOR] = stop

@@ -1,7 +1,8 @@
-"""The launch loop of a sweep: keeps a device busy with short launches, and undoes those that are spoilt."""
+"""The launch loop of a sweep: keeps a device busy with short launches, and undoes those that fail or overflow."""
 
+import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,13 +12,15 @@ from ...backends.base import SLOTS, Backend
 from ...batch import Batch
 from ...device import result_buffer as word
 from ...device.records import in_order
-from ...device.wrapper import Orders
-from ...errors import ItemError
-from ...launching.collector import BUFFER_BYTES, NO_ROWS, Gathering, timing
+from ...device.spec import LaunchArgs
+from ...errors import ItemError, WorkloadError, users_traceback
+from ...launching.base import Enough, Launcher, Source
+from ...launching.collector import BUFFER_BYTES, NO_ROWS, Collector, timing
 
 MOST_BUFFER_BYTES = 2**30
 NO_QUOTA = 2**62
-FIRST_CANDIDATES = 2**15  # Until a top list has a bar, every item is handed in.
+EXPLAINING_SECONDS = 0.9
+FIRST_CANDIDATES = 2**15  # Until a top list has a threshold, every item is reported.
 
 
 def next_quota(items: int, emitted: int, capacity: int) -> int:
@@ -26,14 +29,14 @@ def next_quota(items: int, emitted: int, capacity: int) -> int:
 
 
 @dataclass
-class _Course:
+class _JobProgress:
     """How far one job has come, and how far it may go."""
 
     cursor: int
     stop: int
     hit: int | None = None  # The lowest item that is known to call `finish`.
     failure: ItemError | None = None
-    spoilt: list[range] = field(default_factory=list)
+    undone: list[range] = field(default_factory=list)
 
     def end_after(self, hit: int) -> None:
         if hit < self.stop:
@@ -44,95 +47,114 @@ class _Course:
             self.hit, self.failure, self.stop = None, failure, failure.index
 
 
-class SweepLauncher:
-    def __init__(self, backend: Backend, buffer_bytes: int = BUFFER_BYTES) -> None:
-        self._backend, self._kernel = backend, backend.program.kernel
+class SweepLauncher(Launcher):
+    def __init__(self, backend: Backend, source: Source, buffer_bytes: int = BUFFER_BYTES) -> None:
+        super().__init__(backend, source)
         self._row_bytes = 8 * self._kernel.row_words
         self._capacity = self._needed = buffer_bytes // self._row_bytes if self._row_bytes else 0
         self._quota = NO_QUOTA
         backend.reserve(self._capacity)
 
-    def run(self, work: range, budget: float, enough: Callable[[], bool], *_: object) -> Iterator[Batch]:
+    def run(
+        self, work: range, budget: float, enough: Enough, lanes: range, seconds: float
+    ) -> Iterator[Batch]:
         """Compute the items at the indices `work`, from the first, until they end, one is a hit, or it is `enough`.
 
         It always gets somewhere. It stops short of an item that raises, or raises `ItemError` if that
         is the first. Launches go on while the caller holds a batch, but only the two that are queued.
         """
-        backend, course = self._backend, _Course(work.start, work.stop)
+        backend, job = self._backend, _JobProgress(work.start, work.stop)
         free, queued = deque(range(SLOTS)), deque[int]()
-        self._times, self._gathered = timing(budget), Gathering(backend, work.start)
-        if self._gathered.has_top_lists:
+        self._times, self._collector = timing(budget), Collector(backend, work.start)
+        if self._collector.has_top_lists:
             self._quota = min(self._quota, FIRST_CANDIDATES)
 
         def refill() -> None:
             if self._needed > self._capacity and not queued:
                 backend.reserve(self._needed)
                 self._capacity = self._needed
-            while free and course.cursor < course.stop and self._needed <= self._capacity:
-                if course.cursor > work.start and enough():
+            while free and job.cursor < job.stop and self._needed <= self._capacity:
+                if job.cursor > work.start and enough():
                     return
                 queued.append(free.popleft())
-                self._enqueue(queued[-1], course.stop, self._quota)
+                self._enqueue(queued[-1], job.stop, self._quota)
 
         self._seek(work.start)
         refill()
         while queued:
             free.append(queued.popleft())
-            start, rows = course.cursor, self._take(free[-1], course)
+            start, rows = job.cursor, self._take(free[-1], job)
             refill()
             if len(rows):
-                self._gathered.records.append(in_order(rows, start, course.cursor, self._kernel.columns))
-            if not queued or self._gathered.is_due():
-                yield replace(self._gathered.batch(course.cursor), is_hit=course.cursor - 1 == course.hit)
-        if course.failure and course.cursor == work.start:
-            raise course.failure
-        if course.spoilt and self._kernel.maps:
-            yield from self._take_back(course)
+                self._collector.records.append(in_order(rows, start, job.cursor, self._kernel.columns))
+            if not queued or self._collector.is_due():
+                yield replace(self._collector.batch(job.cursor), is_hit=job.cursor - 1 == job.hit)
+        if job.failure and job.cursor == work.start:
+            raise job.failure
+        if job.undone and self._kernel.maps:
+            yield from self._subtract_undone(job)
+
+    def explain(self, index: int) -> str:
+        """Plain Python tells what was raised and where, if it is quick enough."""
+        found = ["raised an exception"]
+
+        def interpret() -> None:
+            try:
+                bound = self._source()
+                list(bound.shape.interpret(bound, range(index, index + 1), range(1), {}))
+                found[0] += ", though not in plain Python, so look for an integer that wraps"
+            except WorkloadError:
+                pass  # The source has changed since it was compiled.
+            except Exception as error:
+                found[0] += f":\n{users_traceback(error)}"
+
+        thread = threading.Thread(target=interpret, daemon=True)
+        thread.start()
+        thread.join(EXPLAINING_SECONDS)
+        return found[0]
 
     def _seek(self, index: int) -> None:
         self._backend.seek(np.array([index], np.uint64))
 
     def _enqueue(self, slot: int, stop: int, quota: int) -> None:
-        self._gathered.enqueue(slot, Orders(stop, quota, *self._times, self._capacity))
+        self._collector.enqueue(slot, LaunchArgs(stop, quota, *self._times, self._capacity))
 
-    def _take(self, slot: int, course: _Course) -> NDArray[np.uint64]:
-        """Wait for a launch, and count it unless it is spoilt. Returns its records."""
-        ledger = self._gathered.wait(slot)
-        start, end, emitted, raised, hit = ledger[
+    def _take(self, slot: int, job: _JobProgress) -> NDArray[np.uint64]:
+        """Wait for a launch, and count it unless it must be undone. Returns its records."""
+        results = self._collector.wait(slot)
+        start, end, emitted, raised, hit = results[
             [word.START, word.STOP, word.EMITTED, word.RAISED, word.HIT]
         ].tolist()
         if hit:
-            course.end_after(2**64 - 1 - hit)
+            job.end_after(2**64 - 1 - hit)
         if raised:
-            course.end_before(ItemError(2**64 - 1 - raised))
+            job.end_before(ItemError(2**64 - 1 - raised))
         elif emitted > self._capacity and end - start == 1:
             most = MOST_BUFFER_BYTES // self._row_bytes
             if emitted <= most:
                 self._needed = max(self._needed, emitted)
             else:
-                course.end_before(
-                    ItemError(start, f"emits {emitted:,} records, and one item may emit {most:,}")
-                )
+                job.end_before(ItemError(start, f"emits {emitted:,} records, and one item may emit {most:,}"))
         if end > start:
             self._quota = next_quota(end - start, emitted, self._capacity)
-            if emitted <= self._capacity and end <= course.stop:
-                course.cursor = end
-                return self._gathered.keep(slot, ledger)
-            course.spoilt.append(range(start, end))
+            if emitted <= self._capacity and end <= job.stop:
+                job.cursor = end
+                return self._collector.keep(slot, results)
+            job.undone.append(range(start, end))
         return NO_ROWS
 
-    def _take_back(self, course: _Course) -> Iterator[Batch]:
-        """Spoilt launches have added to the maps too. Computing them once more, alone, tells what to subtract."""
+    def _subtract_undone(self, job: _JobProgress) -> Iterator[Batch]:
+        """Undone launches have added to the maps too. Computing them once more, alone, tells what to subtract."""
         memory, size = self._backend.memory, self._kernel.memory_bytes
-        both, spoilt = np.empty(size, np.uint8), np.empty(size, np.uint8)
+        both, undone = np.empty(size, np.uint8), np.empty(size, np.uint8)
         memory.read(0, both)
         memory.clear()
-        for work in course.spoilt:
+        for work in job.undone:
             while work:
                 self._seek(work.start)
                 self._enqueue(0, work.stop, NO_QUOTA)
                 work = range(int(self._backend.wait(0)[word.STOP]), work.stop)
-                if self._gathered.is_due():  # To show that it is not hung.
-                    yield self._gathered.batch(course.cursor)
-        memory.read(0, spoilt)
-        memory.write(0, (both.view(np.int64) - spoilt.view(np.int64)).view(np.uint8))
+                if self._collector.is_due():  # To show that it is not hung.
+                    yield self._collector.batch(job.cursor)
+        memory.read(0, undone)
+        memory.write(0, (both.view(np.int64) - undone.view(np.int64)).view(np.uint8))

@@ -1,14 +1,18 @@
 """`Sweep`: a workload of independent items."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from ...declaration.items import Items
-from ...declaration.workload import Bound, Given, Workload, check_function, check_names, given
+from ...declaration.shape import Shape
+from ...declaration.validation import check_function, check_names, given
+from ...declaration.workload import Bound, Given, Workload
 from ...errors import WorkloadError
+from ...interpreter import Outcome
 from ...language.outputs import finish
 from ...source.references import reaches
+from .interpreter import run_items
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,17 +38,38 @@ class Sweep(Workload):
     def _anchor(self) -> object:
         return self.visit
 
-    def _bind(self, p: Any, common: dict[str, Any]) -> "BoundSweep":
+    def _bind(self, p: Any, common: dict[str, Any]) -> Bound:
         if not (common["totals"] or common["maps"] or self.records or reaches(self.visit, finish)):
             raise WorkloadError("This Sweep produces nothing. Declare `totals`, `records` or both.")
         declared = given("items", self.items, p)
         if isinstance(declared, Mapping):
             check_names("axis", declared)
         items = Items.named(declared) if isinstance(declared, Mapping) else Items.of(declared)
-        return BoundSweep(
-            **common, functions=(self.visit,), items=items, has_hits=reaches(self.visit, finish)
+        has_hits = reaches(self.visit, finish)
+        return Bound(
+            **common,
+            shape=SweepShape(),
+            functions=(self.visit,),
+            items=items,
+            length=items.count,
+            has_hits=has_hits,
         )
 
 
-class BoundSweep(Bound):
-    shape = "sweep"
+class SweepShape(Shape):
+    stored_as, has_independent_items, index_name, thread_work = "sweep", True, "item", "items"
+
+    def build_kernel(self, target: Any, bound: Bound) -> tuple[Any, Any]:
+        from .kernel import build
+
+        return build(target, bound)
+
+    def launcher(self, bound: Bound) -> Callable[..., Any]:
+        from .launcher import SweepLauncher
+
+        return SweepLauncher
+
+    def interpret(
+        self, bound: Bound, work: range, lanes: range, state: Mapping[str, Any]
+    ) -> Iterator[Outcome]:
+        return run_items(bound, work)

@@ -15,8 +15,8 @@ import numpy as np
 from ....language.outputs import finish
 from ....language.randomness import RandomStream, own_stream
 from .liveness import Point
-from .state_layout import Kind, Members, Storage, is_uniform
-from .syntax import Block, Counted, Pause, Program, assign, copied, load, once, pauses
+from .state_layout import Members, Storage, ValueType, is_uniform
+from .syntax import Block, Counted, LoweredGenerator, Pause, assign, copied, load, once, pauses
 
 AT = "_yield"  # The state variable with the number of the yield reached, or 0 before the first.
 
@@ -42,31 +42,31 @@ def may_step_on(out: Any) -> bool:
     return False
 
 
-def step_function(program: Program, points: Mapping[int, Point], storage: Storage) -> FunctionType:
+def step_function(generator: LoweredGenerator, points: Mapping[int, Point], storage: Storage) -> FunctionType:
     """A piece that ends at its own yield is looped over directly, which is the inner loop of most generators.
 
     It goes through the state each time, and never on into another piece's copy of the same lines. The copies may
     round differently, and which of them runs must not depend on where a launch happens to end.
     """
-    writer = _Writer(program, points, storage)
-    lane, p, out = program.parameters
+    writer = _Writer(generator, points, storage)
+    lane, p, out = generator.parameters
     parameters, body = [lane, writer.s, p, out], []
     for number in points:
-        rest = writer.resumed(program.body, number) if number else program.body
+        rest = writer.resumed(generator.body, number) if number else generator.body
         code = writer.visit(ast.Module(copied([*rest, ast.Return(None)]), [])).body
-        piece = program.define(parameters, [*writer.restored(number), *code])
-        run = ast.Expr(program.call(piece, *map(load, parameters)))
+        piece = generator.define(parameters, [*writer.restored(number), *code])
+        run = ast.Expr(generator.call(piece, *map(load, parameters)))
         is_here = ast.Compare(writer.stored(AT), [ast.Eq()], [ast.Constant(number)])
-        goes_on = ast.BoolOp(ast.And(), [is_here, program.call(may_step_on, load(out))])
+        goes_on = ast.BoolOp(ast.And(), [is_here, generator.call(may_step_on, load(out))])
         loop = ast.While(ast.Constant(True), [run, ast.If(goes_on, [ast.Continue()], []), ast.Break()], [])
         body.insert(0, ast.If(is_here, [loop if number else run, ast.Return(None)], []))
-    return program.define([lane, program.fresh("_n"), writer.s, p, out], copied(body))
+    return generator.define([lane, generator.fresh("_n"), writer.s, p, out], copied(body))
 
 
 class _Writer(ast.NodeTransformer):
-    def __init__(self, program: Program, points: Mapping[int, Point], storage: Storage) -> None:
-        self._program, self._points, self._storage = program, points, storage
-        self.s, self._out = program.fresh("_s"), program.parameters[2]
+    def __init__(self, generator: LoweredGenerator, points: Mapping[int, Point], storage: Storage) -> None:
+        self._generator, self._points, self._storage = generator, points, storage
+        self.s, self._out = generator.fresh("_s"), generator.parameters[2]
 
     def stored(self, name: str, context: Any = ast.Load) -> ast.Attribute:
         return ast.Attribute(load(self.s), name, context())
@@ -99,15 +99,17 @@ class _Writer(ast.NodeTransformer):
                 body, orelse = (self._then_again([*branch, *after], loop) for branch in (body, orelse))
                 return [*before, ast.copy_location(ast.If(test, body or [ast.Pass()], orelse), rest[index])]
         # The jump is in the `else` of an inner loop, which leaves no way but a flag.
-        rest, going_on = copied(rest), self._program.fresh("_going_on")
+        rest, going_on = copied(rest), self._generator.fresh("_going_on")
         for block, index in reversed(list(_jumps(rest))):
             block[index : index + 1] = [assign(going_on, isinstance(block[index], ast.Continue)), ast.Break()]
         return [assign(going_on, True), once(rest), ast.If(load(going_on), [loop], [])]
 
     def restored(self, number: int) -> Block:
         """Variables that are live but may have no value yet get one too, so that they can always be saved."""
-        storage, call, found = self._storage, self._program.call, []
-        for name in sorted(self._points[number].live - set(self._program.parameters if number == 0 else ())):
+        storage, call, found = self._storage, self._generator.call, []
+        for name in sorted(
+            self._points[number].live - set(self._generator.parameters if number == 0 else ())
+        ):
             if name in storage.fixed:
                 found.append(assign(name, copied(storage.fixed[name])))
             elif name in storage.arrays:
@@ -117,51 +119,59 @@ class _Writer(ast.NodeTransformer):
             elif name in storage.own_streams:
                 found.append(assign(name, call(own_stream, load(self._out))))
             elif name in storage.declared and (
-                name in storage.kinds[number] or name != self._program.parameters[0]
+                name in storage.types[number] or name != self._generator.parameters[0]
             ):
                 declared = storage.declared[name]
                 found.append(
-                    assign(name, self._loaded(name, declared, storage.kinds[number].get(name, declared)))
+                    assign(name, self._loaded(name, declared, storage.types[number].get(name, declared)))
                 )
         return found
 
-    def _loaded(self, name: str, declared: Kind, kind: Kind, index: int | None = None) -> ast.expr:
-        if isinstance(declared, Members) and isinstance(kind, Members):
+    def _loaded(
+        self, name: str, declared: ValueType, value_type: ValueType, index: int | None = None
+    ) -> ast.expr:
+        if isinstance(declared, Members) and isinstance(value_type, Members):
             members = [
                 self._loaded(name, *pair, n) if is_uniform(declared) else self._loaded(f"{name}_{n}", *pair)
-                for n, pair in enumerate(zip(declared.kinds, kind.kinds, strict=True))
+                for n, pair in enumerate(zip(declared.types, value_type.types, strict=True))
             ]
-            return self._program.call(kind.maker, *members) if kind.maker else ast.Tuple(members, ast.Load())
+            return (
+                self._generator.call(value_type.maker, *members)
+                if value_type.maker
+                else ast.Tuple(members, ast.Load())
+            )
         value = self.stored(name) if index is None else _item(self.stored(name), index)
-        if declared == kind or not isinstance(kind, np.dtype):
+        if declared == value_type or not isinstance(value_type, np.dtype):
             return value
-        is_real = isinstance(declared, np.dtype) and declared.kind == "c" and kind.kind != "c"
-        return self._program.call(kind.type, ast.Attribute(value, "real", ast.Load()) if is_real else value)
+        is_real = isinstance(declared, np.dtype) and declared.kind == "c" and value_type.kind != "c"
+        return self._generator.call(
+            value_type.type, ast.Attribute(value, "real", ast.Load()) if is_real else value
+        )
 
-    def _saved(self, name: str, declared: Kind, value: ast.expr) -> Block:
+    def _saved(self, name: str, declared: ValueType, value: ast.expr) -> Block:
         if not isinstance(declared, Members):
             return [ast.Assign([self.stored(name, ast.Store)], value)]
         if is_uniform(declared):
-            indices = range(len(declared.kinds))
+            indices = range(len(declared.types))
             return [ast.Assign([_item(self.stored(name), n, ast.Store)], _item(value, n)) for n in indices]
         return [
             one
-            for n, kind in enumerate(declared.kinds)
-            for one in self._saved(f"{name}_{n}", kind, _item(value, n))
+            for n, value_type in enumerate(declared.types)
+            for one in self._saved(f"{name}_{n}", value_type, _item(value, n))
         ]
 
     def visit_Pause(self, pause: Pause) -> Block:
-        names = self._storage.kinds.get(pause.number, ())
+        names = self._storage.types.get(pause.number, ())
         saves = [one for name in names for one in self._saved(name, self._storage.declared[name], load(name))]
         saves.append(ast.Assign([self.stored(AT, ast.Store)], ast.Constant(pause.number)))
         after: Block = [ast.Return(None)]
         if pause.stays:
-            must_pause = ast.UnaryOp(ast.Not(), self._program.call(may_step_on, load(self._out)))
+            must_pause = ast.UnaryOp(ast.Not(), self._generator.call(may_step_on, load(self._out)))
             after = [ast.If(must_pause, after, []), *self.restored(pause.number)]
         return [ast.copy_location(statement, pause) for statement in (*saves, *after)]
 
     def visit_Return(self, node: ast.Return) -> Block:
-        return [ast.Expr(self._program.call(finish, load(self._out))), node]
+        return [ast.Expr(self._generator.call(finish, load(self._out))), node]
 
     def visit_Assign(self, node: ast.Assign) -> ast.Assign:
         node.value = self._placed(node.targets[0], node.value)
@@ -169,7 +179,7 @@ class _Writer(ast.NodeTransformer):
 
     def _placed(self, target: ast.expr, value: ast.expr) -> ast.expr:
         """An array or a stream that outlives a yield is made in the state."""
-        storage, call, name = self._storage, self._program.call, getattr(target, "id", "")
+        storage, call, name = self._storage, self._generator.call, getattr(target, "id", "")
         if (
             isinstance(target, ast.Tuple)
             and isinstance(value, ast.Tuple)

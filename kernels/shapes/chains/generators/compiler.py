@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....declaration.stepped import Variable
+from ....language.state import Variable
 from .codegen import AT, start, step_function
 from .liveness import analyse
 from .lowering import lower
@@ -16,20 +16,20 @@ class Resumable(NamedTuple):
     start: Any
     step: Any
     state: dict[str, Variable]
-    yields: tuple[
-        str, ...
-    ]  # Where each one is, and what it keeps. A store holds these, to refuse any others.
+    yields: tuple[str, ...]  # Where each is, and what it keeps. A store holds these, to refuse any others.
     holds_own_stream: bool
 
 
 def compile_generator(function: FunctionType, infer: Inference) -> Resumable:
-    program = lower(function)
-    points = analyse(program)
-    storage = plan_storage(program, points, infer)
+    generator = lower(function)
+    points = analyse(generator)
+    storage = plan_storage(generator, points, infer)
     stored = {*storage.declared, *storage.arrays, *storage.streams, *storage.own_streams}
     yields = tuple(
         f"{place}: {', '.join(sorted(points[number].kept & stored)) if number in points else ''}"
-        for number, place in enumerate(program.places, start=1)
+        for number, place in enumerate(generator.places, start=1)
     )
     state = {**storage.state, AT: Variable(np.dtype(np.int32), ())}
-    return Resumable(start, step_function(program, points, storage), state, yields, bool(storage.own_streams))
+    return Resumable(
+        start, step_function(generator, points, storage), state, yields, bool(storage.own_streams)
+    )

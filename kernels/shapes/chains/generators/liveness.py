@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass, field
 
-from .syntax import Block, Pause, Program, names
+from .syntax import Block, LoweredGenerator, Pause, names
 
 
 @dataclass(eq=False)
@@ -23,7 +23,7 @@ class Point:
     kept: frozenset[str]  # Those of the live that may have a value.
 
 
-def analyse(program: Program) -> dict[int, Point]:
+def analyse(generator: LoweredGenerator) -> dict[int, Point]:
     """By the number of each yield that can be reached, and 0 for the top of the function."""
     nodes: list[_Node] = []
     points: dict[int, _Node] = {}
@@ -65,12 +65,12 @@ def analyse(program: Program) -> dict[int, Point]:
             plain.reads |= plain.writes
         return plain
 
-    points[0] = node([], block(program.body, node([]), None))
+    points[0] = node([], block(generator.body, node([]), None))
     points[0].assigned = set()
     while _spread(nodes):
         pass
     return {
-        number: Point(frozenset(point.live), frozenset(point.live & point.assigned - program.transient))
+        number: Point(frozenset(point.live), frozenset(point.live & point.assigned - generator.transient))
         for number, point in sorted(points.items())
         if point.assigned is not None
     }

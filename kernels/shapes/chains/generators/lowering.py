@@ -12,7 +12,7 @@ import numpy as np
 from ....errors import error_at
 from ....source.fingerprint import definitions
 from ....source.references import plain_function
-from .syntax import Block, Counted, Pause, Program, assign, load, names, once, pauses, within
+from .syntax import Block, Counted, LoweredGenerator, Pause, assign, load, names, once, pauses, within
 
 MOST_YIELDS = 128
 
@@ -41,11 +41,11 @@ _REFUSED: dict[Any, str] = {
 _YIELDS = (ast.Yield, ast.YieldFrom)
 
 
-def lower(function: FunctionType) -> Program:
+def lower(function: FunctionType) -> LoweredGenerator:
     parameters = list(_signature(function).parameters)[:3]
-    program = Program(function, parameters, taken={*function.__code__.co_varnames})
-    program.body = _Lowering(program, function, ()).whole()
-    return program
+    generator = LoweredGenerator(function, parameters, taken={*function.__code__.co_varnames})
+    generator.body = _Lowering(generator, function, ()).whole()
+    return generator
 
 
 def count_of(values: range) -> int:
@@ -65,31 +65,33 @@ def _signature(function: FunctionType) -> inspect.Signature:
 class _Lowering:
     """Of the generator itself, or of one `yield from` of a helper, whose variables then bear its name."""
 
-    def __init__(self, program: Program, function: FunctionType, callers: tuple["_Lowering", ...]) -> None:
-        self._program, self._function, self._callers = program, function, callers
+    def __init__(
+        self, generator: LoweredGenerator, function: FunctionType, callers: tuple["_Lowering", ...]
+    ) -> None:
+        self._generator, self._function, self._callers = generator, function, callers
         self._definition: Any = definitions(function)[0]
         self._prefix = f"{function.__name__}_" if callers else ""
         self._path: list[str] = [*callers[-1]._path, function.__name__] if callers else []
-        self._line = 0  # of the statement being lowered, in the generator's own file
+        self._line = 0  # That of the statement being lowered, in the generator's own file.
         self._result = self._returned = ""
         self._read: set[str] = set()
 
     def whole(self, given: dict[str, ast.expr] | None = None, result: str = "") -> Block:
         """A helper takes the expressions `given` for its parameters, and leaves what it returns in `result`."""
-        definition, code, program = self._definition, self._function.__code__, self._program
+        definition, code, generator = self._definition, self._function.__code__, self._generator
         if not isinstance(definition, ast.FunctionDef) or definition.args.vararg or definition.args.kwarg:
             self._refuse(definition, "Write a generator with `def`, and name each of its parameters.")
         for node in within(definition.body):
-            for kinds, cause in _REFUSED.items():
-                if isinstance(node, kinds):
+            for types, cause in _REFUSED.items():
+                if isinstance(node, types):
                     self._refuse(node, cause)
         assigned, head = names(definition.body, ast.Store), []
         if given is None:
             given = {name: self._default(name) for name in list(_signature(self._function).parameters)[3:]}
-            if fixed := assigned & set(program.parameters[1:]):
+            if fixed := assigned & set(generator.parameters[1:]):
                 self._refuse(definition, f"`{min(fixed)}` is assigned to. Give the new value another name.")
         renamed = {
-            name: program.fresh(self._prefix + name) if self._callers else name for name in code.co_varnames
+            name: generator.fresh(self._prefix + name) if self._callers else name for name in code.co_varnames
         }
         for name, value in given.items():
             if isinstance(value, ast.Name) and name not in assigned:
@@ -105,9 +107,9 @@ class _Lowering:
         if self._callers and any(
             isinstance(node, ast.Return) and node is not last for node in within([*first, last])
         ):
-            self._returned = program.fresh(f"_{self._prefix}returned")
+            self._returned = generator.fresh(f"_{self._prefix}returned")
         is_open = result and not isinstance(last, ast.Return)
-        body = self._block([*definition.body, *[ast.copy_location(ast.Return(None), last)] * bool(is_open)])
+        body = self._block(definition.body + ([ast.copy_location(ast.Return(None), last)] if is_open else []))
         return [*head, assign(self._returned, False), once(body)] if self._returned else [*head, *body]
 
     def _rename(self, renamed: dict[str, str]) -> None:
@@ -119,7 +121,7 @@ class _Lowering:
                 if node.id in renamed:
                     node.id = renamed[node.id]
                 elif node.id in outer or hasattr(builtins, node.id):
-                    node.id = self._program.refer(
+                    node.id = self._generator.refer(
                         outer.get(node.id, getattr(builtins, node.id, None)), node.id
                     ).id
                 else:
@@ -128,11 +130,11 @@ class _Lowering:
     def _block(self, statements: Block) -> Block:
         lowered, seen = [], Counter[str]()
         for statement in statements:
-            is_here = self._function.__code__.co_filename == self._program.function.__code__.co_filename
+            is_here = self._function.__code__.co_filename == self._generator.function.__code__.co_filename
             self._line = line = statement.lineno if is_here else self._callers[-1]._line
-            kind = {ast.For: "for", ast.While: "while", ast.If: "if"}.get(type(statement), "yield")
-            seen[kind] += _yields(statement)
-            self._path.append(f"{kind} {seen[kind]}")
+            value_type = {ast.For: "for", ast.While: "while", ast.If: "if"}.get(type(statement), "yield")
+            seen[value_type] += _yields(statement)
+            self._path.append(f"{value_type} {seen[value_type]}")
             for new in self._statement(statement):
                 for node in ast.walk(new):
                     if not is_here or not hasattr(node, "lineno"):
@@ -142,9 +144,8 @@ class _Lowering:
         return lowered
 
     def _branch(self, statements: Block, label: str = "") -> Block:
-        self._path += [label] * bool(label)
-        lowered = self._block(statements)
-        del self._path[len(self._path) - bool(label) :]
+        outer, self._path = self._path, [*self._path, label] if label else self._path
+        lowered, self._path = self._block(statements), outer
         return lowered
 
     def _statement(self, statement: ast.stmt) -> Block:
@@ -159,8 +160,8 @@ class _Lowering:
                 | ast.AugAssign(target=ast.Name(), value=ast.YieldFrom(call))
                 | ast.Return(value=ast.YieldFrom(call))
             ):
-                statement.value = load(result := self._program.fresh("_result"))
-                self._program.transient.add(result)
+                statement.value = load(result := self._generator.fresh("_result"))
+                self._generator.transient.add(result)
                 return [*self._inlined(call, result), *self._statement(statement)]
             case ast.If() | ast.While() | ast.For():
                 self._refuse_yields(statement.iter if isinstance(statement, ast.For) else statement.test)
@@ -194,7 +195,7 @@ class _Lowering:
         return [*lowered, ast.If(load(self._returned), [ast.Break()], [])] if returns else lowered
 
     def _counted(self, loop: ast.For) -> Block:
-        program, call = self._program, loop.iter
+        generator, call = self._generator, loop.iter
         if not (
             isinstance(call, ast.Call)
             and self._static(call.func) is range
@@ -207,13 +208,13 @@ class _Lowering:
             )
         stem, is_used = loop.target.id.strip("_") or "loop", loop.target.id in self._read
         values, following, left, step = (
-            program.fresh(f"_{stem}_{part}") for part in ("all", "next", "left", "step")
+            generator.fresh(f"_{stem}_{part}") for part in ("all", "next", "left", "step")
         )
-        head: Block = [assign(values, call), assign(left, program.call(count_of, load(values)))]
+        head: Block = [assign(values, call), assign(left, generator.call(count_of, load(values)))]
         turn: Block = [ast.AugAssign(ast.Name(left, ast.Store()), ast.Sub(), ast.Constant(1))]
         if is_used:
             head.append(assign(following, ast.Attribute(load(values), "start", ast.Load())))
-            after: ast.expr = program.call(successor, load(following))
+            after: ast.expr = generator.call(successor, load(following))
             if len(call.args) == 3:
                 head.append(assign(step, ast.Attribute(load(values), "step", ast.Load())))
                 after = ast.BinOp(load(following), ast.Add(), load(step))
@@ -222,10 +223,10 @@ class _Lowering:
         return [*head, Counted(test, [*turn, *loop.body], loop.orelse)]
 
     def _pause(self, statement: ast.stmt) -> Block:
-        program, pause = self._program, Pause()
-        program.places.append(", ".join(self._path))
-        program.lines.append(self._line)
-        pause.number = len(program.places)
+        generator, pause = self._generator, Pause()
+        generator.places.append(", ".join(self._path))
+        generator.lines.append(self._line)
+        pause.number = len(generator.places)
         if pause.number > MOST_YIELDS:
             self._refuse(
                 statement, f"A generator has at most {MOST_YIELDS} yields, with those of its helpers."
@@ -247,7 +248,7 @@ class _Lowering:
             not k.arg for k in call.keywords
         ):
             self._refuse(call, "`*` and `**` are not supported in `yield from`. Write each argument out.")
-        inner, signature = _Lowering(self._program, helper, (*self._callers, self)), _signature(helper)
+        inner, signature = _Lowering(self._generator, helper, (*self._callers, self)), _signature(helper)
         keywords = {str(keyword.arg): keyword.value for keyword in call.keywords}
         try:
             bound = signature.bind(*call.args, **keywords).arguments
@@ -261,10 +262,10 @@ class _Lowering:
         )
 
     def _default(self, name: str) -> ast.expr:
-        return self._program.refer(_signature(self._function).parameters[name].default, f"_{name}")
+        return self._generator.refer(_signature(self._function).parameters[name].default, f"_{name}")
 
     def _static(self, expression: ast.expr) -> Any:
-        return static_value(self._program, expression)
+        return static_value(self._generator, expression)
 
     def _refuse_yields(self, node: ast.AST) -> None:
         if _yields(node):
@@ -275,12 +276,12 @@ class _Lowering:
         raise error_at(self._function.__code__.co_filename, getattr(node, "lineno", self._line), cause)
 
 
-def static_value(program: Program, expression: ast.expr) -> Any:
+def static_value(generator: LoweredGenerator, expression: ast.expr) -> Any:
     """What a global, or an attribute of a module, stands for. None for anything else."""
     if isinstance(expression, ast.Attribute):
-        module = static_value(program, expression.value)
+        module = static_value(generator, expression.value)
         return getattr(module, expression.attr, None) if isinstance(module, ModuleType) else None
-    return program.namespace.get(expression.id) if isinstance(expression, ast.Name) else None
+    return generator.namespace.get(expression.id) if isinstance(expression, ast.Name) else None
 
 
 def _yields(node: ast.AST) -> bool:

@@ -22,7 +22,7 @@ class Counted(ast.While):
 
 
 @dataclass
-class Program:
+class LoweredGenerator:
     """A generator, lowered. Its parameters are the lane, `p` and `out`."""
 
     function: FunctionType

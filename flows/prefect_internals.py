@@ -1,0 +1,60 @@
+"""All that relies on parts of Prefect which are not its public interface.
+
+tests/flows/test_prefect_internals.py fails by name when an upgrade changes one of them. The server's modules take
+seconds to import, so they are imported where they are used.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any
+from uuid import UUID
+
+from prefect import Flow, get_client
+from prefect.context import TagsContext
+from prefect.engine import handle_engine_signals
+from prefect.flow_engine import run_flow
+from prefect.utilities.callables import get_call_parameters
+
+SCHEDULED_TAG = "auto-scheduled"  # Prefect puts it on each run that a schedule starts.
+
+
+class InterceptedFlow(Flow[..., Any], ABC):
+    """A flow whose direct calls reach `intercept` before Prefect's engine. A deployment's runs do not."""
+
+    def __call__(self, *args: Any, return_state: bool = False, wait_for: Any = None, **kwargs: Any) -> Any:  # pyright: ignore
+        return self.intercept(
+            get_call_parameters(self.fn, args, kwargs), return_state=return_state, wait_for=wait_for
+        )
+
+    @abstractmethod
+    def intercept(self, parameters: dict[str, Any], return_state: bool, wait_for: Any) -> Any: ...
+
+    def run_in_engine(self, **arguments: Any) -> Any:
+        return super().__call__(**arguments)
+
+
+def without_tags() -> TagsContext:
+    """For a task with tags, Prefect first asks the API for a slot, and the device would wait."""
+    return TagsContext()
+
+
+def execute_run(flow: Flow[..., Any], run_id: UUID) -> None:
+    """Run a flow run that exists already, as Prefect's own runner does in the process that it starts."""
+    with handle_engine_signals(run_id), get_client(sync_client=True) as client:
+        run_flow(flow, flow_run=client.read_flow_run(run_id), return_type="state")
+
+
+async def server_app(is_private: bool) -> Any:
+    """A private server has an empty database, and none of the services that would make it grow over weeks."""
+    from prefect.server.api.server import create_app
+    from prefect.server.database import provide_database_interface
+    from sqlalchemy.schema import CreateIndex, CreateTable
+
+    if not is_private:
+        return create_app(final=True)
+    database = provide_database_interface()  # An empty one needs no migrations, which take half a minute.
+    async with (await database.engine()).begin() as connection:
+        for table in database.Base.metadata.tables.values():
+            await connection.execute(CreateTable(table))
+            for index in table.indexes:  # Prefect declares some twice, which create_all() refuses.
+                await connection.execute(CreateIndex(index, if_not_exists=True))
+    return create_app(ephemeral=True, webserver_only=True, final=True)

@@ -1,0 +1,39 @@
+"""All that relies on parts of numba-cuda which are not its public interface.
+
+tests/kernels/test_internals.py fails by name when an upgrade changes one of them.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Any
+
+from numba.core.target_extension import target_override
+from numba.cuda import dispatcher, extending
+from numba.cuda.cudadrv import nvrtc
+
+
+def toolkit_version() -> str:
+    return ".".join(map(str, nvrtc._get_nvrtc_version()))
+
+
+def intrinsic(definition: Callable[..., Any]) -> Any:
+    """The public decorator cannot ask for literal types."""
+    return extending._intrinsic(target="cuda", prefer_literal=True)(definition)
+
+
+def compile_device(function: Any, argument_types: tuple[Any, ...], capability: tuple[int, int]) -> Any:
+    with assumed_device(capability):
+        return function.compile_device(argument_types)
+
+
+@contextmanager
+def assumed_device(capability: tuple[int, int]) -> Iterator[None]:
+    """numba-cuda asks the current device what to compile helpers for, even when it was told."""
+    real = dispatcher.get_current_device
+    dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=capability)
+    try:
+        with target_override("cuda"):
+            yield
+    finally:
+        dispatcher.get_current_device = real

@@ -1,0 +1,149 @@
+"""All that relies on parts of Numba which are not its public interface.
+
+tests/kernels/test_internals.py fails by name when an upgrade changes one of them.
+"""
+
+import pickle
+import re
+import traceback
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from numba.core import codegen, serialize
+from numba.core.analysis import compute_cfg_from_blocks
+from numba.core.compiler import Compiler, CompileResult
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
+
+
+class Wording:
+    """Patterns in the text of Numba's errors."""
+
+    COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+    PLACE = re.compile(r'File "(.+?)", line (\d+)|\((.+?), line (\d+)\)')
+    PREAMBLE = re.compile(r"Failed in .* pipeline|Internal error at|Enable logging|\s*$")
+    UNDEFINED = re.compile(r"NameError: name '(\w+)' is not defined")
+    ALLOCATES = re.compile(r"NRT required|Only accept returning of array passed into")
+    NO_MATCHING_CALL = re.compile(r">>> (\w+)\((.*)\)\s*\n")
+    NO_ATTRIBUTE = re.compile(r"Unknown attribute '(\w+)' of type (\w+)")
+    NO_FIELD = re.compile(r"Field '(\w+)' was not found|^'(\w+)'$")
+    SETS_STATE = re.compile(r"(?:setattr: \(|lowering )State\(.*\)\.(\w+) =")
+    UNTYPED_GLOBAL = re.compile(
+        r"Untyped global name '(\w+)': Cannot determine Numba type of <class '(.+?)'>"
+    )
+
+
+class Statement(NamedTuple):
+    """One statement of a compiled function. Variables are named as in `x.1`, and temporaries begin with `$`."""
+
+    op: str  # "copy", "global", "setattr", or the `op` of one of Numba's expressions, such as "call" or "binop".
+    target: str
+    operands: tuple[str, ...]
+    name: str  # That of a global or an attribute.
+    value: Any  # That of a global, or an operator's function.
+    line: int
+    in_loop: bool
+
+
+class TypedFunction(NamedTuple):
+    types: Mapping[str, Any]  # By variable.
+    returns: Any
+    statements: list[Statement]
+
+
+def typed_forms(dispatcher: Any) -> Iterator[TypedFunction]:
+    """A function as Numba typed it, for each signature that it was compiled for."""
+    for compiled in getattr(dispatcher, "overloads", {}).values():
+        blocks = compiled.type_annotation.blocks
+        looped = {label for loop in compute_cfg_from_blocks(blocks).loops().values() for label in loop.body}
+        found = [_statement(one, label in looped) for label, block in blocks.items() for one in block.body]
+        yield TypedFunction(
+            compiled.type_annotation.typemap, compiled.signature.return_type, [*filter(None, found)]
+        )
+
+
+def _statement(one: Any, in_loop: bool) -> Statement | None:
+    """Classes go by name, since numba-cuda has its own copy of each."""
+    if type(one).__name__ == "SetAttr":
+        return Statement("setattr", one.target.name, (one.value.name,), one.attr, None, one.loc.line, in_loop)
+    if type(one).__name__ != "Assign":
+        return None
+    value, form = one.value, type(one.value).__name__
+    if form == "Expr":
+        operands = tuple(variable.name for variable in value.list_vars())
+        parts = value.op, one.target.name, operands, value._kws.get("attr", ""), value._kws.get("fn")
+    elif form == "Var":
+        parts = "copy", one.target.name, (value.name,), "", None
+    else:
+        op = "global" if form == "FreeVar" else form.lower()
+        parts = op, one.target.name, (), getattr(value, "name", ""), getattr(value, "value", None)
+    return Statement(*parts, one.loc.line, in_loop)
+
+
+def lines_on_stack(error: Exception) -> Iterator[tuple[str, int]]:
+    """The files and lines that Numba was compiling when it raised, from the inside out."""
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        place: Any = frame.f_locals.get("loc")
+        if getattr(place, "line", None):
+            yield place.filename, place.line
+
+
+def call_and_catch(context: Any, builder: Any, compiled: Any, arguments: list[Any]) -> Any:
+    """Emit a call of a compiled function, and give whether it raised."""
+    context.add_linking_libs([compiled.library])
+    status, _ = context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, arguments)
+    return status.is_error
+
+
+def value_of(structure: Any) -> Any:
+    """The LLVM value of a structure that was filled field by field."""
+    return structure._getvalue()
+
+
+class _HelperLibrary(codegen.JITCodeLibrary):
+    """A helper is only ever inlined. Machine code for it, at each depth of calls, would triple the compile."""
+
+    def _optimize_functions(self, ll_module: Any) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()  # What its callers link with.
+        for module, linkage in (
+            (self._shared_module, "linkonce_odr"),
+            (self._final_module, "available_externally"),
+        ):
+            for function in module.functions:
+                if not function.is_declaration and (
+                    module is self._final_module or function.linkage.name == "external"
+                ):
+                    function.linkage = linkage
+        super()._finalize_final_module()
+
+
+class HelperCompiler(Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
+        super().__init__(typing, target, _HelperLibrary(target.codegen(), "helper"), *rest)
+
+
+class Entry:
+    """Machine code that Python can call. It pickles as Numba's own cache would store it."""
+
+    def __init__(self, compiled: Any) -> None:
+        self._compiled = compiled
+
+    def __call__(self, *words: Any) -> None:
+        self._compiled.entry_point(*words)
+
+    def __getstate__(self) -> bytes:
+        if self._compiled.library.has_dynamic_globals:
+            raise pickle.PicklingError(
+                "it holds addresses in this process, of a ctypes function or a large array"
+            )
+        return serialize.dumps(self._compiled._reduce())
+
+    def __setstate__(self, state: bytes) -> None:
+        rtsys.initialize(cpu_target.target_context)
+        self._compiled = CompileResult._rebuild(cpu_target.target_context, *pickle.loads(state))

@@ -1,0 +1,73 @@
+"""Checks of what a workload declares, with messages for its author."""
+
+import inspect
+import keyword
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..errors import WorkloadError
+from ..language.totals import Extremum, Total
+from ..source.references import plain_function
+
+MOST_NAMES = 64
+
+
+def given(what: str, declared: Any, p: Any) -> Any:
+    try:
+        return declared(p) if callable(declared) else declared
+    except WorkloadError:
+        raise
+    except Exception as error:
+        raise WorkloadError(f"The workload's `{what}` raised {type(error).__name__}: {error}") from error
+
+
+def given_count(what: str, declared: Any, p: Any, most: int) -> int:
+    value = given(what, declared, p)
+    if not isinstance(value, int | np.integer) or not 1 <= value <= most:
+        raise WorkloadError(f"`{what}` must be an integer from 1 to {most:,}, not {value!r:.80}.")
+    return int(value)
+
+
+def check_function(what: str, function: Any, arguments: str, may_yield: bool = False) -> None:
+    try:
+        inspect.signature(function).bind(*arguments.split(", "))
+    except TypeError:
+        raise WorkloadError(f"{what} is a function of ({arguments}).") from None
+    if inspect.isgeneratorfunction(function) and not may_yield:
+        raise WorkloadError(
+            f"{what} cannot have a `yield`. A function that does goes alone: Chains(function, ...)."
+        )
+    if not plain_function(function):
+        raise WorkloadError(f"{what} is a plain function, which {function!r} is not.")
+
+
+def check_totals(totals: Mapping[str, Total]) -> None:
+    for name, total in totals.items():
+        if not isinstance(total, Total):
+            raise WorkloadError(f"The total {name} must be like Sum(int), Max(float) or Histogram(10).")
+    # The store gives the item of a Min or Max an array of its own.
+    items = [f"{name}_item" for name, total in totals.items() if isinstance(total, Extremum)]
+    check_names("total", totals, reserved=items)
+
+
+def check_names(what: str, names: Iterable[str], reserved: Iterable[str] = ()) -> None:
+    """Names become attributes in kernels, and folders on file systems that may ignore case."""
+    names, seen = list(names), {name.lower() for name in reserved}
+    if len(names) > MOST_NAMES:
+        raise WorkloadError(f"A workload has at most {MOST_NAMES} {what}s, not {len(names)}.")
+    for name in names:
+        if not str(name).isidentifier() or keyword.iskeyword(name) or name.startswith("_"):
+            raise WorkloadError(
+                f"The {what} {name!r} needs a name that is valid in Python and has no leading _."
+            )
+        if name == "index" and what != "record column":
+            raise WorkloadError(
+                f"No {what} can be named index, which numba-cuda takes for a method. Choose another."
+            )
+        if name.lower() in seen:
+            raise WorkloadError(
+                f"The name of the {what} {name} is taken, if case is ignored. Choose another."
+            )
+        seen.add(name.lower())

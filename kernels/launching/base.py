@@ -1,0 +1,33 @@
+"""The interface of a launch loop, of which each shape has one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+
+from ..backends.base import Backend
+from ..batch import Batch
+from ..declaration.workload import Bound
+
+Enough = Callable[[], bool]  # Whether the caller has had enough.
+Source = Callable[
+    [], Bound
+]  # Loads the workload. A worker that was handed its machine code may never need to.
+
+
+class Launcher(ABC):
+    first_lap = 1  # Where lanes advance in laps, the steps of the first.
+
+    def __init__(self, backend: Backend, source: Source) -> None:
+        self._backend, self._kernel, self._source = backend, backend.program.kernel, source
+
+    @abstractmethod
+    def run(
+        self, work: range, budget: float, enough: Enough, lanes: range, seconds: float
+    ) -> Iterator[Batch]:
+        """Compute the items or steps `work` in launches of `budget` seconds, until they end or it is `enough`.
+
+        The state of `lanes` is in the device's memory. `seconds` is about how long the caller means to go on.
+        """
+
+    @abstractmethod
+    def explain(self, index: int) -> str:
+        """What went wrong at an item or step. Compiled code tells only that something did."""

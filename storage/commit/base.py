@@ -1,0 +1,88 @@
+"""What the commits of all shapes share.
+
+A commit is three steps, which its caller takes in order:
+
+    Writer.stage    writes the slice's files, and returns the change that makes a head count them
+    Store.update    swaps in the changed head. This is the checkpoint
+    Writer.settle   takes in what was waiting, publishes, and clears up
+
+A crash before the swap leaves only bytes that nothing refers to, and the next `settle` repeats what follows it.
+"""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+from ..arrays import maps
+from ..arrays.table import Block
+from ..reader import Results, results_of
+from ..schema.entries import Parts, SavedState, Value
+from ..schema.head import Head
+from ..schema.spans import Span
+from ..store import Store
+
+Change = Callable[[Head], Head]
+
+
+@dataclass(frozen=True)
+class Slice:
+    span: Span  # Items or steps.
+    parts: Parts
+    records: Sequence[Block]
+    kind: str  # The kind of device that computed it.
+    additions: maps.Additions = field(default_factory=dict)
+    reason: str = ""  # Why a sweep ends with it.
+
+    # Only chains and simulations have the rest.
+    frames: Sequence[Block] = ()
+    saved: SavedState | None = None
+    progress: int | None = None
+    finished_lanes: int = 0
+
+    @property
+    def work(self) -> int:
+        """In the campaign's unit."""
+        return self.span.size if self.progress is None else self.progress
+
+
+def counted(head: Head, done: Slice) -> Head:
+    """The head with one more checkpoint, and the slice credited to its kind of device."""
+    kinds = {**head.kinds, done.kind: head.kinds.get(done.kind, 0) + done.work}
+    return replace(head, kinds=kinds, checkpoints=head.checkpoints + 1, checkpointed=time.time())
+
+
+class Reducer(Protocol):
+    """The arithmetic of a workload's totals, which the store leaves to its caller."""
+
+    def merge(self, a: Parts, b: Parts) -> Parts: ...
+
+    def values(self, parts: Parts) -> dict[str, Value]: ...
+
+    def add_cells(self, name: str, a: maps.Cells, b: maps.Cells) -> maps.Cells: ...
+
+    def summary(self, results: Results) -> dict[str, Any]: ...
+
+    def verdict(self, results: Results, count: int) -> str:
+        """Why the campaign ends at this count of items or steps, or nothing if it goes on."""
+        ...
+
+
+class Writer(ABC):
+    def __init__(self, store: Store, reducer: Reducer) -> None:
+        self.store, self._files, self._reducer = store, store.files, reducer
+
+    @abstractmethod
+    def stage(self, token: str, done: Slice) -> Change:
+        """Both this and the change raise `Fenced` unless the claim `token` still covers the slice."""
+
+    @abstractmethod
+    def settle(self) -> Head:
+        """Any writer may call this at any time, and more than once."""
+
+    def resummarise(self) -> None:
+        """The summary is no part of a campaign's identity, so it may have been edited since it was stored."""
+        self.store.update(
+            lambda head: replace(head, summary=self._reducer.summary(results_of(self.store, head)))
+        )

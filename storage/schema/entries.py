@@ -1,0 +1,132 @@
+"""The records that a head is made of. Their field names are stored keys, so they never change."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .spans import Span
+
+Parts = dict[str, list[int]]
+
+
+@dataclass(frozen=True)
+class Best:
+    """The value of a `Min` or `Max`, and the lowest item that gave it."""
+
+    value: int | float
+    item: int | tuple[int | float, ...]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The value of a top list."""
+
+    places: int
+    entries: tuple[Best, ...]
+
+
+Value = int | float | list[int] | Best | Ranking | None
+
+
+@dataclass(frozen=True)
+class Maps:
+    """Which files hold the maps. A chunk without a version is zeros."""
+
+    generation: int = 0
+    versions: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Table:
+    """How much of the records' chunks is valid, with CRC-32Cs of that: whole columns, and their last chunks."""
+
+    rows: int = 0
+    sums: dict[str, int] = field(default_factory=dict)
+    tail_sums: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Owner:
+    host: str
+    pid: int
+    started: float  # When that process began, since its id may be used again.
+    store: str  # The path it writes to, since a copy of a store is not in use.
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One device's place in the campaign, and the work reserved for it."""
+
+    token: str
+    owner: Owner
+    device: str
+    expires: float
+    spans: tuple[Span, ...] = ()
+    rate: float = 0.0  # Work a second, or 0 before the first slice.
+    relieved: bool = False  # Another process has taken over the device, so this one should stop.
+
+
+@dataclass(frozen=True)
+class ParkedSlice:
+    """A finished slice that waits in a file of its own for the work before it."""
+
+    span: Span
+    key: str
+    kind: str  # The kind of device that computed it.
+    reason: str = ""  # Why the campaign ends with this slice, if it gets so far.
+
+
+class LaneGroup(NamedTuple):
+    """Neighbouring lanes that have all reached one step."""
+
+    lanes: Span
+    step: int
+
+
+@dataclass(frozen=True)
+class SavedState:
+    """A folder with the state of some lanes at one step."""
+
+    lanes: Span
+    step: int
+    key: str
+
+
+@dataclass(frozen=True)
+class PendingRecords:
+    """A file of records, in order, that wait for earlier ones. It has no key if there are none."""
+
+    key: str = ""
+    size: int = 0
+    first: int = 0  # The position of its first record in the order of records.
+    mark: int = 0  # The watermark when it was committed: no earlier record can still come.
+
+
+@dataclass(frozen=True)
+class LaneProgress:
+    """How far chains or a simulation have come."""
+
+    groups: tuple[LaneGroup, ...]
+    saves: tuple[SavedState, ...] = ()
+    held: PendingRecords = field(
+        default_factory=PendingRecords
+    )  # Records that wait for lanes which are behind.
+    queue: tuple[PendingRecords, ...] = ()  # Committed, and not yet merged with `held`.
+    frames: Table = field(default_factory=Table)
+    goal: int = 0  # With an `until`, the step at which all lanes wait for its answer.
+    finished_lanes: int = 0
+    is_published: bool = False  # All is computed, and the state is in the public arrays.
+
+
+@dataclass(frozen=True)
+class Failure:
+    span: Span  # Items or steps.
+    message: str
+    lanes: Span | None = None
+
+
+@dataclass(frozen=True)
+class Event:
+    time: float
+    kind: str
+    message: str
+    device: str = ""

@@ -1,0 +1,55 @@
+"""What the devices of one run share."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from . import policy
+from .devices.discovery import Device
+from .devices.limits import ResourceLimits
+from .errors import Stopped
+from .options import Settings
+from .planning.plan import Plan
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    device: Device
+    launches: list[tuple[int, int]]
+
+
+@dataclass
+class DeviceStatus:
+    device: Device
+    kind: str = ""  # As its last worker said.
+    is_set_aside: bool = False
+    failed_audits: int = 0
+    longest_launch: float | None = None  # After a watchdog kill.
+
+
+@dataclass
+class RunContext:
+    plan: Plan
+    settings: Settings
+    on_checkpoint: Callable[[Checkpoint], object] = lambda checkpoint: None
+    stop: threading.Event = field(
+        default_factory=threading.Event
+    )  # Checkpoint and end. Any thread may set it.
+    limits: ResourceLimits = field(default_factory=ResourceLimits)  # Those now in force.
+    devices: dict[str, DeviceStatus] = field(default_factory=dict)  # By id.
+    kinds_noted: set[str] = field(
+        default_factory=set
+    )  # The new kinds of device that the history has been told of.
+
+    def launch_budget(self, device: Device) -> float:
+        ceilings = (
+            self.devices.get(device.id, DeviceStatus(device)).longest_launch,
+            self.limits.longest_launch,
+        )
+        return policy.launch_budget(
+            self.limits.launch, device.interactive, min(filter(None, ceilings), default=None)
+        )
+
+    def raise_if_stopped(self) -> None:
+        if self.stop.is_set():
+            raise Stopped

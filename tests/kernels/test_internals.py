@@ -1,0 +1,95 @@
+"""What `numba_internals.py` and `numba_cuda_internals.py` assume. After an upgrade, these fail first and by name."""
+
+import inspect
+import operator
+import pickle
+import re
+
+import numba
+import numpy as np
+import pytest
+from numba import types
+from numba.core import cgutils, codegen
+from numba.core.base import BaseContext
+from slicewise.kernels.compiler.cpu_target import CpuTarget
+from slicewise.kernels.compiler.numba_internals import Wording, lines_on_stack, typed_forms
+from slicewise.kernels.compiler.primitives import words_at
+
+TABLE = {}
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "parameters"),
+    [
+        (codegen.JITCodeLibrary, "_optimize_functions", "self ll_module"),
+        (codegen.JITCodeLibrary, "_optimize_final_module", "self"),
+        (codegen.JITCodeLibrary, "_finalize_final_module", "self"),
+        (cgutils._StructProxy, "_getvalue", "self"),
+        (BaseContext, "call_internal_no_propagate", "self builder fndesc sig args"),
+        (BaseContext, "add_linking_libs", "self libs"),
+    ],
+)
+def test_numba_has_the_method(owner, name, parameters):
+    assert list(inspect.signature(getattr(owner, name)).parameters) == parameters.split()
+
+
+def test_machine_code_with_an_inlined_helper_survives_pickling():
+    def double(x):
+        return x + x
+
+    def entry(address):
+        words_at(address)[0] = double(words_at(address)[0])
+
+    words = np.array([21], np.uint64)
+    pickle.loads(pickle.dumps(CpuTarget().entry(entry)))(np.uint64(words.ctypes.data))
+    assert words[0] == 42
+
+
+def test_a_compiled_function_gives_its_statements_and_types():
+    @numba.njit
+    def function(x):
+        for _ in range(3):
+            x = x - 0.5
+        return x
+
+    function(1.0)
+    (typed,) = typed_forms(function)
+    (minus,) = [one for one in typed.statements if one.value is operator.sub]
+    assert (minus.op, minus.in_loop, minus.line) == (
+        "binop",
+        True,
+        function.py_func.__code__.co_firstlineno + 3,
+    )
+    assert minus.operands[0].startswith("x") and typed.types[minus.target] == typed.returns == types.float64
+    assert [one.value for one in typed.statements if (one.op, one.name) == ("global", "range")] == [range]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "function", "found"),
+    [
+        (Wording.UNDEFINED, lambda x: missing, "missing"),  # noqa: F821
+        (Wording.NO_ATTRIBUTE, lambda x: x.missing, "missing"),
+        (Wording.NO_MATCHING_CALL, lambda x: len(x), "len"),
+        (Wording.UNTYPED_GLOBAL, lambda x: TABLE, "TABLE"),
+        (Wording.PLACE, lambda x: x.missing, "test_internals.py"),
+    ],
+)
+def test_numba_words_its_error_as_expected(pattern, function, found):
+    with pytest.raises(numba.TypingError) as raised:
+        numba.njit(function)(1)
+    assert pattern.search(Wording.COLOUR.sub("", str(raised.value)))[1].endswith(found)
+
+
+def test_numba_cuda_compiles_a_helper_with_no_device_and_is_left_as_it_was():
+    internals = pytest.importorskip("slicewise.kernels.compiler.numba_cuda_internals")
+    real, device_function = internals.dispatcher.get_current_device, numba.cuda.jit(device=True)
+    helper, wrong = device_function(lambda x: x + 1), device_function(lambda x: x.missing)
+    assert internals.compile_device(helper, (types.int64,), (6, 1)).signature.return_type == types.int64
+    assert [typed.returns for typed in typed_forms(helper)] == [types.int64]
+    with pytest.raises(Exception, match="missing") as raised:
+        internals.compile_device(wrong, (types.int64,), (6, 1))
+    places = [*lines_on_stack(raised.value), *Wording.PLACE.findall(str(raised.value))]
+    assert "test_internals.py" in str(places) and internals.dispatcher.get_current_device is real
+    assert re.fullmatch(r"1[23]\.\d+", internals.toolkit_version()) and internals.intrinsic(
+        lambda typing: None
+    )
