@@ -27,6 +27,8 @@ app = App(
 )
 
 Pairs = Sequence[str]
+Params = Annotated[Pairs, Parameter(name=["--param", "-p"], show_default=False)]
+Inputs = Annotated[Pairs, Parameter(show_default=False)]
 
 
 @app.command
@@ -35,8 +37,8 @@ def run(
     store: str,
     /,
     *,
-    param: Annotated[Pairs, Parameter(name=["--param", "-p"], show_default=False)] = (),
-    input: Annotated[Pairs, Parameter(show_default=False)] = (),
+    param: Params = (),
+    input: Inputs = (),
     extend: bool = False,
     flags: RunFlags = NO_RUN_FLAGS,
     verbose: bool = False,
@@ -323,12 +325,30 @@ def set_limits(store: str, /, *, flags: LimitFlags = NO_LIMIT_FLAGS) -> None:
 
 
 @app.command
+def check(workload: str, /, *, param: Params = (), input: Inputs = ()) -> int:
+    """Look for faults in a workload, with no store and no GPU: races, indices out of bounds, and integers that wrap.
+
+    Parameters
+    ----------
+    workload
+        A built-in name, file.py[:name] or module:name.
+    param
+        NAME=VALUE.
+    input
+        NAME=PATH of a .npy file or a Zarr array.
+    """
+    from .checking import check_workload
+
+    return check_workload(workload, _pairs("-p", param), _pairs("--input", input))
+
+
+@app.command
 def profile(
     workload: str,
     /,
     *,
-    param: Annotated[Pairs, Parameter(name=["--param", "-p"], show_default=False)] = (),
-    input: Annotated[Pairs, Parameter(show_default=False)] = (),
+    param: Params = (),
+    input: Inputs = (),
     device: str = "auto",
     sms: str | None = None,
     json: bool = False,

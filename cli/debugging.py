@@ -37,9 +37,13 @@ def debug_campaign(store: str, workload: str | None, item: str | None) -> int:
     print(f"Running {plan.describe(work, '')} in plain Python.", file=sys.stderr)
     try:
         arrays = {name: state.current(plan.store.files, head, name, lanes) for name in manifest.extent.state}
+        by_lane = {
+            name: arrays[name].reshape(lanes.size, *shape)
+            for name, (_, shape) in manifest.extent.state.items()
+        }
         for array in arrays.values() if head.finished else ():
             array[...] = 0
-        for outcome in plan.bound.shape.interpret(plan.bound, work, range(*lanes), arrays):
+        for outcome in plan.bound.shape.interpret(plan.bound, work, range(*lanes), by_lane):
             given = [
                 f"{name} {_in_brief(values)}"
                 for name, values in {**outcome.totals, "records": outcome.records}.items()

@@ -6,13 +6,11 @@ from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from ..kernels.declaration.workload import bind
 from ..kernels.errors import DeviceError, ItemError, ResultError
-from ..kernels.loading import Location, load
 from ..tasks.devices import selection
 from ..tasks.errors import BadInput, CampaignFailed
 from ..tasks.options import Options, Settings, span_text
-from ..tasks.planning.inputs import read_input
+from ..tasks.planning.plan import bind_alone
 from ..tasks.profiling.profiler import Profile, on_card, take_profile
 from .output.formats import print_json, print_rows, rate_text
 
@@ -37,8 +35,7 @@ def profile_workload(
     if card is not None and not (other and float(other[2])):
         raise BadInput(f"--card {card}: write its multiprocessors and its clock, like 128@2.5GHz.")
     with redirect_stdout(sys.stderr):
-        location = Location.of(workload)
-        bound = bind(load(location), params, {name: read_input(name, path) for name, path in inputs.items()})
+        location, bound = bind_alone(workload, params, inputs)
         (device, *_), _ = selection.for_run(settings)
         if other and not device.is_gpu:
             raise BadInput("--card scales what is measured on a GPU, and this would run on the CPU.")

@@ -122,7 +122,7 @@ def _shown(session: Session) -> dict[str, Any]:
     return {
         "workload": plan.location.reference,
         "store": str(plan.store.path),
-        "params": {name: str(value) for name, value in plan.bound.params.items()},
+        "params": {name: str(value) for name, value in plan.bound.given_params.items()},
         "inputs": {
             n: os.fspath(v) if isinstance(v, str | Path) else "array" for n, v in request.inputs.items()
         },

@@ -13,6 +13,7 @@ import httpx
 from prefect.client.schemas.objects import State
 from prefect.states import Completed, Failed
 
+from ..kernels.loading import is_file_name
 from ..storage import Damaged, read_status
 from ..storage.errors import Busy
 from ..storage.schema import claims
@@ -39,9 +40,8 @@ def run_deployed(request: Request) -> State:
 def check_absolute(request: Request) -> None:
     paths = {f"input {name}": path for name, path in request.inputs.items() if isinstance(path, str)}
     paths["store"] = os.fspath(request.store)
-    if isinstance(request.workload, str) and ".py" in (
-        request.workload[-3:],
-        request.workload.rpartition(":")[0][-3:],
+    if isinstance(request.workload, str) and any(
+        map(is_file_name, (request.workload, request.workload.rpartition(":")[0]))
     ):
         paths["workload"] = request.workload
     for what, path in paths.items():

@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
+from typing import NamedTuple
 
 REMADE = (
     "`{}` is made again in the same memory, so its old value would be lost under this name too. Copy its elements, or "
@@ -14,6 +15,23 @@ REMADE = (
 
 class WorkloadError(ValueError):
     """The workload, a parameter or an input is wrong. Only the user can mend it."""
+
+
+class NoSource(WorkloadError):
+    """A function is in no file, as when `exec` made it."""
+
+
+class PortabilityWarning(RuntimeWarning):
+    """The code is right, but may run only on the CPU."""
+
+
+class Caution(NamedTuple):
+    """A warning about one line of a workload."""
+
+    file: str
+    line: int
+    text: str
+    category: type[Warning] = RuntimeWarning
 
 
 class ItemError(Exception):

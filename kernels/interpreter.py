@@ -11,7 +11,7 @@ import numpy as np
 from .declaration.workload import Bound
 from .language.maps import MOST_UNITS
 from .language.totals import Histogram, Max, Min, Sum, Total, uint128
-from .source.references import plain_function
+from .rewriting.interpreted import interpreted
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Out:
     def _call(self, function: Any, *arguments: Any, stream: tuple[int, int], emits: float = math.inf) -> None:
         self._stream[1:3], before = stream, len(self._outcome.records)
         with np.errstate(over="ignore"):  # Unsigned arithmetic wraps on purpose.
-            (plain_function(function) or function)(*arguments, self)
+            interpreted(function)(*arguments, self)
         if (count := len(self._outcome.records) - before) > emits:
             raise ValueError(
                 f"{function.__name__} emitted {count} records, but the workload has emits={emits}"

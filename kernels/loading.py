@@ -17,7 +17,8 @@ from typing import Self
 
 from .declaration.workload import Workload
 from .errors import WorkloadError, suggest
-from .source.references import BUILT_IN_PACKAGE, plain_function
+from .source.ownership import BUILT_IN_PACKAGE
+from .source.references import plain_function
 from .source.script_pruning import workload_part
 
 BUILT_IN = ("collatz", "ising", "lorenz", "npb-ep", "photon-slab", "pseudoprimes")
@@ -37,7 +38,7 @@ class Location:
     def of(cls, given: "str | os.PathLike[str] | Workload") -> Self:
         typed = _reference_to(given) if isinstance(given, Workload) else str(given).strip()
         source, name = _split(typed)
-        if source.endswith(".py"):
+        if is_file_name(source):
             file = Path(source).expanduser().resolve()
             return cls(f"{file}:{name}" if name else str(file), str(file.parent))
         if name:
@@ -52,7 +53,7 @@ class Location:
     @property
     def name(self) -> str:
         source, name = _split(self.reference)
-        return name if name not in ("", "workload") else Path(source).name.removesuffix(".py")
+        return name if name not in ("", "workload") else Path(source).stem if is_file_name(source) else source
 
 
 def load(location: Location) -> Workload:
@@ -67,7 +68,7 @@ def load(location: Location) -> Workload:
     token = _loading.set(source)
     try:
         with _imports_from(location.folder):
-            module = _run_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
+            module = _run_file(Path(source)) if is_file_name(source) else importlib.import_module(source)
     except (Exception, SystemExit) as error:
         cause = None if isinstance(error, WorkloadError) else error
         raise WorkloadError(_import_failure(source, error)) from cause
@@ -101,6 +102,10 @@ def _reference_to(workload: Workload) -> str:
         "A worker could not find this workload. Assign it to a name at the top level of the .py file that "
         "defines its function, and import it from there."
     )
+
+
+def is_file_name(source: str) -> bool:
+    return source.lower().endswith(".py")
 
 
 def _split(reference: str) -> tuple[str, str]:

@@ -9,6 +9,10 @@ class Busy(StoreError):
     """Another live process is in the way."""
 
 
+class Replaced(StoreError):
+    """The store no longer holds the campaign that this process began with."""
+
+
 class Damaged(Exception):
     """A file of the store is missing or corrupt."""
 

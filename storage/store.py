@@ -7,7 +7,7 @@ import os
 import random
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import count
@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import maps, table, zarr_metadata
-from .errors import Damaged, StoreError
+from .errors import Damaged, Replaced, StoreError
 from .files.base import PRIVATE, File, Files, seal
 from .files.disk import Disk
 from .files.s3 import Bucket
@@ -41,6 +41,7 @@ class Store:
         self._updating, self._publishing = threading.RLock(), threading.RLock()
         self._published: list[str] = []  # The files that followed from the head last time.
         self._maps_shown: dict[str, str | None] = {}
+        self._campaign = ""  # That of the first head read. Each claim and commit reads one, so checks it.
         self._last_decoded: tuple[bytes, Head] | None = None
 
     def exists(self) -> bool:
@@ -111,7 +112,13 @@ class Store:
         """With the maps, which only a writer has the time for. `head` is one that was read before."""
         maps.publish(self.files, self.read, self._maps_shown)
         self.publish()
-        self.files.delete(maps.garbage(self.files, head))  # Only now, since the head's copy needed them.
+        self.delete(maps.garbage(self.files, head))  # Only now, since the head's copy needed them.
+
+    def delete(self, keys: Iterable[str]) -> None:
+        """Delete files whose names are never used again, unless they turn out to be another campaign's."""
+        if keys := list(keys):
+            self.read()
+            self.files.delete(keys)
 
     def derived(self, head: Head) -> list[dict[str, bytes]]:
         """The files that follow from a head, in the order of writing. The copy is never behind the rest."""
@@ -203,6 +210,12 @@ class Store:
                 f"The {key} of {self.path} holds what this Slicewise does not know: {error}. "
                 "Open it with the version that wrote it, or a later one."
             ) from None
+        self._campaign = self._campaign or head.campaign
+        if head.campaign != self._campaign:
+            raise Replaced(
+                f"{self.path} was deleted and made again while this process was using it, and now holds another "
+                "campaign. None of this process's work was added to that."
+            )
         self._last_decoded = content, head
         return head
 

@@ -32,14 +32,13 @@ class RunContext:
     plan: Plan
     settings: Settings
     on_checkpoint: Callable[[Checkpoint], object] = lambda checkpoint: None
-    stop: threading.Event = field(
-        default_factory=threading.Event
-    )  # Checkpoint and end. Any thread may set it.
+    # Checkpoint and end. Any thread may set it.
+    stop: threading.Event = field(default_factory=threading.Event)
     limits: ResourceLimits = field(default_factory=ResourceLimits)  # Those now in force.
     devices: dict[str, DeviceStatus] = field(default_factory=dict)  # By id.
-    kinds_noted: set[str] = field(
-        default_factory=set
-    )  # The new kinds of device that the history has been told of.
+    # The new kinds of device that the history has been told of.
+    kinds_noted: set[str] = field(default_factory=set)
+    kinds_confirmed: set[str] = field(default_factory=set)  # Those that have reproduced their known piece.
 
     def launch_budget(self, device: Device) -> float:
         ceilings = (

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Protocol, TypeVar
 
-from ..storage.errors import Fenced
+from ..storage.errors import Fenced, Replaced
 from ..storage.schema import claims
 from ..storage.schema.entries import Claim, Failure
 from ..storage.schema.head import Head
@@ -37,7 +37,7 @@ class Reservation(Protocol):
 class Lease:
     def __init__(self, context: RunContext, device: Device) -> None:
         self._writer, self._store = context.plan.writer(), context.plan.store
-        self._device, self._stop = device, context.stop
+        self._plan, self._device, self._stop = context.plan, device, context.stop
         self._unrecorded: list[tuple[str, str]] = []
         self._head: Head | None = None
         self.seconds = policy.lease(context.settings.slice, context.settings.hang_after)
@@ -71,6 +71,8 @@ class Lease:
         try:
             self._store.update(lambda head: self._with_notes(claims.left(head, self.token)))
             self._store.publish()
+        except Replaced:
+            pass  # Our claim went with the old store.
         except OSError as error:
             log.warning("The store could not be written (%s). Its last checkpoint is safe.", error)
 
@@ -85,8 +87,13 @@ class Lease:
         wanted = claims.held(
             reservation.applied(self._without_dead(self.head), self.token, None, 0), self.token
         ).spans
+
+        def reserved(head: Head) -> Head:
+            self._plan.require_unchanged(head)
+            return reservation.applied(head, self.token, None, time.time() + self.seconds)
+
         if wanted or self.spans or expires - time.time() < self.seconds / 2:
-            self.change(lambda head: reservation.applied(head, self.token, None, time.time() + self.seconds))
+            self.change(reserved)
 
     def renew(self) -> None:
         self.change(

@@ -82,7 +82,11 @@ def _run_afresh(request: Request, scratch: Store, head: Head, lost: list[str]) -
 
     plan = make_plan(request)
     afresh = Request(
-        plan.location.reference, scratch.path, plan.bound.params, plan.bound.inputs, options=request.options
+        plan.location.reference,
+        scratch.path,
+        plan.bound.given_params,
+        plan.bound.given_inputs,
+        options=request.options,
     )
     with Session(afresh, stop_if_far_enough) as session:
         session.run()

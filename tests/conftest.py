@@ -7,7 +7,9 @@ from unittest.mock import patch
 import pytest
 from hypothesis import HealthCheck, settings
 from remembering import RememberingWorker
+from slicewise.storage.schema.entries import KnownPiece
 from slicewise.tasks.devices import discovery, selection
+from slicewise.tasks.loop import device_loop, session
 from slicewise.tasks.workers import handle, manager
 
 os.environ["DO_NOT_TRACK"] = "1"
@@ -68,6 +70,14 @@ def no_change_to_the_environment():
 @pytest.fixture(autouse=True)
 def each_kernel_compiled_once(monkeypatch):
     monkeypatch.setattr(manager, "WorkerHandle", RememberingWorker)
+
+
+@pytest.fixture(autouse=True)
+def no_checks_beside_the_test(request, monkeypatch):
+    """They take a process and some launches, which tests that count or sabotage those do not expect."""
+    if not request.node.get_closest_marker("checked"):
+        monkeypatch.setattr(session, "start_check", lambda recipe: None)
+        monkeypatch.setattr(device_loop, "confirm", lambda workers, known, kind: known or KnownPiece())
 
 
 @pytest.fixture

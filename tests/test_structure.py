@@ -22,7 +22,12 @@ MOST_MODULES = 12
 # What each folder holds, from the top down. A part imports only from later lines, and never from its own.
 LAYERS = {
     "": ["cli", "flows", "tasks", "kernels storage"],
-    "cli": ["__main__", "commands", "options running scheduling debugging profiling", "output signals"],
+    "cli": [
+        "__main__",
+        "commands",
+        "options running scheduling debugging profiling checking",
+        "output signals",
+    ],
     "flows": [
         "service",
         "campaign_flow server_process",
@@ -36,7 +41,7 @@ LAYERS = {
         "api repair profiling",
         "loop",
         "scheduling",
-        "lease replay",
+        "lease replay checking",
         "workers",
         "context",
         "planning devices",
@@ -49,6 +54,7 @@ LAYERS = {
         "backends",
         "device",
         "compiler",
+        "rewriting",
         "declaration batch",
         "language source",
         "errors",

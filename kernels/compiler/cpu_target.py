@@ -13,7 +13,9 @@ from numba.core import cgutils
 from numba.core.datamodel import models
 
 from ..language import arithmetic
+from ..rewriting import stand_ins
 from . import intrinsics, primitives
+from .diagnostics import misuse
 from .intrinsics import I64, WORD, WORDS
 from .numba_internals import Entry, HelperCompiler
 from .target import Target
@@ -31,6 +33,7 @@ _HELPER_OPTIONS = {**_OPTIONS, "pipeline_class": HelperCompiler}
 
 
 class CpuTarget(Target):
+    platform = "cpu"
     warp_size = 1
     most_steps = 2**16
     block_counters = 2**16
@@ -46,6 +49,8 @@ class CpuTarget(Target):
             primitives.fresh_load: _fresh_load,
             primitives.words_at: intrinsics.unary(WORDS, WORD, lambda b, x: b.inttoptr(x, I64.as_pointer())),
             arithmetic.mul_high: _mul_high,
+            stand_ins.swap_if: _swap_if,
+            stand_ins.fma: _fma,
             arithmetic.trailing_zeros: intrinsics.count_bits(lambda b, x: b.cttz(x, cgutils.false_bit)),
         }
         for plain, definition in definitions.items():
@@ -135,3 +140,30 @@ def _mul_high(typing: Any, a: Any, b: Any) -> Any:
         return builder.trunc(builder.lshr(product, wide(64)), I64)
 
     return WORD(WORD, WORD), emit
+
+
+def _swap_if(typing: Any, array: Any, index: Any, expected: Any, value: Any) -> Any:
+    if (
+        getattr(array.dtype, "bitwidth", 0) not in (32, 64)
+        or isinstance(array.dtype, types.Complex)
+        or not array.mutable
+    ):
+        raise misuse("cuda.atomic takes an array of the state, with integers or floats of 32 or 64 bits.")
+    is_tuple = isinstance(index, types.BaseTuple)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word, held = ir.IntType(array.dtype.bitwidth), context.make_array(array)(context, builder, values[0])
+        indices = cgutils.unpack_tuple(builder, values[1]) if is_tuple else [values[1]]
+        cell = cgutils.get_item_pointer(context, builder, array, held, indices, wraparound=True)
+        old, new = (builder.bitcast(one, word) for one in values[2:])
+        return builder.extract_value(
+            builder.cmpxchg(builder.bitcast(cell, word.as_pointer()), old, new, "seq_cst"), 1
+        )
+
+    place = types.UniTuple(types.intp, array.ndim) if is_tuple else types.intp
+    return types.boolean(array, place, array.dtype, array.dtype), emit
+
+
+def _fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    result = types.float32 if a == b == c == types.float32 else types.float64
+    return result(result, result, result), lambda context, builder, signature, values: builder.fma(*values)

@@ -13,6 +13,7 @@ from numba.cuda import extending
 from numba.cuda.datamodel import models  # pyright: ignore[reportMissingImports]
 
 from ..language import arithmetic, randomness
+from ..rewriting import stand_ins
 from . import intrinsics, numba_cuda_internals, primitives
 from .intrinsics import I64, WORD, WORDS
 from .target import KERNEL_NAME, Target
@@ -25,6 +26,7 @@ GLOBAL_MEMORY, SHARED_MEMORY = 1, 3  # NVVM's address spaces
 
 
 class CudaTarget(Target):
+    platform = "gpu"
     warp_size = 32
     most_steps = 256
     block_counters = 8192
@@ -42,6 +44,7 @@ class CudaTarget(Target):
             primitives.words_at: intrinsics.unary(WORDS, WORD, _global_pointer),
             primitives.rounded_add: _rounded_add,
             arithmetic.mul_high: _mul_high,
+            stand_ins.zeros: intrinsics.scratch_array(stand_ins.MOST_FOREIGN_BYTES),
             randomness.wide_product: _wide_product,
             arithmetic.trailing_zeros: intrinsics.count_bits(_trailing_zeros),
         }

@@ -18,6 +18,12 @@ from .numba_internals import Wording
 _OURS = re.compile(r"<<<(.*?)>>>", re.DOTALL)
 
 
+NO_NEW_ARRAYS = (
+    "A GPU cannot make a list or an array whose size varies, nor compute with whole arrays. Loop over the elements of "
+    "a local_array."
+)
+
+
 def misuse(message: str) -> TypingError:
     """An error to raise while Numba infers types. It is marked, to be found again in Numba's report."""
     return TypingError(f"<<<{message}>>>")
@@ -36,7 +42,7 @@ def explained(bound: Bound, root: object) -> Iterator[None]:
         places = [(Path(file).resolve(), line) for file, line in _places(error, report, codes)]
         fallback = (Path(codes[0].co_filename), codes[0].co_firstlineno)
         file, line = next((place for place in places if place[0] in files), fallback)
-        raise error_at(str(file), line, _cause(report, bound) or type(error).__name__) from None
+        raise error_at(str(file), line, _cause(report, bound) or _last_resort(error, report)) from None
 
 
 def _places(error: Exception, report: str, codes: list[CodeType]) -> Iterator[tuple[str, int]]:
@@ -55,8 +61,12 @@ def _places(error: Exception, report: str, codes: list[CodeType]) -> Iterator[tu
 def _cause(report: str, bound: Bound) -> str:
     if ours := _OURS.search(report):
         return ours[1]
+    if Wording.RETURNS_ARRAY.search(report):
+        return (
+            "On a GPU, a function cannot return a new array or a view. Make it in the caller, and pass it in."
+        )
     if Wording.ALLOCATES.search(report):
-        return "A GPU cannot make a list or an array, nor return one. Make a local_array in the caller, and pass it in."
+        return NO_NEW_ARRAYS
     call = Wording.NO_MATCHING_CALL.search(report)
     if call and call[1] == "iadd" and call[2].startswith("Total("):
         return "A total is not a variable. Write add(out.NAME, value)."
@@ -74,8 +84,21 @@ def _cause(report: str, bound: Bound) -> str:
         return "Inputs and module-level arrays are read-only. Use a local_array for scratch space."
     if call:
         return f"Numba has no {call[1]}({call[2]}) for this device."
+    if absent := Wording.NOT_IN_MODULE.search(report):
+        return f"Numba has no {absent[2]}.{absent[1]} for this device."
+    if absent := Wording.NO_LOWERING.search(report):
+        return f"Numba has no {absent[1] or absent[2]}() for this device."
+    if unset := Wording.NEVER_ASSIGNED.search(report):
+        return f"`{unset[1]}` is read before it is assigned."
+    return NO_NEW_ARRAYS if report.startswith("<ufunc") else ""
+
+
+def _last_resort(error: Exception, report: str) -> str:
+    """Numba's first sentence, unless that is of a failure within Numba itself."""
     lines = [line.strip() for line in report.splitlines() if not Wording.PREAMBLE.match(line)]
-    return lines[0][:300] if lines else ""
+    if lines and type(error).__module__.startswith("numba") and not Wording.INTERNAL.search(report):
+        return lines[0][:300]
+    return "Numba cannot compile this for this device. Write it with numbers, loops and positional arguments."
 
 
 def _no_attribute(name: str, owner: str, bound: Bound) -> str:

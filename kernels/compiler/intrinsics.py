@@ -9,6 +9,7 @@ from numba import types
 from numba.core import cgutils
 
 from ..language import arithmetic, outputs
+from ..rewriting import stand_ins
 from . import numba_internals, primitives
 from .diagnostics import misuse
 from .target import Target
@@ -32,7 +33,8 @@ def install(target: Target) -> None:
         primitives.cast_like: _cast_like,
         arithmetic.popcount: count_bits(lambda builder, x: builder.ctpop(x)),
         arithmetic.leading_zeros: count_bits(lambda builder, x: builder.ctlz(x, cgutils.false_bit)),
-        outputs.local_array: _local_array,
+        outputs.local_array: scratch_array(MOST_LOCAL_BYTES),
+        stand_ins.cuda_local_array: scratch_array(stand_ins.MOST_FOREIGN_BYTES),
     }
     for plain, definition in definitions.items():
         target.replace(plain, target.intrinsic(definition))
@@ -117,19 +119,26 @@ def _cast_like(typing: Any, model: Any, value: Any) -> Any:
     return result(model, result), lambda context, builder, signature, values: values[1]
 
 
-def _local_array(typing: Any, shape: Any, dtype: Any) -> Any:
+def scratch_array(most_bytes: int) -> Callable[..., Any]:
+    def local_array(typing: Any, shape: Any, dtype: Any) -> Any:
+        return _local_array(shape, dtype, most_bytes)
+
+    return local_array
+
+
+def _local_array(shape: Any, dtype: Any, most_bytes: int) -> Any:
     extents = shape.types if isinstance(shape, types.BaseTuple) else (shape,)
     if not all(isinstance(extent, types.IntegerLiteral) for extent in extents):
         raise misuse(
-            "local_array() needs a shape written as numbers or module-level constants."
-            " Do any arithmetic at the top of the file."
+            "This array needs a shape that follows from the parameters and constants, through variables that are "
+            "assigned once. If it varies, make it of the greatest size."
         )
     if not isinstance(dtype, types.NumberClass):
         raise misuse("local_array() needs a NumPy number type, such as np.int32 or np.float64.")
     sizes = tuple(extent.literal_value for extent in extents)
     size = math.prod(sizes) * getattr(dtype.dtype, "bitwidth", 8) // 8
-    if min(sizes) < 1 or size > MOST_LOCAL_BYTES:
-        raise misuse(f"A local_array holds from 1 to {MOST_LOCAL_BYTES:,} bytes, not {size:,}.")
+    if min(sizes) < 1 or size > most_bytes:
+        raise misuse(f"A local_array holds from 1 to {most_bytes:,} bytes, not {size:,}.")
     numba_type = types.Array(dtype.dtype, len(sizes), "C")
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from numba.core import codegen, serialize
-from numba.core.analysis import compute_cfg_from_blocks
+from numba.core.analysis import compute_cfg_from_blocks, compute_live_map, compute_use_defs
 from numba.core.compiler import Compiler, CompileResult
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
@@ -21,28 +21,34 @@ class Wording:
 
     COLOUR = re.compile(r"\x1b\[[0-9;]*m")
     PLACE = re.compile(r'File "(.+?)", line (\d+)|\((.+?), line (\d+)\)')
-    PREAMBLE = re.compile(r"Failed in .* pipeline|Internal error at|Enable logging|\s*$")
+    PREAMBLE = re.compile(r"Failed in .* pipeline|Enable logging|\s*$")
+    INTERNAL = re.compile(r"Internal error|Illegal IR|op-code|variable '\$|in signature|global name '_")
     UNDEFINED = re.compile(r"NameError: name '(\w+)' is not defined")
-    ALLOCATES = re.compile(r"NRT required|Only accept returning of array passed into")
+    ALLOCATES = re.compile(r"NRT required")
+    RETURNS_ARRAY = re.compile(r"Only accept returning of array passed into")
     NO_MATCHING_CALL = re.compile(r">>> (\w+)\((.*)\)\s*\n")
     NO_ATTRIBUTE = re.compile(r"Unknown attribute '(\w+)' of type (\w+)")
+    NOT_IN_MODULE = re.compile(r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'")
+    NO_LOWERING = re.compile(r"No definition for lowering (?:<.*?(\w+)'?>|([\w.]+))\(")
+    NEVER_ASSIGNED = re.compile(r"Variable '(\w+)' is not defined")
     NO_FIELD = re.compile(r"Field '(\w+)' was not found|^'(\w+)'$")
     SETS_STATE = re.compile(r"(?:setattr: \(|lowering )State\(.*\)\.(\w+) =")
     UNTYPED_GLOBAL = re.compile(
-        r"Untyped global name '(\w+)': Cannot determine Numba type of <class '(.+?)'>"
+        r"Untyped global name '([^\W_]\w*)': Cannot determine Numba type of <class '(.+?)'>"
     )
 
 
 class Statement(NamedTuple):
     """One statement of a compiled function. Variables are named as in `x.1`, and temporaries begin with `$`."""
 
-    op: str  # "copy", "global", "setattr", or the `op` of one of Numba's expressions, such as "call" or "binop".
+    op: str  # "copy", "global", "setattr", "setitem", or the `op` of one of Numba's expressions, such as "call".
     target: str
-    operands: tuple[str, ...]
+    operands: tuple[str, ...]  # A call's begin with the function.
     name: str  # That of a global or an attribute.
-    value: Any  # That of a global, or an operator's function.
+    value: Any  # That of a global, or the function of an operator or a call.
     line: int
     in_loop: bool
+    live: frozenset[str]  # The variables that may be read after it.
 
 
 class TypedFunction(NamedTuple):
@@ -54,30 +60,42 @@ class TypedFunction(NamedTuple):
 def typed_forms(dispatcher: Any) -> Iterator[TypedFunction]:
     """A function as Numba typed it, for each signature that it was compiled for."""
     for compiled in getattr(dispatcher, "overloads", {}).values():
-        blocks = compiled.type_annotation.blocks
-        looped = {label for loop in compute_cfg_from_blocks(blocks).loops().values() for label in loop.body}
-        found = [_statement(one, label in looped) for label, block in blocks.items() for one in block.body]
-        yield TypedFunction(
-            compiled.type_annotation.typemap, compiled.signature.return_type, [*filter(None, found)]
-        )
+        blocks, types = compiled.type_annotation.blocks, compiled.type_annotation.typemap
+        graph, uses = compute_cfg_from_blocks(blocks), compute_use_defs(blocks)
+        looped = {label for loop in graph.loops().values() for label in loop.body}
+        live_in, found = compute_live_map(graph, blocks, uses.usemap, uses.defmap), []
+        for label, block in reversed(blocks.items()):
+            live = frozenset().union(*(live_in[following] for following, _ in graph.successors(label)))
+            for one in reversed(block.body):
+                if parts := _parts(one, types):
+                    found.append(Statement(*parts, one.loc.line, label in looped, live))
+                if type(one).__name__ == "Assign" and parts:
+                    live = live - {parts[1]} | {*parts[2]}
+                elif type(one).__name__ != "Del":
+                    live |= {variable.name for variable in one.list_vars()}
+        yield TypedFunction(types, compiled.signature.return_type, found[::-1])
 
 
-def _statement(one: Any, in_loop: bool) -> Statement | None:
+def _parts(one: Any, types: Mapping[str, Any]) -> tuple[str, str, tuple[str, ...], str, Any] | None:
     """Classes go by name, since numba-cuda has its own copy of each."""
-    if type(one).__name__ == "SetAttr":
-        return Statement("setattr", one.target.name, (one.value.name,), one.attr, None, one.loc.line, in_loop)
-    if type(one).__name__ != "Assign":
+    if (form := type(one).__name__) in ("SetAttr", "SetItem", "StaticSetItem"):
+        op = form.removeprefix("Static").lower()
+        return op, one.target.name, (one.value.name,), getattr(one, "attr", ""), None
+    if form != "Assign":
         return None
     value, form = one.value, type(one.value).__name__
     if form == "Expr":
-        operands = tuple(variable.name for variable in value.list_vars())
-        parts = value.op, one.target.name, operands, value._kws.get("attr", ""), value._kws.get("fn")
-    elif form == "Var":
-        parts = "copy", one.target.name, (value.name,), "", None
-    else:
-        op = "global" if form == "FreeVar" else form.lower()
-        parts = op, one.target.name, (), getattr(value, "name", ""), getattr(value, "value", None)
-    return Statement(*parts, one.loc.line, in_loop)
+        operands, function = tuple(variable.name for variable in value.list_vars()), value._kws.get("fn")
+        if value.op == "call":
+            callee = types.get(value.func.name)
+            function = getattr(callee, "dispatcher", None) or getattr(callee, "typing_key", None)
+            if isinstance(function, tuple):  # A method, as the class of its owner and its name.
+                function = f"{'array' if hasattr(getattr(callee, 'this', None), 'layout') else 'other'}.{function[1]}"
+        return value.op, one.target.name, operands, value._kws.get("attr", ""), function
+    if form == "Var":
+        return "copy", one.target.name, (value.name,), "", None
+    op = "global" if form == "FreeVar" else form.lower()
+    return op, one.target.name, (), getattr(value, "name", ""), getattr(value, "value", None)
 
 
 def lines_on_stack(error: Exception) -> Iterator[tuple[str, int]]:
@@ -93,6 +111,19 @@ def call_and_catch(context: Any, builder: Any, compiled: Any, arguments: list[An
     context.add_linking_libs([compiled.library])
     status, _ = context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, arguments)
     return status.is_error
+
+
+def call(context: Any, builder: Any, compiled: Any, arguments: list[Any]) -> Any:
+    """Emit a call of a compiled function, whose exception passes on."""
+    context.add_linking_libs([compiled.library])
+    return context.call_internal(builder, compiled.fndesc, compiled.signature, arguments)
+
+
+def range_iterator(context: Any, builder: Any, range_type: Any, values: Any, count: Any) -> Any:
+    """An iterator over a range that takes `count` turns, whatever Numba would make of its bounds."""
+    iterator = context.get_function("getiter", range_type.iterator_type(range_type))(builder, [values])
+    builder.store(count, context.make_helper(builder, range_type.iterator_type, iterator).count)
+    return iterator
 
 
 def value_of(structure: Any) -> Any:

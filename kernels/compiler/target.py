@@ -11,12 +11,15 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from ..errors import error_at
+from ..rewriting.decorators import ChosenByType
+from ..rewriting.substitutes import Platform
 from ..source.references import plain_function, references
 
 KERNEL_NAME = "slicewise"  # Within machine code that names its functions.
 
 
 class Target(ABC):
+    platform: Platform
     warp_size: int
     most_steps: int  # The most items that a thread takes between two reads of the clock.
     block_counters: int  # How many 32-bit counters a block may keep in its own memory.
@@ -61,14 +64,18 @@ class Target(ABC):
 
     def replace_by_type(self, plain: Any, choose: Callable[..., Any]) -> None:
         """Compile a call of `plain` as the function that `choose` picks, given the arguments' types."""
+        self.replacements[plain] = self._by_type(plain.__name__, choose)
 
+    def _by_type(self, name: str, choose: Callable[..., Any]) -> Any:
         def stub(*arguments: Any) -> None: ...
 
-        stub.__name__ = stub.__qualname__ = plain.__name__
+        stub.__name__ = stub.__qualname__ = name
         self.overload(stub, lambda *types: self.clone(choose(*types)))
-        self.replacements[plain] = stub
+        return stub
 
     def translate(self, value: Any) -> Any:
+        if isinstance(value, ChosenByType):
+            return self._by_type(*value)
         function = plain_function(value)
         if function is None:
             return value

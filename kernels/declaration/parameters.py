@@ -4,13 +4,15 @@ import dataclasses
 import numbers
 import typing
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import WorkloadError, suggest
+from ..source.canonical import array_digest
 from .literals import parse_boolean, parse_float, parse_integer
 
 Scalar = bool | int | float | str
@@ -95,15 +97,19 @@ def fields_of(params: type) -> dict[str, Field]:
     }
 
 
-def instantiate(params: type, values: Mapping[str, object], inputs: Mapping[str, Any]) -> Any:
-    """The dataclass, filled with checked values. Its own `__post_init__` may refuse them too."""
+def checked_arguments(
+    params: type, values: Mapping[str, object], inputs: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A value for each field that the dataclass takes: the one given, or its default."""
     fields = {name: field for name, field in fields_of(params).items() if not field.is_derived}
     for given, is_input in ((values, False), (inputs, True)):
         known = [name for name, field in fields.items() if field.is_input == is_input]
         for name in given:
             if name not in known:
                 hint = f"Give it with {_flag(fields[name])}." if name in fields else suggest(name, known)
-                if name not in fields and hasattr(params, name):
+                if name in fields_of(params) and name not in fields:
+                    hint = "It is declared with init=False, so the dataclass computes it."
+                elif name not in fields and hasattr(params, name):
                     hint = f"To make it one, give it a type in the dataclass, like `{name}: int = ...`."
                 raise WorkloadError(f"There is no {'input' if is_input else 'parameter'} {name}. {hint}")
     arguments = {}
@@ -115,10 +121,53 @@ def instantiate(params: type, values: Mapping[str, object], inputs: Mapping[str,
         if value is dataclasses.MISSING:
             raise WorkloadError(f"{field.name} has no default. Give it with {_flag(field)}.")
         arguments[field.name] = field.array(value) if field.is_input else field.scalar(value)
+    return arguments
+
+
+class Instance(NamedTuple):
+    p: Any  # The dataclass.
+    values: dict[str, Any]  # Its fields, checked, as `__post_init__` left them.
+    arguments: dict[str, Any]  # What gives these values again, in another process or a later run.
+
+
+def instantiate(params: type, values: Mapping[str, object], inputs: Mapping[str, Any]) -> Instance:
+    """If `__post_init__` changes a field, the changed value stands only where giving it again changes nothing.
+
+    So a seed that it draws is kept, and a unit that it converts is not converted twice.
+    """
+    first = _instance(params, checked_arguments(params, values, inputs))
+    settled = {name: first.values[name] for name in first.arguments}
+    with suppress(WorkloadError):
+        if _differ(settled, first.arguments) and not _differ(_instance(params, settled).values, first.values):
+            return first._replace(arguments=settled)
+    return first
+
+
+def _differ(a: Mapping[str, Any], b: Mapping[str, Any]) -> bool:
+    return any(differs(a[name], b[name]) for name in a)
+
+
+def differs(a: Any, b: Any) -> bool:
+    """Bit for bit, so that NaN equals itself."""
+    if isinstance(a, np.ndarray):
+        is_one = a.__array_interface__ == b.__array_interface__
+        return not is_one and array_digest(a) != array_digest(b)
+    return repr(a) != repr(b)
+
+
+def _instance(params: type, arguments: dict[str, Any]) -> Instance:
     try:
-        return params(**arguments)
+        p = params(**arguments)
     except Exception as error:
         raise WorkloadError(f"The workload refuses these parameters: {error}") from error
+    values = {}
+    for name, field in fields_of(params).items():
+        if not hasattr(p, name):
+            raise WorkloadError(
+                f"{name} is declared with init=False, so `__post_init__` must give it a value."
+            )
+        values[name] = field.array(getattr(p, name)) if field.is_input else field.scalar(getattr(p, name))
+    return Instance(p, values, arguments)
 
 
 def _flag(field: Field) -> str:

@@ -5,8 +5,13 @@ declaring a workload must not load Numba.
 """
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
+
+import numpy as np
+
+from ..errors import users_traceback
 
 
 class Shape(ABC):
@@ -25,4 +30,33 @@ class Shape(ABC):
 
     @abstractmethod
     def interpret(self, bound: Any, work: range, lanes: range, state: Mapping[str, Any]) -> Iterator[Any]:
-        """The `Outcome` of each item or step in plain Python. `state` is that of `lanes`, and is changed."""
+        """The `Outcome` of each item or step in plain Python. `state` has a row for each of `lanes`, and is changed."""
+
+    def findings(self, bound: Any, size: int) -> Iterator[str]:
+        """Run about `size` items or steps in plain Python, and tell what is certainly wrong with them."""
+        for work, lanes in self.pieces(bound, size):
+            state = {
+                name: np.zeros((len(lanes), *shape), dtype) for name, (dtype, shape) in bound.state.items()
+            }
+            try:
+                deque(self.interpret(bound, work, lanes, state), maxlen=0)
+            except (IndexError, UnboundLocalError) as error:
+                yield f"In plain Python the workload fails:\n{users_traceback(error)}"
+                return
+            except Exception:
+                continue  # Compiled code may rightly go on where Python raises, as at a division by zero.
+
+    def pieces(self, bound: Any, size: int) -> list[tuple[range, range]]:
+        """Work, each with its lanes, that can be computed from nothing: at both ends, and in the middle."""
+        if self.has_independent_items:
+            count = min(bound.length, size)
+            return [(range(first, first + count), range(1)) for first in _starts(bound.length, count)]
+        count = min(bound.window, 2)
+        return [
+            (range(min(bound.length, size)), range(first, first + count))
+            for first in _starts(bound.lanes, count)
+        ]
+
+
+def _starts(length: int, count: int) -> list[int]:
+    return sorted({0, (length - count) // 2, length - count})

@@ -1,8 +1,9 @@
 """What every workload declares, and the same with values for its parameters."""
 
 import math
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -15,10 +16,10 @@ from ..language.maps import CELL_BYTES, maps_among
 from ..language.outputs import local_array
 from ..language.state import Variable
 from ..language.totals import Sum, Total
-from ..source.fingerprint import digest_of, fingerprint
+from ..source.canonical import array_digest, digest_of
 from ..source.references import reaches
 from .items import Item, Items, length
-from .parameters import NUMBER_TYPES, Scalar, fields_of, instantiate
+from .parameters import NUMBER_TYPES, Scalar, differs, fields_of, instantiate
 from .shape import Shape
 from .validation import check_function, check_names, check_totals, given, given_count
 
@@ -46,6 +47,7 @@ class Workload(ABC):
         until_every: It is asked after each multiple of this many items or steps, and nowhere else.
         extend: The parameter that `--extend` may raise. Kernels cannot read it.
         version: Stands for the code in a campaign's identity. Change it when results change.
+        depends_on: Other files whose contents decide the results, relative to the workload's own.
     """
 
     params: type = NoParams
@@ -56,6 +58,7 @@ class Workload(ABC):
     until_every: Given[int] | None = None
     extend: str | None = None
     version: str | int | None = None
+    depends_on: Given[Sequence[str | os.PathLike[str]]] = ()
 
     def __post_init__(self) -> None:
         fields = fields_of(self.params)
@@ -97,7 +100,8 @@ class Bound:
     p: Any
     params: dict[str, Scalar]
     derived: dict[str, Scalar]  # The fields that the dataclass computes for itself.
-    inputs: dict[str, NDArray[Any]]
+    inputs: dict[str, NDArray[Any]]  # All the arrays in `p`.
+    arguments: dict[str, Any]  # What the dataclass must be given to hold all these again.
     totals: dict[str, Total]  # Those that are not maps.
     maps: dict[str, Sum]
     until_every: int  # 0 without an `until`.
@@ -108,15 +112,16 @@ class Bound:
 
     # The defaults are those of work that has no state.
     has_hits: bool = False  # Whether an item can end the campaign.
-    state: dict[str, Variable] = field(
-        default_factory=dict
-    )  # Of one lane. Names with a leading _ are our own.
+    state: dict[str, Variable] = field(default_factory=dict)  # Of one lane. A leading _ marks our own.
     lanes: int = 1
     window: int = 1  # The most lanes that a device holds at once.
     open_ended: bool = False  # Lanes run until they finish, and `length` is only a limit.
     emits: int = 1  # The most records from one call, where that is limited.
     check: Callable[[Any, Any], object] | None = None
     step_totals: dict[str, Total] = field(default_factory=dict)
+    ignored_in_format_1: tuple[
+        str, ...
+    ] = ()  # What releases of that format compiled otherwise, in this shape.
 
     @property
     def total(self) -> int:
@@ -163,25 +168,42 @@ class Bound:
                 values[name] = (np.uint64 if value == 2**63 else declared.dtype.type)(value)  # pyright: ignore
         return values
 
-    def code(self) -> dict[str, str]:
-        """A digest of each thing that decides the results, other than the parameters and the inputs."""
-        functions = fingerprint(*self.functions, self.workload.until)
-        return functions | {f"p.{n}": digest_of(v) for n, v in self.derived.items()}
+    @property
+    def given_params(self) -> dict[str, Scalar]:
+        return {name: self.arguments[name] for name in self.params}
+
+    @property
+    def given_inputs(self) -> dict[str, NDArray[Any]]:
+        return {name: value for name, value in self.arguments.items() if name in self.inputs}
+
+    def converted(self) -> set[str]:
+        """The fields that `__post_init__` changes each time that it runs."""
+        return {
+            name
+            for name, value in self.arguments.items()
+            if differs(value, (self.params | self.inputs)[name])
+        }
+
+    def declared_code(self) -> dict[str, str]:
+        """A digest of each thing that decides the results, other than functions, parameters and inputs."""
+        arrays = self.inputs.keys() - (self.arguments.keys() - self.converted())
+        digests = {f"p.{name}": array_digest(self.inputs[name]) for name in sorted(arrays)}
+        return digests | {f"p.{name}": digest_of(value) for name, value in self.derived.items()}
 
 
 def bind(workload: Workload, params: Mapping[str, object], inputs: Mapping[str, Any]) -> Bound:
-    p = instantiate(workload.params, params, inputs)
-    fields = fields_of(workload.params)
+    p, values, arguments = instantiate(workload.params, params, inputs)
     totals = dict(given("totals", workload.totals, p))
     check_totals(totals)
     maps, every = maps_among(totals), workload.until_every
-    scalars = {name: f.scalar(getattr(p, name)) for name, f in fields.items() if not f.is_input}
+    scalars = {name: value for name, value in values.items() if not isinstance(value, np.ndarray)}
     common = {
         "workload": workload,
         "p": p,
-        "params": {name: value for name, value in scalars.items() if not fields[name].is_derived},
-        "derived": {name: value for name, value in scalars.items() if fields[name].is_derived},
-        "inputs": {name: f.array(getattr(p, name)) for name, f in fields.items() if f.is_input},
+        "params": {name: value for name, value in scalars.items() if name in arguments},
+        "derived": {name: value for name, value in scalars.items() if name not in arguments},
+        "inputs": {name: value for name, value in values.items() if name not in scalars},
+        "arguments": arguments,
         "totals": {name: total for name, total in totals.items() if name not in maps},
         "maps": maps,
         "until_every": 0 if every is None else given_count("until_every", every, p, 2**63),

@@ -9,10 +9,10 @@ from llvmlite import ir
 from numba import from_dtype, typeof, types
 from numpy.typing import NDArray
 
-from ..compiler import diagnostics, intrinsics, numba_internals
+from ..compiler import diagnostics, intrinsics, numba_internals, ranges
 from ..compiler.intrinsics import I64, WORD, WORDS, array_over, byte_at
 from ..compiler.target import Target
-from ..compiler.type_checks import inspect_types
+from ..compiler.user_code import UserCode
 from ..declaration.items import Items, length
 from ..declaration.workload import Bound, packed
 from ..language import outputs
@@ -29,6 +29,7 @@ def input_offsets(inputs: Mapping[str, NDArray[Any]]) -> tuple[dict[str, int], i
 class UserCalls:
     def __init__(self, target: Target, bound: Bound, step_layout: ResultLayout | None = None) -> None:
         intrinsics.install(target)
+        ranges.install(target)
         arithmetic.install(target)
         random_streams.install(target)
         reductions.install(target)
@@ -43,7 +44,7 @@ class UserCalls:
         self.maps = maps.places_of(bound)
         self.tables = {f"_axis{axis}": np.array(values) for axis, values in bound.items.coordinates.items()}
         self._offsets, _ = input_offsets(bound.inputs | self.tables)
-        self.floats: set[int] = set()
+        self.code = UserCode(target, bound)
         self._visible = bound.visible()
         members = [typeof(value) for value in self._visible.values()]
         self._p = types.NamedTuple(members, namedtuple("Params", self._visible))  # pyright: ignore
@@ -64,10 +65,7 @@ class UserCalls:
 
     def of(self, function: Any, leading: Sequence[Any]) -> Any:
         """`raised = call(arguments, ctx, step_ctx, inputs)`, where `arguments` have the types `leading`."""
-        target = self.target
-        with diagnostics.explained(self.bound, function):
-            compiled = target.compile(target.translate(function), (*leading, self._p, self._out))
-        self.floats |= inspect_types(target, function)
+        compiled = self.code.compile(function, (*leading, self._p, self._out))
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             given, ctx, step_ctx, inputs = values
@@ -85,7 +83,7 @@ class UserCalls:
         def definition(typing: Any, given: Any, ctx: Any, step_ctx: Any, inputs: Any) -> Any:
             return types.boolean(types.Tuple(leading), THREAD_CONTEXT, THREAD_CONTEXT, WORDS), emit
 
-        return target.intrinsic(definition)
+        return self.target.intrinsic(definition)
 
     def on_finish(self, finish: Callable[[Any], None]) -> None:
         def choose(*given: Any) -> Any:

@@ -57,6 +57,7 @@ def assemble(
     calls: UserCalls, work: DeviceFunction, close: DeviceFunction, **facts: Any
 ) -> tuple[Any, KernelSpec]:
     """Every thread does `work(launch, ctx)`. Then the last one to end does `close(launch, ctx)`."""
+    calls.code.warn()
     layout, bound = calls.layout, calls.bound
     flush, prepare = reductions.flush(layout), read_thresholds(layout)
     cell_count, counter_count = max(1, layout.cells), max(1, layout.block_counters)
@@ -120,7 +121,7 @@ def assemble(
                 close(launch, ctx)
 
     return run, KernelSpec(
-        floats=frozenset(calls.floats),
+        floats=frozenset(calls.code.floats),
         totals=bound.totals,
         columns=bound.columns,
         layout=layout,

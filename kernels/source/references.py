@@ -1,36 +1,30 @@
 """What a function reaches by name: its helpers and its constants.
 
-Compiling a workload and fingerprinting it both follow this one walk, so they cannot disagree.
+Compiling a workload and fingerprinting it both follow `references`, so they cannot disagree.
 """
 
 import dis
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from .ownership import is_library, is_ours
+
 DottedName = tuple[str, ...]
 
-BUILT_IN_PACKAGE = "slicewise.kernels.workloads"  # Stores name their workload by it, so it never moves.
 
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "numba", "numba_cuda", "scipy", "cuda", "cupy", "cupyx"}
+IsLibrary = Callable[[Any], bool]  # Of a function or a module.
 
 
-def plain_function(value: object) -> FunctionType | None:
+def plain_function(value: object, is_library: IsLibrary = is_library) -> FunctionType | None:
     """The Python function to compile for `value`, or None if Numba must know it already."""
     function = getattr(value, "py_func", value) if callable(value) else None  # See through @njit.
-    if isinstance(function, FunctionType) and not _is_library(function.__module__):
+    if isinstance(function, FunctionType) and not is_library(function):
         return function
     return None
 
 
-def is_ours(function: FunctionType) -> bool:
-    """Whether it is part of Slicewise itself. The built-in workloads count as a user's."""
-    module = function.__module__ or ""
-    return module.startswith("slicewise.kernels.") and not module.startswith(f"{BUILT_IN_PACKAGE}.")
-
-
-def references(function: FunctionType) -> dict[DottedName, Any]:
+def references(function: FunctionType, is_library: IsLibrary = is_library) -> dict[DottedName, Any]:
     """The globals and enclosed variables it reads. `helpers.f` is the path `("helpers", "f")`."""
     enclosed = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     found = {}
@@ -39,26 +33,22 @@ def references(function: FunctionType) -> dict[DottedName, Any]:
             continue
         path, value = (name,), function.__globals__[name] if is_global else enclosed[name].cell_contents
         for attribute in attributes:
-            if (
-                not isinstance(value, ModuleType)
-                or _is_library(value.__name__)
-                or not hasattr(value, attribute)
-            ):
+            if not isinstance(value, ModuleType) or is_library(value) or not hasattr(value, attribute):
                 break
             path, value = (*path, attribute), getattr(value, attribute)
         found[path] = value
     return found
 
 
-def users_functions(*roots: object) -> list[FunctionType]:
+def users_functions(*roots: object, is_library: IsLibrary = is_library) -> list[FunctionType]:
     """`roots` and every function of the user's that they reach, each once, in a stable order."""
     found: list[FunctionType] = []
     waiting = list(roots)
     while waiting:
-        function = plain_function(waiting.pop(0))
+        function = plain_function(waiting.pop(0), is_library)
         if function and function not in found and not is_ours(function):
             found.append(function)
-            waiting += [value for _, value in sorted(references(function).items())]
+            waiting += [value for _, value in sorted(references(function, is_library).items())]
             waiting += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     return found
 
@@ -71,10 +61,17 @@ def reaches(root: object, wanted: object) -> bool:
 
 def attributes_read(root: object) -> set[str]:
     """Every name that the user's code under `root` could read as an attribute, and perhaps others."""
-    codes = [function.__code__ for function in users_functions(root)]
+    return {
+        name for function in users_functions(root) for code in codes_in(function) for name in code.co_names
+    }
+
+
+def codes_in(function: FunctionType) -> list[CodeType]:
+    """Its own, and those of the functions and comprehensions within it."""
+    codes = [function.__code__]
     for code in codes:
         codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    return {name for code in codes for name in code.co_names}
+    return codes
 
 
 def _reads(code: CodeType) -> Iterator[tuple[bool, str, list[str]]]:
@@ -90,7 +87,3 @@ def _reads(code: CodeType) -> Iterator[tuple[bool, str, list[str]]]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _reads(constant)
-
-
-def _is_library(module: str | None) -> bool:
-    return (module or "").partition(".")[0] in _LIBRARIES

@@ -40,6 +40,7 @@ class Slice:
     saved: SavedState | None = None
     progress: int | None = None
     finished_lanes: int = 0
+    state_digest: str = ""  # Only of work that is computed again to be compared.
 
     @property
     def work(self) -> int:

@@ -175,7 +175,7 @@ class SteppedWriter(Writer):
 
         try:
             records = pending_records.read(self._files, head.manifest, first)
-            name = f"merged-{head.checkpoints - len(progress.queue)}"
+            name = f"merged-{head.checkpoints - len(progress.queue)}-{head.id}"
             grown, rest = self._release(head, records, first.mark, name, lambda: confirm(self.store.read()))
             return self.store.update(merged)
         except (Fenced, Damaged) as error:

@@ -60,7 +60,7 @@ class SweepWriter(Writer):
                 break
         self.store.publish_all(head)
         # Only now, since the head's copy may have needed them until it was published.
-        self._files.delete(key for key in self._files.list(PARKED) if _passed(key, head))
+        self.store.delete(key for key in self._files.list(PARKED) if _passed(key, head))
         return head
 
     def _take_in(self, head: Head, waiting: Sequence[ParkedSlice]) -> Head:

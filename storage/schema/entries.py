@@ -107,14 +107,22 @@ class LaneProgress:
 
     groups: tuple[LaneGroup, ...]
     saves: tuple[SavedState, ...] = ()
-    held: PendingRecords = field(
-        default_factory=PendingRecords
-    )  # Records that wait for lanes which are behind.
+    # Records that wait for lanes which are behind.
+    held: PendingRecords = field(default_factory=PendingRecords)
     queue: tuple[PendingRecords, ...] = ()  # Committed, and not yet merged with `held`.
     frames: Table = field(default_factory=Table)
     goal: int = 0  # With an `until`, the step at which all lanes wait for its answer.
     finished_lanes: int = 0
     is_published: bool = False  # All is computed, and the state is in the public arrays.
+
+
+@dataclass(frozen=True)
+class KnownPiece:
+    """The first items, or the first steps of the first lanes, and what they gave. With no digest, there is none."""
+
+    length: int = 0
+    lanes: int = 0
+    digest: str = ""
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,31 @@
 
 import json
 import time
+import uuid
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import pairwise
 from typing import Any, ClassVar
 
-from .entries import Claim, Event, Failure, LaneGroup, LaneProgress, Maps, ParkedSlice, Parts, Table, Value
+from .entries import (
+    Claim,
+    Event,
+    Failure,
+    KnownPiece,
+    LaneGroup,
+    LaneProgress,
+    Maps,
+    ParkedSlice,
+    Parts,
+    Table,
+    Value,
+)
 from .manifest import ChainsManifest, Manifest, SimulationManifest, SweepManifest
 from .spans import Span, merge
 from .timeline import Timeline
 
-FORMAT = 1
+FORMAT = 2
 MOST_EVENTS = 50
 
 
@@ -57,6 +70,13 @@ class Head(ABC):
     event_counts: dict[str, int] = field(default_factory=dict)  # By kind, the forgotten ones included.
     timeline: Timeline = field(default_factory=Timeline)
     format: int = FORMAT
+    id: str = ""  # Drawn when the store is made. Read it through `campaign`.
+    known_pieces: dict[str, KnownPiece] = field(default_factory=dict)  # By kind of device.
+
+    @property
+    def campaign(self) -> str:
+        """What tells this campaign from any other that is made at the same place. Format 1 drew no id."""
+        return self.id or repr(self.created)
 
     @property
     def done(self) -> int:
@@ -153,12 +173,17 @@ HEADS: dict[str, type[Head]] = {"sweep": SweepHead, "chains": SteppedHead, "simu
 
 
 def new_head(manifest: Manifest, created_by: str, parts: Parts, totals: dict[str, Value]) -> Head:
-    return HEADS[manifest.shape](manifest, time.time(), created_by, 0, parts, totals).begun()
+    return HEADS[manifest.shape](
+        manifest, time.time(), created_by, 0, parts, totals, id=uuid.uuid4().hex
+    ).begun()
 
 
 def encode(head: Head) -> bytes:
+    # A store keeps its format until it is next run, so that reading or pausing one does not rewrite it.
+    later = {"id": True, "known_pieces": True, "manifest": {"given"}} if head.format == 1 else None
+    fields = _adapter(type(head)).dump_python(head, exclude=later)
     # Python's own JSON keeps integers of any size, NaN and the infinities.
-    return json.dumps(_adapter(type(head)).dump_python(head), separators=(",", ":")).encode()
+    return json.dumps(fields, separators=(",", ":")).encode()
 
 
 def decode(fields: Any) -> Head:

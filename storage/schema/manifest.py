@@ -68,6 +68,8 @@ class Manifest(ABC):
     # Named axes, in order, each with its coordinates, or None for the items of its range.
     coordinates: dict[str, list[int | float] | None] = field(default_factory=dict)
     until_every: int = 0
+    # The parameters that `__post_init__` converts, as they were given.
+    given: dict[str, bool | int | float | str] = field(default_factory=dict)
 
     @property
     @abstractmethod

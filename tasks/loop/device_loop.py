@@ -28,6 +28,7 @@ from ..errors import Cause, Fault, Stopped, Unfit
 from ..lease import Lease
 from ..options import span_text
 from ..replay.isolate import narrow
+from ..replay.known_piece import confirm
 from ..scheduling import SCHEDULERS
 from ..scheduling.base import Pace
 from ..workers.handle import SliceResult, WorkerHandle
@@ -58,6 +59,7 @@ class DeviceLoop:
         self._faults: list[Fault] = []  # Since the last checkpoint.
         self._times_set_aside = self._hasty_counts = 0
         self._warned_slow = False
+        self._trusted: WorkerHandle | None = None  # The last worker to have reproduced the known piece.
         self._move_to(device)
 
     def run(self, retry: Retry) -> None:
@@ -109,6 +111,7 @@ class DeviceLoop:
         if not worker.job:
             if not self._has_work():
                 return
+            worker = self._confirmed(worker)
             scheduler.start()
 
         result = scheduler.validate(worker.collect(partial(setattr, self, "under_way")))
@@ -158,6 +161,16 @@ class DeviceLoop:
                 raise Stopped
             self.lease.refresh()
         return worker
+
+    def _confirmed(self, worker: WorkerHandle) -> WorkerHandle:
+        """A worker that has computed the campaign's known piece rightly, if there is one."""
+        kind = self._status.kind
+        if worker is not self._trusted:
+            piece = confirm(self.workers, self.lease.head.known_pieces.get(kind), kind)
+            if piece != self.lease.head.known_pieces.get(kind):
+                self.lease.change(lambda head: replace(head, known_pieces={**head.known_pieces, kind: piece}))
+            self._trusted = self._ready_worker()
+        return self.workers.start()
 
     def _update_pace(self, result: SliceResult) -> None:
         pace, longest, others = self._pace, self._settings.slice, len(self.lease.head.claims) - 1

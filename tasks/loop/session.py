@@ -12,15 +12,18 @@ from typing import Self
 
 from ...storage import Damaged, Status, read_status
 from ...storage.arrays import table
-from ...storage.errors import Busy
+from ...storage.errors import Busy, StoreError
 from ...storage.schema import claims
 from ...storage.schema.head import Head
+from ..checking.checks import short_findings, start_check
 from ..context import Checkpoint, RunContext
 from ..devices import selection
 from ..devices.limits import in_force, last_setting
 from ..errors import BadInput, CampaignFailed, Fault, Stopped
 from ..options import Settings, span_text
 from ..planning.plan import Request, make_plan
+from ..planning.recipe import Recipe
+from ..process.child import Child
 from ..process.threads import in_background
 from .device_loop import DeviceLoop, Retry, retry_plainly
 
@@ -60,6 +63,7 @@ class Session:
         self.stopping = self._context.stop
         self._store, self._allowed = self.plan.store, self.settings.duration or float("inf")
         self._loops: list[DeviceLoop] = []
+        self._check: Child | None = None  # The short check of a new campaign.
         self._started = self._prepared = self._running = False
 
     def __enter__(self) -> Self:
@@ -77,7 +81,7 @@ class Session:
         head = self._head()
         if not head or not head.finished or self.plan.changes(head):
             return False
-        self._store.write_inputs(head, self.plan.bound.inputs)
+        self._store.write_inputs(head, self.plan.bound.given_inputs)
         writer = self.plan.writer()
         writer.resummarise()
         writer.settle()
@@ -100,6 +104,10 @@ class Session:
             self._join()
         for loop in self._loops:
             loop.workers.start()
+        for doubt in self.plan.doubts:
+            log.warning("Warning: %s", doubt)
+        if not head:
+            self._check = start_check(Recipe.of(self.plan.location, self.plan.bound, self.plan.manifest))
 
     def prepare(self) -> None:
         """Create or amend the store, once the workload is known to compile: a mistake leaves nothing behind."""
@@ -109,15 +117,20 @@ class Session:
         self._prepared, is_new = True, not self._head()
         self._await_a_worker()
         if is_new:
-            self._store.create(self.plan.first_head(), self.plan.bound.inputs)
+            self._store.create(self.plan.first_head(), self.plan.bound.given_inputs)
             self._store.publish()
         if is_new or self.plan.request.take_over:
             self._join()
         first = self._loops[0].lease
         first.change(self._amended)
         self._store.make_folders(first.head)
-        self._store.write_inputs(first.head, self.plan.bound.inputs)
+        self._store.write_inputs(first.head, self.plan.bound.given_inputs)
         self.plan.keep_sources()
+        for doubt in self.plan.doubts:
+            first.change(partial(_noted_once, doubt))
+        for finding in short_findings(self._check) if self._check else ():
+            log.warning("Warning: %s\nFor a longer look, use `slicewise check`.", finding)
+            first.change(partial(Head.noting, kind="check", message=finding))
         share = self._context.limits.share
         for loop in self._loops:
             limit = loop.lease.refresh().launch_limits.get(loop.device.id)
@@ -154,6 +167,8 @@ class Session:
 
     def close(self) -> None:
         self._running = False
+        if self._check:
+            self._check.close()
         for loop in self._loops:
             loop.close()
         while self._loops:
@@ -178,7 +193,7 @@ class Session:
     def _watch_the_head(self) -> None:
         """Follow `pause`, `set` and a takeover, all of which reach this process through the head."""
         while not self.stopping.wait(WATCH_SECONDS):
-            with suppress(OSError, Damaged):
+            with suppress(OSError, Damaged, StoreError):  # The loops meet these too, and deal with them.
                 head, ours = self._store.read(), {loop.lease.token for loop in list(self._loops)}
                 self._context.limits = in_force(head, self.settings.limits, self._settings_seen)
                 if (
@@ -227,3 +242,7 @@ class Session:
         if others and self.plan.changes(head):
             raise claims.busy(others[0], "Stop that process before changing the campaign.")
         return self.plan.amended(head)
+
+
+def _noted_once(doubt: str, head: Head) -> Head:
+    return head if any(doubt.startswith(one.message) for one in head.events) else head.noting("doubt", doubt)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ...kernels.declaration.identity import APPLIED_TWICE, FILE
 from ...storage.files.base import Address
 from ...storage.schema.manifest import Manifest
 from ..errors import BadInput
@@ -91,9 +92,13 @@ def _refuse_broken_round(stored: Manifest) -> None:
 
 
 def _code_changes(stored: Manifest, asked: Manifest) -> str:
+    changed = _differing(stored.code, asked.code)
     if stored.version is not None and asked.version is not None:
-        return "" if stored.version == asked.version else f"version {stored.version} is now {asked.version}"
-    return ", ".join(_differing(stored.code, asked.code))
+        changed = [name for name in changed if name.startswith(FILE) or name == APPLIED_TWICE]
+        changed += (
+            [f"version {stored.version} is now {asked.version}"] if stored.version != asked.version else []
+        )
+    return ", ".join(changed)
 
 
 def _only_appends(stored: Manifest, asked: Manifest) -> bool:

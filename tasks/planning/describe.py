@@ -2,7 +2,7 @@
 
 from ...kernels.declaration.workload import Bound
 from ...kernels.loading import Location
-from ...kernels.source.fingerprint import array_digest
+from ...kernels.source.canonical import array_digest
 from ...storage import StoreError
 from ...storage.arrays import frames, state
 from ...storage.schema.head import Head
@@ -12,17 +12,30 @@ from ...storage.store import Store
 # The last two checkpoints, and either the next one or the published state.
 COPIES_OF_STATE = 3
 
+VARIES = "varies"  # In place of the digest of an object that is different each time that its file is run.
+_PARTS = {
+    "params": "its parameters",
+    "inputs": "its inputs",
+    "axes": "its items, steps or lanes",
+    "coordinates": "the coordinates of its axes",
+    "totals": "its totals",
+    "columns": "its records",
+    "stepping": "its state or steps",
+    "until_every": "`until_every`",
+    "version": "`version`",
+}
 
-def describe(location: Location, bound: Bound) -> Manifest:
+
+def describe(location: Location, bound: Bound, code: dict[str, str]) -> Manifest:
     stepping, version = bound.stepping(), bound.workload.version
     return MANIFESTS[bound.shape.stored_as](
         workload=location.name,
         reference=location.reference,
         folder=location.folder,
         params=bound.params,
-        inputs={name: array_digest(array) for name, array in bound.inputs.items()},
+        inputs={name: array_digest(array) for name, array in bound.given_inputs.items()},
         version=None if version is None else str(version),
-        code=bound.code(),
+        code=code,
         axes=bound.axes(),
         total=bound.total,
         totals={name: repr(total) for name, total in (bound.totals | bound.maps).items()},
@@ -31,18 +44,26 @@ def describe(location: Location, bound: Bound) -> Manifest:
         maps={name: MapSpec(total.shape, total.resolution) for name, total in bound.maps.items()},
         coordinates={name: bound.items.coordinates.get(axis) for axis, name in enumerate(bound.items.names)},
         until_every=bound.until_every,
+        given={name: value for name, value in bound.given_params.items() if name in bound.converted()},
     )
 
 
 def check_room(store: Store, manifest: Manifest, head: Head | None) -> None:
-    """A campaign under way waits for room, but a new or extended one should not begin without."""
+    """A campaign under way waits for room, but a new or extended one should not begin without.
+
+    One that `until` may end needs room only for the frames before it is first asked.
+    """
     extent = manifest.extent
     if head and head.manifest.extent == extent:
         return
     for_state = (
         0 if head else COPIES_OF_STATE * sum(g.nbytes for g in state.grids(manifest, extent.lanes).values())
     )
-    count = extent.steps // extent.frame_every - (frames.count(head) if head else 0) if extent.frames else 0
+    count = (
+        manifest.next_count(0) // extent.frame_every - (frames.count(head) if head else 0)
+        if extent.frames
+        else 0
+    )
     for_frames = count * sum(grid.nbytes for grid in frames.grids(manifest).values())
     if for_state + for_frames > (room := store.files.room()):
         raise StoreError(
@@ -50,3 +71,11 @@ def check_room(store: Store, manifest: Manifest, head: Head | None) -> None:
             f"{for_frames / 2**30:,.1f} GiB for {count:,} frames, but its disk has {room / 2**30:,.1f} GiB free. "
             "Make room, or name a store on another disk."
         )
+
+
+def differences(a: Manifest, b: Manifest) -> list[str]:
+    """Where two descriptions of one workload differ, in the user's words."""
+    found = [name for name in a.code | b.code if a.code.get(name) not in (b.code.get(name), VARIES)]
+    for part, words in _PARTS.items():
+        found += [words] if repr(getattr(a, part)) != repr(getattr(b, part)) else []
+    return list(dict.fromkeys(found))

@@ -3,25 +3,30 @@
 import hashlib
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
 from ...kernels import WorkloadError
+from ...kernels.declaration.identity import changes_in_memory, code_in_format_1, code_of
 from ...kernels.declaration.parameters import fields_of
 from ...kernels.declaration.workload import Bound, Workload, bind
 from ...kernels.language.totals import empty_parts
 from ...kernels.loading import Location, load
+from ...kernels.rewriting.corrections import ignored_in_format_1
 from ...kernels.source.fingerprint import sources
 from ...storage.commit import WRITERS
 from ...storage.commit.base import Writer
-from ...storage.schema.head import Head, new_head
+from ...storage.errors import Replaced
+from ...storage.schema.head import FORMAT, Head, new_head
 from ...storage.schema.manifest import Manifest
 from ...storage.store import Store
 from ..errors import BadInput
 from ..options import Options
 from .compatibility import changes
-from .describe import check_room, describe
+from .describe import VARIES, check_room, describe
 from .inputs import read_input
 from .reducer import WorkloadReducer
 
@@ -48,6 +53,7 @@ class Plan:
     bound: Bound
     manifest: Manifest
     reducer: WorkloadReducer
+    doubts: list[str]  # What the user should know cannot be vouched for.
     lifts_pause: bool  # Only one that was there when the run was asked for, and not a later one.
 
     def writer(self) -> Writer:
@@ -60,14 +66,23 @@ class Plan:
             raise BadInput(
                 f"{self.store.path} cannot be extended, since it stopped early. {head.reason} Name a new store."
             )
-        return changes(
-            self.store.path,
-            head.manifest,
-            self.manifest,
-            self.bound.workload.extend,
-            self.request.extend,
-            accept_code,
+        asked, extendable = self.manifest, self.bound.workload.extend
+        if head.format == 1:
+            asked = replace(asked, code=self._code_in_format_1)
+        return changes(self.store.path, head.manifest, asked, extendable, self.request.extend, accept_code)
+
+    def require_unchanged(self, head: Head) -> None:
+        """Another run may have extended the campaign, or accepted other code, while this one was suspended."""
+        with suppress(BadInput):
+            if not changes(self.store.path, head.manifest, self.manifest, None, False, False):
+                return
+        raise Replaced(
+            f"Another run has changed {self.store.path} since this one began. Run the command again."
         )
+
+    @cached_property
+    def _code_in_format_1(self) -> dict[str, str]:
+        return code_in_format_1(self.bound)
 
     def first_head(self) -> Head:
         parts = empty_parts(self.bound.totals)
@@ -78,9 +93,10 @@ class Plan:
             head = head.noting("change", change)
         if head.manifest.extent != self.manifest.extent:
             head = head.unpublished()
-        return replace(
-            head, manifest=self.manifest, failure=None, horizon=0, paused=head.paused and not self.lifts_pause
-        )
+        if self.request.options.accept_code or head.done == 0:
+            head = replace(head, known_pieces={})
+        paused = head.paused and not self.lifts_pause
+        return replace(head, format=FORMAT, manifest=self.manifest, failure=None, horizon=0, paused=paused)
 
     def describe(self, indices: range, several: str) -> str:
         """The items or steps as the user knows them, and not by their indices."""
@@ -98,19 +114,26 @@ def make_plan(request: Request, will_write: bool = False) -> Plan:
     store = Store(request.store)
     head = store.read() if (store.require() if request.workload is None else store).exists() else None
     location, workload = _find(request, head)
-    inputs = {name: read_input(name, given) for name, given in request.inputs.items()}
+    fields, stored = fields_of(workload.params), head.manifest.inputs if head else {}
+    inputs = {
+        n: read_input(n, given, fields.get(n), stored.get(n, "")) for n, given in request.inputs.items()
+    }
     params = request.params or {}
     if head:
-        fields = fields_of(workload.params)
-        wanted = [name for name in head.manifest.inputs if name in fields and name not in inputs]
-        inputs |= {name: store.read_input(head, name) for name in wanted}
+        inputs |= {
+            name: store.read_input(head, name) for name in stored if name in fields and name not in inputs
+        }
         if request.params is None:
-            params = {name: value for name, value in head.manifest.params.items() if name in fields}
+            params = {
+                n: value for n, value in (head.manifest.params | head.manifest.given).items() if n in fields
+            }
     bound = bind(workload, params, inputs)
+    code, doubts = identify(location, bound)
+    if head and head.format == 1 and head.done:
+        doubts += _doubts_of_format_1(bound)
     lifts_pause = bool(head and head.paused) and not request.take_over
-    plan = Plan(
-        request, store, location, bound, describe(location, bound), WorkloadReducer(bound), lifts_pause
-    )
+    manifest = describe(location, bound, code)
+    plan = Plan(request, store, location, bound, manifest, WorkloadReducer(bound), doubts, lifts_pause)
     has_work = not head or plan.changes(head) or not head.finished
     if will_write and has_work:
         store.check_writable()
@@ -118,10 +141,55 @@ def make_plan(request: Request, will_write: bool = False) -> Plan:
     return plan
 
 
+def bind_alone(
+    workload: str, params: Mapping[str, object], inputs: Mapping[str, Any]
+) -> tuple[Location, Bound]:
+    """For the commands that need no store."""
+    location = Location.of(workload)
+    loaded = load(location)
+    arrays = {
+        name: read_input(name, given, fields_of(loaded.params).get(name)) for name, given in inputs.items()
+    }
+    return location, bind(loaded, params, arrays)
+
+
+def identify(location: Location, bound: Bound) -> tuple[dict[str, str], list[str]]:
+    """The digests of the workload's code, and a warning for each thing in it whose changes would go unnoticed."""
+    code = code_of(bound)
+    if code.mutable:  # Such an object may hold the time, say, which cannot be told from an edit.
+        again = code_of(bind(load(location), bound.given_params, bound.given_inputs)).digests
+        for name in sorted(name for name in code.mutable if again.get(name) != code.digests[name]):
+            code.digests[name] = VARIES
+            code.unknown[name] = "something that is different each time that the workload is loaded"
+    remedy = "Give the workload a `version`, and raise that whenever its results change."
+    doubts = [
+        f"A change to {name} would go unnoticed, since it is or uses {what}. {remedy}"
+        for name, what in code.unknown.items()
+    ]
+    return code.digests, doubts if bound.workload.version is None else []
+
+
+def _doubts_of_format_1(bound: Bound) -> list[str]:
+    return [
+        f"The Slicewise that began this campaign ignored {what}, so its finished work may differ from what is "
+        "computed now. If that matters, start again in a new store."
+        for what in dict.fromkeys([*ignored_in_format_1(*bound.functions), *bound.ignored_in_format_1])
+    ]
+
+
 def _find(request: Request, head: Head | None) -> tuple[Location, Workload]:
     if request.workload is not None:
         location = Location.of(request.workload)
-        return location, load(location)
+        loaded = load(location)
+        if isinstance(request.workload, Workload) and (
+            changed := changes_in_memory(request.workload, loaded)
+        ):
+            raise WorkloadError(
+                f"This workload is not what {location.reference} defines, and workers and later runs have only that "
+                f"file. They differ in: {', '.join(changed)}. Make what you set a parameter. If you edited the file, "
+                "import it again or pass its name. If it draws random values, seed them."
+            )
+        return location, loaded
     assert head
     location = Location(head.manifest.reference, head.manifest.folder)
     try:

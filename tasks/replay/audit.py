@@ -1,19 +1,11 @@
 """Catches silent errors by computing some slices twice, before they are committed."""
 
-import hashlib
-from collections.abc import Iterable
-from functools import partial, reduce
-
-import numpy as np
-
-from ...storage.arrays import maps
 from ...storage.commit.base import Slice
-from ...storage.schema.entries import Parts
 from .. import policy
 from ..context import RunContext
 from ..errors import Cause, Fault
 from ..workers.manager import WorkerManager
-from .span import replay
+from .span import digest_of_work, replay
 
 
 class Auditor:
@@ -34,22 +26,22 @@ class Auditor:
 
     def check(self, done: Slice) -> str:
         """Raises `Fault` unless `done` is confirmed. If it was the peer that erred, this returns a note of that."""
-        work, claimed = range(*done.span), self._digest([done])
+        work, claimed = range(*done.span), digest_of_work(self._plan, [done])
         own, peer = self._own, self._find_peer() or self._own
         try:
-            second = self._digest(replay(peer, work))
+            second = digest_of_work(self._plan, replay(peer, work))
         except Fault:
             if peer is own:
                 raise
             peer.close()  # That device's own loop deals with its faults.
-            peer, second = own, self._digest(replay(own, work))
+            peer, second = own, digest_of_work(self._plan, replay(own, work))
         if second == claimed:
             return ""
         where = self._plan.describe(work, "")
         # The peer is to blame only if it contradicts itself, and this device does not. One that is wrong in the
         # same way each time cannot be told from a right one by two alone.
-        is_steady = peer is not own and self._digest(replay(own, work)) == claimed
-        if is_steady and self._digest(replay(peer, work)) != second:
+        is_steady = peer is not own and digest_of_work(self._plan, replay(own, work)) == claimed
+        if is_steady and digest_of_work(self._plan, replay(peer, work)) != second:
             self._context.devices[peer.device.id].failed_audits += 1
             return f"{peer.device.name} computed {where} wrongly, while auditing."
         self._context.devices[own.device.id].failed_audits += 1
@@ -68,16 +60,3 @@ class Auditor:
             self.close()
             self._peer = WorkerManager(self._context, alike[0]) if alike else None
         return self._peer
-
-    def _digest(self, slices: Iterable[Slice]) -> tuple[Parts, str, dict[str, bytes]]:
-        pieces = list(slices)
-        columns: dict[str, hashlib.blake2b] = {}
-        for block in (block for piece in pieces for block in piece.records):
-            for name, values in block.items():
-                columns.setdefault(name, hashlib.blake2b()).update(values.view(np.uint8).data)
-        parts = reduce(self._plan.reducer.merge, (piece.parts for piece in pieces))
-        merge = partial(maps.merged, self._plan.manifest, self._plan.reducer.add_cells)
-        for key, cells in reduce(merge, (piece.additions for piece in pieces)).items():
-            if cells.any():
-                columns[key] = hashlib.blake2b(cells.view(np.uint8).data)
-        return parts, pieces[-1].reason, {name: digest.digest() for name, digest in columns.items()}

@@ -1,10 +1,14 @@
-"""The one way to compute work again, which audits, repairs and the search for a failing item share."""
+"""The one way to compute work again, for audits, known pieces, repairs and the search for a failing item."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial, reduce
 
+from ...kernels.source.canonical import array_digest, digest_of
+from ...storage.arrays import maps, pending_records
 from ...storage.commit.base import Slice
 from .. import policy
+from ..planning.plan import Plan
 from ..workers.manager import WorkerManager
 from ..workers.messages import Job
 
@@ -12,17 +16,38 @@ LONGEST_PIECE = 10.0
 
 
 def replay(
-    workers: WorkerManager, work: range, lanes: range = range(1), seconds: float = math.inf
+    workers: WorkerManager,
+    work: range,
+    lanes: range = range(1),
+    seconds: float = math.inf,
+    digest: bool = False,
 ) -> Iterator[Slice]:
     """Compute `work` outside any claim, to its end or its first hit, and commit nothing.
 
-    With `seconds`, the pieces begin that short, for a caller who may need only the first few.
+    With `seconds`, the pieces begin that short, for a caller who may need only the first few. With `digest`,
+    each has that of its state, which is then not checked.
     """
     while work:
         worker = workers.ready()
-        done = worker.save(worker.run(Job(work, seconds, workers.budget, lanes, copy=True))).slice
+        done = worker.save(
+            worker.run(Job(work, seconds, workers.budget, lanes, copy=True)), digest=digest
+        ).slice
         yield done
         work = range(0) if done.reason else range(done.span.stop, work.stop)
         seconds = max(seconds, policy.next_slice(seconds, LONGEST_PIECE))
         if work:
             workers.context.raise_if_stopped()
+
+
+def digest_of_work(plan: Plan, slices: Iterable[Slice]) -> str:
+    """Of all that consecutive slices give. It is the same however they were cut."""
+    pieces = list(slices)
+    parts = reduce(plan.reducer.merge, (piece.parts for piece in pieces))
+    additions = reduce(
+        partial(maps.merged, plan.manifest, plan.reducer.add_cells), (piece.additions for piece in pieces)
+    )
+    records = pending_records.in_order([block for piece in pieces for block in piece.records])
+    arrays = [*records.items(), *((key, additions[key]) for key in sorted(additions) if additions[key].any())]
+    arrays += [array for piece in pieces for frame in piece.frames for array in frame.items()]
+    digests = [(name, array_digest(values)) for name, values in arrays if values.size]
+    return digest_of((sorted(parts.items()), digests, bool(pieces[-1].reason), pieces[-1].state_digest))

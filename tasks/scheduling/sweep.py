@@ -30,9 +30,8 @@ class ItemReservation:
         return policy.claim_size(head, token, self.rate, self.seconds)
 
     def applied(self, head: Head, token: str, keep: Span | None, expires: float) -> Head:
-        keep = (
-            None if head.reason else keep
-        )  # The campaign has just ended, so the job under way is of no use.
+        # The campaign has just ended, so the job under way is of no use.
+        keep = None if head.reason else keep
         return claims.reserved(head, token, keep, self.size(head, token), self.rate, expires)
 
 

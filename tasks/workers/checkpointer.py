@@ -1,5 +1,6 @@
 """The worker's part in checkpoints: moves state and maps to and from the device, a chunk at a time."""
 
+import hashlib
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +21,7 @@ WRITING_THREADS = 8
 class Checkpointer:
     def __init__(self, backend: Backend, setup: Setup, source: Callable[[], Any]) -> None:
         self._memory, self._kernel = backend.memory, backend.program.kernel
-        self._files, self._manifest = Store(setup.store).files, setup.manifest
+        self._files, self._manifest = Store(setup.store).files, setup.recipe.manifest
         self._bound = source() if setup.has_check else None
         self._writers = ThreadPoolExecutor(WRITING_THREADS)
         # Importing TensorStore and pinning memory would each stall the launches during the first checkpoint.
@@ -51,7 +52,8 @@ class Checkpointer:
     def save(self, order: Save, send: Callable[[Addition], object]) -> SaveResult:
         """This runs beside the next job."""
         saved = order.saved
-        if not (complaint := self._complaint(saved.lanes.size)):
+        digest = self._digest(saved.lanes.size) if order.digest else ""
+        if not (complaint := "" if order.digest else self._complaint(saved.lanes.size)):
             try:
                 if saved.key:
                     state.write(self._files, self._manifest, saved, self._read, self._writers)
@@ -61,7 +63,7 @@ class Checkpointer:
                 if (cells := self._writers.submit(self._cells, map_chunk).result()).any():
                     send(Addition(key, cells))
         self.is_free.set()
-        return SaveResult(complaint)
+        return SaveResult(complaint, digest=digest)
 
     def _cells(self, map_chunk: maps.MapChunk) -> maps.Cells:
         offset = self._kernel.maps[map_chunk.name].offset + map_chunk.chunk.offset
@@ -69,6 +71,13 @@ class Checkpointer:
 
     def _read(self, name: str, chunk: Chunk) -> state.Bytes:
         return self._memory.read_copy(self._kernel.offsets[name] + chunk.offset, chunk.size)
+
+    def _digest(self, lanes: int) -> str:
+        digest = hashlib.blake2b()
+        for name, grid in state.grids(self._manifest, lanes).items():
+            for chunk in grid.chunks():
+                digest.update(self._read(name, chunk).data)
+        return digest.hexdigest()
 
     def _complaint(self, lanes: int) -> str:
         if not self._bound:

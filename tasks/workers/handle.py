@@ -2,7 +2,6 @@
 
 import logging
 import signal
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -19,6 +18,7 @@ from ..context import RunContext
 from ..devices.discovery import Device
 from ..errors import Cause, Fault
 from ..options import span_text
+from ..planning.recipe import Recipe
 from ..process.child import Child
 from .messages import (
     Addition,
@@ -63,18 +63,8 @@ class WorkerHandle:
         self.job: Job | None = None
         self.holds: LaneGroup | None = None  # The state on the device, as the last job or load left it.
         plan, bound = self._plan, self._plan.bound
-        setup = Setup(
-            device=device.id,
-            program=program,
-            sms=context.limits.sms,
-            location=plan.location,
-            params=bound.params,
-            inputs=bound.inputs,
-            manifest=plan.manifest,
-            store=str(plan.store.path),
-            has_check=bool(bound.check),
-            search_path=list(sys.path),
-        )
+        recipe, store = Recipe.of(plan.location, bound, plan.manifest), str(plan.store.path)
+        setup = Setup(device.id, program, context.limits.sms, recipe, bound.inputs, store, bool(bound.check))
         # Large inputs would block here until the worker reads them.
         threading.Thread(target=self._child.send, args=(setup,), daemon=True).start()
 
@@ -148,13 +138,13 @@ class WorkerHandle:
         self._child.send(order)
         self._next(self._hang_after + DISK_SECONDS, self._context.raise_if_stopped)
 
-    def save(self, result: SliceResult, key: str = "") -> SliceResult:
+    def save(self, result: SliceResult, key: str = "", digest: bool = False) -> SliceResult:
         """Check the state that the last job left, write it under `key` if there is one, and fetch its maps."""
         manifest, done = self._plan.manifest, result.slice
         if result.is_saved or not (manifest.maps or manifest.extent.state):
             return result
         saved, additions = SavedState(result.lanes, done.span.stop, key), {}
-        self._child.send(Save(saved))
+        self._child.send(Save(saved, digest))
         while not isinstance(message := self._receive(SAVE_SECONDS, lambda: None), SaveResult):
             if isinstance(message, Addition):
                 additions[message.key] = message.cells
@@ -164,7 +154,8 @@ class WorkerHandle:
             raise message.error
         if message.complaint:
             raise Fault(Cause.BAD_STATE, message.complaint, range(*done.span) or None)
-        return replace(result, slice=replace(done, saved=saved, additions=additions), is_saved=True)
+        done = replace(done, saved=saved, additions=additions, state_digest=message.digest)
+        return replace(result, slice=done, is_saved=True)
 
     def run(self, job: Job) -> SliceResult:
         self.submit(job)

@@ -14,11 +14,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ...kernels.declaration.parameters import Scalar
-from ...kernels.loading import Location
 from ...storage.schema.entries import SavedState
-from ...storage.schema.manifest import Manifest
 from ...storage.schema.spans import Span
+from ..planning.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -26,13 +24,10 @@ class Setup:
     device: str
     program: bytes  # The last worker's machine code, if there is any.
     sms: int | None
-    location: Location
-    params: dict[str, Scalar]
-    inputs: dict[str, NDArray[Any]]
-    manifest: Manifest  # The worker must find its fingerprint, since the file may have been edited.
+    recipe: Recipe
+    inputs: dict[str, NDArray[Any]]  # As kernels see them.
     store: str
     has_check: bool
-    search_path: list[str]
 
 
 @dataclass(frozen=True)
@@ -74,6 +69,7 @@ class Save:
     """Check the last job's state, write it if `saved` has a key, and hand over the maps."""
 
     saved: SavedState
+    digest: bool = False  # Give the state's digest, in place of checking it.
 
 
 @dataclass(frozen=True)
@@ -88,6 +84,7 @@ class Addition:
 class SaveResult:
     complaint: str = ""  # The check's. Then nothing was written.
     error: OSError | None = None
+    digest: str = ""
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,8 @@ from typing import Any
 
 from ...kernels.backends.base import Program
 from ...kernels.backends.selection import compile_for, open_backend
-from ...kernels.declaration.workload import Bound, bind
 from ...kernels.errors import DeviceError, ItemError, ResultError, WorkloadError
 from ...kernels.launching.duty_cycle import DutyCycle
-from ...kernels.loading import load
 from ...storage import Damaged
 from ..devices.limits import ResourceLimits
 from ..devices.throttle import Throttle
@@ -56,8 +54,8 @@ def _reported(send: Send) -> Iterator[None]:
 
 class Worker:
     def __init__(self, send: Send, setup: Setup) -> None:
-        sys.path[:], device, kept = setup.search_path, setup.device, setup.program
-        self._send, self._source = send, cache(lambda: _bind(setup))
+        sys.path[:], device, kept = setup.recipe.search_path, setup.device, setup.program
+        self._send, self._source = send, cache(setup.recipe.bind)
         program = pickle.loads(kept) if kept else compile_for(device, self._source())
         backend, kernel = open_backend(device, program, setup.inputs, setup.sms), program.kernel
         self._throttle = Throttle(device, lambda notice: send(Heartbeat(notice)))
@@ -145,16 +143,6 @@ class Worker:
         if not grant.holds_host_passes and self._backend.program.kernel.has_host_passes:
             notice += " Host passes cannot be held to those here, and may use all."
         self._send(Heartbeat(notice))
-
-
-def _bind(setup: Setup) -> Bound:
-    bound = bind(load(setup.location), setup.params, setup.inputs)
-    if changed := sorted({name for name, _ in bound.code().items() ^ setup.manifest.code.items()}):
-        raise WorkloadError(
-            f"A new worker finds other code in {setup.location.reference} than this run began with: "
-            f"{', '.join(changed)}. Was it edited, or does a constant differ each time that it is imported?"
-        )
-    return bound
 
 
 def _pickled(program: Program) -> bytes:

@@ -124,7 +124,7 @@ def test_helpers_may_come_from_other_files_closures_and_njit(tmp_path, device):
         ("pow(2, n, 7)", "", None, "Use pow_mod"),
         ("add(out.total, np.uint64(n) == n)", "", None, "compares a uint64 with an int64"),
         ("p.data[0] = 1", "", None, "read-only"),
-        ("local_array(n, np.int32)", "", None, "needs a shape written as numbers"),
+        ("local_array(n, np.int32)", "", None, "needs a shape that follows from the parameters"),
         ("mul_mod(n, 0.5, 7)", "", None, "takes integers, but was given float64"),
         ("helper(n)", "return random_stream(3, n)", "def helper(n):", "Make it in the caller"),
         (

@@ -18,7 +18,7 @@ from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.loading import Location, load
 from slicewise.kernels.shapes.chains import inference
 from slicewise.kernels.shapes.chains.bound import FINISHED_BIT
-from slicewise.kernels.shapes.chains.generators.state_layout import Members
+from slicewise.kernels.shapes.chains.generators.value_types import Members
 from slicewise.kernels.shapes.chains.interpreter import run_lane
 from slicewise.storage import read_results
 from slicewise.tasks.errors import BadInput

@@ -25,7 +25,7 @@ def run(workload, store, checkpoints=None):
         if read_status(store).checkpoints == checkpoints:
             session.stop()
 
-    policy.next_slice = lambda last, asked: 1e-3 if checkpoints else asked
+    policy.next_slice = lambda last, asked, others=0: 1e-3 if checkpoints else asked
     options = Options(device="cpu", launch="100us")
     with Session(Request(workload, store, options=options), stop_in_time) as session:
         status = session.run()

@@ -7,6 +7,7 @@ import pytest
 from campaigns import STEADY
 from slicewise.kernels.loading import Location, load
 from slicewise.kernels.source.fingerprint import fingerprint
+from slicewise.kernels.source.fingerprint_1 import fingerprint_1
 from slicewise.tasks.errors import BadInput
 from slicewise.tasks.options import Options
 from slicewise.tasks.planning.plan import Request, make_plan
@@ -26,12 +27,16 @@ workload = Sweep(visit, items=range(9), totals={"total": Sum(float)})
 TOOLS = "FACTOR = 2\ndef twice(n, plus=0):\n    return FACTOR * n + plus\n"
 
 
-def print_of(folder, old="", new=""):
+def visit_of(folder, old="", new=""):
     folder.mkdir()
     assert old in MAIN + TOOLS
     (folder / "main.py").write_text(MAIN.replace(old, new))
     (folder / "tools.py").write_text(TOOLS.replace(old, new))
-    return fingerprint(load(Location.of(folder / "main.py")).visit)
+    return load(Location.of(folder / "main.py")).visit
+
+
+def print_of(*edit):
+    return fingerprint(visit_of(*edit)).digests
 
 
 @pytest.mark.parametrize(
@@ -56,7 +61,13 @@ def test_the_fingerprint_names_what_changed_and_ignores_the_rest(tmp_path, old, 
 
 def test_the_fingerprint_is_the_same_in_every_python_and_every_release(tmp_path):
     """Stores hold these digests, so a change to them strands campaigns."""
-    assert print_of(tmp_path / "a") == {
+    assert print_of(tmp_path / "b") == {
+        "visit": "cdd8bf92461ef288e3f10d764f0e811c",
+        "WEIGHTS": "81ef280ee8979f673635c2288c0de77b",
+        "twice": "d7b9e8d96d0b2a4890f2d41053bbe61f",
+        "FACTOR": "5f6f0f3ebb5eb25c82b351471f52cb59",
+    }
+    assert fingerprint_1(visit_of(tmp_path / "a")) == {
         "visit": "3cc4d9380171ee565cc45540f2657164",
         "WEIGHTS": "81ef280ee8979f673635c2288c0de77b",
         "twice": "6eeafddaa193e084714ca6a7144c5752",

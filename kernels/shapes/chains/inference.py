@@ -10,16 +10,16 @@ from ...compiler.cpu_target import CpuTarget
 from ...compiler.numba_internals import typed_forms
 from ...declaration.workload import Bound
 from ...device.user_calls import UserCalls
-from .generators.state_layout import Members, ValueType
+from .generators.value_types import Members, ValueType
 from .kernel import end_lane
 
 
 def variable_types(bound: Bound, function: FunctionType) -> dict[str, ValueType]:
-    """Of a function of `(lane, p, out)`."""
-    calls = UserCalls(target := CpuTarget(), bound)
+    """Of a function of `(lane, p, out)`. Each further version of a variable is named as in `x.1`."""
+    calls = UserCalls(CpuTarget(), bound)
     calls.on_finish(end_lane)
     calls.of(function, [types.int64])
-    (typed,) = typed_forms(target.replacements[function])
+    (typed,) = typed_forms(calls.code.dispatchers[function])
     return {name: _value_type(numba_type) for name, numba_type in typed.types.items()}
 
 

@@ -66,9 +66,8 @@ THREADS = 16  # Then for each thread: its present lane plus one, and its steps b
 MOST_STEPS = u64(2**16)  # The most steps between two reads of the clock.
 REFILL_STEPS = u64(256)  # The longest that a thread whose lane has finished waits for the rest of its warp.
 TAKING_STEPS = u64(4)  # What taking a lane counts as.
-LONGER_TILES = u64(
-    4
-)  # Tiles are longer than a sweep's: a lone warp has no other to hide a read of the clock.
+# Tiles are longer than a sweep's: a lone warp has no other to hide a read of the clock.
+LONGER_TILES = u64(4)
 LEAVE = u64(2**32)
 
 

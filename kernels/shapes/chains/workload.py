@@ -101,12 +101,17 @@ class Chains(Stepped):
         state, kept_words = (self._variables(p), 1) if self.step else ({}, 1)
         if not self.step:
             # Only a generator needs these, and Numba, to be loaded.
+            from ...compiler.user_code import constant_params
             from .generators.compiler import compile_generator
             from .inference import variable_types
 
-            made = compile_generator(plain_function(self.start), partial(variable_types, bound))  # pyright: ignore
+            infer = partial(variable_types, bound)
+            made = compile_generator(plain_function(self.start), constant_params(bound), infer)  # pyright: ignore
             state, kept_words = made.state, len(KEPT_WORDS) if made.holds_own_stream else 1
-            bound = replace(bound, parts=(made.start, made.step), yields=made.yields)
+            ignored = tuple(f"the type that `{name}` has before a yield" for name in made.widened)
+            bound = replace(
+                bound, parts=(made.start, made.step), yields=made.yields, ignored_in_format_1=ignored
+            )
         word = np.dtype(np.uint64)
         state = {**state, PLACE: Variable(word, ()), DRAWS: Variable(word, (kept_words,))}
         if (size := sum(variable.nbytes for variable in state.values())) > MOST_LANE_BYTES:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...declaration.items import Items
 from ...declaration.stepped import BoundStepped
-from ...source.fingerprint import digest_of
+from ...source.canonical import digest_of
 
 # These divide a random stream's 64-bit position among step, pass and draw, and so are part of the format.
 MOST_STEPS, PASSES_PER_STEP, MOST_DRAWS = 2**40 - 1, 64, 2**18
@@ -29,12 +29,12 @@ class BoundSimulation(BoundStepped):
     def stepping(self) -> dict[str, Any]:
         return super().stepping() | {"frames": self.frames, "frame_every": self.frame_every}
 
-    def code(self) -> dict[str, str]:
+    def declared_code(self) -> dict[str, str]:
         passes = [
             (one.function.__name__, one.indices and (one.indices.axes, one.indices.nested), one.every)
             for one in self.passes
         ]
-        return super().code() | {"passes": digest_of((passes, sorted(self.step_totals.items())))}
+        return super().declared_code() | {"passes": digest_of((passes, sorted(self.step_totals.items())))}
 
 
 def first_pass(step: int) -> int:

@@ -47,10 +47,8 @@ PASS_INDEX, OFFSET, SUMMED, STEP_RESULTS = 0, 1, 2, 16
 # The words of a block: its next tile, when that began, whether to go on, and each pass's steps in a tile.
 TILE_FIRST, TILE_STEPS, TILE_BEGAN, GO_ON, PACES = range(5)
 
-BLOCK, LONE_BLOCK = (
-    256,
-    512,
-)  # Passes that fit in one block need not synchronise in device memory, which is slow.
+# Passes that fit in one block need not synchronise in device memory, which is slow.
+BLOCK, LONE_BLOCK = (256, 512)
 
 
 def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:

@@ -17,6 +17,7 @@ from ...interpreter import Outcome
 from ...language.totals import Histogram, Total, top_lists, uint128
 from .bound import MOST_STEPS, PASSES_PER_STEP, BoundPass, BoundSimulation
 from .interpreter import run_steps
+from .races import find_races
 
 MOST_FRAME_BYTES = 2**31
 
@@ -160,7 +161,10 @@ class SimulationShape(Shape):
     def interpret(
         self, bound: BoundSimulation, work: range, lanes: range, state: Mapping[str, Any]
     ) -> Iterator[Outcome]:
-        return run_steps(bound, state, work)
+        return run_steps(bound, {name: array[0] for name, array in state.items()}, work)
+
+    def findings(self, bound: BoundSimulation, size: int) -> Iterator[str]:
+        return find_races(bound, size)
 
 
 def _bind_pass(declared: Pass | HostPass, p: Any, is_start: bool) -> BoundPass:

@@ -1,9 +1,15 @@
-"""Which variables matter at each yield: those that may have been assigned before it, and may be read after it."""
+"""Which variables matter at each statement: those that may be read after it, and whether they have values yet."""
 
 import ast
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
-from .syntax import Block, LoweredGenerator, Pause, names
+from ....rewriting.syntax import Block, names
+from ....rewriting.unassigned import Names, find_unassigned
+from .lowered import LoweredGenerator, pauses
+
+Key = TypeVar("Key")
 
 
 @dataclass(eq=False)
@@ -23,10 +29,21 @@ class Point:
     kept: frozenset[str]  # Those of the live that may have a value.
 
 
-def analyse(generator: LoweredGenerator) -> dict[int, Point]:
-    """By the number of each yield that can be reached, and 0 for the top of the function."""
+@dataclass(frozen=True)
+class Liveness:
+    """Only what can be reached is in it."""
+
+    points: dict[int, Point]  # By the number of each yield, and 0 for the top of the function.
+    before: dict[ast.stmt, Point]
+    after: dict[ast.stmt, Point]
+    unassigned: dict[ast.stmt, Names]  # Before each statement, the variables that may have no value.
+    unset: dict[int, Names]  # Those of them that are live at each point.
+
+
+def analyse(generator: LoweredGenerator) -> Liveness:
     nodes: list[_Node] = []
-    points: dict[int, _Node] = {}
+    before: dict[ast.stmt, _Node] = {}
+    behind: dict[ast.stmt, _Node] = {}
 
     def node(syntax: list[ast.AST], *following: _Node) -> _Node:
         nodes.append(new := _Node(names(syntax, ast.Load), names(syntax, ast.Store), list(following)))
@@ -34,13 +51,12 @@ def analyse(generator: LoweredGenerator) -> dict[int, Point]:
 
     def block(statements: Block, after: _Node, loop: tuple[_Node, _Node] | None) -> _Node:
         for statement in reversed(statements):
-            after = one(statement, after, loop)
+            behind[statement] = node([], after)
+            before[statement] = after = node([], one(statement, behind[statement], loop))
         return after
 
     def one(statement: ast.stmt, after: _Node, loop: tuple[_Node, _Node] | None) -> _Node:
         match statement:
-            case Pause():
-                return points.setdefault(statement.number, node([], after))
             case ast.Continue() | ast.Break() if loop:
                 return loop[isinstance(statement, ast.Break)]
             case ast.Return() | ast.Raise():
@@ -65,25 +81,41 @@ def analyse(generator: LoweredGenerator) -> dict[int, Point]:
             plain.reads |= plain.writes
         return plain
 
-    points[0] = node([], block(generator.body, node([]), None))
-    points[0].assigned = set()
+    top = node([], block(generator.body, node([]), None))
+    top.assigned = set()
     while _spread(nodes):
         pass
-    return {
-        number: Point(frozenset(point.live), frozenset(point.live & point.assigned - generator.transient))
-        for number, point in sorted(points.items())
-        if point.assigned is not None
+
+    def reached(found: Mapping[Key, _Node]) -> dict[Key, Point]:
+        return {
+            key: Point(
+                frozenset(at.live),
+                frozenset(at.live & at.assigned - generator.transient),
+            )
+            for key, at in found.items()
+            if at.assigned is not None
+        }
+
+    unassigned = {
+        statement: unset - generator.transient
+        for statement, unset in find_unassigned(generator.body, set(generator.parameters)).items()
     }
+    places = {0: generator.body[0]} | {pause.number: pause for pause in pauses(generator.body)}
+    points = reached({number: behind[one] if number else top for number, one in sorted(places.items())})
+    unset = {number: unassigned[places[number]] & point.live for number, point in points.items()}
+    return Liveness(points, reached(before), reached(behind), unassigned, unset)
 
 
 def _spread(nodes: list[_Node]) -> bool:
     """One round toward the fixed point. Returns whether anything changed."""
-    before = [(len(node.live), node.assigned is not None and len(node.assigned) + 1) for node in nodes]
+    before = list(map(_sizes, nodes))
     for node in nodes:  # They were made from the end backward.
         node.live = node.reads | set().union(*(other.live for other in node.following)) - node.writes
     for node in reversed(nodes):
         for other in node.following if node.assigned is not None else ():
             other.assigned = (other.assigned or set()) | (node.assigned or set()) | node.writes
-    return before != [
-        (len(node.live), node.assigned is not None and len(node.assigned) + 1) for node in nodes
-    ]
+    return before != list(map(_sizes, nodes))
+
+
+def _sizes(node: _Node) -> tuple[int, int]:
+    return len(node.live), -1 if node.assigned is None else len(node.assigned)

@@ -1,18 +1,18 @@
 """From a generator's source to one body in which only `while` and `if` hold a yield. All else is refused."""
 
 import ast
-import builtins
 import inspect
 from collections import Counter
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any, NoReturn
 
-import numpy as np
-
 from ....errors import error_at
-from ....source.fingerprint import definitions
+from ....rewriting.definition import outer_names
+from ....rewriting.ranges import bounds_of, count_of
+from ....rewriting.syntax import Block, assign, copied, load, names, within
+from ....source.canonical import definition_of
 from ....source.references import plain_function
-from .syntax import Block, Counted, LoweredGenerator, Pause, assign, load, names, once, pauses, within
+from .lowered import Counted, Entered, LoweredGenerator, Pause, once, pauses
 
 MOST_YIELDS = 128
 
@@ -48,11 +48,6 @@ def lower(function: FunctionType) -> LoweredGenerator:
     return generator
 
 
-def count_of(values: range) -> int:
-    """Counting down, unlike comparing, cannot wrap at the end of int64."""
-    return int(np.int64(len(values)))
-
-
 def successor(value: Any) -> Any:
     """`value + 1`, which in Numba would make a uint64 signed."""
     return value - ~(value ^ value)
@@ -69,7 +64,7 @@ class _Lowering:
         self, generator: LoweredGenerator, function: FunctionType, callers: tuple["_Lowering", ...]
     ) -> None:
         self._generator, self._function, self._callers = generator, function, callers
-        self._definition: Any = definitions(function)[0]
+        self._definition: Any = copied(definition_of(function))
         self._prefix = f"{function.__name__}_" if callers else ""
         self._path: list[str] = [*callers[-1]._path, function.__name__] if callers else []
         self._line = 0  # That of the statement being lowered, in the generator's own file.
@@ -98,6 +93,9 @@ class _Lowering:
                 renamed[name] = value.id  # An array then keeps its one name, and a scalar is stored once.
             else:
                 head.append(assign(renamed[name], value))
+        if self._callers:
+            head.append(entered := Entered())
+            entered.unassigned = {renamed[name] for name in assigned - set(given)}
         self._rename(renamed)
         changed = [node.target for node in within(definition.body) if isinstance(node, ast.AugAssign)]
         self._read = names(definition.body, ast.Load) | names(changed, ast.Store)
@@ -113,17 +111,13 @@ class _Lowering:
         return [*head, assign(self._returned, False), once(body)] if self._returned else [*head, *body]
 
     def _rename(self, renamed: dict[str, str]) -> None:
-        function = self._function
-        enclosed = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-        outer = {**function.__globals__, **{name: cell.cell_contents for name, cell in enclosed}}
+        outer = outer_names(self._function)
         for node in within(self._definition.body):
             if isinstance(node, ast.Name):
                 if node.id in renamed:
                     node.id = renamed[node.id]
-                elif node.id in outer or hasattr(builtins, node.id):
-                    node.id = self._generator.refer(
-                        outer.get(node.id, getattr(builtins, node.id, None)), node.id
-                    ).id
+                elif node.id in outer:
+                    node.id = self._generator.refer(outer[node.id], node.id).id
                 else:
                     self._refuse(node, f"NameError: name '{node.id}' is not defined")
 
@@ -198,7 +192,7 @@ class _Lowering:
         generator, call = self._generator, loop.iter
         if not (
             isinstance(call, ast.Call)
-            and self._static(call.func) is range
+            and generator.static(call.func) is range
             and 1 <= len(call.args) <= 3
             and not any(isinstance(argument, ast.Starred) for argument in call.args)
             and isinstance(loop.target, ast.Name)
@@ -210,7 +204,11 @@ class _Lowering:
         values, following, left, step = (
             generator.fresh(f"_{stem}_{part}") for part in ("all", "next", "left", "step")
         )
-        head: Block = [assign(values, call), assign(left, generator.call(count_of, load(values)))]
+        given = [generator.fresh("_argument") for _ in call.args]
+        head: Block = list(map(assign, given, call.args))
+        call.args = list(map(load, given))
+        count = generator.call(count_of, load(values), *bounds_of(copied(call.args)))
+        head += [assign(values, call), assign(left, count)]
         turn: Block = [ast.AugAssign(ast.Name(left, ast.Store()), ast.Sub(), ast.Constant(1))]
         if is_used:
             head.append(assign(following, ast.Attribute(load(values), "start", ast.Load())))
@@ -235,7 +233,7 @@ class _Lowering:
         return [pause, *(assign(one._returned, False) for one in (*self._callers, self) if one._returned)]
 
     def _inlined(self, call: ast.expr, result: str) -> Block:
-        helper = plain_function(self._static(call.func)) if isinstance(call, ast.Call) else None
+        helper = plain_function(self._generator.static(call.func)) if isinstance(call, ast.Call) else None
         if not (isinstance(call, ast.Call) and helper and inspect.isgeneratorfunction(helper)):
             self._refuse(
                 call, "`yield from` takes a call of a generator function that is defined at the top level."
@@ -264,9 +262,6 @@ class _Lowering:
     def _default(self, name: str) -> ast.expr:
         return self._generator.refer(_signature(self._function).parameters[name].default, f"_{name}")
 
-    def _static(self, expression: ast.expr) -> Any:
-        return static_value(self._generator, expression)
-
     def _refuse_yields(self, node: ast.AST) -> None:
         if _yields(node):
             cause = "A `yield` only marks a pause, and stands alone on its line, with no value. Use emit() for results."
@@ -274,14 +269,6 @@ class _Lowering:
 
     def _refuse(self, node: ast.AST, cause: str) -> NoReturn:
         raise error_at(self._function.__code__.co_filename, getattr(node, "lineno", self._line), cause)
-
-
-def static_value(generator: LoweredGenerator, expression: ast.expr) -> Any:
-    """What a global, or an attribute of a module, stands for. None for anything else."""
-    if isinstance(expression, ast.Attribute):
-        module = static_value(generator, expression.value)
-        return getattr(module, expression.attr, None) if isinstance(module, ModuleType) else None
-    return generator.namespace.get(expression.id) if isinstance(expression, ast.Name) else None
 
 
 def _yields(node: ast.AST) -> bool:

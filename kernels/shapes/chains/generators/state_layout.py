@@ -1,35 +1,22 @@
 """How each variable outlives a yield: as the lane's state, or by being found again."""
 
 import ast
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from types import FunctionType
-from typing import Any, NamedTuple, NoReturn
+from typing import Any
 
 import numpy as np
 
-from ....errors import REMADE, error_at
+from ....errors import REMADE
 from ....language.outputs import local_array
 from ....language.randomness import random_stream
 from ....language.state import Variable
-from .liveness import Point
-from .lowering import static_value
-from .syntax import Block, LoweredGenerator, Pause, assign, copied, load, names, within
-
-
-class Members(NamedTuple):
-    """The type of a tuple."""
-
-    maker: type | None  # The class of a named one.
-    types: tuple["ValueType", ...]
-
-
-# A number's type, a tuple's, or the name of a type that cannot be stored as a value.
-ValueType = np.dtype[Any] | Members | str
-
-# Compiles a function of (lane, p, out), and gives the types of those of its variables that can be reached.
-Inference = Callable[[FunctionType], Mapping[str, ValueType]]
+from ....rewriting.array_shapes import KnownValues
+from ....rewriting.stand_ins import cuda_local_array, zeros
+from ....rewriting.syntax import Block, assign, assignments, copied, load, names, within
+from .liveness import Liveness
+from .lowered import LoweredGenerator, Pause
+from .value_types import Inference, Members, ValueType, is_storable, is_uniform
 
 RESERVED = ("_place", "_draws", "_yield")
 STREAM = Variable(np.dtype(np.uint64), (4,))
@@ -44,17 +31,18 @@ class Storage:
     streams: set[str]  # The random streams that do.
     own_streams: set[str]  # These are the lane's own, which Chains keeps.
     fixed: dict[str, ast.expr]  # These are only ever one parameter, total or constant.
+    copied: set[str]  # These arrays and streams are made outside the state, and copied in at each yield.
+    versions: dict[str, list[ValueType]]  # All the types that each variable has, anywhere.
 
 
-def plan_storage(generator: LoweredGenerator, points: Mapping[int, Point], infer: Inference) -> Storage:
+def plan_storage(generator: LoweredGenerator, liveness: Liveness, infer: Inference) -> Storage:
+    points = liveness.points
     kept = set().union(*(point.kept for point in points.values()))
-    values = {name: found for name, found in _assignments(generator).items() if name in kept}
+    values = {name: found for name, found in assignments(generator.body).items() if name in kept}
     state, arrays, streams, own_streams, fixed = {}, set(), set(), set(), {}
     for name, found in values.items():
         calls = [value for value in found if isinstance(value, ast.Call)]
-        makers = (
-            {id(static_value(generator, call.func)) for call in calls} if len(calls) == len(found) else set()
-        )
+        makers = {id(generator.static(call.func)) for call in calls} if len(calls) == len(found) else set()
         if (
             len(found) == 1
             and found[0]
@@ -62,7 +50,7 @@ def plan_storage(generator: LoweredGenerator, points: Mapping[int, Point], infer
             and name != generator.parameters[0]
         ):
             fixed[name] = found[0]
-        elif makers == {id(local_array)}:
+        elif makers and makers <= {id(local_array), id(cuda_local_array), id(zeros)}:
             arrays.add(name)
         elif makers == {id(random_stream)}:
             numbers = [
@@ -75,7 +63,7 @@ def plan_storage(generator: LoweredGenerator, points: Mapping[int, Point], infer
     observed = {
         n: sorted(point.kept - arrays - streams - own_streams - set(fixed)) for n, point in points.items()
     }
-    types = _observe(generator, observed, infer)
+    types, versions = _observe(generator, observed, infer)
     declared: dict[str, ValueType] = {}
     for number, found in types.items():
         for name, value_type in found.items():
@@ -87,9 +75,10 @@ def plan_storage(generator: LoweredGenerator, points: Mapping[int, Point], infer
             parts = {name: STREAM if name in streams else _array(generator, name, values[name])}
         if clash := {part.lower() for part in parts} & {other.lower() for other in (*state, *RESERVED)}:
             cause = f"Two variables that outlive a yield would both be stored as {min(clash)}, if case is ignored."
-            _refuse(generator, generator.function.__code__.co_firstlineno, f"{cause} Rename one.")
+            generator.refuse(generator.function.__code__.co_firstlineno, f"{cause} Rename one.")
         state |= parts
-    return Storage(state, types, declared, arrays, streams, own_streams, fixed)
+    viewed = {name for name in arrays | streams if _outlived_by_a_view(generator, liveness, versions, name)}
+    return Storage(state, types, declared, arrays, streams, own_streams, fixed, viewed, versions)
 
 
 def variables(name: str, value_type: ValueType) -> Iterator[tuple[str, Variable]]:
@@ -101,25 +90,6 @@ def variables(name: str, value_type: ValueType) -> Iterator[tuple[str, Variable]
     elif isinstance(value_type, Members):
         for index, member in enumerate(value_type.types):
             yield from variables(f"{name}_{index}", member)
-
-
-def is_uniform(value_type: Members) -> bool:
-    return len(set(value_type.types)) == 1 and isinstance(value_type.types[0], np.dtype)
-
-
-def _assignments(generator: LoweredGenerator) -> dict[str, list[ast.expr | None]]:
-    """What each variable is assigned: an expression, or None where it is anything more involved."""
-    found, plain = defaultdict(list), {}
-    for node in within(generator.body):
-        if isinstance(node, ast.Assign) and len(node.targets) == 1:
-            plain[id(target := node.targets[0])] = node.value
-            if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
-                pairs = zip(target.elts, node.value.elts, strict=False)
-                is_flat = not any(isinstance(part, ast.Starred) for part in (*target.elts, *node.value.elts))
-                plain |= {id(part): value for part, value in pairs if is_flat}
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            found[node.id].append(plain.get(id(node)))
-    return found
 
 
 def _refuse_second_names(generator: LoweredGenerator, remade: set[str]) -> None:
@@ -135,7 +105,26 @@ def _refuse_second_names(generator: LoweredGenerator, remade: set[str]) -> None:
                 names(node.targets, ast.Store) & names(parts, ast.Load)
             )
             if found := aliased & remade:
-                _refuse(generator, node.lineno, REMADE.format(min(found)))
+                generator.refuse(node.lineno, REMADE.format(min(found)))
+
+
+def _outlived_by_a_view(
+    generator: LoweredGenerator, liveness: Liveness, versions: Mapping[str, list[ValueType]], name: str
+) -> bool:
+    """Whether a view of an array or a stream may be read after that is made again."""
+    statements = [node for node in within(generator.body) if isinstance(node, ast.Assign | ast.For)]
+    borrowed = {other for other, found in versions.items() if not all(map(is_storable, found))}
+    views, count = {name}, 0
+    while len(views) > count:
+        count = len(views)
+        for one in statements:
+            targets, value = (
+                (one.targets, one.value) if isinstance(one, ast.Assign) else ([one.target], one.iter)
+            )
+            if names([value], ast.Load) & views:
+                views |= names(targets, ast.Store) & borrowed
+    makers = [one for one in statements if isinstance(one, ast.Assign) and name in names([one], ast.Store)]
+    return any(liveness.after[one].kept & views - {name} for one in makers if one in liveness.after)
 
 
 def _is_fixed(generator: LoweredGenerator, value: ast.expr) -> bool:
@@ -149,15 +138,15 @@ def _is_fixed(generator: LoweredGenerator, value: ast.expr) -> bool:
 
 def _observe(
     generator: LoweredGenerator, observed: Mapping[int, list[str]], infer: Inference
-) -> dict[int, dict[str, ValueType]]:
-    """The types are those that Numba gives the same function without its yields."""
+) -> tuple[dict[int, dict[str, ValueType]], dict[str, list[ValueType]]]:
+    """The types that Numba gives the same function without its yields: at each yield, and anywhere."""
     assigned = set(generator.parameters)
     for node in within(generator.body):
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             assigned.add(node.id)
         elif isinstance(node, Pause) and (unset := set(observed.get(node.number, ())) - assigned):
             cause = f"`{min(unset)}` outlives this yield, but is assigned only below. Give it a value before the loop."
-            _refuse(generator, generator.lines[node.number - 1], cause)
+            generator.refuse(generator.lines[node.number - 1], cause)
     labels = {(number, name): f"_seen_{number}_{name}" for number, kept in observed.items() for name in kept}
 
     class Observing(ast.NodeTransformer):
@@ -169,18 +158,22 @@ def _observe(
 
     body = Observing().visit(ast.Module(copied(generator.body), [])).body
     found = infer(generator.define(generator.parameters, body))
-    return {
+    versions: dict[str, list[ValueType]] = {}
+    for version, value_type in sorted(found.items(), key=lambda pair: pair[0]):
+        if value_type not in (known := versions.setdefault(version.partition(".")[0], [])):
+            known.append(value_type)
+    at_yields = {
         number: {name: found[labels[number, name]] for name in kept if labels[number, name] in found}
         for number, kept in observed.items()
     }
+    return at_yields, versions
 
 
 def _common(generator: LoweredGenerator, number: int, name: str, a: ValueType, b: ValueType) -> ValueType:
     """A type that holds every value of both exactly."""
     line = generator.lines[number - 1]
     if isinstance(b, str):
-        _refuse(
-            generator,
+        generator.refuse(
             line,
             f"`{name}` is needed after this yield, but {b} cannot be kept. Numbers and tuples can, and so can a "
             "variable that is only ever assigned a local_array(...), a random_stream(...) or an input. Make a view "
@@ -198,8 +191,7 @@ def _common(generator: LoweredGenerator, number: int, name: str, a: ValueType, b
         if not any(one.kind in "iu" and one.itemsize == 8 and wide.kind not in "iu" for one in (a, b)):
             return wide
     first, second = ("a tuple" if isinstance(one, Members) else one for one in (a, b))
-    return _refuse(
-        generator,
+    return generator.refuse(
         line,
         f"`{name}` is {second} at this yield and {first} at an earlier one, and no type holds both exactly. "
         "Give it one type throughout, such as 0.0 for 0, or use two names.",
@@ -210,20 +202,14 @@ def _array(generator: LoweredGenerator, name: str, calls: list[Any]) -> Variable
     found = set()
     for call in calls:
         try:
-            made = eval(
-                compile(ast.fix_missing_locations(ast.Expression(call)), "", "eval"),
-                dict(generator.namespace),
-            )
+            layout = KnownValues(generator, {}).evaluate(call)
         except Exception:
-            cause = "local_array() needs a shape and a type written as numbers or module-level constants."
-            _refuse(generator, call.lineno, cause)
-        found.add(Variable(made.dtype, made.shape))
+            generator.refuse(
+                call, "This array needs a shape and a type that follow from the parameters and constants."
+            )
+        found.add(Variable(layout.dtype, layout.shape))
     if len(found) > 1:
-        _refuse(
-            generator, calls[-1].lineno, f"`{name}` outlives a yield with two shapes or types. Use two names."
+        generator.refuse(
+            calls[-1].lineno, f"`{name}` outlives a yield with two shapes or types. Use two names."
         )
     return found.pop()
-
-
-def _refuse(generator: LoweredGenerator, line: int, cause: str) -> NoReturn:
-    raise error_at(generator.function.__code__.co_filename, line, cause)

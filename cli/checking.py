@@ -1,0 +1,32 @@
+"""`slicewise check`."""
+
+import sys
+from collections.abc import Mapping
+from contextlib import redirect_stdout
+
+from ..tasks.checking.checks import check
+from ..tasks.errors import BadInput
+from ..tasks.planning.describe import describe
+from ..tasks.planning.plan import bind_alone, identify
+from ..tasks.planning.recipe import Recipe
+from .output.formats import FAILED
+
+
+def check_workload(workload: str, params: Mapping[str, str], inputs: Mapping[str, str]) -> int:
+    with redirect_stdout(sys.stderr):
+        location, bound = bind_alone(workload, params, inputs)
+        code, doubts = identify(location, bound)
+    if not bound.length:
+        raise BadInput("With these parameters there are no items to check.")
+    for doubt in doubts:
+        print(f"note: {doubt}")
+    faults = 0
+    for remark in check(Recipe.of(location, bound, describe(location, bound, code))):
+        faults += remark.is_fault
+        print(f"{'fault' if remark.is_fault else 'note'}: {remark.text}", flush=True)
+    print(
+        f"{location.name}: {faults} {'fault was' if faults == 1 else 'faults were'} found."
+        if faults
+        else f"{location.name}: no fault was found in these samples."
+    )
+    return FAILED if faults else 0

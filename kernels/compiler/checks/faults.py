@@ -1,0 +1,41 @@
+"""What the checks report, and the questions that they share."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ..numba_internals import Statement, TypedFunction
+
+
+class Fault(NamedTuple):
+    line: int
+    cause: str
+    category: type[Warning] | None = None  # Without one, the workload is refused.
+
+
+Faults = Iterator[Fault]
+
+
+def variable(name: str) -> str:
+    """The user's name for one of Numba's variables, or nothing for a temporary."""
+    return "" if name[0] in "$_" else name.partition(".")[0]
+
+
+def callee(statement: Statement) -> str:
+    """The name of the function that it calls, if it is a call. A method's is like `array.sum`."""
+    if statement.op != "call":
+        return ""
+    function = statement.value
+    name = function if isinstance(function, str) else getattr(function, "__name__", "")
+    return f"atomic_{name}" if getattr(function, "__qualname__", "").startswith("atomic.") else name
+
+
+def derived(typed: TypedFunction, seeds: set[str], passes_on: Callable[[Statement], bool]) -> set[str]:
+    """`seeds`, and the variables that come from them through statements of one kind."""
+    found, statements = set(seeds), list(filter(passes_on, typed.statements))
+    while more := {one.target for one in statements if found & {*one.operands}} - found:
+        found |= more
+    return found
+
+
+def is_copy(statement: Statement) -> bool:
+    return statement.op == "copy"

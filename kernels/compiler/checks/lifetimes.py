@@ -1,0 +1,68 @@
+"""A local_array or a random stream is memory of the function that makes it, and the same memory each time."""
+
+from types import FunctionType
+from typing import Any
+
+from numba import types
+
+from ...errors import REMADE, PortabilityWarning
+from ...language.outputs import local_array
+from ...language.randomness import random_stream
+from ...rewriting.stand_ins import cuda_local_array, zeros
+from ..numba_internals import Statement, TypedFunction
+from ..target import Target
+from .faults import Fault, Faults, derived, is_copy, variable
+
+
+def faults(typed: TypedFunction, function: FunctionType, target: Target) -> Faults:
+    makers = {
+        id(target.replacements.get(one)): one for one in (local_array, random_stream, cuda_local_array, zeros)
+    }
+
+    def borrows(statement: Statement) -> bool:
+        return statement.op not in ("setitem", "setattr") and _is_borrowed(typed.types.get(statement.target))
+
+    for made in typed.statements:
+        if made.op != "call" or not made.value or not (maker := makers.get(id(made.value))):
+            continue
+        views = derived(typed, {made.target}, borrows)
+        # On the CPU, np.zeros takes new memory each time, as it does in Python.
+        category = PortabilityWarning if maker is zeros and target.platform == "cpu" else None
+        where = "On a GPU, " if category else ""
+        if stale := views & made.live - {made.target}:
+            own = {
+                variable(one.target)
+                for one in typed.statements
+                if is_copy(one) and made.target in one.operands
+            }
+            name = min(({variable(made.target)} | own) - {""}, default="this")
+            taken = [
+                one
+                for one in typed.statements
+                if one.target in views and variable(one.target) not in ("", name)
+            ]
+            line = next(
+                (one.line for one in taken if variable(one.target) in map(variable, stale)), made.line
+            )
+            yield Fault(line, where + REMADE.format(name), category)
+        if any(
+            one.op == "cast" and one.target in views for one in typed.statements
+        ):  # Only results are cast.
+            cause = f"{function.__name__} returns an array or a random stream that ends with the function."
+            category = RuntimeWarning if maker is cuda_local_array else category
+            yield Fault(
+                function.__code__.co_firstlineno,
+                f"{where}{cause} Make it in the caller, and pass it in.",
+                category,
+            )
+
+
+def _is_borrowed(numba_type: Any) -> bool:
+    """Whether a value of the type may point into an array or a stream."""
+    if isinstance(numba_type, types.BaseTuple):
+        return any(map(_is_borrowed, numba_type.types))
+    if isinstance(numba_type, types.Optional):
+        return _is_borrowed(numba_type.type)
+    if isinstance(numba_type, types.Pair):
+        return _is_borrowed(numba_type.first_type)
+    return isinstance(numba_type, types.CPointer | types.Array | types.IteratorType | types.BoundFunction)

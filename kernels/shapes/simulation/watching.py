@@ -1,0 +1,171 @@
+"""Arrays that see which index of a pass touches each cell, for a sample of the indices of any size of state.
+
+Indices outside the sample are never run, so after such a pass most cells hold nothing that can be trusted. Reading
+one gives `UNKNOWN`, which spreads through arithmetic, and ends the call if it would decide a branch or an address.
+So every access that is seen is one that the real simulation makes.
+"""
+
+import math
+import operator
+import sys
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from ...rewriting import stand_ins
+
+MOST_CELLS_AT_ONCE = 4096
+
+
+class Undecided(BaseException):
+    """The call depends on what the sample did not compute."""
+
+
+class _Unknown:
+    __array_ufunc__ = None  # NumPy's numbers then leave an operation to us.
+
+    def _spread(self, *others: Any) -> "_Unknown":
+        return self
+
+    def _decide(self, *others: Any, **options: Any) -> NoReturn:
+        raise Undecided
+
+    __bool__ = __index__ = __int__ = __float__ = __complex__ = __round__ = __array__ = __getattr__ = _decide  # pyright: ignore
+
+
+for _name in "add sub mul truediv floordiv mod pow and or xor lshift rshift".split():  # noqa: SIM905
+    setattr(_Unknown, f"__{_name}__", _Unknown._spread)
+    setattr(_Unknown, f"__r{_name}__", _Unknown._spread)
+for _name in "neg pos abs invert lt le gt ge eq ne".split():  # noqa: SIM905
+    setattr(_Unknown, f"__{_name}__", _Unknown._spread)
+
+UNKNOWN: Any = _Unknown()
+
+
+class Access(NamedTuple):
+    index: Any  # That of the pass.
+    kind: str  # "reads", "writes", or for `cuda.atomic` "updates".
+    value: Any
+    file: str
+    line: int
+
+
+class Conflict(NamedTuple):
+    cell: tuple[int, ...]
+    first: Access
+    second: Access
+
+
+@dataclass
+class Cells:
+    """One array of the state: the values that are known, and who has touched what in the present pass."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    values: dict[tuple[int, ...], Any] = field(default_factory=dict)
+    others: Any = 0  # The value of every other cell.
+    touched: dict[tuple[int, ...], list[Access]] = field(default_factory=dict)
+    index: Any = None  # The index that is running.
+    conflict: Conflict | None = None
+
+    def read(self, cell: tuple[int, ...]) -> Any:
+        value = self.values.get(cell, self.others)
+        self._note(cell, "reads", value)
+        return value if value is UNKNOWN else self.dtype.type(value)
+
+    def write(self, cell: tuple[int, ...], value: Any) -> None:
+        self.values[cell] = value = value if value is UNKNOWN else np.array(value).astype(self.dtype)[()]
+        self._note(cell, "writes", value)
+
+    def end_pass(self, finished: set[Any] | None) -> None:
+        """Unless all indices ran, trust only the cells of the `finished` ones. Without a race, no other has them."""
+        if finished is not None:
+            kept = [
+                cell
+                for cell, accesses in self.touched.items()
+                if any(one.index in finished and one.kind != "updates" for one in accesses)
+            ]
+            self.values, self.others = {cell: self.values.get(cell, self.others) for cell in kept}, UNKNOWN
+        self.touched, self.conflict = {}, None
+
+    def _note(self, cell: tuple[int, ...], kind: str, value: Any) -> None:
+        frame: Any = sys._getframe()
+        while (module := frame.f_globals.get("__name__", "")).startswith(
+            ("numpy", __name__, stand_ins.__name__)
+        ):
+            kind, frame = "updates" if module == stand_ins.__name__ else kind, frame.f_back
+        access = Access(self.index, kind, value, frame.f_code.co_filename, frame.f_lineno)
+        earlier = self.touched.setdefault(cell, [])
+        for other in earlier:
+            if other.index != self.index and _conflict(other, access):
+                self.conflict = self.conflict or Conflict(cell, other, access)
+        alike = [other.index for other in earlier if other.kind == kind]
+        if len(alike) < 2 and self.index not in alike:  # Two of a kind are enough to meet any later access.
+            earlier.append(access)
+
+
+def _conflict(a: Access, b: Access) -> bool:
+    """Indices that all write one value, such as a flag, give the same in any order."""
+    if a.kind == b.kind == "writes":
+        return a.value is not UNKNOWN and b.value is not UNKNOWN and a.value.tobytes() != b.value.tobytes()
+    return a.kind != b.kind
+
+
+class WatchedArray:
+    """An array of the state, or a view of one. Each axis is a position, or a range of them."""
+
+    def __init__(self, cells: Cells, axes: tuple[int | range, ...] | None = None) -> None:
+        self._cells, self._axes = cells, tuple(map(range, cells.shape)) if axes is None else axes
+        self.dtype, self.shape = (
+            cells.dtype,
+            tuple(len(axis) for axis in self._axes if isinstance(axis, range)),
+        )
+        self.ndim, self.size = len(self.shape), math.prod(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Any:
+        return (self[n] for n in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        axes: Any = self._narrowed(key)
+        return (
+            WatchedArray(self._cells, axes)
+            if any(isinstance(a, range) for a in axes)
+            else self._cells.read(axes)
+        )
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        view = WatchedArray(self._cells, self._narrowed(key))
+        values = [value] * len(view._all()) if value is UNKNOWN else np.broadcast_to(value, view.shape).flat
+        for cell, one in zip(view._all(), values, strict=True):
+            self._cells.write(cell, one)
+
+    def __array__(self, *arguments: Any, **options: Any) -> Any:
+        return np.array([np.array(self._cells.read(cell)) for cell in self._all()], self.dtype).reshape(
+            self.shape
+        )
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise Undecided  # Such as `reshape`, whose result could be written to unseen.
+
+    def _all(self) -> list[tuple[int, ...]]:
+        if self.size > MOST_CELLS_AT_ONCE:
+            raise Undecided
+        return list(product(*(axis if isinstance(axis, range) else (axis,) for axis in self._axes)))
+
+    def _narrowed(self, key: Any) -> tuple[int | range, ...]:
+        parts, axes = list(key) if isinstance(key, tuple) else [key], []
+        if len(parts) > self.ndim or any(part is Ellipsis or part is None for part in parts):
+            raise Undecided
+        for axis in self._axes:
+            if isinstance(axis, range) and parts:
+                part = parts.pop(0)
+                if not isinstance(part, slice) and not -len(axis) <= operator.index(part) < len(axis):
+                    raise IndexError(f"index {part} is out of bounds for an axis of length {len(axis)}")
+                axis = axis[part]
+            axes.append(axis)
+        return tuple(axes)

@@ -1,0 +1,97 @@
+"""A second net under the fingerprint: a small piece of the work, whose digest each new worker must reproduce.
+
+It catches what no reading of the code can, such as a file that a host pass opens, or a library that has changed.
+"""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ...kernels.errors import ItemError, ResultError
+from ...kernels.source.references import attributes_read
+from ...storage.commit.base import Slice
+from ...storage.schema.entries import KnownPiece
+from ...storage.schema.spans import Span
+from ..errors import BadInput, Cause, Fault
+from ..workers.manager import WorkerManager
+from ..workers.messages import Load
+from .span import digest_of_work, replay
+
+MOST_ITEMS, MOST_STEPS, MOST_LANES = 256, 16, 32
+MOST_BYTES = 2**26  # Of the state and the maps, which must be fetched to be digested.
+PIECE_SECONDS, SHORT_SECONDS = 0.02, 0.5
+PATIENCE = 5.0  # A step cannot be cut short, so a long one is given up. A host pass may compile first.
+
+log = logging.getLogger("slicewise")
+
+
+def confirm(workers: WorkerManager, known: KnownPiece | None, kind: str) -> KnownPiece:
+    """Raises unless the worker reproduces the piece. Returns the one that the store should hold for its kind."""
+    context = workers.context
+    if not known:
+        known = KnownPiece() if workers.is_recovering else _find_piece(workers)  # It may be what crashed.
+    elif known.digest and (digest := _digest_of_piece(workers, known)) != known.digest:
+        where = context.plan.describe(range(known.length), "")
+        if kind in context.kinds_confirmed:
+            raise Fault(Cause.MISMATCH, f"a new worker computes {where} differently than the last did")
+        if any(_digest_of_piece(workers, known) != digest for _ in range(2)):
+            log.warning("Warning: the results of %s differ from one computation to the next.", where)
+            workers.close()
+            return KnownPiece()
+        raise BadInput(
+            f"{context.plan.store.path} cannot go on: {workers.device.name} now computes {where} differently than it "
+            "did. Something that the workload depends on has changed, such as a file or a library, or the device is "
+            "faulty. If the finished work is still right, add --accept-code. Otherwise restore that, or name a new "
+            "store."
+        )
+    context.kinds_confirmed.add(kind)
+    return known
+
+
+def _find_piece(workers: WorkerManager) -> KnownPiece:
+    """The start of the work, if that is short and gives the same twice. Otherwise a piece with no digest."""
+    plan, worker = workers.context.plan, workers.ready()
+    bound, lanes = plan.bound, min(plan.bound.window, MOST_LANES)
+    size = (
+        lanes * sum(variable.nbytes for variable in bound.state.values())
+        + bound.map_offsets()[1]
+        - bound.offsets()[1]
+    )
+    if size > MOST_BYTES or any("print" in attributes_read(function) for function in bound.functions):
+        return KnownPiece()
+    most = MOST_ITEMS if plan.manifest.has_independent_items else MOST_STEPS
+    piece, began = KnownPiece(min(most, plan.manifest.next_count(0)), lanes), time.monotonic()
+    giving_up = threading.Timer(PATIENCE, worker.close)
+    giving_up.start()
+    try:
+        first = next(_computed(workers, piece, PIECE_SECONDS))
+        piece, began_again = replace(piece, length=first.span.stop), time.monotonic()
+        digest = _digest_of_piece(workers, piece)
+        if digest == digest_of_work(plan, [first]) and time.monotonic() - began_again < SHORT_SECONDS:
+            return replace(piece, digest=digest)
+    except (ItemError, ResultError):
+        pass  # The campaign itself will come to that, and say so.
+    except Fault:
+        if time.monotonic() - began < PATIENCE:
+            raise
+    finally:
+        giving_up.cancel()
+        worker.holds = None
+    workers.close()  # Whatever made the two differ, or failed, may have left its trace in this process.
+    return KnownPiece()
+
+
+def _digest_of_piece(workers: WorkerManager, piece: KnownPiece) -> str:
+    try:
+        return digest_of_work(workers.context.plan, _computed(workers, piece))
+    finally:
+        workers.start().holds = None
+
+
+def _computed(workers: WorkerManager, piece: KnownPiece, seconds: float = math.inf) -> Iterator[Slice]:
+    if workers.context.plan.bound.state:
+        workers.ready().load(Load(Span(0, piece.lanes), []))
+    return replay(workers, range(piece.length), range(piece.lanes), seconds, digest=True)

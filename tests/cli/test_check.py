@@ -1,0 +1,122 @@
+"""`slicewise check`, and the short form of it that a new campaign runs."""
+
+import logging
+import textwrap
+
+import pytest
+from campaigns import EXAMPLES, command, run
+from slicewise.kernels.declaration.workload import bind
+from slicewise.kernels.loading import BUILT_IN, Location, load
+from slicewise.storage import read_status
+
+SIMULATION = """\
+import numba, numpy as np
+from numba import cuda
+from slicewise.kernels import *
+N = {size}
+@numba.njit
+def bump(array, k):
+    array[k] += 1
+def first(i, step, s, p, out):
+    s.u[i], s.cell[i] = i, i // 2
+def main(i, step, s, p, out):
+{body}
+state = {{"u": (float, N), "v": (float, N), "cell": (int, N), "rho": (int, 4), "grid": (float, (N // 10, 10))}}
+workload = Simulation([Pass(main, over=N)], start=[Pass(first, over=N)], state=state, steps=3)
+"""
+SWEEP = """\
+import numpy as np
+from slicewise.kernels import *
+TABLE = np.arange(10)
+def visit(n, p, out):
+    add(out.total, {})
+workload = Sweep(visit, items=range(10**12), totals={{"total": Sum(int)}})
+"""
+SHIPPED = [
+    *BUILT_IN,
+    *(str(EXAMPLES / f"{name}.py") for name in ("dose", "heat", "queens", "n_body")),
+]
+
+
+def simulation(folder, body, size=1000):
+    (file := folder / "mine.py").write_text(SIMULATION.format(size=size, body=textwrap.indent(body, "    ")))
+    return file
+
+
+def findings(file, **params):
+    bound = bind(load(Location.of(file)), params, {})
+    return list(bound.shape.findings(bound, 64))
+
+
+@pytest.mark.parametrize("size", [20, 10**11])
+@pytest.mark.parametrize(
+    ("body", "array"),
+    [
+        ("s.rho[i % 4] += 1", "rho"),
+        ("s.u[i] = s.u[(i + 1) % N]", "u"),
+        ("s.u[i] = s.u[N - 1 - i]", "u"),
+        ("s.v[s.cell[i]] += 1", "v"),
+        ("s.rho[0] = i", "rho"),
+        ("row = s.grid[i // 10]\nrow[:] = i", "grid"),
+        ("bump(s.rho, 0)", "rho"),
+        ("if step == 1:\n    s.rho[0] += 1", "rho"),
+        ("cuda.atomic.add(s.rho, 0, 1)\ns.v[i] = s.rho[0]", "rho"),
+    ],
+)
+def test_a_race_is_found_at_any_size_with_its_array_indices_and_line(tmp_path, body, array, size):
+    found = findings(simulation(tmp_path, body, size))[0]
+    assert found.startswith(f"There is a race on s.{array}[") and found.count("  index ") == 2
+    assert "mine.py, line" in found
+
+
+@pytest.mark.parametrize("size", [20, 10**11])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s.v[i] = s.u[(i + 1) % N] + s.u[i]",
+        "if (i + step) % 2:\n    s.u[i] = s.u[i - 1]",
+        "if s.u[i] > 3:\n    s.rho[0] = 1",
+        "cuda.atomic.add(s.rho, i % 4, 1)",
+        "s.v[int(s.u[N - 1 - i])] = i",
+        "s.grid[i // 10, i % 10] += 1",
+    ],
+)
+def test_what_gives_the_same_in_any_order_is_no_race(tmp_path, body, size):
+    assert findings(simulation(tmp_path, body, size)) == []
+
+
+@pytest.mark.parametrize("name", [one for one in SHIPPED if "queens" not in one], ids=lambda name: name[-12:])
+def test_the_short_check_finds_nothing_in_what_is_shipped(name):
+    bound = bind(load(Location.of(name)), {"stop": 10**9} if name in ("collatz", "pseudoprimes") else {}, {})
+    assert not list(bound.shape.findings(bound, 2))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SHIPPED, ids=lambda name: name[-12:])
+def test_the_command_finds_nothing_in_what_is_shipped(name):
+    ended = command("check", name, *(["-p", "stop=1e9"] if name in ("collatz", "pseudoprimes") else []))
+    assert (ended.returncode, "fault:" in ended.stdout) == (0, False), ended.stdout + ended.stderr
+
+
+@pytest.mark.checked
+def test_a_new_campaign_warns_of_a_race_and_keeps_that_in_its_history(tmp_path, store, caplog):
+    with caplog.at_level(logging.WARNING):
+        status = run(simulation(tmp_path, "s.rho[i % 4] += 1"), store)
+    assert "There is a race on s.rho[0]" in caplog.text and "s.rho[i % 4] += 1" in caplog.text
+    assert status.state == "done" and read_status(store).history_counts == {"check": 1}
+
+
+@pytest.mark.parametrize(
+    ("value", "status", "said"),
+    [
+        pytest.param("n % 7", 0, "It agrees with plain Python on 48 items", marks=pytest.mark.slow),
+        ("n * n * n % 7", 1, "Plain Python and compiled code differ"),
+        pytest.param("TABLE[n % 11]", 1, "IndexError", marks=pytest.mark.slow),
+        pytest.param("TABLE.copy()[n % 10]", 1, "fault: For a GPU", marks=pytest.mark.slow),
+    ],
+)
+def test_the_command_says_what_it_found_and_writes_nothing(tmp_path, value, status, said):
+    (tmp_path / "mine.py").write_text(SWEEP.format(value))
+    ended = command("check", "mine.py", cwd=tmp_path)
+    assert ended.returncode == status and said in ended.stdout, ended.stdout + ended.stderr
+    assert [file.name for file in tmp_path.iterdir()] == ["mine.py"]

@@ -1,0 +1,292 @@
+"""Compiled code means what the Python means, on both back ends, or says that it does not."""
+
+import ast
+import itertools
+import textwrap
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import Phase, given, settings
+from kernel_programs import by_plain_python, kernel_programs
+from launching import Compiled, Stepping, rows_of
+from slicewise.kernels import WorkloadError
+from slicewise.kernels.compiler.cpu_target import CpuTarget
+from slicewise.kernels.declaration.workload import bind
+from slicewise.kernels.errors import ItemError
+from slicewise.kernels.loading import Location, load
+from slicewise.kernels.rewriting.definition import read
+from workloads import meanings
+
+NUMBERS = itertools.count()
+HEAD = """\
+import math, random
+from dataclasses import dataclass
+import numba, numpy as np
+from numba import cuda
+from slicewise.kernels import *
+A = np.array([10, 3, 7, 1], np.uint8)
+@dataclass(frozen=True)
+class Params:
+    n: int = 2
+"""
+SWEEP = 'workload = Sweep(main, params=Params, items=range(6), records={"v": float})'
+CHAINS = 'workload = Chains(main, params=Params, lanes=2, emits=9, records={"v": float})'
+
+
+@pytest.fixture(scope="module")
+def write(tmp_path_factory):
+    def written(body, helpers=""):
+        file = tmp_path_factory.getbasetemp() / f"meaning_{next(NUMBERS)}.py"
+        main = "def main(n, p, out):\n" + textwrap.indent(textwrap.dedent(body), "    ")
+        file.write_text(f"{HEAD}{textwrap.dedent(helpers)}\n{main}\n{CHAINS if 'yield' in body else SWEEP}\n")
+        return str(file)
+
+    return written
+
+
+def said_for(target, file):
+    """Each refusal or warning, with the text of its line. Only the user's function is compiled."""
+    if target == "cuda":
+        target = pytest.importorskip("slicewise.kernels.compiler.cuda_target").CudaTarget((7, 5))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            bound = bind(load(Location.of(file)), {}, {})
+            bound.shape.build_kernel(CpuTarget() if target == "cpu" else target, bound)
+        except WorkloadError as error:
+            *_, line, cause = str(error).splitlines()
+            return [("refused", line.strip(), cause)]
+    lines = Path(file).read_text().splitlines()
+    return [("warned", lines[one.lineno - 1].strip(), str(one.message)) for one in caught]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("name", ["as_written", "loops_and_arrays", "libraries"])
+def test_it_gives_what_python_gives_compiled_and_interpreted(device, name):
+    compiled = Compiled(getattr(meanings, name), device)
+    records = compiled.run().records
+    assert records["found"].tolist() == records["expected"].tolist() != []
+    if name != "loops_and_arrays":  # NumPy's own integers overflow in that one.
+        (outcome,) = compiled.bound.shape.interpret(compiled.bound, range(1), range(1), {})
+        assert outcome.records == rows_of(records)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if n != 4:\n    w = 2\nemit(out, w)",
+        "for k in range(4 - n):\n    pass\nemit(out, k)",
+        "if n < 4 and (w := n):\n    pass\nw += 1\nemit(out, w)",
+        "if n != 4:\n    w = n\ndef inner(x):\n    return w + x\nemit(out, inner(n))",
+        "for x in range(np.uint64(2**63 - 4) + np.uint64(n), 0, -1):\n    emit(out, x)\n    break",
+    ],
+)
+def test_an_item_fails_where_it_reads_no_value_or_its_range_wraps(write, device, body):
+    compiled = Compiled(write(body), device)
+    assert compiled.run(range(4)).records["v"].size == 4
+    with pytest.raises(ItemError) as raised:
+        compiled.run(range(4, 5))
+    assert raised.value.index == 4
+
+
+REMADE = "for t in range(3):\n    {}\n    new = {}\n    new[0, 0] = {} + 1\nemit(out, new[0, 0])"
+MAKE = "local_array((1, 2), np.int64)"
+
+
+def remade(keep, read, make=MAKE):
+    return f"new = {make}\n" + REMADE.format(keep, make, read)
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+@pytest.mark.parametrize(
+    ("body", "verdicts", "line", "cause"),
+    [
+        (remade("old = new[0]", "old[0]"), "refused", "old = new[0]", "`new` is made again"),
+        (remade("old = new.T, 1", "old[0][0, 0]"), "refused", "old = new.T, 1", "made again"),
+        (remade("old = same(new)", "old[0, 0]"), "refused", "old = same(new)", "made again"),
+        (remade("old = new", "old[0, 0]", "np.zeros((1, 2))"), "warned refused", "old = new", "made again"),
+        ("a = local_array(2, int)\na[0] += n / 2", "warned", "a[0] += n / 2", "drops its fraction"),
+        ("a = local_array(2, np.uint8)\na[:] = 0.5", "warned", "a[:] = 0.5", "array of uint8"),
+        ("a = local_array(2, int)\na.fill(0.5)", "warned", "a.fill(0.5)", "drops its fraction"),
+        ("for _ in range(n / 2):\n    pass", "warned", "for _ in range(n / 2):", "given a float"),
+        ("emit(out, len(range(np.uint64(n))))", "warned", None, "2**63 values or more"),
+        ("emit(out, np.random.normal())", "warned refused", None, "random_stream"),
+        ("emit(out, random.random())", "warned refused", None, "ignore the workload's seed"),
+        ("emit(out, strict(n))", "warned", "@numba.njit(boundscheck=True)", "has no effect"),
+        ("emit(out, cuda.grid(1))", "refused", None, "Use the function's first argument"),
+        ("cuda.syncthreads()", "refused", None, "Make two passes"),
+        ("emit(out, cuda.threadIdx.x)", "refused warned", None, "use a local_array"),
+        ("emit(out, A.copy()[0])", "warned refused", None, "Loop over the elements"),
+        ("emit(out, np.zeros(n)[0])", "warned refused", None, "whose size varies"),
+        ("emit(out, A.max())", "warned refused", None, "Loop over the elements"),
+        ("emit(out, same(y=n))", "refused", None, "same() cannot take these arguments"),
+        (
+            "f = lambda x, k=1: x * k\ng = f\nemit(out, g(n, k=2))",
+            "refused",
+            "emit(out, g(n, k=2))",
+            "keyword",
+        ),
+        (
+            "k = p.n\nk += n\nlocal_array(k, int)",
+            "refused",
+            "local_array(k, int)",
+            "follows from the parameters",
+        ),
+        ("emit(out, round(n / 3, ndigits=1))", "refused", None, "positional arguments"),
+    ],
+)
+def test_all_else_is_refused_or_flagged_with_its_line(write, target, body, verdicts, line, cause):
+    helpers = """
+        def same(x):
+            return x
+        @numba.njit(boundscheck=True)
+        def strict(n):
+            return A[n]
+    """
+    ((verdict, shown, said),) = said_for(target, write(body, helpers))
+    assert (verdict, shown) == (
+        verdicts.split()[0 if target == "cpu" else -1],
+        line or body,
+    ) and cause in said
+
+
+ATOMICS = """
+    import numpy as np
+    from numba import cuda
+    from slicewise.kernels import Pass, Simulation
+
+    def deposit(i, step, s, p, out):
+        cuda.atomic.add(s.counts, (i % 2, i % 3), 1)
+        cuda.atomic.sub(s.words, 0, 2)
+        cuda.atomic.xor(s.words, 1, i)
+        cuda.atomic.or_(s.words, 2, i)
+        cuda.atomic.max(s.floats, 0, i / 2)
+        cuda.atomic.min(s.floats, 1, -i)
+        cuda.atomic.inc(s.ring, 0, 6)
+
+    state = {"counts": (np.int32, (2, 3)), "words": (int, 3), "floats": (float, 2), "ring": (np.uint32, 1)}
+    workload = Simulation([Pass(deposit, over=60_001)], state=state, steps=3)
+"""
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_cudas_atomics_lose_nothing_on_either_back_end(tmp_path, device):
+    (file := tmp_path / "atomics.py").write_text(textwrap.dedent(ATOMICS))
+    state = Stepping(str(file), device).run().state
+    assert state["counts"].tolist() == [[30_003, 30_000, 30_000], [30_000] * 3]
+    assert state["words"].tolist() == [-360_006, np.bitwise_xor.reduce(np.arange(60_001)), 2**16 - 1]
+    assert (state["floats"].tolist(), state["ring"].tolist()) == ([30_000, -60_000], [180_003 % 7])
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_atomics_whose_results_depend_on_the_order_are_flagged(tmp_path, target):
+    lines = ["cuda.atomic.add(s.floats, 0, i)", "s.words[cuda.atomic.add(s.words, 0, 1)] = i"]
+    source = textwrap.dedent(ATOMICS).replace(
+        "\n\nstate", "".join(f"\n    {line}" for line in lines) + "\nstate"
+    )
+    (file := tmp_path / "atomics.py").write_text(source)
+    assert [(line, "order of the threads" in said) for _, line, said in said_for(target, file)] == [
+        (line, True) for line in lines
+    ]
+
+
+GENERATOR = """
+    prev, wide = 0, local_array(2 * p.n, np.int64)
+    fresh = np.zeros(len(wide) + 1)
+    for i in range(4):
+        emit(out, A[i] - prev)
+        prev, wide[i] = A[i], i
+        if i == n:
+            late = i
+        yield
+    for u in range(np.uint64(0), np.uint64(2**64 - 1)):
+        fresh[4] += 1
+        if u > np.uint64(0):
+            break
+        yield
+    new = local_array((1, 2), np.int64)
+    yield
+    old = new[0]
+    old[0] = 5
+    new = local_array((1, 2), np.int64)
+    new[0, 0] = old[0] + 1
+    yield
+    emit(out, wide.sum() + fresh[4] + late + 10 * new[0, 0])
+"""
+
+
+def test_a_yield_changes_no_type_shape_range_or_view(write, device):
+    compiled = Stepping(write(GENERATOR), device)
+    for found in (compiled.run(), compiled.run(cuts=range(1, 12))):
+        assert found.records["v"].tolist() == [10, -7, 4, -6, 68, 10, -7, 4, -6, 69]
+
+
+def test_a_lane_fails_where_it_reads_no_value_after_a_yield(write, device):
+    with pytest.raises(ItemError) as raised:
+        Stepping(write("if n == 0:\n    w = 2\nyield\nemit(out, w)"), device).run(cuts=[1])
+    assert (raised.value.lane, raised.value.index) == (1, 1)
+
+
+def test_a_generators_code_grows_only_in_step_with_its_nested_breaks(write):
+    def size(count):
+        tests = "".join(f"    if n > {k}:\n        if i > {k}:\n            break\n" for k in range(count))
+        bound = bind(
+            load(Location.of(write(f"for i in range(9):\n    yield\n{tests}    emit(out, i)"))), {}, {}
+        )
+        pieces = [
+            one for one in bound.parts[1].__globals__.values() if getattr(one, "__name__", "") == "main"
+        ]
+        return sum(len(list(ast.walk(ast.Module(read(piece).body, [])))) for piece in pieces)
+
+    assert size(8) < 2 * size(4)
+
+
+def assert_as_python_or_flagged(file, device):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
+        try:
+            workload = load(Location.of(file))
+            compiled = (Stepping if hasattr(workload, "lanes") else Compiled)(workload, device)
+        except WorkloadError as error:
+            assert file in str(error) and "Numba cannot" not in str(error)
+            return
+    if any(one.filename == file for one in caught):
+        return
+    bound = compiled.bound
+    for work in [range(bound.lanes)] if bound.state else [range(n, n + 1) for n in range(bound.length)]:
+        expected = by_plain_python(bound, work)
+        if expected is not OverflowError:  # There NumPy's small integers wrap, and compiled ones are wider.
+            try:
+                found = (
+                    (compiled.run(cuts=range(1, 9)) if bound.state else compiled.run(work))
+                    .records["v"]
+                    .tolist()
+                )
+            except ItemError:
+                found = UnboundLocalError
+            assert found == expected
+
+
+@pytest.fixture(scope="module")
+def write_whole(tmp_path_factory):
+    def written(source):
+        (file := tmp_path_factory.getbasetemp() / f"random_{next(NUMBERS)}.py").write_text(source)
+        return str(file)
+
+    return written
+
+
+@settings(max_examples=8, phases=[Phase.generate])
+@given(source=kernel_programs())
+def test_a_random_program_gives_pythons_answer_or_is_flagged(write_whole, device, source):
+    assert_as_python_or_flagged(write_whole(source), device)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+@settings(max_examples=50, phases=[Phase.generate])
+@given(source=kernel_programs())
+def test_many_random_programs_give_pythons_answer_or_are_flagged(write_whole, source):
+    assert_as_python_or_flagged(write_whole(source), "cpu")
