@@ -19,7 +19,6 @@ from harness.figures import Figure, Report, add_report_arguments, find_device
 from slicewise.kernels import Sum, Sweep, add, emit
 from slicewise.storage import read_results
 from slicewise.storage.commit.base import Slice
-from slicewise.storage.schema.entries import KnownPiece
 from slicewise.storage.schema.spans import Span
 from slicewise.tasks.devices import discovery, selection
 from slicewise.tasks.lease import Lease
@@ -27,6 +26,7 @@ from slicewise.tasks.loop import device_loop
 from slicewise.tasks.loop.session import Session
 from slicewise.tasks.options import Options
 from slicewise.tasks.planning.plan import Request
+from slicewise.tasks.replay.known_piece import Confirmation
 from slicewise.tasks.workers import manager
 from slicewise.tasks.workers.handle import SliceResult
 from slicewise.tasks.workers.messages import Ready
@@ -92,7 +92,7 @@ def machine(number, rates, store, stop, slice_seconds, barrier):
     workers = {gpu.id: Simulated(rate) for gpu, rate in zip(gpus, rates, strict=True)}
     selection.discover = lambda: discovery.Discovery(tuple(gpus))
     manager.WorkerHandle = lambda context, device, *rest: workers[device.id]
-    device_loop.confirm = lambda workers, known, kind: KnownPiece()  # These compute nothing to compare.
+    device_loop.confirm = lambda workers, known, kind: Confirmation(None)  # These compute nothing to compare.
     commit = Lease.commit
 
     def timed(lease, *arguments):

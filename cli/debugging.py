@@ -8,7 +8,7 @@ import numpy as np
 from ..kernels.declaration.items import Items
 from ..kernels.declaration.literals import parse_integer
 from ..kernels.errors import users_traceback
-from ..kernels.interpreter import python_value
+from ..kernels.interpreter.outputs import python_value
 from ..storage.arrays import state
 from ..storage.schema import lane_groups
 from ..storage.schema.head import Head

@@ -35,12 +35,14 @@ class Reservation(Protocol):
 
 
 class Lease:
+    """All that one device writes to the head goes through this, which keeps its claim alive."""
+
     def __init__(self, context: RunContext, device: Device) -> None:
         self._writer, self._store = context.plan.writer(), context.plan.store
         self._plan, self._device, self._stop = context.plan, device, context.stop
         self._unrecorded: list[tuple[str, str]] = []
         self._head: Head | None = None
-        self.seconds = policy.lease(context.settings.slice, context.settings.hang_after)
+        self.seconds = policy.claim_seconds(context.settings.slice, context.settings.hang_after)
         self.token = ""
 
     @property
@@ -95,6 +97,14 @@ class Lease:
         if wanted or self.spans or expires - time.time() < self.seconds / 2:
             self.change(reserved)
 
+    def keep_alive(self) -> None:
+        """For a device that has no work: without this, the others would take it for dead."""
+        if not any(
+            one.token == self.token and one.expires - time.time() > self.seconds / 2
+            for one in self.head.claims
+        ):
+            self.join()
+
     def renew(self) -> None:
         self.change(
             lambda head: claims.with_claim(
@@ -125,9 +135,9 @@ class Lease:
         self._unrecorded.clear()
         self._head = self.retrying(self._writer.settle)
 
-    def note(self, kind: str, message: str, also: Callable[[Head], Head] = lambda head: head) -> None:
+    def note(self, event: str, message: str, also: Callable[[Head], Head] = lambda head: head) -> None:
         log.warning("%s: %s", self._device.name, message)
-        self.change(lambda head: also(head).noting(kind, message, self._device.id))
+        self.change(lambda head: also(head).noting(event, message, self._device.id))
 
     def fail(self, failure: Failure) -> None:
         self.change(

@@ -71,7 +71,7 @@ def idle_seconds(devices: int) -> float:
     return 2 * COMMIT_SPACING * max(1, devices)
 
 
-def lease(slice_seconds: float, hang_after: float) -> float:
+def claim_seconds(slice_seconds: float, hang_after: float) -> float:
     """A claim covers the slice under way and the next, and outlasts a hang and a restart."""
     return 2 * slice_seconds + hang_after + 60
 

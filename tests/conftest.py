@@ -7,9 +7,9 @@ from unittest.mock import patch
 import pytest
 from hypothesis import HealthCheck, settings
 from remembering import RememberingWorker
-from slicewise.storage.schema.entries import KnownPiece
 from slicewise.tasks.devices import discovery, selection
 from slicewise.tasks.loop import device_loop, session
+from slicewise.tasks.replay.known_piece import Confirmation
 from slicewise.tasks.workers import handle, manager
 
 os.environ["DO_NOT_TRACK"] = "1"
@@ -77,7 +77,7 @@ def no_checks_beside_the_test(request, monkeypatch):
     """They take a process and some launches, which tests that count or sabotage those do not expect."""
     if not request.node.get_closest_marker("checked"):
         monkeypatch.setattr(session, "start_check", lambda recipe: None)
-        monkeypatch.setattr(device_loop, "confirm", lambda workers, known, kind: known or KnownPiece())
+        monkeypatch.setattr(device_loop, "confirm", lambda workers, known, kind: Confirmation(known))
 
 
 @pytest.fixture

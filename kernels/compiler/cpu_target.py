@@ -17,7 +17,7 @@ from ..rewriting import stand_ins
 from . import intrinsics, primitives
 from .diagnostics import misuse
 from .intrinsics import I64, WORD, WORDS
-from .numba_internals import Entry, HelperCompiler
+from .numba_internals import Entry, HelperCompiler, compiled_for
 from .target import Target
 
 # Division by zero gives 0, inf or NaN and does not raise, as on a GPU.
@@ -35,7 +35,7 @@ _HELPER_OPTIONS = {**_OPTIONS, "pipeline_class": HelperCompiler}
 class CpuTarget(Target):
     platform = "cpu"
     warp_size = 1
-    most_steps = 2**16
+    longest_tile = 2**16
     block_counters = 2**16
 
     def __init__(self) -> None:
@@ -67,7 +67,7 @@ class CpuTarget(Target):
         """Python may call it from several threads at once."""
         signature = types.void(*[WORD] * function.__code__.co_argcount)
         options = {**_OPTIONS, "nogil": True, "forceinline": False, "no_cpython_wrapper": False}
-        return Entry(numba.njit(signature, **options)(self.clone(function)).overloads[signature.args])
+        return Entry(compiled_for(numba.njit(**options)(self.clone(function)), signature.args))
 
     def like_a_record(self, type_class: type) -> None:
         numba.extending.register_model(type_class)(models.RecordModel)
@@ -82,8 +82,7 @@ class CpuTarget(Target):
         numba.extending.overload(stub, jit_options=_HELPER_OPTIONS, strict=False)(choose)
 
     def compile(self, dispatcher: Any, argument_types: tuple[Any, ...]) -> Any:
-        dispatcher.compile(argument_types)
-        return dispatcher.overloads[argument_types]
+        return compiled_for(dispatcher, argument_types)
 
 
 def _clock(typing: Any) -> Any:

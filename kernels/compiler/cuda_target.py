@@ -28,7 +28,7 @@ GLOBAL_MEMORY, SHARED_MEMORY = 1, 3  # NVVM's address spaces
 class CudaTarget(Target):
     platform = "gpu"
     warp_size = 32
-    most_steps = 256
+    longest_tile = 256
     block_counters = 8192
 
     def __init__(self, capability: tuple[int, int]) -> None:
@@ -44,7 +44,7 @@ class CudaTarget(Target):
             primitives.words_at: intrinsics.unary(WORDS, WORD, _global_pointer),
             primitives.rounded_add: _rounded_add,
             arithmetic.mul_high: _mul_high,
-            stand_ins.zeros: intrinsics.scratch_array(stand_ins.MOST_FOREIGN_BYTES),
+            stand_ins.zeros: intrinsics.scratch_array(stand_ins.MOST_CUDA_LOCAL_BYTES),
             randomness.wide_product: _wide_product,
             arithmetic.trailing_zeros: intrinsics.count_bits(_trailing_zeros),
         }

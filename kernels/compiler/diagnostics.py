@@ -19,8 +19,8 @@ _OURS = re.compile(r"<<<(.*?)>>>", re.DOTALL)
 
 
 NO_NEW_ARRAYS = (
-    "A GPU cannot make a list or an array whose size varies, nor compute with whole arrays. Loop over the elements of "
-    "a local_array."
+    "A GPU cannot make a list or an array whose size varies, compute with whole arrays, nor return a new one. Loop "
+    "over the elements of a local_array that the caller makes."
 )
 
 
@@ -61,10 +61,6 @@ def _places(error: Exception, report: str, codes: list[CodeType]) -> Iterator[tu
 def _cause(report: str, bound: Bound) -> str:
     if ours := _OURS.search(report):
         return ours[1]
-    if Wording.RETURNS_ARRAY.search(report):
-        return (
-            "On a GPU, a function cannot return a new array or a view. Make it in the caller, and pass it in."
-        )
     if Wording.ALLOCATES.search(report):
         return NO_NEW_ARRAYS
     call = Wording.NO_MATCHING_CALL.search(report)
@@ -89,7 +85,7 @@ def _cause(report: str, bound: Bound) -> str:
     if absent := Wording.NO_LOWERING.search(report):
         return f"Numba has no {absent[1] or absent[2]}() for this device."
     if unset := Wording.NEVER_ASSIGNED.search(report):
-        return f"`{unset[1]}` is read before it is assigned."
+        return f"`{unset[1]}` is assigned only further down. Give it a value before this."
     return NO_NEW_ARRAYS if report.startswith("<ufunc") else ""
 
 
@@ -98,7 +94,9 @@ def _last_resort(error: Exception, report: str) -> str:
     lines = [line.strip() for line in report.splitlines() if not Wording.PREAMBLE.match(line)]
     if lines and type(error).__module__.startswith("numba") and not Wording.INTERNAL.search(report):
         return lines[0][:300]
-    return "Numba cannot compile this for this device. Write it with numbers, loops and positional arguments."
+    return (
+        "Numba cannot compile this for this device. Do without `:=` and `del`, and use positional arguments."
+    )
 
 
 def _no_attribute(name: str, owner: str, bound: Bound) -> str:

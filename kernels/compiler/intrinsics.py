@@ -34,7 +34,7 @@ def install(target: Target) -> None:
         arithmetic.popcount: count_bits(lambda builder, x: builder.ctpop(x)),
         arithmetic.leading_zeros: count_bits(lambda builder, x: builder.ctlz(x, cgutils.false_bit)),
         outputs.local_array: scratch_array(MOST_LOCAL_BYTES),
-        stand_ins.cuda_local_array: scratch_array(stand_ins.MOST_FOREIGN_BYTES),
+        stand_ins.cuda_local_array: scratch_array(stand_ins.MOST_CUDA_LOCAL_BYTES),
     }
     for plain, definition in definitions.items():
         target.replace(plain, target.intrinsic(definition))

@@ -1,4 +1,4 @@
-"""All that relies on parts of Numba which are not its public interface.
+"""All of the compiler that relies on parts of Numba which are not its public interface.
 
 tests/kernels/test_internals.py fails by name when an upgrade changes one of them.
 """
@@ -24,8 +24,7 @@ class Wording:
     PREAMBLE = re.compile(r"Failed in .* pipeline|Enable logging|\s*$")
     INTERNAL = re.compile(r"Internal error|Illegal IR|op-code|variable '\$|in signature|global name '_")
     UNDEFINED = re.compile(r"NameError: name '(\w+)' is not defined")
-    ALLOCATES = re.compile(r"NRT required")
-    RETURNS_ARRAY = re.compile(r"Only accept returning of array passed into")
+    ALLOCATES = re.compile(r"NRT required|Only accept returning of array passed into")
     NO_MATCHING_CALL = re.compile(r">>> (\w+)\((.*)\)\s*\n")
     NO_ATTRIBUTE = re.compile(r"Unknown attribute '(\w+)' of type (\w+)")
     NOT_IN_MODULE = re.compile(r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'")
@@ -47,7 +46,6 @@ class Statement(NamedTuple):
     name: str  # That of a global or an attribute.
     value: Any  # That of a global, or the function of an operator or a call.
     line: int
-    in_loop: bool
     live: frozenset[str]  # The variables that may be read after it.
 
 
@@ -62,13 +60,12 @@ def typed_forms(dispatcher: Any) -> Iterator[TypedFunction]:
     for compiled in getattr(dispatcher, "overloads", {}).values():
         blocks, types = compiled.type_annotation.blocks, compiled.type_annotation.typemap
         graph, uses = compute_cfg_from_blocks(blocks), compute_use_defs(blocks)
-        looped = {label for loop in graph.loops().values() for label in loop.body}
         live_in, found = compute_live_map(graph, blocks, uses.usemap, uses.defmap), []
         for label, block in reversed(blocks.items()):
             live = frozenset().union(*(live_in[following] for following, _ in graph.successors(label)))
             for one in reversed(block.body):
                 if parts := _parts(one, types):
-                    found.append(Statement(*parts, one.loc.line, label in looped, live))
+                    found.append(Statement(*parts, one.loc.line, live))
                 if type(one).__name__ == "Assign" and parts:
                     live = live - {parts[1]} | {*parts[2]}
                 elif type(one).__name__ != "Del":
@@ -104,6 +101,11 @@ def lines_on_stack(error: Exception) -> Iterator[tuple[str, int]]:
         place: Any = frame.f_locals.get("loc")
         if getattr(place, "line", None):
             yield place.filename, place.line
+
+
+def compiled_for(dispatcher: Any, argument_types: tuple[Any, ...]) -> Any:
+    dispatcher.compile(argument_types)
+    return dispatcher.overloads[argument_types]
 
 
 def call_and_catch(context: Any, builder: Any, compiled: Any, arguments: list[Any]) -> Any:

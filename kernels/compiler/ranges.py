@@ -16,43 +16,57 @@ REACHABLE = 2**40  # No loop takes more turns than this.
 
 
 def install(target: Target) -> None:
+    def counter(range_type: Any, bounds: list[Any]) -> Any:
+        function = _signed_count if range_type.dtype.signed else _count
+        return target.compile(target.translate(function), (range_type, *bounds))
+
+    def count_of(typing: Any, values: Any, start: Any, stop: Any, step: Any) -> Any:
+        compiled = counter(values, bounds := _integers(start, stop, step))
+
+        def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+            return numba_internals.call(context, builder, compiled, list(given))
+
+        return types.int64(values, *bounds), emit
+
     def loop_over(typing: Any, start: Any, stop: Any, step: Any, written: Any) -> Any:
-        bounds = [types.int64 if isinstance(one, types.Float) else one for one in (start, stop, step)]
-        if wrong := [
-            one for one in bounds if not isinstance(one, types.Integer | types.Boolean | types.IntEnumMember)
-        ]:
-            raise misuse(f"range() takes integers, but was given {types.unliteral(wrong[0])}.")
-        kept = slice(1, 2) if written.literal_value == 1 else slice(written.literal_value)
-        plain = [types.unliteral(one) for one in bounds]
-        own = typing.resolve_function_type(range, tuple(plain[kept]), {})
-        is_safe = getattr(start, "literal_value", -1) >= 0 and getattr(step, "literal_value", 0) > 0
-        is_safe = is_safe and types.uint64 not in plain
+        bounds, count = _integers(start, stop, step), written.literal_value
+        kept = slice(1, 2) if count == 1 else slice(count)
+        own = typing.resolve_function_type(range, tuple(bounds[kept]), {})
+        # Numba's own range is right if it goes up from a constant that is not negative, to a signed stop.
+        goes_up = getattr(start, "literal_value", -1) >= 0 and getattr(step, "literal_value", 0) > 0
+        is_safe = goes_up and types.uint64 not in bounds
         if not is_safe and own.return_type.dtype == types.int32:
-            own = typing.resolve_function_type(range, (types.int64,) * written.literal_value, {})
-        counter = (
-            None
-            if is_safe
-            else target.compile(target.translate(_counter(own.return_type)), (own.return_type, *plain))
-        )
+            own = typing.resolve_function_type(range, (types.int64,) * count, {})
+        compiled = None if is_safe else counter(own.return_type, bounds)
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            converted = [
-                context.cast(builder, *one) for one in zip(values[kept], plain[kept], own.args, strict=True)
-            ]
-            made = context.get_function(range, own)(builder, converted)
-            if not counter:
+            casts = zip(values[kept], bounds[kept], own.args, strict=True)
+            made = context.get_function(range, own)(builder, [context.cast(builder, *one) for one in casts])
+            if not compiled:
                 return made
-            count = numba_internals.call(context, builder, counter, [made, *values[:3]])
-            return numba_internals.range_iterator(context, builder, own.return_type, made, count)
+            turns = numba_internals.call(context, builder, compiled, [made, *values[:3]])
+            return numba_internals.range_iterator(context, builder, own.return_type, made, turns)
 
-        return (own.return_type if is_safe else own.return_type.iterator_type)(*plain, written), emit
+        if (
+            is_safe
+        ):  # Numba keeps one `emit` for each list of argument types, so the constants must stay in it.
+            return own.return_type(start, bounds[1], step, written), emit
+        return own.return_type.iterator_type(*bounds, written), emit
 
     target.replace(ranges.loop_over, target.intrinsic(loop_over))
-    target.replace_by_type(ranges.count_of, lambda values, *bounds: _counter(values))
+    target.replace(ranges.count_of, target.intrinsic(count_of))
 
 
-def _counter(range_type: Any) -> Any:
-    return _signed_count if range_type.dtype.signed else _count
+def _integers(*given: Any) -> list[Any]:
+    """The types to convert a range's bounds to. Numba takes a float, and a value that could have been None."""
+    bounds = [types.unliteral(one.type if isinstance(one, types.Optional) else one) for one in given]
+    if wrong := [
+        one
+        for one in bounds
+        if not isinstance(one, types.Integer | types.Float | types.Boolean | types.IntEnumMember)
+    ]:
+        raise misuse(f"range() takes integers, but was given {wrong[0]}.")
+    return [one if isinstance(one, types.Integer | types.Boolean) else types.int64 for one in bounds]
 
 
 def _count(values: Any, start: Any, stop: Any, step: Any) -> Any:

@@ -21,7 +21,7 @@ KERNEL_NAME = "slicewise"  # Within machine code that names its functions.
 class Target(ABC):
     platform: Platform
     warp_size: int
-    most_steps: int  # The most items that a thread takes between two reads of the clock.
+    longest_tile: int  # The most items that a thread takes between two reads of the clock.
     block_counters: int  # How many 32-bit counters a block may keep in its own memory.
 
     def __init__(self) -> None:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import namedtuple
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,13 +12,14 @@ from ..declaration.workload import Bound
 from ..errors import Caution, WorkloadError
 from ..rewriting.array_shapes import ArrayLayout
 from ..rewriting.rewriter import Rewriter
-from ..source.references import attributes_read
 from .checks.inspection import inspect_types
 from .diagnostics import explained
 from .target import Target
 
 
 class UserCode:
+    """Compiles the functions of one workload for one target, and gathers the warnings about them."""
+
     def __init__(self, target: Target, bound: Bound) -> None:
         self._target, self._bound = target, bound
         self._rewriter = Rewriter(target.platform)
@@ -30,10 +32,10 @@ class UserCode:
         try:
             return self._compile(self._rewriter, function, argument_types)
         except WorkloadError:
-            # numba-cuda's math.floor gives a float, which serves any size of number. Some code needs Python's integer.
-            if self._target.platform == "cpu" or not attributes_read(function) & {"floor", "ceil", "trunc"}:
-                raise
-        return self._compile(Rewriter(self._target.platform, whole_floors=True), function, argument_types)
+            for rewriter in self._rewriter.alternatives():
+                with suppress(WorkloadError):
+                    return self._compile(rewriter, function, argument_types)
+            raise
 
     def warn(self) -> None:
         for file, line, text, category in dict.fromkeys(self._cautions):

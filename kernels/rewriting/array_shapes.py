@@ -2,19 +2,21 @@
 
 import ast
 import math
+import numbers
 import operator
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ..language.outputs import local_array
 from .definition import Definition
-from .stand_ins import MOST_FOREIGN_BYTES, cuda_local_array, filled, number_type, zeros
+from .stand_ins import MOST_CUDA_LOCAL_BYTES, cuda_local_array, filled, number_type, zeros
 from .substitutes import library_name
-from .syntax import assignments, copied, item, within
+from .syntax import assignments, blocks, copied, item, within
 
 Arguments = Mapping[str, Callable[[], Any]]  # By parameter. Each raises if its value is not known.
 
@@ -28,6 +30,11 @@ class ArrayLayout:
 
     def __len__(self) -> int:
         return self.shape[0]
+
+
+_CONSTANT = (
+    numbers.Number | np.generic | np.dtype | str | range | ArrayLayout | SimpleNamespace | ModuleType | None
+)
 
 
 def _like(model: Any, dtype: Any = None) -> ArrayLayout:
@@ -45,7 +52,7 @@ _NUMPY = {
 
 
 def fix_shapes(definition: Definition, known: "KnownValues") -> bool:
-    """Returns whether that could be done for all. The compiler explains what is wrong with any other."""
+    """Writes each shape that is known as numbers, and returns whether all were. The compiler explains any other."""
     calls = [
         node for node in within(definition.body) if isinstance(node, ast.Call) and _maker(definition, node)
     ]
@@ -55,7 +62,7 @@ def fix_shapes(definition: Definition, known: "KnownValues") -> bool:
             layouts[call] = known.evaluate(call)
     for call, layout in layouts.items():
         maker, _, is_ones = _maker(definition, call)
-        if maker is not zeros or 0 < layout.size * layout.dtype.itemsize <= MOST_FOREIGN_BYTES:
+        if maker is not zeros or 0 < layout.size * layout.dtype.itemsize <= MOST_CUDA_LOCAL_BYTES:
             shape = ast.Tuple([ast.Constant(extent) for extent in layout.shape], ast.Load())
             made = definition.call(maker, shape, definition.refer(layout.dtype.type))
             vars(call).update(vars(definition.call(filled, made, ast.Constant(1)) if is_ones else made))
@@ -80,7 +87,7 @@ class KnownValues(dict[str, Any]):
         self._definition, assigned = definition, assignments(definition.body)
         once = {name for name, found in assigned.items() if len(found) == 1} - set(definition.parameters)
         self._sources = {name: source for name, source in arguments.items() if name not in assigned}
-        for node in within(definition.body):
+        for node in (statement for block in blocks(definition.body) for statement in block):
             if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
                 for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                     self._note(target, node.value, once)
@@ -105,18 +112,18 @@ class KnownValues(dict[str, Any]):
         return self.setdefault(name, self._sources[name]())
 
     def constant(self, expression: ast.expr) -> Any:
-        """Raises for a stream, or any other array that could be written to before it is read."""
-        value = self.evaluate(expression)
-        parts = list(value) if isinstance(value, tuple) else [value]
-        if any(
-            isinstance(one, np.ndarray) and one.flags.writeable and not self._is_global(one) for one in parts
-        ):
+        """Its value, unless that could change before it is read, as a list, a stream or a new array could."""
+        if not self._is_constant(value := self.evaluate(expression)):
             raise LookupError
         return value
 
-    def _is_global(self, array: np.ndarray) -> bool:
-        arrays = (one for one in self._definition.namespace.values() if isinstance(one, np.ndarray))
-        return any(np.may_share_memory(array, one) for one in arrays)
+    def _is_constant(self, value: Any) -> bool:
+        if isinstance(value, np.ndarray):
+            arrays = (one for one in self._definition.namespace.values() if isinstance(one, np.ndarray))
+            return not value.flags.writeable or any(np.may_share_memory(value, one) for one in arrays)
+        if isinstance(value, tuple):
+            return all(map(self._is_constant, value))
+        return isinstance(value, _CONSTANT) or callable(value)
 
     def evaluate(self, expression: ast.expr) -> Any:
         if isinstance(expression, ast.Call) and (found := _maker(self._definition, expression)):

@@ -62,6 +62,15 @@ def ignored_options(decoration: Decoration) -> Iterator[Caution]:
             yield Caution(code.co_filename, code.co_firstlineno, cause)
 
 
+def ignored_types(decoration: Decoration) -> Caution:
+    code = decoration.function.__code__
+    cause = (
+        f"The types declared for {code.co_name} are ignored, since the workload does not compile with them. Most "
+        "likely a uint64 would meet a signed integer. Convert that one with np.uint64(...)."
+    )
+    return Caution(code.co_filename, code.co_firstlineno, cause)
+
+
 def convert_as_declared(definition: Definition, decoration: Decoration, signature: Any) -> None:
     def conversions(statement: ast.AST, types: dict[str, Any]) -> Block:
         found = {name: _converted(definition, load(name), one) for name, one in types.items()}

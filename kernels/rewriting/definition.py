@@ -4,6 +4,7 @@ import __future__
 
 import ast
 import builtins
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from types import FunctionType, ModuleType
@@ -19,6 +20,8 @@ _made: WeakKeyDictionary[FunctionType, ast.FunctionDef] = WeakKeyDictionary()  #
 
 @dataclass
 class Definition:
+    """The steps change its body in place, and `define` makes a function of that."""
+
     function: FunctionType
     parameters: list[str]  # In order, as in `a`, `*rest` or `**options`.
     body: Block = field(default_factory=list)
@@ -39,7 +42,9 @@ class Definition:
         known = (
             name for name, other in self.namespace.items() if other is value and name not in self.variables
         )
-        name = next(known, None) or self.fresh(wish or getattr(value, "__name__", "value").strip("<>"))
+        name = next(known, None) or self.fresh(
+            wish or re.sub(r"\W", "_", getattr(value, "__name__", "value"))
+        )
         self.namespace[name] = value
         return load(name)
 

@@ -2,7 +2,7 @@
 
 import ast
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from inspect import Parameter, Signature
 from typing import Any
 
@@ -23,21 +23,21 @@ from .syntax import (
 
 
 def make_positional(definition: Definition, is_chosen_by_type: Callable[[Any], bool]) -> None:
-    inner = _inner_functions(definition)
-    unresolved = {
-        one.arg
+    inner, signatures = _inner_functions(definition)
+    # The parameters of the inner functions that are passed on, whose calls cannot be told from others.
+    functions = [
+        node
         for node in within(definition.body)
-        if isinstance(node, Function)
-        for one in within([node.args])
-        if isinstance(one, ast.arg)
-    }
+        if isinstance(node, Function) and node.args not in inner.values()
+    ]
+    unresolved = {name for node in functions for name in assignments([node.args])}
 
     def change(call: ast.AST) -> ast.expr | None:
         if not isinstance(call, ast.Call):
             return None
         callee = definition.static(call.func)
         if (name := getattr(call.func, "id", "")) in inner:
-            signature = inner[name]
+            signature = signatures[name]
         elif function := plain_function(callee):
             if not (call.keywords or function.__kwdefaults__ or is_chosen_by_type(callee)):
                 return None
@@ -50,7 +50,7 @@ def make_positional(definition: Definition, is_chosen_by_type: Callable[[Any], b
             ):
                 definition.refuse(call, "Numba would ignore this keyword. Give the arguments by position.")
             return None
-        if any(isinstance(one, ast.Starred) for one in call.args) and not call.keywords and name not in inner:
+        if any(isinstance(one, ast.Starred) for one in call.args) and name not in inner:
             return None
         replace_within(call, change)
         return _positional(definition, call, name, signature)
@@ -70,15 +70,22 @@ def _positional(definition: Definition, call: ast.Call, name: str, signature: Si
         [*call.args, *(one.value for one in call.keywords)],
         [*bound.args, *bound.kwargs.values()],
     )
-    drawing = [one for one in written if any(isinstance(node, ast.Call) for node in ast.walk(one))]
-    if len(drawing) < 2 or [one for one in ordered if one in drawing] == drawing:
+    computed = [one for one in written if not isinstance(one, ast.Constant)]
+    has_calls = any(isinstance(node, ast.Call) for node in within(computed))
+    if not has_calls or [one for one in ordered if one in computed] == computed:
         return ast.Call(call.func, copied(ordered), [])
-    # Calls may draw random numbers, so they must be made in the order in which they are written.
-    names = {one: definition.fresh("_argument") for one in drawing}
+    # A call may draw a random number or write to an array, so all must be evaluated in the order written.
+    names = {one: definition.fresh("_argument") for one in computed}
     definition.variables |= set(names.values())
+    forwarded = ast.Call(
+        call.func, [load(names[one]) if one in names else copied(one) for one in ordered], []
+    )
+    if definition.static(
+        call.func
+    ):  # Not a lambda, after which Numba drops the unread variables that show types.
+        return definition.call(definition.define([*names.values()], [ast.Return(forwarded)]), *computed)
     parameters = ast.arguments([], [ast.arg(name) for name in names.values()], None, [], [], None, [])
-    inner = ast.Call(call.func, [load(names[one]) if one in names else copied(one) for one in ordered], [])
-    return ast.Call(ast.Lambda(parameters, inner), drawing, [])
+    return ast.Call(ast.Lambda(parameters, forwarded), computed, [])
 
 
 def _signature_of(definition: Definition, function: Any) -> Signature:
@@ -94,9 +101,9 @@ def _signature_of(definition: Definition, function: Any) -> Signature:
     )
 
 
-def _inner_functions(definition: Definition) -> Mapping[str, Signature]:
+def _inner_functions(definition: Definition) -> tuple[dict[str, ast.arguments], dict[str, Signature]]:
     """Those that are only ever called by their one name. Their defaults move into each call."""
-    found, assigned = {}, assignments(definition.body)
+    found, signatures, assigned = {}, {}, assignments(definition.body)
     called = {node.func for node in within(definition.body) if isinstance(node, ast.Call)}
     passed_on = {
         n.id
@@ -113,11 +120,12 @@ def _inner_functions(definition: Definition) -> Mapping[str, Signature]:
                         and name not in passed_on
                         and not (arguments.vararg or arguments.kwarg)
                     ):
-                        found[name], defaults = _without_defaults(definition, arguments)
+                        found[name] = arguments
+                        signatures[name], defaults = _without_defaults(definition, arguments)
                         block[block.index(statement) : block.index(statement)] = placed_at(
                             statement, defaults
                         )
-    return found
+    return found, signatures
 
 
 def _without_defaults(definition: Definition, arguments: ast.arguments) -> tuple[Signature, list[ast.stmt]]:

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+from collections.abc import Iterator
 from functools import partial
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -15,8 +16,8 @@ from .array_shapes import Arguments, KnownValues, fix_shapes
 from .definition import Definition, is_made, read
 from .keywords import make_positional
 from .ranges import count_exactly
-from .substitutes import Platform, objections, substitute
-from .syntax import replace_nodes
+from .substitutes import ROUNDING, Platform, library_name, objections, substitute
+from .syntax import replace_nodes, within
 
 
 class _Rewritten(NamedTuple):
@@ -25,11 +26,12 @@ class _Rewritten(NamedTuple):
 
 
 class Rewriter:
-    """With `whole_floors`, `math.floor` and its kin give integers on a GPU too."""
+    """Rewrites each helper once, but again for a call whose arguments may decide the shape of one of its arrays."""
 
-    def __init__(self, platform: Platform, whole_floors: bool = False) -> None:
+    def __init__(self, platform: Platform, whole_floors: bool = False, ignore_types: bool = False) -> None:
         self._platform: Platform = platform
-        self._whole_floors = whole_floors
+        self._whole_floors, self._ignore_types = whole_floors, ignore_types
+        self._has_floors = self._has_types = False
         self._done: dict[Any, _Rewritten] = {}
         self._under_way: list[Any] = []
         self.functions: list[FunctionType] = []  # All that it has given.
@@ -38,6 +40,17 @@ class Rewriter:
     def rewrite(self, value: Any, arguments: list[Any]) -> Any:
         """A plain function. Each of `arguments` gives the value of one when it is called, or raises."""
         return self._for_arguments(value, arguments).function
+
+    def alternatives(self) -> Iterator["Rewriter"]:
+        """What to try if the code is refused as it was rewritten.
+
+        numba-cuda's `math.floor` gives a float, which serves any size of number, but some code needs Python's integer.
+        And a helper's signature can bring a uint64 into code that was right with signed integers throughout.
+        """
+        if self._has_floors and self._platform == "gpu":
+            yield Rewriter(self._platform, whole_floors=True)
+        if self._has_types:
+            yield Rewriter(self._platform, ignore_types=True)
 
     def _for_arguments(self, value: Any, arguments: list[Any] | None) -> _Rewritten:
         if value in self._under_way:
@@ -57,6 +70,11 @@ class Rewriter:
     def _decorated(self, value: Any, arguments: list[Any] | None) -> _Rewritten:
         decoration = decoration_of(value) or Decoration(value, [], {}, {})
         self.cautions += decorators.ignored_options(decoration)
+        if decoration.signatures or decoration.locals:
+            self._has_types = True
+            if self._ignore_types:
+                self.cautions.append(decorators.ignored_types(decoration))
+                decoration = decoration._replace(signatures=[], locals={})
         variants = [self._plain(decoration, arguments, one) for one in decoration.signatures or [None]]
         self.functions += [one.function for one in variants]
         if len(variants) == 1:
@@ -71,6 +89,9 @@ class Rewriter:
         except NoSource:
             return _Rewritten(function)  # The user has been told that its changes go unnoticed.
         self.cautions += objections(definition, self._platform)
+        self._has_floors |= any(
+            library_name(definition.static(n)) in ROUNDING for n in within(definition.body)
+        )
         substitute(definition, self._platform, self._whole_floors)
         make_positional(definition, _has_signatures)
         values = KnownValues(definition, {} if arguments is None else _with_omitted(definition, arguments))
@@ -85,7 +106,7 @@ class Rewriter:
         )
 
     def _rewrite_helpers(self, definition: Definition, values: KnownValues) -> bool:
-        """Returns whether any is still open."""
+        """Puts each helper's rewritten form in its place. Returns whether any makes an array of unknown shape."""
         found: dict[ast.AST, _Rewritten] = {}
         for node in ast.walk(ast.Module(definition.body, [])):
             if isinstance(node, ast.Call) and self._is_helper(callee := definition.static(node.func)):

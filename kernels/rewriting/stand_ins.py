@@ -9,7 +9,7 @@ import numpy as np
 
 from ..language.arithmetic import leading_zeros, popcount, trailing_zeros
 
-MOST_FOREIGN_BYTES = 2**19  # CUDA's own limit for a thread.
+MOST_CUDA_LOCAL_BYTES = 2**19  # CUDA's own limit for a thread.
 
 u64 = np.uint64
 ONE = u64(1)
@@ -49,7 +49,7 @@ def _atomic(name: str, combine: Callable[[Any, Any], Any]) -> Callable[..., Any]
             if swap_if(array, index, old, combine(old, array.dtype.type(value))):
                 return old
 
-    update.__name__ = f"atomic_{name}"
+    update.__name__ = f"atomic.{name}"
     return update
 
 
@@ -79,6 +79,7 @@ _UPDATES = {
     "inc": lambda old, x: type(x)(0) if old >= x else type(x)(old + ONE),
     "dec": lambda old, x: x if old == 0 or old > x else type(x)(old - ONE),
 }
+atomic_cas.__name__, atomic_compare_and_swap.__name__ = "atomic.cas", "atomic.compare_and_swap"
 ATOMICS = {name: _atomic(name, combine) for name, combine in _UPDATES.items()}
 ATOMICS |= {"cas": atomic_cas, "compare_and_swap": atomic_compare_and_swap}
 
@@ -104,10 +105,11 @@ def ffs(x: Any) -> Any:
 
 
 def brev(x: Any) -> Any:
+    """Of an unsigned integer, as in CUDA."""
     bits, reverse = _unsigned(x), u64(0)
     for _ in range(_width(x)):
         bits, reverse = bits >> ONE, reverse << ONE | bits & ONE
-    return reverse
+    return type(x)(reverse)
 
 
 def fma(a: Any, b: Any, c: Any) -> Any:

@@ -32,7 +32,7 @@ _SCOPES = Function | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorEx
 
 
 def check_function(definition: Definition) -> None:
-    """In it, and in each function within it."""
+    """Adds the flags and their checks to a function, and to each function within it."""
     inner = [node for node in within(definition.body) if isinstance(node, ast.FunctionDef)]
     for body, parameters in [
         (definition.body, definition.parameters),

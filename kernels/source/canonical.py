@@ -35,7 +35,7 @@ def digest_bytes(data: bytes | memoryview) -> str:
 
 
 def definitions(function: FunctionType) -> list[ast.AST]:
-    """Those of its name on its line. Only lambdas can have several. They are shared, so change only a copy."""
+    """The syntax trees with the function's name and line: several only for lambdas. Change only a copy."""
     code = function.__code__
     if function not in _definitions:
         try:
@@ -85,7 +85,11 @@ def canonical(node: Any) -> str:
 
 def source_form(function: FunctionType) -> str:
     """The same in every version of Python."""
-    return canonical(definition_of(function))
+    node = definition_of(function)
+    decorators = [
+        one for inner in ast.walk(node) if inner is not node for one in getattr(inner, "decorator_list", ())
+    ]
+    return canonical(node) + "".join(map(canonical, decorators))
 
 
 def running_form(function: FunctionType) -> str:

@@ -39,6 +39,8 @@ _PRINTABLE = (
 )
 _NO_EFFECT = logging.Logger, io.TextIOBase, type(threading.Lock()), type(threading.RLock())
 _NUMBA_OPTIONS = ("boundscheck", "error_model", "fastmath", "parallel")
+_EXTENDING = {"overload_method", "overload_attribute"}
+_SUBMODULES = {"linalg", "random", "fft", "ma", "path"}  # These repeat names of their packages.
 _OPAQUE_CALLS = {"eval", "exec", "globals", "__import__"}
 
 
@@ -110,6 +112,8 @@ class _Walk:
             name,
             (function.__defaults__, *sorted((function.__kwdefaults__ or {}).items()), *attributes.items()),
         )
+        if any(_extends_numba(value) for value in function.__globals__.values()):
+            self._unknown("a module that teaches Numba functions of its own")
         for code in codes_in(function):
             self._attributes |= {*code.co_names, *(one for one in code.co_consts if isinstance(one, str))}
             for one in dis.get_instructions(code):
@@ -151,7 +155,7 @@ class _Walk:
 
     def _constant(self, value: Any) -> str:
         if isinstance(value, enum.Enum):
-            return self._all("member", value.name, value.value)
+            return self._all("member", value.name, value.value, type(value))
         if isinstance(value, np.ma.MaskedArray):
             return self._all("masked", value.data, np.ma.getmaskarray(value))
         if isinstance(value, np.ndarray | np.generic):
@@ -198,20 +202,30 @@ class _Walk:
                 options = _options(value)
                 return self._all("decorated", inner, *options) if options else self._text(inner)
             value = inner
-        if isinstance(value, np.ufunc):
+        if isinstance(value, np.ufunc) and value.__name__.isidentifier():  # Not one from `frompyfunc`.
             return f"ufunc.{value.__name__}"
         return _library_name(value) if inspect.isroutine(value) else ""
 
     def _class(self, cls: Any) -> str:
-        if isinstance(cls, enum.EnumType):
-            return self._all("enum", *cls.__members__.values())
+        is_enum = isinstance(cls, enum.EnumType)
+        values = list(cls.__members__.values()) if is_enum else []
         if is_library(cls) or is_ours(cls) or not self._owns(cls):
-            return _library_name(cls) + str(getattr(cls, "_fields", ""))
+            return self._all(_library_name(cls) + str(getattr(cls, "_fields", "")), *values)
         members = [(name, value) for name, value in vars(cls).items() if _is_written(name, value)]
-        fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
-        factories = [one.default_factory for one in fields if one.default_factory is not dataclasses.MISSING]
+        members = [
+            (name, value)
+            for name, value in members
+            if not (is_enum and name.startswith("_") and name.endswith("_"))
+        ]
+        for one in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
+            values += [one.name]
+            values += [
+                default
+                for default in (one.default, one.default_factory)
+                if default is not dataclasses.MISSING
+            ]
         return self._all(
-            cls.__name__, *cls.__bases__, *sorted(members, key=lambda member: member[0]), *factories
+            cls.__name__, *cls.__bases__, *sorted(members, key=lambda member: member[0]), *values
         )
 
     def _object(self, value: Any) -> str:
@@ -263,6 +277,11 @@ def _is_written(name: str, member: Any) -> bool:
     return not (is_slot or name.startswith(("__", "_abc_", "_is_protocol")))
 
 
+def _extends_numba(value: Any) -> bool:
+    """What such a decorator registers is reached by no name."""
+    return isinstance(value, FunctionType) and value.__name__ in _EXTENDING and is_library(value)
+
+
 def _is_users_module(name: str) -> bool:
     spec = name and importlib.util.find_spec(name.partition(".")[0])
     if not (spec and spec.has_location):
@@ -277,5 +296,6 @@ def _is_users_module(name: str) -> bool:
 
 
 def _library_name(value: Any) -> str:
-    """Without the submodule, which may differ between versions."""
-    return f"{(getattr(value, '__module__', '') or '').partition('.')[0]}.{value.__name__}"
+    """Without most submodules, which may differ between versions."""
+    package, *inner = (getattr(value, "__module__", "") or "").split(".")
+    return ".".join([package, *sorted(_SUBMODULES.intersection(inner)), value.__name__])

@@ -5,8 +5,13 @@ script does, such as clearing a folder. So of such a file they run only what its
 """
 
 import ast
+import re
 from collections.abc import Callable, Collection, Mapping
 
+from ..errors import WorkloadError
+
+DELETES = "<deletes>"
+_DELETING = re.compile(r"(.*\.)?(rmtree|unlink|rmdir|removedirs)|os\.(remove|rename|replace)|shutil\.move")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 
@@ -29,6 +34,7 @@ def workload_part(module: ast.Module, classes: Collection[str]) -> ast.Module:
         return module
 
     before = [one for one in module.body[: module.body.index(end)] if one not in starting]
+    before = [one for one in before if not (_acts(one) and _only_deletes(one, defined))]
     variables = {name for one in before if _acts(one) for name in _names(one, ast.Store)}
     kept = {one for one in before if any(isinstance(node, _IMPORTS) for node in ast.walk(one))}
     kept |= {one for one in before if one in declaring or not _acts(one)}
@@ -37,7 +43,32 @@ def workload_part(module: ast.Module, classes: Collection[str]) -> ast.Module:
         needed.update(*(_reached(one, _names, defined) & variables for one in found))
         found = [one for one in before if one not in kept and _reached(one, _names, defined) & needed]
         kept.update(found)
+    if risky := [one for one in kept if _acts(one) and _reached(one, _deleting_calls, defined) & {DELETES}]:
+        raise WorkloadError(
+            f"Line {min(one.lineno for one in risky)} may delete files, and each worker would run it again. Put it, "
+            'and the start of the campaign, under `if __name__ == "__main__":`.'
+        )
     return ast.Module([one for one in before if one in kept], [])
+
+
+def _only_deletes(statement: ast.stmt, defined: Mapping[str, ast.AST]) -> bool:
+    """Such as `rmtree(store)`, also under an `if` or in a function of its own. No workload depends on that."""
+    if isinstance(statement, ast.If | ast.For | ast.With | ast.Try):
+        return all(
+            _only_deletes(one, defined) for one in (*statement.body, *getattr(statement, "orelse", ()))
+        )
+    if not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call)):
+        return False
+    others = dict(defined)
+    if function := others.pop(name := ast.unparse(statement.value.func), None):
+        return all(_only_deletes(one, others) for one in getattr(function, "body", ()))
+    return bool(_DELETING.fullmatch(name))
+
+
+def _deleting_calls(node: ast.AST) -> set[str]:
+    """The functions that it calls by name, and `DELETES` if it deletes."""
+    calls = (ast.unparse(one.func) for one in ast.walk(node) if isinstance(one, ast.Call))
+    return _called(node) | {DELETES for name in calls if _DELETING.fullmatch(name)}
 
 
 def _acts(statement: ast.stmt) -> bool:

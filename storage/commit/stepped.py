@@ -126,7 +126,7 @@ class SteppedWriter(Writer):
         manifest, progress = head.manifest, head.lane_progress
         if head.reason or not progress.goal:
             return head
-        goal, reason = manifest.next_count(progress.goal), ""
+        goal, reason = manifest.next_until(progress.goal), ""
         if progress.finished_lanes == manifest.extent.lanes:
             goal = manifest.extent.steps
         elif manifest.is_count(progress.goal):

@@ -162,7 +162,7 @@ class SteppedHead(Head):
 
     def begun(self) -> Head:
         everyone = LaneGroup(Span(0, self.manifest.extent.lanes), 0)
-        goal = self.manifest.until_every and self.manifest.next_count(0)
+        goal = self.manifest.until_every and self.manifest.next_until(0)
         return replace(self, carried=LaneProgress((everyone,), goal=goal))
 
     def unpublished(self) -> Head:

@@ -88,7 +88,7 @@ class Manifest(ABC):
             return finished_lanes
         return lanes * (extent.credit(done.stop) - extent.credit(done.start))
 
-    def next_count(self, reached: int) -> int:
+    def next_until(self, reached: int) -> int:
         """The next count of items or steps at which `until` is asked, or the end."""
         end, every = self.extent.steps, self.until_every
         return min(end, (reached // every + 1) * every) if every else end

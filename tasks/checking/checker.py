@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ...kernels.declaration.workload import Bound
 from ...kernels.errors import WorkloadError
+from ...kernels.interpreter.functions import with_compiled_widths
 from ..process.child import Link
 from ..process.time_limit import time_limit
 from .messages import Remark
@@ -19,9 +20,10 @@ def main(link: Link) -> None:
     recipe, is_short = link.receive()
     try:
         bound = recipe.bind()
-        for remark in _sample(bound, SHORT_SECONDS) if is_short else _check(bound):
-            if remark.is_fault or not is_short:
-                link.send(remark)
+        with with_compiled_widths():
+            for remark in _sample(bound, SHORT_SECONDS) if is_short else _check(bound):
+                if remark.is_fault or not is_short:
+                    link.send(remark)
     except WorkloadError as error:
         if not is_short:  # A campaign's worker reports this itself.
             link.send(Remark(str(error), is_fault=True))
@@ -41,7 +43,7 @@ def _sample(bound: Bound, seconds: float) -> Iterator[Remark]:
     yield from (Remark(finding, is_fault=True) for finding in found.values())
     if not found:
         yield Remark(
-            f"Samples of up to {reached:,} ran in plain Python, within bounds and with no race."
+            f"Samples of up to {reached:,} showed no race and no index out of bounds, as far as they could be followed."
             if reached
             else "Not even the smallest sample ended in plain Python within its time. Try smaller parameters."
         )

@@ -1,5 +1,7 @@
 """Computes pieces of a workload three ways: compiled and whole, compiled and cut small, and in plain Python."""
 
+import linecache
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +12,7 @@ from ...kernels.backends.base import Backend, Program
 from ...kernels.backends.selection import open_backend
 from ...kernels.declaration.workload import Bound
 from ...kernels.errors import ItemError, ResultError, users_traceback
+from ...kernels.interpreter.arithmetic import overflows
 from ...kernels.language.totals import Extremum, Histogram, Max, Total, empty_parts, merge_parts
 from ...kernels.launching.base import Launcher
 from ..process.time_limit import time_limit
@@ -18,7 +21,8 @@ from .messages import Remark
 SIZE = 16  # Items or steps in a piece. Over many more steps, chaos would part floats that differ in their last bits.
 PLAIN_SECONDS = 8.0
 MOST_INDICES, MOST_BYTES = 2**24, 2**28  # In a pass, and of the state and the maps.
-TOLERANCE = 1e-4  # Python keeps some products in float32 that Numba widens.
+TOLERANCE = 1e-4  # Enough for some steps in float32.
+CANCELLED = 1e-12  # What rounding may leave of a sum that cancels.
 
 Values = dict[str, NDArray[Any]]  # By what the user calls them, such as "out.count" or "s.u".
 
@@ -62,10 +66,7 @@ def compare(bound: Bound, program: Program) -> Iterator[Remark]:
             )
             return
         if plain and (difference := _difference(plain, whole, exact=False)):
-            hint = "Look for an integer that wraps."
-            yield Remark(
-                f"Plain Python and compiled code differ over {where}: {difference}. {hint}", is_fault=True
-            )
+            yield _explained(f"Plain Python and compiled code differ over {where}: {difference}.", program)
             return
         compared += len(work) * len(lanes) if plain else 0
     yield Remark("The compiled code gives the same bits when it is cut in two ways.")
@@ -73,6 +74,17 @@ def compare(bound: Bound, program: Program) -> Iterator[Remark]:
         yield Remark(f"It agrees with plain Python on {compared:,} {bound.shape.index_name}s.")
     else:
         yield Remark("Plain Python is too slow to be compared with it. Try smaller parameters.")
+
+
+def _explained(difference: str, program: Program) -> Remark:
+    for file, line in overflows:
+        text = linecache.getline(file, line).strip()
+        return Remark(
+            f"{difference} An integer outgrows 64 bits at {file}, line {line}:\n    {text}", is_fault=True
+        )
+    if program.kernel.floats:
+        return Remark(f"{difference} No integer overflowed, so this may be rounding that the work amplifies.")
+    return Remark(f"{difference} Look for an unsigned integer that wraps.", is_fault=True)
 
 
 def _longest_plain(
@@ -116,11 +128,17 @@ def _folded(total: Total, given: list[Any]) -> NDArray[Any]:
             _type(total),
         )
     if not total.shape:
-        return np.array(sum(given), _type(total))
+        return np.array(_sum(given), _type(total))
     cells = np.zeros(total.shape, np.int64)
     for index, value in given:
         cells[index] += round(value * (1 / total.resolution)) if total.resolution else value
     return cells * total.resolution if total.resolution else cells
+
+
+def _sum(values: list[Any]) -> Any:
+    return (
+        math.fsum(values) if all(type(one) is float and math.isfinite(one) for one in values) else sum(values)
+    )
 
 
 def _compiled(
@@ -181,12 +199,12 @@ def _order(row: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def _difference(a: Values, b: Values, exact: bool) -> str:
     for name, first in a.items():
-        if first.shape != (second := b[name]).shape:
+        if np.shape(first) != np.shape(second := b[name]):
             return f"{name} has {first.size:,} values, against {second.size:,}"
         is_same = (first == second) | ((first != first) & (second != second))
         if not exact and first.dtype.kind in "fc":
             scale = np.abs(first[np.isfinite(first)]).max(initial=0)
-            is_same |= np.isclose(first, second, TOLERANCE, TOLERANCE * scale)
+            is_same |= np.isclose(first, second, TOLERANCE, max(TOLERANCE * scale, CANCELLED))
         if not np.all(is_same):
             at = tuple(np.argwhere(~np.asarray(is_same, bool))[0].tolist())
             shown = at[1:] if name.startswith("s.") and len(first) == 1 else at

@@ -16,7 +16,7 @@ from dataclasses import replace
 from functools import partial
 
 from ...kernels.errors import ItemError, ResultError
-from ...storage.errors import Fenced
+from ...storage.errors import Busy, Fenced
 from ...storage.schema.entries import Failure
 from ...storage.schema.head import Head
 from ...storage.schema.spans import Span
@@ -35,7 +35,7 @@ from ..workers.handle import SliceResult, WorkerHandle
 from ..workers.manager import WorkerManager
 from ..workers.messages import Ready
 
-HASTY_COUNTS = 50
+HASTY_SLICES = 50  # So many that `until_every` cut short earn a warning.
 
 Retry = Callable[[Callable[[], None], str], object]  # Runs a slice of this name, and again after a `Fault`.
 
@@ -51,34 +51,45 @@ def retry_plainly(run_slice: Callable[[], None], name: str) -> None:
 
 
 class DeviceLoop:
+    """Keeps one device at work: its slices, and what follows a fault."""
+
     def __init__(self, context: RunContext, device: Device) -> None:
         self._context, self._settings, self._stop = context, context.settings, context.stop
         self.slices = 0
         self.under_way = 0  # Work computed and not yet committed.
         self._pace = Pace(policy.next_slice(None, self._settings.slice))
         self._faults: list[Fault] = []  # Since the last checkpoint.
-        self._times_set_aside = self._hasty_counts = 0
+        self._times_set_aside = self._hasty_slices = 0
         self._warned_slow = False
         self._trusted: WorkerHandle | None = None  # The last worker to have reproduced the known piece.
         self._move_to(device)
 
     def run(self, retry: Retry) -> None:
-        while True:
-            try:
-                if not self._wait_for_work():
-                    return
-                retry(self._run_slice, f"slice {self.slices + 1} on {self.device.name}")
-            except (Fault, Unfit) as reason:
-                self._set_aside(str(reason))
-            except ResultError as error:
-                self.workers.close()
-                self._fail(Failure(Span(0, 0), str(error)))
+        try:
+            while self._take_turn(retry):
+                pass
+        except Busy:
+            if not self._stop.is_set():  # Otherwise it is the run that has taken over from this one.
+                raise
 
     def close(self) -> None:
         self._scheduler.close()
         self._context.devices.pop(self.device.id, None)
 
     # One slice.
+
+    def _take_turn(self, retry: Retry) -> bool:
+        """Returns whether there may be more to do."""
+        try:
+            if not self._wait_for_work():
+                return False
+            retry(self._run_slice, f"slice {self.slices + 1} on {self.device.name}")
+        except (Fault, Unfit) as reason:
+            self._set_aside(str(reason))
+        except ResultError as error:
+            self.workers.close()
+            self._fail(Failure(Span(0, 0), str(error)))
+        return True
 
     def _run_slice(self) -> None:
         if self._is_offender():
@@ -99,7 +110,9 @@ class DeviceLoop:
             self.under_way = 0
             self.lease.join()
             if not self.lease.head.reason:
-                self.lease.note("fenced", "its claim had lapsed, so its slice was dropped.")
+                self.lease.note(
+                    "fenced", "its claim no longer covered its slice, so it went on from the last checkpoint."
+                )
         except Stopped:
             self.workers.close()
 
@@ -166,8 +179,10 @@ class DeviceLoop:
         """A worker that has computed the campaign's known piece rightly, if there is one."""
         kind = self._status.kind
         if worker is not self._trusted:
-            piece = confirm(self.workers, self.lease.head.known_pieces.get(kind), kind)
-            if piece != self.lease.head.known_pieces.get(kind):
+            piece, doubt = confirm(self.workers, known := self.lease.head.known_pieces.get(kind), kind)
+            if doubt:
+                self.lease.note("doubt", doubt)
+            if piece and piece != known:
                 self.lease.change(lambda head: replace(head, known_pieces={**head.known_pieces, kind: piece}))
             self._trusted = self._ready_worker()
         return self.workers.start()
@@ -176,7 +191,7 @@ class DeviceLoop:
         pace, longest, others = self._pace, self._settings.slice, len(self.lease.head.claims) - 1
         pace.rate = policy.next_rate(pace.rate, result.slice.work, result.took, pace.seconds)
         pace.seconds, pace.took = policy.next_slice(pace.seconds, longest, others), result.took
-        self.lease.seconds = policy.lease(max(longest, pace.took), self._settings.hang_after)
+        self.lease.seconds = policy.claim_seconds(max(longest, pace.took), self._settings.hang_after)
 
     def _note_new_kind(self, ready: Ready) -> None:
         known = self.lease.head.kinds
@@ -194,12 +209,13 @@ class DeviceLoop:
             )
             log.warning("%s: %s took %s. %s", name, what, times, self._scheduler.slow_advice)
         every = plan.manifest.until_every
-        self._hasty_counts += result.slice.span.size == every and result.took < policy.COMMIT_SPACING
-        if self._hasty_counts == HASTY_COUNTS:
-            self._hasty_counts += 1
+        if result.slice.span.size != every or result.took >= policy.COMMIT_SPACING:
+            return
+        self._hasty_slices += 1
+        if self._hasty_slices == HASTY_SLICES:
             cause = f"`until_every` is {every:,}, which takes only {span_text(result.took)}"
             remedy = "With some seconds of work between them, the campaign would be far faster."
-            log.warning("%s: %s, and each count is a checkpoint. %s", name, cause, remedy)
+            log.warning("%s: %s, and `until` is asked only at a checkpoint. %s", name, cause, remedy)
 
     # Faults.
 
@@ -228,13 +244,14 @@ class DeviceLoop:
         """After several faults in a row, look for work that causes them."""
         self._ready_worker()
         faults = self._faults[-policy.FAULTS_BEFORE_DIAGNOSIS :]
-        if not all(fault.suspect for fault in faults) or not faults[-1].suspect:
+        suspect = faults[-1].suspect
+        if not (suspect and all(fault.suspect for fault in faults)):
             return
         log.warning("%s: looking for the work that causes this.", self.device.name)
         self._faults = faults[-1:]
-        if not (culprit := narrow(faults[-1].suspect, self._fails)):
+        if not (culprit := narrow(suspect, self._fails)):
             return
-        if self.lease.head.frontier > 0 < culprit.start and self._fails(range(1)):
+        if self.lease.head.frontier and culprit.start and self._fails(range(1)):
             raise Unfit("it fails even on work that was finished before")
         hint = " If it is only slow, raise --hang-after." if faults[-1].cause == Cause.HANG else ""
         self._blame(culprit, ItemError(culprit.start, f"fails each time: {faults[-1]}.{hint}"))
@@ -278,6 +295,7 @@ class DeviceLoop:
         while time.monotonic() < until and not self._stop.wait(1):
             if (head := self.lease.refresh()).finished or head.failure:
                 return
+            self.lease.keep_alive()
         may_move = self.device.is_gpu and "auto" in self._settings.devices and not self._stop.is_set()
         if may_move and (spare := selection.spare_for(self.device, self._context.devices)):
             self.close()

@@ -219,7 +219,7 @@ class Session:
                 log.warning("%s", busy)
 
     def _await_a_worker(self) -> None:
-        """A campaign under way deals with a failing device as ever. A new one should not begin on none."""
+        """Waits until one device has a worker, so that no store is made for a campaign that cannot start."""
         for tries_left in range(FIRST_STARTS - 1, -1, -1):
             for loop in self._loops:
                 try:

@@ -60,7 +60,7 @@ def check_room(store: Store, manifest: Manifest, head: Head | None) -> None:
         0 if head else COPIES_OF_STATE * sum(g.nbytes for g in state.grids(manifest, extent.lanes).values())
     )
     count = (
-        manifest.next_count(0) // extent.frame_every - (frames.count(head) if head else 0)
+        manifest.next_until(0) // extent.frame_every - (frames.count(head) if head else 0)
         if extent.frames
         else 0
     )

@@ -15,7 +15,7 @@ from ...kernels.declaration.parameters import fields_of
 from ...kernels.declaration.workload import Bound, Workload, bind
 from ...kernels.language.totals import empty_parts
 from ...kernels.loading import Location, load
-from ...kernels.rewriting.corrections import ignored_in_format_1
+from ...kernels.rewriting.format_1 import ignored_in_format_1
 from ...kernels.source.fingerprint import sources
 from ...storage.commit import WRITERS
 from ...storage.commit.base import Writer

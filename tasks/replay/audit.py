@@ -1,5 +1,6 @@
 """Catches silent errors by computing some slices twice, before they are committed."""
 
+from ...kernels.errors import ItemError
 from ...storage.commit.base import Slice
 from .. import policy
 from ..context import RunContext
@@ -22,7 +23,7 @@ class Auditor:
 
     def count(self, items: int, audited: bool) -> None:
         self._computed += items
-        self._audited += items * audited
+        self._audited += items if audited else 0
 
     def check(self, done: Slice) -> str:
         """Raises `Fault` unless `done` is confirmed. If it was the peer that erred, this returns a note of that."""
@@ -30,7 +31,7 @@ class Auditor:
         own, peer = self._own, self._find_peer() or self._own
         try:
             second = digest_of_work(self._plan, replay(peer, work))
-        except Fault:
+        except (Fault, ItemError):
             if peer is own:
                 raise
             peer.close()  # That device's own loop deals with its faults.

@@ -6,7 +6,7 @@ nothing. So the search goes forward in many small pieces, and does not halve.
 
 from collections.abc import Callable, Iterator
 
-PIECES = 256
+PARTS = 256
 
 
 def narrow(suspect: range, fails: Callable[[range], bool]) -> range | None:
@@ -22,7 +22,7 @@ def narrow(suspect: range, fails: Callable[[range], bool]) -> range | None:
 
 def _pieces(suspect: range) -> Iterator[range]:
     """They start small, since the fault is most likely near the start, however far the end is."""
-    start, largest = suspect.start, -(-(suspect.stop - suspect.start) // PIECES)
+    start, largest = suspect.start, -(-(suspect.stop - suspect.start) // PARTS)
     while start < suspect.stop:
         stop = min(suspect.stop, start + min(largest, 1 + (start - suspect.start) // 8))
         yield range(start, stop)

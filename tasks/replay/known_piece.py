@@ -3,12 +3,12 @@
 It catches what no reading of the code can, such as a file that a host pass opens, or a library that has changed.
 """
 
-import logging
 import math
 import threading
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from ...kernels.errors import ItemError, ResultError
 from ...kernels.source.references import attributes_read
@@ -25,22 +25,26 @@ MOST_BYTES = 2**26  # Of the state and the maps, which must be fetched to be dig
 PIECE_SECONDS, SHORT_SECONDS = 0.02, 0.5
 PATIENCE = 5.0  # A step cannot be cut short, so a long one is given up. A host pass may compile first.
 
-log = logging.getLogger("slicewise")
+
+class Confirmation(NamedTuple):
+    piece: KnownPiece | None  # What the store should hold for this kind of device.
+    doubt: str = ""
 
 
-def confirm(workers: WorkerManager, known: KnownPiece | None, kind: str) -> KnownPiece:
-    """Raises unless the worker reproduces the piece. Returns the one that the store should hold for its kind."""
+def confirm(workers: WorkerManager, known: KnownPiece | None, kind: str) -> Confirmation:
+    """Raises if the worker steadily computes the piece otherwise. Finds a piece if there is none yet."""
     context = workers.context
-    if not known:
-        known = KnownPiece() if workers.is_recovering else _find_piece(workers)  # It may be what crashed.
-    elif known.digest and (digest := _digest_of_piece(workers, known)) != known.digest:
+    if not known and not workers.is_recovering:  # After a fault, the piece may be what crashed.
+        known = _find_piece(workers)
+    elif known and known.digest and (digest := _digest_of_piece(workers, known)) != known.digest:
         where = context.plan.describe(range(known.length), "")
+        if any(_digest_of_piece(workers, known) != digest for _ in range(2)):
+            cause = "Either the workload is not deterministic, or this device is faulty."
+            return Confirmation(
+                known, f"the results of {where} differ from one computation to the next. {cause}"
+            )
         if kind in context.kinds_confirmed:
             raise Fault(Cause.MISMATCH, f"a new worker computes {where} differently than the last did")
-        if any(_digest_of_piece(workers, known) != digest for _ in range(2)):
-            log.warning("Warning: the results of %s differ from one computation to the next.", where)
-            workers.close()
-            return KnownPiece()
         raise BadInput(
             f"{context.plan.store.path} cannot go on: {workers.device.name} now computes {where} differently than it "
             "did. Something that the workload depends on has changed, such as a file or a library, or the device is "
@@ -48,7 +52,7 @@ def confirm(workers: WorkerManager, known: KnownPiece | None, kind: str) -> Know
             "store."
         )
     context.kinds_confirmed.add(kind)
-    return known
+    return Confirmation(known)
 
 
 def _find_piece(workers: WorkerManager) -> KnownPiece:
@@ -63,7 +67,7 @@ def _find_piece(workers: WorkerManager) -> KnownPiece:
     if size > MOST_BYTES or any("print" in attributes_read(function) for function in bound.functions):
         return KnownPiece()
     most = MOST_ITEMS if plan.manifest.has_independent_items else MOST_STEPS
-    piece, began = KnownPiece(min(most, plan.manifest.next_count(0)), lanes), time.monotonic()
+    piece, began = KnownPiece(min(most, plan.manifest.next_until(0)), lanes), time.monotonic()
     giving_up = threading.Timer(PATIENCE, worker.close)
     giving_up.start()
     try:
@@ -79,7 +83,7 @@ def _find_piece(workers: WorkerManager) -> KnownPiece:
             raise
     finally:
         giving_up.cancel()
-        worker.holds = None
+        worker.forget_state()
     workers.close()  # Whatever made the two differ, or failed, may have left its trace in this process.
     return KnownPiece()
 
@@ -88,7 +92,7 @@ def _digest_of_piece(workers: WorkerManager, piece: KnownPiece) -> str:
     try:
         return digest_of_work(workers.context.plan, _computed(workers, piece))
     finally:
-        workers.start().holds = None
+        workers.start().forget_state()
 
 
 def _computed(workers: WorkerManager, piece: KnownPiece, seconds: float = math.inf) -> Iterator[Slice]:

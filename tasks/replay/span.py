@@ -12,7 +12,7 @@ from ..planning.plan import Plan
 from ..workers.manager import WorkerManager
 from ..workers.messages import Job
 
-LONGEST_PIECE = 10.0
+LONGEST_SLICE = 10.0
 
 
 def replay(
@@ -34,13 +34,13 @@ def replay(
         ).slice
         yield done
         work = range(0) if done.reason else range(done.span.stop, work.stop)
-        seconds = max(seconds, policy.next_slice(seconds, LONGEST_PIECE))
+        seconds = max(seconds, policy.next_slice(seconds, LONGEST_SLICE))
         if work:
             workers.context.raise_if_stopped()
 
 
 def digest_of_work(plan: Plan, slices: Iterable[Slice]) -> str:
-    """Of all that consecutive slices give. It is the same however they were cut."""
+    """A digest of all that consecutive slices give, which is the same however they were cut."""
     pieces = list(slices)
     parts = reduce(plan.reducer.merge, (piece.parts for piece in pieces))
     additions = reduce(

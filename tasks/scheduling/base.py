@@ -22,7 +22,11 @@ class Pace:
 
 
 class Scheduler(ABC):
-    """The loop calls the first five methods in their order here, for each slice."""
+    """Divides a campaign's work for one device. The loop calls it in this order:
+
+    if the worker is idle:  reservation, start
+    for each slice:         validate, start_next, save, reservation
+    """
 
     slow_advice: str  # What to do about work that outlasts the launch budget.
 
@@ -57,6 +61,14 @@ class Scheduler(ABC):
     @abstractmethod
     def failure(self, culprit: range, error: ItemError) -> Failure | None:
         """What to record of work that cannot be computed. Nothing, if the campaign may yet end before it."""
+
+    def _failure(self, culprit: range, error: ItemError, lanes: Span | None = None) -> Failure:
+        what = self._plan.describe(culprit, "the range of ")
+        if error.lane is not None:
+            lanes, what = Span(error.lane, error.lane + 1), f"lane {error.lane} at {what}"
+        return Failure(
+            Span(culprit.start, culprit.stop), f"{what[0].upper()}{what[1:]} {error.reason}", lanes
+        )
 
     def close(self) -> None:
         self._workers.close()

@@ -15,7 +15,7 @@ MOST_PENDING_BYTES = 2**30
 WORTH_SHARING = 0.02  # Lanes are given up only if that saves this share of the time left, and a second.
 
 
-class DeviceCapacity(NamedTuple):
+class LaneReservation(NamedTuple):
     """What one device can do."""
 
     token: str
@@ -31,7 +31,7 @@ class DeviceCapacity(NamedTuple):
         )
 
 
-def choose(head: Head, device: DeviceCapacity) -> Span | None:
+def choose(head: Head, device: LaneReservation) -> Span | None:
     """The lanes that published records are waiting for, or else those furthest behind."""
     extent = lane_groups.current_extent(head)
 
@@ -55,7 +55,7 @@ def may_go_on(head: Head, group: LaneGroup) -> bool:
     return is_awaited or group.step == extent.steps or progress.held.size < EASY_PENDING_BYTES
 
 
-def fair_part(head: Head, device: DeviceCapacity, group: LaneGroup) -> Span:
+def fair_part(head: Head, device: LaneReservation, group: LaneGroup) -> Span:
     """The first of these lanes that the device should keep, so that unequal devices finish together."""
     extent, progress, lanes = lane_groups.current_extent(head), head.lane_progress, group.lanes
     others = [claim.rate for claim in head.claims if claim.token != device.token and not claim.relieved]
@@ -75,7 +75,7 @@ def fair_part(head: Head, device: DeviceCapacity, group: LaneGroup) -> Span:
     return Span(lanes.start, lanes.start + size)
 
 
-def last_step(head: Head, device: DeviceCapacity, group: LaneGroup) -> int:
+def last_step(head: Head, device: LaneReservation, group: LaneGroup) -> int:
     """Where these lanes stop: at the end, or where a lone device can join them to their neighbours."""
     extent = lane_groups.current_extent(head)
     if len(head.claims) > 1 or extent.lanes > device.window:

@@ -21,7 +21,7 @@ from ..workers.handle import SliceResult, WorkerHandle
 from ..workers.messages import Job, Load
 from . import load_balance
 from .base import Scheduler
-from .load_balance import DeviceCapacity
+from .load_balance import LaneReservation
 
 THREADS_PER_MULTIPROCESSOR = 1024  # A guess, for until a worker has compiled the kernel.
 
@@ -34,11 +34,11 @@ class SteppedScheduler(Scheduler):
     _stop_at = 0  # The step at which they are to stop.
     _said_narrow = _said_pending = _said_slow_disk = False
 
-    def reservation(self) -> DeviceCapacity:
+    def reservation(self) -> LaneReservation:
         device, ready = self._workers.device, self._workers.last_ready
         guess = device.processors * (THREADS_PER_MULTIPROCESSOR if device.is_gpu else 1)
         threads = ready.threads if ready else guess
-        return DeviceCapacity(self._lease.token, self._pace.rate, threads, self._plan.bound.window)
+        return LaneReservation(self._lease.token, self._pace.rate, threads, self._plan.bound.window)
 
     def start(self) -> None:
         lanes = self._lease.spans[0]
@@ -91,12 +91,7 @@ class SteppedScheduler(Scheduler):
                     break
                 continue
             lease.commit(self.save(result), lanes, self.reservation())
-        what = self._plan.describe(culprit, "the range of ")
-        if error.lane is not None:
-            lanes, what = Span(error.lane, error.lane + 1), f"lane {error.lane} at {what}"
-        return Failure(
-            Span(culprit.start, culprit.stop), f"{what[0].upper()}{what[1:]} {error.reason}", lanes
-        )
+        return self._failure(culprit, error, lanes)
 
     def _job(self, work: range, seconds: float, copy: bool = False) -> Job:
         return Job(work, seconds, self._workers.budget, range(*self._lanes), copy)
@@ -129,11 +124,6 @@ class SteppedScheduler(Scheduler):
             except Damaged as damage:
                 log.warning("%s %s, so an earlier state is taken up.", damage.key, damage.problem)
                 lease.change(partial(lane_groups.without_damaged, damage))
-                continue
-            is_covered = sum(part.size for _, part in sources) == wanted.lanes.size
-            worker.holds = LaneGroup(
-                wanted.lanes, min(saved.step for saved, _ in sources) if is_covered else 0
-            )
         while (step := worker.holds.step) < wanted.step:  # pyright: ignore[reportOptionalMemberAccess]
             worker.run(self._job(range(step, wanted.step), self._context.settings.slice))
             self._context.raise_if_stopped()

@@ -79,15 +79,14 @@ class SweepScheduler(Scheduler):
             if lease.head.frontier < culprit.start:
                 lease.join()
                 return None
-        what = self._plan.describe(culprit, "the range of ")
-        return Failure(Span(culprit.start, culprit.stop), f"{what[0].upper()}{what[1:]} {error.reason}")
+        return self._failure(culprit, error)
 
     def close(self) -> None:
         self._auditor.close()
         super().close()
 
     def _submit(self, available: Span) -> Span:
-        size = min(available.stop, self._plan.manifest.next_count(available.start)) - available.start
+        size = min(available.stop, self._plan.manifest.next_until(available.start)) - available.start
         size = min(size, self.reservation().size(self._lease.head, self._lease.token))
         audit = self._auditor.size(size)
         span, self._is_auditing = Span(available.start, available.start + (audit or size)), audit > 0

@@ -137,6 +137,14 @@ class WorkerHandle:
         self.holds = None
         self._child.send(order)
         self._next(self._hang_after + DISK_SECONDS, self._context.raise_if_stopped)
+        is_covered = sum(part.size for _, part in order.sources) == order.lanes.size
+        self.holds = LaneGroup(
+            order.lanes, min(saved.step for saved, _ in order.sources) if is_covered else 0
+        )
+
+    def forget_state(self) -> None:
+        """The state on the device is of no use to the campaign."""
+        self.holds = None
 
     def save(self, result: SliceResult, key: str = "", digest: bool = False) -> SliceResult:
         """Check the state that the last job left, write it under `key` if there is one, and fetch its maps."""

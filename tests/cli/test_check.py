@@ -6,6 +6,7 @@ import textwrap
 import pytest
 from campaigns import EXAMPLES, command, run
 from slicewise.kernels.declaration.workload import bind
+from slicewise.kernels.interpreter.functions import with_compiled_widths
 from slicewise.kernels.loading import BUILT_IN, Location, load
 from slicewise.storage import read_status
 
@@ -45,7 +46,8 @@ def simulation(folder, body, size=1000):
 
 def findings(file, **params):
     bound = bind(load(Location.of(file)), params, {})
-    return list(bound.shape.findings(bound, 64))
+    with with_compiled_widths():
+        return list(bound.shape.findings(bound, 64))
 
 
 @pytest.mark.parametrize("size", [20, 10**11])
@@ -59,6 +61,8 @@ def findings(file, **params):
         ("s.rho[0] = i", "rho"),
         ("row = s.grid[i // 10]\nrow[:] = i", "grid"),
         ("bump(s.rho, 0)", "rho"),
+        ("s.u[i] /= s.u.sum()", "u"),
+        ("s.v[i] = np.sqrt(s.u[N // 3])\ns.rho[0] += 1", "rho"),
         ("if step == 1:\n    s.rho[0] += 1", "rho"),
         ("cuda.atomic.add(s.rho, 0, 1)\ns.v[i] = s.rho[0]", "rho"),
     ],
@@ -110,7 +114,8 @@ def test_a_new_campaign_warns_of_a_race_and_keeps_that_in_its_history(tmp_path, 
     ("value", "status", "said"),
     [
         pytest.param("n % 7", 0, "It agrees with plain Python on 48 items", marks=pytest.mark.slow),
-        ("n * n * n % 7", 1, "Plain Python and compiled code differ"),
+        ("n * n * n % 7", 1, "An integer outgrows 64 bits at"),
+        pytest.param("np.uint8(200) + np.uint8(100)", 0, "It agrees", marks=pytest.mark.slow),
         pytest.param("TABLE[n % 11]", 1, "IndexError", marks=pytest.mark.slow),
         pytest.param("TABLE.copy()[n % 10]", 1, "fault: For a GPU", marks=pytest.mark.slow),
     ],

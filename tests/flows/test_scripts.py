@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 from slicewise.kernels import WorkloadError
@@ -62,3 +63,21 @@ def test_a_call_that_cannot_be_seen_is_told_to_go_under_a_guard(tmp_path, monkey
     with pytest.raises(WorkloadError, match='under `if __name__ == "__main__":`'):
         load(Location.of("script.py"))
     assert not (tmp_path / "s.zarr").exists()
+
+
+@pytest.mark.parametrize(
+    ("clearing", "is_refused"),
+    [
+        ("shutil.rmtree(STORE)", False),
+        ("if STORE.exists():\n    shutil.rmtree(STORE)", False),
+        ("def clear():\n    shutil.rmtree(f'{BASE}.zarr')\nclear()", False),
+        ("def prepare():\n    shutil.rmtree(STORE)\n    TABLE.append(1)\nprepare()", True),
+    ],
+)
+def test_a_store_named_after_a_constant_is_never_cleared_again(tmp_path, monkeypatch, clearing, is_refused):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "3.zarr").mkdir()
+    (tmp_path / "script.py").write_text(f"{HEAD}STORE = Path(f'{{BASE}}.zarr')\n{clearing}\n{RUN}")
+    with pytest.raises(WorkloadError, match="may delete files") if is_refused else nullcontext():
+        load(Location.of("script.py"))
+    assert (tmp_path / "3.zarr").exists()

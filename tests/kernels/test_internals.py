@@ -14,6 +14,7 @@ from numba.core.base import BaseContext
 from slicewise.kernels.compiler.cpu_target import CpuTarget
 from slicewise.kernels.compiler.numba_internals import Wording, lines_on_stack, typed_forms
 from slicewise.kernels.compiler.primitives import words_at
+from slicewise.kernels.source.dispatcher_internals import best_signature, decoration_of
 
 TABLE = {}
 
@@ -55,11 +56,8 @@ def test_a_compiled_function_gives_its_statements_and_types():
     function(1.0)
     (typed,) = typed_forms(function)
     (minus,) = [one for one in typed.statements if one.value is operator.sub]
-    assert (minus.op, minus.in_loop, minus.line) == (
-        "binop",
-        True,
-        function.py_func.__code__.co_firstlineno + 3,
-    )
+    assert (minus.op, minus.line) == ("binop", function.py_func.__code__.co_firstlineno + 3)
+    assert minus.target in minus.live and minus.operands[0] not in minus.live
     assert minus.operands[0].startswith("x") and typed.types[minus.target] == typed.returns == types.float64
     assert [one.value for one in typed.statements if (one.op, one.name) == ("global", "range")] == [range]
 
@@ -93,3 +91,11 @@ def test_numba_cuda_compiles_a_helper_with_no_device_and_is_left_as_it_was():
     assert re.fullmatch(r"1[23]\.\d+", internals.toolkit_version()) and internals.intrinsic(
         lambda typing: None
     )
+
+
+def test_a_decorator_shows_what_it_was_told():
+    told = decoration_of(numba.njit("int8(int64)", locals={"y": types.int8}, boundscheck=True)(lambda x: x))
+    assert (told.signatures, told.locals) == ([types.int8(types.int64)], {"y": types.int8})
+    assert told.options["boundscheck"] and not decoration_of(numba.njit(lambda x: x)).signatures
+    ufunc = decoration_of(numba.vectorize(["int8(int8)", "float64(float64)"])(lambda x: x))
+    assert ufunc.is_ufunc and best_signature(ufunc.signatures, [types.float32]) == ufunc.signatures[1]

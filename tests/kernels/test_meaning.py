@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
 from kernel_programs import by_plain_python, kernel_programs
-from launching import Compiled, Stepping, rows_of
+from launching import Compiled, Stepping, compute, rows_of
 from slicewise.kernels import WorkloadError
 from slicewise.kernels.compiler.cpu_target import CpuTarget
 from slicewise.kernels.declaration.workload import bind
@@ -115,6 +115,7 @@ def remade(keep, read, make=MAKE):
         ("emit(out, np.random.normal())", "warned refused", None, "random_stream"),
         ("emit(out, random.random())", "warned refused", None, "ignore the workload's seed"),
         ("emit(out, strict(n))", "warned", "@numba.njit(boundscheck=True)", "has no effect"),
+        ("emit(out, low(n) == n)", "warned", "@numba.njit('uint64(uint64)')", "are ignored"),
         ("emit(out, cuda.grid(1))", "refused", None, "Use the function's first argument"),
         ("cuda.syncthreads()", "refused", None, "Make two passes"),
         ("emit(out, cuda.threadIdx.x)", "refused warned", None, "use a local_array"),
@@ -141,6 +142,9 @@ def test_all_else_is_refused_or_flagged_with_its_line(write, target, body, verdi
     helpers = """
         def same(x):
             return x
+        @numba.njit('uint64(uint64)')
+        def low(x):
+            return x
         @numba.njit(boundscheck=True)
         def strict(n):
             return A[n]
@@ -150,6 +154,19 @@ def test_all_else_is_refused_or_flagged_with_its_line(write, target, body, verdi
         verdicts.split()[0 if target == "cpu" else -1],
         line or body,
     ) and cause in said
+
+
+@pytest.mark.filterwarnings("ignore:This may run only on the CPU")
+def test_a_shape_is_never_taken_from_what_may_change_or_from_another_scope(write):
+    body = """
+        def inner():
+            size = 1
+            return size
+        found = [1]
+        found.append(n)
+        emit(out, len(np.zeros(len(found))) + 10 * len(np.zeros(size)) + 100 * inner())
+    """
+    assert set(compute(write(body, "size = 4"), "cpu").records["v"]) == {142}
 
 
 ATOMICS = """
@@ -195,6 +212,7 @@ def test_atomics_whose_results_depend_on_the_order_are_flagged(tmp_path, target)
 GENERATOR = """
     prev, wide = 0, local_array(2 * p.n, np.int64)
     fresh = np.zeros(len(wide) + 1)
+    zero = mul_mod(modulus=len(wide), b=len(A), a=abs(n))
     for i in range(4):
         emit(out, A[i] - prev)
         prev, wide[i] = A[i], i
@@ -213,7 +231,7 @@ GENERATOR = """
     new = local_array((1, 2), np.int64)
     new[0, 0] = old[0] + 1
     yield
-    emit(out, wide.sum() + fresh[4] + late + 10 * new[0, 0])
+    emit(out, zero + wide.sum() + fresh[4] + late + 10 * new[0, 0])
 """
 
 

@@ -49,7 +49,7 @@ class Params:
     ],
 )
 def test_values_are_read_exactly(name, given, value):
-    found = getattr(instantiate(Params, {name: given}, {}), name)
+    found = getattr(instantiate(Params, {name: given}, {}).p, name)
     assert found == value and type(found) is type(value)
 
 
@@ -88,7 +88,7 @@ class Inputs:
 
 
 def test_an_input_takes_its_declared_type_only_if_nothing_is_lost():
-    assert instantiate(Inputs, {}, {"narrow": np.array([1.0, -3.0])}).narrow.dtype == np.int16
+    assert instantiate(Inputs, {}, {"narrow": np.array([1.0, -3.0])}).p.narrow.dtype == np.int16
     for values in ([1.5], [70_000], [np.nan], [1j], ["1"], 5):
         with pytest.raises(WorkloadError, match="The input narrow"):
             instantiate(Inputs, {}, {"narrow": np.array(values)})

@@ -17,7 +17,7 @@ from slicewise.kernels.device.spec import LaunchArgs
 from slicewise.kernels.device.user_calls import UserCalls
 from slicewise.kernels.device.wrapper import assemble, grid_thread
 from slicewise.kernels.errors import ItemError
-from slicewise.kernels.interpreter import Out, plain_params
+from slicewise.kernels.interpreter.outputs import Out, plain_params
 from slicewise.kernels.launching.base import Launcher
 from slicewise.kernels.launching.collector import Collector, timing
 

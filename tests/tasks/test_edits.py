@@ -63,6 +63,11 @@ HOLDERS = [
         "{name}(1)",
     ),
     ("class {name}:\n    k = {value}", "{name}.k"),
+    (
+        "class C{name}(enum.Enum):\n    K = 1\n    def k(self):\n        return {value}\n{name} = C{name}.K",
+        "{name}.k()",
+    ),
+    ("@dataclasses.dataclass(slots=True)\nclass {name}:\n    k: float = float({value})", "{name}().k"),
     ("class {name}(enum.Enum):\n    K = {value}", "{name}.K.value"),
     ("class {name}:\n    @property\n    def k(self):\n        return {value}", "{name}().k"),
     ("class {name}:\n    @staticmethod\n    def k():\n        return {value}", "{name}.k()"),

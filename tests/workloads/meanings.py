@@ -72,7 +72,15 @@ def first_minus_second(a, b):
     return a - b
 
 
+def bumped(cells):
+    cells[0] += 1
+    return cells[0]
+
+
 def keywords(n, p, out):
+    cells, other, point = local_array(1, int), gained, (n,)
+    emit(out, first_minus_second(b=cells[0], a=bumped(cells)), 1)
+    emit(out, other(n, bias=1) + gained(*point, bias=2), 15)
     offset = n + 1
 
     def scaled(x, gain=2.0, *, plus=offset):
@@ -91,7 +99,15 @@ def keywords(n, p, out):
     emit(out, first_minus_second(b=below(stream, 1000), a=below(stream, 1000)), second - first)
 
 
+def unless_small(n):
+    return n if n > 2 else None
+
+
 def ranges(n, p, out):
+    stop = unless_small(n)
+    if stop is not None:
+        for k in range(2, stop):
+            emit(out, k, 2)
     found = local_array(9, np.int64)
     for _ in range(2**63):
         found[0] += 1

@@ -18,10 +18,10 @@ def inspect_types(target: Target, functions: Iterable[FunctionType]) -> tuple[se
         for typed in typed_forms(target.replacements.get(function)):
             parts = [getattr(one, "underlying_float", one) for one in typed.types.values()]
             floats |= {one.bitwidth for one in parts if isinstance(one, types.Float)}
-            found = [*lifetimes.faults(typed, function, target), *numbers.faults(typed)]
+            found = [*lifetimes.findings(typed, function, target), *numbers.findings(typed)]
             for line, cause, category in [
                 *found,
-                *(portability.faults(typed) if target.platform == "cpu" else ()),
+                *(portability.findings(typed) if target.platform == "cpu" else ()),
             ]:
                 if not category:
                     raise error_at(function.__code__.co_filename, line, cause)

@@ -11,10 +11,10 @@ from ...language.randomness import random_stream
 from ...rewriting.stand_ins import cuda_local_array, zeros
 from ..numba_internals import Statement, TypedFunction
 from ..target import Target
-from .faults import Fault, Faults, derived, is_copy, variable
+from .findings import Finding, Findings, derived, is_copy, variable
 
 
-def faults(typed: TypedFunction, function: FunctionType, target: Target) -> Faults:
+def findings(typed: TypedFunction, function: FunctionType, target: Target) -> Findings:
     makers = {
         id(target.replacements.get(one)): one for one in (local_array, random_stream, cuda_local_array, zeros)
     }
@@ -44,13 +44,13 @@ def faults(typed: TypedFunction, function: FunctionType, target: Target) -> Faul
             line = next(
                 (one.line for one in taken if variable(one.target) in map(variable, stale)), made.line
             )
-            yield Fault(line, where + REMADE.format(name), category)
+            yield Finding(line, where + REMADE.format(name), category)
         if any(
             one.op == "cast" and one.target in views for one in typed.statements
         ):  # Only results are cast.
             cause = f"{function.__name__} returns an array or a random stream that ends with the function."
             category = RuntimeWarning if maker is cuda_local_array else category
-            yield Fault(
+            yield Finding(
                 function.__code__.co_firstlineno,
                 f"{where}{cause} Make it in the caller, and pass it in.",
                 category,

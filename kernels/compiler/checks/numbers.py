@@ -6,13 +6,13 @@ from typing import Any
 from numba import types
 
 from ..numba_internals import TypedFunction
-from .faults import Fault, Faults, callee, derived, is_copy, variable
+from .findings import Finding, Findings, callee, derived, is_copy, variable
 
 _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 _ROUNDING = ("floor", "ceil", "trunc", "rint", "round")
 
 
-def faults(typed: TypedFunction) -> Faults:
+def findings(typed: TypedFunction) -> Findings:
     for check in (
         _lost_bits,
         _mixed_signs,
@@ -24,7 +24,7 @@ def faults(typed: TypedFunction) -> Faults:
         yield from check(typed)
 
 
-def _unsigned_conversions(typed: TypedFunction) -> Faults:
+def _unsigned_conversions(typed: TypedFunction) -> Findings:
     """Numba's `int` leaves an unsigned number unsigned. That is harmless until a result would be negative."""
     converted = derived(typed, {one.target for one in typed.statements if callee(one) == "int"}, is_copy)
     for one in typed.statements:
@@ -36,41 +36,45 @@ def _unsigned_conversions(typed: TypedFunction) -> Faults:
             and converted & {*one.operands}
         ):
             cause = "int() leaves this unsigned, so a negative result would wrap. Write np.int64(...)."
-            yield Fault(one.line, cause, RuntimeWarning)
+            yield Finding(one.line, cause, RuntimeWarning)
 
 
-def _truncations(typed: TypedFunction) -> Faults:
+def _truncations(typed: TypedFunction) -> Findings:
     """NumPy too drops the fraction of a float that is stored among integers, so this is only a warning."""
     rounded = {one.target for one in typed.statements if callee(one) in _ROUNDING and len(one.operands) == 2}
     whole = derived(typed, rounded, is_copy)
     for one in typed.statements:
         name = callee(one)
-        is_call = name in ("array.fill", "range", "loop_over") or name.startswith("atomic_")
+        is_call = name in ("array.fill", "range", "loop_over") or name.startswith("atomic.")
         given = one.operands[1:] if is_call else one.operands if one.op == "setitem" else ()
         has_floats = any(
             isinstance(_element(typed.types[value]), types.Float) for value in set(given) - whole
         )
         if has_floats and name in ("range", "loop_over"):
-            yield Fault(
+            yield Finding(
                 one.line, "range() is given a float, and drops its fraction. Write int(...).", RuntimeWarning
             )
         elif has_floats:
             array = typed.types[one.operands[name != "array.fill"] if is_call else one.target]
             if isinstance(declared := _element(getattr(array, "this", array)), types.Integer):
                 cause = f"This stores a float in an array of {declared}, and drops its fraction."
-                yield Fault(one.line, f"{cause} If you mean that, write int(...).", RuntimeWarning)
-        elif name == "range" and types.uint64 in (types.unliteral(typed.types[value]) for value in given):
+                yield Finding(one.line, f"{cause} If you mean that, write int(...).", RuntimeWarning)
+        elif (
+            name == "range"
+            and one.target[0] != "_"
+            and types.uint64 in (types.unliteral(typed.types[v]) for v in given)
+        ):
             cause = "A range of 2**63 values or more is counted rightly only where a `for` loops over it directly."
-            yield from [Fault(one.line, cause, RuntimeWarning)] if one.target[0] != "_" else []
+            yield Finding(one.line, cause, RuntimeWarning)
 
 
 def _element(numba_type: Any) -> Any:
     return numba_type.dtype if isinstance(numba_type, types.Array | types.UniTuple) else numba_type
 
 
-def _unordered_atomics(typed: TypedFunction) -> Faults:
+def _unordered_atomics(typed: TypedFunction) -> Findings:
     for one in typed.statements:
-        if (operation := callee(one).removeprefix("atomic_")) == callee(one):
+        if (operation := callee(one).removeprefix("atomic.")) == callee(one):
             continue
         if operation in ("add", "sub") and isinstance(typed.types[one.target], types.Float):
             what, remedy = "A float sum by cuda.atomic", "Add integers, scaled if need be, or add to a total."
@@ -82,10 +86,10 @@ def _unordered_atomics(typed: TypedFunction) -> Faults:
         else:
             continue
         cause = f"{what} depends on the order of the threads, so two runs may differ. {remedy}"
-        yield Fault(one.line, cause, RuntimeWarning)
+        yield Finding(one.line, cause, RuntimeWarning)
 
 
-def _lost_bits(typed: TypedFunction) -> Faults:
+def _lost_bits(typed: TypedFunction) -> Findings:
     """Numba makes a float of a variable that holds now a uint64 and now a signed integer."""
     for one in typed.statements:
         if one.op == "cast":  # Numba casts only what is returned.
@@ -99,7 +103,7 @@ def _lost_bits(typed: TypedFunction) -> Faults:
                 "and lose its low bits. A uint64 combined with a plain literal is signed: write np.uint64(2), not 2. "
                 "If you mean a float, write float(...)."
             )
-            yield Fault(one.line, cause)
+            yield Finding(one.line, cause)
 
 
 def _loses_bits(given: Any, receiver: Any) -> bool:
@@ -108,7 +112,7 @@ def _loses_bits(given: Any, receiver: Any) -> bool:
     return given == types.uint64 and isinstance(receiver, types.Float)
 
 
-def _mixed_signs(typed: TypedFunction) -> Faults:
+def _mixed_signs(typed: TypedFunction) -> Findings:
     """Numba compares a uint64 with an int64 as floats, which is exact only if one of them is small."""
     for one in typed.statements:
         if one.op == "binop" and one.value in _COMPARISONS:
@@ -116,18 +120,18 @@ def _mixed_signs(typed: TypedFunction) -> Faults:
             is_small = any(abs(s.literal_value) < 2**53 for s in sides if isinstance(s, types.IntegerLiteral))
             if set(map(types.unliteral, sides)) == {types.uint64, types.int64} and not is_small:
                 cause = "This compares a uint64 with an int64, which Numba would do in floats, losing the low bits."
-                yield Fault(one.line, f"{cause} Convert one with np.uint64(...) or np.int64(...).")
+                yield Finding(one.line, f"{cause} Convert one with np.uint64(...) or np.int64(...).")
 
 
-def _bad_assignments(typed: TypedFunction) -> Faults:
+def _bad_assignments(typed: TypedFunction) -> Findings:
     """Numba would truncate a float to fit a lane's integer, and rebind a lane's array without copying."""
     for one in typed.statements:
         if one.op == "setattr":
             declared, given = typed.types[one.target].typeof(one.name), typed.types[one.operands[0]]
             if isinstance(declared, types.Array):
-                yield Fault(
+                yield Finding(
                     one.line, f"s.{one.name} is an array. Assign to its elements: s.{one.name}[i] = ..."
                 )
             if isinstance(given, types.Float) and not isinstance(declared, types.Float | types.Complex):
                 cause = f"s.{one.name} is declared as {declared}, but is given a {given}."
-                yield Fault(one.line, f"{cause} If you mean to round, write int(...).")
+                yield Finding(one.line, f"{cause} If you mean to round, write int(...).")

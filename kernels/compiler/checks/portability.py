@@ -5,15 +5,15 @@ from numba import types
 from ...errors import PortabilityWarning
 from ..diagnostics import NO_NEW_ARRAYS
 from ..numba_internals import Statement, TypedFunction
-from .faults import Fault, Faults, callee
+from .findings import Finding, Findings, callee
 
 # These take arrays on both back ends.
 _PORTABLE = "len enumerate zip sum prod mean max min argmax argmin any all searchsorted fill reshape view"
 
 
-def faults(typed: TypedFunction) -> Faults:
+def findings(typed: TypedFunction) -> Findings:
     for line in sorted({one.line for one in typed.statements if _is_for_the_cpu(typed, one)}):
-        yield Fault(line, f"This may run only on the CPU. {NO_NEW_ARRAYS}", PortabilityWarning)
+        yield Finding(line, f"This may run only on the CPU. {NO_NEW_ARRAYS}", PortabilityWarning)
 
 
 def _is_for_the_cpu(typed: TypedFunction, statement: Statement) -> bool:

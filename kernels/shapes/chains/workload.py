@@ -14,7 +14,7 @@ from ...declaration.stepped import Stepped
 from ...declaration.validation import check_function, given, given_count
 from ...declaration.workload import Given
 from ...errors import WorkloadError
-from ...interpreter import Outcome
+from ...interpreter.outputs import Outcome
 from ...language.state import Variable
 from ...source.references import plain_function
 from .bound import DRAWS, KEPT_WORDS, PLACE, BoundChains

@@ -132,7 +132,7 @@ def _sizes(bound: BoundSimulation) -> tuple[Any, ...]:
 
 def _tile_taker(target: Target, bound: BoundSimulation) -> Any:
     emitting = tuple(u64(reaches(one.function, emit)) for one in bound.passes)
-    emits, most_steps = u64(bound.emits), u64(target.most_steps)
+    emits, longest_tile = u64(bound.emits), u64(target.longest_tile)
 
     def next_tile(
         launch: Any, ctx: Any, block_state: Any, k: Any, shared: Any, size: Any, steps: Any
@@ -140,7 +140,7 @@ def _tile_taker(target: Target, bound: BoundSimulation) -> Any:
         """For one thread of the block, after a tile of `steps`. The counter hands out indices from `shared` on."""
         now, grid = clock(), launch.blocks * u64(threads())
         elapsed, block_state[TILE_BEGAN] = now - block_state[TILE_BEGAN], now
-        pace = next_steps(steps, elapsed, launch.tile_time, most_steps)
+        pace = next_steps(steps, elapsed, launch.tile_time, longest_tile)
         pace = block_state[PACES + k] = (
             pace if elapsed > launch.tile_time else max(pace, block_state[PACES + k])
         )

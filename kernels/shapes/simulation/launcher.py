@@ -12,7 +12,7 @@ import numpy as np
 from ...backends.base import SLOTS
 from ...batch import Batch, SlowTile
 from ...errors import ItemError, users_traceback
-from ...interpreter import python_value
+from ...interpreter.outputs import python_value
 from ...launching.base import Enough
 from ...launching.collector import Collector
 from ...launching.stepped import SteppedLauncher

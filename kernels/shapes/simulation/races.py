@@ -12,7 +12,7 @@ from typing import Any
 
 from ...declaration.items import Items, length
 from ...errors import users_traceback
-from ...interpreter import Out, plain_params
+from ...interpreter.outputs import Out, plain_params
 from ...source.references import attributes_read
 from .bound import MOST_DRAWS, PASSES_PER_STEP, BoundSimulation, first_pass, next_due_pass
 from .watching import UNKNOWN, Cells, Conflict, Undecided, WatchedArray

@@ -9,21 +9,25 @@ import math
 import operator
 import sys
 from dataclasses import dataclass, field
-from itertools import product
+from functools import partial
+from itertools import islice, product
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from ...interpreter import arithmetic
+from ...interpreter.arithmetic import Opaque
 from ...rewriting import stand_ins
 
 MOST_CELLS_AT_ONCE = 4096
+REDUCTIONS = ("sum", "prod", "mean", "min", "max", "argmin", "argmax", "any", "all")
 
 
 class Undecided(BaseException):
     """The call depends on what the sample did not compute."""
 
 
-class _Unknown:
+class _Unknown(Opaque):
     __array_ufunc__ = None  # NumPy's numbers then leave an operation to us.
 
     def _spread(self, *others: Any) -> "_Unknown":
@@ -93,7 +97,7 @@ class Cells:
     def _note(self, cell: tuple[int, ...], kind: str, value: Any) -> None:
         frame: Any = sys._getframe()
         while (module := frame.f_globals.get("__name__", "")).startswith(
-            ("numpy", __name__, stand_ins.__name__)
+            ("numpy", __name__, stand_ins.__name__, arithmetic.__name__)
         ):
             kind, frame = "updates" if module == stand_ins.__name__ else kind, frame.f_back
         access = Access(self.index, kind, value, frame.f_code.co_filename, frame.f_lineno)
@@ -149,8 +153,23 @@ class WatchedArray:
             self.shape
         )
 
-    def __getattr__(self, name: str) -> NoReturn:
-        raise Undecided  # Such as `reshape`, whose result could be written to unseen.
+    def __getattr__(self, name: str) -> Any:
+        if name not in REDUCTIONS:
+            raise Undecided  # Such as `reshape`, whose result could be written to unseen.
+        return partial(self._reduced, name)
+
+    def fill(self, value: Any) -> None:
+        self[:] = value
+
+    def _reduced(self, name: str) -> Any:
+        """Of a large array, the first cells are enough to meet a write."""
+        axes = (axis[:MOST_CELLS_AT_ONCE] if isinstance(axis, range) else (axis,) for axis in self._axes)
+        values = [
+            self._cells.read(cell)
+            for cell in islice(product(*axes), 64 if self.size > MOST_CELLS_AT_ONCE else None)
+        ]
+        is_known = len(values) == self.size and not any(value is UNKNOWN for value in values)
+        return getattr(np.array(values), name)() if is_known else UNKNOWN
 
     def _all(self) -> list[tuple[int, ...]]:
         if self.size > MOST_CELLS_AT_ONCE:

@@ -13,7 +13,7 @@ from ...declaration.stepped import Stepped
 from ...declaration.validation import check_function, check_totals, given, given_count
 from ...declaration.workload import Given
 from ...errors import WorkloadError, suggest
-from ...interpreter import Outcome
+from ...interpreter.outputs import Outcome
 from ...language.totals import Histogram, Total, top_lists, uint128
 from .bound import MOST_STEPS, PASSES_PER_STEP, BoundPass, BoundSimulation
 from .interpreter import run_steps

@@ -44,7 +44,11 @@ def build(target: Target, bound: Bound) -> tuple[Any, KernelSpec]:
     calls.on_finish(_hit if bound.has_hits else _ignore)
     item_at, item_type = calls.indexer(bound.items, may_grow=True)
     visit = calls.of(bound.functions[0], [item_type])
-    warp_size, most_steps, has_records = u64(target.warp_size), u64(target.most_steps), bool(calls.row_words)
+    warp_size, longest_tile, has_records = (
+        u64(target.warp_size),
+        u64(target.longest_tile),
+        bool(calls.row_words),
+    )
     flush, has_hits = top_lists.flush(calls.layout, calls.row_words), bound.has_hits
     emits_once = bool(bound.items.names and bound.columns)
 
@@ -79,7 +83,7 @@ def build(target: Target, bound: Bound) -> tuple[Any, KernelSpec]:
                 and atomic_max(results, SLOW_TIME, elapsed) < elapsed
             ):
                 results[SLOW_START], results[SLOW_COUNT] = start + first, end - start - first
-            steps = broadcast(next_steps(steps, elapsed, launch.tile_time, most_steps if whole else steps))
+            steps = broadcast(next_steps(steps, elapsed, launch.tile_time, longest_tile if whole else steps))
         if warp_lane() == 0:
             launch.control[pace] = steps
 

@@ -9,7 +9,7 @@ from ...declaration.shape import Shape
 from ...declaration.validation import check_function, check_names, given
 from ...declaration.workload import Bound, Given, Workload
 from ...errors import WorkloadError
-from ...interpreter import Outcome
+from ...interpreter.outputs import Outcome
 from ...language.outputs import finish
 from ...source.references import reaches
 from .interpreter import run_items

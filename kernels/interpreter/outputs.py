@@ -1,4 +1,4 @@
-"""Runs a workload in plain Python: slowly, but with bounds checks, `print`, a debugger and tracebacks."""
+"""`out` and `p` in plain Python."""
 
 import math
 import operator
@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .declaration.workload import Bound
-from .language.maps import MOST_UNITS
-from .language.totals import Histogram, Max, Min, Sum, Total, uint128
-from .rewriting.interpreted import interpreted
+from ..declaration.workload import Bound
+from ..language.maps import MOST_UNITS
+from ..language.totals import Histogram, Max, Min, Sum, Total, uint128
+from .functions import interpreted
 
 
 @dataclass(frozen=True)

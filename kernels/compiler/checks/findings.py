@@ -6,13 +6,13 @@ from typing import NamedTuple
 from ..numba_internals import Statement, TypedFunction
 
 
-class Fault(NamedTuple):
+class Finding(NamedTuple):
     line: int
     cause: str
     category: type[Warning] | None = None  # Without one, the workload is refused.
 
 
-Faults = Iterator[Fault]
+Findings = Iterator[Finding]
 
 
 def variable(name: str) -> str:
@@ -21,12 +21,16 @@ def variable(name: str) -> str:
 
 
 def callee(statement: Statement) -> str:
-    """The name of the function that it calls, if it is a call. A method's is like `array.sum`."""
+    """The name of the function that it calls, if it is a call. Others are like `array.sum` and `atomic.add`."""
     if statement.op != "call":
         return ""
     function = statement.value
     name = function if isinstance(function, str) else getattr(function, "__name__", "")
-    return f"atomic_{name}" if getattr(function, "__qualname__", "").startswith("atomic.") else name
+    return (
+        f"atomic.{name}"
+        if getattr(function, "__qualname__", "").startswith("atomic.") and "." not in name
+        else name
+    )
 
 
 def derived(typed: TypedFunction, seeds: set[str], passes_on: Callable[[Statement], bool]) -> set[str]:

@@ -8,7 +8,7 @@ from ..errors import WorkloadError
 from ..source.dispatcher_internals import decoration_of
 from ..source.references import references, users_functions
 from .definition import read
-from .syntax import within
+from .syntax import assignments, within
 
 
 def ignored_in_format_1(*roots: object) -> Iterator[str]:
@@ -18,6 +18,12 @@ def ignored_in_format_1(*roots: object) -> Iterator[str]:
                 yield f"the types declared for {told.function.__name__}"
         with suppress(WorkloadError):
             definition = read(function)
-            calls = (node for node in within(definition.body) if isinstance(node, ast.Call) and node.keywords)
-            for name in (getattr(call.func, "id", "") for call in calls):
-                yield from [f"the keywords in a call of {name}"] if name in definition.variables else []
+            inner = {node.name for node in within(definition.body) if isinstance(node, ast.FunctionDef)}
+            inner |= {
+                n
+                for n, values in assignments(definition.body).items()
+                if any(isinstance(v, ast.Lambda) for v in values)
+            }
+            for node in within(definition.body):
+                if isinstance(node, ast.Call) and node.keywords and getattr(node.func, "id", "") in inner:
+                    yield f"the keywords in a call of {ast.unparse(node.func)}"

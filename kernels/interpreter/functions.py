@@ -2,6 +2,9 @@
 
 import inspect
 import numbers
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from types import FunctionType
 from typing import Any
@@ -9,24 +12,39 @@ from typing import Any
 import numpy as np
 
 from ..errors import NoSource
+from ..rewriting.definition import read
+from ..rewriting.substitutes import substitute
+from ..rewriting.syntax import replace_nodes
 from ..source.dispatcher_internals import decoration_of
 from ..source.ownership import is_ours
 from ..source.references import plain_function, references, users_functions
-from .definition import read
-from .substitutes import substitute
-from .syntax import replace_nodes
+from .arithmetic import widen_arithmetic
+
+_widening = ContextVar("widening", default=False)
+
+
+@contextmanager
+def with_compiled_widths() -> Iterator[None]:
+    """Meanwhile, functions are interpreted as `arithmetic.py` says."""
+    token = _widening.set(True)
+    try:
+        yield
+    finally:
+        _widening.reset(token)
+
+
+def interpreted(value: Any) -> Any:
+    """The function to call for one of the user's. As a rule that is itself, to be read in a debugger."""
+    return _interpreted(value, _widening.get())
 
 
 @cache
-def interpreted(value: Any) -> Any:
-    """A function that has no use for Numba is left as it is."""
+def _interpreted(value: Any, widens: bool) -> Any:
     function = plain_function(value)
-    if (
-        not function
-        or inspect.isgeneratorfunction(function)
-        or not any(map(_uses_numba, users_functions(function)))
-    ):
+    if not function or inspect.isgeneratorfunction(function):
         return function or value
+    if not (widens or any(map(_uses_numba, users_functions(function)))):
+        return function
     try:
         definition = read(function)
     except NoSource:
@@ -42,6 +60,8 @@ def interpreted(value: Any) -> Any:
         )
 
     replace_nodes(definition.body, change)
+    if widens:
+        widen_arithmetic(definition)
     made, only = (
         definition.define(definition.parameters, definition.body),
         function.__code__.co_kwonlyargcount,
