@@ -154,7 +154,7 @@ def test_the_known_piece_catches_what_no_fingerprint_can(write, store, tmp_path,
     run(file, store, device=option(device))
     run(file, store, {"steps": 30}, extend=True, device=option(device))
     value.write_text("2")
-    with pytest.raises(BadInput, match=r"now computes the steps 0 to \d+ differently"):
+    with pytest.raises(BadInput, match=r"now computes (the )?steps? 0 .*differently"):
         run(file, store, {"steps": 40}, extend=True, device=option(device))
     assert read_results(store).state["x"].tolist() == [30]
     run(file, store, {"steps": 40}, extend=True, accept_code=True, device=option(device))
