@@ -56,7 +56,7 @@ LAYERS = {
         "compiler",
         "rewriting",
         "declaration batch",
-        "language source",
+        "language source ptx",
         "errors",
     ],
     "kernels/shapes": ["sweep chains simulation"],

@@ -17,7 +17,6 @@ from ...interpreter.outputs import Outcome
 from ...language.totals import Histogram, Total, top_lists, uint128
 from .bound import MOST_STEPS, PASSES_PER_STEP, BoundPass, BoundSimulation
 from .interpreter import run_steps
-from .races import find_races
 
 MOST_FRAME_BYTES = 2**31
 
@@ -164,6 +163,8 @@ class SimulationShape(Shape):
         return run_steps(bound, {name: array[0] for name, array in state.items()}, work)
 
     def findings(self, bound: BoundSimulation, size: int) -> Iterator[str]:
+        from .races import find_races
+
         return find_races(bound, size)
 
 

@@ -1,0 +1,112 @@
+// Kernels that were written with no thought of pausing. Each takes (out, n).
+typedef unsigned int u32;
+typedef unsigned long long u64;
+#define KERNEL(name) extern "C" __global__ void name(u64* out, int n)
+#define ME (blockIdx.x * blockDim.x + threadIdx.x)
+
+static __device__ double3 slope(double3 v) { return {10 * (v.y - v.x), v.x * (28 - v.z) - v.y, v.x * v.y - 8.0 / 3 * v.z}; }
+static __device__ double3 moved(double3 v, double h, double3 k) { return {v.x + h * k.x, v.y + h * k.y, v.z + h * k.z}; }
+
+KERNEL(lorenz) {  // By the midpoint method.
+    double3 v = {1 + ME * 1e-7, 1, 20};
+    for (int i = 0; i < n; i++) v = moved(v, 0.005, slope(moved(v, 0.0025, slope(v))));
+    out[ME] = __double_as_longlong(v.x + v.y + v.z);
+}
+
+KERNEL(logistic) {
+    float x = 0.1f + ME * 1e-7f;
+    for (int i = 0; i < n; i++) x = 3.99f * x * (1 - x);
+    out[ME] = __float_as_uint(x);
+}
+
+KERNEL(collatz) {
+    __shared__ u64 delays[256];
+    u64 delay = 0, stride = gridDim.x * blockDim.x;
+    for (u64 start = 1 + ME; start < n * stride; start += stride)
+        for (u64 x = start; x != 1; delay++) x = x & 1 ? 3 * x + 1 : x / 2;
+    delays[threadIdx.x] = delay;
+    for (int half = blockDim.x / 2; __syncthreads(), half; half /= 2)
+        if (threadIdx.x < half) delays[threadIdx.x] += delays[threadIdx.x + half];
+    if (threadIdx.x == 0) out[blockIdx.x] = delays[0];
+}
+
+static __device__ float4 body(int k) { return {__sinf(k), __cosf(k * 1.3f), __sinf(k * 0.7f), 1}; }
+
+KERNEL(n_body) {
+    __shared__ float4 tile[256];
+    float4 own = body(ME);
+    float3 pull = {0, 0, 0};
+    for (int first = 0; first < n; first += blockDim.x) {
+        tile[threadIdx.x] = body(first + threadIdx.x);
+        __syncthreads();
+        for (int j = 0; j < blockDim.x; j++) {
+            float dx = tile[j].x - own.x, dy = tile[j].y - own.y, dz = tile[j].z - own.z;
+            float r = rsqrtf(dx * dx + dy * dy + dz * dz + 0.01f), w = tile[j].w * r * r * r;
+            pull.x += dx * w, pull.y += dy * w, pull.z += dz * w;
+        }
+        __syncthreads();
+    }
+    out[ME] = __float_as_uint(pull.x + pull.y + pull.z);
+}
+
+KERNEL(nested) {
+    u32 hits = 0;
+    for (int a = 0; a < n; a++)
+        for (int b = 0; b < n; b++)
+            for (int c = b; c < n; c++)
+                for (int d = 0; d < n; d++) {
+                    u32 h = (ME * 2654435761u + a) * 40503u ^ (b * 69069u + c) * 1664525u ^ d * 22695477u;
+                    h = (h ^ h >> 15) * 2246822519u;
+                    if ((h ^= h >> 13) < 1000) hits += h;
+                }
+    out[ME] = hits;
+}
+
+KERNEL(queens) {  // Each thread places the first five, and searches with a stack.
+    u32 all = (1 << n) - 1, columns[20], left[20], right[20], open[20], number = ME, found = 0;
+    columns[0] = left[0] = right[0] = 0;
+    int depth = 0;
+    for (u32 bit; depth < 5; depth++, number /= n) {
+        if ((bit = 1 << number % n) & (columns[depth] | left[depth] | right[depth])) return;
+        columns[depth + 1] = columns[depth] | bit, left[depth + 1] = (left[depth] | bit) << 1;
+        right[depth + 1] = (right[depth] | bit) >> 1;
+    }
+    for (open[5] = all & ~(columns[5] | left[5] | right[5]); depth >= 5;) {
+        u32 bit = open[depth] & -open[depth];
+        if (!bit) {
+            found += depth-- == n;
+            continue;
+        }
+        open[depth] ^= bit;
+        columns[depth + 1] = columns[depth] | bit, left[depth + 1] = (left[depth] | bit) << 1;
+        right[depth + 1] = (right[depth] | bit) >> 1, depth++;
+        open[depth] = all & ~(columns[depth] | left[depth] | right[depth]);
+    }
+    out[ME] = found;
+}
+
+KERNEL(ring) {
+    __shared__ float u[256];
+    int t = threadIdx.x;
+    u[t] = t + blockIdx.x;
+    for (int i = 0; i < n; i++) {
+        __syncthreads();
+        float next = 0.3f * (u[(t + 1) & 255] + u[(t + 255) & 255]) + __sinf(u[t] * 9);
+        __syncthreads();
+        u[t] = next;
+    }
+    out[ME] = __float_as_uint(u[t]);
+}
+
+KERNEL(short_blocks) {
+    u32 h = ME;
+    for (int i = 0; i < n; i++) h = (h ^ h >> 15) * 2246822519u + i;
+    if (h < 4096) atomicAdd(out + h, ME);
+}
+
+KERNEL(no_loop) {
+    u32 h = ME + n;
+#pragma unroll
+    for (int i = 0; i < 64; i++) h = (h ^ h >> 15) * 2246822519u + i;
+    if (h < 4096) atomicAdd(out + h, ME);
+}

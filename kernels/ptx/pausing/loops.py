@@ -1,0 +1,214 @@
+"""Gives each long loop a look at the clock, where it jumps back to its head, and makes those looks rare.
+
+| loop | how |
+| --- | --- |
+| innermost, with a counter and a bound | an inner loop runs as it was, to a nearer bound, and an outer one looks |
+| any other innermost | its body is repeated, with its exits, and only the last copy looks |
+| one that holds another, or a barrier | each turn looks |
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from ..flow import Graph, Loop
+from ..instructions import assumes_convergence, callee, is_barrier, member_mask, written
+from ..syntax import BYTES, Instruction, Label, Source, Statement, code, integer
+from .context import Context
+
+MOST_COPIES = 8
+UNROLLED_SIZE = 160  # Instructions.
+SLOW = 16  # What a load from device memory counts as, and on most cards an operation on doubles.
+FAST_DOUBLES = (60, 70, 80, 90, 100)
+
+_NEGATED = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
+_MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+
+
+@dataclass(frozen=True)
+class Counter:
+    """The loop goes on while `register test bound`, and adds `step` to the register once in each turn."""
+
+    register: str
+    step: int
+    test: str
+    bound: str
+    type: str  # That of the comparison, such as "s32".
+    exit: str
+
+
+def long_loops(context: Context) -> list[Loop]:
+    """All but those that are certain to end within about `spacing` instructions."""
+    graph = context.graph
+    loops, definitions = graph.loops(), defaultdict(list)
+    for instruction in (one for block in graph.blocks.values() for one in block):
+        for name in written(instruction):
+            definitions[name].append(instruction)
+
+    def is_short(loop: Loop) -> bool:
+        if not (_is_innermost(loop, loops) and (counter := _counter(graph, loop))):
+            return False
+        starts = [integer(one.operands[1]) for one in definitions[counter.register] if one.operation == "mov"]
+        first, bound = starts[0] if starts else None, integer(counter.bound)
+        if len(definitions[counter.register]) != 2 or first is None or bound is None or min(first, bound) < 0:
+            return False
+        turns, rest = divmod(bound - first, counter.step)
+        is_reached = (counter.test == "ne" and not rest) or (
+            counter.test in ("lt", "gt") and "s" in counter.type
+        )
+        return is_reached and 0 < turns <= context.spacing // _cost(context, loop)
+
+    return [loop for loop in loops if not is_short(loop)]
+
+
+def add_looks(context: Context, loops: list[Loop]) -> None:
+    graph, every_loop = context.graph, context.graph.loops()
+    plans = [(loop, _is_innermost(loop, every_loop) and _is_plain(graph, loop)) for loop in loops]
+    for loop, is_plain in sorted(
+        plans, key=lambda plan: plan[1]
+    ):  # A plain loop's latch is its own, once the others look.
+        latches = [label for label in graph.predecessors()[loop.head] if label in loop.blocks]
+        loop, cost = replace(loop, latches=latches), _cost(context, loop)
+        source = next(
+            (one.source for label in latches for one in graph.blocks[label][::-1] if one.source), None
+        )
+        if is_plain and (counter := _counter(graph, loop)) and context.spacing >= 2 * cost:
+            _split(context, loop, counter, context.spacing // cost, source)
+            continue
+        if is_plain:
+            latches = _unroll(
+                graph, loop, min(MOST_COPIES, context.spacing // cost, UNROLLED_SIZE // _size(graph, loop))
+            )
+        graph.redirect(latches, loop.head, look := context.kernel.fresh("look"))
+        graph.add([Label(look), *context.look(loop.head, source)], after=latches[-1])
+
+
+def _is_innermost(loop: Loop, loops: list[Loop]) -> bool:
+    return loop.is_natural and not any(
+        other.head != loop.head and other.head in loop.blocks for other in loops
+    )
+
+
+def _is_plain(graph: Graph, loop: Loop) -> bool:
+    """Whether nothing in it waits for other threads or calls out, so that its size tells its time."""
+    return not any(
+        is_barrier(one)
+        or member_mask(one)
+        or assumes_convergence(one)
+        or callee(one)
+        or one.operation in ("print", "nanosleep")
+        for label in loop.blocks
+        for one in graph.blocks[label]
+    )
+
+
+def _size(graph: Graph, loop: Loop) -> int:
+    return sum(len(graph.blocks[label]) for label in loop.blocks)
+
+
+def _cost(context: Context, loop: Loop) -> int:
+    def is_slow(one: Instruction) -> bool:
+        if one.operation in ("ld", "ldu", "atom"):
+            return not {"shared", "param", "const"} & set(one.modifiers)
+        is_double = "f64" in one.modifiers and context.architecture not in FAST_DOUBLES
+        return is_double or one.operation in ("div", "rem", "sqrt", "rcp")
+
+    return sum(SLOW if is_slow(one) else 1 for label in loop.blocks for one in context.graph.blocks[label])
+
+
+def _counter(graph: Graph, loop: Loop) -> Counter | None:
+    latch = graph.blocks[loop.latches[0]]
+    if len(loop.latches) > 1 or len(latch) < 3 or latch[-2].operation != "bra" or not latch[-2].guard:
+        return None
+    changes = defaultdict(list)
+    for label in loop.blocks:
+        for instruction in graph.blocks[label]:
+            for name in written(instruction):
+                changes[name].append((label, instruction))
+    predicate, (taken,), (other,) = latch[-2].guard.lstrip("!"), latch[-2].operands, latch[-1].operands
+    index, comparison = next(
+        ((n, one) for n, one in reversed(list(enumerate(latch))) if predicate in written(one)), (0, latch[-1])
+    )
+    if comparison.operation != "setp" or comparison.guard or len(comparison.modifiers) != 2:
+        return None
+    (test, kind), (result, register, bound) = comparison.modifiers, comparison.operands
+    leaving = other if taken == loop.head else taken
+    if (
+        test not in _NEGATED
+        or kind[1:] not in ("32", "64")
+        or kind[0] == "f"
+        or result != predicate
+        or leaving in loop.blocks
+    ):
+        return None
+    if (taken == loop.head) == latch[-2].guard.startswith("!"):
+        test = _NEGATED[test]
+    if bound in changes:
+        register, bound, test = bound, register, _MIRRORED.get(test, test)
+    if (
+        bound in changes
+        or len(changes[register]) != 1
+        or any(register in written(one) for one in latch[index:])
+    ):
+        return None
+    ((label, change),) = changes[register]
+    is_step = (
+        change.operation == "add"
+        and change.modifiers in (["s" + kind[1:]], ["u" + kind[1:]])
+        and not change.guard
+    )
+    step = integer(change.operands[2]) if is_step and change.operands[1] == register else None
+    if not step or abs(step) > 2**16 or test not in ("ne", *(("lt", "le") if step > 0 else ("gt", "ge"))):
+        return None
+    return (
+        Counter(register, step, test, bound, kind.replace("b", "u"), leaving)
+        if graph.always_passes(loop, [label])
+        else None
+    )
+
+
+def _split(context: Context, loop: Loop, counter: Counter, turns: int, source: Source | None) -> None:
+    """The nearer bound is used only if it comes before the real one, so the inner loop never runs a turn too many."""
+    graph, kernel, bits = context.graph, context.kernel, 8 * BYTES[counter.type]
+    turns = 2 ** (turns.bit_length() - 1)
+    count, bound, test = counter.register, counter.bound, f"setp.{counter.test}.{counter.type}"
+    limit, left, is_far, goes_on = (
+        kernel.register(kind) for kind in (f"b{bits}", f"b{bits}", "pred", "pred")
+    )
+    outer, between, look = (kernel.fresh(name) for name in ("outer", "between", "look"))
+    entering = [label for label in graph.predecessors()[loop.head] if label not in loop.blocks]
+    graph.redirect(entering, loop.head, outer)
+    context.points[:] = [
+        point._replace(resume=outer) if point.resume == loop.head else point for point in context.points
+    ]
+    labels = list(graph.blocks)
+    graph.add(
+        code(f"""{outer}:
+            sub.s{bits} {left}, {bound if counter.step > 0 else count}, {count if counter.step > 0 else bound}
+            {test} {is_far}, {count}, {bound}
+            setp.gt.and.u{bits} {is_far}, {left}, {(turns + 1) * abs(counter.step)}, {is_far}
+            add.s{bits} {limit}, {count}, {turns * counter.step}
+            selp.b{bits} {limit}, {limit}, {bound}, {is_far}
+            bra {loop.head}"""),
+        after=labels[labels.index(loop.head) - 1],
+    )
+    (latch,) = loop.latches
+    jumps = code(f"{test} {goes_on}, {count}, {limit}; @{goes_on} bra {loop.head}; bra {between}")
+    graph.add([Label(latch), *graph.blocks[latch][:-2], *jumps])
+    again = code(f"{between}:; {test} {goes_on}, {count}, {bound}; @!{goes_on} bra {counter.exit}; {look}:")
+    graph.add(again + context.look(outer, source), after=latch)
+
+
+def _unroll(graph: Graph, loop: Loop, copies: int) -> list[str]:
+    """Returns the latches of the last copy."""
+    original = {label: list(block) for label, block in graph.blocks.items() if label in loop.blocks}
+    latches, last = loop.latches, list(original)[-1]
+    for _ in range(copies - 1):
+        names = {label: graph.function.fresh(label) for label in original}
+        copy: list[Statement] = []
+        for label, block in original.items():
+            inner = {old: new for old, new in names.items() if old != loop.head}
+            copy += [Label(names[label]), *(one.renamed(inner) for one in block if one.operation)]
+        graph.add(copy, after=last)
+        graph.redirect(latches, loop.head, names[loop.head])
+        latches, last = [names[label] for label in loop.latches], names[list(original)[-1]]
+    return latches

@@ -1,0 +1,358 @@
+"""Runs PTX in plain Python, for the subset that the tests use, so that CI can test what a GPU would run.
+
+Threads are interleaved at random. Registers, shared memory and local memory begin as random bits, so whatever a pause
+fails to save shows. The clock ticks once each time that it is read.
+"""
+
+import random
+import re
+from collections import defaultdict
+
+from ptx_arithmetic import function_of, value, width
+from slicewise.kernels.ptx.parser import parse
+from slicewise.kernels.ptx.syntax import BYTES, Label, integer
+
+ADDRESS = 0x2000_0000_0000
+WINDOWS = {"shared": 1 << 32, "local": 2 << 32, "const": 3 << 32, "param": 4 << 32, "module": 5 << 32}
+ATOMICS = {"exch": lambda old, a: a, "cas": lambda old, a, b: b if old == a else old}
+
+
+class Block:
+    def __init__(self, index, grid, size, shared):
+        self.index, self.grid, self.size, self.shared = index, grid, size, shared
+        self.threads, self.waiting = [], {}
+
+
+class Thread:
+    def __init__(self, block, number):
+        self.block, self.number, self.is_alive, self.carry, self.answer = block, number, True, 0, None
+
+
+class Interpreter:
+    """It has what `GpuMachine` has."""
+
+    def __init__(self, size, resident=2, seed=0, shared_at=0):
+        self._memory, self._resident, self._random = (
+            {"global": bytearray(size)},
+            resident,
+            random.Random(seed),
+        )
+        self._clock, self._shared_at, self._steps = 0, shared_at, {}
+
+    def load(self, ptx):
+        self._module, self._steps, self._places = parse(ptx), {}, {}
+        self._sizes = defaultdict(int, shared=self._shared_at)
+        variables = [*self._module.variables]
+        for function in self._module.functions.values():
+            variables += [*function.parameters, *function.results, *function.variables]
+        for one in sorted(variables, key=lambda one: not one.size):
+            space = "module" if one.space == "global" else one.space
+            self._sizes[space] += -self._sizes[space] % 16
+            self._places[one.name] = self._sizes[space] + (WINDOWS["module"] if space == "module" else 0)
+            self._sizes[space] += one.size
+        self._memory |= {space: bytearray(self._sizes[space]) for space in ("module", "const")}
+        for one in self._module.variables:
+            for n, text in enumerate(one.initial):
+                size, constant = BYTES[one.type], self._source(None, text.removeprefix("generic(").strip(")"))
+                self._store(None, one.space, self._places[one.name] + n * size, size, constant(None))
+
+    def resident(self, kernel, threads, shared):
+        return self._resident
+
+    def read(self, address, size):
+        return bytes(self._memory["global"][address - ADDRESS : address - ADDRESS + size])
+
+    def write(self, address, data):
+        self._memory["global"][address - ADDRESS : address - ADDRESS + len(data)] = data
+
+    def launch(self, kernel, grid, block, shared, arguments):
+        function, parameters = self._module.functions[kernel], bytearray(self._sizes["param"])
+        for one, data in zip(function.parameters, arguments, strict=True):
+            parameters[self._places[one.name] : self._places[one.name] + one.size] = data
+        waiting = [(x, y, z) for z in range(grid[2]) for y in range(grid[1]) for x in range(grid[0])]
+        running = {}
+        while waiting or running:
+            while waiting and len({thread.block for thread in running}) < self._resident:
+                new = Block(
+                    waiting.pop(0),
+                    grid,
+                    block,
+                    bytearray(self._random.randbytes(self._sizes["shared"] + shared)),
+                )
+                new.threads = [Thread(new, number) for number in range(block[0] * block[1] * block[2])]
+                for thread in new.threads:
+                    thread.local, thread.param = (
+                        bytearray(self._random.randbytes(self._sizes["local"])),
+                        parameters[:],
+                    )
+                    running[thread] = self._run(thread, function)
+            ready = [thread for thread in running if thread not in thread.block.waiting]
+            assert ready, "the threads wait for each other for ever"
+            for thread in self._random.sample(ready, len(ready)):
+                if next(running[thread], "ended") == "ended":
+                    thread.is_alive = False
+                    del running[thread]
+            for one in dict.fromkeys(thread.block for thread in running):
+                self._release(one)
+
+    def _release(self, block):
+        """Lets go all who wait for a group whose living members have all come."""
+        groups = defaultdict(dict)
+        for thread, (key, offered) in block.waiting.items():
+            groups[key][thread.number] = offered
+        for (_, members), offers in groups.items():
+            if all(n in offers or not block.threads[n].is_alive for n in members):
+                for number in offers:
+                    block.threads[number].answer = offers
+                    del block.waiting[block.threads[number]]
+
+    def _run(self, thread, function):
+        if function.name not in self._steps:
+            labels = {one.name: n for n, one in enumerate(function.body) if isinstance(one, Label)}
+            self._steps[function.name] = [self._step(function, labels, one) for one in function.body]
+        steps, at, quantum = self._steps[function.name], 0, 0
+        outer, thread.registers = (
+            getattr(thread, "registers", None),
+            defaultdict(lambda: self._random.getrandbits(64)),
+        )
+        while at < len(steps):
+            (guard, step), at = steps[at], at + 1
+            if (quantum := quantum - 1) < 0:
+                quantum = self._random.randrange(60)
+                yield
+            if step and (not guard or guard(thread)):
+                outcome = step(thread)
+                if type(outcome) is int:
+                    at = outcome
+                elif outcome is not None:
+                    yield from outcome
+        thread.registers = outer
+
+    def _step(self, function, labels, one):
+        """Its guard, and a function of the thread that gives where to jump, or a generator, or None."""
+        if isinstance(one, Label) or one.operation in ("", "membar", "fence", "nanosleep"):
+            return None, None
+        guard, operation, operands = (
+            one.guard and self._source(function, one.guard),
+            one.operation,
+            one.operands,
+        )
+        if operation in ("bra", "ret", "exit"):
+            target = labels[operands[0]] if operands else len(function.body)
+            return guard, lambda thread: target
+        if operation == "brx":
+            index = self._source(function, operands[0])
+            return guard, lambda thread: labels[operands[1 + index(thread)]]
+        maker = {
+            "ld": self._load_step,
+            "st": self._store_step,
+            "atom": self._atomic_step,
+            "red": self._atomic_step,
+        }
+        maker |= dict.fromkeys(("bar", "barrier", "shfl", "vote"), self._meeting_step)
+        return guard, (maker | {"call": self._call_step}).get(operation, self._computing_step)(function, one)
+
+    def _source(self, function, text):
+        if text[0] == "!":
+            inner = self._source(function, text[1:])
+            return lambda thread: 1 - inner(thread)
+        if text[0] == "[":
+            base, _, offset = text[1:-1].partition("+")
+            inner, at = self._source(function, base), int(offset or 0)
+            return lambda thread: (inner(thread) + at) % 2**64
+        if function and text in function.registers:
+            mask = 2 ** width(function.registers[text]) - 1
+            return lambda thread: thread.registers[text] & mask
+        if found := re.fullmatch(r"%(n?)(tid|ctaid)\.([xyz])", text):
+            return lambda thread: self._coordinate(thread, *found.groups())
+        if text.startswith(("%clock", "%globaltimer")):
+            return self._tick
+        if text == "%laneid":
+            return lambda thread: thread.number % 32
+        constant = (
+            int(text[2:], 16) if re.match("0[fd]", text) else 32 if text == "WARP_SZ" else integer(text)
+        )
+        bits = self._places[text] if constant is None else constant % 2**64
+        return lambda thread: bits
+
+    def _tick(self, thread):
+        self._clock += 1
+        return self._clock
+
+    def _coordinate(self, thread, is_size, name, axis):
+        block, (x, y, _) = thread.block, thread.block.size
+        own = (thread.number % x, thread.number // x % y, thread.number // x // y)
+        return {"tid": (own, block.size), "ctaid": (block.index, block.grid)}[name][bool(is_size)][
+            "xyz".index(axis)
+        ]
+
+    def _computing_step(self, function, one):
+        target, *sources = one.operands
+        kind, has_carry = one.modifiers[-1], one.operation in ("addc", "subc", "madc")
+        if one.operation == "activemask":  # The lanes of a warp never happen to run together here.
+            return lambda thread: thread.registers.__setitem__(target, 1 << thread.number % 32)
+        if "{" in target + sources[0]:
+            return self._packing_step(function, target, sources[0], width(kind))
+        sources = [self._source(function, text) for text in sources]
+        if one.operation == "cvta":
+            offset = WINDOWS.get(one.modifiers[-2], 0) * (-1 if "to" in one.modifiers else 1)
+            return lambda thread: thread.registers.__setitem__(target, sources[0](thread) + offset)
+        compute = function_of(one.opcode.replace("c.", ".", 1) if has_carry else one.opcode)
+        if not (has_carry or "cc" in one.modifiers):
+            return lambda thread: thread.registers.__setitem__(
+                target, compute(*(read(thread) for read in sources))
+            )
+
+        def with_carry(thread):
+            *factors, last = (read(thread) % 2 ** width(kind) for read in sources)
+            first = factors[0] if len(factors) == 1 else compute(*factors) % 2 ** width(kind)
+            last += thread.carry if has_carry else 0
+            thread.registers[target] = total = first - last if one.operation[:3] == "sub" else first + last
+            if "cc" in one.modifiers:
+                thread.carry = total >> width(kind) & 1
+
+        return with_carry
+
+    def _packing_step(self, function, target, source, size):
+        targets, sources = (
+            target.strip("{}").split(","),
+            [self._source(function, one) for one in source.strip("{}").split(",")],
+        )
+
+        def step(thread):
+            each = size // len(sources)
+            whole = sum(read(thread) % 2**each << n * each for n, read in enumerate(sources))
+            thread.registers.update(
+                {name: whole >> n * size // len(targets) for n, name in enumerate(targets)}
+            )
+
+        return step
+
+    def _cell(self, thread, space, address, size):
+        if space in ("", "global"):
+            space = next((name for name, base in WINDOWS.items() if address >> 32 == base >> 32), "global")
+            address -= WINDOWS.get(space, ADDRESS)
+        address %= 2**32 if space == "shared" else 2**64
+        memory = self._memory.get(space) or (
+            thread.block.shared if space == "shared" else getattr(thread, space)
+        )
+        assert 0 <= address <= len(memory) - size and not address % size, (
+            f"{size} bytes at {space} {address:#x}"
+        )
+        return memoryview(memory)[address : address + size]
+
+    def _store(self, thread, space, address, size, bits):
+        self._cell(thread, space, address, size)[:] = (bits % 256**size).to_bytes(size, "little")
+
+    def _access(self, function, one, text):
+        space = next((name for name in (*WINDOWS, "global") if name in one.modifiers), "")
+        return space, self._source(function, text), one.modifiers[-1], BYTES[one.modifiers[-1]]
+
+    def _load_step(self, function, one):
+        space, address, kind, size = self._access(function, one, one.operands[1])
+        targets = one.operands[0].strip("{}").split(",")
+
+        def step(thread):
+            data = self._cell(thread, space, address(thread), size * len(targets))
+            for n, name in enumerate(targets):
+                thread.registers[name] = value(
+                    int.from_bytes(data[n * size : n * size + size], "little"), kind.replace("f", "b")
+                )
+
+        return step
+
+    def _store_step(self, function, one):
+        space, address, _, size = self._access(function, one, one.operands[0])
+        sources = [self._source(function, text) for text in one.operands[1].strip("{}").split(",")]
+
+        def step(thread):
+            bits = sum(read(thread) % 256**size << 8 * size * n for n, read in enumerate(sources))
+            self._store(thread, space, address(thread), size * len(sources), bits)
+
+        return step
+
+    def _atomic_step(self, function, one):
+        target, place, *sources = one.operands if one.operation == "atom" else ("_", *one.operands)
+        space, address, kind, size = self._access(function, one, place)
+        sources, name = [self._source(function, text) for text in sources], one.modifiers[-2]
+        combine = ATOMICS.get(name) or function_of(f"{name}.{kind}")
+
+        def step(thread):
+            at = address(thread)
+            old = int.from_bytes(self._cell(thread, space, at, size), "little")
+            self._store(
+                thread, space, at, size, combine(old, *(read(thread) % 256**size for read in sources))
+            )
+            thread.registers[target] = old
+
+        return step
+
+    def _meeting_step(self, function, one):
+        """A barrier or a warp collective. A thread that has exited counts as having come, and offers nothing."""
+        has_target = one.operation in ("shfl", "vote") or "red" in one.modifiers
+        targets, *sources = one.operands if has_target else ("_", *one.operands)
+        sources, is_of_warp = [self._source(function, text) for text in sources], "warp" in one.modifiers
+        is_of_warp |= one.operation in ("shfl", "vote")
+        mode = (
+            next(name for name in one.modifiers if name not in ("sync", "red", "cta")) if has_target else ""
+        )
+
+        def step(thread):
+            given, first, lane = (
+                [read(thread) for read in sources],
+                thread.number // 32 * 32,
+                thread.number % 32,
+            )
+            members = range(len(thread.block.threads))
+            if is_of_warp:
+                members = tuple(n for n in members[first : first + 32] if given[-1] >> n - first & 1)
+            thread.block.waiting[thread] = (
+                ((is_of_warp, mode), members),
+                given[0] if is_of_warp else given[-1],
+            )
+            yield
+            offers = thread.answer
+            if one.operation == "shfl":
+                segment = given[2] >> 8 & 31
+                lowest, step = lane & segment, given[1] % 32
+                limit = lowest | given[2] & 31 & ~segment
+                other = {
+                    "up": lane - step,
+                    "down": lane + step,
+                    "bfly": lane ^ step,
+                    "idx": lowest | step & ~segment,
+                }[mode]
+                is_valid = other >= limit if mode == "up" else other <= limit
+                results = (
+                    offers.get(first + (other if is_valid else lane), self._random.getrandbits(32)),
+                    is_valid,
+                )
+            else:
+                folds = {"popc": sum, "or": any, "any": any, "and": all, "all": all, "": all}
+                results = [
+                    sum(bit << n % 32 for n, bit in offers.items())
+                    if mode == "ballot"
+                    else folds[mode](offers.values())
+                ]
+            thread.registers.update(zip(targets.split("|"), map(int, results), strict=False))
+
+        return step
+
+    def _call_step(self, function, one):
+        lists = [re.findall(r"[\w$%]+", text) for text in one.operands]
+        results, (name,), arguments = lists if len(lists) == 3 else ([], *lists, [])[:3]
+        callee = self._module.functions[name]
+
+        def copy(thread, to, source, size):
+            thread.param[self._places[to] : self._places[to] + size] = thread.param[self._places[source] :][
+                :size
+            ]
+
+        def step(thread):
+            for formal, given in zip(callee.parameters, arguments, strict=True):
+                copy(thread, formal.name, given, formal.size)
+            yield from self._run(thread, callee)
+            for formal, given in zip(callee.results, results, strict=True):
+                copy(thread, given, formal.name, formal.size)
+
+        return step
