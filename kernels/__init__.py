@@ -4,16 +4,13 @@ Importing this does not import Numba: every name here is plain Python, and is re
 compiled form when a workload is built for a device.
 """
 
-from .backends.cuda.green_contexts import split_device
-from .errors import WorkloadError
-from .language.arithmetic import isqrt, leading_zeros, mul_high, mul_mod, popcount, pow_mod, trailing_zeros
-from .language.outputs import add, emit, finish, keep_max, keep_min, local_array, tally, total_of
-from .language.randomness import below, normal, random_bits, random_stream, uniform
-from .language.totals import Histogram, Max, Min, Sum, uint128
-from .shapes.chains.workload import Chains
-from .shapes.simulation.workload import HostPass, Pass, Simulation
-from .shapes.sweep.workload import Sweep
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
+if TYPE_CHECKING:
+    from .public import *  # noqa: F403
+
+# ruff: noqa: F405
 __all__ = [
     "Chains",
     "Histogram",
@@ -48,3 +45,14 @@ __all__ = [
     "uint128",
     "uniform",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """So that commands such as `status`, which need only `errors.py`, do not load all the rest."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(".public", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -15,6 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Self
 
+from . import public  # noqa: F401 (It defines the subclasses of `Workload`.)
 from .declaration.workload import Workload
 from .errors import WorkloadError, suggest
 from .source.ownership import BUILT_IN_PACKAGE

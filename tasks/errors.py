@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from ..kernels import WorkloadError
+from ..kernels.errors import WorkloadError
 from ..storage import StoreError
 
 

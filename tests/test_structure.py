@@ -49,7 +49,9 @@ LAYERS = {
         "errors policy",
     ],
     "kernels": [
-        "workloads loading shapes",
+        "workloads loading",
+        "public",
+        "shapes",
         "launching interpreter",
         "backends",
         "device",
@@ -191,4 +193,10 @@ def test_the_quick_commands_import_nothing_slow(store, command):
     arguments += [] if command == "--help" else [store]
     ended = subprocess.run(arguments, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
-    assert "slicewise.storage" in loaded and not loaded & {"prefect", "numba", "tensorstore", "zarr"}
+    assert "slicewise.storage" in loaded and not loaded & {
+        "prefect",
+        "numba",
+        "tensorstore",
+        "zarr",
+        "slicewise.kernels.public",
+    }

@@ -11,6 +11,7 @@ import numpy as np
 from ..declaration.workload import Bound
 from ..language.maps import MOST_UNITS
 from ..language.totals import Histogram, Max, Min, Sum, Total, uint128
+from .functions import interpreted
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,6 @@ class Out:
         vars(self).update({n: _Total(n, total, self._outcome.totals[n]) for n, total in totals.items()})
 
     def _call(self, function: Any, *arguments: Any, stream: tuple[int, int], emits: float = math.inf) -> None:
-        from .functions import interpreted  # The quick commands import this module, and must stay quick.
-
         self._stream[1:3], before = stream, len(self._outcome.records)
         with np.errstate(over="ignore"):  # Unsigned arithmetic wraps on purpose.
             interpreted(function)(*arguments, self)
