@@ -61,5 +61,8 @@ def mark_crashed_runs(client: SyncPrefectClient) -> None:
 
 
 def _owner(run: FlowRun) -> Owner:
-    values: list[Any] = [run.labels[f"slicewise.{field.name}"] for field in fields(Owner)]
-    return Owner(*values)
+    """A run of an earlier release lacks the later labels."""
+    labels: dict[str, Any] = {
+        field.name: run.labels.get(f"slicewise.{field.name}") for field in fields(Owner)
+    }
+    return Owner(**{name: value for name, value in labels.items() if value is not None})

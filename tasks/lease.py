@@ -82,10 +82,10 @@ class Lease:
         """Claim work, if there is any. While there is none, this writes only to keep the claim alive."""
         self._head = self.retrying(self._writer.settle)
         try:
-            expires = claims.held(self.head, self.token).expires
+            is_due = self._is_due(claims.held(self.head, self.token))
         except Fenced:
             self.join()
-            expires = 0
+            is_due = True
         wanted = claims.held(
             reservation.applied(self._without_dead(self.head), self.token, None, 0), self.token
         ).spans
@@ -94,16 +94,18 @@ class Lease:
             self._plan.require_unchanged(head)
             return reservation.applied(head, self.token, None, time.time() + self.seconds)
 
-        if wanted or self.spans or expires - time.time() < self.seconds / 2:
+        if wanted or self.spans or is_due:
             self.change(reserved)
 
     def keep_alive(self) -> None:
         """For a device that has no work: without this, the others would take it for dead."""
-        if not any(
-            one.token == self.token and one.expires - time.time() > self.seconds / 2
-            for one in self.head.claims
-        ):
+        if not any(one.token == self.token and not self._is_due(one) for one in self.head.claims):
             self.join()
+
+    def _is_due(self, claim: Claim) -> bool:
+        """Other machines judge a claim by the wall clock, and this one by the time that has passed."""
+        soon = time.time() + self.seconds / 2
+        return soon >= claim.expires or claims.has_lapsed(claim, soon)
 
     def renew(self) -> None:
         self.change(
@@ -129,7 +131,7 @@ class Lease:
                     reservation.applied(head, self.token, keep, time.time() + self.seconds)
                 )
 
-            return self._store.update(change)
+            return self._update(change)
 
         self.retrying(checkpoint)
         self._unrecorded.clear()
@@ -146,10 +148,13 @@ class Lease:
 
     def change(self, how: Callable[[Head], Head]) -> None:
         self._head = self.retrying(
-            lambda: self._store.update(lambda head: self._with_notes(how(self._without_dead(head))))
+            lambda: self._update(lambda head: self._with_notes(how(self._without_dead(head))))
         )
         self._unrecorded.clear()
         self.retrying(self._store.publish)
+
+    def _update(self, change: Callable[[Head], Head]) -> Head:
+        return self._store.update(lambda head: claims.stamped(head, change(head)))
 
     def _without_dead(self, head: Head) -> Head:
         """Without the claims of devices that have died or fallen silent."""

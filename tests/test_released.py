@@ -109,7 +109,8 @@ def test_a_half_finished_store_resumes_to_the_bits_of_the_finished_one(tmp_path,
 def test_each_field_of_the_head_is_filled_in_some_released_store(released):
     filled = {name for stored in stored_heads(released) for name in filled_fields(decode(stored))}
     fixed = {"Head.format", "Manifest.shape"}  # In each class of head or manifest, these have one value.
-    assert set(declared_fields(Head)) - fixed == filled - fixed
+    unreleased = {"Owner.birth", "Claim.clock_offset"}
+    assert set(declared_fields(Head)) - fixed - unreleased == filled - fixed
 
 
 def test_a_released_head_is_encoded_as_it_was_stored(released):

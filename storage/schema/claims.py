@@ -2,8 +2,10 @@
 
 import os
 import socket
+import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import psutil
 
@@ -13,7 +15,7 @@ from .entries import Claim, Owner
 from .head import Head
 from .spans import Span, merge, subtract
 
-# The start time that Linux reports for a process moves when the clock is set.
+# For an owner that recorded no `birth`.
 START_TOLERANCE = 2.0
 
 
@@ -23,7 +25,17 @@ def this_process(store: Address) -> Owner:
 
 def owner_of(pid: int, store: Address) -> Owner:
     process = psutil.Process(pid)
-    return Owner(socket.gethostname(), process.pid, process.create_time(), str(store))
+    return Owner(socket.gethostname(), pid, process.create_time(), str(store), _birth(process))
+
+
+def _birth(process: psutil.Process) -> str:
+    """psutil's `create_time` moves when the clock is set, except on Windows. Under WSL2 it also drifts."""
+    if sys.platform == "linux":
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        ticks = Path(f"/proc/{process.pid}/stat").read_bytes().rpartition(b")")[2].split()[19]
+        return f"{boot} {int(ticks)}"
+    # On macOS, psutil tells processes apart by the start time as the kernel recorded it.
+    return str(hash(process)) if sys.platform == "darwin" else ""
 
 
 def is_running(claim: Claim, store: Address, now: float) -> bool:
@@ -38,10 +50,34 @@ def is_alive(owner: Owner) -> bool:
     """For a process on this machine."""
     try:
         process = psutil.Process(owner.pid)
-        same = abs(process.create_time() - owner.started) < START_TOLERANCE
+        if owner.birth:
+            same = _birth(process) == owner.birth
+        else:
+            same = abs(process.create_time() - owner.started) < START_TOLERANCE
         return same and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
+    except (psutil.Error, OSError):
         return False
+
+
+def has_lapsed(claim: Claim, now: float) -> bool:
+    """On the owner's machine, a change of the clock since the claim was renewed does not count."""
+    if claim.clock_offset is None or claim.owner.host != socket.gethostname():
+        return now >= claim.expires
+    return now - _clock_offset() >= claim.expires - claim.clock_offset
+
+
+def stamped(before: Head, after: Head) -> Head:
+    """`after`, with the clock's offset in each claim that was made or renewed since `before`."""
+    old = {(claim.token, claim.expires) for claim in before.claims}
+    claims = tuple(
+        claim if (claim.token, claim.expires) in old else replace(claim, clock_offset=_clock_offset())
+        for claim in after.claims
+    )
+    return after if claims == after.claims else replace(after, claims=claims)
+
+
+def _clock_offset() -> float:
+    return time.time() - time.monotonic()
 
 
 def running(head: Head, store: Address) -> list[Claim]:
@@ -50,7 +86,9 @@ def running(head: Head, store: Address) -> list[Claim]:
 
 def without_void(head: Head, store: Address, now: float, sparing: str = "") -> Head:
     """Misjudging an owner costs only time: without its claim, it can commit nothing."""
-    valid = (c for c in head.claims if c.token == sparing or (now < c.expires and is_running(c, store, now)))
+    valid = (
+        c for c in head.claims if c.token == sparing or (not has_lapsed(c, now) and is_running(c, store, now))
+    )
     return replace(head, claims=tuple(valid))
 
 

@@ -1,11 +1,16 @@
 """The records that a head is made of. Their field names are stored keys, so they never change."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .spans import Span
 
 Parts = dict[str, list[int]]
+
+
+def _optional(default: Any) -> Any:
+    """A field that is stored only when it is set, so a head from before it was added is written back unchanged."""
+    return field(default=default, metadata={"exclude_if": lambda value: value == default})
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ class Owner:
     pid: int
     started: float  # When that process began, since its id may be used again.
     store: str  # The path it writes to, since a copy of a store is not in use.
+    birth: str = _optional("")  # Its start in a form that no change of the clock moves.
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,8 @@ class Claim:
     spans: tuple[Span, ...] = ()
     rate: float = 0.0  # Work a second, or 0 before the first slice.
     relieved: bool = False  # Another process has taken over the device, so this one should stop.
+    # The owner's wall clock less its monotonic one, when `expires` was set.
+    clock_offset: float | None = _optional(None)
 
 
 @dataclass(frozen=True)

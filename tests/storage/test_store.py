@@ -279,9 +279,8 @@ def test_a_dead_owner_blocks_nobody_even_if_its_process_id_is_in_use_again(half_
 
     def before_the_reboot(head):
         (claim,) = head.claims
-        return replace(
-            head, claims=(replace(claim, owner=replace(claim.owner, started=claim.owner.started - 60)),)
-        )
+        owner = replace(claim.owner, started=claim.owner.started - 60, birth=claim.owner.birth[::-1])
+        return replace(head, claims=(replace(claim, owner=owner),))
 
     head = Store(half_done).update(before_the_reboot)
     assert read_status(half_done).state == "interrupted"
