@@ -26,7 +26,7 @@ LAYERS = {
         "__main__",
         "commands",
         "options running scheduling debugging profiling checking",
-        "output signals",
+        "output signals streams",
     ],
     "flows": [
         "service",
@@ -35,7 +35,7 @@ LAYERS = {
         "reporter scheduled_runs",
         "schedules",
         "run_owners server",
-        "prefect_internals",
+        "prefect_internals proxies",
     ],
     "tasks": [
         "api repair profiling",
@@ -162,7 +162,8 @@ def test_only_a_shape_knows_which_it_is():
 def test_libraries_are_declared_and_kept_in_their_places():
     declared = {re.match(r"[\w-]+", line)[0] for line in PROJECT["project"]["dependencies"]}
     declared.add("xarray")  # An extra. The versions of the `cuda` packages are left to numba-cuda.
-    distributions = packages_distributions()
+    distributions = {f"win32{name}": ["pywin32"] for name in ("api", "con", "file", "gui", "process")}
+    distributions |= {"pywintypes": ["pywin32"], "tenacity": ["tenacity"], **packages_distributions()}
     for file in SOURCE:
         place = file.relative_to(ROOT).as_posix()
         for path in imports(file):

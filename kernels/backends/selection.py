@@ -11,6 +11,12 @@ from ..device import self_test
 from .base import Backend, Program
 
 
+def load_libraries(device: str) -> None:
+    """Before the workload is imported, since PyTorch or CuPy would load their own."""
+    if device.startswith("GPU-"):
+        _backend(device).load_libraries(device)
+
+
 def compile_for(device: str, bound: Bound) -> Program:
     """`device` is a GPU's UUID. Anything else is the CPU."""
     return compile_with(_backend(device).target(device), bound)

@@ -14,7 +14,7 @@ from numba.cuda.datamodel import models  # pyright: ignore[reportMissingImports]
 
 from ..language import arithmetic, randomness
 from ..rewriting import stand_ins
-from . import intrinsics, numba_cuda_internals, primitives
+from . import cuda_libraries, intrinsics, numba_cuda_internals, primitives
 from .intrinsics import I64, WORD, WORDS
 from .target import KERNEL_NAME, Target
 
@@ -32,6 +32,7 @@ class CudaTarget(Target):
     block_counters = 8192
 
     def __init__(self, capability: tuple[int, int]) -> None:
+        cuda_libraries.prefer(capability)
         super().__init__()
         self.capability = capability
         self.architecture = f"sm_{capability[0]}{capability[1]}"

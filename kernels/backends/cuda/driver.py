@@ -30,6 +30,11 @@ def devices() -> dict[str, Any]:
     return {f"GPU-{UUID(bytes=bytes(call(api.cuDeviceGetUuid, handle).bytes))}": handle for handle in handles}
 
 
+def version() -> int:
+    """The newest CUDA that the driver supports, such as 13."""
+    return call(api.cuDriverGetVersion) // 1000
+
+
 def attribute(device: Any, name: str) -> int:
     return call(
         api.cuDeviceGetAttribute, getattr(api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device
