@@ -2,6 +2,8 @@
 
 import inspect
 import keyword
+import re
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,6 +14,7 @@ from ..language.totals import Extremum, Total
 from ..source.references import plain_function
 
 MOST_NAMES = 64
+WINDOWS_DEVICES = re.compile("aux|con|nul|prn|(com|lpt)[0-9]", re.IGNORECASE)
 
 
 def given(what: str, declared: Any, p: Any) -> Any:
@@ -65,6 +68,10 @@ def check_names(what: str, names: Iterable[str], reserved: Iterable[str] = ()) -
         if name == "index" and what != "record column":
             raise WorkloadError(
                 f"No {what} can be named index, which numba-cuda takes for a method. Choose another."
+            )
+        if sys.platform == "win32" and what != "parameter" and WINDOWS_DEVICES.fullmatch(name):
+            raise WorkloadError(
+                f"The {what} {name} becomes a folder, and Windows keeps that name for a device. Choose another."
             )
         if name.lower() in seen:
             raise WorkloadError(

@@ -1,9 +1,9 @@
 """The store's files, through TensorStore: each write is atomic, durable and conditional."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ PRIVATE = "_slicewise"
 TIMEOUT_SECONDS = 120
 
 Address = Path | str  # An absolute path, or an s3:// URL.
+Operation = Callable[[], Any]  # It starts a read or a write, and gives its future.
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Files(ABC):
     def see(self, keys: Iterable[str]) -> dict[str, File]:
         """Read files with their generations, to `swap` them later."""
         keys = list(keys)
-        found = self._results([self._store.read(key) for key in keys])
+        found = self._perform([partial(self._store.read, key) for key in keys])
         return {key: file_of(one) for key, one in zip(keys, found, strict=True)}
 
     def unseal(self, key: str, file: File | None = None) -> bytes:
@@ -54,7 +55,7 @@ class Files(ABC):
 
     def write(self, key: str, content: bytes) -> None:
         """For a file whose name determines its content."""
-        self._results([self._store.write(key, content)])
+        self._write_all([partial(self._store.write, key, content)])
 
     def array_writer(self, folder: str, node: Any) -> Callable[[tuple[slice, ...], Any], object]:
         """`write(part, values)`, for whole chunks of the Zarr array `node`. It copies and checksums without the GIL."""
@@ -63,13 +64,13 @@ class Files(ABC):
         spec = {"driver": "zarr3", "metadata": node, "store_data_equal_to_fill_value": True}
         opening = tensorstore.open(spec, kvstore=self._store / f"{folder}/", open=True, assume_metadata=True)
         (array,) = self._results([opening])
-        return lambda part, values: self._results([array[part].write(values).commit])
+        return lambda part, values: self._write_all([lambda: array[part].write(values).commit])
 
     def swap(self, contents: Mapping[str, bytes], seen: Mapping[str, File]) -> bool:
         """Write each file unless it has changed since it was seen. Returns whether all were written."""
-        stamps = self._results(
+        stamps = self._write_all(
             [
-                self._store.write(key, content, if_equal=seen[key].generation)
+                partial(self._store.write, key, content, if_equal=seen[key].generation)
                 for key, content in contents.items()
             ]
         )
@@ -109,6 +110,12 @@ class Files(ABC):
 
     def _explain(self, message: str) -> OSError:
         return OSError(message)
+
+    def _perform(self, operations: Sequence[Operation]) -> list[Any]:
+        return self._results([start() for start in operations])
+
+    def _write_all(self, writes: Sequence[Operation]) -> list[Any]:
+        return self._perform(writes)
 
     def _results(self, futures: list[Any]) -> list[Any]:
         """TensorStore raises ValueError for everything, with its own source lines in brackets."""

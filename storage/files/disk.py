@@ -1,13 +1,20 @@
 """A store in a folder on a disk."""
 
+import errno
 import os
 import shutil
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..errors import StoreError
-from .base import PRIVATE, File, Files
+from .base import PRIVATE, File, Files, Operation
+
+if sys.platform == "win32":
+    from .windows import is_in_use, patiently, read_bytes, unlink
+else:
+    read_bytes, unlink = Path.read_bytes, Path.unlink
 
 
 class Disk(Files):
@@ -17,13 +24,13 @@ class Disk(Files):
     def read(self, key: str) -> File:
         """Without TensorStore, which takes longer to import than `status` may take."""
         try:
-            return File((self._folder / key).read_bytes())
+            return File(read_bytes(self._folder / key))
         except FileNotFoundError:
             return File(None)
 
     def delete(self, keys: Iterable[str]) -> None:
         for key in keys:
-            (self._folder / key).unlink(missing_ok=True)
+            unlink(self._folder / key, missing_ok=True)
 
     def delete_folder(self, folder: str) -> None:
         shutil.rmtree(self._folder / folder, ignore_errors=True)
@@ -50,6 +57,29 @@ class Disk(Files):
                 f"The store cannot be written: {nearest} is {'read-only' if nearest.is_dir() else 'a file'}."
             )
 
+    def _perform(self, operations: Sequence[Operation]) -> Any:
+        if sys.platform != "win32":
+            return super()._perform(operations)
+
+        def finish(start: Operation, started: Any) -> Any:
+            """Only what failed is repeated: a conditional write that has landed would lose to itself."""
+            first = [started]
+            return patiently(lambda: self._results([first.pop() if first else start()]))()[0]
+
+        futures = [start() for start in operations]
+        try:
+            return self._results(futures)
+        except OSError as error:
+            if not is_in_use(error):
+                raise
+        return list(map(finish, operations, futures))
+
+    def _write_all(self, writes: Sequence[Operation]) -> Any:
+        stamps = super()._write_all(writes)
+        if sys.platform == "darwin" and writes:
+            _flush_drive(self._folder)
+        return stamps
+
     def _open(self) -> Any:
         import tensorstore
 
@@ -64,6 +94,21 @@ class Disk(Files):
         return next(
             path for path in (self._folder / PRIVATE, self._folder, *self._folder.parents) if path.exists()
         )
+
+
+def _flush_drive(folder: Path) -> None:
+    """On macOS, fsync leaves what it wrote in the drive's cache. This empties that, for all files."""
+    assert sys.platform == "darwin"
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+    except OSError as error:
+        if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):  # As on a network share.
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def _make_folder(folder: Path) -> None:
