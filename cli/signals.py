@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from ..tasks.process.signals import on_shutdown, stop_signals
+
 # `timeout` and some launchers deliver one signal twice: to the process, and to its group.
 SAME_SIGNAL_SECONDS = 0.1
 
@@ -22,9 +24,6 @@ def stop_on_signals(stop: Callable[[], object], abandon: Callable[[], object] = 
             abandon()
             os._exit(0)  # As safe as a crash, and the children end when their pipes close.
 
-    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
-        # Under nohup, a hangup stays ignored.
-        if (number := getattr(signal, name, None)) and (
-            name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN
-        ):
-            signal.signal(number, handle)
+    for number in stop_signals():
+        signal.signal(number, handle)
+    on_shutdown(stop)

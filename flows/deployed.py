@@ -21,6 +21,7 @@ from ..storage.store import Store
 from ..tasks.errors import REFUSALS, BadInput, CampaignFailed, Stopped
 from ..tasks.loop.session import Session
 from ..tasks.planning.plan import Request
+from ..tasks.process.signals import on_shutdown, stop_signals
 from . import run_owners, scheduled_runs, schedules
 from .reporter import Reporter
 from .server import impatient_client
@@ -80,8 +81,8 @@ def _run(request: Request) -> State:
 @contextmanager
 def _stopping_on_signals(session: Session) -> Iterator[None]:
     """Prefect's handler raises, so that a second signal would cut the checkpoint short."""
-    names = ("SIGINT", "SIGTERM", "SIGBREAK") if threading.current_thread() is threading.main_thread() else ()
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    numbers = stop_signals() if threading.current_thread() is threading.main_thread() else []
+    on_shutdown(session.stop)
     before = {number: signal.signal(number, lambda *_: session.stop()) for number in numbers}
     try:
         yield

@@ -8,14 +8,14 @@ import atexit
 import logging
 import os
 import secrets
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from queue import Empty
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx
 from prefect import get_client
@@ -31,10 +31,14 @@ from prefect.settings import (
     temporary_settings,
 )
 
+from ..tasks.errors import BadInput
 from ..tasks.process.child import Child
+from ..tasks.process.scratch import scratch_folder
+from .proxies import bypass_proxies, is_loopback
 
 SERVER = f"{__package__}.server_process"
 START_SECONDS = 180
+PRIVATE_HOST = "127.0.0.1"
 
 log = logging.getLogger("slicewise")
 _starting = threading.Lock()
@@ -72,19 +76,26 @@ def some_server(meanwhile: Callable[[], object]) -> Iterator[bool]:
         yield False
         return
     settings: dict[Any, Any] = {
-        PREFECT_API_URL: f"http://127.0.0.1:{port}/api",
+        PREFECT_API_URL: f"http://{PRIVATE_HOST}:{port}/api",
         PREFECT_API_AUTH_STRING: server.password,
         PREFECT_API_KEY: None,
         PREFECT_LOGGING_TO_API_ENABLED: False,
     }
+    bypass_proxies(PRIVATE_HOST)
     with temporary_settings(settings):
-        yield True
+        if trouble := why_silent():
+            log.warning(
+                "Prefect's server cannot be reached (%s), so this run goes on without Prefect.", trouble
+            )
+        yield not trouble
 
 
 @contextmanager
 def known_server() -> Iterator[str | None]:
     """Points Prefect at the configured server, else at where `slicewise serve` last listened."""
     url = PREFECT_API_URL.value() or served_url()
+    if url and (host := urlsplit(url).hostname) and (is_loopback(host) or url.rstrip("/") == served_url()):
+        bypass_proxies(host)
     with temporary_settings({PREFECT_API_URL: url}):
         yield url
 
@@ -109,23 +120,28 @@ def served_url() -> str | None:
 @contextmanager
 def impatient_client(retries: int = 3) -> Iterator[SyncPrefectClient]:
     """Prefect's usual client tries each call for over a minute. This one only outwaits a busy database."""
-    with (
-        temporary_settings({PREFECT_CLIENT_MAX_RETRIES: retries}),
-        get_client(sync_client=True, httpx_settings={"timeout": 15}) as client,
-    ):
-        yield client
+    with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: retries}):
+        try:
+            client = get_client(sync_client=True, httpx_settings={"timeout": 15})
+        except (ValueError, httpx.InvalidURL) as error:
+            raise BadInput(
+                f"Prefect's client refuses its settings: {error}. Check PREFECT_API_URL, and HTTP_PROXY, HTTPS_PROXY, "
+                "ALL_PROXY and NO_PROXY in both cases."
+            ) from None
+        with client:
+            yield client
 
 
 def why_silent() -> str:
     """Empty if the server answers."""
-    with impatient_client(retries=0) as client:
-        try:
+    try:
+        with impatient_client(retries=0) as client:
             client.hello()  # Unlike the health check, this needs the password if there is one.
-        except httpx.HTTPStatusError as error:
-            status = error.response.status_code
-            return "status 401: check PREFECT_API_AUTH_STRING" if status == 401 else f"status {status}"
-        except httpx.HTTPError as error:
-            return str(error) or type(error).__name__
+    except httpx.HTTPStatusError as error:
+        status = error.response.status_code
+        return "status 401: check PREFECT_API_AUTH_STRING" if status == 401 else f"status {status}"
+    except (httpx.HTTPError, BadInput) as error:
+        return str(error) or type(error).__name__
     return ""
 
 
@@ -133,9 +149,11 @@ class _PrivateServer:
     def __init__(self) -> None:
         self.password = f"slicewise:{secrets.token_hex(16)}"
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
-        home = tempfile.mkdtemp(prefix="slicewise-prefect-")
+        at_exit = ExitStack()
+        atexit.register(at_exit.close)
+        home = at_exit.enter_context(scratch_folder("slicewise-prefect-"))
         environment |= {
-            "PREFECT_HOME": home,
+            "PREFECT_HOME": str(home),
             "PREFECT_SERVER_API_AUTH_STRING": self.password,
             "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
             "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
@@ -145,10 +163,10 @@ class _PrivateServer:
         }
         # Elsewhere, Prefect would read a .env or prefect.toml of the user's, which may name their database.
         # In a session of its own, it survives a kill of the whole group for long enough to remove its folder.
-        self._child = Child(SERVER, home, env=environment, cwd=home, start_new_session=True)
+        self._child = Child(SERVER, str(home), env=environment, cwd=home, start_new_session=True)
         self._child.send(None)
         self._port: int | None = None
-        atexit.register(self._child.close, grace=5)
+        at_exit.callback(self._child.close, grace=5)
 
     def port(self) -> int | None:
         with _starting, suppress(Empty):

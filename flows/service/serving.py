@@ -1,6 +1,6 @@
 """`slicewise serve`: a Prefect server if one is needed, and the deployment on it, for as long as it takes."""
 
-import ipaddress
+import errno
 import logging
 import os
 import socket
@@ -24,12 +24,14 @@ from prefect.settings import (
 
 from ...tasks.errors import BadInput
 from ...tasks.process.child import Child
+from ..proxies import bypass_proxies, is_loopback
 from ..schedules import DEPLOYMENT
 from ..server import SERVER, impatient_client, served_url, served_url_file
 from .dispatcher import Dispatcher
 
 HOST, PORT = "127.0.0.1", 4200
 POLL_SECONDS = 2
+PASSING_STATUSES = (408, 425, 429)  # The client's errors that mean: try again later.
 
 log = logging.getLogger("slicewise")
 
@@ -47,10 +49,7 @@ class Listener:
 
     @property
     def is_loopback(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
+        return is_loopback(self.host)
 
 
 def serve(*, host: str | None = None, port: int | None = None, stop: threading.Event | None = None) -> None:
@@ -74,6 +73,9 @@ def serve(*, host: str | None = None, port: int | None = None, stop: threading.E
             if settings.api.url in (None, served_url()) and "PREFECT_API_URL" not in os.environ:
                 stack.enter_context(_in_profile(f"{listener.origin}/api"))
             stack.enter_context(temporary_settings(ours))
+        api_host = urlsplit(PREFECT_API_URL.value()).hostname or ""
+        if listener or is_loopback(api_host):
+            bypass_proxies(api_host)
         client = stack.enter_context(impatient_client())
         if dispatcher := _await_dispatcher(client, server, stop):
             stack.enter_context(closing(dispatcher))
@@ -103,7 +105,8 @@ def _await_dispatcher(
             if not server or server.is_up():
                 return Dispatcher(client)
         except httpx.HTTPError as error:
-            is_refusal = isinstance(error, httpx.HTTPStatusError) and error.response.is_client_error
+            status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else 0
+            is_refusal = httpx.codes.is_client_error(status) and status not in PASSING_STATUSES
             if is_refusal or isinstance(error, httpx.UnsupportedProtocol):
                 raise BadInput(
                     f"Prefect at {url} cannot be used: {str(error).splitlines()[0]}. Check PREFECT_API_URL, and "
@@ -162,10 +165,13 @@ class _Server:
             family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET
             socket.create_server((listener.host, listener.port), family=family).close()
         except OSError as error:
-            raise BadInput(
-                f"The server cannot listen on {listener.host}:{listener.port}: {error.strerror}. If `slicewise serve` "
-                "is not running already, choose another with --port."
-            ) from None
+            problem = f"The server cannot listen on {listener.host}:{listener.port}: {error.strerror}."
+            if error.errno in (errno.EADDRINUSE, errno.EACCES):
+                raise BadInput(
+                    f"{problem} If `slicewise serve` is not running already, choose another with --port."
+                ) from None
+            # Not bad input, so that a service manager tries again: at boot, an address or a name may come late.
+            raise OSError(f"{problem} Check --host, or try again once the network is up.") from None
         log.info("Starting a Prefect server. The first time, this takes about a minute.")
         self._start()
 

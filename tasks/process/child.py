@@ -5,31 +5,41 @@ that its input closes, which the system does for the parent however that dies.
 """
 
 import importlib
+import io
 import os
 import pickle
-import shutil
 import signal
 import subprocess
 import sys
 import threading
 import traceback
 from contextlib import suppress
+from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any, NoReturn
+
+from .scratch import remove_scratch
+from .signals import stop_signals
+
+PIPE_BYTES = 2**20
 
 
 class Child:
     """Runs `main(link)` of `module`. What it sends arrives in `inbox`, followed by None when it has gone."""
 
     def __init__(self, module: str, scratch: str = "", **popen: Any) -> None:
-        """The child removes the folder `scratch` when it ends."""
+        """The child removes `scratch`, from `scratch_folder`, when it ends."""
         command = [sys.executable, "-P", "-c", f"import {__name__} as child; child.main()", module, scratch]
-        self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, pipesize=2**20, **popen
-        )
+        if sys.platform == "win32":
+            # Closing a console ends its newest process first, so a child gets a hidden one of its own.
+            popen = {"creationflags": subprocess.CREATE_NO_WINDOW, "stderr": subprocess.PIPE} | popen
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **popen)
         self.inbox: SimpleQueue[Any] = SimpleQueue()
         assert self.process.stdin and self.process.stdout
         self._pipe = self.process.stdin
+        _enlarge(self._pipe, self.process.stdout)
+        if self.process.stderr:
+            threading.Thread(target=_relay, args=(self.process.stderr,), daemon=True).start()
         threading.Thread(target=_receive, args=(self.process.stdout, self.inbox), daemon=True).start()
 
     def send(self, message: object) -> None:
@@ -54,6 +64,10 @@ class Link:
         self._scratch = scratch
         incoming, self._outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)  # What a workload prints goes with the logs.
+        # On Windows, a library that looks at standard input as it loads, as OpenBLAS does, would wait for our read.
+        nothing = os.open(os.devnull, os.O_RDONLY)
+        os.dup2(nothing, 0)
+        os.close(nothing)
         self._inbox: SimpleQueue[Any] = SimpleQueue()
         threading.Thread(target=self._listen, args=(incoming,), daemon=True).start()
 
@@ -70,12 +84,31 @@ class Link:
     def exit(self, status: int = 0) -> NoReturn:
         """At once, even with a kernel running."""
         if self._scratch:
-            shutil.rmtree(self._scratch, ignore_errors=True)
+            remove_scratch(Path(self._scratch))
         os._exit(status)
 
     def _listen(self, incoming: IO[bytes]) -> None:
         _receive(incoming, self._inbox)
         self.exit()
+
+
+def _enlarge(*pipes: IO[bytes]) -> None:
+    """Only for speed. Linux refuses once a user has some dozens of large pipes."""
+    if sys.platform == "linux":
+        import fcntl
+
+        for pipe in pipes:
+            with suppress(PermissionError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+
+
+def _relay(errors: IO[bytes]) -> None:
+    with io.TextIOWrapper(errors, "utf-8", "backslashreplace") as lines:
+        for line in lines:
+            with suppress(
+                OSError, ValueError
+            ):  # Whatever became of our own stream, the child must not block.
+                print(line, end="", file=sys.stderr, flush=True)
 
 
 def _send(pipe: IO[bytes], message: object) -> None:
@@ -93,9 +126,15 @@ def _receive(pipe: IO[bytes], inbox: SimpleQueue[Any]) -> None:
 
 
 def main() -> None:
-    # Ctrl-C and a service manager signal the whole group, and the parent decides what happens then.
-    for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGBREAK", signal.SIGINT)):
+    # A terminal and a service manager signal the whole group, and the parent decides what happens then.
+    for number in stop_signals():
         signal.signal(number, signal.SIG_IGN)
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.SetErrorMode(msvcrt.SEM_NOGPFAULTERRORBOX)  # A crash must not wait for a click.
+        for stream in (sys.stdout, sys.stderr):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     link = Link(sys.argv[2])
     try:
         importlib.import_module(sys.argv[1]).main(link)
