@@ -1,6 +1,5 @@
 """The `slicewise` command. Its commands import what they need, so that `status` and `--help` stay quick."""
 
-import os
 import sys
 
 from cyclopts import CycloptsError, UnusedCliTokensError
@@ -9,11 +8,19 @@ from ..storage import Damaged
 from ..tasks.errors import REFUSALS, CampaignFailed
 from .commands import app
 from .output.formats import BAD_INPUT, FAILED, complain
+from .streams import safe_streams
 
 
 def main() -> None:
+    arguments = sys.argv[1:]
+    with safe_streams(only_prints=arguments[:1] == ["results"] or "--watch" in arguments):
+        status = _perform(arguments)
+    sys.exit(status)
+
+
+def _perform(arguments: list[str]) -> int:
     try:
-        status = app(sys.argv[1:], exit_on_error=False, print_error=False, result_action="return_value")
+        status = app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
         sys.stdout.flush()
     except CycloptsError as error:
         is_stray = isinstance(error, UnusedCliTokensError) and any(
@@ -23,9 +30,6 @@ def main() -> None:
         status = complain(f"{error}{hint}", BAD_INPUT)
     except REFUSALS as error:
         status = complain(error, BAD_INPUT)
-    except BrokenPipeError:  # As in `slicewise results --csv | head`.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 0
     except (CampaignFailed, Damaged, OSError) as error:
         status = complain(error, FAILED)
-    sys.exit(status or 0)
+    return status or 0
