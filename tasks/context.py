@@ -1,15 +1,18 @@
 """What the devices of one run share."""
 
+import logging
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from . import policy
 from .devices.discovery import Device
 from .devices.limits import ResourceLimits
 from .errors import Stopped
-from .options import Settings
+from .options import Settings, span_text
 from .planning.plan import Plan
+
+log = logging.getLogger("slicewise")
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,19 @@ class RunContext:
             self.limits.longest_launch,
         )
         return policy.launch_budget(
-            self.limits.launch, device.interactive, min(filter(None, ceilings), default=None)
+            self.limits.launch, self.latest(device).interactive, min(filter(None, ceilings), default=None)
         )
+
+    def latest(self, device: Device) -> Device:
+        """With what has been learnt of it since the run began."""
+        return self.devices.get(device.id, DeviceStatus(device)).device
+
+    def note_display(self, device: Device) -> None:
+        status = self.devices.get(device.id)
+        if status and not status.device.interactive:
+            status.device = replace(device, display=True, watchdog=True)  # An X server brings one.
+            budget = span_text(self.launch_budget(device))
+            log.warning("%s: it draws a screen now, so launches take %s.", device.name, budget)
 
     def raise_if_stopped(self) -> None:
         if self.stop.is_set():

@@ -70,6 +70,7 @@ class Options:
     give_way: bool | None = _option(
         None, "Rest while another process computes on the same GPU.", is_limit=True
     )
+    allow_sleep: bool = _option(False, "Let the machine go to sleep while the campaign has work.")
 
 
 OPTIONS = fields(Options)
@@ -103,6 +104,7 @@ class Settings:
     duration: float | None
     audit: float
     hang_after: float
+    allow_sleep: bool = False
 
     @classmethod
     def of(cls, options: Options) -> Self:
@@ -116,6 +118,7 @@ class Settings:
             duration=None if options.duration is None else seconds("--for", options.duration, 0.01, YEAR),
             audit=share("--audit", options.audit),
             hang_after=seconds("--hang-after", options.hang_after, 1, YEAR),
+            allow_sleep=bool(options.allow_sleep),
         )
 
 

@@ -19,6 +19,8 @@ HANDOVER_SLICES = 360
 
 # Windows stops the machine at the sixth reset within 60 s. One is left for other programs to cause.
 MOST_RESETS, RESET_WINDOW = 4, 65.0
+RECOVERY_SECONDS = 3600.0
+LONGEST_LAUNCH = 1.0
 
 
 def launch_budget(asked: float | None, interactive: bool, limit: float | None) -> float:
@@ -28,6 +30,13 @@ def launch_budget(asked: float | None, interactive: bool, limit: float | None) -
 
 def after_watchdog(budget: float) -> float:
     return max(SHORTEST_LAUNCH, budget / 2)
+
+
+def recovered_limits(head: Head, now: float) -> dict[str, float]:
+    """The limits that watchdog kills have left. Each doubles for every hour without a reset, until it is no limit."""
+    hours = int(max(0, now - max(head.resets, default=now)) / RECOVERY_SECONDS)
+    raised = {device: limit * 2 ** min(hours, 30) for device, limit in head.launch_limits.items()}
+    return {device: limit for device, limit in raised.items() if limit < LONGEST_LAUNCH}
 
 
 def next_slice(last: float | None, longest: float, others: int = 0) -> float:

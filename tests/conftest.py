@@ -13,6 +13,9 @@ from slicewise.tasks.replay.known_piece import Confirmation
 from slicewise.tasks.workers import handle, manager
 
 os.environ["DO_NOT_TRACK"] = "1"
+# A run would ask the desktop to stay awake.
+for variable in ("DBUS_SESSION_BUS_ADDRESS", "XDG_CURRENT_DESKTOP", "WSL_DISTRO_NAME"):
+    os.environ.pop(variable, None)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

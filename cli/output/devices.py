@@ -10,6 +10,7 @@ from .formats import print_json
 def print_devices(discovery: Discovery, as_json: bool) -> None:
     chosen, listed = automatic(discovery), [*discovery.gpus, cpu()]
     budgets = {device: policy.launch_budget(None, device.interactive, None) for device in listed}
+    notices = list(filter(None, (discovery.remedy, *discovery.misfits.values(), discovery.doubt)))
     if as_json:
         described = [
             {**vars(d), "auto": d in chosen, "why": why_automatic(discovery, d), "launch": budgets[d]}
@@ -19,7 +20,7 @@ def print_devices(discovery: Discovery, as_json: bool) -> None:
             {
                 "devices": described,
                 "why_no_gpu": discovery.why_none or None,
-                "remedy": discovery.remedy or None,
+                "remedy": "\n".join(notices) or None,
             }
         )
     for device in listed:
@@ -51,5 +52,7 @@ def print_devices(discovery: Discovery, as_json: bool) -> None:
         lines.append(f"{why_automatic(discovery, device)}. Launches take {span_text(budgets[device])}{why}.")
         print(f"{device.name:8}" + f"\n{'':8}".join(lines))
     if not discovery.gpus:
-        print(f"There is no GPU, since {discovery.why_none}. {discovery.remedy}")
+        print(f"There is no GPU, since {discovery.why_none}.")
+    for notice in notices:
+        print(notice)
     return None

@@ -42,6 +42,9 @@ class Discovery:
     gpus: tuple[Device, ...]
     why_none: str = ""
     remedy: str = ""
+    # For each GPU that the installed libraries cannot serve, and which is left out: why, and the remedy.
+    misfits: dict[str, str] = field(default_factory=dict)
+    doubt: str = ""
 
 
 def cpu() -> Device:

@@ -5,14 +5,15 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from ...kernels.compiler import cuda_libraries
 from ...kernels.errors import DeviceError
 from ..process.child import Link
 from .discovery import Device, Discovery
-from .nvml import Sensors, Unavailable
+from .nvml import IS_WSL, Sensors, Unavailable
 
 T = TypeVar("T")
 
-OLDEST_DRIVER = 12_000
+OLDEST_DRIVER = 12
 OLDEST_CAPABILITY = (5, 0)
 
 INSTALL = "Install NVIDIA's driver, version 525 or later. In a container, start it with --gpus all."
@@ -36,13 +37,13 @@ def list_gpus() -> Discovery:
     try:
         from ...kernels.backends.cuda import driver
     except ImportError:
-        return Discovery((), "numba-cuda is not installed", "Install it: pip install 'numba-cuda[cu12]'")
+        if sys.platform == "darwin":
+            return Discovery((), "macOS has no CUDA")
+        return Discovery((), "numba-cuda is not installed", "Install Slicewise again, with its dependencies.")
     try:
         handles = driver.devices()
-        if (version := driver.call(driver.api.cuDriverGetVersion)) < OLDEST_DRIVER:
-            return Discovery(
-                (), f"the NVIDIA driver is for CUDA {version // 1000}, and 12 is needed", INSTALL
-            )
+        if (version := driver.version()) < OLDEST_DRIVER:
+            return Discovery((), f"the NVIDIA driver is for CUDA {version}, and 12 is needed", INSTALL)
         gpus = [_describe(driver, ordinal, *entry) for ordinal, entry in enumerate(handles.items())]
     except DeviceError as error:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -50,9 +51,24 @@ def list_gpus() -> Discovery:
         return Discovery((), f"{error}{setting}", REMEDIES.get(error.code, "See whether nvidia-smi works."))
     except Exception:  # What cuda.bindings raises for a missing library differs between its versions.
         return Discovery((), "no NVIDIA driver was found", INSTALL)
-    if usable := tuple(gpu for gpu, capability in gpus if capability >= OLDEST_CAPABILITY):
-        return Discovery(usable)
-    return Discovery((), "no GPU has compute capability 5.0 or later", "It takes a GeForce GTX 750 or newer.")
+    return served([(gpu, capability) for gpu, capability in gpus if capability >= OLDEST_CAPABILITY], version)
+
+
+def served(gpus: list[tuple[Device, tuple[int, int]]], driver: int) -> Discovery:
+    """Those of the GPUs that the installed libraries can compile for, with a driver for this CUDA."""
+    if not gpus:
+        return Discovery(
+            (), "no GPU has compute capability 5.0 or later", "It takes a GeForce GTX 750 or newer."
+        )
+    misfits = {}
+    for gpu, capability in gpus:
+        try:
+            cuda_libraries.require(capability, driver)
+        except cuda_libraries.Misfit as misfit:
+            misfits[gpu.name] = f"{gpu.name} ({gpu.model}) cannot be used: {misfit}"
+    if usable := tuple(gpu for gpu, _ in gpus if gpu.name not in misfits):
+        return Discovery(usable, misfits=misfits, doubt=cuda_libraries.doubt_about_bindings(driver))
+    return Discovery((), "the CUDA libraries, the driver and the card do not fit each other", misfits=misfits)
 
 
 def _describe(driver: Any, ordinal: int, uuid: str, handle: Any) -> tuple[Device, tuple[int, int]]:
@@ -64,9 +80,10 @@ def _describe(driver: Any, ordinal: int, uuid: str, handle: Any) -> tuple[Device
         processors=driver.attribute(handle, "MULTIPROCESSOR_COUNT"),
         memory=driver.call(driver.api.cuDeviceTotalMem, handle),
         capability="{}.{}".format(*capability),
-        watchdog=bool(driver.attribute(handle, "KERNEL_EXEC_TIMEOUT")),
+        # Under WSL2 the GPU is Windows', whose screen NVML may not see.
+        watchdog=bool(driver.attribute(handle, "KERNEL_EXEC_TIMEOUT")) or IS_WSL,
         display=bool(_sensed(uuid, Sensors.has_display)),
-        driver_mode="TCC" if is_tcc else "WDDM" if sys.platform == "win32" else "Linux",
+        driver_mode="TCC" if is_tcc else "WDDM" if sys.platform == "win32" or IS_WSL else "Linux",
         preemption=bool(driver.attribute(handle, "COMPUTE_PREEMPTION_SUPPORTED")),
         free_memory=_sensed(uuid, Sensors.free_memory),
         temperature=_sensed(uuid, Sensors.temperature),

@@ -1,10 +1,14 @@
 """What NVML says of a GPU."""
 
+import platform
+import sys
 from typing import Any
 
 import pynvml
 
 Unavailable = pynvml.NVMLError
+
+IS_WSL = sys.platform == "linux" and "microsoft" in platform.release().lower()
 
 _THROTTLES = {
     0x4: "its power limit",
@@ -34,9 +38,18 @@ class Sensors:
     def utilisation(self) -> float:
         return int(pynvml.nvmlDeviceGetUtilizationRates(self._handle).gpu) / 100
 
-    def processes(self) -> int:
-        """Those with a compute context. Their ids are the host's, and mean nothing in a container."""
-        return len(pynvml.nvmlDeviceGetComputeRunningProcesses(self._handle))
+    def processes(self) -> int | None:
+        """Those with a compute context, or None if the list cannot be trusted. The caller has one.
+
+        Under WDDM the list has the desktop's processes too. Under WSL2 or in a container it may be empty. Its ids
+        are the host's, and mean nothing in a container.
+        """
+        if IS_WSL or (
+            sys.platform == "win32"
+            and pynvml.nvmlDeviceGetCurrentDriverModel(self._handle) == pynvml.NVML_DRIVER_WDDM
+        ):
+            return None
+        return len(pynvml.nvmlDeviceGetComputeRunningProcesses(self._handle)) or None
 
     def throttled_by(self) -> list[str]:
         reasons = pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(self._handle)

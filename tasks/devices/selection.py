@@ -21,7 +21,7 @@ def automatic(discovery: Discovery) -> list[Device]:
 
 def auto_devices() -> list[str]:
     """The names of the devices that `auto` stands for on this machine."""
-    return [device.name for device in automatic(discover())]
+    return [device.name for device in choose(["auto"], discover())]
 
 
 def why_automatic(discovery: Discovery, device: Device) -> str:
@@ -36,6 +36,12 @@ def why_automatic(discovery: Discovery, device: Device) -> str:
 def choose(names: Sequence[str], discovery: Discovery) -> list[Device]:
     known = {"auto": automatic(discovery), "cpu": [cpu()], **{gpu.name: [gpu] for gpu in discovery.gpus}}
     for name in names:
+        if name in discovery.misfits:
+            raise BadInput(discovery.misfits[name])
+        if name == "auto" and discovery.misfits and not discovery.gpus:
+            raise BadInput(
+                "\n".join([*discovery.misfits.values(), "To go on without a GPU, use --device cpu."])
+            )
         if name not in known:
             hint = (
                 f"Choose from: {', '.join(known)}."
@@ -58,19 +64,22 @@ def for_run(
         return [cpu()], 0
     discovery, attempt, waited = discover(), 0, 0.0
     began, needs_gpu = time.monotonic(), any(kind.startswith("cuda") for kind in kinds)
-    if needs_gpu and not discovery.gpus:
+    if needs_gpu and not (discovery.gpus or discovery.misfits):
         log.warning(
             "This campaign ran on a GPU, but %s. Waiting for one. To go on without, use --device cpu.",
             discovery.why_none,
         )
-    while stop and needs_gpu and not discovery.gpus:
+    while stop and needs_gpu and not (discovery.gpus or discovery.misfits):
         left = (settings.duration or math.inf) - waited
         if left <= 0 or stop.wait(min(left, policy.backoff(attempt, 1, 30))):
             raise Stopped
         attempt, discovery, waited = attempt + 1, discover(), time.monotonic() - began
     chosen = choose(settings.devices, discovery)
-    if stop and not discovery.gpus:
-        log.warning("Using the CPU, since %s.", discovery.why_none)
+    if not discovery.gpus:
+        log.warning("%s", f"Using the CPU, since {discovery.why_none}. {discovery.remedy}".rstrip())
+    left_out = discovery.misfits.values() if "auto" in settings.devices else ()
+    for notice in filter(None, (*left_out, discovery.doubt)):
+        log.warning("%s", notice)
     return chosen, waited
 
 

@@ -18,6 +18,7 @@ FASTEST_CHANGE = 0.05
 LISTENING_SECONDS = 1.5  # NVML's utilisation covers up to the last second.
 TRUSTING_SECONDS = 20.0
 BUSY = 0.1
+BUSIER_THAN_A_DESKTOP = 0.5  # For where only the load can show that another process computes.
 
 
 class Throttle:
@@ -54,10 +55,15 @@ class Throttle:
                 else:
                     self._say_once(f"lowering its share as far as is needed to stay below {ceiling:g} °C.")
             if give_way:
-                giving_way = self._giving_way.after(
-                    now, max(0, self._sensors().processes() - 1), self._sensors().utilisation()
-                )
-                if giving_way.resting_since is not None:
+                processes = self._sensors().processes()
+                others, busy = (processes - 1, BUSY) if processes else (1, BUSIER_THAN_A_DESKTOP)
+                giving_way = self._giving_way.after(now, others, self._sensors().utilisation(), busy)
+                if not processes:
+                    self._say_once(
+                        "NVML cannot tell here which processes compute, so the campaign rests while others keep "
+                        f"this GPU at least {busy:.0%} busy."
+                    )
+                elif giving_way.resting_since is not None:
                     self._say_once(
                         "another process is using this GPU, so the campaign rests whenever that computes."
                     )
@@ -91,11 +97,11 @@ class GivingWay:
     trusted: int = 0  # How many other processes were found idle.
     until: float = 0.0  # When they are next checked.
 
-    def after(self, now: float, others: int, utilisation: float) -> "GivingWay":
+    def after(self, now: float, others: int, utilisation: float, busy: float = BUSY) -> "GivingWay":
         if not others or (self.resting_since is None and others <= self.trusted and now < self.until):
             return replace(self, resting_since=None, trusted=min(self.trusted, others))
         if self.resting_since is None:
             return GivingWay(now)
-        if now - self.resting_since >= LISTENING_SECONDS and utilisation < BUSY:
+        if now - self.resting_since >= LISTENING_SECONDS and utilisation < busy:
             return GivingWay(None, others, now + TRUSTING_SECONDS)
         return self

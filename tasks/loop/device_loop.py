@@ -11,7 +11,7 @@ nothing but itself is.
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -27,6 +27,7 @@ from ..devices.discovery import Device
 from ..errors import Cause, Fault, Stopped, Unfit
 from ..lease import Lease
 from ..options import span_text
+from ..process.awake import staying_awake
 from ..replay.isolate import narrow
 from ..replay.known_piece import confirm
 from ..scheduling import SCHEDULERS
@@ -66,8 +67,9 @@ class DeviceLoop:
 
     def run(self, retry: Retry) -> None:
         try:
-            while self._take_turn(retry):
-                pass
+            with nullcontext() if self._settings.allow_sleep else staying_awake():
+                while self._take_turn(retry):
+                    pass
         except Busy:
             if not self._stop.is_set():  # Otherwise it is the run that has taken over from this one.
                 raise
@@ -227,18 +229,27 @@ class DeviceLoop:
         if fault.cause == Cause.WATCHDOG and not is_expected:
             limits = {self.device.id: policy.after_watchdog(self.workers.budget)}
             message += f" Launches are now at most {span_text(limits[self.device.id])} here."
+            message += " That doubles for each hour without a reset."
         # Killing a hung kernel, or an illegal address, may reset a GPU just as its watchdog does.
         was_running = fault.suspect is not None and fault.cause != Cause.BAD_STATE
-        now = [time.time()] if fault.cause == Cause.WATCHDOG or (self.device.watchdog and was_running) else []
+        now = (
+            [time.time()]
+            if fault.cause == Cause.WATCHDOG or (self._status.device.watchdog and was_running)
+            else []
+        )
 
         def remember(head: Head) -> Head:
             resets = (*head.resets, *now)[-policy.MOST_RESETS - 1 :]
-            return replace(head, launch_limits={**head.launch_limits, **limits}, resets=resets)
+            # Recovery counts from the last reset, so what it has gained is kept before there is a new one.
+            kept = policy.recovered_limits(head, *now) if now else head.launch_limits
+            return replace(head, launch_limits={**kept, **limits}, resets=resets)
 
         self.lease.note(fault.cause.value, message, remember)
 
     def adopt_launch_limit(self) -> None:
-        self._status.longest_launch = self.lease.head.launch_limits.get(self.device.id)
+        self._status.longest_launch = policy.recovered_limits(self.lease.head, time.time()).get(
+            self.device.id
+        )
 
     def _diagnose(self) -> None:
         """After several faults in a row, look for work that causes them."""

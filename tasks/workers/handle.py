@@ -39,6 +39,9 @@ TICK = 0.1
 COMPILE_SECONDS = 900
 DISK_SECONDS = 300  # To read one chunk.
 SAVE_SECONDS = 6 * 3600
+# Besides 702, a watchdog's reset may come as an unspecified launch failure, or as an unknown error.
+RESET_ERRORS = (719, 999)
+WINDOWS_EXCEPTIONS = 0xC0000000  # Exit statuses from here on.
 
 log = logging.getLogger("slicewise")
 
@@ -200,13 +203,17 @@ class WorkerHandle:
             if isinstance(message, Heartbeat):
                 if message.notice:
                     log.warning("%s: %s", self._device.name, message.notice)
+                if message.has_display:
+                    self._context.note_display(self._device)
                 silent = 0
                 continue
             if message is None:
                 self.close()
                 raise Fault(Cause.DIED, f"the worker {_ending(self._child.process.returncode)}")
             if isinstance(message, WorkerError):
-                raise Fault(Cause.WATCHDOG if message.watchdog else Cause.DEVICE, message.message)
+                is_watched = self._context.latest(self._device).watchdog
+                is_reset = message.watchdog or (is_watched and message.code in RESET_ERRORS)
+                raise Fault(Cause.WATCHDOG if is_reset else Cause.DEVICE, message.message)
             return message
         self.close()
         raise Fault(Cause.HANG, f"the worker was silent for {span_text(patience)}, and was killed")
@@ -219,4 +226,6 @@ def _span(launches: list[tuple[int, int]]) -> float:
 def _ending(status: int | None) -> str:
     if status is not None and status < 0:
         return f"died of signal {-status} ({signal.strsignal(-status)})"
+    if status is not None and status >= WINDOWS_EXCEPTIONS:
+        return f"died of exception 0x{status:X}"
     return f"ended with status {status}"

@@ -62,6 +62,7 @@ class Heartbeat:
     """The worker is loading or resting, and not hung."""
 
     notice: str = ""
+    has_display: bool = False  # Its GPU has been seen to draw a screen.
 
 
 @dataclass(frozen=True)
@@ -103,3 +104,4 @@ class WorkerError:
 
     message: str
     watchdog: bool = False
+    code: int = 0  # CUDA's.

@@ -7,19 +7,21 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from queue import Queue, SimpleQueue
 from typing import Any
 
 from ...kernels.backends.base import Program
-from ...kernels.backends.selection import compile_for, open_backend
+from ...kernels.backends.selection import compile_for, load_libraries, open_backend
 from ...kernels.errors import DeviceError, ItemError, ResultError, WorkloadError
 from ...kernels.launching.duty_cycle import DutyCycle
 from ...storage import Damaged
+from ..devices.display import await_display
 from ..devices.limits import ResourceLimits
 from ..devices.throttle import Throttle
 from ..process.child import Link
+from ..process.threads import in_background
 from .checkpointer import Checkpointer
 from .messages import Finished, Heartbeat, Job, Load, Ready, Save, Setup, Stop, WorkerError
 
@@ -47,7 +49,7 @@ def _reported(send: Send) -> Iterator[None]:
     except WorkloadError as error:
         send(error)
     except DeviceError as error:
-        send(WorkerError(str(error), error.watchdog))
+        send(WorkerError(str(error), error.watchdog, error.code))
     except Exception as error:
         send(WorkerError("".join(traceback.format_exception_only(error)).strip()[-1000:]))
 
@@ -56,10 +58,13 @@ class Worker:
     def __init__(self, send: Send, setup: Setup) -> None:
         sys.path[:], device, kept = setup.recipe.search_path, setup.device, setup.program
         self._send, self._source = send, cache(setup.recipe.bind)
+        load_libraries(device)
         program = pickle.loads(kept) if kept else compile_for(device, self._source())
         backend, kernel = open_backend(device, program, setup.inputs, setup.sms), program.kernel
         self._throttle = Throttle(device, lambda notice: send(Heartbeat(notice)))
         self._throttle.start()
+        if device.startswith("GPU-"):
+            in_background(lambda: await_display(device) and send(Heartbeat(has_display=True)))
         self._backend = DutyCycle(backend, self._throttle.share, self._on_rest)
         self._must_end, self._last_heartbeat, self._sms = (lambda: False), 0.0, None
         self._launcher = program.launcher(self._backend, self._source)
@@ -126,7 +131,8 @@ class Worker:
         for batch in self._launcher.run(job.work, job.budget, enough, job.lanes, job.seconds):
             size += sum(array.nbytes for block in (*batch.records, *batch.frames) for array in block.values())
             self._send(batch)
-            sys.stdout.flush()
+            with suppress(OSError):  # The terminal may have been closed.
+                sys.stdout.flush()
 
     def _on_rest(self) -> bool:
         if time.monotonic() - self._last_heartbeat > HEARTBEAT_SECONDS:

@@ -24,7 +24,8 @@ def set_clock(monkeypatch, ahead):
 
 def test_a_live_run_is_neither_taken_for_dead_nor_evicted(store, monkeypatch):
     with session(STEADY, store, {"stop": 1000}) as first:
-        first.prepare()
+        first.plan.store.create(first.plan.first_head(), {})
+        first.start()
         (claim,), seconds = Store(store).read().claims, first._loops[0].lease.seconds
         for ahead in (3, 86400, -86400):
             with monkeypatch.context() as patch:

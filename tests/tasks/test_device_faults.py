@@ -28,7 +28,7 @@ def two_devices(monkeypatch):
     monkeypatch.setattr(selection, "discover", lambda: Discovery((), "this is a test"))
 
 
-def test_a_watchdog_kill_halves_the_budget_for_good_and_a_stray_write_does_not(
+def test_a_watchdog_kill_halves_the_budget_also_for_later_runs_and_a_stray_write_does_not(
     store, device, sabotage, caplog
 ):
     sabotage({"do": "time out", "after": 3}, {"do": "stray", "after": 1})
