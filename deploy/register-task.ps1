@@ -3,15 +3,26 @@
 #
 #   .\register-task.ps1
 #
-# Windows ends a task without warning, which costs each device at most one slice. To lose nothing before a
+# Its output goes to %LOCALAPPDATA%\Slicewise\serve.log.
+#
+# Windows may end a task without warning, which costs each device at most one slice. To lose nothing before a
 # planned restart, run `slicewise pause STORE`, and afterwards `slicewise resume STORE --later`.
 param(
-    [string] $Slicewise = (Get-Command slicewise -ErrorAction Stop).Source,
-    [string] $TaskName = "Slicewise"
+    [string] $Python = (Get-Command python -ErrorAction Stop).Source,
+    [string] $TaskName = "Slicewise",
+    [string] $Log = (Join-Path $env:LOCALAPPDATA "Slicewise\serve.log")
 )
 $ErrorActionPreference = "Stop"
 
-$action = New-ScheduledTaskAction -Execute $Slicewise -Argument "serve" -WorkingDirectory $env:USERPROFILE
+& $Python -P -c "import slicewise.cli"
+if ($LASTEXITCODE) { throw "$Python does not have Slicewise. Activate its environment, or give -Python." }
+$Log = $ExecutionContext.SessionState.Path.GetUnresolvedProviderPathFromPSPath($Log)
+New-Item -ItemType Directory -Force -Path (Split-Path $Log) | Out-Null
+
+# Python opens the log itself. If a shell did, ending the task would end only that shell.
+$program = "import sys; sys.stdout = sys.stderr = open(sys.argv.pop(1), 'a', 1, 'utf-8'); from slicewise.cli import main; main()"
+$action = New-ScheduledTaskAction -Execute $Python -Argument "-P -c `"$program`" `"$Log`" serve" `
+    -WorkingDirectory $env:USERPROFILE
 
 # The second trigger starts it again if it has ended, and is ignored while it runs.
 $triggers = @(
@@ -19,9 +30,10 @@ $triggers = @(
     (New-ScheduledTaskTrigger -Once -At (Get-Date) -RepetitionInterval (New-TimeSpan -Minutes 5))
 )
 
-# By default a task is ended after three days, and whenever a laptop is unplugged.
+# By default a task is ended after three days, and whenever a laptop is unplugged. Its priority is below
+# normal, so that any busy program would keep the GPU waiting for its next launch. 4 is normal.
 $settings = New-ScheduledTaskSettingsSet -ExecutionTimeLimit ([TimeSpan]::Zero) -MultipleInstances IgnoreNew `
-    -AllowStartIfOnBatteries -DontStopIfGoingOnBatteries -StartWhenAvailable
+    -AllowStartIfOnBatteries -DontStopIfGoingOnBatteries -StartWhenAvailable -Priority 4
 
 # S4U stores no password. Such a task reaches local disks and S3, but not network shares.
 $user = [Security.Principal.WindowsIdentity]::GetCurrent().Name
