@@ -1,6 +1,8 @@
+import ctypes
 import functools
 import json
 import os
+import sys
 from pathlib import Path
 from unittest.mock import patch
 
@@ -16,6 +18,9 @@ os.environ["DO_NOT_TRACK"] = "1"
 # A run would ask the desktop to stay awake.
 for variable in ("DBUS_SESSION_BUS_ADDRESS", "XDG_CURRENT_DESKTOP", "WSL_DISTRO_NAME"):
     os.environ.pop(variable, None)
+if sys.platform == "win32":
+    # Wine starts its desktop for the first process that needs one. It would inherit a command's pipes, and outlive it.
+    ctypes.windll.user32.GetDesktopWindow()
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

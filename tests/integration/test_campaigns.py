@@ -4,7 +4,6 @@ import logging
 import math
 import os
 import shutil
-import signal
 import threading
 import time
 from itertools import combinations
@@ -181,7 +180,7 @@ def test_killed_workers_cost_a_slice_each_however_many_there_are(tmp_path, devic
     def kill(checkpoint):
         if len(kills) < 7 and (found := workers()):
             time.sleep(0.003 * len(kills))
-            kills.append(found[0].send_signal(signal.SIGKILL))
+            kills.append(found[0].kill())
         elif len(kills) == 7 and device != "cpu":
             running.stop()
 

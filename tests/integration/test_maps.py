@@ -1,8 +1,6 @@
 """Maps and top lists, from the device to the store and its readers."""
 
 import json
-import os
-import signal
 
 import numpy as np
 import pytest
@@ -39,7 +37,7 @@ def test_they_are_the_same_on_two_devices_and_after_a_kill(store, two_devices, s
         if not killed:
             killed.extend(workers())
             for worker in killed:
-                os.kill(worker.pid, signal.SIGKILL)
+                worker.kill()
 
     params = {"stop": stop // 2, "rounds": 20}
     run_together(f"{JOBS}:{shape}", store, params, device=two_devices, on=kill_once, **SHORT)

@@ -1,7 +1,6 @@
 """Whole campaigns of chains and simulations, with real workers and a real store."""
 
 import re
-import signal
 
 import numpy as np
 import pytest
@@ -72,7 +71,7 @@ def test_kills_damage_and_extending_give_the_bits_of_one_run(store, device, shap
         if len(seen) == 3:
             next(newest_save(store).glob("[ax]/c*")).write_bytes(b"")
         if len(seen) in (1, 3):
-            workers()[0].send_signal(signal.SIGKILL)
+            workers()[0].kill()
         if len(seen) == 12:
             longest[0] = 1.0
 

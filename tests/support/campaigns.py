@@ -72,11 +72,20 @@ def checkpoints(store):
 
 
 def workers(pid=None):
-    return [
-        child
-        for child in psutil.Process(pid or os.getpid()).children()
-        if "slicewise.tasks.workers.worker" in cmdline(child)
-    ]
+    return running_module("slicewise.tasks.workers.worker", pid or os.getpid())
+
+
+def running_module(module, pid):
+    """Those below `pid`. On Windows a venv's python.exe only starts the real one, and is left out."""
+    found = [child for child in psutil.Process(pid).children(recursive=True) if module in cmdline(child)]
+    return [one for one in found if not any(other in found for other in children(one))]
+
+
+def children(process):
+    try:
+        return process.children()
+    except psutil.Error:
+        return []
 
 
 def cmdline(process):

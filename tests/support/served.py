@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import httpx
 import psutil
-from campaigns import cmdline, command, start, wait_until
+from campaigns import command, running_module, start, wait_until
 from object_store import free_ports
 
 PREFECT = [sys.executable, "-m", "prefect"]
@@ -72,7 +72,7 @@ class Served:
 
     @property
     def server(self):
-        (found,) = [p for p in family(self.process.pid) if "slicewise.flows.server_process" in cmdline(p)]
+        (found,) = running_module("slicewise.flows.server_process", self.process.pid)
         return found
 
     def answers(self):

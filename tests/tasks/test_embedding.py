@@ -1,7 +1,5 @@
 """The slice loop as a generator."""
 
-import os
-import signal
 import subprocess
 import sys
 from contextlib import closing
@@ -18,7 +16,7 @@ def test_it_retries_after_a_death_and_closing_it_stops_cleanly(store, device):
     options = {"device": option(device), "slice": "10ms", "launch": "100us", "share": "1%"}
     with closing(checkpoints(STEADY, store, params, **options)) as running:
         first = next(running)
-        os.kill(workers()[0].pid, signal.SIGKILL)
+        workers()[0].kill()
         later = next(status for status in running if "recovered" in status.history_counts)
     status = read_status(store)
     assert first.state == "running" and 0 < first.done < later.done <= status.done
