@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import shutil
+import sys
 import threading
 import time
 from itertools import combinations
@@ -16,6 +17,7 @@ import zarr
 from campaigns import STEADY, WORKLOADS, assert_steady, option, run, session, snapshot, workers
 from slicewise.storage import Best, read_results, read_status
 from slicewise.storage.errors import Busy
+from slicewise.storage.schema.head import FORMAT
 from slicewise.storage.store import Store
 from slicewise.storage.verify import find_damage
 from slicewise.tasks.errors import BadInput
@@ -62,8 +64,12 @@ def test_zarr_and_xarray_alone_read_the_store_while_it_grows(tmp_path):
 
     def read_again_and_again():
         while not finished.is_set():
-            records = zarr.open_group(store, mode="r")["records"]
-            n, x = records["n"][:], records["x"][:]
+            try:
+                records = zarr.open_group(store, mode="r")["records"]
+                n, x = records["n"][:], records["x"][:]
+            except PermissionError:  # On Windows, Zarr cannot open a file in the moment that it is replaced.
+                assert sys.platform == "win32"
+                continue
             lengths.append(len(n) if len(n) == len(x) and np.array_equal(n, 2 * np.arange(len(n))) else -1)
 
     with session(
@@ -79,7 +85,7 @@ def test_zarr_and_xarray_alone_read_the_store_while_it_grows(tmp_path):
 
     results, root = read_results(store), zarr.open_group(store, mode="r")
     assert root.attrs["workload"] == "steady" and root.attrs["parameters"]["stop"] == stop
-    assert root.attrs["summary"] == results.summary and root.attrs["slicewise_format"] == 1
+    assert root.attrs["summary"] == results.summary and root.attrs["slicewise_format"] == FORMAT
     assert root["totals/count"][()] == stop and root["totals/inverses"][()] == results.totals["inverses"]
     assert (
         int.from_bytes(root["totals/words"][:].tobytes(), "little", signed=True)
