@@ -87,7 +87,10 @@ class Served:
 
     def prefect(self, *arguments, **environment):
         arguments, environment = [*PREFECT, *map(str, arguments)], {**self.environment, **environment}
-        return subprocess.run(arguments, env=environment, cwd=self.folder, capture_output=True, text=True)
+        environment["PYTHONIOENCODING"] = "utf-8"  # Prefect prints what a pipe on Windows cannot encode.
+        return subprocess.run(
+            arguments, env=environment, cwd=self.folder, capture_output=True, encoding="utf-8"
+        )
 
     def post(self, path, **body):
         return self.ask("POST", path, json=body)
