@@ -9,21 +9,22 @@ from cyclopts import Parameter
 from ..tasks.options import LIMITS, OPTIONS
 
 
-def _flags(options: Sequence[Field[Any]]) -> Any:
-    return make_dataclass("Flags", [_flag(option) for option in options], frozen=True, kw_only=True)
+def _flags(options: Sequence[Field[Any]], has_defaults: bool = True) -> Any:
+    """Without defaults, a flag that is not given is None."""
+    flags = [_flag(option, has_defaults) for option in options]
+    return make_dataclass("Flags", flags, frozen=True, kw_only=True)
 
 
-def _flag(option: Field[Any]) -> tuple[str, Any, Any]:
+def _flag(option: Field[Any], has_default: bool) -> tuple[str, Any, Any]:
     """On a command line, whatever is not a switch is text."""
     text = Sequence[str] if isinstance(option.default, tuple) else str if option.default else str | None
     flag = option.metadata["flag"] or f"--{option.name.replace('_', '-')}"
     negative = f"--no-{flag[2:]}" if option.type == bool | None else ()
     described = Parameter(name=flag, help=option.metadata["help"], negative=negative)
-    return (
-        option.name,
-        Annotated[option.type if option.type in (bool, bool | None) else text, described],
-        option.default,
-    )
+    kind: Any = option.type if option.type in (bool, bool | None) else text
+    if has_default:
+        return option.name, Annotated[kind, described], option.default
+    return option.name, Annotated[kind | None, described], None
 
 
 @Parameter(name="*")
@@ -36,4 +37,9 @@ class RunFlags(_flags(OPTIONS)): ...
 class LimitFlags(_flags(LIMITS)): ...
 
 
-NO_RUN_FLAGS, NO_LIMIT_FLAGS = RunFlags(), LimitFlags()
+@Parameter(name="*")
+@dataclass(frozen=True)
+class QueueFlags(_flags([one for one in OPTIONS if one.name not in ("duration", "accept_code")], False)): ...
+
+
+NO_RUN_FLAGS, NO_LIMIT_FLAGS, NO_QUEUE_FLAGS = RunFlags(), LimitFlags(), QueueFlags()

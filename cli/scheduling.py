@@ -1,30 +1,24 @@
 """The commands for a campaign that nobody watches: serve, schedule and pause."""
 
-import logging
 import os
 import sys
 import threading
 import time
 from contextlib import suppress
-from typing import Any
 
-from ..storage import read_status
-from ..storage.pausing import pause, set_paused
-from ..storage.store import Store
+from ..storage import pause, read_status, unpause
 from .output import formats
+from .output.notices import show_notices
+from .output.tables import options_text
 from .signals import stop_on_signals
+from .stores import GivenStores
 
 PAUSE_SECONDS = 60
 
 
 def serve_until_signalled(host: str | None, port: int | None) -> None:
     stop = threading.Event()
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%Y-%m-%d %H:%M:%S"))
-    log = logging.getLogger("slicewise")
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    log.propagate = False
+    show_notices(with_times=True)
 
     def ask() -> None:
         stop.set()
@@ -42,7 +36,7 @@ def print_schedules(deployment: str, only: str | None = None) -> None:
 
     listed = [one for one in list_schedules(deployment) if only in (None, one.store)]
     for one in listed:
-        options = [f"{name}={_text(value)}" for name, value in one.options.items() if value is not None]
+        options = options_text(one.options)
         print("  ".join([one.store, one.when, *options, *([] if one.active else ["(inactive in Prefect)"])]))
     if not listed:
         print(f"There are no schedules on {deployment}.", file=sys.stderr)
@@ -53,29 +47,35 @@ def note_if_held(store: str) -> None:
         print(f"The campaign is {state}, so each tick skips it until `slicewise resume`.", file=sys.stderr)
 
 
-def pause_and_wait(store: str) -> None:
-    pause(store)
+def pause_and_wait(given: GivenStores) -> int:
+    """All are asked before any is waited for, and those that wait in a queue before those that it runs."""
+    is_running = given.map(lambda store: read_status(store).state == "running")
+    for turn in (False, True):
+        given.map(lambda store, turn=turn: is_running[store] is turn and pause(store))
     deadline = time.monotonic() + PAUSE_SECONDS
+    given.map(lambda store: print(given.label(store) + _await_pause(store, deadline), file=sys.stderr))
+    return given.exit_status
+
+
+def _await_pause(store: str, deadline: float) -> str:
     while (status := read_status(store)).state == "running" and time.monotonic() < deadline:
         time.sleep(0.2)
     where = formats.amount(status.done, status.total, status.unit)
     if status.state == "running":
-        print(f"Asked to pause, but {', '.join(status.devices)} has not stopped yet.", file=sys.stderr)
-    elif status.state == "paused":
-        print(f'Paused at {where}. To go on: slicewise resume "{store}"', file=sys.stderr)
-    else:
-        print(f"The campaign is {status.state}, at {where}.", file=sys.stderr)
+        return f"Asked to pause, but {', '.join(status.devices)} has not stopped yet."
+    if status.state == "paused":
+        return f'Paused at {where}. To go on: slicewise resume "{store}"'
+    return f"The campaign is {status.state}, at {where}."
 
 
-def lift_pause(store: Store) -> None:
-    set_paused(store, False, "Left to its schedule.")
-    state = read_status(store.path).state
-    advice = {
-        "interrupted": " Its schedule, if it has one, resumes it.",
-        "failed": " Resume it without --later.",
-    }
-    print(f"The campaign is {state}.{advice.get(state, '')}", file=sys.stderr)
+def lift_pauses(given: GivenStores) -> int:
+    def lift(store: str) -> None:
+        unpause(store)
+        state = read_status(store).state
+        advice = " Resume it without --later." if state == "failed" else ""
+        if state in ("created", "interrupted"):
+            advice = " Its schedule or queue, if it has one, resumes it."
+        print(f"{given.label(store)}The campaign is {state}.{advice}", file=sys.stderr)
 
-
-def _text(value: Any) -> str:
-    return ",".join(value) if isinstance(value, list) else str(value)
+    given.map(lift)
+    return given.exit_status

@@ -27,3 +27,9 @@ def stop_on_signals(stop: Callable[[], object], abandon: Callable[[], object] = 
     for number in stop_signals():
         signal.signal(number, handle)
     on_shutdown(stop)
+
+
+def interrupt_on_signals() -> None:
+    """Have each raise KeyboardInterrupt, for a command that clears up as that passes."""
+    for number in stop_signals():
+        signal.signal(number, signal.default_int_handler)

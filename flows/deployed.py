@@ -4,7 +4,7 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -23,12 +23,17 @@ from ..tasks.loop.session import Session
 from ..tasks.planning.plan import Request
 from ..tasks.process.signals import on_shutdown, stop_signals
 from . import run_owners, scheduled_runs, schedules
+from .queueing import pool
 from .reporter import Reporter
 from .server import impatient_client
 
 
 def run_deployed(request: Request) -> State:
     logging.getLogger("slicewise").setLevel(logging.INFO)
+    if request.store == schedules.QUEUE:
+        stop = threading.Event()
+        with impatient_client() as client, _stopping_on_signals(stop.set):
+            return pool.run_runner(client, run_owners.this_run(), stop)
     try:
         check_absolute(request)
         return _run(request)
@@ -66,7 +71,7 @@ def _run(request: Request) -> State:
             run_owners.label(client, run, claims.this_process(store.path))
             run_owners.mark_crashed_runs(client)
 
-    with Session(request) as session, _stopping_on_signals(session):
+    with Session(request) as session, _stopping_on_signals(session.stop):
         if session.finish_if_done():
             return Completed(message="The campaign was done already.", data=read_status(store.path))
         status = None
@@ -74,16 +79,16 @@ def _run(request: Request) -> State:
             status = reporter.run()
         if status and status.state == "done":
             with suppress(httpx.HTTPError), impatient_client() as client:  # Else the next tick does it.
-                schedules.remove(client, run.deployment_id, store)
+                schedules.remove(client, run.deployment_id, store.path)
         return reporter.state_of(status)
 
 
 @contextmanager
-def _stopping_on_signals(session: Session) -> Iterator[None]:
+def _stopping_on_signals(stop: Callable[[], object]) -> Iterator[None]:
     """Prefect's handler raises, so that a second signal would cut the checkpoint short."""
     numbers = stop_signals() if threading.current_thread() is threading.main_thread() else []
-    on_shutdown(session.stop)
-    before = {number: signal.signal(number, lambda *_: session.stop()) for number in numbers}
+    on_shutdown(stop)
+    before = {number: signal.signal(number, lambda *_: stop()) for number in numbers}
     try:
         yield
     finally:

@@ -62,7 +62,7 @@ def judge(client: SyncPrefectClient, run: FlowRun) -> Skip | Go:
     store = Store(run.parameters["store"]).require()
     head, now = store.read(), time.time()
     if head.finished:
-        schedules.remove(client, run.deployment_id, store)
+        schedules.remove(client, run.deployment_id, store.path)
     here = [
         claim.owner for claim in claims.running(head, store.path) if claim.owner.host == socket.gethostname()
     ]

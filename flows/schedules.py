@@ -12,10 +12,12 @@ import httpx
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate
 from prefect.client.schemas.objects import DeploymentSchedule
+from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Scheduled
 
+from ..storage.files.base import Address
 from ..storage.store import Store
 from ..tasks.errors import BadInput
 from ..tasks.options import OPTIONS, Duration, Options, Settings
@@ -26,6 +28,7 @@ from .prefect_internals import SCHEDULED_TAG
 from .server import impatient_client, known_server
 
 DEPLOYMENT = f"{run_owners.FLOW}/default"
+QUEUE = "<queue>"  # In place of a store, this makes a run of a deployment the runner of its queue.
 
 
 @dataclass(frozen=True)
@@ -76,34 +79,38 @@ def schedule(
         parameters=parameters,
         slug=f"{''.join(c if c.isascii() and c.isalnum() else '-' for c in plan.store.name.lower())}-{slug}",
     )
-    with _deployment(deployment) as (client, deployment_id):
-        remove(client, deployment_id, plan.store)
-        (created,) = client.create_deployment_schedules(deployment_id, [wanted])
-        catch_up(client, deployment_id, created)
+    with connected(deployment, "A schedule") as (client, found):
+        remove(client, found.id, plan.store.path)
+        (created,) = client.create_deployment_schedules(found.id, [wanted])
+        catch_up(client, found.id, created)
 
 
 def unschedule(store: str | os.PathLike[str], *, deployment: str = DEPLOYMENT) -> None:
     """Remove a campaign's schedule. A run that is under way goes on."""
     opened = Store(store)
-    with _deployment(deployment) as (client, deployment_id):
-        if not remove(client, deployment_id, opened):
+    with connected(deployment, "A schedule") as (client, found):
+        if not remove(client, found.id, opened.path):
             raise BadInput(f"{opened.path} has no schedule on {deployment}. See: slicewise schedule --list")
 
 
 def list_schedules(deployment: str = DEPLOYMENT) -> list[Listed]:
-    with _deployment(deployment) as (client, deployment_id):
-        found = client.read_deployment_schedules(deployment_id)
+    with connected(deployment, "A schedule") as (client, found):
+        every = client.read_deployment_schedules(found.id)
     listed = []
-    for one in found:
+    for one in every:
         options, timetable = dict(one.parameters or {}), _from_prefect(one)
         listed.append(Listed(options.pop("store", ""), str(timetable or one.schedule), options, one.active))
-    return listed
+    return [one for one in listed if one.store != QUEUE]
 
 
-def remove(client: SyncPrefectClient, deployment_id: UUID | None, store: Store) -> bool:
+def find(client: SyncPrefectClient, deployment_id: UUID, store: Address) -> list[DeploymentSchedule]:
+    every = client.read_deployment_schedules(deployment_id)
+    return [one for one in every if (one.parameters or {}).get("store") == str(store)]
+
+
+def remove(client: SyncPrefectClient, deployment_id: UUID | None, store: Address) -> bool:
     assert deployment_id
-    found = client.read_deployment_schedules(deployment_id)
-    found = [one for one in found if (one.parameters or {}).get("store") == str(store.path)]
+    found = find(client, deployment_id, store)
     for one in found:
         with suppress(ObjectNotFound):  # Another run got there first.
             client.delete_deployment_schedule(deployment_id, one.id)
@@ -126,16 +133,17 @@ def catch_up(client: SyncPrefectClient, deployment_id: UUID, one: DeploymentSche
 
 
 @contextmanager
-def _deployment(name: str) -> Iterator[tuple[SyncPrefectClient, UUID]]:
+def connected(
+    name: str, what: str, retries: int = 5
+) -> Iterator[tuple[SyncPrefectClient, DeploymentResponse]]:
+    """A client, and the deployment of that name. `what` needs them."""
     name = f"{run_owners.FLOW}/{name.rpartition('/')[2]}"
     with known_server() as url:
         if not url:
-            raise BadInput(
-                "A schedule needs a Prefect server. Start `slicewise serve`, or set PREFECT_API_URL."
-            )
+            raise BadInput(f"{what} needs a Prefect server. Start `slicewise serve`, or set PREFECT_API_URL.")
         try:
-            with impatient_client(retries=5) as client:
-                yield client, client.read_deployment_by_name(name).id
+            with impatient_client(retries) as client:
+                yield client, client.read_deployment_by_name(name)
         except ObjectNotFound:
             raise BadInput(
                 f"Prefect at {url} has no deployment {name}. `slicewise serve` makes {DEPLOYMENT}."

@@ -1,4 +1,4 @@
-"""Finding a workload by a built-in name, `file.py[:name]` or `module:name`."""
+"""Finding a workload by a built-in name, `file.py[:name]` or `module:name`, or carrying one that has no such name."""
 
 import ast
 import importlib
@@ -7,22 +7,24 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
-from typing import Self
+from typing import Any, Self
 
 from . import public  # noqa: F401 (It defines the subclasses of `Workload`.)
 from .declaration.workload import Workload
 from .errors import WorkloadError, suggest
-from .source.ownership import BUILT_IN_PACKAGE
+from .pickling import pickled, unpickled
+from .source.ownership import BUILT_IN_PACKAGE, installed_as
 from .source.references import plain_function
-from .source.script_pruning import workload_part
+from .source.script_pruning import defines, workload_part
 
 BUILT_IN = ("collatz", "ising", "lorenz", "npb-ep", "photon-slab", "pseudoprimes")
+STORED = "<in the store>"  # In place of a file. Stores hold this, so it never changes.
 
 _loading: ContextVar[str | None] = ContextVar("loading", default=None)
 _neighbours: list[str] = []  # The modules that the last workload imported from its own folder.
@@ -34,10 +36,13 @@ class Location:
 
     reference: str
     folder: str = ""  # Where its imports are looked for first.
+    pickle: bytes = field(default=b"", repr=False)  # The workload itself, if no file defines it by name.
 
     @classmethod
     def of(cls, given: "str | os.PathLike[str] | Workload") -> Self:
         typed = _reference_to(given) if isinstance(given, Workload) else str(given).strip()
+        if isinstance(given, Workload) and not typed:
+            return cls.holding(given)
         source, name = _split(typed)
         if is_file_name(source):
             file = Path(source).expanduser().resolve()
@@ -51,6 +56,18 @@ class Location:
             f"There is no workload {typed}. {suggest(typed, nearby)} Name your own as file.py or module:name."
         )
 
+    @classmethod
+    def holding(cls, workload: Workload) -> Self:
+        """It is named after its variable, else after the function that made it, else after its own."""
+        names, function = _globals_of(workload), plain_function(workload._anchor())
+        known = [name for name, value in names.items() if value is workload and not name.startswith("_")]
+        known += [function.__qualname__.partition(".")[0]] if function else []
+        name = next((name for name in known if name.isidentifier() and name != "workload"), "unnamed")
+        file = names.get("__file__") or ""
+        is_beside = Path(file).is_file() and not names.get("__package__") and not installed_as(file)
+        folder = Path(file).resolve().parent if is_beside else Path.cwd()
+        return cls(f"{STORED}:{name}", str(folder), pickled(workload))
+
     @property
     def name(self) -> str:
         source, name = _split(self.reference)
@@ -63,6 +80,8 @@ def load(location: Location) -> Workload:
         raise WorkloadError(
             f'{outer} starts a campaign when it is imported. Put that call under `if __name__ == "__main__":`.'
         )
+    if location.pickle:
+        return _load_pickle(location)
     source, name = _split(location.reference)
     if location.reference in BUILT_IN:
         source = f"{BUILT_IN_PACKAGE}.{source.replace('-', '_')}"
@@ -88,21 +107,35 @@ def load(location: Location) -> Workload:
     return found[name]
 
 
+def is_from_script(workload: Workload) -> bool:
+    return _globals_of(workload).get("__name__") == "__main__"
+
+
+def _globals_of(workload: Workload) -> dict[str, Any]:
+    return getattr(plain_function(workload._anchor()), "__globals__", {})
+
+
 def _reference_to(workload: Workload) -> str:
-    """Workers are other processes, and must find it by name."""
-    names = getattr(plain_function(workload._anchor()), "__globals__", {})
-    if not (names.get("__package__") or Path(names.get("__file__", "")).is_file()):
-        raise WorkloadError(
-            "This workload was defined in a notebook or at a prompt, where no worker or later run can find it. "
-            'Put it in a file, for example with %%writefile mine.py at the top of its cell, and pass "mine.py".'
-        )
-    for name, value in names.items():
-        if value is workload:
-            return f"{names['__name__'] if names.get('__package__') else names['__file__']}:{name}"
-    raise WorkloadError(
-        "A worker could not find this workload. Assign it to a name at the top level of the .py file that "
-        "defines its function, and import it from there."
-    )
+    """The name by which another process would find it, if there is one."""
+    names = _globals_of(workload)
+    file, package = Path(names.get("__file__") or ""), names.get("__package__")
+    for name in (name for name, value in names.items() if value is workload):
+        if not is_from_script(workload):
+            return f"{names['__name__']}:{name}" if package else f"{file}:{name}" if file.is_file() else ""
+        if is_file_name(file.name) and not package:
+            with suppress(OSError, SyntaxError, WorkloadError):
+                if defines(ast.parse(file.read_bytes()), name, _subclass_names(Workload)):
+                    return f"{file}:{name}"
+    return ""
+
+
+def _load_pickle(location: Location) -> Workload:
+    try:
+        with _imports_from(location.folder):
+            return unpickled(location.pickle)
+    except Exception as error:
+        cause = str(error) if isinstance(error, WorkloadError) else f"{type(error).__name__}: {error}"
+        raise WorkloadError(f"The copy of the workload {location.name} cannot be loaded. {cause}") from None
 
 
 def is_file_name(source: str) -> bool:

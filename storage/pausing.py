@@ -9,11 +9,16 @@ from .store import Store
 
 
 def pause(store: str | os.PathLike[str]) -> None:
-    """Ask whatever runs the campaign to checkpoint and stop, and its schedule to leave it alone.
+    """Ask whatever runs the campaign to checkpoint and stop, and its schedule or queue to leave it alone.
 
     This returns at once. Running the campaign again lifts the pause.
     """
     set_paused(Store(store).require(), True, f"Asked for on {socket.gethostname()}.")
+
+
+def unpause(store: str | os.PathLike[str]) -> None:
+    """Lift a pause, and leave the running to the campaign's schedule or queue."""
+    set_paused(Store(store).require(), False, "Left to its schedule or queue.")
 
 
 def set_paused(store: Store, paused: bool, message: str) -> None:

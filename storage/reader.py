@@ -20,7 +20,7 @@ from .store import Store
 if TYPE_CHECKING:
     import xarray
 
-State = Literal["running", "paused", "interrupted", "failed", "done"]
+State = Literal["created", "running", "paused", "interrupted", "failed", "done"]
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ class Results:
 
     def to_xarray(self) -> "xarray.Dataset":
         """All of it in memory, named as in the store. A name that is taken gains its group, as in `u_frames`."""
-        from .xarray_export import dataset_of
+        from .exporting.dataset import dataset_of
 
         return dataset_of(self._head, self.totals, self.records, self.state, self.frames)
 
@@ -171,8 +171,11 @@ def read_results(store: str | os.PathLike[str]) -> Results:
 
 def read_status(store: str | os.PathLike[str]) -> Status:
     opened = Store(store).require()
-    head = opened.read()
-    working = claims.running(head, opened.path)
+    return status_of(opened, opened.read())
+
+
+def status_of(store: Store, head: Head) -> Status:
+    working = claims.running(head, store.path)
     return Status(
         state=_state(head, bool(working)),
         done=head.done,
@@ -197,7 +200,9 @@ def read_status(store: str | os.PathLike[str]) -> Status:
 def _state(head: Head, is_running: bool) -> State:
     if head.finished or head.failure:
         return "done" if head.finished else "failed"
-    return "running" if is_running else "paused" if head.paused else "interrupted"
+    if is_running or head.paused:
+        return "running" if is_running else "paused"
+    return "created" if "created" in head.event_counts and not head.checkpoints else "interrupted"
 
 
 def results_of(store: Store, head: Head) -> Results:

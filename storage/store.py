@@ -26,6 +26,7 @@ from .schema.head import FORMAT, Head
 
 HEAD, HEAD_COPY = f"{PRIVATE}/head", f"{PRIVATE}/head.copy"
 INPUTS, PARKED, SOURCES = f"{PRIVATE}/inputs", f"{PRIVATE}/parked", f"{PRIVATE}/sources"
+WORKLOAD = f"{PRIVATE}/workload"
 LONGEST_BACKOFF = 1.0
 
 T = TypeVar("T")
@@ -44,21 +45,19 @@ class Store:
         self._campaign = ""  # That of the first head read. Each claim and commit reads one, so checks it.
         self._last_decoded: tuple[bytes, Head] | None = None
 
-    def exists(self) -> bool:
+    def exists(self, remedy: str = "Name a new or empty folder.") -> bool:
         """Whether a campaign is here. If not, this may be the start of one; anything else is refused."""
         self.files.check_usable()
-        if stated := self._stated_format():
+        if stated := self.stated_format():
             self._refuse_newer(stated, zarr_metadata.ROOT)
             return True
         names = self.files.list("")
         if names and PRIVATE not in names:
-            raise StoreError(
-                f"{self.path} is not a Slicewise store, and is not empty. Name a new or empty folder."
-            )
+            raise StoreError(f"{self.path} is not a Slicewise store, and is not empty. {remedy}")
         return zarr_metadata.ROOT in names or not {HEAD, HEAD_COPY}.isdisjoint(self.files.list(PRIVATE))
 
     def require(self) -> "Store":
-        if not self.exists():
+        if not self.exists("Name one campaign's own folder."):
             raise StoreError(
                 f"There is no campaign at {self.path}. Start one with: slicewise run WORKLOAD STORE"
             )
@@ -144,6 +143,17 @@ class Store:
                 np.save(buffer, array, allow_pickle=False)
                 self.files.write(input_key(head, name), seal(buffer.getvalue()))
 
+    def read_workload(self) -> bytes:
+        """The pickle of a workload that no file defines. Only a command that would run the workload loads it."""
+        try:
+            return self.files.unseal(WORKLOAD)
+        except Damaged as damage:
+            remedy = "Run the program that made the campaign again to restore it."
+            raise Damaged(self.path, WORKLOAD, damage.problem, remedy) from None
+
+    def write_workload(self, pickle: bytes) -> None:
+        self._bring_up({WORKLOAD: seal(pickle)}, self.files.see([WORKLOAD]))
+
     def keep_sources(self, label: str, sources: Mapping[str, str]) -> None:
         """Keep the workload's text for the record. Nothing reads it back."""
         wanted = {f"{SOURCES}/{label}-{name}.txt": text.encode() for name, text in sources.items()}
@@ -170,7 +180,7 @@ class Store:
         content = seal(heads.encode(head))
         return content == seen[HEAD].content or self.files.swap({HEAD: content}, seen)
 
-    def _stated_format(self) -> int | None:
+    def stated_format(self) -> int | None:
         try:
             return int(
                 json.loads(self.files.read(zarr_metadata.ROOT).content or b"")["attributes"][

@@ -29,6 +29,7 @@ def find_damage(store: Store) -> list[Damaged]:
     found += _lanes(store, head) + _derived(store) + _maps(store, head)
     for name in head.manifest.inputs:
         found += _collect(lambda name=name: store.read_input(head, name))
+    found += _collect(store.read_workload) if head.manifest.is_workload_stored else []
     for parked in head.parked:
         damage = _collect(lambda key=parked.key: files.unseal(key))
         found += damage if damage and parked in store.read().parked else []

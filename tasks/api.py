@@ -1,4 +1,4 @@
-"""The slice loop as a generator, for programs that do without Prefect."""
+"""What programs can do without Prefect: run the slice loop as a generator, and create or verify a campaign."""
 
 import atexit
 import os
@@ -8,10 +8,9 @@ from concurrent.futures import wait
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from ..kernels.errors import suggest
-from ..storage import Status, read_status
-from .errors import BadInput, Stopped
-from .options import OPTIONS, Options
+from ..storage import Damaged, Status, read_status
+from .errors import Stopped
+from .options import Options
 from .process.threads import in_background
 
 if TYPE_CHECKING:
@@ -33,14 +32,53 @@ def checkpoints(
     """
     # The quick commands import this package too, and need neither of these.
     from .loop.session import Session
+    from .planning.plan import Request, options_of
+
+    news = threading.Event()
+    request = Request(workload, store, params, inputs or {}, extend, options_of(options))
+    return _follow(Session(request, lambda checkpoint: news.set()), news)
+
+
+def create(
+    workload: Any,
+    store: str | os.PathLike[str],
+    params: Mapping[str, Any] | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    extend: bool = False,
+    *,
+    accept_code: bool = False,
+) -> Status:
+    """Check and compile the workload, and make the campaign's store, without computing.
+
+    The arguments are those of `slicewise.flows.campaign`. A campaign that exists as asked is left as it is.
+    """
+    from .creation import create_campaign
     from .planning.plan import Request
 
-    known = [option.name for option in OPTIONS]
-    if unknown := options.keys() - known:
-        raise BadInput(f"There is no option {min(unknown)}. {suggest(min(unknown), known)}")
-    news = threading.Event()
-    request = Request(workload, store, params, inputs or {}, extend, Options(**options))
-    return _follow(Session(request, lambda checkpoint: news.set()), news)
+    create_campaign(Request(workload, store, params, inputs or {}, extend, Options(accept_code=accept_code)))
+    return read_status(store)
+
+
+def verify(
+    store: str | os.PathLike[str],
+    *,
+    repair: bool = False,
+    workload: Any = None,
+    device: str = "auto",
+    accept_code: bool = False,
+) -> list[Damaged]:
+    """Check every checksum, and that all work is covered once. Returns the damage, or what `repair` left of it."""
+    from ..storage.store import Store
+    from ..storage.verify import find_damage
+    from . import repair as repairing
+    from .planning.plan import Request
+
+    found = find_damage(Store(store).require())
+    if not (found and repair):
+        return found
+    return repairing.repair(
+        Request(workload, store, options=Options(device=device, accept_code=accept_code)), found
+    )
 
 
 def _follow(session: "Session", news: threading.Event) -> Generator[Status, None, None]:

@@ -1,7 +1,6 @@
 """Mends what `verify` finds, computing what is damaged again."""
 
 import math
-import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -24,6 +23,7 @@ from .errors import CampaignFailed, Fault
 from .loop.session import Session
 from .options import Settings
 from .planning.plan import Request, make_plan
+from .process.scratch import scratch_folder
 from .replay.span import replay
 from .workers.manager import WorkerManager
 
@@ -54,7 +54,7 @@ def _repair_from_the_start(request: Request, store: Store, damaged: set[str]) ->
     """State is computed again from the checkpoint before, but old records and frames only from the start."""
     head = store.read()
     beside = store.path.parent if isinstance(store.path, Path) else None  # The temporary folder may be small.
-    with tempfile.TemporaryDirectory(prefix="slicewise-replay-", dir=beside) as folder:
+    with scratch_folder("slicewise-replay-", beside) as folder:
         scratch = Store(folder)
         if lost := [key for key in damaged if key.startswith(("records/", "frames/")) and ROOT not in key]:
             _run_afresh(request, scratch, head, lost)
@@ -82,7 +82,7 @@ def _run_afresh(request: Request, scratch: Store, head: Head, lost: list[str]) -
 
     plan = make_plan(request)
     afresh = Request(
-        plan.location.reference,
+        plan.location,
         scratch.path,
         plan.bound.given_params,
         plan.bound.given_inputs,

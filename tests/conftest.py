@@ -9,6 +9,7 @@ from unittest.mock import patch
 import pytest
 from hypothesis import HealthCheck, settings
 from remembering import RememberingWorker
+from slicewise.cli import main
 from slicewise.tasks.devices import discovery, selection
 from slicewise.tasks.loop import device_loop, session
 from slicewise.tasks.replay.known_piece import Confirmation
@@ -112,3 +113,17 @@ def two_devices(device, monkeypatch):
     )
     monkeypatch.setattr(selection, "discover", lambda: discovery.Discovery((), "this is a test"))
     return "auto"
+
+
+@pytest.fixture
+def slicewise(capsys, monkeypatch, tmp_path):
+    """The command in this process, which is quicker where nothing is to run."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["slicewise", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return (ended.value.code, *capsys.readouterr())
+
+    return call

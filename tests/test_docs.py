@@ -17,7 +17,7 @@ from campaigns import COMMAND
 ROOT = Path(__file__).parents[1]
 PAGES = [
     pytest.param(f"docs/{name}.md", marks=[pytest.mark.slow, pytest.mark.main_use])
-    for name in ("workloads", "chains", "simulations", "jobs", "reference", "format", "unattended")
+    for name in ("workloads", "chains", "simulations", "jobs", "reference", "format", "unattended", "studies")
 ]
 PROGRAMS = {"slicewise": COMMAND, "python": [sys.executable]}
 

@@ -25,20 +25,24 @@ LAYERS = {
     "cli": [
         "__main__",
         "commands",
-        "options running scheduling debugging profiling checking",
+        "options running scheduling queueing debugging profiling checking",
+        "stores",
         "output signals streams",
     ],
     "flows": [
         "service",
+        "queued_process",
         "campaign_flow server_process",
         "deployed",
+        "queueing",
         "reporter scheduled_runs",
         "schedules",
-        "run_owners server",
+        "run_owners server children",
         "prefect_internals proxies",
     ],
     "tasks": [
-        "api repair profiling",
+        "api",
+        "creation repair profiling",
         "loop",
         "scheduling",
         "lease replay checking",
@@ -50,6 +54,7 @@ LAYERS = {
     ],
     "kernels": [
         "workloads loading",
+        "pickling",
         "public",
         "shapes",
         "launching interpreter",
@@ -63,10 +68,11 @@ LAYERS = {
     ],
     "kernels/shapes": ["sweep chains simulation"],
     "storage": [
-        "verify pausing",
+        "verify pausing studies",
         "commit",
         "reader",
-        "store xarray_export",
+        "exporting",
+        "store extras",
         "arrays",
         "schema",
         "files",
@@ -83,9 +89,11 @@ INTERNAL = (
     "numba.cuda.dispatcher",
 )
 PUBLIC = {
-    "flows": "BadInput CampaignFailed adjust campaign prefect_server schedule serve unschedule",
-    "tasks": "BadInput CampaignFailed auto_devices checkpoints",
-    "storage": "Best Damaged Results Status StoreError pause read_results read_status",
+    "flows": "BadInput CampaignFailed adjust campaign list_queue prefect_server queue schedule serve unqueue "
+    "unschedule",
+    "tasks": "BadInput CampaignFailed auto_devices checkpoints create verify",
+    "storage": "Best Damaged Results Status StoreError export find_stores pause read_results read_status "
+    "read_table unpause",
     "kernels": "Chains Histogram HostPass Max Min Pass Simulation Sum Sweep WorkloadError add below emit finish "
     "isqrt keep_max keep_min leading_zeros "
     "local_array mul_high mul_mod normal popcount pow_mod random_bits random_stream split_device tally "

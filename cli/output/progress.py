@@ -4,7 +4,6 @@ import logging
 import os
 import sys
 import time
-from collections import deque
 from contextlib import suppress
 from typing import Self
 
@@ -14,11 +13,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from ...tasks.loop.session import Progress
+from ...tasks.loop.progress import Progress, RateMeter
 from ...tasks.options import span_text
 from .formats import amount, percent, rate_text
 
-RATE_SECONDS = 30
 SHOW_CURSOR = b"\x1b[?25h"
 
 
@@ -29,7 +27,7 @@ class Display(logging.Handler):
         self._console = Console(file=sys.stderr, highlight=False, markup=False)
         self._is_terminal = sys.stderr.isatty() and not self._console.is_dumb_terminal
         self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
-        self._samples: deque[tuple[float, int]] = deque()
+        self._meter = RateMeter()
         self._last_line: float | None = None
         self._said_stopping = False
 
@@ -95,21 +93,13 @@ class Display(logging.Handler):
         return row
 
     def _figures(self, progress: Progress) -> tuple[str, str, str]:
-        now, samples = time.monotonic(), self._samples
-        if samples and progress.done < samples[-1][1]:  # A slice was lost.
-            samples.clear()
-        if not samples or progress.done > samples[-1][1]:
-            samples.append((now, progress.done))
-        while len(samples) > 2 and now - samples[0][0] > RATE_SECONDS:
-            samples.popleft()
         age = (
             f"checkpoint {span_text(max(1, round(time.time() - progress.checkpointed)))} ago"
             if progress.checkpointed
             else "no checkpoint yet"
         )
-        if len(samples) < 2 or progress.done == progress.total:
+        if not (rate := self._meter.rate(progress, time.monotonic())):
             return "", "", age
-        rate = (samples[-1][1] - samples[0][1]) / (samples[-1][0] - samples[0][0])
         return (
             rate_text(rate, progress.unit),
             f"{span_text(max(1, round((progress.total - progress.done) / rate)))} left",

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...storage import Best, Results
+from ...storage.exporting.contents import coordinates
 from ...storage.schema.manifest import Manifest
 from ...tasks.errors import BadInput
 from .formats import amount, print_json, print_rows, title
@@ -40,14 +41,16 @@ def print_results(results: Results) -> None:
         print(f"frames\n  {len(frames):,} of {name}, one every {frames.every:,} steps")
 
 
-def print_results_json(results: Results) -> None:
+def print_results_json(results: Results, **more: str) -> None:
     names = ("workload", "params", "done", "total", "unit", "reason", "summary")
     totals = {
         name: map_text(value) if getattr(value, "size", 0) > MOST_CELLS_IN_JSON else value
         for name, value in results.totals.items()
     }
     print_json(
-        {name: getattr(results, name) for name in names} | {"totals": totals, "records": results.records.rows}
+        {name: getattr(results, name) for name in names}
+        | {"totals": totals, "records": results.records.rows}
+        | more
     )
 
 
@@ -80,11 +83,9 @@ def print_csv(results: Results) -> None:
 def _points(manifest: Manifest, rows: NDArray[Any]) -> list[NDArray[Any]]:
     """The coordinates of these records of a scan, by axis."""
     found = []
-    for given, (start, step, length) in reversed(
-        list(zip(manifest.coordinates.values(), manifest.axes, strict=False))
-    ):
-        rows, position = np.divmod(rows, length)
-        found.insert(0, start + step * position if given is None else np.array(given)[position])
+    for axis in reversed(range(len(manifest.coordinates))):
+        rows, positions = np.divmod(rows, manifest.axes[axis][2])
+        found.insert(0, coordinates(manifest, axis, positions))
     return found
 
 

@@ -2,52 +2,78 @@
 
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 
-from ...storage import Damaged, Status, StoreError, read_status
+from ...storage import Status
+from ...storage.reader import status_of
+from ...storage.store import Store
 from ...tasks.options import span_text
-from .formats import BAD_INPUT, FAILED, amount, complain, percent, print_json, print_rows, rate_text, title
+from .formats import amount, percent, print_json, print_rows, rate_text, title
+from .tables import differing, print_columns
 
 SHOWN_EVENTS = 10
+RECENT_SAMPLES = 4
 
 
-def show_statuses(stores: Sequence[str], as_json: bool, watch: bool) -> int:
-    """A store that cannot be read hides none of the others, and a passing error does not end a watch."""
-    statuses: dict[str, Status] = {}
-    exit_status = 0
-    for store in stores:
-        try:
-            statuses[store] = read_status(store)
-        except (StoreError, Damaged, OSError) as error:
-            exit_status = complain(error, BAD_INPUT if isinstance(error, StoreError) else FAILED)
+@dataclass(frozen=True)
+class StatusLine:
+    status: Status
+    last_rate: float  # Of one device, when it last ran.
+
+    @property
+    def percent(self) -> str:
+        return percent(self.status.done, self.status.total)
+
+    @property
+    def note(self) -> str:
+        """Why it has ended or cannot start, or else how long it has left."""
+        status = self.status
+        refusal = "".join(event.message for event in status.history[-1:] if event.kind == "not started")
+        lines = (status.failure or status.reason or _outlook(status) or refusal).splitlines()
+        if not lines and self.last_rate and status.done < status.total:
+            return f"{span_text(max(1, round((status.total - status.done) / self.last_rate)))} left"
+        return " ".join([line for line in lines if not line.startswith((" ", "Traceback"))][:2])
+
+
+def read_line(store: str) -> StatusLine:
+    opened = Store(store).require()
+    head = opened.read()
+    recent = head.timeline.samples[-RECENT_SAMPLES:]
+    seconds = sum(sample.seconds for sample in recent)
+    return StatusLine(status_of(opened, head), seconds and sum(sample.work for sample in recent) / seconds)
+
+
+def show_statuses(lines: Mapping[str, StatusLine], as_json: bool, watch: bool, in_brief: bool) -> None:
+    """A passing error does not end a watch."""
     shown = {}
     while True:
-        if statuses != shown:
-            _print_statuses(shown := statuses, as_json, in_brief=len(stores) > 1)
-        if not watch or all(one.state in ("done", "failed") for one in statuses.values()):
-            return exit_status
+        if lines != shown:
+            _print_statuses(shown := lines, as_json, in_brief)
+        if not watch or all(line.status.state in ("done", "failed") for line in lines.values()):
+            return
         time.sleep(1)
         with suppress(OSError):
-            statuses = {store: read_status(store) for store in statuses}
+            lines = {store: read_line(store) for store in lines}
 
 
-def _print_statuses(statuses: Mapping[str, Status], as_json: bool, in_brief: bool) -> None:
+def _print_statuses(lines: Mapping[str, StatusLine], as_json: bool, in_brief: bool) -> None:
     if as_json:
-        for store, status in statuses.items():
+        for store, line in lines.items():
             # deploy/campaign.sbatch expects the state first.
-            print_json({**vars(status), "store": store})
+            print_json({**vars(line.status), "store": store})
     elif not in_brief:
-        _print_status(*statuses.values())
+        _print_status(*(line.status for line in lines.values()))
     else:
-        print_rows({store: _status_line(status) for store, status in statuses.items()})
+        names, rows = differing([line.status.params for line in lines.values()]), []
+        for store, line in lines.items():
+            params = " ".join(
+                f"{name}={value}" for name, value in line.status.params.items() if name in names
+            )
+            rows.append([store, line.status.state, line.percent, line.status.workload, params, line.note])
+        print_columns(rows, right={2})
     sys.stdout.flush()
-
-
-def _status_line(status: Status) -> str:
-    lines = (status.failure or status.reason or _outlook(status)).splitlines()
-    note = " ".join([line for line in lines if not line.startswith((" ", "Traceback"))][:2])
-    return f"{status.state:11}  {percent(status.done, status.total):>6}  {status.workload}  {note}".rstrip()
 
 
 def _outlook(status: Status) -> str:

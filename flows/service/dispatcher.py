@@ -1,4 +1,4 @@
-"""Starts the runs of `campaign/default` as they fall due, each in a process of its own.
+"""Starts the runs of `campaign/default` as they fall due, each in a process of its own, and runs its queue.
 
 Prefect's own runner gives up when the API has been down for four minutes, and ends its flow runs as it
 goes. It would also start a process for each tick, only to find that there is nothing to do.
@@ -6,7 +6,8 @@ goes. It would also start a process for each tick, only to find that there is no
 
 import logging
 import os
-import time
+import threading
+from concurrent.futures import wait
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -27,10 +28,13 @@ from ...storage.schema.entries import Owner
 from ...storage.store import Store
 from ...tasks.errors import REFUSALS
 from ...tasks.process.child import Child
+from ...tasks.process.threads import in_background
 from .. import run_owners, scheduled_runs, schedules
 from ..campaign_flow import campaign
-
-STOP_SECONDS = 60
+from ..children import close_all
+from ..queueing.entries import StoredEntries
+from ..queueing.runner import QueueRunner
+from ..server import impatient_client
 
 log = logging.getLogger("slicewise")
 
@@ -43,6 +47,8 @@ class Dispatcher:
         run_owners.mark_crashed_runs(client)
         for one in client.read_deployment_schedules(self._deployment):
             schedules.catch_up(client, self._deployment, one)
+        self._closing = threading.Event()
+        self._queue = in_background(self._run_queue)
 
     def poll(self) -> None:
         """If the API fails part of the way, the next call does the rest."""
@@ -61,11 +67,13 @@ class Dispatcher:
         """Have each run checkpoint and end."""
         for child in self._children:
             child.send("stop")
-        deadline = time.monotonic() + STOP_SECONDS
-        while time.monotonic() < deadline and any(child.process.poll() is None for child in self._children):
-            time.sleep(0.1)
-        for child in self._children:
-            child.close()
+        self._closing.set()
+        close_all(self._children)
+        wait([self._queue])
+
+    def _run_queue(self) -> None:
+        with impatient_client(retries=0) as client:
+            QueueRunner(client, StoredEntries(client, self._deployment)).run(self._closing)
 
     def _register(self) -> UUID:
         ours: dict[str, Any] = {

@@ -42,7 +42,7 @@ def definitions(function: FunctionType) -> list[ast.AST]:
             lines, _ = inspect.findsource(code)
         except OSError:
             raise NoSource(
-                f"The source of {function.__name__} cannot be found. Put it in a .py file."
+                f"The source of {function.__name__} cannot be found. Put it in a .py file, or in a notebook's cell."
             ) from None
         _definitions[function] = [
             node

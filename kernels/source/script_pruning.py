@@ -12,6 +12,7 @@ from ..errors import WorkloadError
 
 DELETES = "<deletes>"
 _DELETING = re.compile(r"(.*\.)?(rmtree|unlink|rmdir|removedirs)|os\.(remove|rename|replace)|shutil\.move")
+_COMMAND_LINE = {"argv", "parse_args", "parse_known_args"}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 
@@ -20,15 +21,8 @@ Finder = Callable[[ast.AST], set[str]]
 
 def workload_part(module: ast.Module, classes: Collection[str]) -> ast.Module:
     """`classes` names those that make a workload. A file that starts no campaign is left whole."""
-    defined = {one.name: one for one in module.body if isinstance(one, _DEFINITIONS)}
-
-    def calling(package: str, *names: str) -> list[ast.stmt]:
-        local = _imported_as(module, package, names)
-        return [one for one in module.body if _acts(one) and _reached(one, _called, defined) & local]
-
-    starting = calling("flows", "campaign") + calling("tasks", "checkpoints")
-    starting.sort(key=module.body.index)
-    declaring = [one for one in calling("kernels", *classes) if one not in starting]
+    defined, starting = _definitions(module), _starting(module)
+    declaring = [one for one in _calling(module, "kernels", *classes) if one not in starting]
     end = next((one for one in starting if declaring and one.lineno > declaring[-1].lineno), None)
     if not end:
         return module
@@ -49,6 +43,33 @@ def workload_part(module: ast.Module, classes: Collection[str]) -> ast.Module:
             'and the start of the campaign, under `if __name__ == "__main__":`.'
         )
     return ast.Module([one for one in before if one in kept], [])
+
+
+def defines(module: ast.Module, name: str, classes: Collection[str]) -> bool:
+    """Whether loading the script assigns the name, without the command line that only this process has."""
+    part = workload_part(module, classes)
+    acting, defined = [one for one in part.body if _acts(one)], _definitions(module)
+    return (
+        any(name in _names(one, ast.Store) for one in acting)
+        and not set(_starting(module)) & set(acting)
+        and not any(_reached(one, _names_and_attributes, defined) & _COMMAND_LINE for one in acting)
+    )
+
+
+def _definitions(module: ast.Module) -> dict[str, ast.AST]:
+    return {one.name: one for one in module.body if isinstance(one, _DEFINITIONS)}
+
+
+def _starting(module: ast.Module) -> list[ast.stmt]:
+    found = _calling(module, "flows", "campaign", "queue") + _calling(
+        module, "tasks", "checkpoints", "create"
+    )
+    return sorted(found, key=module.body.index)
+
+
+def _calling(module: ast.Module, package: str, *names: str) -> list[ast.stmt]:
+    local, defined = _imported_as(module, package, names), _definitions(module)
+    return [one for one in module.body if _acts(one) and _reached(one, _called, defined) & local]
 
 
 def _only_deletes(statement: ast.stmt, defined: Mapping[str, ast.AST]) -> bool:
@@ -106,6 +127,10 @@ def _reached(node: ast.AST, find: Finder, defined: Mapping[str, ast.AST]) -> set
 
 def _names(node: ast.AST, context: type = ast.expr_context) -> set[str]:
     return {one.id for one in ast.walk(node) if isinstance(one, ast.Name) and isinstance(one.ctx, context)}
+
+
+def _names_and_attributes(node: ast.AST) -> set[str]:
+    return _names(node) | {one.attr for one in ast.walk(node) if isinstance(one, ast.Attribute)}
 
 
 def _called(node: ast.AST) -> set[str]:

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
+STORED = "<in the store>"  # How the `reference` begins if the store holds the workload itself.
+
 
 @dataclass(frozen=True)
 class MapSpec:
@@ -80,6 +82,10 @@ class Manifest(ABC):
     @abstractmethod
     def extent(self) -> Stepping:
         """The lanes, steps, state and frames. A sweep's items count as the steps of one lane that has no state."""
+
+    @property
+    def is_workload_stored(self) -> bool:
+        return self.reference.startswith(STORED)
 
     def work_in(self, done: range, lanes: int, finished_lanes: int) -> int:
         """How much of `total` it is to take so many lanes through `done`."""

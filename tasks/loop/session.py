@@ -1,12 +1,10 @@
 """One run of a campaign on this machine's devices, from its first worker to its last checkpoint."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
@@ -15,32 +13,24 @@ from ...storage.arrays import table
 from ...storage.errors import Busy, StoreError
 from ...storage.schema import claims
 from ...storage.schema.head import Head
-from ..checking.checks import short_findings, start_check
+from ..checking.checks import start_check, with_short_findings
 from ..context import Checkpoint, RunContext
 from ..devices import selection
 from ..devices.limits import in_force, last_setting
 from ..errors import BadInput, CampaignFailed, Fault, Stopped
 from ..options import Settings, span_text
 from ..planning.plan import Request, make_plan
-from ..planning.recipe import Recipe
 from ..process.child import Child
 from ..process.threads import in_background
+from ..workers.precompiling import Precompiled
 from .device_loop import DeviceLoop, Retry, retry_plainly
+from .notebook import progress_bar
+from .progress import Progress
 
 FIRST_STARTS = 3
 WATCH_SECONDS = 0.5
 
 log = logging.getLogger("slicewise")
-# Loading a workload changes sys.path for a moment. A script with no main guard comes here again meanwhile.
-_planning = threading.RLock()
-
-
-@dataclass(frozen=True)
-class Progress:
-    done: int  # With the work that is not yet in a checkpoint.
-    total: int
-    checkpointed: float | None
-    unit: str
 
 
 class Session:
@@ -53,8 +43,7 @@ class Session:
         self, request: Request, checkpointed: Callable[[Checkpoint], object] = lambda checkpoint: None
     ) -> None:
         self.settings = Settings.of(request.options)
-        with _planning:
-            self.plan = make_plan(request, will_write=True)
+        self.plan = make_plan(request, will_write=True)
         if self.settings.audit and not self.plan.manifest.has_independent_items:
             raise BadInput(
                 "--audit is for sweeps. Chains and simulations can declare a `check` of their state."
@@ -82,12 +71,14 @@ class Session:
         if not head or not head.finished or self.plan.changes(head):
             return False
         self._store.write_inputs(head, self.plan.bound.given_inputs)
+        if self.plan.location.pickle and head.manifest.is_workload_stored:
+            self._store.write_workload(self.plan.location.pickle)
         writer = self.plan.writer()
         writer.resummarise()
         writer.settle()
         return True
 
-    def start(self) -> None:
+    def start(self, precompiled: Precompiled | None = None) -> None:
         """Choose devices and start their workers."""
         if self._started:
             return
@@ -103,11 +94,13 @@ class Session:
         if head and not self.plan.request.take_over:
             self._join()
         for loop in self._loops:
+            if precompiled:
+                loop.workers.precompiled = precompiled.program_for(self.plan, loop.device)
             loop.workers.start()
         for doubt in self.plan.doubts:
             log.warning("Warning: %s", doubt)
         if not head:
-            self._check = start_check(Recipe.of(self.plan.location, self.plan.bound, self.plan.manifest))
+            self._check = start_check(self.plan.recipe())
 
     def prepare(self) -> None:
         """Create or amend the store, once the workload is known to compile: a mistake leaves nothing behind."""
@@ -117,20 +110,14 @@ class Session:
         self._prepared, is_new = True, not self._head()
         self._await_a_worker()
         if is_new:
-            self._store.create(self.plan.first_head(), self.plan.bound.given_inputs)
-            self._store.publish()
+            self.plan.create_store(self.plan.first_head())
         if is_new or self.plan.request.take_over:
             self._join()
         first = self._loops[0].lease
         first.change(self._amended)
-        self._store.make_folders(first.head)
-        self._store.write_inputs(first.head, self.plan.bound.given_inputs)
-        self.plan.keep_sources()
-        for doubt in self.plan.doubts:
-            first.change(partial(_noted_once, doubt))
-        for finding in short_findings(self._check) if self._check else ():
-            log.warning("Warning: %s\nFor a longer look, use `slicewise check`.", finding)
-            first.change(partial(Head.noting, kind="check", message=finding))
+        self.plan.complete_store(first.head)
+        if self._check:
+            first.change(with_short_findings(self._check))
         share = self._context.limits.share
         for loop in self._loops:
             limit = loop.lease.refresh().launch_limits.get(loop.device.id)
@@ -144,16 +131,18 @@ class Session:
         """Work on every device, side by side. An exception here, such as KeyboardInterrupt, checkpoints first."""
         self.prepare()
         self._running, deadline = True, time.monotonic() + self._allowed
-        futures = []
+        futures, bar = [], progress_bar(self._store.name)
         try:
             in_background(self._watch_the_head)
             futures += [in_background(partial(self._work, loop, retry)) for loop in self._loops]
             while wait(futures, timeout=min(0.5, max(0, deadline - time.monotonic()))).not_done:
+                bar(self.progress())
                 if time.monotonic() >= deadline:
                     break
         finally:
             self.stop()
             wait(futures)
+            bar(self.progress())
         self.close()
         for future in futures:
             future.result()
@@ -241,8 +230,4 @@ class Session:
         others = [claim for claim in head.claims if claim.token not in ours]
         if others and self.plan.changes(head):
             raise claims.busy(others[0], "Stop that process before changing the campaign.")
-        return self.plan.amended(head)
-
-
-def _noted_once(doubt: str, head: Head) -> Head:
-    return head if any(doubt.startswith(one.message) for one in head.events) else head.noting("doubt", doubt)
+        return self.plan.with_doubts(self.plan.amended(head))

@@ -1,7 +1,10 @@
 """From what was asked for to a checked plan, before anything is started or written."""
 
+import dataclasses
 import hashlib
+import logging
 import os
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -13,35 +16,43 @@ from ...kernels import WorkloadError
 from ...kernels.declaration.identity import changes_in_memory, code_in_format_1, code_of
 from ...kernels.declaration.parameters import fields_of
 from ...kernels.declaration.workload import Bound, Workload, bind
+from ...kernels.errors import suggest
 from ...kernels.language.totals import empty_parts
-from ...kernels.loading import Location, load
+from ...kernels.loading import Location, is_from_script, load
 from ...kernels.rewriting.format_1 import ignored_in_format_1
 from ...kernels.source.fingerprint import sources
 from ...storage.commit import WRITERS
 from ...storage.commit.base import Writer
 from ...storage.errors import Replaced
+from ...storage.files.base import PRIVATE
 from ...storage.schema.head import FORMAT, Head, new_head
 from ...storage.schema.manifest import Manifest
 from ...storage.store import Store
 from ..errors import BadInput
-from ..options import Options
+from ..options import OPTIONS, Options
 from .compatibility import changes
 from .describe import VARIES, check_room, describe
 from .inputs import read_input
+from .recipe import Recipe
 from .reducer import WorkloadReducer
+
+log = logging.getLogger("slicewise")
+# Loading a workload changes sys.path for a moment. A script with no main guard comes here again meanwhile.
+_planning = threading.RLock()
 
 
 @dataclass(frozen=True)
 class Request:
     """`params` of None resumes with those in the store, and a `workload` of None from where it last was."""
 
-    workload: str | os.PathLike[str] | Workload | None
+    workload: str | os.PathLike[str] | Workload | Location | None
     store: str | os.PathLike[str]
     params: Mapping[str, object] | None = None
     inputs: Mapping[str, Any] = field(default_factory=dict)
     extend: bool = False
     options: Options = field(default_factory=Options)
-    is_scheduled: bool = False  # Its options were fixed long ago, so `slicewise set` overrides them.
+    # By a schedule or the queue. It was asked for long ago, so it overrides no setting and lifts no pause.
+    is_scheduled: bool = False
     take_over: bool = False  # Once ready to compute, take the devices over from a process that has them.
 
 
@@ -56,12 +67,18 @@ class Plan:
     doubts: list[str]  # What the user should know cannot be vouched for.
     lifts_pause: bool  # Only one that was there when the run was asked for, and not a later one.
 
+    def recipe(self) -> Recipe:
+        return Recipe.of(self.location, self.bound, self.manifest)
+
     def writer(self) -> Writer:
         return WRITERS[self.manifest.shape](self.store, self.reducer)
 
     def changes(self, head: Head) -> list[str]:
         """What going on would change in the campaign. Raises if the request does not allow that."""
-        accept_code = self.request.options.accept_code or head.done == head.checkpoints == 0
+        # A first run that got nowhere may be mended freely. But an edit must not reach, unseen, those of a study's
+        # campaigns that happen to be waiting still.
+        is_blank = head.done == head.checkpoints == 0 and "created" not in head.event_counts
+        accept_code = self.request.options.accept_code or is_blank
         if self.request.extend and head.reason and self.manifest.axes != head.manifest.axes:
             raise BadInput(
                 f"{self.store.path} cannot be extended, since it stopped early. {head.reason} Name a new store."
@@ -98,22 +115,46 @@ class Plan:
         paused = head.paused and not self.lifts_pause
         return replace(head, format=FORMAT, manifest=self.manifest, failure=None, horizon=0, paused=paused)
 
+    def with_doubts(self, head: Head) -> Head:
+        for doubt in self.doubts:
+            if not any(doubt.startswith(one.message) for one in head.events):
+                head = head.noting("doubt", doubt)
+        return head
+
     def describe(self, indices: range, several: str) -> str:
         """The items or steps as the user knows them, and not by their indices."""
         first, last = self.bound.label(indices.start), self.bound.label(indices.stop - 1)
         noun = self.bound.shape.index_name
         return f"{noun} {first}" if first == last else f"{several}the {noun}s {first} to {last}"
 
-    def keep_sources(self) -> None:
+    def create_store(self, head: Head) -> None:
+        """If another process gets there first, its campaign stands."""
+        if self.location.pickle:  # Before the head, which refers to it.
+            self.store.files.make_folders([PRIVATE])
+            self.store.write_workload(self.location.pickle)
+        self.store.create(head, self.bound.given_inputs)
+        self.store.publish()
+
+    def complete_store(self, head: Head) -> None:
+        """Write whatever is missing of the folders, the inputs and the workload's code."""
+        self.store.make_folders(head)
+        self.store.write_inputs(head, self.bound.given_inputs)
+        if self.location.pickle:
+            self.store.write_workload(self.location.pickle)
         label = hashlib.sha256(repr(sorted(self.manifest.code.items())).encode()).hexdigest()[:8]
         self.store.keep_sources(label, sources(*self.bound.functions, self.bound.workload.until))
 
 
 def make_plan(request: Request, will_write: bool = False) -> Plan:
     """Raises if the request is wrong, or is for another campaign, or if there would be nowhere to write its work."""
+    with _planning:
+        return _plan(request, will_write)
+
+
+def _plan(request: Request, will_write: bool) -> Plan:
     store = Store(request.store)
     head = store.read() if (store.require() if request.workload is None else store).exists() else None
-    location, workload = _find(request, head)
+    location, workload = _find(request, store, head)
     fields, stored = fields_of(workload.params), head.manifest.inputs if head else {}
     inputs = {
         n: read_input(n, given, fields.get(n), stored.get(n, "")) for n, given in request.inputs.items()
@@ -127,11 +168,13 @@ def make_plan(request: Request, will_write: bool = False) -> Plan:
             params = {
                 n: value for n, value in (head.manifest.params | head.manifest.given).items() if n in fields
             }
+            if isinstance(request.workload, Workload):
+                _warn_of_other_defaults(workload, params)
     bound = bind(workload, params, inputs)
     code, doubts = identify(location, bound)
     if head and head.format == 1 and head.done:
         doubts += _doubts_of_format_1(bound)
-    lifts_pause = bool(head and head.paused) and not request.take_over
+    lifts_pause = bool(head and head.paused) and not (request.take_over or request.is_scheduled)
     manifest = describe(location, bound, code)
     plan = Plan(request, store, location, bound, manifest, WorkloadReducer(bound), doubts, lifts_pause)
     has_work = not head or plan.changes(head) or not head.finished
@@ -139,6 +182,13 @@ def make_plan(request: Request, will_write: bool = False) -> Plan:
         store.check_writable()
         check_room(store, plan.manifest, head)
     return plan
+
+
+def options_of(given: Mapping[str, Any]) -> Options:
+    known = [option.name for option in OPTIONS]
+    if unknown := given.keys() - known:
+        raise BadInput(f"There is no option {min(unknown)}. {suggest(min(unknown), known)}")
+    return Options(**given)
 
 
 def bind_alone(
@@ -169,6 +219,18 @@ def identify(location: Location, bound: Bound) -> tuple[dict[str, str], list[str
     return code.digests, doubts if bound.workload.version is None else []
 
 
+def _warn_of_other_defaults(workload: Workload, stored: Mapping[str, object]) -> None:
+    """Whoever edits a default in a notebook, and runs the cell again, would take the old results for new ones."""
+    for one in dataclasses.fields(workload.params):
+        if one.name in stored and one.default not in (dataclasses.MISSING, stored[one.name]):
+            log.warning(
+                "Warning: no `params` were given, so this is the store's campaign with %s=%s, and not the default %s.",
+                one.name,
+                stored[one.name],
+                one.default,
+            )
+
+
 def _doubts_of_format_1(bound: Bound) -> list[str]:
     return [
         f"The Slicewise that began this campaign ignored {what}, so its finished work may differ from what is "
@@ -177,22 +239,44 @@ def _doubts_of_format_1(bound: Bound) -> list[str]:
     ]
 
 
-def _find(request: Request, head: Head | None) -> tuple[Location, Workload]:
-    if request.workload is not None:
-        location = Location.of(request.workload)
+def _find(request: Request, store: Store, head: Head | None) -> tuple[Location, Workload]:
+    given = request.workload
+    if isinstance(given, Workload):
+        return _find_object(given)
+    if given is not None:
+        location = given if isinstance(given, Location) else Location.of(given)
+        return location, load(location)
+    assert head
+    manifest = head.manifest
+    if manifest.is_workload_stored:
+        if request.options.accept_code:
+            log.warning(
+                "Warning: this runs the copy of the workload in the store. An edit reaches it only when the program "
+                "that made it runs again, or with --workload."
+            )
+        location = Location(manifest.reference, manifest.folder, store.read_workload())
+        return location, load(location)
+    location = Location(manifest.reference, manifest.folder)
+    try:
+        return location, load(location)
+    except WorkloadError as error:
+        raise WorkloadError(f"{error}\nIf the workload has moved, say where it is with --workload.") from None
+
+
+def _find_object(held: Workload) -> tuple[Location, Workload]:
+    """By its name where that gives this very workload, so that later runs follow the file. Otherwise as a copy."""
+    location = Location.of(held)
+    try:
         loaded = load(location)
-        if isinstance(request.workload, Workload) and (
-            changed := changes_in_memory(request.workload, loaded)
-        ):
+        if not location.pickle and (changed := changes_in_memory(held, loaded)):
             raise WorkloadError(
                 f"This workload is not what {location.reference} defines, and workers and later runs have only that "
                 f"file. They differ in: {', '.join(changed)}. Make what you set a parameter. If you edited the file, "
                 "import it again or pass its name. If it draws random values, seed them."
             )
         return location, loaded
-    assert head
-    location = Location(head.manifest.reference, head.manifest.folder)
-    try:
-        return location, load(location)
-    except WorkloadError as error:
-        raise WorkloadError(f"{error}\nIf the workload has moved, say where it is with --workload.") from None
+    except WorkloadError:
+        if location.pickle or not is_from_script(held):
+            raise
+    location = Location.holding(held)
+    return location, load(location)

@@ -31,8 +31,12 @@ class Recipe:
         sys.path[:] = self.search_path
         bound = bind(load(self.location), self.params, self.inputs)
         if changed := differences(self.manifest, describe(self.location, bound, code_of(bound).digests)):
+            question = "Was it edited, or does it draw values with no seed as it is imported?"
+            if self.location.pickle:
+                question = "Was a module that it uses edited, or changed in memory, after it was imported?"
+            where = self.location.name if self.location.pickle else self.location.reference
             raise WorkloadError(
-                f"A new worker finds other code in {self.location.reference} than this run began with: "
-                f"{', '.join(changed)}. Was it edited, or does it draw values with no seed as it is imported?"
+                f"A new worker finds other code in {where} than this run began with: "
+                f"{', '.join(changed)}. {question}"
             )
         return bound

@@ -18,7 +18,6 @@ from ..context import RunContext
 from ..devices.discovery import Device
 from ..errors import Cause, Fault
 from ..options import span_text
-from ..planning.recipe import Recipe
 from ..process.child import Child
 from .messages import (
     Addition,
@@ -66,7 +65,7 @@ class WorkerHandle:
         self.job: Job | None = None
         self.holds: LaneGroup | None = None  # The state on the device, as the last job or load left it.
         plan, bound = self._plan, self._plan.bound
-        recipe, store = Recipe.of(plan.location, bound, plan.manifest), str(plan.store.path)
+        recipe, store = plan.recipe(), str(plan.store.path)
         setup = Setup(device.id, program, context.limits.sms, recipe, bound.inputs, store, bool(bound.check))
         # Large inputs would block here until the worker reads them.
         threading.Thread(target=self._child.send, args=(setup,), daemon=True).start()

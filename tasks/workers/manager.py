@@ -11,6 +11,7 @@ class WorkerManager:
         self.context, self.device = context, device
         self._worker: WorkerHandle | None = None
         self.last_ready: Ready | None = None  # It holds the machine code, for the next worker.
+        self.precompiled = b""  # That for the first, if it was made ahead.
         self.is_recovering = False  # There was a fault, and no checkpoint since.
 
     @property
@@ -23,7 +24,7 @@ class WorkerManager:
 
     def start(self) -> WorkerHandle:
         """The worker, which may still be compiling."""
-        program = self.last_ready.program if self.last_ready else b""
+        program = self.last_ready.program if self.last_ready else self.precompiled
         self._worker = self._worker or WorkerHandle(self.context, self.device, program)
         return self._worker
 

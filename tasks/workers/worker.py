@@ -69,7 +69,7 @@ class Worker:
         self._must_end, self._last_heartbeat, self._sms = (lambda: False), 0.0, None
         self._launcher = program.launcher(self._backend, self._source)
         self._checkpointer = Checkpointer(backend, setup, self._source) if kernel.memory_bytes else None
-        send(Ready(program.kind, bool(kernel.floats), backend.threads, kept or _pickled(program)))
+        send(Ready(program.kind, bool(kernel.floats), backend.threads, kept or pickled_program(program)))
 
     def serve(self, link: Link) -> None:
         """Jobs run in this thread, which has the device's context. Another receives messages meanwhile."""
@@ -151,7 +151,8 @@ class Worker:
         self._send(Heartbeat(notice))
 
 
-def _pickled(program: Program) -> bytes:
+def pickled_program(program: Program) -> bytes:
+    """Empty if it cannot be passed to another process."""
     try:
         return pickle.dumps(program)
     except pickle.PicklingError:

@@ -26,30 +26,17 @@ from campaigns import (
     wait_until,
     workers,
 )
-from slicewise.cli import main
 from slicewise.storage import read_status
 
 ENDLESS = [STEADY, "-p", "stop=1e15", "-p", "every=1e6", "-p", "rounds=20000"]
-
-
-@pytest.fixture
-def slicewise(capsys, monkeypatch, tmp_path):
-    """The command in this process, which is quicker where nothing is to run."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["slicewise", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return (ended.value.code, *capsys.readouterr())
-
-    return call
 
 
 def assert_all_end(processes):
     wait_until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in processes), 20)
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 def test_killed_and_run_again_it_gives_the_published_pseudoprimes(store, device, slicewise):
     stop = 10**8 if device == "cpu" else 10**10
     arguments = ["run", "pseudoprimes", store, "-p", f"stop={stop:.0e}", "--slice", "50ms", "--launch", "5ms"]
@@ -183,7 +170,7 @@ def test_a_damaged_input_is_named_and_restored_only_from_the_original(store, tmp
         ("run collatz s -p stop=10 --device cuda:99", "There is no device cuda:99"),
         ("run collatz s -p stop=10 --launch 5", "with its unit"),
         ("run collatz s -p stop=10 --lanch 5ms", "--lanch"),
-        ("run collatz s -p stop=10 --input a=notes.txt", "not a whole .npy file"),
+        ("run collatz s -p stop=10 --input a=empty.py", "its name must end in one of .npy"),
         ("run collatz s -p stop=10 --input a=none.npy", "No such file"),
         ("run collatz . -p stop=10", "not a Slicewise store"),
         ("run collatz notes.txt -p stop=10", "is a file"),

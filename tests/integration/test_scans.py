@@ -88,7 +88,7 @@ def test_the_flow_over_temperatures_resumes_as_a_whole_and_agrees_with_onsager(t
             )
         finally:
             os.killpg(first.pid, signal.SIGKILL)
-    assert not checkpoints(hot)
+    assert read_status(hot).state != "done"
     before = snapshot(cold / "records")
     subprocess.run(script, env=environment, check=True)
     joined = np.genfromtxt(tmp_path / "magnetisation.csv", delimiter=",", names=True)

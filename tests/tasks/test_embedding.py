@@ -50,8 +50,8 @@ def test_a_program_that_leaves_it_open_still_ends_and_never_imports_prefect(stor
     assert read_status(store).state == "interrupted"
 
 
-@pytest.mark.parametrize("names", [{}, {"__file__": "<stdin>"}], ids=["notebook", "piped"])
-def test_a_workload_without_a_file_is_told_how_to_get_one(store, names):
+@pytest.mark.parametrize("names", [{}, {"__file__": "<stdin>"}], ids=["exec", "piped"])
+def test_a_workload_without_source_is_told_how_to_get_one(store, names):
     exec("from slicewise.kernels import *\nw = Sweep(lambda n, p, out: 0, items=range(9), totals={})", names)
-    with pytest.raises(WorkloadError, match="%%writefile"):
+    with pytest.raises(WorkloadError, match=r"Put it in a \.py file"):
         checkpoints(names["w"], store)

@@ -1,6 +1,5 @@
 """A campaign's results as an xarray Dataset."""
 
-import json
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -9,9 +8,9 @@ import numpy as np
 import xarray
 from numpy.typing import NDArray
 
-from .arrays import maps, state, zarr_metadata
-from .schema.head import Head
-from .schema.manifest import Manifest
+from ..arrays import maps, state, zarr_metadata
+from ..schema.head import Head
+from .contents import begun_axes, flat_attributes, unique_names
 
 Arrays = Mapping[str, Any]
 
@@ -20,7 +19,7 @@ def dataset_of(
     head: Head, totals: Arrays, records: Arrays, variables: Arrays, frames: Arrays
 ) -> xarray.Dataset:
     manifest = head.manifest
-    axes = _begun_axes(manifest, head.frontier) if manifest.coordinates and manifest.columns else {}
+    axes = begun_axes(manifest, head.frontier) if manifest.coordinates and manifest.columns else {}
     found = [("totals", *array) for array in zarr_metadata.total_arrays(head)]
     found += [("totals", n, maps.dimensions(n, spec), totals[n]) for n, spec in manifest.maps.items()]
     for name, values in records.items():
@@ -30,28 +29,11 @@ def dataset_of(
     found += [("state", name, state.dimensions(manifest, name), values) for name, values in variables.items()]
     for name, taken in frames.items():
         found.append(("frames", name, ("frame", *state.dimensions(manifest, name)), taken[:]))
-    arrays, reserved = {}, {dimension for _, _, dimensions, _ in found for dimension in dimensions}
-    for group, name, dimensions, values in found:
-        arrays[f"{name}_{group}" if name in arrays or name in reserved else name] = dimensions, values
-    # netCDF takes no attribute that is nested or null.
-    attributes = {
-        name: json.dumps(value) if isinstance(value, dict | list) else value
-        for name, value in zarr_metadata.attributes(head).items()
-        if value is not None
+    names = unique_names([(group, name, dimensions) for group, name, dimensions, _ in found])
+    arrays = {
+        name: (dimensions, values) for name, (_, _, dimensions, values) in zip(names, found, strict=True)
     }
-    return xarray.Dataset(arrays, axes, attributes)
-
-
-def _begun_axes(manifest: Manifest, done: int) -> dict[str, NDArray[Any]]:
-    """The coordinates, of the outermost axis only as far as the work has come."""
-    inner = [length for _, _, length in manifest.axes[1:]]
-    lengths = [-(-done // max(1, math.prod(inner))), *inner]
-    return {
-        name: start + step * np.arange(length) if given is None else np.array(given[:length])
-        for (name, given), (start, step, _), length in zip(
-            manifest.coordinates.items(), manifest.axes, lengths, strict=True
-        )
-    }
+    return xarray.Dataset(arrays, axes, flat_attributes(head))
 
 
 def _on_grid(column: NDArray[Any], axes: dict[str, NDArray[Any]]) -> NDArray[Any]:

@@ -1,0 +1,23 @@
+"""The commands, with their arguments and their help."""
+
+from importlib.metadata import version
+
+from cyclopts import App, Parameter
+
+from . import reading, running, trying, unattended
+
+app = App(
+    name="slicewise",
+    help="Run a GPU computation for weeks: short launches, checkpoints, and the same bits after any crash.",
+    version=lambda: version("slicewise"),
+    default_parameter=Parameter(negative=()),
+    help_format="plaintext",
+)
+for command in (
+    *(running.run, running.create, running.resume, running.pause),
+    *(unattended.serve, unattended.schedule, unattended.queue),
+    *(reading.status, reading.results, reading.export, reading.report, reading.verify),
+    *(trying.check, trying.debug, trying.profile, trying.devices),
+):
+    app.command(command)
+app.command(running.set_limits, name="set")

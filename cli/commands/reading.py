@@ -1,0 +1,136 @@
+"""The commands that read campaigns."""
+
+from ... import storage
+from ...storage.store import Store
+from ...storage.studies import row_of
+from ...tasks.errors import BadInput
+from ...tasks.options import Options
+from ..output import damage
+from ..output.formats import FAILED
+from ..output.notices import show_notices
+from ..output.results import print_csv, print_results, print_results_json
+from ..output.status import read_line, show_statuses
+from ..output.tables import print_table
+from ..signals import interrupt_on_signals
+from ..stores import GivenStores
+from .arguments import Output
+
+
+def status(store: str, /, *more: str, json: bool = False, watch: bool = False) -> int:
+    """Show how far a campaign has come, and its faults and recoveries. Several have one line each.
+
+    Parameters
+    ----------
+    store
+        The campaign's folder, or a folder of campaigns.
+    more
+        Further campaigns.
+    json
+        Print a line of JSON for each.
+    watch
+        Print again at each change, until all are done or have failed.
+    """
+    given = GivenStores([store, *more])
+    show_statuses(given.map(read_line), json, watch, in_brief=given.is_several)
+    return given.exit_status
+
+
+def results(store: str, /, *more: str, json: bool = False, csv: bool = False) -> int:
+    """Show a campaign's totals and summary, as of its last checkpoint. Several make one table, with a row for each.
+
+    Parameters
+    ----------
+    store
+        The campaign's folder, or a folder of campaigns.
+    more
+        Further campaigns.
+    json
+        Print the totals and the summary as a line of JSON for each.
+    csv
+        Print the records of one campaign as CSV, or the table of several.
+    """
+    if json and csv:
+        raise BadInput("Choose --json, for the totals and the summary, or --csv, for the records.")
+    given = GivenStores([store, *more])
+    if not given.is_several:
+        show = print_results_json if json else print_csv if csv else print_results
+        show(storage.read_results(store))
+    elif json:
+        given.map(lambda one: print_results_json(storage.read_results(one), store=one))
+    else:
+        print_table(list(given.map(row_of).values()), csv)
+    return given.exit_status
+
+
+def export(store: str, /, *, output: Output) -> None:
+    """Write a campaign's results, parameters and provenance to one file.
+
+    Parameters
+    ----------
+    store
+        The campaign's folder.
+    output
+        The file. Its name ends in .npz, .h5, .nc or .parquet, which chooses the format.
+    """
+    show_notices()
+    interrupt_on_signals()  # So that what was written is removed.
+    storage.export(store, output)
+
+
+def report(store: str, /, *, output: Output) -> None:
+    """Write one self-contained HTML page: progress, rates, launch lengths, faults, results and provenance.
+
+    Parameters
+    ----------
+    store
+        The campaign's folder.
+    output
+        The page's file, such as report.html.
+    """
+    from ..output.report import write_report
+
+    write_report(store, output)
+
+
+def verify(
+    store: str,
+    /,
+    *more: str,
+    repair: bool = False,
+    workload: str | None = None,
+    device: str = "auto",
+    accept_code: bool = False,
+) -> int:
+    """Check every checksum, and that each item is covered once.
+
+    Parameters
+    ----------
+    store
+        The campaign's folder, or a folder of campaigns.
+    more
+        Further campaigns.
+    repair
+        Mend what can be mended, computing damaged records again.
+    workload
+        Where the workload is now, if it has moved.
+    device
+        Where to compute them.
+    accept_code
+        Try although the workload's code has changed. Only the original records are ever written.
+    """
+    from ...storage.verify import find_damage
+    from ...tasks import repair as repairing
+    from ...tasks.planning.plan import Request
+
+    def verify_one(one: str) -> bool:
+        found = left = find_damage(Store(one).require())
+        if found and repair:
+            left = repairing.repair(
+                Request(workload, one, options=Options(device=device, accept_code=accept_code)), found
+            )
+        print(f"{one}:\n" if given.is_several and found else given.label(one), end="")
+        damage.print_damage(found, left, repair)
+        return not left
+
+    given = GivenStores([store, *more])
+    return max(0 if all(given.map(verify_one).values()) else FAILED, given.exit_status)

@@ -1,0 +1,63 @@
+"""`slicewise queue`."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+from ..storage import Damaged, StoreError, read_status
+from .output.notices import show_notices
+from .output.status import read_line
+from .output.tables import options_text, print_columns
+from .signals import interrupt_on_signals
+from .stores import GivenStores
+
+
+def add(
+    places: Sequence[str], priority: int | None, wait: bool, deployment: str, options: dict[str, Any]
+) -> int:
+    given = GivenStores(places)
+    if not given.stores:
+        return given.exit_status
+    os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "WARNING"
+    from ..flows.queueing import api
+
+    show_notices(with_times=wait)
+    api.check_options(priority, options)
+    with redirect_stdout(sys.stderr):
+        paths = given.map(lambda store: api.checked(store, options))
+    for store, state in given.map(lambda store: read_status(store).state).items():
+        if advice := {"done": "is not queued", "paused": "waits for `resume --later`"}.get(state):
+            print(f"{store} is {state}, so it {advice}.", file=sys.stderr)
+    if waiting := [path for path in paths.values() if path]:
+        interrupt_on_signals()
+        api.enqueue(waiting, priority, wait, deployment, options)
+        count = "1 campaign is" if len(waiting) == 1 else f"{len(waiting):,} campaigns are"
+        print(f"{count} {'done' if wait else f'in the queue of {deployment}'}.", file=sys.stderr)
+    return given.exit_status
+
+
+def remove(places: Sequence[str], deployment: str) -> int:
+    from ..flows import unqueue
+
+    unqueue(places, deployment=deployment)
+    return 0
+
+
+def print_queue(deployment: str) -> int:
+    from ..flows import list_queue
+
+    rows = []
+    for entry in list_queue(deployment=deployment):
+        try:
+            line = read_line(entry.store)
+            cells = [line.status.state, line.percent, " ".join(options_text(entry.options)), line.note]
+        except (StoreError, Damaged, OSError) as error:
+            cells = ["unreadable", "", "", str(error)]
+        rows.append([str(entry.priority), entry.store, *cells])
+    if rows:
+        print_columns([["priority", "store", "state", "done", "", ""], *rows], right={0, 3})
+    else:
+        print(f"The queue of {deployment} is empty.", file=sys.stderr)
+    return 0

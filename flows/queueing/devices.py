@@ -1,0 +1,95 @@
+"""This machine's devices, and which of them the queue may use."""
+
+import socket
+import time
+from collections.abc import Collection
+from contextlib import suppress
+
+import psutil
+from prefect.client.orchestration import SyncPrefectClient
+
+from ...storage import Damaged, StoreError
+from ...storage.schema import claims
+from ...storage.store import Store
+from ...tasks import policy
+from ...tasks.devices import selection
+from ...tasks.devices.discovery import Device, Discovery, cpu
+from ...tasks.errors import BadInput
+from .. import run_owners
+from .entries import QueueEntry, device_names
+from .run import QUEUED_TAG
+
+BOOT_SECONDS = 120  # The driver may load this late.
+
+
+class QueueDevices:
+    def __init__(self) -> None:
+        self.devices: dict[str, Device] = {}  # By id, as everywhere here.
+        self._found = Discovery(())
+        self._searches, self._next_search = 0, 0.0
+        self._taken: set[str] = set()
+
+    def refresh(self, client: SyncPrefectClient) -> None:
+        if time.monotonic() >= self._next_search:
+            found = selection.discover()
+            self._found = (
+                found if found.gpus or not self._found.gpus else self._found
+            )  # Runs outwait a lost driver.
+            self.devices = {device.id: device for device in (cpu(), *self._found.gpus)}
+            pause = (
+                policy.LONGEST_REST if found.gpus else policy.backoff(self._searches, 15, policy.LONGEST_REST)
+            )
+            self._searches, self._next_search = self._searches + 1, time.monotonic() + pause
+        self._taken = _taken_by_other_runs(client)
+
+    def doubt_devices(self) -> None:
+        """Look for them again, since one may have gone."""
+        self._next_search = 0
+
+    def allowed_for(self, entry: QueueEntry) -> list[str]:
+        """Those of its devices that this machine has."""
+        found = []
+        for name in device_names(entry) if self.devices else ():
+            with suppress(BadInput):
+                if name == "cpu" or not self._may_yet_find_gpus():
+                    found += [device.id for device in selection.choose([name], self._found)]
+        return found
+
+    def free_for(self, entry: QueueEntry) -> list[str]:
+        """A run that a schedule or a person has started goes first."""
+        return [device for device in self.allowed_for(entry) if device not in self._taken]
+
+    def why_no_device(self, entry: QueueEntry) -> str:
+        """Empty if it has one, or may soon."""
+        if self.devices and not self.allowed_for(entry) and not self._may_yet_find_gpus():
+            try:
+                selection.choose(device_names(entry), self._found)
+            except BadInput as error:
+                return str(error)
+        return ""
+
+    def why_unsuited(self, entry: QueueEntry, kinds: Collection[str]) -> str:
+        """As for any run, the CPU stands in for a GPU that has gone missing only if it is asked for."""
+        if (
+            self._found.gpus
+            or "cpu" in device_names(entry)
+            or not any(kind.startswith("cuda") for kind in kinds)
+        ):
+            return ""
+        return f"This campaign ran on a GPU, but {self._found.why_none}. To go on without, queue it with --device cpu."
+
+    def _may_yet_find_gpus(self) -> bool:
+        return not self._found.gpus and time.time() - psutil.boot_time() < BOOT_SECONDS
+
+
+def _taken_by_other_runs(client: SyncPrefectClient) -> set[str]:
+    taken, host = set(), socket.gethostname()
+    for run, owner in run_owners.on_this_machine(client):
+        if QUEUED_TAG not in run.tags and claims.is_alive(owner):
+            with suppress(StoreError, Damaged, OSError):
+                store = Store(owner.store)
+                running = claims.running(store.read(), store.path)
+                taken |= {
+                    one.device for one in running if (one.owner.host, one.owner.pid) == (host, owner.pid)
+                }
+    return taken

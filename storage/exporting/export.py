@@ -1,0 +1,89 @@
+"""Exports a campaign to one file, whole or not at all."""
+
+import logging
+import math
+import os
+import shutil
+import uuid
+from pathlib import Path
+
+from ..errors import Damaged, StoreError
+from ..schema.head import Head
+from ..store import Store
+from .contents import arrays_of
+
+ATTEMPTS = 3
+METADATA_BYTES = 2**18
+
+log = logging.getLogger("slicewise")
+
+
+def export(store: str | os.PathLike[str], file: str | os.PathLike[str]) -> None:
+    """Write a campaign's results, parameters and provenance, as of its last checkpoint.
+
+    The file's name ends in .npz, .h5, .hdf5, .nc or .parquet. What that format cannot hold is logged as a warning.
+    """
+    from .writers import WRITERS
+
+    opened, target = Store(store).require(), Path(file).expanduser()
+    if not (write := WRITERS.get(target.suffix.lower())):
+        raise StoreError(f"The name {file} does not tell a format. End it in one of {', '.join(WRITERS)}.")
+    partial = _beside(target)
+    try:
+        for _ in range(ATTEMPTS):
+            head = _with_results(opened)
+            try:
+                _check_room(opened, head, target)
+                notes = write(partial, opened.files, head)
+                break
+            except Damaged:
+                if opened.read().checkpoints == head.checkpoints:
+                    raise
+            except (OSError, RuntimeError) as error:  # The second is netCDF's for any failure.
+                raise OSError(f"{opened.name} could not be exported to {file}: {error}") from None
+        else:
+            raise StoreError(
+                f"{opened.path} moves on faster than its state can be read. Pause it, and export again."
+            )
+        with partial.open("r+b") as written:
+            os.fsync(written.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+    if not head.finished:
+        manifest = head.manifest
+        notes.append(
+            f"{opened.name} is not finished: this is {head.frontier:,} of {manifest.total:,} {manifest.unit}."
+        )
+    for note in notes:
+        log.warning(note)
+
+
+def _beside(target: Path) -> Path:
+    """A new, empty file on the same disk, which can take the target's place in one step."""
+    if target.is_dir():
+        raise StoreError(f"{target} is a folder. Name a file.")
+    partial = target.with_name(f".{target.name[:100]}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        partial.touch(exist_ok=False)
+    except OSError as error:
+        raise StoreError(f"{target} cannot be written: {error.strerror}.") from None
+    return partial
+
+
+def _check_room(store: Store, head: Head, target: Path) -> None:
+    """HDF5's library can crash on a full disk. Parquet is compressed, so its size is not known."""
+    needed = METADATA_BYTES + sum(
+        math.prod(one.shape) * one.dtype.itemsize for one in arrays_of(store.files, head)
+    )
+    if target.suffix.lower() != ".parquet" and needed > (free := shutil.disk_usage(target.parent).free):
+        raise StoreError(
+            f"{target} needs {needed / 2**20:,.1f} MiB, and its disk has {free / 2**20:,.1f} MiB free."
+        )
+
+
+def _with_results(store: Store) -> Head:
+    head = store.read()
+    if not (head.checkpoints or head.finished):
+        raise StoreError(f"{store.path} has no checkpoint yet, so there is nothing to export.")
+    return head

@@ -1,0 +1,5 @@
+"""Inputs and parameters, from the files in which people have them."""
+
+from .reading import read_input
+
+__all__ = ["read_input"]

@@ -1,0 +1,20 @@
+"""The process that compiles a workload before any device is free for it. It is sent a recipe and a device's id."""
+
+import traceback
+
+from ...kernels.backends.selection import compile_for, load_libraries
+from ...kernels.errors import WorkloadError
+from ..process.child import Link
+from .worker import pickled_program
+
+
+def main(link: Link) -> None:
+    recipe, device = link.receive()
+    try:
+        load_libraries(device)
+        link.send(pickled_program(compile_for(device, recipe.bind())))
+    except WorkloadError as error:
+        link.send(error)
+    except Exception as error:
+        link.send("".join(traceback.format_exception_only(error)).strip())
+    link.exit()

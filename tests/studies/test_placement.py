@@ -1,0 +1,48 @@
+"""Which queued campaign gets which device."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from slicewise.flows.queueing.entries import QueueEntry
+from slicewise.flows.queueing.placement import place
+
+
+def placed(priorities, running=(), pinned=(), held="", asked=None):
+    """Campaigns are letters, queued in the order given, and the devices are X and Y."""
+    entries = [QueueEntry(store, priority, n) for n, (store, priority) in enumerate(priorities.items())]
+
+    def can_start(entry):
+        (asked if asked is not None else []).append(entry.store)
+        return entry.store not in held
+
+    return place(entries, dict(running), lambda entry: dict(pinned).get(entry.store, "XY"), can_start)
+
+
+@pytest.mark.parametrize(
+    ("priorities", "conditions", "expected"),
+    [
+        ({"a": 0, "b": 0, "c": 0}, {}, {"a": "X", "b": "Y"}),
+        ({"a": 0, "b": 0, "c": 1}, {}, {"c": "X", "a": "Y"}),
+        ({"a": 0, "b": 0, "c": 0}, {"held": "a"}, {"b": "X", "c": "Y"}),
+        ({"a": 0, "b": 0, "c": 0}, {"running": {"b": "Y", "c": "X"}}, {"b": "Y", "c": "X"}),
+        ({"a": 0, "b": 9}, {"running": {"a": "X"}}, {"a": "X", "b": "Y"}),
+        ({"a": 1, "b": 0, "c": 9}, {"running": {"a": "X", "b": "Y"}}, {"a": "X", "c": "Y"}),
+        ({"a": 0, "b": 0, "c": 9}, {"running": {"a": "X", "b": "Y"}, "held": "c"}, {"a": "X", "b": "Y"}),
+        ({"a": 9, "b": 9, "c": 0}, {"pinned": {"a": "X", "b": "X"}}, {"a": "X", "c": "Y"}),
+        ({"a": 0}, {"running": {"a": "X"}, "pinned": {"a": "Y"}}, {}),
+    ],
+)
+def test_the_highest_priority_goes_first_and_displaces_only_a_lower(priorities, conditions, expected):
+    assert placed(priorities, **conditions) == expected
+
+
+def test_no_store_is_read_of_those_that_wait():
+    placed(dict.fromkeys(map(str, range(200)), 0), running={"7": "X"}, asked=(asked := []))
+    assert asked == ["0"]
+
+
+@given(st.dictionaries(st.sampled_from("abcdef"), st.integers(0, 3), min_size=2), st.randoms())
+def test_the_two_highest_have_a_device_each_and_then_keep_it(priorities, random):
+    first = placed(priorities, zip(random.sample(list(priorities), 2), "XY", strict=True))
+    assert sorted(first.values()) == ["X", "Y"] and placed(priorities, first) == first
+    assert sorted(priorities[store] for store in first) == sorted(priorities.values())[-2:]
