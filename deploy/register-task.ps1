@@ -8,12 +8,19 @@
 # Windows may end a task without warning, which costs each device at most one slice. To lose nothing before a
 # planned restart, run `slicewise pause STORE`, and afterwards `slicewise resume STORE --later`.
 param(
-    [string] $Python = (Get-Command python -ErrorAction Stop).Source,
+    [string] $Slicewise = (Get-Command slicewise -ErrorAction Stop).Source,
     [string] $TaskName = "Slicewise",
+    [string] $Python,
     [string] $Log = (Join-Path $env:LOCALAPPDATA "Slicewise\serve.log")
 )
 $ErrorActionPreference = "Stop"
 
+# A virtual environment has Python beside the command, and any other installation one folder up.
+if (-not $Python) {
+    $Python = "python.exe", "..\python.exe" | ForEach-Object { Join-Path (Split-Path $Slicewise) $_ } |
+        Where-Object { Test-Path $_ } | Select-Object -First 1
+}
+if (-not $Python) { throw "No Python was found beside $Slicewise. Give -Python." }
 & $Python -P -c "import slicewise.cli"
 if ($LASTEXITCODE) { throw "$Python does not have Slicewise. Activate its environment, or give -Python." }
 $Log = $ExecutionContext.SessionState.Path.GetUnresolvedProviderPathFromPSPath($Log)
