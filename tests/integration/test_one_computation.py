@@ -122,6 +122,8 @@ def test_an_object_that_differs_from_its_file_is_refused(write, store, monkeypat
         make_plan(Request(module.workload, store))
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 def test_a_run_adds_nothing_to_a_store_that_was_made_again(tmp_path, store):
     run(STEADY, other := tmp_path / "other.zarr", {"stop": 1000, "every": 3})
 
@@ -147,6 +149,8 @@ READS_A_FILE = """
 """
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 @pytest.mark.checked
 def test_the_known_piece_catches_what_no_fingerprint_can(write, store, tmp_path, device):
     file, value = write(READS_A_FILE.format(0)), tmp_path / "value.txt"
@@ -161,6 +165,8 @@ def test_the_known_piece_catches_what_no_fingerprint_can(write, store, tmp_path,
     assert read_results(store).state["x"].tolist() == [50]
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 @pytest.mark.checked
 def test_work_that_is_not_deterministic_has_no_known_piece(write, store, tmp_path):
     (tmp_path / "value.txt").write_text("1")

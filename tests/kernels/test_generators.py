@@ -115,6 +115,8 @@ def test_the_state_is_the_variables_under_their_own_names_in_numbas_types(device
     assert_as_plain_python(compiled)
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 def test_the_search_gives_the_published_count_through_a_kill_and_refuses_moved_yields(
     tmp_path, store, device
 ):

@@ -235,6 +235,8 @@ GENERATOR = """
 """
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 def test_a_yield_changes_no_type_shape_range_or_view(write, device):
     compiled = Stepping(write(GENERATOR), device)
     for found in (compiled.run(), compiled.run(cuts=range(1, 12))):
@@ -296,6 +298,8 @@ def write_whole(tmp_path_factory):
     return written
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 @settings(max_examples=8, phases=[Phase.generate])
 @given(source=kernel_programs())
 def test_a_random_program_gives_pythons_answer_or_is_flagged(write_whole, device, source):

@@ -107,6 +107,8 @@ def test_it_gives_the_same_with_split_and_unrolled_loops_and_threads_that_pause_
     assert_same(interpreted(name, n=n, grid=(2, 1, 1)), spacing=256, budget=3e-9)
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 @settings(max_examples=15, phases=[Phase.generate])
 @given(
     source=cuda_programs(),

@@ -57,6 +57,8 @@ def test_a_throttled_clock_is_noticed():
     assert "1,400 of its 2,000 MHz, because of heat" in analysis.clock_advice([1.4e9], 2e9, ["heat"])[0]
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 @pytest.mark.parametrize(
     ("arguments", "total"),
     [([STEADY, "-p", "stop=1e12", "-p", "every=1e6"], 10**12), (["lorenz", "-p", "steps=1e9"], 96 * 10**9)],
