@@ -12,7 +12,7 @@ from campaigns import EXAMPLES, WORKLOADS, checkpoints, command, option, run, sn
 from slicewise.kernels import WorkloadError
 from slicewise.kernels.declaration.items import Items
 from slicewise.storage import Best, read_results, read_status
-from slicewise.storage.xarray_export import _on_grid
+from slicewise.storage.exporting.dataset import _on_grid
 from slicewise.tasks import BadInput, CampaignFailed
 from workloads.scan import TEMPERATURES
 

@@ -247,7 +247,7 @@ def test_in_a_jupyter_kernel_a_cell_resumes_and_shows_a_bar(tmp_path, store):
 from slicewise.flows import campaign
 from slicewise.tasks import checkpoints
 workload = make(3)
-given = dict(store={str(store)!r}, params={{"stop": 50_000}}, device="cpu", launch="100us")
+given = dict(store={str(store)!r}, params={{"stop": 10**6}}, device="cpu", launch="100us")
 """
     halt = "print(list(checkpoints(workload, **given, share='1%', duration='0.1s'))[-1].state)"
     for last, state in [(halt, "interrupted"), ("print(campaign(workload, **given).state)", "done")]:
@@ -259,6 +259,6 @@ given = dict(store={str(store)!r}, params={{"stop": 50_000}}, device="cpu", laun
         assert [one.text for one in outputs if one.get("name") == "stdout"] == [f"{state}\n"]
     shown = [one.data["text/html"] for one in outputs if one.output_type == "display_data"]
     (bar,) = [html for html in shown if "<progress" in html]
-    assert bar.startswith('<progress value="1.0000"') and "50,000 of 50,000 items" in bar
-    assert read_results(store).totals == {"total": total(3, 50_000)}
+    assert bar.startswith('<progress value="1.0000"') and "1,000,000 of 1,000,000 items" in bar
+    assert read_results(store).totals == {"total": total(3, 10**6)}
     assert "change" not in read_status(store).history_counts

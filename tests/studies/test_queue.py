@@ -152,9 +152,10 @@ def test_a_work_pool_runs_its_queue_until_it_is_empty(served, tmp_path):
     worker = subprocess.Popen([*PREFECT, "worker", "start", "--pool=slicewise"], env=environment)
     try:
         eventually(lambda: served.runs("<queue>", "Completed"), 200)
+        eventually(lambda: served.runs("<queue>", "Skipped"))
     finally:
         pull_the_plug(worker)
-    assert not served.deployment("a")["schedules"] and served.runs("<queue>", "Skipped")
+    assert not served.deployment("a")["schedules"]
     for store in stores:
         assert_steady(store, 1000)
 
