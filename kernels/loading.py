@@ -19,6 +19,7 @@ from . import public  # noqa: F401 (It defines the subclasses of `Workload`.)
 from .declaration.workload import Workload
 from .errors import WorkloadError, suggest
 from .pickling import pickled, unpickled
+from .source.canonical import definitions
 from .source.ownership import BUILT_IN_PACKAGE, installed_as
 from .source.references import plain_function
 from .source.script_pruning import defines, workload_part
@@ -60,6 +61,8 @@ class Location:
     def holding(cls, workload: Workload) -> Self:
         """It is named after its variable, else after the function that made it, else after its own."""
         names, function = _globals_of(workload), plain_function(workload._anchor())
+        if function:
+            definitions(function)  # Raises if it has no source, as at a prompt.
         known = [name for name, value in names.items() if value is workload and not name.startswith("_")]
         known += [function.__qualname__.partition(".")[0]] if function else []
         name = next((name for name in known if name.isidentifier() and name != "workload"), "unnamed")
