@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 from typing import Any
 
 from ..storage import Damaged, StoreError, read_status
-from .output.notices import show_notices
+from .output.notices import showing_notices
 from .output.status import read_line
 from .output.tables import options_text, print_columns
 from .signals import interrupt_on_signals
@@ -23,16 +23,16 @@ def add(
     os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "WARNING"
     from ..flows.queueing import api
 
-    show_notices(with_times=wait)
     api.check_options(priority, options)
-    with redirect_stdout(sys.stderr):
+    with showing_notices(), redirect_stdout(sys.stderr):
         paths = given.map(lambda store: api.checked(store, options))
     for store, state in given.map(lambda store: read_status(store).state).items():
         if advice := {"done": "is not queued", "paused": "waits for `resume --later`"}.get(state):
             print(f"{store} is {state}, so it {advice}.", file=sys.stderr)
     if waiting := [path for path in paths.values() if path]:
         interrupt_on_signals()
-        api.enqueue(waiting, priority, wait, deployment, options)
+        with showing_notices(with_times=wait):
+            api.enqueue(waiting, priority, wait, deployment, options)
         count = "1 campaign is" if len(waiting) == 1 else f"{len(waiting):,} campaigns are"
         print(f"{count} {'done' if wait else f'in the queue of {deployment}'}.", file=sys.stderr)
     return given.exit_status

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from ..storage import pause, read_status, unpause
 from .output import formats
-from .output.notices import show_notices
+from .output.notices import showing_notices
 from .output.tables import options_text
 from .signals import stop_on_signals
 from .stores import GivenStores
@@ -18,7 +18,6 @@ PAUSE_SECONDS = 60
 
 def serve_until_signalled(host: str | None, port: int | None) -> None:
     stop = threading.Event()
-    show_notices(with_times=True)
 
     def ask() -> None:
         stop.set()
@@ -28,7 +27,8 @@ def serve_until_signalled(host: str | None, port: int | None) -> None:
     stop_on_signals(ask)
     from ..flows import serve
 
-    serve(host=host, port=port, stop=stop)
+    with showing_notices(with_times=True):
+        serve(host=host, port=port, stop=stop)
 
 
 def print_schedules(deployment: str, only: str | None = None) -> None:

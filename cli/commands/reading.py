@@ -7,7 +7,7 @@ from ...tasks.errors import BadInput
 from ...tasks.options import Options
 from ..output import damage
 from ..output.formats import FAILED
-from ..output.notices import show_notices
+from ..output.notices import showing_notices
 from ..output.results import print_csv, print_results, print_results_json
 from ..output.status import read_line, show_statuses
 from ..output.tables import print_table
@@ -72,9 +72,9 @@ def export(store: str, /, *, output: Output) -> None:
     output
         The file. Its name ends in .npz, .h5, .nc or .parquet, which chooses the format.
     """
-    show_notices()
     interrupt_on_signals()  # So that what was written is removed.
-    storage.export(store, output)
+    with showing_notices():
+        storage.export(store, output)
 
 
 def report(store: str, /, *, output: Output) -> None:

@@ -10,7 +10,7 @@ from ...tasks.options import Options, Settings
 from .. import scheduling
 from ..options import NO_LIMIT_FLAGS, NO_RUN_FLAGS, LimitFlags, RunFlags
 from ..output.formats import title
-from ..output.notices import show_notices
+from ..output.notices import showing_notices
 from ..stores import GivenStores
 from .arguments import Inputs, Params, pairs, values
 
@@ -90,8 +90,7 @@ def create(
     """
     from ... import tasks
 
-    show_notices()
-    with redirect_stdout(sys.stderr):
+    with showing_notices(), redirect_stdout(sys.stderr):
         status = tasks.create(
             workload, store, values(params, param), pairs("--input", input), extend, accept_code=accept_code
         )

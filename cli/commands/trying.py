@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ...tasks.options import Options
 from ..output.devices import print_devices
-from ..output.notices import show_notices
+from ..output.notices import showing_notices
 from .arguments import Inputs, Params, pairs, values
 
 
@@ -24,8 +24,8 @@ def check(workload: str, /, *, param: Params = (), params: Path | None = None, i
     """
     from ..checking import check_workload
 
-    show_notices()
-    return check_workload(workload, values(params, param), pairs("--input", input))
+    with showing_notices():
+        return check_workload(workload, values(params, param), pairs("--input", input))
 
 
 def debug(store: str, /, *, workload: str | None = None, item: str | None = None) -> int:

@@ -1,12 +1,21 @@
 """The log of a command that draws no progress bar."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
-def show_notices(with_times: bool = False) -> None:
+@contextmanager
+def showing_notices(with_times: bool = False) -> Iterator[None]:
     """On standard error."""
     handler, log = logging.StreamHandler(), logging.getLogger("slicewise")
     if with_times:
         handler.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%Y-%m-%d %H:%M:%S"))
-    log.handlers, log.propagate = [handler], False
+    log.addHandler(handler)
     log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.propagate = True
