@@ -40,7 +40,7 @@ class GivenStores:
         try:
             yield
         except (*REFUSALS, CampaignFailed, Damaged, OSError) as error:
-            if not self.is_several or isinstance(error, BrokenPipeError):
+            if not self.is_several:
                 raise
             is_named = store.replace("\\", "/").rstrip("/").rpartition("/")[2] in str(error)
             status = BAD_INPUT if isinstance(error, REFUSALS) else FAILED

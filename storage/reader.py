@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .arrays import frames, maps, state, table
 from .errors import Damaged, StoreError
 from .schema import claims
-from .schema.entries import Event, Ranking, Value
+from .schema.entries import CREATED, Event, Ranking, Value
 from .schema.head import Head
 from .schema.spans import Span
 from .store import Store
@@ -202,7 +202,7 @@ def _state(head: Head, is_running: bool) -> State:
         return "done" if head.finished else "failed"
     if is_running or head.paused:
         return "running" if is_running else "paused"
-    return "created" if "created" in head.event_counts and not head.checkpoints else "interrupted"
+    return "created" if CREATED in head.event_counts and not head.checkpoints else "interrupted"
 
 
 def results_of(store: Store, head: Head) -> Results:

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from ..storage.schema import claims
+from ..storage.schema.entries import CREATED
 from ..storage.schema.head import Head
 from .checking.checks import start_check, with_short_findings
 from .devices.discovery import cpu
@@ -24,7 +25,7 @@ def create_campaign(request: Request) -> None:
         with closing(start_check(plan.recipe())) as check:
             precompile(plan, cpu())  # Both back ends take the same code.
             head = with_short_findings(check)(plan.with_doubts(plan.first_head()))
-        plan.create_store(head.noting("created", "Nothing was computed yet."))
+        plan.create_store(head.noting(CREATED, "Nothing was computed yet."))
     if plan.changes(store.read()):
         precompile(plan, cpu())
         store.update(lambda head: _amended(plan, head))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from ...storage import Status
 from ...storage.reader import status_of
+from ...storage.schema.entries import NOT_STARTED
 from ...storage.store import Store
 from ...tasks.options import span_text
 from .formats import amount, percent, print_json, print_rows, rate_text, title
@@ -30,7 +31,7 @@ class StatusLine:
     def note(self) -> str:
         """Why it has ended or cannot start, or else how long it has left."""
         status = self.status
-        refusal = "".join(event.message for event in status.history[-1:] if event.kind == "not started")
+        refusal = "".join(event.message for event in status.history[-1:] if event.kind == NOT_STARTED)
         lines = (status.failure or status.reason or _outlook(status) or refusal).splitlines()
         if not lines and self.last_rate and status.done < status.total:
             return f"{span_text(max(1, round((status.total - status.done) / self.last_rate)))} left"

@@ -14,8 +14,9 @@ import httpx
 from prefect.client.schemas.objects import DeploymentStatus
 
 from ...storage import Damaged, StoreError, find_stores, read_status
+from ...storage.schema.entries import NOT_STARTED
 from ...storage.store import Store
-from ...storage.studies import as_list
+from ...storage.studies import Place, as_list
 from ...tasks.devices import selection
 from ...tasks.errors import BadInput, CampaignFailed
 from ...tasks.loop.session import Session
@@ -26,11 +27,11 @@ from ..schedules import DEPLOYMENT, connected
 from ..server import impatient_client, prefect_server
 from . import pool
 from .entries import LocalEntries, QueueEntry, StoredEntries
-from .runner import NOT_STARTED, QueueRunner
+from .runner import QueueRunner
 
 MOST_PRIORITY, MOST_ENTRIES = 10**9, 10_000
 
-Stores = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Stores = Place | Iterable[Place]
 
 
 def queue(
@@ -45,8 +46,7 @@ def queue(
 
     Args:
         stores: The campaigns, or folders of them. One that is done is passed over, and one that has failed is
-            tried again. One that is queued already keeps
-            its place, and whatever is not given again.
+            tried again. One that is queued already keeps its place, and whatever is not given again.
         priority: By default 0. A higher one takes a device over at a checkpoint.
         wait: Return only when all have ended, and raise `CampaignFailed` unless they are done. If nothing serves the
             deployment, this process runs them.
@@ -154,9 +154,8 @@ def _is_listed(entries: StoredEntries, store: str) -> bool:
 
 def _run_here(entries: list[QueueEntry]) -> None:
     """The stores are all its memory, so after a kill the same call goes on."""
-    selection.for_run(
-        Settings.of(options_of(entries[0].options))
-    )  # No other machine will have a missing device.
+    # Refuse a missing device now, since no other machine will have it.
+    selection.for_run(Settings.of(options_of(entries[0].options)))
     for entry in entries:
         _retry_if_failed(entry.store)
     began, stop = time.time(), threading.Event()

@@ -17,6 +17,7 @@ import httpx
 from prefect.client.orchestration import SyncPrefectClient
 
 from ...storage import Damaged, StoreError, read_status
+from ...storage.schema.entries import NOT_STARTED
 from ...storage.store import Store
 from ...tasks import policy
 from ...tasks.options import span_text
@@ -30,7 +31,6 @@ from .run import DIED, Ended, Phase, QueuedRun
 
 TICK, POLL_SECONDS = 0.1, 2.0
 HELD_SECONDS = 5.0  # How often the store of a campaign that cannot start is read again.
-NOT_STARTED = "not started"  # The kind of event that says why.
 
 log = logging.getLogger("slicewise")
 
@@ -124,9 +124,8 @@ class QueueRunner:
             # It keeps the device until its successor has compiled.
             if store not in placed and (device not in successors or successors[device].phase is Phase.READY):
                 self._runs[store].stop()
-        if all(
-            run.phase is Phase.RUNNING for run in successors.values()
-        ):  # Those that are due get the CPU first.
+        # Those that are due get the CPU first.
+        if all(run.phase is Phase.RUNNING for run in successors.values()):
             for store in upcoming.keys() - self._runs.keys():
                 self._prepare(store, upcoming[store])
 

@@ -7,6 +7,10 @@ from .spans import Span
 
 Parts = dict[str, list[int]]
 
+# The kinds of event that code looks for in a history.
+CREATED = "created"  # By `create`, and not by a run.
+NOT_STARTED = "not started"  # Why the queue could not start the campaign.
+
 
 def _optional(default: Any) -> Any:
     """A field that is stored only when it is set, so a head from before it was added is written back unchanged."""

@@ -25,6 +25,7 @@ from ...storage.commit import WRITERS
 from ...storage.commit.base import Writer
 from ...storage.errors import Replaced
 from ...storage.files.base import PRIVATE
+from ...storage.schema.entries import CREATED
 from ...storage.schema.head import FORMAT, Head, new_head
 from ...storage.schema.manifest import Manifest
 from ...storage.store import Store
@@ -77,7 +78,7 @@ class Plan:
         """What going on would change in the campaign. Raises if the request does not allow that."""
         # A first run that got nowhere may be mended freely. But an edit must not reach, unseen, those of a study's
         # campaigns that happen to be waiting still.
-        is_blank = head.done == head.checkpoints == 0 and "created" not in head.event_counts
+        is_blank = head.done == head.checkpoints == 0 and CREATED not in head.event_counts
         accept_code = self.request.options.accept_code or is_blank
         if self.request.extend and head.reason and self.manifest.axes != head.manifest.axes:
             raise BadInput(
