@@ -15,6 +15,7 @@ __all__ = [
     "Chains",
     "Histogram",
     "HostPass",
+    "KernelPass",
     "Max",
     "Min",
     "Pass",

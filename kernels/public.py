@@ -8,5 +8,6 @@ from .language.outputs import add, emit, finish, keep_max, keep_min, local_array
 from .language.randomness import below, normal, random_bits, random_stream, uniform
 from .language.totals import Histogram, Max, Min, Sum, uint128
 from .shapes.chains.workload import Chains
+from .shapes.simulation.kernel_passes.declaration import KernelPass
 from .shapes.simulation.workload import HostPass, Pass, Simulation
 from .shapes.sweep.workload import Sweep

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import WorkloadError
-from ..language.totals import Extremum, Total
+from ..language.totals import Extremum, Histogram, Total, uint128
 from ..source.references import plain_function
 
 MOST_NAMES = 64
@@ -78,3 +78,10 @@ def check_names(what: str, names: Iterable[str], reserved: Iterable[str] = ()) -
                 f"The name of the {what} {name} is taken, if case is ignored. Choose another."
             )
         seen.add(name.lower())
+
+
+def check_step_totals(totals: Mapping[str, Total]) -> None:
+    for name, total in totals.items():
+        is_many = isinstance(total, Histogram) or getattr(total, "shape", 0) or getattr(total, "top", 0)
+        if is_many or getattr(total, "type", None) is uint128:
+            raise WorkloadError(f"The step total {name} must be a Sum, Min or Max of one 64-bit number.")

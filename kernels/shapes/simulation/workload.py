@@ -10,11 +10,11 @@ import numpy as np
 from ...declaration.items import Items
 from ...declaration.shape import Shape
 from ...declaration.stepped import Stepped
-from ...declaration.validation import check_function, check_totals, given, given_count
+from ...declaration.validation import check_function, check_step_totals, check_totals, given, given_count
 from ...declaration.workload import Given
 from ...errors import WorkloadError, suggest
 from ...interpreter.outputs import Outcome
-from ...language.totals import Histogram, Total, top_lists, uint128
+from ...language.totals import Total, top_lists
 from .bound import MOST_STEPS, PASSES_PER_STEP, BoundPass, BoundSimulation
 from .interpreter import run_steps
 
@@ -65,6 +65,7 @@ class Simulation(Stepped):
         steps: How many to take, or a function from `p` to that.
         start: Passes that run once before step 0, as step -1.
         step_totals: Totals that begin afresh at each step. A later pass reads them with `total_of`.
+            It may be a function from `p` to them.
         frames: The arrays to keep snapshots of.
         frame_every: The steps between snapshots, or a function from `p` to that. With 0 there are none.
 
@@ -75,7 +76,7 @@ class Simulation(Stepped):
     _: KW_ONLY
     steps: Given[int]
     start: Sequence[Pass | HostPass] = ()
-    step_totals: Mapping[str, Total] = field(default_factory=dict)
+    step_totals: Given[Mapping[str, Total]] = field(default_factory=dict)
     frames: Sequence[str] = ()
     frame_every: Given[int] = 1
 
@@ -87,10 +88,8 @@ class Simulation(Stepped):
             raise WorkloadError("A Simulation needs at least one pass.")
         if (count := len(self.start) + len(self.passes)) > PASSES_PER_STEP:
             raise WorkloadError(f"A Simulation has at most {PASSES_PER_STEP} passes, not {count}.")
-        for name, total in self.step_totals.items():
-            is_many = isinstance(total, Histogram) or getattr(total, "shape", 0) or getattr(total, "top", 0)
-            if is_many or getattr(total, "type", None) is uint128:
-                raise WorkloadError(f"The step total {name} must be a Sum, Min or Max of one 64-bit number.")
+        if not callable(self.step_totals):
+            check_step_totals(self.step_totals)
         super().__post_init__()
 
     def _anchor(self) -> object:
@@ -98,12 +97,14 @@ class Simulation(Stepped):
 
     def _bind(self, p: Any, common: dict[str, Any]) -> BoundSimulation:
         totals = common["totals"] | common["maps"]
-        check_totals({**totals, **self.step_totals})
+        step_totals = dict(given("step_totals", self.step_totals, p))
+        check_totals({**totals, **step_totals})
+        check_step_totals(step_totals)
         if ranked := top_lists(totals):
             raise WorkloadError(
                 f"A top list ranks items or lanes, and a Simulation has neither. Emit {min(ranked)} instead."
             )
-        if both := totals.keys() & self.step_totals.keys():
+        if both := totals.keys() & step_totals.keys():
             raise WorkloadError(f"{min(both)} names both a total and a step total. Rename one.")
         state, steps = self._variables(p), given_count("steps", self.steps, p, MOST_STEPS)
         for name, variable in state.items():
@@ -137,7 +138,7 @@ class Simulation(Stepped):
             emits=self.emits,
             check=self.check,
             passes=tuple(passes),
-            step_totals=dict(self.step_totals),
+            step_totals=step_totals,
             frames=frames if every else (),
             frame_every=every,
         )

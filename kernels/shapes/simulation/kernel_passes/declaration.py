@@ -1,0 +1,5 @@
+"""`KernelPass`."""
+
+
+class KernelPass:
+    pass
