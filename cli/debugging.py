@@ -25,6 +25,8 @@ def debug_campaign(store: str, workload: str | None, item: str | None) -> int:
     head = Store(store).require().read()
     # Adding a print or a breakpoint is the point, so changed code is fine. Nothing is written.
     plan = make_plan(Request(workload, store, options=Options(accept_code=True)))
+    if plan.manifest.extent.has_kernel_passes:
+        raise BadInput("A KernelPass cannot run in plain Python. Use printf and assert in the kernel.")
     chosen = None if item is None else _index(plan.bound.items, item)
     manifest = plan.manifest
     if manifest.has_independent_items and chosen is None and not (head.failure and head.failure.span.size):

@@ -36,6 +36,8 @@ def profile_workload(
         raise BadInput(f"--card {card}: write its multiprocessors and its clock, like 128@2.5GHz.")
     with redirect_stdout(sys.stderr):
         location, bound = bind_alone(workload, params, inputs)
+        if bound.stepping().get("has_kernel_passes"):
+            raise BadInput("`profile` does not measure a KernelPass. Run it with --for 1m, and see `status`.")
         (device, *_), _ = selection.for_run(settings)
         if other and not device.is_gpu:
             raise BadInput("--card scales what is measured on a GPU, and this would run on the CPU.")

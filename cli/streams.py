@@ -69,6 +69,17 @@ class _Escaping(ABC):
             self._failed(error)
         return len(text)
 
+    def write_bytes(self, data: bytes) -> None:
+        """As they are, unless a terminal would get them."""
+        if self._stream.isatty():
+            self.write(data.decode(errors="backslashreplace"))
+            return
+        self.flush()
+        try:
+            self._stream.buffer.write(data)
+        except OSError as error:
+            self._failed(error)
+
     def flush(self) -> None:
         try:
             self._stream.flush()

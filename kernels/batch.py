@@ -31,3 +31,11 @@ class Batch:
     finished_lanes: int = 0
     is_hit: bool = False  # Its last item called `finish`.
     hertz: float = 0.0  # The clock rate of a GPU's multiprocessors meanwhile.
+    text: list[dict[str, NDArray[Any]]] = field(default_factory=list)  # Calls of printf, as they arrived.
+    paused: dict[str, Any] | None = None  # The job ends within a kernel pass: the fields of a `PausedLaunch`.
+
+    @property
+    def nbytes(self) -> int:
+        return sum(
+            one.nbytes for block in (*self.records, *self.frames, *self.text) for one in block.values()
+        )

@@ -34,6 +34,13 @@ class Caution(NamedTuple):
     category: type[Warning] = RuntimeWarning
 
 
+class Note(NamedTuple):
+    """What the user should know of a kernel of theirs, which runs all the same."""
+
+    text: str
+    is_deterministic: bool = True
+
+
 class ItemError(Exception):
     """One item or step cannot be computed. Without a `reason`, it raised an exception."""
 

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from .arrays import frames, maps, state, table
 from .errors import Damaged, StoreError
 from .schema import claims
-from .schema.entries import CREATED, Event, Ranking, Value
+from .schema.entries import CREATED, Event, PausedLaunch, Ranking, Value
 from .schema.head import Head
 from .schema.spans import Span
 from .store import Store
+from .text.reader import Text
 
 if TYPE_CHECKING:
     import xarray
@@ -42,6 +43,9 @@ class Status:
     failure: str | None
     history: tuple[Event, ...]  # The latest faults, recoveries and changes.
     history_counts: dict[str, int]  # How many events of each kind there have ever been.
+    launch: PausedLaunch | None = (
+        None  # How far a kernel pass has come, if the last checkpoint is within one.
+    )
 
 
 class Records(Mapping[str, NDArray[Any]]):
@@ -84,13 +88,14 @@ class StateArrays(Mapping[str, NDArray[Any]]):
             raise KeyError(name)
         lanes = Span(0, self._head.manifest.extent.lanes)
         try:
-            return state.current(self._store.files, self._head, name, lanes)
+            stored = state.current(self._store.files, self._head, name, lanes)
         except Damaged:
             if self._store.read().checkpoints > self._head.checkpoints:
                 raise StoreError(
                     "The campaign has moved on from this state. Read its results again."
                 ) from None
             raise
+        return state.typed(self._head.manifest, name, stored)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._grids)
@@ -111,9 +116,13 @@ class Frames(Sequence[NDArray[Any]]):
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(chosen := range(len(self))[index], int):
-            return frames.read(self._files, self._head.manifest, self._name, chosen)
-        grid = frames.grids(self._head.manifest)[self._name]
-        return np.array([self[number] for number in chosen], grid.dtype).reshape(len(chosen), *grid.shape)
+            return self[chosen : chosen + 1][0]
+        manifest, name = self._head.manifest, self._name
+        grid = frames.grids(manifest)[name]
+        stored = np.empty((len(chosen), *grid.shape), grid.dtype)
+        for row, number in enumerate(chosen):
+            stored[row] = frames.read(self._files, manifest, name, number)
+        return state.typed(manifest, name, stored)
 
     def __len__(self) -> int:
         return frames.count(self._head)
@@ -142,6 +151,11 @@ class Results:
     frames: dict[str, Frames]
     _store: Store = field(repr=False)
     _head: Head = field(repr=False)
+
+    @cached_property
+    def text(self) -> Text:
+        """What its kernel passes have printed, even in a step that has not ended."""
+        return Text(self._store.files, self._head)
 
     @cached_property
     def totals(self) -> dict[str, Any]:
@@ -194,6 +208,7 @@ def status_of(store: Store, head: Head) -> Status:
         failure=head.failure.message if head.failure else None,
         history=head.events,
         history_counts=head.event_counts,
+        launch=head.paused_launch,
     )
 
 

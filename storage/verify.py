@@ -9,14 +9,16 @@ import numpy as np
 
 from .arrays import frames, maps, pending_records, state, table
 from .arrays.table import CHUNK_ROWS, Block, Mark
+from .commit import midsteps
 from .commit.sweep import discard
 from .errors import Damaged
 from .files.base import PRIVATE, seal
 from .schema import claims
 from .schema.head import Head
-from .schema.lane_groups import without_damaged
+from .schema.lane_groups import all_saves, without_damaged
 from .schema.spans import Span
 from .store import HEAD, HEAD_COPY, Store
+from .text import runs
 
 SPARE = f"{PRIVATE}/spare"  # Recomputed chunks wait here until their whole column is known to be right.
 
@@ -26,7 +28,7 @@ def find_damage(store: Store) -> list[Damaged]:
     found = _collect(lambda: files.unseal(HEAD))
     if not head.covers_work_once():
         found.append(Damaged(store.path, HEAD, "does not cover its work exactly once", "Start a new store."))
-    found += _lanes(store, head) + _derived(store) + _maps(store, head)
+    found += _lanes(store, head) + _text(store, head) + _derived(store) + _maps(store, head)
     for name in head.manifest.inputs:
         found += _collect(lambda name=name: store.read_input(head, name))
     found += _collect(store.read_workload) if head.manifest.is_workload_stored else []
@@ -56,12 +58,15 @@ def _collect(check: Callable[[], object]) -> list[Damaged]:
 def _lanes(store: Store, head: Head) -> list[Damaged]:
     """In the saves, the final state, the pending records and the frames."""
     progress, files, found = head.lane_progress, store.files, []
-    arrays = [(saved.key, state.grids(head.manifest, saved.lanes.size)) for saved in progress.saves]
+    saves = all_saves(progress)
+    arrays = [(saved.key, state.grids(head.manifest, saved.lanes.size)) for saved in saves]
     for folder, grids in [*arrays, ("state", state.public_grids(head.manifest) if head.finished else {})]:
         for name, grid in grids.items():
             for chunk in grid.chunks():
                 found += _collect(partial(state.decode, files, f"{folder}/{name}/c{chunk.name}", grid, chunk))
-    for key in (key for file in (progress.held, *progress.queue) for key in pending_records.replicas(file)):
+    sealed = [key for file in (progress.held, *progress.queue) for key in pending_records.replicas(file)]
+    sealed += [state.kernels_key(saved) for saved in saves if head.manifest.extent.has_kernel_passes]
+    for key in (*sealed, *(midsteps.held_key(midstep.saved) for midstep in progress.midsteps)):
         found += _collect(partial(files.unseal, key))
     for name in head.manifest.extent.frames:
         found += frames.find_damage(files, head, name)
@@ -70,6 +75,14 @@ def _lanes(store: Store, head: Head) -> list[Damaged]:
             damage for damage in found if not damage.key.startswith((state.SAVES, pending_records.PENDING))
         ]
     return found
+
+
+def _text(store: Store, head: Head) -> list[Damaged]:
+    try:
+        keys = [key for run in runs.runs_of(store.files, head.printed) for key in run.chunk_keys()]
+    except Damaged as damage:
+        return [damage]
+    return [damage for key in keys for damage in _collect(partial(store.files.unseal, key))]
 
 
 def _maps(store: Store, head: Head) -> list[Damaged]:

@@ -73,7 +73,7 @@ LAYERS = {
         "commit",
         "reader",
         "exporting",
-        "store extras",
+        "store extras text",
         "arrays",
         "schema",
         "files",

@@ -8,7 +8,7 @@ from ...tasks.options import Options
 from ..output import damage
 from ..output.formats import FAILED
 from ..output.notices import showing_notices
-from ..output.results import print_csv, print_results, print_results_json
+from ..output.results import print_csv, print_results, print_results_json, print_text
 from ..output.status import read_line, show_statuses
 from ..output.tables import print_table
 from ..signals import interrupt_on_signals
@@ -35,7 +35,7 @@ def status(store: str, /, *more: str, json: bool = False, watch: bool = False) -
     return given.exit_status
 
 
-def results(store: str, /, *more: str, json: bool = False, csv: bool = False) -> int:
+def results(store: str, /, *more: str, json: bool = False, csv: bool = False, text: bool = False) -> int:
     """Show a campaign's totals and summary, as of its last checkpoint. Several make one table, with a row for each.
 
     Parameters
@@ -48,11 +48,17 @@ def results(store: str, /, *more: str, json: bool = False, csv: bool = False) ->
         Print the totals and the summary as a line of JSON for each.
     csv
         Print the records of one campaign as CSV, or the table of several.
+    text
+        Print only what the kernels printed.
     """
-    if json and csv:
-        raise BadInput("Choose --json, for the totals and the summary, or --csv, for the records.")
+    if json + csv + text > 1:
+        raise BadInput(
+            "Choose --json, for the totals and the summary, or --csv, for the records, or --text, for what was printed."
+        )
     given = GivenStores([store, *more])
-    if not given.is_several:
+    if text:
+        given.map(lambda one: print_text(storage.read_results(one)))
+    elif not given.is_several:
         show = print_results_json if json else print_csv if csv else print_results
         show(storage.read_results(store))
     elif json:

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...storage import Results, Status
 from ...storage.arrays.zarr_metadata import jsonable
+from ...storage.schema.entries import PausedLaunch
 
 FAILED, BAD_INPUT = 1, 2  # Exit statuses.
 
@@ -44,3 +45,7 @@ def print_rows(rows: Mapping[str, str]) -> None:
     width = max(map(len, rows))
     for name, text in rows.items():
         print(f"{name:{width}}  {text}".replace("\n", f"\n{'':{width}}  "))
+
+
+def launch_text(launch: PausedLaunch) -> str:
+    return f"{launch.kernel} has finished {launch.finished_blocks:,} of {launch.blocks:,} blocks"

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from ...tasks.loop.progress import Progress, RateMeter
 from ...tasks.options import span_text
-from .formats import amount, percent, rate_text
+from .formats import amount, launch_text, percent, rate_text
 
 SHOW_CURSOR = b"\x1b[?25h"
 
@@ -99,7 +99,7 @@ class Display(logging.Handler):
             else "no checkpoint yet"
         )
         if not (rate := self._meter.rate(progress, time.monotonic())):
-            return "", "", age
+            return launch_text(progress.launch) if progress.launch else "", "", age
         return (
             rate_text(rate, progress.unit),
             f"{span_text(max(1, round((progress.total - progress.done) / rate)))} left",

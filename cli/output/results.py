@@ -39,6 +39,15 @@ def print_results(results: Results) -> None:
         print(f"state\n  {results.state}")
     for name, frames in results.frames.items():
         print(f"frames\n  {len(frames):,} of {name}, one every {frames.every:,} steps")
+    if results.text.calls:
+        print(f"text, from {results.text.calls:,} calls of printf")
+        print_text(results)
+
+
+def print_text(results: Results) -> None:
+    output: Any = sys.stdout
+    for block in results.text.blocks():
+        output.write_bytes(block)
 
 
 def print_results_json(results: Results, **more: str) -> None:

@@ -11,10 +11,10 @@ from ...storage.reader import status_of
 from ...storage.schema.entries import NOT_STARTED
 from ...storage.store import Store
 from ...tasks.options import span_text
-from .formats import amount, percent, print_json, print_rows, rate_text, title
+from .formats import amount, launch_text, percent, print_json, print_rows, rate_text, title
 from .tables import differing, print_columns
 
-SHOWN_EVENTS = 10
+SHOWN_EVENTS = SHOWN_LINES = 10
 RECENT_SAMPLES = 4
 
 
@@ -33,6 +33,8 @@ class StatusLine:
         status = self.status
         refusal = "".join(event.message for event in status.history[-1:] if event.kind == NOT_STARTED)
         lines = (status.failure or status.reason or _outlook(status) or refusal).splitlines()
+        if not lines and status.launch:
+            return launch_text(status.launch)
         if not lines and self.last_rate and status.done < status.total:
             return f"{span_text(max(1, round((status.total - status.done) / self.last_rate)))} left"
         return " ".join([line for line in lines if not line.startswith((" ", "Traceback"))][:2])
@@ -91,6 +93,10 @@ def _print_status(status: Status) -> None:
         "state": status.state,
         "done": amount(status.done, status.total, status.unit),
     }
+    if launch := status.launch:
+        rows["kernel"] = launch_text(launch)
+        busiest = sorted(launch.threads.items(), key=lambda line: -line[1])[:SHOWN_LINES]
+        rows |= {"paused at": "\n".join(f"{line}: {n:,} threads" for line, n in busiest)} if busiest else {}
     if status.reason:
         rows["reason"] = status.reason
     if status.records:

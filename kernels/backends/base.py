@@ -1,14 +1,16 @@
 """What the launch loop needs of a device."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..device.spec import KernelSpec, LaunchArgs
+from ..errors import Note
 from ..language.state import Variable
+from ..ptx.machine import Machine
 
 # Windows may time queued launches as one, so never queue more than two.
 SLOTS = 2
@@ -23,6 +25,19 @@ class Program:
     launch: Any  # The kernel's machine code, in the back end's own form.
     self_test: Any  # That of the known-answer test.
     launcher: Callable[..., Any]  # Makes the shape's launch loop, given a back end.
+    kernels: dict[int, Any] = field(default_factory=dict)  # The user's own, made pausable.
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return tuple(dict.fromkeys(note for one in self.kernels.values() for note in one.notes))
+
+
+class QueuedKernels(NamedTuple):
+    """In place of `LaunchArgs`: launches of the user's kernels, which end by one deadline."""
+
+    queue: Callable[[int, int], None]  # It takes the address of the result buffer, and the budget.
+    budget: int
+    tile_time: int = 0
 
 
 class Grant(NamedTuple):
@@ -80,6 +95,10 @@ class Backend(Protocol):
     def seek(self, control: NDArray[np.uint64]) -> None:
         """Set the first words of control. Nothing may be queued."""
 
+    def control(self) -> NDArray[np.uint64]:
+        """What `seek` would restore. Nothing may be queued."""
+        ...
+
     def narrow(self, threads: int) -> None:
         """Launch no more blocks than so many threads need."""
 
@@ -88,6 +107,10 @@ class Backend(Protocol):
         ...
 
     def fill(self) -> Fill | None: ...
+
+    def for_kernel_pass(self) -> tuple[Machine, int, dict[str, int]]:
+        """With the addresses of the state and of each input, which are the same in every process."""
+        ...
 
     def for_host_pass(self) -> tuple[dict[str, Any], Any]:
         """The inputs and the stream, as a host pass takes them."""
@@ -103,7 +126,7 @@ class Backend(Protocol):
     def set_thresholds(self, slot: int, words: NDArray[np.uint64]) -> None:
         """Put these after the header of the result buffer, for the slot's next launch."""
 
-    def enqueue(self, slot: int, args: LaunchArgs) -> None:
+    def enqueue(self, slot: int, args: LaunchArgs | QueuedKernels) -> None:
         """Queue one launch, and return without waiting for it."""
 
     def wait(self, slot: int) -> NDArray[np.uint64]:

@@ -15,9 +15,10 @@ from ..device import self_test
 from ..device.result_buffer import HEADER
 from ..device.spec import LaunchArgs
 from ..device.user_calls import input_offsets
-from ..errors import DeviceError
+from ..errors import DeviceError, WorkloadError
 from ..language.state import Variable
-from .base import SLOTS, Bytes, Fill, Grant, Memory, Program
+from ..ptx.machine import Machine
+from .base import SLOTS, Bytes, Fill, Grant, Memory, Program, QueuedKernels
 
 INDICES_PER_CORE = 64  # With fewer, the cores of a simulation would spend their time synchronising.
 
@@ -54,6 +55,9 @@ class CpuBackend:
     def seek(self, control: NDArray[np.uint64]) -> None:
         self._control[: len(control)] = control
 
+    def control(self) -> NDArray[np.uint64]:
+        return self._control[: self.program.kernel.control_words].copy()
+
     def narrow(self, threads: int) -> None:
         each = INDICES_PER_CORE if self.program.kernel.whole_grid else 1
         self._blocks = max(1, min(self._allowed, threads // each))
@@ -64,6 +68,9 @@ class CpuBackend:
 
     def fill(self) -> Fill | None:
         return None
+
+    def for_kernel_pass(self) -> tuple[Machine, int, dict[str, int]]:
+        raise WorkloadError("A KernelPass needs an NVIDIA GPU.")
 
     def for_host_pass(self) -> tuple[dict[str, Any], Any]:
         return self._given, None
@@ -78,7 +85,8 @@ class CpuBackend:
     def set_thresholds(self, slot: int, words: NDArray[np.uint64]) -> None:
         self._thresholds[slot] = words.copy()
 
-    def enqueue(self, slot: int, args: LaunchArgs) -> None:
+    def enqueue(self, slot: int, args: LaunchArgs | QueuedKernels) -> None:
+        assert isinstance(args, LaunchArgs)
         self._queued[slot] = self._stream.submit(self._run, slot, args)
 
     def wait(self, slot: int) -> NDArray[np.uint64]:

@@ -23,9 +23,10 @@ def compile_for(device: str, bound: Bound) -> Program:
 
 
 def compile_with(target: Target, bound: Bound) -> Program:
+    kernels = bound.shape.compile_kernels(target, bound)
     function, spec = bound.shape.build_kernel(target, bound)
     machine_code = target.kernel(function), target.entry(self_test.kernel)
-    return Program(target.kind, spec, *machine_code, bound.shape.launcher(bound))
+    return Program(target.kind, spec, *machine_code, bound.shape.launcher(bound), kernels)
 
 
 def open_backend(

@@ -24,6 +24,10 @@ class Shape(ABC):
     def build_kernel(self, target: Any, bound: Any) -> tuple[Any, Any]:
         """The function that each block runs on a `Target`, and its `KernelSpec`."""
 
+    def compile_kernels(self, target: Any, bound: Any) -> dict[int, Any]:
+        """Any CUDA kernels of the user's, made pausable. Each has `notes`."""
+        return {}
+
     @abstractmethod
     def launcher(self, bound: Any) -> Callable[..., Any]:
         """What makes its `Launcher`. It is pickled with the machine code, so it holds none of the user's."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.lib.format import dtype_to_descr
 
 from ..errors import WorkloadError
 from ..language.state import Variable
@@ -36,11 +37,14 @@ class Stepped(Workload):
             check_function("`check`", self.check, "s, p")
 
     def _variables(self, p: Any) -> dict[str, Variable]:
+        return {name: variable_of(name, entry) for name, entry in self._declared_state(p).items()}
+
+    def _declared_state(self, p: Any, may_be_empty: bool = False) -> Mapping[str, Any]:
         declared = given("state", self.state, p)
-        if not isinstance(declared, Mapping) or not declared:
+        if not isinstance(declared, Mapping) or not (declared or may_be_empty):
             raise WorkloadError('`state` must name its parts, like {"x": float, "v": (np.float32, 3)}.')
         check_names("state variable", declared)
-        return {name: _variable(name, entry) for name, entry in declared.items()}
+        return declared
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -51,18 +55,30 @@ class BoundStepped(Bound):
         return [(0, 1, self.length), (0, 1, self.lanes)]
 
     def stepping(self) -> dict[str, Any]:
+        others = {name: one for name, one in self.state.items() if one.dtype not in INPUT_TYPES}
         state = {name: (dtype.name, shape) for name, (dtype, shape) in self.state.items()}
-        return {"lanes": self.lanes, "steps": self.length, "state": state, "open_ended": self.open_ended}
+        state |= {name: ("uint8", (*shape, dtype.itemsize)) for name, (dtype, shape) in others.items()}
+        return {
+            "lanes": self.lanes,
+            "steps": self.length,
+            "state": state,
+            "open_ended": self.open_ended,
+            "element_types": tuple((name, repr(dtype_to_descr(one.dtype))) for name, one in others.items()),
+        }
 
     def label(self, index: int) -> int:
         return index
 
 
-def _variable(name: str, entry: Any) -> Variable:
+def variable_of(name: str, entry: Any, may_be_struct: bool = False) -> Variable:
     try:
         kind, shape = entry if isinstance(entry, tuple) else (entry, ())
         dtype, extents = np.dtype(kind), tuple(np.atleast_1d(shape).tolist())
-        if kind is not None and dtype in INPUT_TYPES and all(type(n) is int and n >= 1 for n in extents):
+        is_struct = (dtype.kind == "V" or dtype == np.float16) and dtype.itemsize and not dtype.hasobject
+        is_allowed = dtype in INPUT_TYPES or (
+            may_be_struct and is_struct and dtype.isnative and not dtype.shape
+        )
+        if kind is not None and is_allowed and all(type(n) is int and n >= 1 for n in extents):
             return Variable(dtype, extents)
     except (TypeError, ValueError):
         pass

@@ -184,6 +184,10 @@ class Bound:
             if differs(value, (self.params | self.inputs)[name])
         }
 
+    def other_sources(self) -> dict[str, str]:
+        """The text of its code that is not Python, by a name for each file."""
+        return {}
+
     def declared_code(self) -> dict[str, str]:
         """A digest of each thing that decides the results, other than functions, parameters and inputs."""
         arrays = self.inputs.keys() - (self.arguments.keys() - self.converted())

@@ -2,6 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from typing import Any
+
+from numpy.typing import NDArray
 
 from ..backends.base import Backend
 from ..batch import Batch
@@ -11,6 +14,7 @@ Enough = Callable[[], bool]  # Whether the caller has had enough.
 Source = Callable[
     [], Bound
 ]  # Loads the workload. A worker that was handed its machine code may never need to.
+Snapshot = dict[str, NDArray[Any]]
 
 
 class Launcher(ABC):
@@ -27,6 +31,13 @@ class Launcher(ABC):
 
         The state of `lanes` is in the device's memory. `seconds` is about how long the caller means to go on.
         """
+
+    def snapshot(self) -> Snapshot:
+        """What a checkpoint must hold beside the state. No job is running."""
+        return {}
+
+    def restore(self, snapshot: Snapshot) -> None:  # noqa: B027
+        """Take that up, once the state is loaded. It is empty before the first step."""
 
     @abstractmethod
     def explain(self, index: int) -> str:

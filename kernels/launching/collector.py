@@ -60,10 +60,13 @@ class Collector:
         self.buffers: list[NDArray[np.uint64]] = []
         self.records: list[dict[str, NDArray[Any]]] = []
         self.frames: list[dict[str, NDArray[Any]]] = []
+        self.text: list[dict[str, NDArray[Any]]] = []
         self.slow: SlowTile | None = None
 
     def is_due(self) -> bool:
-        size = sum(array.nbytes for block in (*self.records, *self.frames) for array in block.values())
+        size = sum(
+            array.nbytes for block in (*self.records, *self.frames, *self.text) for array in block.values()
+        )
         waited = time.monotonic() - self._since
         return waited >= BATCH_SECONDS or len(self.buffers) >= BATCH_LAUNCHES or size > BUFFER_BYTES // 8
 
@@ -86,6 +89,7 @@ class Collector:
             launches=[(int(results[word.BEGAN]), int(results[word.ENDED])) for results in buffers],
             slow=slow,
             frames=self.frames,
+            text=self.text,
             finished_lanes=sum(int(results[word.FINISHED_LANES]) for results in buffers),
             hertz=1e9 * cycles / max(1, nanoseconds),
         )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends.base import Backend
+from ..backends.base import Backend, QueuedKernels
 from ..device.result_buffer import BEGAN, ENDED
 from ..device.spec import LaunchArgs
 from .collector import timing
@@ -38,7 +38,7 @@ class DutyCycle:
     ) -> None:
         self._backend, self._share, self._on_rest = backend, share, on_rest
         self._clock, self._sleep = clock, sleep
-        self._held: dict[int, LaunchArgs] = {}
+        self._held: dict[int, LaunchArgs | QueuedKernels] = {}
         self._since = clock()
         # When the last launch was due, when it began, and how long it took.
         self._last = self._since, self._since, 0.0
@@ -51,7 +51,7 @@ class DutyCycle:
         self._backend.seek(control)
         self._since = self._clock()
 
-    def enqueue(self, slot: int, args: LaunchArgs) -> None:
+    def enqueue(self, slot: int, args: LaunchArgs | QueuedKernels) -> None:
         if self._share() < 1 or self._held:
             self._held[slot] = args
         else:
@@ -80,7 +80,7 @@ class DutyCycle:
         self._since = self._clock()
         return rested
 
-    def _launch(self, slot: int, args: LaunchArgs) -> None:
+    def _launch(self, slot: int, args: LaunchArgs | QueuedKernels) -> None:
         if self.budget:
             budget, tile_time = timing(self.budget)
             args = args._replace(budget=budget, tile_time=tile_time)

@@ -3,6 +3,7 @@
 Each save is a Zarr group under a name that is never used again, so writing one needs no fence.
 """
 
+import ast
 import json
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
@@ -10,6 +11,7 @@ from typing import Any
 
 import google_crc32c
 import numpy as np
+from numpy.lib.format import descr_to_dtype
 from numpy.typing import NDArray
 
 from ..errors import Damaged
@@ -41,6 +43,17 @@ def public_grids(manifest: Manifest) -> dict[str, ChunkGrid]:
         for name, grid in grids(manifest, manifest.extent.lanes).items()
         if not name.startswith("_")
     }
+
+
+def typed(manifest: Manifest, name: str, stored: NDArray[Any]) -> NDArray[Any]:
+    """Structs and other types that Zarr lacks are stored as their bytes."""
+    described = dict(manifest.extent.element_types).get(name)
+    return stored.view(descr_to_dtype(ast.literal_eval(described)))[..., 0] if described else stored
+
+
+def kernels_key(saved: SavedState) -> str:
+    """The file in a save with what kernel passes keep outside the state: their variables, and any paused launch."""
+    return f"{saved.key}/kernel-passes"
 
 
 def dimensions(manifest: Manifest, name: str) -> tuple[str, ...]:

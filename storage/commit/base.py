@@ -18,7 +18,7 @@ from typing import Any, Protocol
 from ..arrays import maps
 from ..arrays.table import Block
 from ..reader import Results, results_of
-from ..schema.entries import Parts, SavedState, Value
+from ..schema.entries import Parts, PausedLaunch, SavedState, Value
 from ..schema.head import Head
 from ..schema.spans import Span
 from ..store import Store
@@ -41,6 +41,10 @@ class Slice:
     progress: int | None = None
     finished_lanes: int = 0
     state_digest: str = ""  # Only of work that is computed again to be compared.
+
+    # Only simulations with kernel passes have these.
+    text: Sequence[Block] = ()
+    paused: PausedLaunch | None = None  # It ended within the step after `span`.
 
     @property
     def work(self) -> int:

@@ -22,6 +22,8 @@ from ..schema.entries import LaneGroup, Maps, PendingRecords
 from ..schema.head import Head
 from ..schema.lane_groups import without_damaged
 from ..schema.spans import subtract
+from ..text import runs
+from . import midsteps
 from .base import Change, Slice, Writer, counted
 
 
@@ -36,13 +38,16 @@ class SteppedWriter(Writer):
         def confirm(head: Head) -> Head:
             claims.held(head, token, saved.lanes)
             if (
-                saved in head.lane_progress.saves
+                saved in lane_groups.all_saves(head.lane_progress)
                 or lane_groups.step_of(head, saved.lanes.start) != done.span.start
             ):
                 raise Fenced  # An earlier try got through, though its reply did not.
             return head
 
         head = confirm(self.store.restored())
+        if done.paused:
+            return midsteps.stage(self._files, head, done, confirm)
+        printed = runs.append(self._files, head.printed, name, done.text)
         extent, progress = lane_groups.current_extent(head), head.lane_progress
         table_after = queued = None
         summed: list[Maps] = []  # The maps that this slice was last added to, and the sum.
@@ -75,6 +80,8 @@ class SteppedWriter(Writer):
                 saves=lane_groups.pruned([saved, *after.saves]),
                 frames=new_frames,
                 finished_lanes=after.finished_lanes + done.finished_lanes,
+                printed=printed,
+                midsteps=(),
             )
             if table_after:
                 now, after = replace(now, table=table_after[0]), replace(after, held=table_after[1])
@@ -106,7 +113,7 @@ class SteppedWriter(Writer):
         self.store.publish_all(head)
         progress, busy = head.lane_progress, {claim.token for claim in head.claims} - {self._token}
         needed = {key for file in (progress.held, *progress.queue) for key in pending_records.replicas(file)}
-        needed |= {saved.key for saved in progress.saves}
+        needed |= {saved.key for saved in lane_groups.all_saves(progress)}
         merged = head.checkpoints - len(progress.queue)
 
         def is_garbage(key: str) -> bool:
@@ -200,8 +207,18 @@ class SteppedWriter(Writer):
                         break
         except Damaged as damage:
             return self.store.update(partial(without_damaged, damage))
+        if head.manifest.extent.has_kernel_passes:
+            self._clear_lost_text(is_same)
         done = replace(progress, is_published=True)
         return self.store.update(lambda now: replace(now, carried=done) if is_same(now) else now)
+
+    def _clear_lost_text(self, is_same: Callable[[Head], bool]) -> None:
+        """That of slices which never counted. Finding it takes a look at every run, so it waits for the end."""
+        keys, head = self._files.list(runs.TEXT), self.store.read()
+        with suppress(Damaged):
+            found = runs.runs_of(self._files, head.printed)
+            needed = {key for run in found for key in (run.key, *run.chunk_keys())}
+            self.store.delete(key for key in keys if is_same(head) and key not in needed and "." not in key)
 
     def _summarised(self, head: Head) -> Head:
         try:

@@ -26,9 +26,15 @@ def dataset_of(
         found.append(
             ("records", name, tuple(axes) or ("record",), _on_grid(values, axes) if axes else values)
         )
-    found += [("state", name, state.dimensions(manifest, name), values) for name, values in variables.items()]
+
+    def add(group: str, name: str, outer: tuple[str, ...], values: NDArray[Any]) -> None:
+        # An array of structs lacks the axis of their bytes.
+        found.append((group, name, (*outer, *state.dimensions(manifest, name))[: values.ndim], values))
+
+    for name, values in variables.items():
+        add("state", name, (), values)
     for name, taken in frames.items():
-        found.append(("frames", name, ("frame", *state.dimensions(manifest, name)), taken[:]))
+        add("frames", name, ("frame",), taken[:])
     names = unique_names([(group, name, dimensions) for group, name, dimensions, _ in found])
     arrays = {
         name: (dimensions, values) for name, (_, _, dimensions, values) in zip(names, found, strict=True)

@@ -10,9 +10,10 @@ Parts = dict[str, list[int]]
 # The kinds of event that code looks for in a history.
 CREATED = "created"  # By `create`, and not by a run.
 NOT_STARTED = "not started"  # Why the queue could not start the campaign.
+NOT_DETERMINISTIC = "not deterministic"  # Why computing a step again may give other results.
 
 
-def _optional(default: Any) -> Any:
+def optional(default: Any) -> Any:
     """A field that is stored only when it is set, so a head from before it was added is written back unchanged."""
     return field(default=default, metadata={"exclude_if": lambda value: value == default})
 
@@ -59,7 +60,7 @@ class Owner:
     pid: int
     started: float  # When that process began, since its id may be used again.
     store: str  # The path it writes to, since a copy of a store is not in use.
-    birth: str = _optional("")  # Its start in a form that no change of the clock moves.
+    birth: str = optional("")  # Its start in a form that no change of the clock moves.
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Claim:
     rate: float = 0.0  # Work a second, or 0 before the first slice.
     relieved: bool = False  # Another process has taken over the device, so this one should stop.
     # The owner's wall clock less its monotonic one, when `expires` was set.
-    clock_offset: float | None = _optional(None)
+    clock_offset: float | None = optional(None)
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,35 @@ class SavedState:
 
 
 @dataclass(frozen=True)
+class Printed:
+    """What kernels have printed: the last of the files that hold it, and the count of calls in all."""
+
+    key: str = ""
+    calls: int = 0
+
+
+@dataclass(frozen=True)
+class PausedLaunch:
+    """How far a launch of the user's kernel had come when it was saved."""
+
+    step: int  # -1 in the start.
+    pass_number: int
+    kernel: str
+    blocks: int
+    finished_blocks: int
+    threads: dict[str, int]  # How many are paused at each line of the source.
+
+
+@dataclass(frozen=True)
+class Midstep:
+    """A checkpoint within a step. Of all that it holds, only the text counts before the step has ended."""
+
+    saved: SavedState
+    place: PausedLaunch
+    printed: Printed
+
+
+@dataclass(frozen=True)
 class PendingRecords:
     """A file of records, in order, that wait for earlier ones. It has no key if there are none."""
 
@@ -126,6 +156,8 @@ class LaneProgress:
     goal: int = 0  # With an `until`, the step at which all lanes wait for its answer.
     finished_lanes: int = 0
     is_published: bool = False  # All is computed, and the state is in the public arrays.
+    printed: Printed = optional(Printed())  # In whole steps.
+    midsteps: tuple[Midstep, ...] = optional(())  # The last two since the last whole step, the later first.
 
 
 @dataclass(frozen=True)
@@ -142,6 +174,7 @@ class Failure:
     span: Span  # Items or steps.
     message: str
     lanes: Span | None = None
+    printed: Printed = optional(Printed())  # With what the work printed before it failed.
 
 
 @dataclass(frozen=True)

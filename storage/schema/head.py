@@ -19,6 +19,8 @@ from .entries import (
     Maps,
     ParkedSlice,
     Parts,
+    PausedLaunch,
+    Printed,
     Table,
     Value,
 )
@@ -81,6 +83,17 @@ class Head(ABC):
     @property
     def done(self) -> int:
         return self.frontier + sum(parked.span.size for parked in self.parked)
+
+    @property
+    def paused_launch(self) -> PausedLaunch | None:
+        return next((midstep.place for midstep in self.lane_progress.midsteps), None)
+
+    @property
+    def printed(self) -> Printed:
+        """All the text so far, even that of a step which has not ended."""
+        if self.failure and self.failure.printed.key:
+            return self.failure.printed
+        return (self.lane_progress.midsteps or [self.lane_progress])[0].printed
 
     @property
     @abstractmethod

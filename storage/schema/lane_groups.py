@@ -76,6 +76,10 @@ def unclaimed(head: Head, ignoring: str = "") -> list[LaneGroup]:
     ]
 
 
+def all_saves(progress: LaneProgress) -> list[SavedState]:
+    return [*progress.saves, *(midstep.saved for midstep in progress.midsteps)]
+
+
 def pruned(saves: Iterable[SavedState]) -> tuple[SavedState, ...]:
     """Keep the last two states of each lane, so that damage to one costs a slice and not the campaign."""
     kept, once, twice = [], (), ()
@@ -92,8 +96,16 @@ def without_damaged(damage: Damaged, head: Head) -> Head:
     """Drop the save that a damaged file belongs to, if any."""
     progress = head.lane_progress
     sound = tuple(saved for saved in progress.saves if not damage.key.startswith(f"{saved.key}/"))
-    if sound == progress.saves:
+    midsteps = tuple(one for one in progress.midsteps if not damage.key.startswith(f"{one.saved.key}/"))
+    if (sound, midsteps) == (progress.saves, progress.midsteps):
         return head
-    head = replace(head, carried=replace(progress, saves=sound))
+    head = replace(head, carried=replace(progress, saves=sound, midsteps=midsteps))
     head = head.noting("damage", f"{damage.key} {damage.problem}, so that state is dropped.")
     return head.unpublished() if unfinished(head) else head
+
+
+def step_begun_again(head: Head) -> Head:
+    if not head.lane_progress.midsteps:
+        return head
+    head = replace(head, carried=replace(head.lane_progress, midsteps=()))
+    return head.noting("change", "The paused threads were dropped, so the unfinished step begins again.")

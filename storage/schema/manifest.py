@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
+from .entries import optional
+
 STORED = "<in the store>"  # How the `reference` begins if the store holds the workload itself.
 
 
@@ -30,6 +32,9 @@ class Stepping:
     yields: tuple[str, ...] = ()  # Of a generator: where each is, and the variables that it keeps.
     frames: tuple[str, ...] = ()
     frame_every: int = 0
+    has_kernel_passes: bool = optional(False)
+    # The variables whose last axis is the bytes of one element, with its type as in the header of a .npy file.
+    element_types: tuple[tuple[str, str], ...] = optional(())
 
     @property
     def counts_lanes(self) -> bool:

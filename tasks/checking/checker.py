@@ -20,6 +20,8 @@ def main(link: Link) -> None:
     recipe, is_short = link.receive()
     try:
         bound = recipe.bind()
+        if is_short and recipe.manifest.extent.has_kernel_passes:
+            link.exit()
         with with_compiled_widths():
             for remark in _sample(bound, SHORT_SECONDS) if is_short else _check(bound):
                 if remark.is_fault or not is_short:
@@ -54,18 +56,20 @@ def _check(bound: Bound) -> Iterator[Remark]:
     from ...kernels.backends.selection import compile_for, compile_with
     from .comparison import compare
 
-    program, said = None, set()
-    for name in ("the CPU", "a GPU"):
+    program, said, is_plain = None, set(), not bound.stepping().get("has_kernel_passes")
+    for name in ("the CPU", "a GPU") if is_plain else ("a GPU",):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
+                remarks = []
                 if name == "the CPU":
                     program = compile_for("cpu", bound)
                 else:
                     from ...kernels.compiler.cuda_target import CudaTarget
 
-                    compile_with(CudaTarget(GPU), bound)
-                remarks = [Remark(f"It compiles for {name}.")]
+                    kernels = compile_with(CudaTarget(GPU), bound).kernels.values()
+                    remarks = [Remark(text) for one in kernels for text in one.findings()]
+                remarks.insert(0, Remark(f"It compiles for {name}."))
             except WorkloadError as error:
                 remarks = [Remark(f"For {name}: {error}", is_fault=True)]
             except ImportError:
@@ -78,6 +82,9 @@ def _check(bound: Bound) -> Iterator[Remark]:
             if (key := remark.text.removeprefix(f"For {name}")) not in said:
                 said.add(key)
                 yield remark
+    if not is_plain:
+        yield Remark("Nothing was run, since a KernelPass needs a GPU.")
+        return
     yield from (sampled := list(_sample(bound, SAMPLING_SECONDS)))
     if program and not any(remark.is_fault for remark in sampled):
         yield from compare(bound, program)

@@ -53,7 +53,10 @@ def choose(names: Sequence[str], discovery: Discovery) -> list[Device]:
 
 
 def for_run(
-    settings: Settings, kinds: Collection[str] = (), stop: threading.Event | None = None
+    settings: Settings,
+    kinds: Collection[str] = (),
+    stop: threading.Event | None = None,
+    needs_gpu: bool = False,
 ) -> tuple[list[Device], float]:
     """The devices, and the seconds that it waited for them.
 
@@ -61,26 +64,36 @@ def for_run(
     the driver may load late, and the CPU is no stand-in.
     """
     if settings.devices == ("cpu",):
-        return [cpu()], 0
+        return only_gpus([cpu()], "--device cpu was given") if needs_gpu else [cpu()], 0
     discovery, attempt, waited = discover(), 0, 0.0
-    began, needs_gpu = time.monotonic(), any(kind.startswith("cuda") for kind in kinds)
-    if needs_gpu and not (discovery.gpus or discovery.misfits):
+    began, had_gpu = time.monotonic(), any(kind.startswith("cuda") for kind in kinds)
+    if had_gpu and not (discovery.gpus or discovery.misfits):
         log.warning(
-            "This campaign ran on a GPU, but %s. Waiting for one. To go on without, use --device cpu.",
+            "This campaign ran on a GPU, but %s. Waiting for one.%s",
             discovery.why_none,
+            "" if needs_gpu else " To go on without, use --device cpu.",
         )
-    while stop and needs_gpu and not (discovery.gpus or discovery.misfits):
+    while stop and had_gpu and not (discovery.gpus or discovery.misfits):
         left = (settings.duration or math.inf) - waited
         if left <= 0 or stop.wait(min(left, policy.backoff(attempt, 1, 30))):
             raise Stopped
         attempt, discovery, waited = attempt + 1, discover(), time.monotonic() - began
     chosen = choose(settings.devices, discovery)
+    chosen = only_gpus(chosen, discovery.why_none) if needs_gpu else chosen
     if not discovery.gpus:
         log.warning("%s", f"Using the CPU, since {discovery.why_none}. {discovery.remedy}".rstrip())
     left_out = discovery.misfits.values() if "auto" in settings.devices else ()
     for notice in filter(None, (*left_out, discovery.doubt)):
         log.warning("%s", notice)
     return chosen, waited
+
+
+def only_gpus(chosen: Sequence[Device], why_none: str) -> list[Device]:
+    if gpus := [device for device in chosen if device.is_gpu]:
+        return gpus
+    raise BadInput(
+        f"A KernelPass needs an NVIDIA GPU, but {why_none}. Without one, `slicewise check` still compiles it."
+    )
 
 
 def spare_for(lost: Device, in_use: Collection[str]) -> Device | None:

@@ -17,7 +17,7 @@ from functools import partial
 
 from ...kernels.errors import ItemError, ResultError
 from ...storage.errors import Busy, Fenced
-from ...storage.schema.entries import Failure
+from ...storage.schema.entries import NOT_DETERMINISTIC, Failure
 from ...storage.schema.head import Head
 from ...storage.schema.spans import Span
 from .. import policy
@@ -30,7 +30,7 @@ from ..options import span_text
 from ..process.awake import staying_awake
 from ..replay.isolate import narrow
 from ..replay.known_piece import confirm
-from ..scheduling import SCHEDULERS
+from ..scheduling import scheduler_for
 from ..scheduling.base import Pace
 from ..workers.handle import SliceResult, WorkerHandle
 from ..workers.manager import WorkerManager
@@ -127,6 +127,7 @@ class DeviceLoop:
             if not self._has_work():
                 return
             worker = self._confirmed(worker)
+            self._pass_on_notes(worker.ready())
             scheduler.start()
 
         result = scheduler.validate(worker.collect(partial(setattr, self, "under_way")))
@@ -194,6 +195,11 @@ class DeviceLoop:
         pace.rate = policy.next_rate(pace.rate, result.slice.work, result.took, pace.seconds)
         pace.seconds, pace.took = policy.next_slice(pace.seconds, longest, others), result.took
         self.lease.seconds = policy.claim_seconds(max(longest, pace.took), self._settings.hang_after)
+
+    def _pass_on_notes(self, ready: Ready) -> None:
+        for note in ready.notes:
+            if not any(note.text.startswith(event.message) for event in self.lease.head.events):
+                self.lease.note("doubt" if note.is_deterministic else NOT_DETERMINISTIC, note.text)
 
     def _note_new_kind(self, ready: Ready) -> None:
         known = self.lease.head.kinds
@@ -318,6 +324,4 @@ class DeviceLoop:
         context = self._context
         self.device, self.lease, self.workers = device, Lease(context, device), WorkerManager(context, device)
         self._status = context.devices[device.id] = DeviceStatus(device)
-        self._scheduler = SCHEDULERS[context.plan.manifest.shape](
-            context, self.lease, self.workers, self._pace
-        )
+        self._scheduler = scheduler_for(context.plan.manifest)(context, self.lease, self.workers, self._pace)

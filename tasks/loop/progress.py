@@ -3,6 +3,8 @@
 from collections import deque
 from dataclasses import dataclass
 
+from ...storage.schema.entries import PausedLaunch
+
 RATE_SECONDS = 30
 
 
@@ -12,6 +14,7 @@ class Progress:
     total: int
     checkpointed: float | None
     unit: str
+    launch: PausedLaunch | None = None
 
 
 class RateMeter:

@@ -87,7 +87,8 @@ class Session:
         self._context.limits = in_force(head, self.settings.limits, self._settings_seen)
         if head:
             table.check_tail(self._store.files, head)
-        chosen, waited = selection.for_run(self.settings, head.kinds if head else (), self.stopping)
+        kinds, needs_gpu = head.kinds if head else (), self.plan.manifest.extent.has_kernel_passes
+        chosen, waited = selection.for_run(self.settings, kinds, self.stopping, needs_gpu)
         self._allowed -= waited
         chosen = chosen if self.plan.manifest.is_divisible else chosen[:1]
         self._loops = [DeviceLoop(self._context, device) for device in chosen]
@@ -170,7 +171,7 @@ class Session:
             return None
         head = max((loop.lease.head for loop in loops), key=lambda head: head.checkpoints)
         done = min(head.done + sum(loop.under_way for loop in loops), head.manifest.total)
-        return Progress(done, head.manifest.total, head.checkpointed, head.manifest.unit)
+        return Progress(done, head.manifest.total, head.checkpointed, head.manifest.unit, head.paused_launch)
 
     def _work(self, loop: DeviceLoop, retry: Retry) -> None:
         try:

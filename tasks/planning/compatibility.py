@@ -56,7 +56,7 @@ def changes(
         what = ", ".join(differing) or "the order of the columns"
         raise BadInput(f"{holds}, whose declaration has changed since: {what}. Restore it, or {NEW_STORE}.")
 
-    if what := _code_changes(stored, asked):
+    if what := code_changes(stored, asked):
         if not accept_code:
             raise BadInput(
                 f"{holds}, whose code has changed since: {what}. If the finished work is still right, add "
@@ -77,7 +77,9 @@ def _structure(manifest: Manifest) -> dict[str, Any]:
         "`steps`": (extent.open_ended, extent.expected),
         **{f"yield {number}": place for number, place in enumerate(extent.yields, start=1)},
         "its frames": (extent.frames, extent.frame_every),
+        "whether it has kernel passes": extent.has_kernel_passes,
         **extent.state,
+        **{f"the type of {name}": described for name, described in extent.element_types},
     }
 
 
@@ -91,7 +93,7 @@ def _refuse_broken_round(stored: Manifest) -> None:
         )
 
 
-def _code_changes(stored: Manifest, asked: Manifest) -> str:
+def code_changes(stored: Manifest, asked: Manifest) -> str:
     changed = _differing(stored.code, asked.code)
     if stored.version is not None and asked.version is not None:
         changed = [name for name in changed if name.startswith(FILE) or name == APPLIED_TWICE]

@@ -27,11 +27,12 @@ from ...storage.errors import Replaced
 from ...storage.files.base import PRIVATE
 from ...storage.schema.entries import CREATED
 from ...storage.schema.head import FORMAT, Head, new_head
+from ...storage.schema.lane_groups import step_begun_again
 from ...storage.schema.manifest import Manifest
 from ...storage.store import Store
 from ..errors import BadInput
 from ..options import OPTIONS, Options
-from .compatibility import changes
+from .compatibility import changes, code_changes
 from .describe import VARIES, check_room, describe
 from .inputs import read_input
 from .recipe import Recipe
@@ -107,7 +108,11 @@ class Plan:
         return new_head(self.manifest, f"slicewise {version('slicewise')}", parts, self.reducer.values(parts))
 
     def amended(self, head: Head) -> Head:
-        for change in self.changes(head):
+        changed = self.changes(head)
+        # A launch that failed, or that cannot go on here, is given up in the same way as one of other code.
+        if code_changes(head.manifest, self.manifest) or (head.failure and self.request.options.accept_code):
+            head = step_begun_again(head)
+        for change in changed:
             head = head.noting("change", change)
         if head.manifest.extent != self.manifest.extent:
             head = head.unpublished()
@@ -143,7 +148,8 @@ class Plan:
         if self.location.pickle:
             self.store.write_workload(self.location.pickle)
         label = hashlib.sha256(repr(sorted(self.manifest.code.items())).encode()).hexdigest()[:8]
-        self.store.keep_sources(label, sources(*self.bound.functions, self.bound.workload.until))
+        texts = sources(*self.bound.functions, self.bound.workload.until) | self.bound.other_sources()
+        self.store.keep_sources(label, texts)
 
 
 def make_plan(request: Request, will_write: bool = False) -> Plan:

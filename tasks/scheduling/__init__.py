@@ -1,6 +1,8 @@
 """Which work a device claims next, and how a slice of it is started and saved. `base.py` has the interface."""
 
+from ...storage.schema.manifest import Manifest
 from .base import Scheduler
+from .pausing import PausingScheduler
 from .stepped import SteppedScheduler
 from .sweep import SweepScheduler
 
@@ -9,3 +11,7 @@ SCHEDULERS: dict[str, type[Scheduler]] = {
     "chains": SteppedScheduler,
     "simulation": SteppedScheduler,
 }
+
+
+def scheduler_for(manifest: Manifest) -> type[Scheduler]:
+    return PausingScheduler if manifest.extent.has_kernel_passes else SCHEDULERS[manifest.shape]

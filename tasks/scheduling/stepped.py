@@ -13,7 +13,7 @@ from ...storage import Damaged
 from ...storage.arrays import state
 from ...storage.commit.base import Slice
 from ...storage.schema import lane_groups
-from ...storage.schema.entries import Failure, LaneGroup
+from ...storage.schema.entries import NOT_DETERMINISTIC, Failure, LaneGroup
 from ...storage.schema.spans import Span
 from ..options import span_text
 from ..replay.span import replay
@@ -125,6 +125,11 @@ class SteppedScheduler(Scheduler):
                 log.warning("%s %s, so an earlier state is taken up.", damage.key, damage.problem)
                 lease.change(partial(lane_groups.without_damaged, damage))
         while (step := worker.holds.step) < wanted.step:  # pyright: ignore[reportOptionalMemberAccess]
+            if NOT_DETERMINISTIC in lease.head.event_counts:
+                raise ResultError(
+                    f"The state after {wanted.step:,} steps is lost. The workload is not deterministic, so computing "
+                    "it again would not fit the stored results. Those can still be read. Start a new store."
+                )
             worker.run(self._job(range(step, wanted.step), self._context.settings.slice))
             self._context.raise_if_stopped()
             lease.renew()

@@ -10,7 +10,8 @@ import numpy as np
 
 from ...kernels.backends.base import Backend
 from ...kernels.errors import users_traceback
-from ...storage.arrays import maps, state
+from ...kernels.launching.base import Launcher, Snapshot
+from ...storage.arrays import bundles, maps, state
 from ...storage.arrays.chunks import CHUNK_BYTES, Chunk
 from ...storage.store import HEAD, Store
 from .messages import Addition, Load, Save, SaveResult, Setup
@@ -19,8 +20,9 @@ WRITING_THREADS = 8
 
 
 class Checkpointer:
-    def __init__(self, backend: Backend, setup: Setup, source: Callable[[], Any]) -> None:
+    def __init__(self, backend: Backend, launcher: Launcher, setup: Setup, source: Callable[[], Any]) -> None:
         self._memory, self._kernel = backend.memory, backend.program.kernel
+        self._launcher, self._snapshot = launcher, Snapshot()
         self._files, self._manifest = Store(setup.store).files, setup.recipe.manifest
         self._bound = source() if setup.has_check else None
         self._writers = ThreadPoolExecutor(WRITING_THREADS)
@@ -43,20 +45,25 @@ class Checkpointer:
                 for offset, data in state.read(self._files, self._manifest, saved, name, part):
                     self._memory.write(first + offset, data)
                     alive()
+        saves = [saved for saved, _ in order.sources if self._manifest.extent.has_kernel_passes]
+        self._launcher.restore(bundles.read(self._files, state.kernels_key(saves[0])) if saves else {})
 
     def copy(self) -> None:
         self.is_free.wait()
         self.is_free.clear()
+        self._snapshot = self._launcher.snapshot()
         self._memory.copy()
 
     def save(self, order: Save, send: Callable[[Addition], object]) -> SaveResult:
         """This runs beside the next job."""
         saved = order.saved
         digest = self._digest(saved.lanes.size) if order.digest else ""
-        if not (complaint := "" if order.digest else self._complaint(saved.lanes.size)):
+        if not (complaint := self._complaint(saved.lanes.size) if order.check else ""):
             try:
                 if saved.key:
                     state.write(self._files, self._manifest, saved, self._read, self._writers)
+                if saved.key and self._snapshot:
+                    bundles.write(self._files, state.kernels_key(saved), self._snapshot)
             except OSError as error:
                 return SaveResult(error=error)  # The copy stays, for the next try.
             for key, map_chunk in maps.map_chunks(self._manifest).items():
@@ -89,6 +96,7 @@ class Checkpointer:
                 arrays[name].reshape(-1).view(np.uint8)[chunk.offset :][: chunk.size] = self._read(
                     name, chunk
                 )
+        arrays = {name: state.typed(self._manifest, name, stored) for name, stored in arrays.items()}
         try:
             return "" if self._bound.passes_check(arrays) else "the workload's check of the state is false"
         except Exception as error:

@@ -11,8 +11,9 @@ from typing import Any
 
 from ...kernels.batch import Batch, SlowTile
 from ...kernels.language.totals import merge_parts
+from ...storage.arrays.table import Block
 from ...storage.commit.base import Slice
-from ...storage.schema.entries import LaneGroup, SavedState
+from ...storage.schema.entries import LaneGroup, PausedLaunch, SavedState
 from ...storage.schema.spans import Span
 from ..context import RunContext
 from ..devices.discovery import Device
@@ -64,6 +65,8 @@ class WorkerHandle:
         self._early: deque[Any] = deque()
         self.job: Job | None = None
         self.holds: LaneGroup | None = None  # The state on the device, as the last job or load left it.
+        self.is_midstep = False  # That state is within the following step.
+        self.text: list[Block] = []  # What the last job printed, even if it failed.
         plan, bound = self._plan, self._plan.bound
         recipe, store = plan.recipe(), str(plan.store.path)
         setup = Setup(device.id, program, context.limits.sms, recipe, bound.inputs, store, bool(bound.check))
@@ -87,7 +90,7 @@ class WorkerHandle:
         assert self.job
         job, told = self.job, False
         reached, work, parts, records, frames, launches, slow = job.work.start, 0, None, [], [], [], None
-        finished_lanes, is_hit = 0, False
+        finished_lanes, is_hit, paused, self.text = 0, False, None, []
 
         def pass_on_stop() -> None:
             nonlocal told
@@ -107,6 +110,8 @@ class WorkerHandle:
                 finished_lanes, is_hit = finished_lanes + message.finished_lanes, message.is_hit or is_hit
                 records += message.records
                 frames += message.frames
+                self.text += message.text
+                paused = PausedLaunch(**message.paused) if message.paused else None
                 launches += message.launches
                 work += self._plan.manifest.work_in(message.done, len(job.lanes), message.finished_lanes)
                 progress(work)
@@ -121,6 +126,7 @@ class WorkerHandle:
         finally:
             self.job = self.holds = None
         self.holds = LaneGroup(Span(job.lanes.start, job.lanes.stop), reached)
+        self.is_midstep = bool(paused)
         last = self._plan.describe(range(reached - 1, reached), "") if is_hit else ""
         done = Slice(
             Span(job.work.start, reached),
@@ -131,12 +137,14 @@ class WorkerHandle:
             frames=frames,
             progress=work,
             finished_lanes=finished_lanes,
+            text=self.text,
+            paused=paused,
         )
         return SliceResult(done, message.took, launches, slow, self.holds.lanes)
 
     def load(self, order: Load) -> None:
         self.ready()
-        self.holds = None
+        self.holds, self.is_midstep = None, False
         self._child.send(order)
         self._next(self._hang_after + DISK_SECONDS, self._context.raise_if_stopped)
         is_covered = sum(part.size for _, part in order.sources) == order.lanes.size
@@ -154,7 +162,7 @@ class WorkerHandle:
         if result.is_saved or not (manifest.maps or manifest.extent.state):
             return result
         saved, additions = SavedState(result.lanes, done.span.stop, key), {}
-        self._child.send(Save(saved, digest))
+        self._child.send(Save(saved, digest, check=not (digest or done.paused)))
         while not isinstance(message := self._receive(SAVE_SECONDS, lambda: None), SaveResult):
             if isinstance(message, Addition):
                 additions[message.key] = message.cells

@@ -14,6 +14,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from ...kernels.errors import Note
 from ...storage.schema.entries import SavedState
 from ...storage.schema.spans import Span
 from ..planning.recipe import Recipe
@@ -36,6 +37,7 @@ class Ready:
     uses_floats: bool
     threads: int = field(compare=False)
     program: bytes = field(compare=False, repr=False)  # For the next worker. Empty if it cannot be passed on.
+    notes: tuple[Note, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Save:
     """Check the last job's state, write it if `saved` has a key, and hand over the maps."""
 
     saved: SavedState
-    digest: bool = False  # Give the state's digest, in place of checking it.
+    digest: bool = False  # Give the state's digest too.
+    check: bool = True
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from ..process.threads import in_background
 from .checkpointer import Checkpointer
 from .messages import Finished, Heartbeat, Job, Load, Ready, Save, Setup, Stop, WorkerError
 
-# A slice's records and frames wait in memory for its commit, so this many end it early.
+# A slice's records, frames and text wait in memory for its commit, so this many end it early.
 MOST_SLICE_BYTES = 128 * 2**20
 HEARTBEAT_SECONDS = 0.3
 
@@ -68,8 +68,18 @@ class Worker:
         self._backend = DutyCycle(backend, self._throttle.share, self._on_rest)
         self._must_end, self._last_heartbeat, self._sms = (lambda: False), 0.0, None
         self._launcher = program.launcher(self._backend, self._source)
-        self._checkpointer = Checkpointer(backend, setup, self._source) if kernel.memory_bytes else None
-        send(Ready(program.kind, bool(kernel.floats), backend.threads, kept or pickled_program(program)))
+        self._checkpointer = (
+            Checkpointer(backend, self._launcher, setup, self._source) if kernel.memory_bytes else None
+        )
+        send(
+            Ready(
+                program.kind,
+                bool(kernel.floats),
+                backend.threads,
+                kept or pickled_program(program),
+                program.notes,
+            )
+        )
 
     def serve(self, link: Link) -> None:
         """Jobs run in this thread, which has the device's context. Another receives messages meanwhile."""
@@ -129,7 +139,7 @@ class Worker:
         # While it gives way, it still ends each slice, which keeps its claim and costs the other process little.
         self._must_end = lambda: is_urgent() or (not self._throttle.share() and enough())
         for batch in self._launcher.run(job.work, job.budget, enough, job.lanes, job.seconds):
-            size += sum(array.nbytes for block in (*batch.records, *batch.frames) for array in block.values())
+            size += batch.nbytes
             self._send(batch)
             with suppress(OSError):  # The terminal may have been closed.
                 sys.stdout.flush()

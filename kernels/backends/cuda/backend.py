@@ -21,7 +21,8 @@ from ...device.spec import LaunchArgs
 from ...device.user_calls import input_offsets
 from ...errors import DeviceError
 from ...language.state import Variable
-from ..base import SLOTS, Fill, Grant, Memory, Program
+from ...ptx.machine import INPUTS, STATE, Machine
+from ..base import SLOTS, Fill, Grant, Memory, Program, QueuedKernels
 from . import driver
 from .driver import api, call
 from .grid import function_attribute, held_grid, whole_grid
@@ -35,6 +36,7 @@ from .memory import (
     sleeping_event,
     upload,
 )
+from .ptx_machine import GpuMachine
 
 
 @dataclass
@@ -95,11 +97,13 @@ class CudaBackend:
         self._pass_self_test(_load(program.self_test))
 
         offsets, size = input_offsets(inputs)
-        self._inputs = allocate(size, "the inputs")
+        self._machine = GpuMachine(self._device, lambda: self._grid) if program.kernels else None
+        self._inputs = self._allocate(INPUTS, size, "the inputs")
         self._given = {n: (self._inputs + offsets[n], Variable(a.dtype, a.shape)) for n, a in inputs.items()}
         for name, array in inputs.items():
             upload(self._inputs + offsets[name], array, self._stream)
-        self._state = DeviceMemory(kernel.memory_bytes, lambda: self._stream)
+        state = self._allocate(STATE, kernel.memory_bytes, "the state and the maps")
+        self._state = DeviceMemory(state, kernel.memory_bytes, lambda: self._stream)
         self.memory: Memory = self._state
         self._control = self._zeros(kernel.control_words + kernel.thread_words * self.threads)
         words = kernel.layout.words(self._whole.blocks)
@@ -121,6 +125,12 @@ class CudaBackend:
 
     def seek(self, control: NDArray[np.uint64]) -> None:
         upload(self._control, control, self._stream)
+
+    def control(self) -> NDArray[np.uint64]:
+        words = np.empty(self.program.kernel.control_words, np.uint64)
+        call(api.cuMemcpyDtoHAsync, words.ctypes.data, self._control, words.nbytes, self._stream)
+        call(api.cuStreamSynchronize, self._stream)
+        return words
 
     @property
     def _stream(self) -> Any:
@@ -149,6 +159,10 @@ class CudaBackend:
             float64_cost=driver.attribute(self._device, "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO"),
             top_hertz=1e3 * driver.attribute(self._device, "CLOCK_RATE"),
         )
+
+    def for_kernel_pass(self) -> tuple[Machine, int, dict[str, int]]:
+        assert self._machine
+        return self._machine, self._state.address, {name: place[0] for name, place in self._given.items()}
 
     def for_host_pass(self) -> tuple[dict[str, Any], Any]:
         from numba import cuda
@@ -186,12 +200,15 @@ class CudaBackend:
         call(api.cuEventRecord, own.copied, own.stream)
         call(api.cuStreamWaitEvent, self._stream, own.copied, 0)
 
-    def enqueue(self, slot: int, args: LaunchArgs) -> None:
+    def enqueue(self, slot: int, args: LaunchArgs | QueuedKernels) -> None:
         own = self._slots[slot]
         size = own.results_copy.nbytes
-        arguments = own.results, own.rows, self._control, self._inputs, self._state.address, *args
-        grid = self._blocks, self._grid.block_size, self._grid.shared_bytes
-        self._launch(self._function, grid, arguments, bool(self._cooperative))
+        if isinstance(args, QueuedKernels):
+            args.queue(own.results, args.budget)
+        else:
+            arguments = own.results, own.rows, self._control, self._inputs, self._state.address, *args
+            grid = self._blocks, self._grid.block_size, self._grid.shared_bytes
+            self._launch(self._function, grid, arguments, bool(self._cooperative))
         call(api.cuEventRecord, own.launched, self._stream)
         call(api.cuStreamWaitEvent, own.stream, own.launched, 0)
         call(api.cuMemcpyDtoHAsync, own.copy_address, own.results, size, own.stream)
@@ -221,6 +238,12 @@ class CudaBackend:
             call(api.cuLaunchCooperativeKernel, *common)
         else:
             call(api.cuLaunchKernel, *common, 0)
+
+    def _allocate(self, fixed_address: int, size: int, purpose: str) -> int:
+        if not self._machine:
+            return allocate(size, purpose)
+        self._machine.map(fixed_address, size)
+        return fixed_address
 
     def _zeros(self, words: int) -> int:
         address = allocate(words * WORD_BYTES, "totals")

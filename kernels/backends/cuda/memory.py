@@ -63,9 +63,9 @@ def device_array(address: int, variable: Variable) -> Any:
 
 
 class DeviceMemory:
-    def __init__(self, size: int, stream: Callable[[], Any]) -> None:
+    def __init__(self, address: int, size: int, stream: Callable[[], Any]) -> None:
         """`stream` gives that of the launches, which changes with their multiprocessors."""
-        self.address, self._size, self._stream = allocate(size, "the state and the maps"), size, stream
+        self.address, self._size, self._stream = address, size, stream
         self._context, self._copied = call(api.cuCtxGetCurrent), sleeping_event()
         self._readers = threading.local()
         self._on_device, self._on_host = 0, None

@@ -1,88 +1,160 @@
-"""Runs a cubin on memory whose address is the same in every process, so that pointers into it outlive a run."""
+"""A GPU as the `Machine` on which pausable kernels run."""
 
 import ctypes
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
-from ...errors import DeviceError
-from ...ptx.pausing.launching import Dimensions
-from .driver import api, attribute, call
+import numpy as np
 
-ADDRESS = 0x2000_0000_0000  # Far from where Linux and the driver put anything by themselves.
+from ...errors import DeviceError
+from ...ptx.machine import ADDRESS, RESERVED, Dimensions
+from ..base import Bytes
+from . import driver
+from .driver import api, call
+from .grid import LaunchGrid
+from .memory import allocate, side_stream
+
 GRANULE = 2**21
-RESERVED = 2**38  # The driver ignores the wish for an address if the range is small.
+
+
+@dataclass
+class _Module:
+    handle: Any
+    # For each kernel that has been launched: its handle, the buffer for its arguments, and the pointers into that.
+    entries: dict[str, tuple[Any, Any, Any]] = field(default_factory=dict)
+
+    def function(self, kernel: str) -> Any:
+        return call(api.cuModuleGetFunction, self.handle, kernel.encode())
 
 
 class GpuMachine:
-    """`size` bytes of zeros at `ADDRESS`. A process can have one at a time."""
+    """A process can have one at a time. `grid` tells the stream and the multiprocessors that launches may use now."""
 
-    def __init__(self, device: Any, size: int) -> None:
-        self._device, self._size = device, size + -size % GRANULE
-        call(api.cuCtxSetCurrent, call(api.cuDevicePrimaryCtxRetain, device))
-        if int(address := call(api.cuMemAddressReserve, RESERVED, GRANULE, ADDRESS, 0)) != ADDRESS:
-            call(api.cuMemAddressFree, address, RESERVED)
+    def __init__(self, device: Any, grid: Callable[[], LaunchGrid]) -> None:
+        self._device, self._grid, self._stream = device, grid, side_stream()
+        self._processors = driver.attribute(device, "MULTIPROCESSOR_COUNT")
+        self._mapped: dict[int, int] = {}
+        status, address = api.cuMemAddressReserve(RESERVED, GRANULE, ADDRESS, 0)
+        if status or int(address) != ADDRESS:
             raise DeviceError(
-                f"The driver did not grant the address {ADDRESS:#x}, at which pausable kernels work."
+                f"the driver did not grant the address {ADDRESS:#x}, at which a KernelPass works"
             )
-        wish, access = api.CUmemAllocationProp(), api.CUmemAccessDesc()
-        wish.type = api.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
-        access.flags = api.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
-        for location in (wish.location, access.location):
-            location.type, location.id = api.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE, int(device)
-        memory = call(api.cuMemCreate, self._size, wish, 0)
-        call(api.cuMemMap, ADDRESS, self._size, 0, memory, 0)
-        call(api.cuMemRelease, memory)  # The mapping keeps it.
-        call(api.cuMemSetAccess, ADDRESS, self._size, [access], 1)
-        self._modules: list[Any] = []
-        self._functions: dict[str, Any] = {}
-        self.clear()
 
-    def load(self, cubin: bytes) -> None:
-        """Later launches are of its kernels."""
-        self._modules.append(call(api.cuModuleLoadData, cubin))
-        self._functions = {}
+    def map(self, address: int, size: int) -> None:
+        size += -size % GRANULE
+        if self._mapped.get(address, 0) != size:
+            if address in self._mapped:
+                call(api.cuMemUnmap, address, self._mapped.pop(address))
+            if size:
+                self._map(address, size)
+        self._clear(address, size)
 
-    def clear(self) -> None:
-        call(api.cuMemsetD8, ADDRESS, 0, self._size)
+    def allocate(self, size: int) -> int:
+        self._clear(address := allocate(size, "paused threads and their text"), size)
+        return address
 
-    def resident(self, kernel: str, threads: int, shared: int) -> int:
-        """How many of its blocks the device holds at once."""
-        each = call(api.cuOccupancyMaxActiveBlocksPerMultiprocessor, self._function(kernel), threads, shared)
-        return each * attribute(self._device, "MULTIPROCESSOR_COUNT")
+    def free(self, address: int) -> None:
+        call(api.cuMemFree, address)
 
-    def read(self, address: int, size: int) -> bytes:
-        found = bytearray(size)
+    def load(self, ptx: str, cubin: bytes = b"") -> _Module:
+        if not cubin:
+            from ...ptx.toolchain import assemble
+
+            major, minor = driver.capability(self._device)
+            cubin = assemble(ptx, 10 * major + minor)
+        return _Module(call(api.cuModuleLoadData, cubin))
+
+    def constant(self, module: _Module, name: str) -> int:
+        return int(call(api.cuModuleGetGlobal, module.handle, name.encode())[0])
+
+    def resident(self, module: _Module, kernel: str, threads: int, shared: int) -> int:
+        function, limit = (
+            module.function(kernel),
+            api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+        )
+        if shared:  # Past 48 KB it must be asked for. If the card has too little, no block fits.
+            api.cuFuncSetAttribute(function, limit, shared)
+        return (
+            call(api.cuOccupancyMaxActiveBlocksPerMultiprocessor, function, threads, shared)
+            * self._processors
+        )
+
+    def allowed(self, resident: int) -> tuple[int, float]:
+        grid = self._grid()
+        if (
+            grid.shared_bytes
+        ):  # With no green context, only the number of blocks keeps it to its multiprocessors.
+            return grid.multiprocessors, grid.multiprocessors
+        return max(1, resident * grid.multiprocessors // self._processors), math.inf
+
+    def read(self, address: int, size: int) -> Bytes:
+        found = np.empty(size, np.uint8)
         if size:
-            call(api.cuMemcpyDtoH, found, address, size)
-        return bytes(found)
+            call(api.cuMemcpyDtoHAsync, found.ctypes.data, address, size, self._stream)
+            call(api.cuStreamSynchronize, self._stream)
+        return found
 
-    def write(self, address: int, data: bytes) -> None:
-        call(api.cuMemcpyHtoD, address, data, len(data))
+    def write(self, address: int, data: Any) -> None:
+        if len(data := np.frombuffer(data, np.uint8)):
+            call(api.cuMemcpyHtoDAsync, address, data.ctypes.data, len(data), self._stream)
+            call(api.cuStreamSynchronize, self._stream)
 
     def launch(
-        self, kernel: str, grid: Dimensions, block: Dimensions, shared: int, arguments: Sequence[bytes]
+        self,
+        module: _Module,
+        kernel: str,
+        grid: Dimensions,
+        block: Dimensions,
+        shared: int,
+        arguments: Sequence[bytes],
     ) -> None:
-        buffers = [ctypes.create_string_buffer(one, len(one)) for one in arguments]
-        pointers = (ctypes.c_void_p * len(buffers))(*map(ctypes.addressof, buffers))
+        if kernel not in module.entries:
+            buffer = ctypes.create_string_buffer(sum(map(len, arguments)))
+            starts = accumulate(map(len, arguments), initial=ctypes.addressof(buffer))
+            module.entries[kernel] = (
+                module.function(kernel),
+                buffer,
+                (ctypes.c_uint64 * (len(arguments) + 1))(*starts),
+            )
+        function, buffer, pointers = module.entries[kernel]
+        buffer.raw = b"".join(arguments)
         call(
             api.cuLaunchKernel,
-            self._function(kernel),
+            function,
             *grid,
             *block,
             shared,
-            0,
+            self._grid().stream,
             ctypes.addressof(pointers),
             0,
         )
 
     def close(self) -> None:
         call(api.cuCtxSynchronize)
-        for module in self._modules:
-            call(api.cuModuleUnload, module)
-        call(api.cuMemUnmap, ADDRESS, self._size)
+        for address in list(self._mapped):
+            self.map(address, 0)
         call(api.cuMemAddressFree, ADDRESS, RESERVED)
 
-    def _function(self, kernel: str) -> Any:
-        if kernel not in self._functions:
-            self._functions[kernel] = call(api.cuModuleGetFunction, self._modules[-1], kernel.encode())
-        return self._functions[kernel]
+    def _map(self, address: int, size: int) -> None:
+        wish, access = api.CUmemAllocationProp(), api.CUmemAccessDesc()
+        wish.type = api.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        access.flags = api.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+        for location in (wish.location, access.location):
+            location.type, location.id = api.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE, int(self._device)
+        if size > (free := call(api.cuMemGetInfo)[0]):
+            raise DeviceError(
+                f"out of device memory: {size / 2**20:,.0f} MiB more are needed, and {free / 2**20:,.0f} MiB are free"
+            )
+        memory = call(api.cuMemCreate, size, wish, 0)
+        call(api.cuMemMap, address, size, 0, memory, 0)
+        call(api.cuMemRelease, memory)  # The mapping keeps it.
+        call(api.cuMemSetAccess, address, size, [access], 1)
+        self._mapped[address] = size
+
+    def _clear(self, address: int, size: int) -> None:
+        if size:
+            call(api.cuMemsetD8Async, address, 0, size, self._stream)
+            call(api.cuStreamSynchronize, self._stream)

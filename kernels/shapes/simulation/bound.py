@@ -1,11 +1,16 @@
 """A simulation with values for its parameters, and the numbering of its passes over all steps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from numpy.typing import NDArray
+
+from ...cuda_c.program import encoded
 from ...declaration.items import Items
 from ...declaration.stepped import BoundStepped
 from ...source.canonical import digest_of
+from .kernel_passes.declaration import BoundKernel
+from .kernel_passes.values import digest_of_array
 
 # These divide a random stream's 64-bit position among step, pass and draw, and so are part of the format.
 MOST_STEPS, PASSES_PER_STEP, MOST_DRAWS = 2**40 - 1, 64, 2**18
@@ -14,8 +19,13 @@ MOST_STEPS, PASSES_PER_STEP, MOST_DRAWS = 2**40 - 1, 64, 2**18
 @dataclass(frozen=True)
 class BoundPass:
     function: Any
-    indices: Items | None  # None for a host pass.
+    indices: Items | None  # None for a host pass or a kernel pass.
     every: int  # 0 for a pass of the start.
+    kernel: BoundKernel | None = None
+
+    @property
+    def name(self) -> str:
+        return self.kernel.name if self.kernel else self.function.__name__
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,16 +35,40 @@ class BoundSimulation(BoundStepped):
     passes: tuple[BoundPass, ...]
     frames: tuple[str, ...]
     frame_every: int
+    initial: dict[str, NDArray[Any]] = field(default_factory=dict)  # The state that does not start as zeros.
+
+    @property
+    def kernels(self) -> dict[int, BoundKernel]:
+        """By the number of their passes."""
+        return {k: one.kernel for k, one in enumerate(self.passes) if one.kernel}
 
     def stepping(self) -> dict[str, Any]:
-        return super().stepping() | {"frames": self.frames, "frame_every": self.frame_every}
+        own = {
+            "frames": self.frames,
+            "frame_every": self.frame_every,
+            "has_kernel_passes": bool(self.kernels),
+        }
+        return super().stepping() | own
+
+    def other_sources(self) -> dict[str, str]:
+        files = dict.fromkeys(
+            file for one in self.kernels.values() if one.program for file in one.program.files
+        )
+        return {
+            f"c{n}-{name.rpartition('/')[2]}": encoded(text).decode(errors="replace")
+            for n, (name, text) in enumerate(files)
+        }
 
     def declared_code(self) -> dict[str, str]:
         passes = [
-            (one.function.__name__, one.indices and (one.indices.axes, one.indices.nested), one.every)
+            (one.name, one.indices and (one.indices.axes, one.indices.nested), one.every)
             for one in self.passes
         ]
-        return super().declared_code() | {"passes": digest_of((passes, sorted(self.step_totals.items())))}
+        digests = {"passes": digest_of((passes, sorted(self.step_totals.items())))}
+        digests |= {f"the start of s.{name}": digest_of_array(one) for name, one in self.initial.items()}
+        for kernel in self.kernels.values():
+            digests |= {name: digest_of((digests.get(name), one)) for name, one in kernel.digests().items()}
+        return super().declared_code() | digests
 
 
 def first_pass(step: int) -> int:

@@ -2,7 +2,8 @@
 
 import time
 from collections import namedtuple
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import cycle
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 
 from ...backends.base import SLOTS
 from ...batch import Batch, SlowTile
+from ...declaration.parameters import INPUT_TYPES
 from ...errors import ItemError, users_traceback
 from ...interpreter.outputs import python_value
 from ...launching.base import Enough
@@ -32,6 +34,7 @@ class Schedule(NamedTuple):
 
 class SimulationLauncher(SteppedLauncher):
     keyed = False
+    _paused: dict[str, Any] | None = None  # Only a kernel pass can end a job within a step.
 
     def __init__(self, *arguments: Any, schedule: Schedule, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -41,21 +44,20 @@ class SimulationLauncher(SteppedLauncher):
         self, work: range, budget: float, enough: Enough, lanes: range, seconds: float
     ) -> Iterator[Batch]:
         """Take the steps `work`, from the state in memory, until they end or it is `enough`."""
-        self._backend.seek(np.zeros(self._kernel.control_words, np.uint64))
         self._backend.narrow(self._kernel.width)
         vars(self).pop("_host", None)  # The stream may have changed.
         self._collector, self._host_seconds = Collector(self._backend, work.start), (work.start, 0.0)
         every, frame_every = self._schedule.every, self._schedule.frame_every
-        self._at, self._midway = next_due_pass(first_pass(work.start), every), 0
+        self._at, self._midway = self._begin(work.start), 0
         stop, ending = work.stop, False
-        while self._step() < stop:
+        while self._step() < stop and not self._paused:
             before = self._step()
             frame = (before // frame_every + 1) * frame_every if frame_every else stop
+            goal = first_pass(min(stop, frame))
             if self._schedule.on_host[self._at % PASSES_PER_STEP]:
-                self._call_host(budget)
-                self._at = next_due_pass(self._at + 1, every)
+                yield from self._drive_host(goal, budget)
             else:
-                goal = min(first_pass(min(stop, frame)), self._next_host_pass())
+                goal = min(goal, self._next_host_pass())
                 yield from self._drive(goal, self._at, budget, (lambda: False) if ending else enough)
             if frame_every and self._step() == frame:
                 self._collector.frames.append({name: self._frame(name) for name in self._schedule.frames})
@@ -66,7 +68,18 @@ class SimulationLauncher(SteppedLauncher):
                 yield self._collector.batch(self._step())
         if self._kernel.has_host_passes:
             self._await_host()
-        yield self._collector.batch(self._step())
+        yield replace(self._collector.batch(self._step()), paused=self._paused)
+
+    def _begin(self, step: int) -> int:
+        """Returns the pass index at which the job begins."""
+        self._backend.seek(np.zeros(self._kernel.control_words, np.uint64))
+        return next_due_pass(first_pass(step), self._schedule.every)
+
+    def _drive_host(self, goal: int, budget: float) -> Iterable[Batch]:
+        """Run the pass that is due, which the simulation's kernel does not, and perhaps more before `goal`."""
+        self._call_host(budget)
+        self._at = next_due_pass(self._at + 1, self._schedule.every)
+        return ()
 
     def _step(self) -> int:
         return max(0, self._at // PASSES_PER_STEP - 1)
@@ -89,7 +102,7 @@ class SimulationLauncher(SteppedLauncher):
         dtype, shape = self._kernel.state[name]
         frame = np.empty(shape, dtype)
         self._backend.memory.read(self._kernel.offsets[name], frame.reshape(-1).view(np.uint8))
-        return frame
+        return frame if dtype in INPUT_TYPES else frame[..., None].view(np.uint8)
 
     @cached_property
     def _host(self) -> tuple[BoundSimulation, tuple[Any, Any, Any], Iterator[int]]:

@@ -9,14 +9,18 @@ import numpy as np
 
 from ...declaration.items import Items
 from ...declaration.shape import Shape
-from ...declaration.stepped import Stepped
+from ...declaration.stepped import Stepped, variable_of
 from ...declaration.validation import check_function, check_step_totals, check_totals, given, given_count
 from ...declaration.workload import Given
 from ...errors import WorkloadError, suggest
 from ...interpreter.outputs import Outcome
+from ...language.state import Variable
 from ...language.totals import Total, top_lists
+from ...source.references import plain_function
 from .bound import MOST_STEPS, PASSES_PER_STEP, BoundPass, BoundSimulation
 from .interpreter import run_steps
+from .kernel_passes.declaration import KernelPass, bind_kernel
+from .kernel_passes.state import as_types_and_shapes, initial_arrays
 
 MOST_FRAME_BYTES = 2**31
 
@@ -57,6 +61,9 @@ class HostPass:
         check_function("A HostPass's first argument", self.function, "step, s, p, stream")
 
 
+AnyPass = Pass | HostPass | KernelPass
+
+
 @dataclass(frozen=True, eq=False)
 class Simulation(Stepped):
     """Runs `passes` in order for each step. They read and write the arrays `s.NAME`.
@@ -69,20 +76,21 @@ class Simulation(Stepped):
         frames: The arrays to keep snapshots of.
         frame_every: The steps between snapshots, or a function from `p` to that. With 0 there are none.
 
-    It also takes `state`, `emits` and `check`, and what every shape does.
+    It also takes `state`, `emits` and `check`, and what every shape does. With a `KernelPass`, the state may also have
+    structs, types of C++ by name, and arrays to start as.
     """
 
-    passes: Sequence[Pass | HostPass]
+    passes: Sequence[AnyPass]
     _: KW_ONLY
     steps: Given[int]
-    start: Sequence[Pass | HostPass] = ()
+    start: Sequence[AnyPass] = ()
     step_totals: Given[Mapping[str, Total]] = field(default_factory=dict)
     frames: Sequence[str] = ()
     frame_every: Given[int] = 1
 
     def __post_init__(self) -> None:
         for what, passes in (("A Simulation's first argument", self.passes), ("`start`", self.start)):
-            if not isinstance(passes, Sequence) or not all(isinstance(p, Pass | HostPass) for p in passes):
+            if not isinstance(passes, Sequence) or not all(isinstance(p, AnyPass) for p in passes):
                 raise WorkloadError(f"{what} is a list of passes, like [Pass(function, over=100)].")
         if not self.passes:
             raise WorkloadError("A Simulation needs at least one pass.")
@@ -93,7 +101,19 @@ class Simulation(Stepped):
         super().__post_init__()
 
     def _anchor(self) -> object:
-        return self.passes[0].function
+        functions = [one.function for one in (*self.passes, *self.start)]
+        return next(filter(plain_function, functions), functions[0])
+
+    def _state(self, p: Any) -> tuple[dict[str, Variable], dict[str, Any]]:
+        """Its variables, and the arrays that some begin as."""
+        if not (kernels := [one for one in (*self.start, *self.passes) if isinstance(one, KernelPass)]):
+            return self._variables(p), {}
+        # A kernel may do nothing but print, and a checkpoint needs some state.
+        declared = self._declared_state(p, may_be_empty=True) or {"unused": (np.uint8, 1)}
+        entries = as_types_and_shapes(declared, kernels, p)
+        return {n: variable_of(n, one, may_be_struct=True) for n, one in entries.items()}, initial_arrays(
+            declared
+        )
 
     def _bind(self, p: Any, common: dict[str, Any]) -> BoundSimulation:
         totals = common["totals"] | common["maps"]
@@ -106,14 +126,14 @@ class Simulation(Stepped):
             )
         if both := totals.keys() & step_totals.keys():
             raise WorkloadError(f"{min(both)} names both a total and a step total. Rename one.")
-        state, steps = self._variables(p), given_count("steps", self.steps, p, MOST_STEPS)
+        (state, initial), steps = self._state(p), given_count("steps", self.steps, p, MOST_STEPS)
         for name, variable in state.items():
             if not variable.shape:
                 raise WorkloadError(
                     f"A Simulation's state is arrays. Give {name} a shape: ({variable.dtype}, 1)."
                 )
-        passes = [_bind_pass(one, p, is_start=True) for one in self.start]
-        passes += [_bind_pass(one, p, is_start=False) for one in self.passes]
+        passes = [_bind_pass(one, p, state, common["inputs"], is_start=True) for one in self.start]
+        passes += [_bind_pass(one, p, state, common["inputs"], is_start=False) for one in self.passes]
         if not any(one.every == 1 for one in passes):
             raise WorkloadError("A Simulation needs a pass that runs at every step.")
         every = given("frame_every", self.frame_every, p) if self.frames else 0
@@ -130,7 +150,9 @@ class Simulation(Stepped):
             )
         return BoundSimulation(
             **common,
-            functions=tuple(one.function for one in passes),
+            functions=tuple(
+                f for one in passes for f in (one.kernel.functions if one.kernel else [one.function])
+            ),
             items=Items.of(range(-1, steps)),
             state=state,
             shape=SimulationShape(),
@@ -141,6 +163,7 @@ class Simulation(Stepped):
             step_totals=step_totals,
             frames=frames if every else (),
             frame_every=every,
+            initial=initial,
         )
 
 
@@ -152,11 +175,23 @@ class SimulationShape(Shape):
 
         return build(target, bound)
 
+    def compile_kernels(self, target: Any, bound: BoundSimulation) -> dict[int, Any]:
+        if not bound.kernels:
+            return {}
+        from .kernel_passes.compiling import compile_kernels
+
+        return compile_kernels(bound.kernels, getattr(target, "capability", None))
+
     def launcher(self, bound: BoundSimulation) -> Callable[..., Any]:
         from .launcher import Schedule, SimulationLauncher
 
         every, on_host = zip(*((one.every, not one.indices) for one in bound.passes), strict=True)
-        return partial(SimulationLauncher, schedule=Schedule(every, on_host, bound.frames, bound.frame_every))
+        schedule = Schedule(every, on_host, bound.frames, bound.frame_every)
+        if not bound.kernels:
+            return partial(SimulationLauncher, schedule=schedule)
+        from .kernel_passes.launcher import KernelPassLauncher
+
+        return partial(KernelPassLauncher, schedule=schedule)
 
     def interpret(
         self, bound: BoundSimulation, work: range, lanes: range, state: Mapping[str, Any]
@@ -169,8 +204,12 @@ class SimulationShape(Shape):
         return find_races(bound, size)
 
 
-def _bind_pass(declared: Pass | HostPass, p: Any, is_start: bool) -> BoundPass:
+def _bind_pass(
+    declared: AnyPass, p: Any, state: Mapping[str, Variable], inputs: Mapping[str, Any], is_start: bool
+) -> BoundPass:
     every = 0 if is_start else given_count("every", declared.every, p, MOST_STEPS)
+    if isinstance(declared, KernelPass):
+        return BoundPass(None, None, every, bind_kernel(declared, p, state, inputs, first_step=every - 1))
     if isinstance(declared, HostPass):
         return BoundPass(declared.function, None, every)
     over = given("over", declared.over, p)

@@ -1,0 +1,59 @@
+"""Splits C++ into tokens. Directives are not obeyed, since only the compiler knows which conditions hold."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_COMMENT = r"//(?:\\\n|[^\n])*|/\*.*?\*/"
+_QUOTED = r""" "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' """
+_TOKEN = re.compile(
+    rf"""(?P<directive>^[ \t]*\#(?:{_COMMENT}|{_QUOTED}|\\\n|[^\n])*)
+      | (?P<space>{_COMMENT}|\\?\n|[^\S\n]+)
+      | (?:u8|[uUL])?R"(?P<fence>[^\s(]*)\(.*?\)(?P=fence)"
+      | {_QUOTED}
+      | (?P<name>[A-Za-z_$][\w$]*)
+      | \.?\d(?:[eEpP][+-]|'\w|[\w.])*
+      | ::|\#\#|->|[<>=!]=|.""",
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
+)
+
+
+class Token(NamedTuple):
+    text: str
+    start: int
+    is_name: bool = False
+    is_directive: bool = False
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+def tokens(text: str) -> Iterator[Token]:
+    for found in _TOKEN.finditer(text):
+        if not found["space"]:
+            yield Token(found[0], found.start(), bool(found["name"]), bool(found["directive"]))
+
+
+def words(directive: Token) -> list[Token]:
+    """What follows its `#`, with places in the whole text."""
+    skipped = directive.text.index("#") + 1
+    return [
+        one._replace(start=one.start + directive.start + skipped) for one in tokens(directive.text[skipped:])
+    ]
+
+
+def directives(text: str, kind: str) -> Iterator[tuple[Token, list[Token]]]:
+    """Each such as `#define`, with what follows that word."""
+    for one in tokens(text):
+        if one.is_directive and len(parts := words(one)) > 1 and parts[0].text == kind:
+            yield one, parts[1:]
+
+
+def replaced(text: str, changes: list[tuple[int, int, str]]) -> str:
+    """Each change is a start, an end and the new text. All else keeps its line."""
+    pieces, at = [], 0
+    for start, end, new in sorted(changes):
+        pieces += [text[at:start], new, "\n" * text.count("\n", start, end)]
+        at = end
+    return "".join([*pieces, text[at:]])

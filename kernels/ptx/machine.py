@@ -1,0 +1,55 @@
+"""What launching a pausable kernel needs of a device."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+Dimensions = tuple[int, int, int]
+
+# Memory that the user's kernels can point to lies at these addresses in every process, so that a pointer outlives a
+# run. They are far from where Linux and the driver put anything by themselves. Stores depend on them.
+ADDRESS, RESERVED = 0x2000_0000_0000, 2**40
+STATE, INPUTS, TABLES, VARIABLES = (ADDRESS + part * RESERVED // 4 for part in range(4))
+VARIABLES_STRIDE = 2**32  # From those of one module to those of the next.
+
+
+class Machine(Protocol):
+    """Launches are queued. All else happens at once, and must not touch memory that a queued launch does."""
+
+    def map(self, address: int, size: int) -> None:
+        """Have zeros at one of the addresses above, in place of what was mapped there."""
+
+    def allocate(self, size: int) -> int:
+        """Zeros, anywhere."""
+        ...
+
+    def free(self, address: int) -> None: ...
+
+    def load(self, ptx: str, cubin: bytes = b"") -> Any:
+        """A module. Without machine code, the PTX is assembled."""
+
+    def constant(self, module: Any, name: str) -> int:
+        """The address of a `__constant__` variable."""
+        ...
+
+    def resident(self, module: Any, kernel: str, threads: int, shared: int) -> int:
+        """How many of its blocks the whole device holds at once."""
+        ...
+
+    def allowed(self, resident: int) -> tuple[int, float]:
+        """How many of those may run at once now, and how many a launch may have in all."""
+        ...
+
+    def read(self, address: int, size: int) -> Any:
+        """An array of bytes."""
+
+    def write(self, address: int, data: Any) -> None: ...
+
+    def launch(
+        self,
+        module: Any,
+        kernel: str,
+        grid: Dimensions,
+        block: Dimensions,
+        shared: int,
+        arguments: Sequence[bytes],
+    ) -> None: ...
