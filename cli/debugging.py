@@ -1,6 +1,7 @@
 """`slicewise debug`: some of a campaign's items or steps, in plain Python."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from ..kernels.declaration.items import Items
 from ..kernels.declaration.literals import parse_integer
 from ..kernels.errors import users_traceback
 from ..kernels.interpreter.outputs import python_value
+from ..storage import origin
 from ..storage.arrays import state
 from ..storage.schema import lane_groups
 from ..storage.schema.head import Head
@@ -24,7 +26,7 @@ SHOWN_VALUES = 10
 def debug_campaign(store: str, workload: str | None, item: str | None) -> int:
     head = Store(store).require().read()
     # Adding a print or a breakpoint is the point, so changed code is fine. Nothing is written.
-    plan = make_plan(Request(workload, store, options=Options(accept_code=True)))
+    plan = make_plan(Request(workload, store, options=Options(accept_code=True), is_replay=True))
     if plan.manifest.extent.has_kernel_passes:
         raise BadInput("A KernelPass cannot run in plain Python. Use printf and assert in the kernel.")
     chosen = None if item is None else _index(plan.bound.items, item)
@@ -35,6 +37,10 @@ def debug_campaign(store: str, workload: str | None, item: str | None) -> int:
         raise BadInput(
             f"A {manifest.shape} has no items. Leave --item out, to run its next step, or if it is done its first."
         )
+    if head.finished and manifest.origin:
+        saves = tuple(origin.saves_of(head))
+        head = plan.first_head()
+        head = replace(head, carried=replace(head.lane_progress, saves=saves))
     work, lanes = (_items if manifest.has_independent_items else _steps)(head, chosen)
     print(f"Running {plan.describe(work, '')} in plain Python.", file=sys.stderr)
     try:

@@ -14,6 +14,7 @@ from .errors import Damaged, StoreError
 from .schema import claims
 from .schema.entries import CREATED, Event, PausedLaunch, Ranking, Value
 from .schema.head import Head
+from .schema.manifest import Origin
 from .schema.spans import Span
 from .store import Store
 from .text.reader import Text
@@ -46,6 +47,7 @@ class Status:
     launch: PausedLaunch | None = (
         None  # How far a kernel pass has come, if the last checkpoint is within one.
     )
+    origin: Origin | None = None  # Where a fork began. `done` and `total` count from there.
 
 
 class Records(Mapping[str, NDArray[Any]]):
@@ -108,11 +110,15 @@ class StateArrays(Mapping[str, NDArray[Any]]):
 
 
 class Frames(Sequence[NDArray[Any]]):
-    """The frames of one array, each read when it is asked for. Frame n follows `(n + 1) * every` steps."""
+    """The frames of one array, each read when it is asked for. Frame n is the state after `steps[n]` steps."""
 
     def __init__(self, store: Store, head: Head, name: str) -> None:
         self._files, self._head, self._name = store.files, head, name
         self.every = head.manifest.extent.frame_every
+
+    @property
+    def steps(self) -> NDArray[np.int64]:
+        return frames.steps(self._head.manifest, range(len(self)))
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(chosen := range(len(self))[index], int):
@@ -149,6 +155,7 @@ class Results:
     records: Records
     state: StateArrays
     frames: dict[str, Frames]
+    origin: Origin | None  # Where a fork began. All but the state is of the work since.
     _store: Store = field(repr=False)
     _head: Head = field(repr=False)
 
@@ -209,6 +216,7 @@ def status_of(store: Store, head: Head) -> Status:
         history=head.events,
         history_counts=head.event_counts,
         launch=head.paused_launch,
+        origin=head.manifest.origin,
     )
 
 
@@ -233,6 +241,7 @@ def results_of(store: Store, head: Head) -> Results:
         Records(store, head),
         StateArrays(store, head),
         {name: Frames(store, head, name) for name in frames.grids(manifest)},
+        manifest.origin,
         store,
         head,
     )

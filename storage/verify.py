@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from . import origin
 from .arrays import frames, maps, pending_records, state, table
 from .arrays.table import CHUNK_ROWS, Block, Mark
 from .commit import midsteps
@@ -66,6 +67,7 @@ def _lanes(store: Store, head: Head) -> list[Damaged]:
                 found += _collect(partial(state.decode, files, f"{folder}/{name}/c{chunk.name}", grid, chunk))
     sealed = [key for file in (progress.held, *progress.queue) for key in pending_records.replicas(file)]
     sealed += [state.kernels_key(saved) for saved in saves if head.manifest.extent.has_kernel_passes]
+    sealed += origin.twin_keys(head)
     for key in (*sealed, *(midsteps.held_key(midstep.saved) for midstep in progress.midsteps)):
         found += _collect(partial(files.unseal, key))
     for name in head.manifest.extent.frames:
@@ -136,6 +138,9 @@ def mend(store: Store, damaged: set[str], recompute: Callable[[Span], Iterator[B
 
 def _mend_lanes(store: Store, damaged: set[str]) -> None:
     """Drop damaged state, which leaves the campaign unfinished: running it then computes or copies that again."""
+    for key in filter(origin.holds, damaged):
+        with suppress(Damaged):
+            origin.mend(store.files, key)
     for key in sorted(damaged):
         store.update(partial(without_damaged, Damaged(store.path, key, "is damaged")))
     progress = store.read().lane_progress

@@ -3,8 +3,8 @@
 Only `loop/slice_task.py` imports Prefect. Only `workers/worker.py` and `profiling/` run kernels.
 """
 
-from .api import checkpoints, create, verify
+from .api import checkpoints, create, fork, verify
 from .devices.selection import auto_devices
 from .errors import BadInput, CampaignFailed
 
-__all__ = ["BadInput", "CampaignFailed", "auto_devices", "checkpoints", "create", "verify"]
+__all__ = ["BadInput", "CampaignFailed", "auto_devices", "checkpoints", "create", "fork", "verify"]

@@ -1,4 +1,4 @@
-"""What programs can do without Prefect: run the slice loop as a generator, and create or verify a campaign."""
+"""What programs can do without Prefect: run the slice loop as a generator, and create, fork or verify a campaign."""
 
 import atexit
 import os
@@ -57,6 +57,27 @@ def create(
 
     create_campaign(Request(workload, store, params, inputs or {}, extend, Options(accept_code=accept_code)))
     return read_status(store)
+
+
+def fork(
+    old: str | os.PathLike[str],
+    new: str | os.PathLike[str],
+    params: Mapping[str, Any] | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    *,
+    workload: Any = None,
+    accept_code: bool = False,
+) -> Status:
+    """Make a new campaign that goes on from the last checkpoint of chains or a simulation, without computing.
+
+    It has the old one's state, step and random streams, and its parameters and inputs but for those given. Its totals,
+    records and frames begin empty. The old campaign may be running, and is not changed.
+    """
+    from .forking import fork_campaign
+    from .planning.plan import Request
+
+    fork_campaign(old, Request(workload, new, params, inputs or {}, options=Options(accept_code=accept_code)))
+    return read_status(new)
 
 
 def verify(

@@ -4,6 +4,7 @@ import logging
 from contextlib import closing
 from dataclasses import replace
 
+from ..storage.commit.base import Change
 from ..storage.schema import claims
 from ..storage.schema.entries import CREATED
 from ..storage.schema.head import Head
@@ -22,15 +23,21 @@ def create_campaign(request: Request) -> None:
     for doubt in plan.doubts:
         log.warning("Warning: %s", doubt)
     if not store.exists():
-        with closing(start_check(plan.recipe())) as check:
-            precompile(plan, cpu())  # Both back ends take the same code.
-            head = with_short_findings(check)(plan.with_doubts(plan.first_head()))
+        head = with_checks(plan)(plan.first_head())
         plan.create_store(head.noting(CREATED, "Nothing was computed yet."))
     if plan.changes(store.read()):
         precompile(plan, cpu())
         store.update(lambda head: _amended(plan, head))
         store.publish()
     plan.complete_store(store.read())
+
+
+def with_checks(plan: Plan) -> Change:
+    """Raises unless a new campaign's workload compiles. Gives the change that puts any warnings in its history."""
+    with closing(start_check(plan.recipe())) as check:
+        precompile(plan, cpu())  # Both back ends take the same code.
+        with_findings = with_short_findings(check)
+    return lambda head: with_findings(plan.with_doubts(head))
 
 
 def _amended(plan: Plan, head: Head) -> Head:

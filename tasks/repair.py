@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from ..kernels.errors import ItemError
-from ..storage import Damaged, read_results, verify
+from ..storage import Damaged, origin, read_results, verify
 from ..storage.arrays import frames
 from ..storage.arrays.chunks import ROOT
 from ..storage.arrays.table import CHUNK_ROWS, Block
@@ -32,7 +32,7 @@ REPAIR_LAUNCH = 0.005  # Short enough for any GPU, whatever limits the campaign 
 
 def repair(request: Request, found: list[Damaged]) -> list[Damaged]:
     """Returns the damage that is left. The workload is loaded only if records must be computed."""
-    store = Store(request.store)
+    store, request = Store(request.store), replace(request, is_replay=True)
     store.check_writable()
     if running := claims.running(store.read(), store.path):
         raise claims.busy(running[0], "Stop that process before repairing the store.")
@@ -67,7 +67,7 @@ def _repair_from_the_start(request: Request, store: Store, damaged: set[str]) ->
 
 
 def _run_afresh(request: Request, scratch: Store, head: Head, lost: list[str]) -> None:
-    """Run the campaign afresh, until it has written all of `lost`."""
+    """Run the campaign afresh, or a fork from its origin, until it has written all of `lost`."""
     rows = frame_count = 0
     for key in lost:
         number = int(key.rpartition("/")[2].split(".")[1]) + 1 if "/c." in key else math.inf
@@ -81,12 +81,16 @@ def _run_afresh(request: Request, scratch: Store, head: Head, lost: list[str]) -
             session.stop()
 
     plan = make_plan(request)
+    if head.manifest.origin:
+        first = origin.begun_from(plan.store.files, origin.saves_of(head), scratch.files, plan.first_head())
+        replace(plan, store=scratch).create_store(first)
     afresh = Request(
         plan.location,
         scratch.path,
         plan.bound.given_params,
         plan.bound.given_inputs,
         options=request.options,
+        is_replay=True,
     )
     with Session(afresh, stop_if_far_enough) as session:
         session.run()

@@ -42,6 +42,7 @@ LAYERS = {
     ],
     "tasks": [
         "api",
+        "forking",
         "creation repair profiling",
         "loop",
         "scheduling",
@@ -73,7 +74,7 @@ LAYERS = {
         "commit",
         "reader",
         "exporting",
-        "store extras text",
+        "store extras text origin",
         "arrays",
         "schema",
         "files",
@@ -92,7 +93,7 @@ INTERNAL = (
 PUBLIC = {
     "flows": "BadInput CampaignFailed adjust campaign list_queue prefect_server queue schedule serve unqueue "
     "unschedule",
-    "tasks": "BadInput CampaignFailed auto_devices checkpoints create verify",
+    "tasks": "BadInput CampaignFailed auto_devices checkpoints create fork verify",
     "storage": "Best Damaged Results Status StoreError export find_stores pause read_results read_status "
     "read_table unpause",
     "kernels": "Chains Histogram HostPass KernelPass Max Min Pass Simulation Sum Sweep WorkloadError add below "

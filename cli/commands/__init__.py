@@ -14,7 +14,7 @@ app = App(
     help_format="plaintext",
 )
 for command in (
-    *(running.run, running.create, running.resume, running.pause),
+    *(running.run, running.create, running.fork, running.resume, running.pause),
     *(unattended.serve, unattended.schedule, unattended.queue),
     *(reading.status, reading.results, reading.export, reading.report, reading.verify),
     *(trying.check, trying.debug, trying.profile, trying.devices),

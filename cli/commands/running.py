@@ -11,6 +11,7 @@ from .. import scheduling
 from ..options import NO_LIMIT_FLAGS, NO_RUN_FLAGS, LimitFlags, RunFlags
 from ..output.formats import title
 from ..output.notices import showing_notices
+from ..signals import interrupt_on_signals
 from ..stores import GivenStores
 from .arguments import Inputs, Params, pairs, values
 
@@ -97,11 +98,59 @@ def create(
     print(f"{store} holds {title(status)}, and is {status.state}.", file=sys.stderr)
 
 
+def fork(
+    old: str,
+    new: str,
+    /,
+    *,
+    param: Params = (),
+    params: Path | None = None,
+    input: Inputs = (),
+    workload: str | None = None,
+    accept_code: bool = False,
+) -> None:
+    """Make a new campaign from the last checkpoint of chains or a simulation, ready for resume.
+
+    It has the same state, step and random streams. Its totals, records and frames begin empty.
+
+    Parameters
+    ----------
+    old
+        The campaign to fork from. It may be running, and is not changed.
+    new
+        A new or empty folder, or an s3:// address.
+    param
+        NAME=VALUE, of a parameter that leaves the state's shapes alone. The others keep their values.
+    params
+        A TOML file of such parameters. Each -p overrides it.
+    input
+        NAME=PATH, as for run, of an input that is to differ.
+    workload
+        Where the workload is now, if it has moved.
+    accept_code
+        Fork although the workload's code has changed.
+    """
+    from ... import tasks
+
+    interrupt_on_signals()  # So that what was copied is removed.
+    given = values(params, param), pairs("--input", input)
+    with showing_notices(), redirect_stdout(sys.stderr):
+        status = tasks.fork(old, new, *given, workload=workload, accept_code=accept_code)
+    assert status.origin
+    print(
+        f"{new} holds {title(status)}, forked from {old} after {status.origin.step:,} steps. "
+        f'Run it with: slicewise resume "{new}"',
+        file=sys.stderr,
+    )
+
+
 def resume(
     store: str,
     /,
     *more: str,
     workload: str | None = None,
+    param: Params = (),
+    extend: bool = False,
     later: bool = False,
     flags: RunFlags = NO_RUN_FLAGS,
     verbose: bool = False,
@@ -116,13 +165,17 @@ def resume(
         With --later, further campaigns.
     workload
         Where the workload is now, if it has moved.
+    param
+        NAME=VALUE, with --extend. The other parameters keep their values.
+    extend
+        Continue the campaign to a larger value of the parameter that the workload names for that.
     later
         Only lift a pause, and leave the running to the campaign's schedule or queue.
     verbose
         Show Prefect's own log.
     """
     if later:
-        if workload or flags != NO_RUN_FLAGS:
+        if workload or param or extend or flags != NO_RUN_FLAGS:
             raise BadInput(
                 "--later runs nothing, so it takes no other option. Give them to `slicewise schedule` or `queue`."
             )
@@ -133,7 +186,12 @@ def resume(
     from ..running import run_campaign
 
     Store(store).require()
-    run_campaign(Request(workload, store, options=Options(**vars(flags))), verbose)
+    if extend and not param:
+        raise BadInput("--extend needs the larger value. Give it with -p NAME=VALUE.")
+    request = Request(
+        workload, store, pairs("-p", param), {}, extend, Options(**vars(flags)), keeps_params=True
+    )
+    run_campaign(request, verbose)
     return 0
 
 

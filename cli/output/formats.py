@@ -8,6 +8,7 @@ from typing import Any
 from ...storage import Results, Status
 from ...storage.arrays.zarr_metadata import jsonable
 from ...storage.schema.entries import PausedLaunch
+from ...storage.schema.manifest import Origin
 
 FAILED, BAD_INPUT = 1, 2  # Exit statuses.
 
@@ -49,3 +50,7 @@ def print_rows(rows: Mapping[str, str]) -> None:
 
 def launch_text(launch: PausedLaunch) -> str:
     return f"{launch.kernel} has finished {launch.finished_blocks:,} of {launch.blocks:,} blocks"
+
+
+def origin_text(origin: Origin) -> str:
+    return f"{origin.store} after {origin.step:,} steps"

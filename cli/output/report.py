@@ -96,6 +96,7 @@ def _provenance(store: Store, head: Head) -> dict[str, str]:
     return {
         "store": str(store.path),
         "workload": manifest.reference,
+        **({"forked from": formats.origin_text(manifest.origin)} if manifest.origin else {}),
         **(code if manifest.version is None else {"its version": manifest.version}),
         **{f"input {name}": digest for name, digest in manifest.inputs.items()},
         **{f"computed on {kind}": f"{work:,} {manifest.unit}" for kind, work in head.kinds.items()},

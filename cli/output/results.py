@@ -11,7 +11,7 @@ from ...storage import Best, Results
 from ...storage.exporting.contents import coordinates
 from ...storage.schema.manifest import Manifest
 from ...tasks.errors import BadInput
-from .formats import amount, print_json, print_rows, title
+from .formats import amount, origin_text, print_json, print_rows, title
 
 SHOWN_BINS = 16
 SHOWN_PLACES = 10
@@ -21,6 +21,8 @@ MOST_CELLS_IN_JSON = 65_536
 def print_results(results: Results) -> None:
     state = "done" if results._head.finished else "not finished"
     print(f"{title(results)}: {state}, {amount(results.done, results.total, results.unit)}")
+    if results.origin:
+        print(f"Forked from {origin_text(results.origin)}. All but the state is of the steps since.")
     if results.reason:
         print(results.reason)
     manifest = results._head.manifest

@@ -11,7 +11,7 @@ from ...storage.reader import status_of
 from ...storage.schema.entries import NOT_STARTED
 from ...storage.store import Store
 from ...tasks.options import span_text
-from .formats import amount, launch_text, percent, print_json, print_rows, rate_text, title
+from .formats import amount, launch_text, origin_text, percent, print_json, print_rows, rate_text, title
 from .tables import differing, print_columns
 
 SHOWN_EVENTS = SHOWN_LINES = 10
@@ -93,6 +93,8 @@ def _print_status(status: Status) -> None:
         "state": status.state,
         "done": amount(status.done, status.total, status.unit),
     }
+    if status.origin:
+        rows["forked from"] = origin_text(status.origin)
     if launch := status.launch:
         rows["kernel"] = launch_text(launch)
         busiest = sorted(launch.threads.items(), key=lambda line: -line[1])[:SHOWN_LINES]

@@ -184,6 +184,10 @@ class Bound:
             if differs(value, (self.params | self.inputs)[name])
         }
 
+    def start_functions(self) -> list[Any]:
+        """Those that make state once, and so do not run again in a fork."""
+        return []
+
     def other_sources(self) -> dict[str, str]:
         """The text of its code that is not Python, by a name for each file."""
         return {}

@@ -27,8 +27,13 @@ def count(head: Head) -> int:
     return head.lane_progress.frames.rows
 
 
+def steps(manifest: Manifest, numbers: range) -> NDArray[np.int64]:
+    """The steps after which these frames are taken. A fork numbers its own from 0."""
+    every = manifest.extent.frame_every
+    return (np.arange(numbers.start, numbers.stop, dtype=np.int64) + manifest.first_step // every + 1) * every
+
+
 def nodes(head: Head) -> dict[str, Any]:
-    """Frame n is the state after (n + 1) * every steps."""
     manifest = head.manifest
     return {
         name: array_node(

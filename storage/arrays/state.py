@@ -56,6 +56,13 @@ def kernels_key(saved: SavedState) -> str:
     return f"{saved.key}/kernel-passes"
 
 
+def sealed_keys(manifest: Manifest, saved: SavedState) -> list[str]:
+    """All the files of a save that are read back. The others are Zarr's metadata."""
+    arrays = grids(manifest, saved.lanes.size)
+    keys = [f"{saved.key}/{name}/c{chunk.name}" for name, grid in arrays.items() for chunk in grid.chunks()]
+    return [*keys, kernels_key(saved)] if manifest.extent.has_kernel_passes else keys
+
+
 def dimensions(manifest: Manifest, name: str) -> tuple[str, ...]:
     own = (f"{name}_axis{axis}" for axis in range(len(manifest.extent.state[name][1])))
     return (*manifest.lane_dimensions, *own)

@@ -81,6 +81,7 @@ def attributes(head: Head) -> dict[str, Any]:
                 "code": manifest.code,
                 "inputs": manifest.inputs,
                 "kinds": head.kinds,
+                **({"origin": manifest.origin} if manifest.origin else {}),
             },
         }
     )

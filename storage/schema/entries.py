@@ -3,12 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ..files.base import PRIVATE
 from .spans import Span
 
 Parts = dict[str, list[int]]
 
+ORIGIN = f"{PRIVATE}/origin"
+
 # The kinds of event that code looks for in a history.
-CREATED = "created"  # By `create`, and not by a run.
+CREATED = "created"  # By `create` or `fork`, and not by a run.
 NOT_STARTED = "not started"  # Why the queue could not start the campaign.
 NOT_DETERMINISTIC = "not deterministic"  # Why computing a step again may give other results.
 
@@ -102,6 +105,11 @@ class SavedState:
     lanes: Span
     step: int
     key: str
+
+    @property
+    def is_origin(self) -> bool:
+        """Whether a fork began with it. Such a state cannot be computed again, so it is never dropped."""
+        return self.key.startswith(f"{ORIGIN}/")
 
 
 @dataclass(frozen=True)

@@ -165,7 +165,8 @@ class SteppedHead(Head):
 
     def covers_work_once(self) -> bool:
         extent, groups = self.manifest.extent, self.lane_progress.groups
-        steps = sum(group.lanes.size * extent.credit(group.step) for group in groups)
+        before = extent.credit(self.manifest.first_step)
+        steps = sum(group.lanes.size * (extent.credit(group.step) - before) for group in groups)
         has_each_lane = merge(group.lanes for group in groups) == (Span(0, extent.lanes),)
         return (
             has_each_lane
@@ -174,9 +175,11 @@ class SteppedHead(Head):
         )
 
     def begun(self) -> Head:
-        everyone = LaneGroup(Span(0, self.manifest.extent.lanes), 0)
-        goal = self.manifest.until_every and self.manifest.next_until(0)
-        return replace(self, carried=LaneProgress((everyone,), goal=goal))
+        manifest = self.manifest
+        everyone = LaneGroup(Span(0, manifest.extent.lanes), manifest.first_step)
+        goal = manifest.until_every and manifest.next_until(manifest.first_step)
+        finished_lanes = manifest.origin.finished_lanes if manifest.origin else 0
+        return replace(self, carried=LaneProgress((everyone,), goal=goal, finished_lanes=finished_lanes))
 
     def unpublished(self) -> Head:
         return replace(self, carried=replace(self.lane_progress, is_published=False))

@@ -84,7 +84,7 @@ def pruned(saves: Iterable[SavedState]) -> tuple[SavedState, ...]:
     """Keep the last two states of each lane, so that damage to one costs a slice and not the campaign."""
     kept, once, twice = [], (), ()
     for saved in sorted(saves, key=lambda saved: -saved.step):
-        if subtract([saved.lanes], twice):
+        if saved.is_origin or subtract([saved.lanes], twice):
             kept.append(saved)
             again = [part for span in once if (part := overlap(span, saved.lanes)).size > 0]
             twice = merge([*twice, *subtract(again, twice)])
@@ -95,7 +95,9 @@ def pruned(saves: Iterable[SavedState]) -> tuple[SavedState, ...]:
 def without_damaged(damage: Damaged, head: Head) -> Head:
     """Drop the save that a damaged file belongs to, if any."""
     progress = head.lane_progress
-    sound = tuple(saved for saved in progress.saves if not damage.key.startswith(f"{saved.key}/"))
+    sound = tuple(
+        saved for saved in progress.saves if saved.is_origin or not damage.key.startswith(f"{saved.key}/")
+    )
     midsteps = tuple(one for one in progress.midsteps if not damage.key.startswith(f"{one.saved.key}/"))
     if (sound, midsteps) == (progress.saves, progress.midsteps):
         return head

@@ -1,8 +1,8 @@
 """What a campaign is, as its head states it. Only extending it, or accepting new code, changes this."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal, Self
 
 from .entries import optional
 
@@ -48,6 +48,17 @@ class Stepping:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The checkpoint of another campaign at which a fork began."""
+
+    store: str  # Where that campaign was at the time. Nothing reads it there again.
+    campaign: str  # Its id.
+    step: int
+    params: dict[str, bool | int | float | str]
+    finished_lanes: int = 0
+
+
+@dataclass(frozen=True)
 class Manifest(ABC):
     """Its subclasses are the ways in which a shape can be stored. Each says what shared code needs to know."""
 
@@ -77,6 +88,7 @@ class Manifest(ABC):
     until_every: int = 0
     # The parameters that `__post_init__` converts, as they were given.
     given: dict[str, bool | int | float | str] = field(default_factory=dict)
+    origin: Origin | None = optional(None)  # Of a fork, whose `total` counts only the work after it.
 
     @property
     @abstractmethod
@@ -91,6 +103,17 @@ class Manifest(ABC):
     @property
     def is_workload_stored(self) -> bool:
         return self.reference.startswith(STORED)
+
+    @property
+    def first_step(self) -> int:
+        return self.origin.step if self.origin else 0
+
+    def forked_at(self, origin: Origin | None) -> Self:
+        """This manifest of a whole campaign, as that of the part after `origin`."""
+        if not origin:
+            return self
+        before = self.work_in(range(origin.step), self.extent.lanes, origin.finished_lanes)
+        return replace(self, origin=origin, total=self.total - before)
 
     def work_in(self, done: range, lanes: int, finished_lanes: int) -> int:
         """How much of `total` it is to take so many lanes through `done`."""

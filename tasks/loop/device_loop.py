@@ -268,7 +268,8 @@ class DeviceLoop:
         self._faults = faults[-1:]
         if not (culprit := narrow(suspect, self._fails)):
             return
-        if self.lease.head.frontier and culprit.start and self._fails(range(1)):
+        first = self._context.plan.manifest.first_step
+        if self.lease.head.frontier and culprit.start > first and self._fails(range(first, first + 1)):
             raise Unfit("it fails even on work that was finished before")
         hint = " If it is only slow, raise --hang-after." if faults[-1].cause == Cause.HANG else ""
         self._blame(culprit, ItemError(culprit.start, f"fails each time: {faults[-1]}.{hint}"))

@@ -17,7 +17,7 @@ from ..checking.checks import start_check, with_short_findings
 from ..context import Checkpoint, RunContext
 from ..devices import selection
 from ..devices.limits import in_force, last_setting
-from ..errors import BadInput, CampaignFailed, Fault, Stopped
+from ..errors import CampaignFailed, Fault, Stopped
 from ..options import Settings, span_text
 from ..planning.plan import Request, make_plan
 from ..process.child import Child
@@ -44,10 +44,6 @@ class Session:
     ) -> None:
         self.settings = Settings.of(request.options)
         self.plan = make_plan(request, will_write=True)
-        if self.settings.audit and not self.plan.manifest.has_independent_items:
-            raise BadInput(
-                "--audit is for sweeps. Chains and simulations can declare a `check` of their state."
-            )
         self._context = RunContext(self.plan, self.settings, checkpointed)
         self.stopping = self._context.stop
         self._store, self._allowed = self.plan.store, self.settings.duration or float("inf")

@@ -37,7 +37,11 @@ def changes(
             )
             if extend and differing == [extendable] and not is_longer:
                 remedy = "--extend can only add items or steps at the end, so give the same values"
-            raise BadInput(f"{holds} with {before}, but you asked for {after}. {remedy}, or {NEW_STORE}.")
+            may_fork = stored.extent.state and not is_longer and not state_changes(stored, asked)
+            hint = " To go on from its state with other values, use `slicewise fork`." if may_fork else ""
+            raise BadInput(
+                f"{holds} with {before}, but you asked for {after}. {remedy}, or {NEW_STORE}.{hint}"
+            )
         _refuse_broken_round(stored)
         found.append(f"Extended from {before} to {after}.")
     elif stored.axes != asked.axes:
@@ -79,6 +83,26 @@ def _structure(manifest: Manifest) -> dict[str, Any]:
         "its frames": (extent.frames, extent.frame_every),
         "whether it has kernel passes": extent.has_kernel_passes,
         **extent.state,
+        **{f"the type of {name}": described for name, described in extent.element_types},
+    }
+
+
+def state_changes(stored: Manifest, asked: Manifest) -> str:
+    """Why one campaign could not take up the state of another, or nothing if it could."""
+    before, after = _layout(stored), _layout(asked)
+    return "; ".join(
+        f"{name} from {before.get(name, 'none')} to {after.get(name, 'none')}"
+        for name in _differing(before, after)
+    )
+
+
+def _layout(manifest: Manifest) -> dict[str, Any]:
+    extent = manifest.extent
+    return {
+        "the kind of workload": f"{manifest.shape}{' with kernel passes' if extent.has_kernel_passes else ''}",
+        "`lanes`": extent.lanes,
+        **{f"yield {number}": place for number, place in enumerate(extent.yields, start=1)},
+        **{name: f"{dtype}{list(shape)}" for name, (dtype, shape) in extent.state.items()},
         **{f"the type of {name}": described for name, described in extent.element_types},
     }
 

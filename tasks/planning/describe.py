@@ -11,6 +11,7 @@ from ...storage.store import Store
 
 # The last two checkpoints, and either the next one or the published state.
 COPIES_OF_STATE = 3
+COPIES_OF_ORIGIN = 2
 
 VARIES = "varies"  # In place of the digest of an object that is different each time that its file is run.
 _PARTS = {
@@ -56,18 +57,16 @@ def check_room(store: Store, manifest: Manifest, head: Head | None) -> None:
     extent = manifest.extent
     if head and head.manifest.extent == extent:
         return
-    for_state = (
-        0 if head else COPIES_OF_STATE * sum(g.nbytes for g in state.grids(manifest, extent.lanes).values())
-    )
-    count = (
-        manifest.next_until(0) // extent.frame_every - (frames.count(head) if head else 0)
-        if extent.frames
-        else 0
-    )
+    copies, first = COPIES_OF_STATE + (COPIES_OF_ORIGIN if manifest.origin else 0), manifest.first_step
+    for_state = 0 if head else copies * sum(g.nbytes for g in state.grids(manifest, extent.lanes).values())
+    count = 0
+    if extent.frames:
+        count = manifest.next_until(first) // extent.frame_every - first // extent.frame_every
+        count -= frames.count(head) if head else 0
     for_frames = count * sum(grid.nbytes for grid in frames.grids(manifest).values())
     if for_state + for_frames > (room := store.files.room()):
         raise StoreError(
-            f"{store.path} needs {for_state / 2**30:,.1f} GiB for {COPIES_OF_STATE} copies of the state and "
+            f"{store.path} needs {for_state / 2**30:,.1f} GiB for {copies} copies of the state and "
             f"{for_frames / 2**30:,.1f} GiB for {count:,} frames, but its disk has {room / 2**30:,.1f} GiB free. "
             "Make room, or name a store on another disk."
         )

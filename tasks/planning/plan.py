@@ -16,7 +16,7 @@ from ...kernels import WorkloadError
 from ...kernels.declaration.identity import changes_in_memory, code_in_format_1, code_of
 from ...kernels.declaration.parameters import fields_of
 from ...kernels.declaration.workload import Bound, Workload, bind
-from ...kernels.errors import suggest
+from ...kernels.errors import ResultError, suggest
 from ...kernels.language.totals import empty_parts
 from ...kernels.loading import Location, is_from_script, load
 from ...kernels.rewriting.format_1 import ignored_in_format_1
@@ -25,10 +25,11 @@ from ...storage.commit import WRITERS
 from ...storage.commit.base import Writer
 from ...storage.errors import Replaced
 from ...storage.files.base import PRIVATE
+from ...storage.reader import results_of
 from ...storage.schema.entries import CREATED
 from ...storage.schema.head import FORMAT, Head, new_head
 from ...storage.schema.lane_groups import step_begun_again
-from ...storage.schema.manifest import Manifest
+from ...storage.schema.manifest import Manifest, Origin
 from ...storage.store import Store
 from ..errors import BadInput
 from ..options import OPTIONS, Options
@@ -36,7 +37,7 @@ from .compatibility import changes, code_changes
 from .describe import VARIES, check_room, describe
 from .inputs import read_input
 from .recipe import Recipe
-from .reducer import WorkloadReducer
+from .reducer import UNTIL_WAS_TRUE, WorkloadReducer
 
 log = logging.getLogger("slicewise")
 # Loading a workload changes sys.path for a moment. A script with no main guard comes here again meanwhile.
@@ -45,7 +46,10 @@ _planning = threading.RLock()
 
 @dataclass(frozen=True)
 class Request:
-    """`params` of None resumes with those in the store, and a `workload` of None from where it last was."""
+    """`params` of None resumes with those in the store, and a `workload` of None from where it last was.
+
+    With no `workload`, or with `keeps_params`, the parameters that are not given are the store's, and not the defaults.
+    """
 
     workload: str | os.PathLike[str] | Workload | Location | None
     store: str | os.PathLike[str]
@@ -56,6 +60,8 @@ class Request:
     # By a schedule or the queue. It was asked for long ago, so it overrides no setting and lifts no pause.
     is_scheduled: bool = False
     take_over: bool = False  # Once ready to compute, take the devices over from a process that has them.
+    keeps_params: bool = False
+    is_replay: bool = False  # Of work that is done. Where that ended stands, so `until` is not asked.
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,7 @@ class Plan:
     reducer: WorkloadReducer
     doubts: list[str]  # What the user should know cannot be vouched for.
     lifts_pause: bool  # Only one that was there when the run was asked for, and not a later one.
+    reopens_at: int | None = None  # `until` ended the campaign after this much work, and is now false there.
 
     def recipe(self) -> Recipe:
         return Recipe.of(self.location, self.bound, self.manifest)
@@ -81,14 +88,24 @@ class Plan:
         # campaigns that happen to be waiting still.
         is_blank = head.done == head.checkpoints == 0 and CREATED not in head.event_counts
         accept_code = self.request.options.accept_code or is_blank
-        if self.request.extend and head.reason and self.manifest.axes != head.manifest.axes:
+        reopens = self._reopens(head)
+        if self.request.extend and head.reason and not reopens and self.manifest.axes != head.manifest.axes:
+            remedy = "Name a new store."
+            if head.reason.startswith(UNTIL_WAS_TRUE):
+                remedy = "To go further, change `until` so that it is false there, and add --accept-code."
             raise BadInput(
-                f"{self.store.path} cannot be extended, since it stopped early. {head.reason} Name a new store."
+                f"{self.store.path} cannot be extended, since it stopped early. {head.reason} {remedy}"
             )
         asked, extendable = self.manifest, self.bound.workload.extend
+        if repr(head.manifest.origin) != repr(asked.origin):
+            raise BadInput(f"Another process has made a fork at {self.store.path}. Run the command again.")
         if head.format == 1:
             asked = replace(asked, code=self._code_in_format_1)
-        return changes(self.store.path, head.manifest, asked, extendable, self.request.extend, accept_code)
+        found = changes(self.store.path, head.manifest, asked, extendable, self.request.extend, accept_code)
+        return [*found, f"{head.reason} It no longer is, so the campaign goes on."] if reopens else found
+
+    def _reopens(self, head: Head) -> bool:
+        return bool(head.reason) and head.frontier == self.reopens_at
 
     def require_unchanged(self, head: Head) -> None:
         """Another run may have extended the campaign, or accepted other code, while this one was suspended."""
@@ -114,12 +131,18 @@ class Plan:
             head = step_begun_again(head)
         for change in changed:
             head = head.noting("change", change)
+        if self._reopens(head):
+            head = replace(head, reason="").unpublished()
         if head.manifest.extent != self.manifest.extent:
             head = head.unpublished()
         if self.request.options.accept_code or head.done == 0:
             head = replace(head, known_pieces={})
         paused = head.paused and not self.lifts_pause
         return replace(head, format=FORMAT, manifest=self.manifest, failure=None, horizon=0, paused=paused)
+
+    def forked_at(self, origin: Origin) -> "Plan":
+        """This plan of a new campaign, as that of a fork."""
+        return replace(self, manifest=self.manifest.forked_at(origin))
 
     def with_doubts(self, head: Head) -> Head:
         for doubt in self.doubts:
@@ -171,24 +194,44 @@ def _plan(request: Request, will_write: bool) -> Plan:
         inputs |= {
             name: store.read_input(head, name) for name in stored if name in fields and name not in inputs
         }
-        if request.params is None:
-            params = {
-                n: value for n, value in (head.manifest.params | head.manifest.given).items() if n in fields
-            }
-            if isinstance(request.workload, Workload):
+        if request.params is None or request.workload is None or request.keeps_params:
+            kept = head.manifest.params | head.manifest.given
+            params = {n: value for n, value in kept.items() if n in fields} | dict(params)
+            if request.params is None and isinstance(request.workload, Workload):
                 _warn_of_other_defaults(workload, params)
     bound = bind(workload, params, inputs)
     code, doubts = identify(location, bound)
     if head and head.format == 1 and head.done:
         doubts += _doubts_of_format_1(bound)
     lifts_pause = bool(head and head.paused) and not (request.take_over or request.is_scheduled)
-    manifest = describe(location, bound, code)
-    plan = Plan(request, store, location, bound, manifest, WorkloadReducer(bound), doubts, lifts_pause)
+    manifest = describe(location, bound, code).forked_at(head.manifest.origin if head else None)
+    reducer = WorkloadReducer(bound, asks_until=not request.is_replay)
+    plan = Plan(request, store, location, bound, manifest, reducer, doubts, lifts_pause)
+    if (
+        head
+        and head.reason.startswith(UNTIL_WAS_TRUE)
+        and request.options.accept_code
+        and not request.is_replay
+    ):
+        plan = _with_until_asked_again(plan, head)
     has_work = not head or plan.changes(head) or not head.finished
     if will_write and has_work:
         store.check_writable()
         check_room(store, plan.manifest, head)
     return plan
+
+
+def _with_until_asked_again(plan: Plan, head: Head) -> Plan:
+    """Whether or not its digest has changed, since under a `version` that does not count."""
+    reopening = replace(plan, reopens_at=head.frontier)
+    reopening.changes(head)  # First, so that `until` is shown only results of the kind that it expects.
+    going_on = replace(head, manifest=plan.manifest, reason="")
+    going_on = replace(going_on, summary=plan.reducer.summary(results_of(plan.store, going_on)))
+    try:
+        count = head.lane_progress.goal or head.frontier
+        return plan if plan.reducer.verdict(results_of(plan.store, going_on), count) else reopening
+    except ResultError as error:
+        raise WorkloadError(str(error)) from None
 
 
 def options_of(given: Mapping[str, Any]) -> Options:

@@ -14,13 +14,14 @@ from ...storage.arrays.maps import Cells
 from ...storage.schema.entries import Parts, Ranking, Value
 
 MOST_SUMMARY_BYTES = 100_000
+UNTIL_WAS_TRUE = "`until` was true"  # How that reason for an early end begins.
 
 log = logging.getLogger("slicewise")
 
 
 class WorkloadReducer:
-    def __init__(self, bound: Bound) -> None:
-        self._bound = bound
+    def __init__(self, bound: Bound, asks_until: bool = True) -> None:
+        self._bound, self._asks_until = bound, asks_until
         self._last_complaint = ""
 
     def merge(self, a: Parts, b: Parts) -> Parts:
@@ -49,7 +50,11 @@ class WorkloadReducer:
         where = f"{count:,} {self._bound.shape.index_name}s"
         assert until
         try:
-            return f"`until` was true after {where}." if until(results, self._bound.p) else ""
+            return (
+                f"{UNTIL_WAS_TRUE} after {where}."
+                if self._asks_until and until(results, self._bound.p)
+                else ""
+            )
         except Exception as error:
             if _is_the_stores(error):
                 raise

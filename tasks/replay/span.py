@@ -4,9 +4,13 @@ import math
 from collections.abc import Iterable, Iterator
 from functools import partial, reduce
 
+import numpy as np
+
 from ...kernels.source.canonical import array_digest, digest_of
 from ...storage.arrays import maps, pending_records
+from ...storage.arrays.table import Block
 from ...storage.commit.base import Slice
+from ...storage.text.calls import ORDER, Calls
 from .. import policy
 from ..planning.plan import Plan
 from ..workers.manager import WorkerManager
@@ -29,9 +33,8 @@ def replay(
     """
     while work:
         worker = workers.ready()
-        done = worker.save(
-            worker.run(Job(work, seconds, workers.budget, lanes, copy=True)), digest=digest
-        ).slice
+        result = worker.run(Job(work, seconds, workers.budget, lanes, copy=True))
+        done = worker.save(result, digest=digest, check=not digest).slice
         yield done
         work = range(0) if done.reason else range(done.span.stop, work.stop)
         seconds = max(seconds, policy.next_slice(seconds, LONGEST_SLICE))
@@ -49,5 +52,16 @@ def digest_of_work(plan: Plan, slices: Iterable[Slice]) -> str:
     records = pending_records.in_order([block for piece in pieces for block in piece.records])
     arrays = [*records.items(), *((key, additions[key]) for key in sorted(additions) if additions[key].any())]
     arrays += [array for piece in pieces for frame in piece.frames for array in frame.items()]
+    arrays += _text_in_order([block for piece in pieces for block in piece.text]).items()
     digests = [(name, array_digest(values)) for name, values in arrays if values.size]
     return digest_of((sorted(parts.items()), digests, bool(pieces[-1].reason), pieces[-1].state_digest))
+
+
+def _text_in_order(blocks: list[Block]) -> Block:
+    """In a form that depends neither on when the calls arrived, nor on how their sites were numbered."""
+    if not blocks:
+        return {}
+    calls = Calls.joined([Calls.of(block) for block in blocks]).sorted()
+    sites = np.array([digest_of(tuple(site)) for site in calls.sites], "S")
+    numbers = {f"text {name}": calls.columns[name].astype(np.int64) for name in (*ORDER, "size")}
+    return numbers | {"text site": sites[calls.columns["site"]].view(np.uint8), "text words": calls.words}

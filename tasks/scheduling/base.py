@@ -9,7 +9,9 @@ from ...storage.commit.base import Slice
 from ...storage.schema.entries import Failure
 from ...storage.schema.spans import Span
 from ..context import RunContext
+from ..errors import Cause
 from ..lease import Lease, Reservation
+from ..replay.audit import Auditor, Recompute
 from ..workers.handle import SliceResult
 from ..workers.manager import WorkerManager
 
@@ -33,6 +35,7 @@ class Scheduler(ABC):
     def __init__(self, context: RunContext, lease: Lease, workers: WorkerManager, pace: Pace) -> None:
         self._context, self._plan = context, context.plan
         self._lease, self._workers, self._pace = lease, workers, pace
+        self._auditor = Auditor(context, workers)
 
     @abstractmethod
     def reservation(self) -> Reservation:
@@ -42,9 +45,9 @@ class Scheduler(ABC):
     def start(self) -> None:
         """Give the idle worker a job within the claim."""
 
+    @abstractmethod
     def validate(self, result: SliceResult) -> SliceResult:
         """Raises `Fault` if a finished slice must not be committed. No job is running meanwhile."""
-        return result
 
     @abstractmethod
     def start_next(self, result: SliceResult) -> Span | None:
@@ -70,5 +73,10 @@ class Scheduler(ABC):
             Span(culprit.start, culprit.stop), f"{what[0].upper()}{what[1:]} {error.reason}", lanes
         )
 
+    def _audit(self, done: Slice, recompute: Recompute) -> None:
+        if note := self._auditor.check(done, recompute):
+            self._lease.note(Cause.MISMATCH.value, note)
+
     def close(self) -> None:
+        self._auditor.close()
         self._workers.close()

@@ -57,6 +57,16 @@ class PausingScheduler(SteppedScheduler):
         # With no span, `debug` is not offered.
         return replace(self._failure(culprit, error), span=Span(0, 0), printed=printed)
 
+    def _can_audit(self, done: Slice) -> bool:
+        """Where threads pause depends on their timing, so only whole steps can be compared."""
+        is_whole = super()._can_audit(done) and not (self._held or done.paused)
+        if self._held or done.paused:
+            self._say_unaudited(
+                "Slices that begin or end within a step are not audited, so --audit may cover less than its share. "
+                "A --slice that is many steps long leaves few of those."
+            )
+        return is_whole
+
     def _at_checkpoint(self) -> tuple[WorkerHandle, LaneGroup]:
         """The worker, holding the latest sound checkpoint, and the whole steps that this has behind it."""
         worker, lease = self._workers.ready(), self._lease

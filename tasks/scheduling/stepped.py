@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from ...kernels.errors import ItemError, ResultError
-from ...storage import Damaged
+from ...storage import Damaged, origin
 from ...storage.arrays import state
 from ...storage.commit.base import Slice
 from ...storage.schema import lane_groups
@@ -18,6 +18,7 @@ from ...storage.schema.spans import Span
 from ..options import span_text
 from ..replay.span import replay
 from ..workers.handle import SliceResult, WorkerHandle
+from ..workers.manager import WorkerManager
 from ..workers.messages import Job, Load
 from . import load_balance
 from .base import Scheduler
@@ -32,7 +33,7 @@ class SteppedScheduler(Scheduler):
     slow_advice = "Slicewise cannot cut a host pass short, so have each of its calls launch less work."
     _lanes = Span(0, 0)  # Those of the last job.
     _stop_at = 0  # The step at which they are to stop.
-    _said_narrow = _said_pending = _said_slow_disk = False
+    _said_narrow = _said_pending = _said_slow_disk = _said_unaudited = False
 
     def reservation(self) -> LaneReservation:
         device, ready = self._workers.device, self._workers.last_ready
@@ -45,6 +46,15 @@ class SteppedScheduler(Scheduler):
         group = LaneGroup(lanes, lane_groups.step_of(self._lease.head, lanes.start))
         self._say_if_narrow()
         self._submit(self._positioned(group), group)
+
+    def validate(self, result: SliceResult) -> SliceResult:
+        """An audit takes a whole slice, since it costs a load of the state however few its steps."""
+        is_audited = bool(self._auditor.size(1)) and self._can_audit(result.slice)
+        if is_audited:
+            result = self._saved(result, digest=True)
+            self._audit(result.slice, partial(self._from_the_checkpoint_before, result))
+        self._auditor.count(1, is_audited)
+        return result
 
     def start_next(self, result: SliceResult) -> Span | None:
         head, group = self._lease.head, LaneGroup(result.lanes, result.slice.span.stop)
@@ -59,8 +69,11 @@ class SteppedScheduler(Scheduler):
         return group.lanes
 
     def save(self, result: SliceResult) -> SliceResult:
+        return self._saved(result)
+
+    def _saved(self, result: SliceResult, digest: bool = False) -> SliceResult:
         began, key = time.monotonic(), f"{state.SAVES}/{self._lease.token}-{uuid.uuid4().hex[:8]}"
-        saved = self._lease.retrying(lambda: self._workers.start().save(result, key))
+        saved = self._lease.retrying(lambda: self._workers.start().save(result, key, digest))
         if (took := time.monotonic() - began) > self._context.settings.slice > 1 and not self._said_slow_disk:
             self._said_slow_disk = True
             log.warning(
@@ -93,6 +106,28 @@ class SteppedScheduler(Scheduler):
             lease.commit(self.save(result), lanes, self.reservation())
         return self._failure(culprit, error, lanes)
 
+    def _can_audit(self, done: Slice) -> bool:
+        notes = self._workers.ready().ready().notes
+        if NOT_DETERMINISTIC in self._lease.head.event_counts or not all(n.is_deterministic for n in notes):
+            self._say_unaudited(
+                "--audit does nothing here: this workload is not deterministic, so two right computations of a "
+                "step may differ. Declare a `check` of its state instead."
+            )
+            return False
+        return done.span.size > 0
+
+    def _say_unaudited(self, message: str) -> None:
+        if not self._said_unaudited:
+            self._said_unaudited = True
+            self._lease.note("not audited", message)
+
+    def _from_the_checkpoint_before(self, result: SliceResult, workers: WorkerManager) -> Iterator[Slice]:
+        """It leaves that worker with the state that the slice ended in, if the two agree."""
+        workers.ready().forget_state()
+        self._positioned(LaneGroup(result.lanes, result.slice.span.start), workers)
+        self._lease.renew()
+        return replay(workers, range(*result.slice.span), range(*result.lanes), digest=True)
+
     def _job(self, work: range, seconds: float, copy: bool = False) -> Job:
         return Job(work, seconds, self._workers.budget, range(*self._lanes), copy)
 
@@ -114,26 +149,35 @@ class SteppedScheduler(Scheduler):
         self._lanes, self._stop_at = group.lanes, load_balance.last_step(head, self.reservation(), group)
         worker.submit(self._job(range(group.step, self._stop_at), self._pace.seconds, copy=True))
 
-    def _positioned(self, wanted: LaneGroup) -> WorkerHandle:
+    def _positioned(self, wanted: LaneGroup, workers: WorkerManager | None = None) -> WorkerHandle:
         """The worker, holding that state: from the latest sound saves, and computed on from them if need be."""
-        worker, lease, self._lanes = self._workers.ready(), self._lease, wanted.lanes
+        workers = workers or self._workers
+        worker, lease, self._lanes = workers.ready(), self._lease, wanted.lanes
         while not (worker.holds and worker.holds.lanes == wanted.lanes and worker.holds.step <= wanted.step):
             sources = lane_groups.sources(lease.head.lane_progress.saves, wanted)
             try:
                 lease.retrying(lambda: worker.load(Load(wanted.lanes, sources)))  # noqa: B023
             except Damaged as damage:
-                log.warning("%s %s, so an earlier state is taken up.", damage.key, damage.problem)
-                lease.change(partial(lane_groups.without_damaged, damage))
+                self._get_past(damage)
         while (step := worker.holds.step) < wanted.step:  # pyright: ignore[reportOptionalMemberAccess]
             if NOT_DETERMINISTIC in lease.head.event_counts:
                 raise ResultError(
                     f"The state after {wanted.step:,} steps is lost. The workload is not deterministic, so computing "
                     "it again would not fit the stored results. Those can still be read. Start a new store."
                 )
-            worker.run(self._job(range(step, wanted.step), self._context.settings.slice))
+            seconds = self._context.settings.slice
+            worker.run(Job(range(step, wanted.step), seconds, workers.budget, range(*wanted.lanes)))
             self._context.raise_if_stopped()
             lease.renew()
         return worker
+
+    def _get_past(self, damage: Damaged) -> None:
+        if origin.holds(damage.key):
+            self._lease.retrying(partial(origin.mend, self._plan.store.files, damage.key))
+            self._lease.note("damage", f"{damage.key} {damage.problem}, and was restored from its twin.")
+        else:
+            log.warning("%s %s, so an earlier state is taken up.", damage.key, damage.problem)
+            self._lease.change(partial(lane_groups.without_damaged, damage))
 
     def _say_if_narrow(self) -> None:
         device, ready, lanes = self._workers.device, self._workers.last_ready, self._plan.bound.lanes

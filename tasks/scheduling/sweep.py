@@ -10,15 +10,10 @@ from ...storage.schema.entries import Failure
 from ...storage.schema.head import Head
 from ...storage.schema.spans import Span, subtract
 from .. import policy
-from ..context import RunContext
-from ..errors import Cause
-from ..lease import Lease
-from ..replay.audit import Auditor
 from ..replay.span import replay
 from ..workers.handle import SliceResult
-from ..workers.manager import WorkerManager
 from ..workers.messages import Job
-from .base import Pace, Scheduler
+from .base import Scheduler
 
 
 @dataclass(frozen=True)
@@ -40,10 +35,7 @@ class SweepScheduler(Scheduler):
         "A launch cannot end within an item, so unless the device was busy with other work, split such items "
         "with an inner range, or give their loop a `yield` and run it as Chains."
     )
-
-    def __init__(self, context: RunContext, lease: Lease, workers: WorkerManager, pace: Pace) -> None:
-        super().__init__(context, lease, workers, pace)
-        self._auditor, self._is_auditing = Auditor(context, workers), False
+    _is_auditing = False
 
     def reservation(self) -> ItemReservation:
         # A slice that overran was as short as this workload allows, and fewer items would only idle the device.
@@ -55,8 +47,7 @@ class SweepScheduler(Scheduler):
     def validate(self, result: SliceResult) -> SliceResult:
         if self._is_auditing:
             result = self.save(result)
-            if note := self._auditor.check(result.slice):
-                self._lease.note(Cause.MISMATCH.value, note)
+            self._audit(result.slice, lambda workers: replay(workers, range(*result.slice.span)))
         self._auditor.count(result.slice.work, self._is_auditing)
         return result
 
@@ -80,10 +71,6 @@ class SweepScheduler(Scheduler):
                 lease.join()
                 return None
         return self._failure(culprit, error)
-
-    def close(self) -> None:
-        self._auditor.close()
-        super().close()
 
     def _submit(self, available: Span) -> Span:
         size = min(available.stop, self._plan.manifest.next_until(available.start)) - available.start

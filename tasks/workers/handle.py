@@ -156,13 +156,15 @@ class WorkerHandle:
         """The state on the device is of no use to the campaign."""
         self.holds = None
 
-    def save(self, result: SliceResult, key: str = "", digest: bool = False) -> SliceResult:
+    def save(
+        self, result: SliceResult, key: str = "", digest: bool = False, check: bool = True
+    ) -> SliceResult:
         """Check the state that the last job left, write it under `key` if there is one, and fetch its maps."""
         manifest, done = self._plan.manifest, result.slice
         if result.is_saved or not (manifest.maps or manifest.extent.state):
             return result
         saved, additions = SavedState(result.lanes, done.span.stop, key), {}
-        self._child.send(Save(saved, digest, check=not (digest or done.paused)))
+        self._child.send(Save(saved, digest, check=check and not done.paused))
         while not isinstance(message := self._receive(SAVE_SECONDS, lambda: None), SaveResult):
             if isinstance(message, Addition):
                 additions[message.key] = message.cells

@@ -194,8 +194,6 @@ def test_a_state_that_the_disk_cannot_hold_is_refused_with_the_numbers(store):
         StoreError, match=r"needs 36,864.0 GiB for 3 copies of the state and 0.0 GiB for 0 frames"
     ):
         session(RING, store, {"cells": 2**40, "steps": 4, "frame_every": 0})
-    with pytest.raises(BadInput, match="--audit is for sweeps"):
-        session(RING, store, {"cells": 1, "steps": 1}, audit="1%")
     assert not store.exists()
 
 

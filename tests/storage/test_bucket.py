@@ -11,7 +11,7 @@ import numpy as np
 import object_store
 import pytest
 import toy_store
-from campaigns import STEADY, assert_steady, command, run
+from campaigns import RING, STEADY, assert_steady, command, run
 from object_store import BUCKET, KEY, SECRET
 from slicewise.storage import StoreError, read_results
 from slicewise.storage.errors import Fenced
@@ -19,7 +19,9 @@ from slicewise.storage.schema import claims
 from slicewise.storage.schema.spans import Span
 from slicewise.storage.store import Store
 from slicewise.storage.verify import find_damage
+from slicewise.tasks import fork
 from toy_store import TOTAL, Toy
+from workloads import ring
 
 
 @pytest.fixture(scope="module")
@@ -187,4 +189,15 @@ def test_a_simulation_resumes_from_a_bucket_as_from_a_disk(url, store):
         return dict(results.state), dict(results.records), frames
 
     np.testing.assert_equal(everything(read_results(url)), everything(read_results(store)))
+    assert not find_damage(Store(url))
+
+
+@pytest.mark.slow
+def test_a_fork_goes_to_a_bucket_and_back(url, store, tmp_path):
+    run(RING, old := tmp_path / "old.zarr", {"cells": 30, "steps": 20})
+    fork(old, url, {"steps": 30})
+    run(None, url)
+    fork(url, store, {"steps": 40})
+    run(None, store)
+    np.testing.assert_equal(dict(read_results(store).state), ring.model(ring.Params(30, 40))[0])
     assert not find_damage(Store(url))

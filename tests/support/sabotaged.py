@@ -8,6 +8,7 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 from slicewise.kernels.backends.selection import open_backend
 from slicewise.kernels.errors import DeviceError
 from slicewise.tasks.workers import worker
@@ -67,7 +68,15 @@ def sabotaged(device, *arguments):
             found[0, 2] ^= 1 + order["times"]
         return found
 
+    def copying():
+        if order.get("do") == "flip state" and next(copies) == order.get("after", 0):
+            backend.memory.read(0, first := np.empty(1, np.uint8))
+            backend.memory.write(0, first ^ 1)
+        copy()
+
     backend.wait, backend.rows = waiting, flipping
+    if order.get("do") == "flip state":
+        copy, copies, backend.memory.copy = backend.memory.copy, iter(range(10**9)), copying
     return backend
 
 

@@ -29,5 +29,8 @@ class BoundChains(BoundStepped):
     def stepping(self) -> dict[str, Any]:
         return super().stepping() | {"round": self.round, "expected": self.expected, "yields": self.yields}
 
+    def start_functions(self) -> list[Any]:
+        return [self.functions[0]]  # Any part of a generator may be one that has had its last turn.
+
     def has_thread_arrays(self) -> bool:
         return super().has_thread_arrays() or any(v.shape for name, v in self.state.items() if name[0] != "_")

@@ -50,6 +50,10 @@ class BoundSimulation(BoundStepped):
         }
         return super().stepping() | own
 
+    def start_functions(self) -> list[Any]:
+        starts = [one for one in self.passes if not one.every]
+        return [f for one in starts for f in (one.kernel.functions if one.kernel else [one.function])]
+
     def other_sources(self) -> dict[str, str]:
         files = dict.fromkeys(
             file for one in self.kernels.values() if one.program for file in one.program.files

@@ -1,0 +1,79 @@
+"""The state that a fork began with. It cannot be computed again, so it is kept for good, and each file has a twin."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from .arrays import state
+from .errors import Damaged
+from .files.base import Files, seal
+from .schema.entries import ORIGIN, SavedState
+from .schema.head import Head
+
+THREADS = 8
+
+
+def saves_of(head: Head) -> list[SavedState]:
+    return [saved for saved in head.lane_progress.saves if saved.is_origin]
+
+
+def twin_keys(head: Head) -> list[str]:
+    return [_twin(key) for saved in saves_of(head) for key in state.sealed_keys(head.manifest, saved)]
+
+
+def begun_from(source: Files, saves: Sequence[SavedState], target: Files, head: Head) -> Head:
+    """Copy these saves through their checksums, and return the new `head` with the copies as its state."""
+    manifest = head.manifest
+    copies = [replace(saved, key=f"{_folder(head)}/{n}") for n, saved in enumerate(saves)]
+    old, new = ([key for one in some for key in state.sealed_keys(manifest, one)] for some in (saves, copies))
+    target.make_folders({key.rpartition("/")[0] for key in new})
+
+    def copy(old_key: str, new_key: str) -> None:
+        content = seal(_sound(source, old_key))
+        for key in (new_key, _twin(new_key)):
+            target.write(key, content)
+
+    with ThreadPoolExecutor(THREADS) as threads:
+        list(threads.map(copy, old, new))
+    return replace(head, carried=replace(head.lane_progress, saves=tuple(copies)))
+
+
+def discard(files: Files, head: Head) -> None:
+    """The copies for a head that never became the store's."""
+    files.delete_folder(_folder(head))
+
+
+def discard_others(files: Files, head: Head) -> None:
+    """Those of attempts that died before they wrote a head."""
+    for folder in set(files.list(ORIGIN)) - {_folder(head)}:
+        files.delete_folder(folder)
+
+
+def holds(key: str) -> bool:
+    return key.startswith(f"{ORIGIN}/")
+
+
+def mend(files: Files, key: str) -> None:
+    """Write a file again from its twin. Raises `Damaged` if both are lost."""
+    files.write(key, seal(_sound(files, key)))
+
+
+def _sound(files: Files, key: str) -> bytes:
+    try:
+        return files.unseal(key)
+    except Damaged as damage:
+        if not holds(key):
+            raise
+        try:
+            return files.unseal(_twin(key))
+        except Damaged:
+            remedy = "So is its twin, and the state that a fork began with cannot be computed. Fork again."
+            raise Damaged(files.root, key, damage.problem, remedy) from None
+
+
+def _folder(head: Head) -> str:
+    return f"{ORIGIN}/{head.id}"
+
+
+def _twin(key: str) -> str:
+    return key.removesuffix("-twin") if key.endswith("-twin") else f"{key}-twin"

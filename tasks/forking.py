@@ -1,0 +1,133 @@
+"""Makes a new campaign from the last checkpoint of another, which it only reads."""
+
+import logging
+import os
+from dataclasses import replace
+
+from ..kernels.declaration.parameters import differs
+from ..kernels.declaration.workload import Bound
+from ..kernels.source.references import attributes_read
+from ..storage import Damaged, StoreError, origin
+from ..storage.commit.base import Change
+from ..storage.errors import Replaced
+from ..storage.schema import lane_groups
+from ..storage.schema.entries import CREATED, LaneGroup
+from ..storage.schema.head import Head
+from ..storage.schema.manifest import Origin
+from ..storage.store import Store
+from .creation import with_checks
+from .errors import BadInput
+from .planning.compatibility import state_changes
+from .planning.describe import check_room
+from .planning.plan import Plan, Request, make_plan
+
+ATTEMPTS = 8
+
+log = logging.getLogger("slicewise")
+
+
+def fork_campaign(source: str | os.PathLike[str], request: Request) -> None:
+    """`request` names the new store, and only those parameters and inputs that are to differ."""
+    old, new = Store(source).require(), Store(request.store)
+    _checkpoint(old, old.read())
+    _refuse_taken(old, new)
+    # Some digests of the code depend on the parameters, so it is compared under the old ones.
+    before = make_plan(Request(request.workload, source, options=request.options, is_replay=True))
+    params = before.bound.given_params | dict(request.params or {})
+    inputs = before.bound.given_inputs | dict(request.inputs)
+    plan = make_plan(replace(request, workload=before.location, params=params, inputs=inputs))
+    new.check_writable()
+    check_room(new, _at_checkpoint(plan, old, old.read()).manifest, None)
+    plan = replace(plan, doubts=[*plan.doubts, *_doubts_of_kept_values(before.bound, plan.bound)])
+    for doubt in plan.doubts:
+        log.warning("Warning: %s", doubt)
+    head = _with_copied_state(plan, old, with_checks(plan))
+    for change in before.changes(old.read()):
+        head = head.noting("change", change)
+    plan.create_store(head)
+    if new.read().id != head.id:
+        origin.discard(new.files, head)
+        raise Replaced(f"Another process has made a campaign at {new.path} meanwhile. Name a new store.")
+    origin.discard_others(new.files, head)
+    plan.complete_store(head)
+
+
+def _refuse_taken(old: Store, new: Store) -> None:
+    if new.exists():
+        raise StoreError(
+            f"{new.path} holds a campaign already, and a fork overwrites none. Name a new store."
+        )
+    if str(new.path).replace(os.sep, "/").startswith(f"{str(old.path).replace(os.sep, '/')}/"):
+        raise StoreError(
+            f"{new.path} is inside the campaign that it would be a fork of. Name a store beside it."
+        )
+
+
+def _doubts_of_kept_values(before: Bound, after: Bound) -> list[str]:
+    old, new = before.visible(), after.visible()
+    return [
+        f"`{function.__name__}` reads {name}, and whatever it has put in the state from the old value stays there. "
+        "A fork does not start again: only the steps to come see the new value."
+        for function in after.start_functions()
+        for name in sorted(attributes_read(function) & old.keys() & new.keys())
+        if differs(old[name], new[name])
+    ]
+
+
+def _checkpoint(old: Store, head: Head) -> LaneGroup:
+    """All the lanes, and the step at which their state is saved."""
+    progress = head.lane_progress
+    if not head.manifest.extent.state:
+        raise BadInput(
+            f"{old.path} is a sweep, whose items carry no state to fork from. Run its workload in a new store."
+        )
+    if len(progress.groups) > 1:
+        steps = [group.step for group in progress.groups]
+        raise BadInput(
+            f"The lanes of {old.path} have taken from {min(steps):,} to {max(steps):,} steps, and a fork takes them "
+            "all at one step. Fork it when it is done."
+        )
+    (group,) = progress.groups
+    if not group.step:
+        raise BadInput(f"{old.path} has no checkpoint after a whole step yet. Run it first.")
+    if lane_groups.unsaved(progress, group):
+        raise BadInput(
+            f"{old.path} has lost the state of its last checkpoint. Resume it to compute that again."
+        )
+    if progress.finished_lanes == group.lanes.size:
+        raise BadInput(f"{old.path} has called `finish` for good, so a fork would have nothing to do.")
+    return group
+
+
+def _at_checkpoint(plan: Plan, old: Store, head: Head) -> Plan:
+    """The plan of a fork from this head of the old campaign."""
+    step, extent = _checkpoint(old, head).step, plan.manifest.extent
+    if changed := state_changes(head.manifest, plan.manifest):
+        raise BadInput(
+            f"A fork takes the state of {old.path} as it is, and this one would change {changed}. Change only "
+            "parameters that leave its shapes alone, or start a new campaign."
+        )
+    if extent.steps <= step:
+        name = plan.bound.workload.extend or "NAME"
+        raise BadInput(
+            f"{old.path} has taken {step:,} steps, and the fork would end after {extent.steps:,}. Steps count from "
+            f"the start of the old campaign, so give it more with -p {name}=VALUE."
+        )
+    finished_lanes = head.lane_progress.finished_lanes
+    return plan.forked_at(Origin(str(old.path), head.campaign, step, head.manifest.params, finished_lanes))
+
+
+def _with_copied_state(plan: Plan, old: Store, checked: Change) -> Head:
+    """The fork's first head. A campaign that runs keeps each state for two checkpoints, so this may try again."""
+    for _ in range(ATTEMPTS):
+        now = old.read()
+        head, group = checked(_at_checkpoint(plan, old, now).first_head()), _checkpoint(old, now)
+        saves = list(dict(lane_groups.sources(now.lane_progress.saves, group)))
+        try:
+            head = origin.begun_from(old.files, saves, plan.store.files, head)
+            return head.noting(CREATED, f"Forked from {old.path} after {group.step:,} steps.")
+        except BaseException as error:
+            origin.discard(plan.store.files, head)
+            if not isinstance(error, Damaged) or old.read().lane_progress.saves == now.lane_progress.saves:
+                raise
+    raise StoreError(f"{old.path} moves on faster than its state can be copied. Pause it, and fork again.")
