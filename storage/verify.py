@@ -144,7 +144,7 @@ def _mend_lanes(store: Store, damaged: set[str]) -> None:
     for key in sorted(damaged):
         store.update(partial(without_damaged, Damaged(store.path, key, "is damaged")))
     progress = store.read().lane_progress
-    if any(key.startswith("state/") for key in damaged):
+    if any(key.startswith("state/") for key in damaged.difference(*store.derived(store.read()))):
         store.update(lambda head: head.unpublished())
     for file in (progress.held, *progress.queue):
         for key in damaged & set(pending_records.replicas(file)):

@@ -10,7 +10,6 @@ from pathlib import Path
 from ..kernels.errors import ItemError
 from ..storage import Damaged, origin, read_results, verify
 from ..storage.arrays import frames
-from ..storage.arrays.chunks import ROOT
 from ..storage.arrays.table import CHUNK_ROWS, Block
 from ..storage.schema import claims
 from ..storage.schema.head import Head
@@ -56,7 +55,8 @@ def _repair_from_the_start(request: Request, store: Store, damaged: set[str]) ->
     beside = store.path.parent if isinstance(store.path, Path) else None  # The temporary folder may be small.
     with scratch_folder("slicewise-replay-", beside) as folder:
         scratch = Store(folder)
-        if lost := [key for key in damaged if key.startswith(("records/", "frames/")) and ROOT not in key]:
+        computed = damaged.difference(*store.derived(head))
+        if lost := [key for key in computed if key.startswith(("records/", "frames/"))]:
             _run_afresh(request, scratch, head, lost)
         verify.mend(store, damaged, lambda span: read_results(folder).records.blocks())
         if any(key.startswith("frames/") for key in lost):

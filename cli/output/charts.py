@@ -3,7 +3,7 @@
 import base64
 import io
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -19,6 +19,7 @@ from ...storage.schema.timeline import BINS_PER_OCTAVE, Sample, Timeline
 
 MOST_SERIES = 8
 MOST_PIXELS = 768
+LARGEST_DRAWN = 1e300
 INK, ACCENT, FAULT = "#57606a", "#2f6fb3", "#c2402f"
 STYLE: Any = {
     "font.size": 9.5,
@@ -50,19 +51,19 @@ def by_series(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
 
 @matplotlib.rc_context(STYLE)
 def progress(timeline: Timeline, faults: Sequence[Event], unit: str) -> str:
-    axes, series = _axes(), by_series(timeline.samples)
+    axes, devices = _axes(), by_series(timeline.samples)
     starts = [sample.time - sample.seconds for sample in timeline.samples]
     times = np.unique([*starts, *(sample.time for sample in timeline.samples)])
     # Each sample's work is spread over the time that it computed for, so that a stop shows as level.
     done = [
         sum(float(s.work) * np.clip(1 + (times - s.time) / max(s.seconds, 1e-3), 0, 1) for s in samples)
-        for samples in series.values()
+        for samples in devices.values()
     ]
     layers = axes.stackplot(_dates(times), np.array(done), alpha=0.85)
     marks = [
         axes.axvline(when, color=FAULT, lw=0.8, ls=":") for when in _dates([fault.time for fault in faults])
     ]
-    axes.legend([*layers, *marks[:1]], [*series, *(["fault"] if marks else [])], loc="upper left")
+    axes.legend([*layers, *marks[:1]], [*devices, *(["fault"] if marks else [])], loc="upper left")
     return _over_time(axes, timeline, unit)
 
 
@@ -110,18 +111,38 @@ def histogram(counts: NDArray[Any]) -> str:
 
 
 @matplotlib.rc_context(STYLE)
-def frame(values: NDArray[Any]) -> str:
+def series(x: NDArray[Any], y: NDArray[Any], x_name: str, y_name: str) -> str:
+    """A line, or dots where `x` repeats or goes back, as it does among lanes."""
+    axes, is_line = _axes(), bool((x[1:] > x[:-1]).all())
+    style = (".-" if len(x) < 50 else "-") if is_line else "."
+    axes.plot(x, _drawable(y), style, color=ACCENT, lw=1, markersize=3, rasterized=not is_line)
+    axes.set(xlabel=x_name, ylabel=y_name)
+    return _image(axes)
+
+
+@matplotlib.rc_context(STYLE)
+def frame(values: NDArray[Any], names: Sequence[str] = (), coords: Mapping[str, NDArray[Any]] = {}) -> str:
     """A line or a picture. Of more dimensions, the middle plane of the two longest."""
-    values = np.atleast_1d(np.squeeze(values))
-    while values.ndim > 2:
-        shortest = int(np.argmin(values.shape))
+    values = np.atleast_1d(values)
+    names = list(names) or [""] * values.ndim
+    while values.ndim > 2 or (values.ndim == 2 and 1 in values.shape):
+        del names[shortest := int(np.argmin(values.shape))]
         values = values.take(values.shape[shortest] // 2, shortest)
     steps = [-(-length // MOST_PIXELS) for length in values.shape]
-    shown = values[tuple(slice(None, None, step) for step in steps)]
-    shown = (np.abs(shown) if np.iscomplexobj(shown) else shown).astype(float)
+    shown = _drawable(values[tuple(slice(None, None, step) for step in steps)])
+    ticks = [
+        coords.get(name, np.arange(length))[::step]
+        for name, length, step in zip(names, values.shape, steps, strict=True)
+    ]
     axes = _axes(height=3 if values.ndim == 1 else 4.2)
+    axes.set(xlabel=names[-1], ylabel=names[0] if values.ndim == 2 else "")
     if values.ndim == 1:
-        axes.plot(np.arange(len(shown)) * steps[0], shown, ".-" if len(shown) < 50 else "-", color=ACCENT)
+        axes.plot(ticks[0], shown, ".-" if len(shown) < 50 else "-", color=ACCENT)
+    elif coords.keys() & set(names) and all(np.isfinite(one).all() for one in ticks):
+        down, across = (np.argsort(one, kind="stable") for one in ticks)
+        mesh = axes.pcolormesh(ticks[1][across], ticks[0][down], shown[np.ix_(down, across)], rasterized=True)
+        axes.figure.colorbar(mesh)
+        axes.grid(False)
     else:
         rows, columns = values.shape
         aspect = "equal" if 0.25 <= rows / columns <= 4 else "auto"
@@ -129,6 +150,12 @@ def frame(values: NDArray[Any]) -> str:
         axes.figure.colorbar(picture)
         axes.grid(False)
     return _image(axes)
+
+
+def _drawable(values: NDArray[Any]) -> NDArray[np.float64]:
+    """Matplotlib leaves NaN out, and overflows on a range near that of float64."""
+    real = (np.abs(values) if np.iscomplexobj(values) else values).astype(float)
+    return np.where(np.abs(real) < LARGEST_DRAWN, real, np.nan)
 
 
 def _axes(height: float = 3) -> Axes:

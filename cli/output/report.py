@@ -8,8 +8,10 @@ from typing import Any
 
 import jinja2
 import numpy as np
+from numpy.typing import NDArray
 
 from ...storage import Best, read_results, read_status
+from ...storage.arrays import coordinates, table
 from ...storage.schema.head import Head
 from ...storage.schema.timeline import Sample
 from ...storage.store import Store
@@ -19,6 +21,7 @@ from . import charts, formats
 from .results import map_text
 
 SHOWN_PLACES = 100
+MOST_POINTS, MOST_CHUNKS_READ = 4000, 64
 FAULTS = {*Cause, "failed", "set aside", "fenced", "storage", "damage"}
 
 
@@ -53,14 +56,16 @@ def render(store: Store) -> str:
         pictures["Launch lengths"] = charts.launches(timeline)
     for name, value in totals.items():
         if name in maps:
-            pictures[f"Map {name}"] = charts.frame(value)
+            pictures[f"Map {name}"] = _array_picture(head, name, value)
         elif isinstance(value, np.ndarray):
             pictures[f"Histogram {name}"] = charts.histogram(value)
     for name, frames in results.frames.items():
-        if len(frames):
-            pictures[f"Last frame of {name}, after {len(frames) * frames.every:,} steps"] = charts.frame(
-                frames[-1]
+        if len(frames) and (last := frames[-1]).dtype.kind != "V":  # A struct is no one number.
+            pictures[f"Last frame of {name}, after {frames.steps[-1]:,} steps"] = _array_picture(
+                head, name, last
             )
+    if head.manifest.extent.state and head.table.rows:
+        pictures |= _record_pictures(store, head)
 
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {"figure": _figure, "span": span_text, "when": _when}
@@ -80,6 +85,46 @@ def render(store: Store) -> str:
         pictures=pictures,
         provenance=_provenance(store, head),
     )
+
+
+def _array_picture(head: Head, name: str, values: NDArray[Any]) -> str:
+    names = dict(head.manifest.dims).get(name, ())
+    return charts.frame(values, names, coordinates.along(head.manifest, names))
+
+
+def _record_pictures(store: Store, head: Head) -> dict[str, str]:
+    """Each column against the one named step, or else the first if it keeps rising, or else the row's number."""
+    rows, columns = _sampled_records(store, head)
+    first, *others = columns
+    is_clock = (
+        others
+        and columns[first][-1] > columns[first][0]
+        and (columns[first][1:] >= columns[first][:-1]).all()
+    )
+    clock = "step" if "step" in columns and others else first if is_clock and first != "lane" else ""
+    x, x_name = (columns.pop(clock), clock) if clock else (rows, "record")
+    sample = f", in {len(rows):,} of {head.table.rows:,} records" if len(rows) < head.table.rows else ""
+    return {
+        f"{name} against {x_name}{sample}": charts.series(x, y, x_name, name) for name, y in columns.items()
+    }
+
+
+def _sampled_records(store: Store, head: Head) -> tuple[NDArray[Any], dict[str, NDArray[Any]]]:
+    """The numbers of some rows, and their columns. A table of any size takes a bounded time to read."""
+    count, total = table.chunk_count(head.table.rows), head.table.rows
+    chunks = range(0, count, -(-count // MOST_CHUNKS_READ))
+    starts = [chunk * table.CHUNK_ROWS for chunk in chunks]
+    rows = np.concatenate([np.arange(start, min(total, start + table.CHUNK_ROWS)) for start in starts])
+    if len(rows) > MOST_POINTS:
+        # At random, since a stride could keep to one lane, or one phase of a cycle.
+        rows = np.sort(np.random.default_rng(0).choice(rows, MOST_POINTS, replace=False))
+    parts = {chunk: rows[rows // table.CHUNK_ROWS == chunk] % table.CHUNK_ROWS for chunk in chunks}
+    return rows, {
+        name: np.concatenate(
+            [table.read_chunk(store.files, head, name, c)[part] for c, part in parts.items()]
+        )
+        for name in head.manifest.columns
+    }
 
 
 def _devices(samples: tuple[Sample, ...]) -> list[DeviceRow]:

@@ -47,7 +47,7 @@ class Items:
     @classmethod
     def named(cls, declared: Mapping[str, Any]) -> "Items":
         listed = {
-            n: _coordinates(name, axis)
+            n: coordinates_of(name, axis)
             for n, (name, axis) in enumerate(declared.items())
             if not isinstance(axis, range)
         }
@@ -83,7 +83,7 @@ class Items:
         return index
 
 
-def _coordinates(name: str, declared: Any) -> list[Any]:
+def coordinates_of(name: str, declared: Any) -> list[Any]:
     try:
         values = np.asarray(declared)
         if values.ndim == 1 and len(values) > MOST_COORDINATES:

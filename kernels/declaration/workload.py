@@ -4,12 +4,12 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..errors import WorkloadError, suggest
 from ..language.maps import CELL_BYTES, maps_among
@@ -18,6 +18,7 @@ from ..language.state import Variable
 from ..language.totals import Sum, Total
 from ..source.canonical import array_digest, digest_of
 from ..source.references import reaches
+from .dimensions import Coords, Dims, checked_dimensions
 from .items import Item, Items, length
 from .parameters import NUMBER_TYPES, Scalar, differs, fields_of, instantiate
 from .shape import Shape
@@ -48,6 +49,8 @@ class Workload(ABC):
         extend: The parameter that `--extend` may raise. Kernels cannot read it.
         version: Stands for the code in a campaign's identity. Change it when results change.
         depends_on: Other files whose contents decide the results, relative to the workload's own.
+        dims: Names for the dimensions of arrays of the state and of maps, like `{"u": ("y", "x")}`.
+        coords: The values along some of those dimensions. Either may be a function from `p`.
     """
 
     params: type = NoParams
@@ -59,6 +62,8 @@ class Workload(ABC):
     extend: str | None = None
     version: str | int | None = None
     depends_on: Given[Sequence[str | os.PathLike[str]]] = ()
+    dims: Given[Mapping[str, str | Sequence[str]]] | None = None
+    coords: Given[Mapping[str, ArrayLike]] | None = None
 
     def __post_init__(self) -> None:
         fields = fields_of(self.params)
@@ -109,6 +114,9 @@ class Bound:
     functions: tuple[Any, ...]  # The user's, whose code decides the results.
     items: Items  # What a Min or Max names beside its value: items, lanes or steps.
     length: int  # How many items there are, or how many steps each lane takes.
+
+    dims: Dims = field(default_factory=dict)
+    coords: Coords = field(default_factory=dict)
 
     # The defaults are those of work that has no state.
     has_hits: bool = False  # Whether an item can end the campaign.
@@ -217,7 +225,22 @@ def bind(workload: Workload, params: Mapping[str, object], inputs: Mapping[str, 
         "until_every": 0 if every is None else given_count("until_every", every, p, 2**63),
         "columns": {name: np.dtype(dtype) for name, dtype in workload.records.items()},
     }
-    return workload._bind(p, common)
+    return _with_dimensions(workload._bind(p, common))
+
+
+def _with_dimensions(bound: Bound) -> Bound:
+    workload = bound.workload
+    if workload.dims is None and workload.coords is None:
+        return bound
+    dims, coords = (given(name, getattr(workload, name), bound.p) for name in ("dims", "coords"))
+    shapes = [
+        (n, one.shape) for n, one in (*bound.state.items(), *bound.maps.items()) if not n.startswith("_")
+    ]
+    others = [*bound.totals, *bound.columns, *bound.items.names]
+    dims, coords = checked_dimensions(
+        {} if dims is None else dims, {} if coords is None else coords, shapes, others
+    )
+    return replace(bound, dims=dims, coords=coords)
 
 
 def packed(sizes: Mapping[str, int], end: int = 0) -> tuple[dict[str, int], int]:

@@ -12,7 +12,7 @@ from ..files.base import Files
 from ..schema.entries import Table
 from ..schema.head import Head
 from ..schema.manifest import Manifest
-from . import state
+from . import coordinates, state
 from .chunks import ChunkGrid, array_node
 from .table import Block, checksum
 
@@ -35,6 +35,7 @@ def steps(manifest: Manifest, numbers: range) -> NDArray[np.int64]:
 
 def nodes(head: Head) -> dict[str, Any]:
     manifest = head.manifest
+    linked = {"coordinates": coordinates.frame_step(manifest)} if manifest.has_frame_steps else {}
     return {
         name: array_node(
             grid.dtype,
@@ -42,6 +43,7 @@ def nodes(head: Head) -> dict[str, Any]:
             (1, *grid.chunk_shape),
             ("frame", *state.dimensions(manifest, name)),
             every=manifest.extent.frame_every,
+            **linked,
         )
         for name, grid in grids(manifest).items()
     }

@@ -17,7 +17,7 @@ from ..files.base import PRIVATE, Files, seal
 from ..schema.entries import Maps
 from ..schema.head import Head
 from ..schema.manifest import Manifest, MapSpec
-from . import state
+from . import coordinates, state
 from .chunks import Chunk, ChunkGrid, array_node
 
 MAPS = f"{PRIVATE}/maps"
@@ -37,8 +37,8 @@ def grid(spec: MapSpec) -> ChunkGrid:
     return ChunkGrid(np.dtype(np.float64 if spec.resolution else np.int64), spec.shape)
 
 
-def dimensions(name: str, spec: MapSpec) -> tuple[str, ...]:
-    return tuple(f"{name}_axis{axis}" for axis in range(len(spec.shape)))
+def dimensions(manifest: Manifest, name: str) -> tuple[str, ...]:
+    return coordinates.dimensions(manifest, name, len(manifest.maps[name].shape))
 
 
 def nodes(manifest: Manifest) -> dict[str, Any]:
@@ -47,7 +47,7 @@ def nodes(manifest: Manifest) -> dict[str, Any]:
             grid(spec).dtype,
             spec.shape,
             grid(spec).chunk_shape,
-            dimensions(name, spec),
+            dimensions(manifest, name),
             resolution=spec.resolution,
         )
         for name, spec in manifest.maps.items()

@@ -21,6 +21,7 @@ from ..schema.entries import SavedState
 from ..schema.head import Head
 from ..schema.manifest import Manifest
 from ..schema.spans import Span, overlap
+from . import coordinates
 from .chunks import ROOT, Chunk, ChunkGrid, array_node, group_node
 
 SAVES = f"{PRIVATE}/saves"
@@ -64,7 +65,7 @@ def sealed_keys(manifest: Manifest, saved: SavedState) -> list[str]:
 
 
 def dimensions(manifest: Manifest, name: str) -> tuple[str, ...]:
-    own = (f"{name}_axis{axis}" for axis in range(len(manifest.extent.state[name][1])))
+    own = coordinates.dimensions(manifest, name, len(manifest.extent.state[name][1]))
     return (*manifest.lane_dimensions, *own)
 
 

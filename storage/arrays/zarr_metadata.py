@@ -1,4 +1,4 @@
-"""The public Zarr files that follow from a head alone: all metadata, and the small totals."""
+"""The public Zarr files that follow from a head alone: all metadata, the small totals and the coordinates."""
 
 import json
 import math
@@ -14,11 +14,12 @@ from ..files.base import seal
 from ..schema.entries import Best, Ranking
 from ..schema.head import Head
 from ..schema.manifest import Manifest
-from . import frames, maps, pending_records, state
+from . import coordinates, frames, maps, pending_records, state
 from .chunks import ROOT, array_node, group_node
 from .table import CHUNK_ROWS
 
 WIDE_BYTES = 24
+STEPS_IN_A_CHUNK = 2**13
 
 
 def folders(manifest: Manifest) -> list[str]:
@@ -33,7 +34,7 @@ def folders(manifest: Manifest) -> list[str]:
 
 
 def render(head: Head) -> tuple[dict[str, bytes], dict[str, bytes]]:
-    """The chunks of the totals, and all metadata. Written in that order, no reader finds a chunk missing."""
+    """The chunks, and all metadata. Written in that order, no reader finds a chunk missing."""
     chunks, nodes = {}, {"totals": maps.nodes(head.manifest), "records": {}}
     for name, dimensions, values in total_arrays(head):
         # A top list grows within a chunk of its full size.
@@ -48,6 +49,18 @@ def render(head: Head) -> tuple[dict[str, bytes], dict[str, bytes]]:
         published = state.public_grids(head.manifest) if head.finished else {}
         nodes["state"] = {name: state.node(head.manifest, name, grid) for name, grid in published.items()}
         nodes["frames"] = frames.nodes(head)
+    for group, members in nodes.items():
+        used = [dimension for node in members.values() for dimension in node["dimension_names"]]
+        for name, values in coordinates.along(head.manifest, used).items():
+            chunks[f"{group}/{name}/c.0"] = seal(values.tobytes())
+            members[name] = array_node(values.dtype, values.shape, values.shape, (name,))
+    if head.manifest.has_frame_steps:
+        name, count = coordinates.frame_step(head.manifest), frames.count(head)
+        nodes["frames"][name] = array_node(np.dtype(np.int64), (count,), (STEPS_IN_A_CHUNK,), ("frame",))
+        for number, first in enumerate(range(0, count, STEPS_IN_A_CHUNK)):
+            # Each chunk is full from the first, so that it is written only once.
+            steps = frames.steps(head.manifest, range(first, first + STEPS_IN_A_CHUNK))
+            chunks[f"frames/{name}/c.{number}"] = seal(steps.tobytes())
     arrays = {f"{group}/{name}": node for group, members in nodes.items() for name, node in members.items()}
     # Consolidated metadata gives a reader all the columns' lengths at once.
     documents = {

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..arrays import frames, maps, state, table, zarr_metadata
 from ..arrays.chunks import ChunkGrid
+from ..arrays.coordinates import frame_step
 from ..files.base import Files
 from ..schema import lane_groups
 from ..schema.head import Head
@@ -23,7 +24,7 @@ Pieces = Iterator[NDArray[Any]]
 
 @dataclass(frozen=True)
 class StreamedArray:
-    group: str  # As in the store, or "axes" for coordinates.
+    group: str  # As in the store, or "axes" for a scan's coordinates, or "coordinates" for any others.
     name: str
     dimensions: tuple[str, ...]
     shape: tuple[int, ...]
@@ -42,7 +43,7 @@ def arrays_of(files: Files, head: Head, as_table: bool = False) -> list[Streamed
         add("totals", name, dimensions, values.shape, values.dtype, partial(iter, [values.reshape(-1)]))
     for name, spec in manifest.maps.items():
         pieces = partial(_map_pieces, files, head, name)
-        add("totals", name, maps.dimensions(name, spec), spec.shape, maps.grid(spec).dtype, pieces)
+        add("totals", name, maps.dimensions(manifest, name), spec.shape, maps.grid(spec).dtype, pieces)
     axes, rows = list(manifest.coordinates) if manifest.columns else [], head.table.rows
     lengths = _begun_lengths(manifest, rows)
     is_on_grid = bool(axes) and not as_table and math.prod(lengths) == rows
@@ -64,8 +65,19 @@ def arrays_of(files: Files, head: Head, as_table: bool = False) -> list[Streamed
     found = [
         one if one.group == "axes" else replace(one, name=n) for one, n in zip(found, names, strict=True)
     ]
+    for name, (dimension, values) in labels(head).items():
+        add("coordinates", name, [dimension], values.shape, values.dtype, partial(iter, [values]))
     # First those that a running campaign soon clears away.
     return sorted(found, key=lambda one: one.group not in ("totals", "state"))
+
+
+def labels(head: Head) -> dict[str, tuple[str, NDArray[Any]]]:
+    """The declared coordinates and the frames' steps, each with its dimension."""
+    manifest = head.manifest
+    found = {name: (name, np.array(values)) for name, values in manifest.coords}
+    if manifest.extent.frames:
+        found[frame_step(manifest)] = "frame", frames.steps(manifest, range(frames.count(head)))
+    return found
 
 
 def unique_names(arrays: Sequence[tuple[str, str, Sequence[str]]]) -> list[str]:

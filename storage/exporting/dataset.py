@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..arrays import maps, state, zarr_metadata
 from ..schema.head import Head
-from .contents import begun_axes, flat_attributes, unique_names
+from .contents import begun_axes, flat_attributes, labels, unique_names
 
 Arrays = Mapping[str, Any]
 
@@ -21,7 +21,7 @@ def dataset_of(
     manifest = head.manifest
     axes = begun_axes(manifest, head.frontier) if manifest.coordinates and manifest.columns else {}
     found = [("totals", *array) for array in zarr_metadata.total_arrays(head)]
-    found += [("totals", n, maps.dimensions(n, spec), totals[n]) for n, spec in manifest.maps.items()]
+    found += [("totals", n, maps.dimensions(manifest, n), totals[n]) for n in manifest.maps]
     for name, values in records.items():
         found.append(
             ("records", name, tuple(axes) or ("record",), _on_grid(values, axes) if axes else values)
@@ -39,7 +39,7 @@ def dataset_of(
     arrays = {
         name: (dimensions, values) for name, (_, _, dimensions, values) in zip(names, found, strict=True)
     }
-    return xarray.Dataset(arrays, axes, flat_attributes(head))
+    return xarray.Dataset(arrays, axes | labels(head), flat_attributes(head))
 
 
 def _on_grid(column: NDArray[Any], axes: dict[str, NDArray[Any]]) -> NDArray[Any]:

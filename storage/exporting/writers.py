@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import zarr_metadata
+from ..arrays.coordinates import frame_step
 from ..errors import StoreError
 from ..extras import optional_library
 from ..files.base import Files
@@ -63,6 +64,8 @@ def write_netcdf(path: Path, files: Files, head: Head) -> list[str]:
                 notes.append(f"netCDF has no complex numbers, so open {array.name} with auto_complex=True.")
             if array.group == "records" and along_records:
                 variable.coordinates = " ".join(along_records)
+            if array.group == "frames":
+                variable.coordinates = frame_step(head.manifest)
             _fill(variable, array)
     return notes
 

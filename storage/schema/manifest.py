@@ -89,6 +89,10 @@ class Manifest(ABC):
     # The parameters that `__post_init__` converts, as they were given.
     given: dict[str, bool | int | float | str] = field(default_factory=dict)
     origin: Origin | None = optional(None)  # Of a fork, whose `total` counts only the work after it.
+    # The declared dimensions of arrays, and the coordinates of dimensions. Any run may change them.
+    dims: tuple[tuple[str, tuple[str, ...]], ...] = optional(())
+    coords: tuple[tuple[str, tuple[int | float, ...]], ...] = optional(())
+    has_frame_steps: bool = optional(False)  # As a public array. A store gains it when it is next run.
 
     @property
     @abstractmethod

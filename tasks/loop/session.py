@@ -69,6 +69,7 @@ class Session:
         self._store.write_inputs(head, self.plan.bound.given_inputs)
         if self.plan.location.pickle and head.manifest.is_workload_stored:
             self._store.write_workload(self.plan.location.pickle)
+        self._store.update(self.plan.relabelled)
         writer = self.plan.writer()
         writer.resummarise()
         writer.settle()

@@ -46,6 +46,9 @@ def describe(location: Location, bound: Bound, code: dict[str, str]) -> Manifest
         coordinates={name: bound.items.coordinates.get(axis) for axis, name in enumerate(bound.items.names)},
         until_every=bound.until_every,
         given={name: value for name, value in bound.given_params.items() if name in bound.converted()},
+        dims=tuple(bound.dims.items()),
+        coords=tuple((name, tuple(values)) for name, values in bound.coords.items()),
+        has_frame_steps=bool(stepping.get("frames")),
     )
 
 

@@ -144,6 +144,13 @@ class Plan:
         """This plan of a new campaign, as that of a fork."""
         return replace(self, manifest=self.manifest.forked_at(origin))
 
+    def relabelled(self, head: Head) -> Head:
+        """Dimensions and coordinates are no part of a campaign's identity, so they may have been edited."""
+        if (head.manifest.dims, head.manifest.coords) == (self.manifest.dims, self.manifest.coords):
+            return head
+        manifest = replace(head.manifest, dims=self.manifest.dims, coords=self.manifest.coords)
+        return replace(head, manifest=manifest) if head.format == FORMAT else self.amended(head)
+
     def with_doubts(self, head: Head) -> Head:
         for doubt in self.doubts:
             if not any(doubt.startswith(one.message) for one in head.events):

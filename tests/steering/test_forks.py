@@ -28,17 +28,6 @@ def not_compiled_ahead(request, monkeypatch):
         monkeypatch.setattr(forking, "with_checks", lambda plan: plan.with_doubts)
 
 
-@pytest.fixture(scope="module")
-def after_20_steps(tmp_path_factory):
-    run(SIMULATION, store := tmp_path_factory.mktemp("old") / "old.zarr", {"steps": 20})
-    return store
-
-
-@pytest.fixture
-def old(after_20_steps, tmp_path):
-    return shutil.copytree(after_20_steps, tmp_path / "old.zarr")
-
-
 def everything(store):
     results = read_results(store)
     frames = {name: taken[:] for name, taken in results.frames.items()}

@@ -47,6 +47,8 @@ simulation = Simulation(
     frames=["x"],
     frame_every=7,
     extend="steps",
+    dims={"x": "walker", "jumps": ["residue"]},
+    coords=lambda p: {"walker": np.arange(p.walkers) / 2, "residue": range(4)},
     **shared,
 )
 
