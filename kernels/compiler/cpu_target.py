@@ -72,6 +72,9 @@ class CpuTarget(Target):
     def like_a_record(self, type_class: type) -> None:
         numba.extending.register_model(type_class)(models.RecordModel)
 
+    def like_a_pointer(self, type_class: type) -> None:
+        numba.extending.register_model(type_class)(models.OpaqueModel)
+
     def jit(self, function: FunctionType) -> Any:
         return numba.njit(**_HELPER_OPTIONS)(function)
 

@@ -91,6 +91,9 @@ class CudaTarget(Target):
     def like_a_record(self, type_class: type) -> None:
         extending.register_model(type_class)(models.RecordModel)
 
+    def like_a_pointer(self, type_class: type) -> None:
+        extending.register_model(type_class)(models.OpaqueModel)
+
     def jit(self, function: FunctionType) -> Any:
         return cuda.jit(device=True, forceinline=True)(function)
 

@@ -56,6 +56,10 @@ class Target(ABC):
         """Represent values of this subclass of Numba's `Record` as those of a `Record`."""
 
     @abstractmethod
+    def like_a_pointer(self, type_class: type) -> None:
+        """Represent values of this class of Numba types as bare pointers."""
+
+    @abstractmethod
     def compile(self, dispatcher: Any, argument_types: tuple[Any, ...]) -> Any:
         """Numba's compile result for a function that other compiled code calls."""
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import WorkloadError
+from ..language.maps import maps_among
 from ..language.totals import Extremum, Histogram, Total, uint128
 from ..source.references import plain_function
 
@@ -82,6 +83,9 @@ def check_names(what: str, names: Iterable[str], reserved: Iterable[str] = ()) -
 
 def check_step_totals(totals: Mapping[str, Total]) -> None:
     for name, total in totals.items():
-        is_many = isinstance(total, Histogram) or getattr(total, "shape", 0) or getattr(total, "top", 0)
+        is_many = isinstance(total, Histogram) or getattr(total, "top", 0)
         if is_many or getattr(total, "type", None) is uint128:
-            raise WorkloadError(f"The step total {name} must be a Sum, Min or Max of one 64-bit number.")
+            raise WorkloadError(
+                f"The step total {name} must be a Sum, Min or Max of one 64-bit number, or a Sum with a `shape`."
+            )
+    maps_among(totals)

@@ -1,6 +1,6 @@
 """What the host must know of a compiled kernel, and the arguments of each launch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from ..language.state import Variable
 from ..language.totals import Total
 from .maps import MapPlace
 from .result_buffer import ResultLayout
+from .step_maps import StepMapPlace
 
 
 class LaunchArgs(NamedTuple):
@@ -46,3 +47,4 @@ class KernelSpec:
     has_host_passes: bool = False
     block_size: int = 0  # The threads in a block of a GPU, or 0 for whatever fills it best.
     whole_grid: bool = False  # Blocks wait for each other, so all must run at once.
+    step_maps: dict[str, StepMapPlace] = field(default_factory=dict)

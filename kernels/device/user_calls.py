@@ -19,6 +19,7 @@ from ..language import outputs
 from . import arithmetic, maps, random_streams, records, reductions, top_lists
 from .context import THREAD_CONTEXT, is_out
 from .result_buffer import ResultLayout
+from .step_maps import MapUses
 
 
 def input_offsets(inputs: Mapping[str, NDArray[Any]]) -> tuple[dict[str, int], int]:
@@ -48,35 +49,35 @@ class UserCalls:
         self._visible = bound.visible()
         members = [typeof(value) for value in self._visible.values()]
         self._p = types.NamedTuple(members, namedtuple("Params", self._visible))  # pyright: ignore
-        self._handles = [
-            types.NamedTuple(
-                [THREAD_CONTEXT], _marked("Total", ["ctx"], name=name, place=place, of_step=of_step)
-            )
+        self._handles = {
+            name: _handle(name, place, of_step)
             for of_step, places in (
                 (False, self.layout.places | self.maps),
                 (True, step_layout and step_layout.places),
             )
             for name, place in (places or {}).items()
-        ]
-        names = [handle.instance_class.name for handle in self._handles]
-        self._out = types.NamedTuple(
-            [*self._handles, THREAD_CONTEXT], _marked("Out", [*names, "_"], _is_out=True)
-        )
+        }
+        self._out = _out_type(self._handles)
 
-    def of(self, function: Any, leading: Sequence[Any]) -> Any:
+    def of(self, function: Any, leading: Sequence[Any], uses: MapUses | None = None) -> Any:
         """`raised = call(arguments, ctx, step_ctx, inputs)`, where `arguments` have the types `leading`."""
-        compiled = self.code.compile(function, (*leading, self._p, self._out))
+        handles, out = self._handles, self._out
+        if uses and uses.places:
+            # With types of its own, a pass has its helpers typed again, so `uses` learns of all that they do.
+            handles = handles | {name: _handle(name, one, True, uses) for name, one in uses.places.items()}
+            out = _out_type(handles)
+        compiled = self.code.compile(function, (*leading, self._p, out))
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             given, ctx, step_ctx, inputs = values
             totals = [
                 context.make_tuple(builder, handle, [step_ctx if handle.instance_class.of_step else ctx])
-                for handle in self._handles
+                for handle in handles.values()
             ]
             arguments = [
                 *(builder.extract_value(given, n) for n in range(len(leading))),
                 self._params(context, builder, inputs),
-                context.make_tuple(builder, self._out, [*totals, ctx]),
+                context.make_tuple(builder, out, [*totals, ctx]),
             ]
             return numba_internals.call_and_catch(context, builder, compiled, arguments)
 
@@ -143,6 +144,17 @@ def _refusal(message: str) -> Any:
         raise diagnostics.misuse(message)
 
     return choose
+
+
+def _handle(name: str, place: Any, of_step: bool, uses: MapUses | None = None) -> Any:
+    """The type of `out.NAME`."""
+    marked = _marked("Total", ["ctx"], name=name, place=place, of_step=of_step, uses=uses)
+    return types.NamedTuple([THREAD_CONTEXT], marked)
+
+
+def _out_type(handles: Mapping[str, Any]) -> Any:
+    marked = _marked("Out", [*handles, "_"], _is_out=True)
+    return types.NamedTuple([*handles.values(), THREAD_CONTEXT], marked)
 
 
 def _marked(title: str, fields: list[str], /, **marks: Any) -> type:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..declaration.workload import Bound
-from ..language.maps import MOST_UNITS
+from ..language.maps import MOST_UNITS, step_overflowed
 from ..language.totals import Histogram, Max, Min, Sum, Total, uint128
 from .functions import interpreted
 
@@ -69,15 +70,43 @@ def _record(bound: Bound, values: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(row)
 
 
+def _units(total: Sum, value: Any) -> int:
+    return round(float(value) * (1 / total.resolution)) if total.resolution else int(value)
+
+
+def _map_of(total: Sum, given: list[Any]) -> NDArray[Any]:
+    units = np.zeros(total.shape, np.int64)
+    for index, value in given:
+        units[index] += _units(total, value)
+    cells = units * total.resolution if total.resolution else units
+    cells.flags.writeable = False
+    return cells
+
+
 @dataclass
 class _Total:
     name: str
     declared: Total
     given: list[Any]
     settled: int = 0  # How many of those came from earlier passes.
+    _cells: NDArray[Any] | None = None  # A map's value, once it has been asked for.
+
+    def settle(self) -> None:
+        """Ends a pass, for a step total."""
+        if self.settled == len(self.given):
+            return
+        self.settled, self._cells = len(self.given), None
+        if isinstance(total := self.declared, Sum) and total.shape:
+            magnitudes = sum(abs(_units(total, value)) for _, value in self.given)
+            if magnitudes >= MOST_UNITS:
+                raise step_overflowed(self.name, total)
 
     @property
     def value(self) -> Any:
+        if isinstance(self.declared, Sum) and self.declared.shape:
+            if self._cells is None:
+                self._cells = _map_of(self.declared, self.given[: self.settled])
+            return self._cells
         given, kind = self.given[: self.settled], getattr(self.declared, "type", int)
         if isinstance(self.declared, Sum):
             return math.fsum(given) if kind is float else sum(given)

@@ -31,8 +31,16 @@ def add_cells(name: str, total: Sum, a: NDArray[np.int64], b: NDArray[np.int64])
 
 
 def overflowed(name: str, total: Sum) -> ResultError:
+    return _overflow(f"A cell of the total {name} overflowed: it holds", total)
+
+
+def step_overflowed(name: str, total: Sum) -> ResultError:
+    cause = f"The step total {name} overflowed: over all its cells, the magnitudes that one step adds may sum"
+    return _overflow(cause, total)
+
+
+def _overflow(cause: str, total: Sum) -> ResultError:
     remedy = "Declare a coarser `resolution`" if total.resolution else "Add smaller values"
     return ResultError(
-        f"A cell of the total {name} overflowed: it holds up to {MOST_UNITS * (total.resolution or 1):.2g}. "
-        f"{remedy}, and start a new store."
+        f"{cause} up to {MOST_UNITS * (total.resolution or 1):.2g}. {remedy}, and start a new store."
     )

@@ -40,7 +40,10 @@ def finish(out: Any) -> None:
 
 
 def total_of(total: Any) -> Any:
-    """The value of a `Simulation`'s step total, over the passes of this step that came before this one."""
+    """The value of a `Simulation`'s step total, over the passes of this step that came before this one.
+
+    That of a map is read one cell at a time, as `total_of(out.NAME)[index]`, and not in a pass that adds to it.
+    """
     return total.value
 
 

@@ -28,6 +28,6 @@ def run_steps(bound: BoundSimulation, state: Mapping[str, NDArray[Any]], steps: 
                     if int(out._stream[POSITION]) - stream[1] > MOST_DRAWS:
                         raise ValueError(f"one index may draw {MOST_DRAWS:,} random numbers in a pass")
             for name in bound.step_totals:
-                getattr(out, name).settled = len(out._outcome.totals[name])
+                getattr(out, name).settle()
             pass_index = next_due_pass(pass_index + 1, every)
         yield out._outcome

@@ -7,6 +7,8 @@
 So a long pass is cut after an exact prefix of its indices, and thousands of short ones share a launch.
 """
 
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -27,8 +29,19 @@ from ...compiler.primitives import (
 )
 from ...compiler.target import Target
 from ...device.context import ThreadContext, in_sequence
-from ...device.result_buffer import ARRIVED, EMITTED, RAISED, RELEASED, START, STOP, TAKEN, ResultLayout
+from ...device.result_buffer import (
+    ARRIVED,
+    EMITTED,
+    OVERFLOWED,
+    RAISED,
+    RELEASED,
+    START,
+    STOP,
+    TAKEN,
+    ResultLayout,
+)
 from ...device.spec import KernelSpec
+from ...device.step_maps import MapUses, StepMapPlace
 from ...device.user_calls import UserCalls
 from ...device.wrapper import assemble, clear, next_steps
 from ...language.outputs import emit
@@ -41,8 +54,8 @@ i64, u64 = np.int64, np.uint64
 ZERO, ONE, TWO = u64(0), u64(1), u64(2)
 
 # The words of control: the index of the pass under way, how many of its indices are done, whether this step has added
-# to its totals, and then their result buffer.
-PASS_INDEX, OFFSET, SUMMED, STEP_RESULTS = 0, 1, 2, 16
+# to its totals, which maps hold its values, which are stale, and then the step totals' result buffer and maps.
+PASS_INDEX, OFFSET, SUMMED, FILLED, STALE, STEP_RESULTS = 0, 1, 2, 3, 4, 16
 
 # The words of a block: its next tile, when that began, whether to go on, and each pass's steps in a tile.
 TILE_FIRST, TILE_STEPS, TILE_BEGAN, GO_ON, PACES = range(5)
@@ -52,23 +65,24 @@ BLOCK, LONE_BLOCK = (256, 512)
 
 
 def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
-    layout = ResultLayout.of(bound.step_totals, target.warp_size, step_totals.BLOCK_COUNTERS)
-    calls = UserCalls(target, bound, layout)
-    step_totals.install(target, layout)
+    layout = step_totals.layout_of(bound, target)
+    calls, maps = UserCalls(target, bound, layout), step_totals.map_places(bound, layout)
+    step_totals.install(target, layout, maps)
+    counter_count = max(1, layout.block_counters)
+    room = range(counter_count, counter_count + target.block_counters - calls.layout.block_counters)
+    uses = [MapUses(maps, room, target.warp_size) for _ in bound.passes]
     work_tile = in_sequence(
-        [tile_worker(calls, bound, layout, k) for k, one in enumerate(bound.passes) if one.indices]
+        [tile_worker(calls, bound, layout, k, uses[k]) for k, one in enumerate(bound.passes) if one.indices]
     )
-    next_tile, grid_sync, deposit = (
-        _tile_taker(target, bound),
-        _grid_sync(bound, layout),
-        step_totals.deposit(layout),
-    )
-    every, sizes = tuple(one.every for one in bound.passes), _sizes(bound)
-    summing = tuple(u64(len(summed_by(bound, one))) for one in bound.passes)
-    shared_words, counter_count = PACES + len(every), max(1, layout.block_counters)
+    next_tile, grid_sync = _tile_taker(target, bound), _grid_sync(bound, layout, maps, uses)
+    deposit, deposit_maps = step_totals.deposit(layout), step_totals.deposit_maps(uses)
+    clear_maps, using = step_totals.clear_maps(layout, maps, STEP_RESULTS), _maps_used(layout, uses)
+    every, sizes, has_maps = tuple(one.every for one in bound.passes), _sizes(bound), bool(maps)
+    summing = tuple(u64(len(summed_by(bound, *pair))) for pair in zip(bound.passes, uses, strict=True))
+    shared_words, all_counters = PACES + len(every), max(one.room.start for one in uses)
 
     def work(launch: Any, ctx: Any) -> None:
-        block_state, counters = block_words(shared_words), block_counters(counter_count)
+        block_state, counters = block_words(shared_words), block_counters(all_counters)
         step_results = words_after(launch.control, STEP_RESULTS)
         sums = ThreadContext(ctx.own, ctx.cells, counters, step_results, ZERO, ZERO)
         pass_index, offset = i64(launch.control[PASS_INDEX]), launch.control[OFFSET]
@@ -76,6 +90,8 @@ def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
             pass_index, offset = i64(launch.shape_argument), ZERO
         syncs, key, width = ZERO, ZERO, u64(threads())
         clear(block_state, shared_words)
+        if has_maps:
+            clear(counters, all_counters)
         barrier()
         while pass_index < i64(launch.stop):
             k, following = pass_index % PASSES_PER_STEP, next_due_pass(pass_index + 1, every)
@@ -86,6 +102,11 @@ def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
                 ONE,
                 offset + launch.blocks * width,
             )
+            if has_maps:
+                stale = fresh_load(launch.control, STALE)
+                clear_maps(launch, stale)
+                if stale & using[k]:  # The pass must wait for all blocks, so this turn does nothing else.
+                    size, shared, following = ZERO, ZERO, pass_index
             if summing[k]:
                 clear(counters, counter_count)
                 barrier()
@@ -104,6 +125,7 @@ def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
             barrier()
             if summing[k]:
                 deposit(sums, 0)
+                deposit_maps(sums, k)
                 barrier()
             syncs += ONE
             if thread() == 0:
@@ -114,11 +136,13 @@ def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
             pass_index, offset, key = following, ZERO, key + size
 
     widest = max(1, *map(int, sizes))
+    step_words = max([step_totals.words(layout), *(place.first + place.size for place in maps.values())])
     return assemble(
         calls,
         work,
         _close,
-        control_words=STEP_RESULTS + step_totals.words(layout),
+        control_words=STEP_RESULTS + step_words,
+        step_maps=maps,
         width=widest,
         has_host_passes=not all(one.indices for one in bound.passes),
         block_size=LONE_BLOCK if widest <= LONE_BLOCK else BLOCK,
@@ -128,6 +152,11 @@ def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
 
 def _sizes(bound: BoundSimulation) -> tuple[Any, ...]:
     return tuple(u64(one.indices.count if one.indices else 0) for one in bound.passes)
+
+
+def _maps_used(layout: ResultLayout, uses: list[MapUses]) -> tuple[Any, ...]:
+    """For each pass, a mask of the maps that it adds to or reads."""
+    return tuple(step_totals.mask_of(layout, {*one.added, *one.read}) for one in uses)
 
 
 def _tile_taker(target: Target, bound: BoundSimulation) -> Any:
@@ -158,17 +187,28 @@ def _tile_taker(target: Target, bound: BoundSimulation) -> Any:
     return next_tile
 
 
-def _grid_sync(bound: BoundSimulation, layout: ResultLayout) -> Any:
-    sizes, evaluate, result_words = _sizes(bound), step_totals.evaluate(layout), step_totals.words(layout)
-    masks = tuple(
-        u64(sum(1 << n for n, name in enumerate(layout.places) if name in summed_by(bound, one)))
-        for one in bound.passes
+def _grid_sync(
+    bound: BoundSimulation, layout: ResultLayout, maps: dict[str, StepMapPlace], uses: list[MapUses]
+) -> Any:
+    sizes, evaluate, result_words = (
+        _sizes(bound),
+        step_totals.evaluate(layout, maps),
+        step_totals.words(layout),
     )
+    masks = tuple(
+        step_totals.mask_of(layout, summed_by(bound, *pair)) for pair in zip(bound.passes, uses, strict=True)
+    )
+    using, all_maps, has_maps = _maps_used(layout, uses), step_totals.mask_of(layout, maps), bool(maps)
+    used_later = tuple(reduce(or_, using[k + 1 :], ZERO) for k in range(len(using)))
     on_device = tuple(one.every if one.indices else 2**62 for one in bound.passes)
     has_records, has_step_totals = bool(bound.columns), bool(bound.step_totals)
 
     def decide(launch: Any, ctx: Any, pass_index: Any, following: Any, done: Any) -> Any:
         results, control, k = ctx.results, launch.control, pass_index % PASSES_PER_STEP
+        if has_maps:
+            control[STALE] = ZERO
+            if following == pass_index:  # The turn only cleared maps.
+                return ONE
         if done < sizes[k]:
             done += fresh_load(results, TAKEN)
             results[TAKEN] = ZERO
@@ -180,8 +220,13 @@ def _grid_sync(bound: BoundSimulation, layout: ResultLayout) -> Any:
             evaluate(sums, masks[k])
             if sums[step_totals.OVERFLOWED]:
                 atomic_max(results, RAISED, ~u64(pass_index))
+                if has_maps:
+                    atomic_max(results, OVERFLOWED, sums[step_totals.OVERFLOWED_MAP])
             next_step = pass_index - k + PASSES_PER_STEP
             control[SUMMED] = is_needed = next_due_pass(pass_index + 1, on_device, next_step) < next_step
+            if has_maps:
+                filled, kept = control[FILLED] | masks[k] & all_maps, used_later[k] if is_needed else ZERO
+                control[FILLED], control[STALE] = filled & kept, filled & ~kept
             for word in range(0 if is_needed else result_words):
                 sums[word] = ZERO
         has_room = not has_records or fresh_load(results, EMITTED) <= ctx.capacity >> ONE

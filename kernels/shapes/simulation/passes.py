@@ -11,6 +11,7 @@ from ...compiler.primitives import atomic_max, thread, threads
 from ...compiler.target import Target
 from ...device.context import EMITS, ThreadContext, begin_call
 from ...device.result_buffer import RAISED, RAISED_AT, ResultLayout
+from ...device.step_maps import MapUses
 from ...device.user_calls import UserCalls
 from ...language.outputs import local_array
 from ...language.randomness import NUMBER, POSITION
@@ -32,12 +33,13 @@ class Tile(NamedTuple):
     state: Any
 
 
-def summed_by(bound: BoundSimulation, one: BoundPass) -> set[str]:
-    """The step totals that the pass may add to."""
-    return attributes_read(one.function) & bound.step_totals.keys() if one.indices else set()
+def summed_by(bound: BoundSimulation, one: BoundPass, uses: MapUses) -> set[str]:
+    """The step totals that the pass may add to, once it has been compiled."""
+    numbers = bound.step_totals.keys() - uses.places.keys()
+    return attributes_read(one.function) & numbers | uses.added.keys() if one.indices else set()
 
 
-def tile_worker(calls: UserCalls, bound: BoundSimulation, layout: ResultLayout, k: int) -> Any:
+def tile_worker(calls: UserCalls, bound: BoundSimulation, layout: ResultLayout, k: int, uses: MapUses) -> Any:
     """`work(ctx, tile)`, for the whole block, which does nothing unless the tile is of pass `k`."""
     one = bound.passes[k]
     assert one.indices
@@ -45,10 +47,8 @@ def tile_worker(calls: UserCalls, bound: BoundSimulation, layout: ResultLayout, 
         calls.indexer(one.indices, may_grow=False),
         _arrays(calls.target, bound),
     )
-    call, settle = (
-        calls.of(one.function, [index_type, types.int64, state_type]),
-        step_totals.settle(layout, summed_by(bound, one)),
-    )
+    call = calls.of(one.function, [index_type, types.int64, state_type], uses)
+    settle = step_totals.settle(layout, summed_by(bound, one, uses))
     emits, cell_count = u64(bound.emits), max(1, layout.cells)
 
     def work(ctx: Any, tile: Any) -> None:

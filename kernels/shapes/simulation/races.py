@@ -15,7 +15,7 @@ from ...errors import users_traceback
 from ...interpreter.outputs import Out, plain_params
 from ...source.references import attributes_read
 from .bound import MOST_DRAWS, PASSES_PER_STEP, BoundSimulation, first_pass, next_due_pass
-from .watching import UNKNOWN, Cells, Conflict, Undecided, WatchedArray
+from .watching import UNKNOWN, Cells, Conflict, Undecided, UnknownMap, WatchedArray
 
 STEPS = 2  # Enough to see both halves of a scheme that alternates.
 
@@ -40,10 +40,9 @@ def _watch(bound: BoundSimulation, cells: dict[str, Cells], pass_index: int, siz
     p, finished, where = plain_params(bound), set(), f"the pass {one.function.__name__}, at step {step}"
     for number in _sample(bound, one.indices, size) if one.indices else ():
         index, out = one.indices[number], Out(bound, "")  # pyright: ignore[reportOptionalSubscript]
-        for name in bound.step_totals:
-            setattr(
-                out, name, SimpleNamespace(value=UNKNOWN, add=_ignore, keep_max=_ignore, keep_min=_ignore)
-            )
+        for name, total in bound.step_totals.items():
+            value = UnknownMap(shape[0]) if (shape := getattr(total, "shape", ())) else UNKNOWN
+            setattr(out, name, SimpleNamespace(value=value, add=_ignore, keep_max=_ignore, keep_min=_ignore))
         for array in cells.values():
             array.index = index
         try:
@@ -94,7 +93,10 @@ def _describe(name: str, where: str, conflict: Conflict) -> str:
     for access in (conflict.first, conflict.second):
         lines.append(f"  index {access.index} {access.kind} it, at {access.file}, line {access.line}:")
         lines.append(f"    {linecache.getline(access.file, access.line).strip()}")
-    remedy = "Write to a second array, split the pass in two, add to a total, or count with cuda.atomic.add."
+    remedy = (
+        "Write to a second array, split the pass in two, add to a total, or count with cuda.atomic.add. To add into "
+        "the cells of a grid, declare a Sum with a `shape` among the step_totals, and write add(out.NAME, cell, value)."
+    )
     return "\n".join([*lines, f"Indices run at once, so the result would depend on their timing. {remedy}"])
 
 

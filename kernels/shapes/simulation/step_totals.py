@@ -1,17 +1,32 @@
 """A simulation's step totals, which stay on the device for later passes to read.
 
 They are counted as the campaign's are, but in a result buffer of their own among the words of control. After a pass
-that adds to them, one thread turns each into a number.
+that adds to them, one thread turns each into a number. The cells of the maps follow that buffer. Once a step has no
+more use for a map it is *stale*, and the whole grid clears it at the start of the next pass.
 """
 
+import math
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...compiler.diagnostics import misuse
-from ...compiler.primitives import atomic_max, bits_of, float_of, fresh_load, warp_lane, warp_max
+from ...compiler.primitives import (
+    atomic_max,
+    bits_of,
+    float_of,
+    fresh_load,
+    threads,
+    warp_lane,
+    warp_max,
+    words_after,
+)
 from ...compiler.target import Target
-from ...device import reductions
+from ...compiler.views import ViewType, view_maker
+from ...declaration.workload import Bound
+from ...device import maps, reductions
 from ...device.context import DeviceFunction, in_sequence
 from ...device.reductions import ALL, DIGIT, DIGIT_MASK, SIGN, ZERO
 from ...device.result_buffer import (
@@ -23,8 +38,11 @@ from ...device.result_buffer import (
     ResultLayout,
     TotalPlace,
 )
+from ...device.step_maps import MapUses, StepMapPlace
+from ...device.wrapper import grid_thread
 from ...language import outputs
 from ...language.arithmetic import leading_zeros
+from ...language.maps import maps_among
 from ...language.outputs import local_array
 from ...language.totals import Extremum, Min, Sum
 
@@ -33,14 +51,36 @@ i64, u64 = np.int64, np.uint64
 BLOCK_COUNTERS = 2048
 CARRIED_DIGITS = FLOAT_DIGITS + 3
 OVERFLOWED = 0  # This result buffer has no use for a header, so the values are kept there, after this flag.
+OVERFLOWED_MAP = 81  # The number of the map that set it, if one did.
+LINE_WORDS = 16  # A map starts on a cache line of its own.
 
 
-def install(target: Target, layout: ResultLayout) -> None:
+def layout_of(bound: Bound, target: Target) -> ResultLayout:
+    """Under the name of a map, it has the sum of the magnitudes that were added to it."""
+    magnitudes = dict.fromkeys(maps_among(bound.step_totals), Sum(int))
+    return ResultLayout.of(bound.step_totals | magnitudes, target.warp_size, BLOCK_COUNTERS)
+
+
+def map_places(bound: Bound, layout: ResultLayout) -> dict[str, StepMapPlace]:
+    places, end = {}, words(layout)
+    for number, (name, total) in enumerate(maps_among(bound.step_totals).items(), start=len(bound.maps) + 1):
+        first = -(-end // LINE_WORDS) * LINE_WORDS
+        places[name] = StepMapPlace(total, number, first, layout.places[name])
+        end = first + math.prod(total.shape)
+    return places
+
+
+def install(target: Target, layout: ResultLayout, places: dict[str, StepMapPlace]) -> None:
+    viewers = {name: _viewer(target, name, place) for name, place in places.items()}
+
     def choose(*given: Any) -> Any:
-        handle = getattr(given[0], "instance_class", None) if len(given) == 1 else None
+        handle: Any = getattr(given[0], "instance_class", None) if len(given) == 1 else None
         if not getattr(handle, "of_step", False):
             raise misuse("Write total_of(out.NAME), where NAME is one of the workload's step_totals.")
-        return _reader(handle.place, 1 + list(layout.places).index(handle.name))  # pyright: ignore
+        if handle.name in viewers:
+            handle.uses.note_read(handle.name)
+            return viewers[handle.name]
+        return _reader(handle.place, 1 + list(layout.places).index(handle.name))
 
     target.replace_by_type(outputs.total_of, choose)
 
@@ -62,7 +102,43 @@ def deposit(layout: ResultLayout) -> DeviceFunction:
     return in_sequence([reductions.depositor(place) for place in layout.places.values() if place.copies])
 
 
-def evaluate(layout: ResultLayout) -> DeviceFunction:
+def deposit_maps(uses: Sequence[MapUses]) -> DeviceFunction:
+    """The same for the block's copies of maps: `step(ctx, k)`, after pass `k`."""
+
+    def after(own: int, deposit: DeviceFunction) -> DeviceFunction:
+        def step(ctx: Any, k: Any) -> None:
+            if k == own:
+                deposit(ctx, 0)
+
+        return step
+
+    return in_sequence([after(k, one.deposit()) for k, one in enumerate(uses) if any(one.added.values())])
+
+
+def clear_maps(layout: ResultLayout, places: dict[str, StepMapPlace], results_at: int) -> DeviceFunction:
+    """For the whole grid: `step(launch, mask)`, with a bit for each total to do."""
+
+    def clearer(bit: Any, first: int, end: int) -> DeviceFunction:
+        def step(launch: Any, mask: Any) -> None:
+            if mask & bit:
+                word = first + grid_thread(launch)
+                while word < end:
+                    launch.control[word] = ZERO
+                    word += i64(launch.blocks) * threads()
+
+        return step
+
+    spans = {
+        name: (results_at + one.first, results_at + one.first + one.size) for name, one in places.items()
+    }
+    return in_sequence([clearer(mask_of(layout, {name}), *span) for name, span in spans.items()])
+
+
+def mask_of(layout: ResultLayout, names: Collection[str]) -> Any:
+    return u64(sum(1 << n for n, name in enumerate(layout.places) if name in names))
+
+
+def evaluate(layout: ResultLayout, places: dict[str, StepMapPlace]) -> DeviceFunction:
     """For one thread, once the whole pass has ended: `step(results, mask)`, with a bit for each total to do."""
 
     def if_chosen(bit: Any, evaluator: DeviceFunction) -> DeviceFunction:
@@ -72,8 +148,31 @@ def evaluate(layout: ResultLayout) -> DeviceFunction:
 
         return step
 
-    places = enumerate(layout.places.values())
-    return in_sequence([if_chosen(u64(1 << n), _evaluator(layout, place, 1 + n)) for n, place in places])
+    steps = []
+    for n, (name, place) in enumerate(layout.places.items()):
+        evaluator = _evaluator(layout, place, 1 + n)
+        steps.append(
+            if_chosen(u64(1 << n), _naming(places[name], evaluator) if name in places else evaluator)
+        )
+    return in_sequence(steps)
+
+
+def _naming(place: StepMapPlace, evaluator: DeviceFunction) -> DeviceFunction:
+    number = u64(place.number)
+
+    def step(results: Any, _: Any) -> None:
+        before = results[OVERFLOWED]
+        evaluator(results, 0)
+        if results[OVERFLOWED] != before:
+            results[OVERFLOWED_MAP] = number
+
+    return step
+
+
+def _viewer(target: Target, name: str, place: StepMapPlace) -> Callable[[Any], Any]:
+    reader, first = partial(maps.reader, name, place.total), place.first
+    make = view_maker(ViewType(target, f"total_of(out.{name})", place.total.shape[0], reader))
+    return lambda total: make(words_after(total.ctx.results, first))
 
 
 def _offerer(layout: ResultLayout, place: TotalPlace) -> DeviceFunction:

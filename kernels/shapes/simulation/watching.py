@@ -48,6 +48,22 @@ for _name in "neg pos abs invert lt le gt ge eq ne".split():  # noqa: SIM905
 UNKNOWN: Any = _Unknown()
 
 
+@dataclass
+class UnknownMap:
+    """The value of a step total that is a map."""
+
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, index: Any) -> Any:
+        return UNKNOWN
+
+    def __iter__(self) -> NoReturn:
+        raise Undecided  # Python would otherwise index it without end.
+
+
 class Access(NamedTuple):
     index: Any  # That of the pass.
     kind: str  # "reads", "writes", or for `cuda.atomic` "updates".
