@@ -42,6 +42,7 @@ class CudaTarget(Target):
             primitives.clock: _counter("%globaltimer"),
             primitives.cycles: _counter("%clock64"),
             primitives.fresh_load: _fresh_load,
+            primitives.blind_add: _blind_add,
             primitives.words_at: intrinsics.unary(WORDS, WORD, _global_pointer),
             primitives.rounded_add: _rounded_add,
             arithmetic.mul_high: _mul_high,
@@ -202,6 +203,17 @@ def _fresh_load(typing: Any, words: Any, index: Any) -> Any:
         return _ptx(builder, I64, "ld.volatile.global.u64 $0, [$1];", "=l,l", [address], pure=False)
 
     return WORD(WORDS, types.int64), emit
+
+
+def _blind_add(typing: Any, words: Any, index: Any, amount: Any) -> Any:
+    """In a kernel that has fences, the compiler does not turn an `atom` whose result is unused into a `red`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.ptrtoint(builder.gep(values[0], [values[1]]), I64)
+        _ptx(builder, ir.VoidType(), "red.global.add.u64 [$0], $1;", "l,l", [address, values[2]], pure=False)
+        return context.get_dummy_value()
+
+    return types.none(WORDS, types.int64, WORD), emit
 
 
 def _rounded_add(typing: Any, a: Any, b: Any) -> Any:

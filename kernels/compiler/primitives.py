@@ -98,6 +98,11 @@ def atomic_max(words: Any, index: Any, value: Any) -> Any: ...
 def atomic_set_if_zero(words: Any, index: Any, value: Any) -> Any: ...
 
 
+def blind_add(words: Any, index: Any, amount: Any) -> None:
+    """An `atomic_add` that returns nothing, so that a GPU's memory need not answer."""
+    atomic_add(words, index, amount)
+
+
 def bits_of(value: float) -> Any: ...
 
 

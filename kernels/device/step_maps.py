@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compiler.diagnostics import misuse
-from ..compiler.primitives import atomic_add, block_add, thread, threads, warp_lane
+from ..compiler.primitives import blind_add, block_add, thread, threads, warp_lane
 from ..language.maps import step_overflowed
 from ..language.totals import Sum
 from . import maps
@@ -110,7 +110,7 @@ def check(places: Mapping[str, StepMapPlace], results: NDArray[np.uint64]) -> No
 
 def _direct_adder(first: int) -> Callable[[Any, Any, Any], None]:
     def put(ctx: Any, cell: Any, units: Any) -> None:
-        atomic_add(ctx.results, first + i64(cell), units)
+        blind_add(ctx.results, first + i64(cell), units)
 
     return put
 
@@ -142,7 +142,7 @@ def _depositor(place: StepMapPlace, copy: BlockCopy) -> DeviceFunction:
                 units += u64(ctx.counters[high]) << HALF | u64(ctx.counters[low])
                 ctx.counters[low] = ctx.counters[high] = 0
             if units != ZERO:
-                atomic_add(ctx.results, first + cell, units)
+                blind_add(ctx.results, first + cell, units)
             cell += threads()
 
     return deposit
