@@ -20,6 +20,7 @@ __all__ = [
     "Min",
     "Pass",
     "Simulation",
+    "SortPass",
     "Sum",
     "Sweep",
     "WorkloadError",

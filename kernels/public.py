@@ -9,5 +9,6 @@ from .language.randomness import below, normal, random_bits, random_stream, unif
 from .language.totals import Histogram, Max, Min, Sum, uint128
 from .shapes.chains.workload import Chains
 from .shapes.simulation.kernel_passes.declaration import KernelPass
+from .shapes.simulation.sorting import SortPass
 from .shapes.simulation.workload import HostPass, Pass, Simulation
 from .shapes.sweep.workload import Sweep

@@ -64,6 +64,9 @@ class CudaTarget(Target):
             block_max,
         ):
             self.replace(getattr(primitives, function.__name__), function)
+        self.replace(
+            stand_ins.ATOMICS["add"], block_add
+        )  # For passes of our own, which cannot import `cuda`.
 
     @property
     def kind(self) -> str:

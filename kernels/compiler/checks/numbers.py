@@ -77,11 +77,14 @@ def _unordered_atomics(typed: TypedFunction) -> Findings:
         if (operation := callee(one).removeprefix("atomic.")) == callee(one):
             continue
         if operation in ("add", "sub") and isinstance(typed.types[one.target], types.Float):
-            what, remedy = "A float sum by cuda.atomic", "Add integers, scaled if need be, or add to a total."
+            what, remedy = (
+                "A float sum by cuda.atomic",
+                "Add integers, scaled if need be, or add to a total. A Sum with a `shape` has a cell for each index.",
+            )
         elif operation in ("exch", "cas", "compare_and_swap") or one.target in one.live:
             what, remedy = (
                 "What this cuda.atomic finds in the cell",
-                "Use emit() for results, or give each index its own cell.",
+                "Use emit() for results, or give each index its own cell. A SortPass sorts particles into cells.",
             )
         else:
             continue

@@ -56,7 +56,7 @@ def _watch(bound: BoundSimulation, cells: dict[str, Cells], pass_index: int, siz
             continue  # Compiled code may rightly go on where Python raises, as at a division by zero.
     is_whole = one.indices and len(finished) == one.indices.count
     # A host pass is not run, and may reach any array. A pass may also reach one by its position in `s`.
-    named = attributes_read(one.function) if one.indices else cells
+    named = attributes_read(one.function) | vars(one.function).get("arrays", set()) if one.indices else cells
     for name, array in cells.items():
         if array.conflict:
             yield _describe(name, where, array.conflict)
