@@ -17,6 +17,7 @@ from ...interpreter.outputs import Outcome
 from ...language.totals import Total, top_lists
 from .bound import MOST_STEPS, PASSES_PER_STEP, BoundPass, BoundSimulation
 from .interpreter import run_steps
+from .sorting import SortPass, sorting_passes
 
 MOST_FRAME_BYTES = 2**31
 
@@ -72,17 +73,19 @@ class Simulation(Stepped):
     It also takes `state`, `emits` and `check`, and what every shape does.
     """
 
-    passes: Sequence[Pass | HostPass]
+    passes: Sequence[Pass | HostPass | SortPass]
     _: KW_ONLY
     steps: Given[int]
-    start: Sequence[Pass | HostPass] = ()
+    start: Sequence[Pass | HostPass | SortPass] = ()
     step_totals: Given[Mapping[str, Total]] = field(default_factory=dict)
     frames: Sequence[str] = ()
     frame_every: Given[int] = 1
 
     def __post_init__(self) -> None:
         for what, passes in (("A Simulation's first argument", self.passes), ("`start`", self.start)):
-            if not isinstance(passes, Sequence) or not all(isinstance(p, Pass | HostPass) for p in passes):
+            if not isinstance(passes, Sequence) or not all(
+                isinstance(p, Pass | HostPass | SortPass) for p in passes
+            ):
                 raise WorkloadError(f"{what} is a list of passes, like [Pass(function, over=100)].")
         if not self.passes:
             raise WorkloadError("A Simulation needs at least one pass.")
@@ -93,7 +96,9 @@ class Simulation(Stepped):
         super().__post_init__()
 
     def _anchor(self) -> object:
-        return self.passes[0].function
+        return next(
+            (one.function for one in (*self.passes, *self.start) if not isinstance(one, SortPass)), None
+        )
 
     def _bind(self, p: Any, common: dict[str, Any]) -> BoundSimulation:
         totals = common["totals"] | common["maps"]
@@ -112,8 +117,12 @@ class Simulation(Stepped):
                 raise WorkloadError(
                     f"A Simulation's state is arrays. Give {name} a shape: ({variable.dtype}, 1)."
                 )
-        passes = [_bind_pass(one, p, is_start=True) for one in self.start]
-        passes += [_bind_pass(one, p, is_start=False) for one in self.passes]
+        passes = [each for one in self.start for each in _bind_passes(one, p, state, is_start=True)]
+        passes += [each for one in self.passes for each in _bind_passes(one, p, state, is_start=False)]
+        if len(passes) > PASSES_PER_STEP:
+            raise WorkloadError(
+                f"A Simulation has at most {PASSES_PER_STEP} passes, not {len(passes)}. A SortPass counts as 7."
+            )
         if not any(one.every == 1 for one in passes):
             raise WorkloadError("A Simulation needs a pass that runs at every step.")
         every = given("frame_every", self.frame_every, p) if self.frames else 0
@@ -167,6 +176,14 @@ class SimulationShape(Shape):
         from .races import find_races
 
         return find_races(bound, size)
+
+
+def _bind_passes(declared: Any, p: Any, state: Mapping[str, Any], is_start: bool) -> list[BoundPass]:
+    if not isinstance(declared, SortPass):
+        return [_bind_pass(declared, p, is_start)]
+    return sorting_passes(
+        declared, state, 0 if is_start else given_count("every", declared.every, p, MOST_STEPS)
+    )
 
 
 def _bind_pass(declared: Pass | HostPass, p: Any, is_start: bool) -> BoundPass:
