@@ -17,7 +17,17 @@ from campaigns import COMMAND
 ROOT = Path(__file__).parents[1]
 PAGES = [
     pytest.param(f"docs/{name}.md", marks=[pytest.mark.slow, pytest.mark.main_use])
-    for name in ("workloads", "chains", "simulations", "jobs", "reference", "format", "unattended", "studies")
+    for name in (
+        "workloads",
+        "chains",
+        "simulations",
+        "jobs",
+        "reference",
+        "format",
+        "unattended",
+        "studies",
+        "particles",
+    )
 ]
 PROGRAMS = {"slicewise": COMMAND, "python": [sys.executable]}
 
