@@ -49,7 +49,8 @@ from ...language.totals import Extremum, Min, Sum
 i64, u64 = np.int64, np.uint64
 
 BLOCK_COUNTERS = 2048
-CARRIED_DIGITS = FLOAT_DIGITS + 3
+CARRIES = 3  # The digits that a counter can carry into.
+CARRIED_DIGITS = FLOAT_DIGITS + CARRIES
 OVERFLOWED = 0  # This result buffer has no use for a header, so the values are kept there, after this flag.
 OVERFLOWED_MAP = 81  # The number of the map that set it, if one did.
 LINE_WORDS = 16  # A map starts on a cache line of its own.
@@ -212,13 +213,19 @@ def _rounded(results: Any, first: Any) -> float:
     above, below = results[first + INFINITIES], results[first + INFINITIES + 1]
     if results[first + NANS] | above | below:
         return np.nan if results[first + NANS] or (above and below) else np.inf if above else -np.inf
-    digits, sign = local_array(CARRIED_DIGITS, i64), 1
+    # Over constant bounds the loops below would be unrolled, and the digits would take all of a GPU's registers.
+    low, top = FLOAT_DIGITS, 0
     for index in range(FLOAT_DIGITS):
+        if results[first + index] != results[first + FLOAT_DIGITS + index]:
+            low, top = min(low, index), index + CARRIES
+    if low > top:
+        return 0.0
+    digits, sign = local_array(CARRIED_DIGITS, i64), 1
+    for index in range(low, top - CARRIES + 1):
         digits[index] = i64(results[first + index] - results[first + FLOAT_DIGITS + index])
-    if _carry(digits, 1) < 0:
+    if _carry(digits, low, top, 1) < 0:
         sign = -1
-        _carry(digits, -1)
-    top = CARRIED_DIGITS - 1
+        _carry(digits, low, top, -1)
     while top > 0 and digits[top] == 0:
         top -= 1
     # Gather 63 bits. Whatever is below them only breaks a tie, so it is folded into the lowest.
@@ -231,10 +238,10 @@ def _rounded(results: Any, first: Any) -> float:
     return sign * float(bits | u64(rest != ZERO)) * _power(half) * _power(scale - 1074 - half)
 
 
-def _carry(digits: Any, sign: Any) -> Any:
+def _carry(digits: Any, low: Any, top: Any, sign: Any) -> Any:
     """Multiply by `sign`, and bring each digit into its range. Returns what is carried out at the top."""
     carry = 0
-    for index in range(CARRIED_DIGITS):
+    for index in range(low, top + 1):
         carry += sign * digits[index]
         digits[index], carry = carry & i64(DIGIT_MASK), carry >> DIGIT_BITS
     return carry
