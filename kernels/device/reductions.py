@@ -36,7 +36,6 @@ from .result_buffer import (
     ResultLayout,
     TotalPlace,
 )
-from .step_maps import StepMapPlace
 
 u32, u64 = np.uint32, np.uint64
 ZERO, ONE, ALL, SIGN = u64(0), u64(1), u64(NAN_KEY), u64(SIGN_BIT)
@@ -91,7 +90,7 @@ def _chooser(
             )
         if isinstance(handle.place, maps.MapPlace):
             return maps.adder(handle.name, handle.place, given[1:])
-        if isinstance(handle.place, StepMapPlace):
+        if isinstance(handle.place, maps.StepMapPlace):
             return handle.uses.adder(handle.name, given[1:])
         if len(given) != 2:
             raise misuse(

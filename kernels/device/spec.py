@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from ..language.state import Variable
 from ..language.totals import Total
-from .maps import MapPlace
+from .maps import MapPlace, StepMapPlace
 from .result_buffer import ResultLayout
-from .step_maps import StepMapPlace
 
 
 class LaunchArgs(NamedTuple):

@@ -18,8 +18,8 @@ from ..declaration.workload import Bound, packed
 from ..language import outputs
 from . import arithmetic, maps, random_streams, records, reductions, top_lists
 from .context import THREAD_CONTEXT, is_out
+from .maps import MapUses
 from .result_buffer import ResultLayout
-from .step_maps import MapUses
 
 
 def input_offsets(inputs: Mapping[str, NDArray[Any]]) -> tuple[dict[str, int], int]:

@@ -47,7 +47,7 @@ def pair_forces(x, box):
 
 @pytest.mark.slow
 def test_a_liquid_has_the_published_energy_and_pressure(device):
-    """The tolerances are four standard errors of a run this long."""
+    """The tolerances are four or five standard errors of a run this long."""
     compiled = Stepping(LENNARD_JONES, device, side=8, steps=12_000)
     found = compiled.run()
     assert np.allclose(found.state["force"], pair_forces(found.state["x"], 8 / 0.776 ** (1 / 3)), atol=1e-9)

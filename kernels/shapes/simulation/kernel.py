@@ -29,6 +29,7 @@ from ...compiler.primitives import (
 )
 from ...compiler.target import Target
 from ...device.context import ThreadContext, in_sequence
+from ...device.maps import MapUses, StepMapPlace
 from ...device.result_buffer import (
     ARRIVED,
     EMITTED,
@@ -41,7 +42,6 @@ from ...device.result_buffer import (
     ResultLayout,
 )
 from ...device.spec import KernelSpec
-from ...device.step_maps import MapUses, StepMapPlace
 from ...device.user_calls import UserCalls
 from ...device.wrapper import assemble, clear, next_steps
 from ...language.outputs import emit

@@ -10,8 +10,8 @@ from ...compiler.intrinsics import I64, WORDS, array_over, byte_at
 from ...compiler.primitives import atomic_max, thread, threads
 from ...compiler.target import Target
 from ...device.context import EMITS, ThreadContext, begin_call
+from ...device.maps import MapUses
 from ...device.result_buffer import RAISED, RAISED_AT, ResultLayout
-from ...device.step_maps import MapUses
 from ...device.user_calls import UserCalls
 from ...language.outputs import local_array
 from ...language.randomness import NUMBER, POSITION

@@ -28,6 +28,7 @@ from ...compiler.views import ViewType, view_maker
 from ...declaration.workload import Bound
 from ...device import maps, reductions
 from ...device.context import DeviceFunction, in_sequence
+from ...device.maps import MapUses, StepMapPlace
 from ...device.reductions import ALL, DIGIT, DIGIT_MASK, SIGN, ZERO
 from ...device.result_buffer import (
     DIGIT_BITS,
@@ -38,7 +39,6 @@ from ...device.result_buffer import (
     ResultLayout,
     TotalPlace,
 )
-from ...device.step_maps import MapUses, StepMapPlace
 from ...device.wrapper import grid_thread
 from ...language import outputs
 from ...language.arithmetic import leading_zeros
