@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..backends.base import Backend
 from ..batch import Batch, SlowTile
-from ..device import maps, step_maps
+from ..device import maps
 from ..device import result_buffer as word
 from ..device.spec import LaunchArgs
 from ..device.top_lists import TopLists
@@ -46,8 +46,7 @@ class Collector:
 
     def wait(self, slot: int) -> NDArray[np.uint64]:
         results = self._backend.wait(slot)
-        maps.check(self._kernel.maps, results)
-        step_maps.check(self._kernel.step_maps, results)
+        maps.check(self._kernel.maps | self._kernel.step_maps, results)
         return results
 
     def keep(self, slot: int, results: NDArray[np.uint64]) -> NDArray[np.uint64]:
