@@ -10,7 +10,9 @@ from slicewise.kernels import Histogram, HostPass, Pass, Simulation, Sum, Worklo
 from slicewise.kernels.backends.selection import compile_with
 from slicewise.kernels.compiler.cpu_target import CpuTarget
 from slicewise.kernels.declaration.workload import bind
+from slicewise.kernels.device.maps import MapUses
 from slicewise.kernels.errors import ItemError, ResultError
+from slicewise.kernels.shapes.simulation import kernel
 from slicewise.kernels.shapes.simulation.interpreter import run_steps
 from slicewise.kernels.shapes.simulation.races import find_races
 from workloads import scattering
@@ -43,6 +45,12 @@ def test_any_budget_and_slicing_give_the_models_bits(device):
 @pytest.mark.parametrize("count", [300, 1_000_001], ids=["one block", "more than the grid"])
 def test_passes_of_other_sizes(gpu, count):
     assert_under_any_slicing(Stepping(SCATTERING, gpu, count=count))
+
+
+@pytest.mark.slow
+def test_the_cpu_gives_them_with_a_blocks_copies_laid_out_as_on_a_gpu(monkeypatch):
+    monkeypatch.setattr(kernel, "MapUses", lambda places, room, warp_size: MapUses(places, room, 32))
+    assert_under_any_slicing(Stepping(SCATTERING, "cpu"))
 
 
 def test_plain_python_gives_them_too_and_finds_no_race():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from launching import Stepping
 from slicewise.kernels import Pass, Simulation, SortPass, WorkloadError
+from slicewise.kernels.backends.selection import compile_with
 from slicewise.kernels.declaration.identity import code_of
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.errors import ItemError
@@ -138,3 +139,12 @@ def test_its_arrays_are_part_of_the_code_and_it_can_be_pickled():
 def test_a_wrong_declaration_is_refused(passes, state, message):
     with pytest.raises(WorkloadError, match=message):
         bind(Simulation(passes(), steps=1, state=STATE | state), {}, {})
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_it_compiles_for_a_gpu(dtype):
+    target = pytest.importorskip("slicewise.kernels.compiler.cuda_target").CudaTarget((7, 5))
+    bound = bind(sorting(dtype), {"cells": 9}, {"keys": keys_for(50, 9)})
+    assert compile_with(target, bound).launch.startswith(b"\x7fELF")
