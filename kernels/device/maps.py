@@ -204,7 +204,8 @@ def _depositor(place: StepMapPlace, copy: BlockCopy) -> DeviceFunction:
         while cell < size:
             units = ZERO
             for turn in range(copies):
-                slot = cell * copies + (cell + turn & copies - 1)  # Neighbours start in different banks.
+                # Neighbours start in different banks. With a sum for the XOR, LLVM 22 vectorises past the wrap.
+                slot = cell * copies + ((cell ^ turn) & copies - 1)
                 low, high = u32(lows + slot), u32(highs + slot)
                 units += u64(ctx.counters[high]) << HALF | u64(ctx.counters[low])
                 ctx.counters[low] = ctx.counters[high] = 0
