@@ -27,6 +27,7 @@ PAGES = [
         "unattended",
         "studies",
         "steering",
+        "particles",
     )
 ]
 PROGRAMS = {"slicewise": COMMAND, "python": [sys.executable]}

@@ -21,6 +21,7 @@ from .bound import MOST_STEPS, PASSES_PER_STEP, BoundPass, BoundSimulation
 from .interpreter import run_steps
 from .kernel_passes.declaration import KernelPass, bind_kernel
 from .kernel_passes.state import as_types_and_shapes, initial_arrays
+from .sorting import SortPass, sorting_passes
 
 MOST_FRAME_BYTES = 2**31
 
@@ -61,7 +62,7 @@ class HostPass:
         check_function("A HostPass's first argument", self.function, "step, s, p, stream")
 
 
-AnyPass = Pass | HostPass | KernelPass
+AnyPass = Pass | HostPass | KernelPass | SortPass
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,8 +102,8 @@ class Simulation(Stepped):
         super().__post_init__()
 
     def _anchor(self) -> object:
-        functions = [one.function for one in (*self.passes, *self.start)]
-        return next(filter(plain_function, functions), functions[0])
+        functions = [one.function for one in (*self.passes, *self.start) if not isinstance(one, SortPass)]
+        return next(filter(plain_function, functions), next(iter(functions), None))
 
     def _state(self, p: Any) -> tuple[dict[str, Variable], dict[str, Any]]:
         """Its variables, and the arrays that some begin as."""
@@ -132,8 +133,20 @@ class Simulation(Stepped):
                 raise WorkloadError(
                     f"A Simulation's state is arrays. Give {name} a shape: ({variable.dtype}, 1)."
                 )
-        passes = [_bind_pass(one, p, state, common["inputs"], is_start=True) for one in self.start]
-        passes += [_bind_pass(one, p, state, common["inputs"], is_start=False) for one in self.passes]
+        passes = [
+            each
+            for one in self.start
+            for each in _bind_passes(one, p, state, common["inputs"], is_start=True)
+        ]
+        passes += [
+            each
+            for one in self.passes
+            for each in _bind_passes(one, p, state, common["inputs"], is_start=False)
+        ]
+        if len(passes) > PASSES_PER_STEP:
+            raise WorkloadError(
+                f"A Simulation has at most {PASSES_PER_STEP} passes, not {len(passes)}. A SortPass counts as 7."
+            )
         if not any(one.every == 1 for one in passes):
             raise WorkloadError("A Simulation needs a pass that runs at every step.")
         every = given("frame_every", self.frame_every, p) if self.frames else 0
@@ -204,8 +217,22 @@ class SimulationShape(Shape):
         return find_races(bound, size)
 
 
-def _bind_pass(
+def _bind_passes(
     declared: AnyPass, p: Any, state: Mapping[str, Variable], inputs: Mapping[str, Any], is_start: bool
+) -> list[BoundPass]:
+    if not isinstance(declared, SortPass):
+        return [_bind_pass(declared, p, state, inputs, is_start)]
+    return sorting_passes(
+        declared, state, 0 if is_start else given_count("every", declared.every, p, MOST_STEPS)
+    )
+
+
+def _bind_pass(
+    declared: Pass | HostPass | KernelPass,
+    p: Any,
+    state: Mapping[str, Variable],
+    inputs: Mapping[str, Any],
+    is_start: bool,
 ) -> BoundPass:
     every = 0 if is_start else given_count("every", declared.every, p, MOST_STEPS)
     if isinstance(declared, KernelPass):
