@@ -69,7 +69,7 @@ def debug_campaign(store: str, workload: str | None, item: str | None) -> int:
 def _in_brief(values: list[Any]) -> str:
     if len(values) <= SHOWN_VALUES:
         return str(values)
-    is_numbers = all(np.isscalar(value) for value in values)
+    is_numbers = all(np.isscalar(value) and not np.iscomplexobj(value) for value in values)
     rest = (
         f", from {min(values)} to {max(values)}, that sum to {sum(map(python_value, values))}"
         if is_numbers

@@ -23,6 +23,7 @@ from ..storage.arrays.zarr_metadata import jsonable
 from ..storage.pausing import set_paused
 from ..storage.schema import claims
 from ..storage.schema.head import Head
+from ..tasks.loop.progress import count_text
 from ..tasks.loop.session import Session
 from ..tasks.loop.slice_task import retry_with_prefect
 from . import run_owners
@@ -77,7 +78,7 @@ class Reporter:
 
     def state_of(self, status: Status | None) -> State:
         """How the flow run ends. There is no status if it was stopped before it began."""
-        where = f"at {status.done:,} of {status.total:,} {status.unit}" if status else "before the start"
+        where = f"at {count_text(status.done, status.total, status.unit)}" if status else "before the start"
         if self._cancelled:
             return Cancelled(message=f"Cancelled {where}. The campaign is paused, unless it is done.")
         if status and status.state == "done":
@@ -144,8 +145,9 @@ class Reporter:
     def _show(self, client: SyncPrefectClient, is_last: bool) -> None:
         head = self._store.read()
         if head.done != self._shown:
-            percent = head.done * 1000 // head.manifest.total / 10 if head.manifest.total else 100.0
-            text = f"{head.done:,} of {head.manifest.total:,} {head.manifest.unit}"
+            total, without_total = head.manifest.total, 100.0 if head.finished else 0.0
+            percent = head.done * 1000 // total / 10 if total else without_total
+            text = count_text(head.done, total, head.manifest.unit)
             if self._progress:
                 client.update_artifact(self._progress, ArtifactUpdate(data=percent, description=text))
             else:

@@ -29,7 +29,7 @@ class Batch:
     slow: SlowTile | None
     frames: list[dict[str, NDArray[Any]]] = field(default_factory=list)
     finished_lanes: int = 0
-    is_hit: bool = False  # Its last item called `finish`.
+    is_hit: bool = False  # Its last item or step called `finish`.
     hertz: float = 0.0  # The clock rate of a GPU's multiprocessors meanwhile.
     text: list[dict[str, NDArray[Any]]] = field(default_factory=list)  # Calls of printf, as they arrived.
     paused: dict[str, Any] | None = None  # The job ends within a kernel pass: the fields of a `PausedLaunch`.

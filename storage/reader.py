@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .arrays import frames, maps, state, table
 from .errors import Damaged, StoreError
 from .schema import claims
-from .schema.entries import CREATED, Event, PausedLaunch, Ranking, Value
+from .schema.entries import CREATED, ComplexValue, Event, PausedLaunch, Ranking, Value
 from .schema.head import Head
 from .schema.manifest import Origin
 from .schema.spans import Span
@@ -29,7 +29,7 @@ State = Literal["created", "running", "paused", "interrupted", "failed", "done"]
 class Status:
     state: State
     done: int  # Up to the last checkpoint.
-    total: int
+    total: int  # 0 for a simulation with no limit to its steps.
     unit: str  # What those count: items, steps (of all lanes together) or lanes.
     workload: str
     params: dict[str, Any]
@@ -141,7 +141,7 @@ class Frames(Sequence[NDArray[Any]]):
 class Results:
     """The results of the work that is `done`, as of one checkpoint.
 
-    A `Sum` is an int or a float, a `Histogram` or a map an array, and a `Min` or `Max` a `Best`, or None if no
+    A `Sum` is a number, a `Histogram` or a map an array, and a `Min` or `Max` a `Best`, or None if no
     item offered it a value. A top list is a list of `Best`.
     """
 
@@ -250,4 +250,6 @@ def results_of(store: Store, head: Head) -> Results:
 def _shown(value: Value) -> Any:
     if isinstance(value, Ranking):
         return list(value.entries)
+    if isinstance(value, ComplexValue):
+        return complex(value)
     return np.array(value, np.int64) if isinstance(value, list) else value

@@ -11,7 +11,7 @@ from .errors import StoreError
 from .exporting.contents import unique_names
 from .files.base import PRIVATE
 from .reader import status_of
-from .schema.entries import Best, Ranking
+from .schema.entries import Best, ComplexValue, Ranking
 from .store import HEAD, Store
 
 Place = str | os.PathLike[str]
@@ -83,6 +83,8 @@ def row_of(store: str) -> Row:
     for name, value in head.totals.items() if head.frontier or head.finished else ():
         if isinstance(value, Best):
             totals |= {name: value.value, f"{name}_item": value.item}
+        elif isinstance(value, ComplexValue):
+            totals |= {f"{name}_real": value.real, f"{name}_imag": value.imag}
         elif not isinstance(value, list | Ranking):
             totals[name] = value
     campaign = {

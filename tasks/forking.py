@@ -87,7 +87,7 @@ def _checkpoint(old: Store, head: Head) -> LaneGroup:
             f"The lanes of {old.path} have taken from {min(steps):,} to {max(steps):,} steps, and a fork takes them "
             "all at one step. Fork it when it is done."
         )
-    (group,) = progress.groups
+    group = progress.groups[0]
     if not group.step:
         raise BadInput(f"{old.path} has no checkpoint after a whole step yet. Run it first.")
     if lane_groups.unsaved(progress, group):
@@ -95,7 +95,7 @@ def _checkpoint(old: Store, head: Head) -> LaneGroup:
             f"{old.path} has lost the state of its last checkpoint. Resume it to compute that again."
         )
     if progress.finished_lanes == group.lanes.size:
-        raise BadInput(f"{old.path} has called `finish` for good, so a fork would have nothing to do.")
+        raise BadInput(f"All the lanes of {old.path} have finished, so a fork would have nothing to do.")
     return group
 
 

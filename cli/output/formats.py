@@ -9,6 +9,7 @@ from ...storage import Results, Status
 from ...storage.arrays.zarr_metadata import jsonable
 from ...storage.schema.entries import PausedLaunch
 from ...storage.schema.manifest import Origin
+from ...tasks.loop.progress import count_text, has_no_end
 
 FAILED, BAD_INPUT = 1, 2  # Exit statuses.
 
@@ -18,13 +19,16 @@ def complain(error: object, status: int) -> int:
     return status
 
 
-def percent(done: int, total: int) -> str:
+def percent(done: int, total: int, unit: str) -> str:
     """Rounded down, so that 100% means done."""
+    if has_no_end(total, unit):
+        return ""
     return f"{done * 1000 // total / 10 if total else 100:.1f}%"
 
 
 def amount(done: int, total: int, unit: str = "items") -> str:
-    return f"{done:,} of {total:,} {unit} ({percent(done, total)})"
+    share = percent(done, total, unit)
+    return count_text(done, total, unit) + (f" ({share})" if share else "")
 
 
 def rate_text(rate: float, unit: str = "items") -> str:

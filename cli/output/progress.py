@@ -13,7 +13,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from ...tasks.loop.progress import Progress, RateMeter
+from ...tasks.loop.progress import Progress, RateMeter, time_left
 from ...tasks.options import span_text
 from .formats import amount, launch_text, percent, rate_text
 
@@ -88,8 +88,10 @@ class Display(logging.Handler):
     def _bar(self, progress: Progress) -> Table:
         row = Table.grid(padding=(0, 2), expand=True)
         row.add_column(ratio=1)
-        bar = ProgressBar(total=1, completed=progress.done / max(1, progress.total))
-        row.add_row(bar, percent(progress.done, progress.total), *filter(None, self._figures(progress)))
+        share = percent(progress.done, progress.total, progress.unit)
+        bar = ProgressBar(total=1 if share else None, completed=progress.done / max(1, progress.total))
+        reached = share or amount(progress.done, progress.total, progress.unit)
+        row.add_row(bar, reached, *filter(None, self._figures(progress)))
         return row
 
     def _figures(self, progress: Progress) -> tuple[str, str, str]:
@@ -102,6 +104,6 @@ class Display(logging.Handler):
             return launch_text(progress.launch) if progress.launch else "", "", age
         return (
             rate_text(rate, progress.unit),
-            f"{span_text(max(1, round((progress.total - progress.done) / rate)))} left",
+            time_left(progress.done, progress.total, rate),
             age,
         )

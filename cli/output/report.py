@@ -16,6 +16,7 @@ from ...storage.schema.head import Head
 from ...storage.schema.timeline import Sample
 from ...storage.store import Store
 from ...tasks.errors import BadInput, Cause
+from ...tasks.loop.progress import count_text
 from ...tasks.options import span_text
 from . import charts, formats
 from .results import map_text
@@ -79,7 +80,8 @@ def render(store: Store) -> str:
             name: map_text(value) if name in maps else _figure(value, head.manifest.owner)
             for name, value in totals.items()
         },
-        percent=formats.percent(status.done, status.total),
+        percent=formats.percent(status.done, status.total, unit),
+        count=count_text(status.done, status.total, unit),
         devices=_devices(timeline.samples),
         faults=sum(count for kind, count in head.event_counts.items() if kind in FAULTS),
         pictures=pictures,

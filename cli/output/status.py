@@ -10,6 +10,7 @@ from ...storage import Status
 from ...storage.reader import status_of
 from ...storage.schema.entries import NOT_STARTED
 from ...storage.store import Store
+from ...tasks.loop.progress import time_left
 from ...tasks.options import span_text
 from .formats import amount, launch_text, origin_text, percent, print_json, print_rows, rate_text, title
 from .tables import differing, print_columns
@@ -25,7 +26,7 @@ class StatusLine:
 
     @property
     def percent(self) -> str:
-        return percent(self.status.done, self.status.total)
+        return percent(self.status.done, self.status.total, self.status.unit)
 
     @property
     def note(self) -> str:
@@ -36,7 +37,7 @@ class StatusLine:
         if not lines and status.launch:
             return launch_text(status.launch)
         if not lines and self.last_rate and status.done < status.total:
-            return f"{span_text(max(1, round((status.total - status.done) / self.last_rate)))} left"
+            return time_left(status.done, status.total, self.last_rate)
         return " ".join([line for line in lines if not line.startswith((" ", "Traceback"))][:2])
 
 
@@ -82,9 +83,8 @@ def _print_statuses(lines: Mapping[str, StatusLine], as_json: bool, in_brief: bo
 def _outlook(status: Status) -> str:
     if status.state != "running" or not status.rate:
         return ""
-    return (
-        f"{rate_text(status.rate, status.unit)}, {span_text((status.total - status.done) / status.rate)} left"
-    )
+    left = f", {span_text((status.total - status.done) / status.rate)} left" if status.total else ""
+    return rate_text(status.rate, status.unit) + left
 
 
 def _print_status(status: Status) -> None:

@@ -119,7 +119,7 @@ class Bound:
     coords: Coords = field(default_factory=dict)
 
     # The defaults are those of work that has no state.
-    has_hits: bool = False  # Whether an item can end the campaign.
+    has_hits: bool = False  # Whether an item or a step can end the campaign.
     state: dict[str, Variable] = field(default_factory=dict)  # Of one lane. A leading _ marks our own.
     lanes: int = 1
     window: int = 1  # The most lanes that a device holds at once.

@@ -98,8 +98,11 @@ def _chooser(
             )
         wanted = getattr(handle.place.total, "type", int)
         if not _suits(wanted, given[1]):
-            takes = {float: "a number", uint128: "(high, low), two integers"}.get(wanted, "an integer")
+            takes = {float: "a number", complex: "a number", uint128: "(high, low), two integers"}.get(
+                wanted, "an integer"
+            )
             value = types.unliteral(given[1])
+            takes = "a real number" if wanted is float and isinstance(value, types.Complex) else takes
             raise misuse(f"out.{handle.name} is a {handle.place.total}, and takes {takes}, not {value}.")
         return build(handle.place, given[1])
 
@@ -113,6 +116,8 @@ def _suits(wanted: Any, value: Any) -> bool:
             and len(value) == 2
             and all(_suits(int, v) for v in value.types)
         )
+    if wanted is complex:
+        return isinstance(value, types.Complex) or _suits(float, value)
     return isinstance(value, (*_INTEGER, types.Float) if wanted is float else _INTEGER)
 
 
@@ -162,7 +167,20 @@ def _tallier(place: TotalPlace, _: Any) -> DeviceFunction:
     return tally
 
 
-def _adder(place: TotalPlace, _: Any) -> DeviceFunction:
+def _adder(place: TotalPlace, given: Any) -> DeviceFunction:
+    add_real, *others = map(_real_adder, place.components())
+    if not isinstance(given, types.Complex):
+        return add_real
+    (add_imaginary,) = others
+
+    def add_complex(total: Any, value: Any) -> None:
+        add_real(total, value.real)
+        add_imaginary(total, value.imag)
+
+    return add_complex
+
+
+def _real_adder(place: TotalPlace) -> DeviceFunction:
     """A thread holds a sum in two words: 128 bits of integer, or two floats whose sum is exact."""
     low, high, spill = place.cell, place.cell + 1, _spiller(place)
 
@@ -217,6 +235,10 @@ def _spiller(place: TotalPlace) -> DeviceFunction:
 
 @cache
 def settler(place: TotalPlace) -> DeviceFunction:
+    return in_sequence([_real_settler(one) for one in place.components()])
+
+
+def _real_settler(place: TotalPlace) -> DeviceFunction:
     low, high, count, spill = place.cell, place.cell + 1, _counter(place), _spiller(place)
 
     def settle_integer(ctx: Any, _: Any) -> None:

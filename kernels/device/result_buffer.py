@@ -6,7 +6,7 @@ value of each `Min` and `Max`.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ FIRST_CYCLE, FIRST_TIME, LAST_CYCLE, LAST_TIME = range(12, 16)  # One block's cl
 TAKEN = 16  # Items handed out.
 EMITTED = 32  # Records emitted, whether or not they found room.
 ARRIVED, RELEASED = 48, 64  # The barrier between a simulation's passes.
-HIT = 80  # The lowest item that called `finish`, inverted, or 0.
+HIT = 80  # The lowest item that called `finish`, inverted, or 0. In a simulation, the pass index of its end.
 OVERFLOWED = 81  # Which map has, counting from 1, or 0.
 HEADER = 96
 
@@ -36,6 +36,7 @@ INTEGER_DIGITS = 6  # Enough for a 128-bit two's complement number.
 FLOAT_DIGITS = 89  # Enough for any magnitude, in units of 2^-1074.
 NANS, INFINITIES = 2 * FLOAT_DIGITS, 2 * FLOAT_DIGITS + 1  # After the digits of each sign.
 
+SUM_CELLS = 2  # The words in which a thread holds a sum.
 BEST_WORDS = 3  # A key's high and low words, and the item's index inverted.
 THRESHOLD_WORDS = 2  # The key and the inverted index that an item must beat to enter a top list.
 MOST_COPIED = 1024  # A total has a copy of its counters for each lane, as far as this allows.
@@ -55,6 +56,16 @@ class TotalPlace:
     @property
     def is_ranked(self) -> bool:
         return isinstance(self.total, Extremum) and bool(self.total.top)
+
+    def components(self) -> tuple["TotalPlace", ...]:
+        """A complex sum is two float sums side by side, of its real and its imaginary part."""
+        if self.total != Sum(complex):
+            return (self,)
+        real = replace(self, total=Sum(float), size=self.size // 2)
+        in_block = real.in_block + real.size * real.copies
+        return real, replace(
+            real, cell=real.cell + SUM_CELLS, first=real.first + real.size, in_block=in_block
+        )
 
 
 @dataclass(frozen=True)
@@ -85,7 +96,7 @@ class ResultLayout:
             if in_block + size * copies > room:
                 copies = 0
             places[name] = TotalPlace(total, cells, counter, size, in_block, copies)
-            cells += 2 * isinstance(total, Sum)
+            cells += SUM_CELLS * len(places[name].components()) if isinstance(total, Sum) else 0
             counter, in_block = counter + size, in_block + size * copies
         return cls(places, cells, in_block, counter, best_at)
 
@@ -103,17 +114,21 @@ class ResultLayout:
             elif isinstance(place.total, Extremum):
                 parts[name] = _best_of(stacked[:, self.bests_at :].reshape(-1, self.best_words)[:, span])
             else:
-                parts[name] = _additive(place.total, counters[span].tolist())
+                parts[name] = [
+                    word
+                    for one in place.components()
+                    for word in _additive(one.total, counters[one.first :][: one.size].tolist())
+                ]
         return parts
 
 
 def _counters(total: Sum | Histogram) -> int:
     if isinstance(total, Histogram):
         return int(total.bins)
-    return INTEGER_DIGITS if total.type is int else INFINITIES + 2
+    return {int: INTEGER_DIGITS, float: INFINITIES + 2, complex: 2 * (INFINITIES + 2)}[total.type]
 
 
-def _additive(total: Sum | Histogram, counters: list[int]) -> Part:
+def _additive(total: Total, counters: list[int]) -> Part:
     if isinstance(total, Histogram):
         return counters
     if total.type is int:

@@ -38,7 +38,7 @@ class UserCalls:
         records.install(target, bound.columns, self.row_words)
         target.replace_by_type(outputs.total_of, _refusal("total_of() is only for a Simulation."))
         target.replace_by_type(
-            outputs.finish, _refusal("finish() ends a sweep or a lane. To end a Simulation, use `until`.")
+            outputs.finish, _refusal("This shape has no finish(). To end it early, use `until`.")
         )
         self.target, self.bound = target, bound
         self.layout = ResultLayout.of(bound.totals, target.warp_size, target.block_counters)

@@ -108,6 +108,8 @@ class _Total:
                 self._cells = _map_of(self.declared, self.given[: self.settled])
             return self._cells
         given, kind = self.given[: self.settled], getattr(self.declared, "type", int)
+        if kind is complex:
+            return complex(math.fsum(one.real for one in given), math.fsum(one.imag for one in given))
         if isinstance(self.declared, Sum):
             return math.fsum(given) if kind is float else sum(given)
         low, high = (-math.inf, math.inf) if kind is float else (np.iinfo(kind).min, np.iinfo(kind).max)
@@ -146,8 +148,8 @@ class _Total:
             raise TypeError(f"out.{self.name} is a {declared}, not a {expected.__name__}")
         if isinstance(self.declared, Histogram):
             low, high = 0, self.declared.bins - 1
-        elif self.declared.type is float:
-            return self.given.append(float(value))
+        elif self.declared.type in (float, complex):
+            return self.given.append(self.declared.type(value))
         elif self.declared.type is uint128:
             value, low, high = int(value[0]) << 64 | int(value[1]), 0, math.inf
         elif expected is Sum:

@@ -35,7 +35,7 @@ def emit(out: Any, *values: Any) -> None:
 
 
 def finish(out: Any) -> None:
-    """In a sweep, make this item the campaign's last. In chains, end this lane once the present call returns."""
+    """Make this item of a sweep, or this step of a simulation, the last. In chains, end this lane after this call."""
     out._finish()
 
 

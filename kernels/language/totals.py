@@ -31,9 +31,10 @@ class uint128:
 
 @dataclass(frozen=True)
 class Sum:
-    """A sum of `int`, which never wraps, or of `float`, which is exact and rounded once.
+    """A sum of `int`, which never wraps, or of `float` or `complex`, which is exact and rounded once.
 
-    Its part is `[sum]`, or for floats `[sum in units of 2**-1074, NaNs, +infs, -infs]`.
+    Its part is `[sum]`, or for floats `[sum in units of 2**-1074, NaNs, +infs, -infs]`. That of a complex
+    sum is two of those in a row.
 
     Args:
         shape: Makes it a map: an array of sums, added to with `add(out.NAME, index, value)`.
@@ -46,12 +47,17 @@ class Sum:
     resolution: float | None = None
 
     def __post_init__(self) -> None:
-        if self.type not in (int, float):
-            raise WorkloadError(f"Write Sum(int) or Sum(float), not Sum({_name(self.type)}).")
+        if self.type not in (int, float, complex):
+            raise WorkloadError(f"Write Sum(int), Sum(float) or Sum(complex), not Sum({_name(self.type)}).")
         extents = self.shape if isinstance(self.shape, tuple | list) else (self.shape,)
         if not all(isinstance(n, int | np.integer) and n >= 1 for n in extents):
             raise WorkloadError(f"The `shape` of a Sum is positive integers, not {self.shape!r:.80}.")
         object.__setattr__(self, "shape", tuple(map(int, extents)))
+        if self.shape and self.type is complex:
+            raise WorkloadError(
+                "A Sum(complex) has no `shape`. Declare a Sum(float) with a last axis of 2, and add the real part "
+                "at 0 and the imaginary part at 1."
+            )
         if self.shape and self.type is float:
             if (
                 not isinstance(self.resolution, int | float | np.number)
@@ -70,14 +76,16 @@ class Sum:
         return f"Sum({_name(self.type)}{''.join(options)})"
 
     def _empty(self) -> Part:
-        return [0] if self.type is int else [0, 0, 0, 0]
+        return [0] * {int: 1, float: 4, complex: 8}[self.type]
 
     def _merge(self, a: Part, b: Part) -> Part:
         return list(map(operator.add, a, b))
 
-    def _value(self, part: Part) -> int | float:
+    def _value(self, part: Part) -> int | float | complex:
         if self.type is int:
             return part[0]
+        if self.type is complex:
+            return complex(Sum(float)._value(part[:4]), Sum(float)._value(part[4:]))
         units, nans, above, below = part
         if nans or (above and below):
             return math.nan

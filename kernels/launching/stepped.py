@@ -30,6 +30,7 @@ class SteppedLauncher(Launcher):
         backend.reserve(self._capacity)
         self._collector = Collector(backend, 0)
         self._at = self._midway = 0  # What the last launch left in its result buffer's STOP and START.
+        self._end = 0  # And in its HIT: where the cursor will stop because of `finish`, if anywhere.
 
     def explain(self, index: int) -> str:
         return "raised an exception, or emitted more records than the workload's `emits` allows."
@@ -63,8 +64,8 @@ class SteppedLauncher(Launcher):
             if failure:
                 continue
             rows = collector.keep(free[-1], results)
-            self._midway, self._at = results[[word.START, word.STOP]].tolist()
-            while free and self._at < stop and not pause():
+            self._midway, self._at, self._end = results[[word.START, word.STOP, word.HIT]].tolist()
+            while free and self._at < min(stop, self._end or stop) and not pause():
                 enqueue()
             if len(rows):
                 keys = int(rows[:, 0].min()), int(rows[:, 0].max()) + 1

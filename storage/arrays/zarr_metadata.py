@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..files.base import seal
-from ..schema.entries import Best, Ranking
+from ..schema.entries import Best, ComplexValue, Ranking
 from ..schema.head import Head
 from ..schema.manifest import Manifest
 from . import coordinates, frames, maps, pending_records, state
@@ -124,6 +124,8 @@ def total_arrays(head: Head) -> Iterator[tuple[str, tuple[str, ...], NDArray[Any
             yield name, (f"{name}_bin",), np.array(value, np.int64)
         elif isinstance(value, float):
             yield name, (), np.array(value)
+        elif isinstance(value, ComplexValue):
+            yield name, (), np.array(complex(value))
         elif value is None:
             continue
         elif is_unsigned:
@@ -141,6 +143,8 @@ def jsonable(value: Any) -> Any:
         return jsonable(asdict(value))
     if isinstance(value, np.ndarray):
         return jsonable(value.tolist())
+    if isinstance(value, complex):
+        return jsonable(ComplexValue(value.real, value.imag))
     if isinstance(value, dict):
         return {key: jsonable(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):

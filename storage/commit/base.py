@@ -33,7 +33,7 @@ class Slice:
     records: Sequence[Block]
     kind: str  # The kind of device that computed it.
     additions: maps.Additions = field(default_factory=dict)
-    reason: str = ""  # Why a sweep ends with it.
+    reason: str = ""  # Why the campaign ends with it.
 
     # Only chains and simulations have the rest.
     frames: Sequence[Block] = ()

@@ -83,6 +83,8 @@ class SteppedWriter(Writer):
                 printed=printed,
                 midsteps=(),
             )
+            if done.reason:  # With the goal here, no lane is unfinished.
+                now, after = replace(now, reason=done.reason), replace(after, goal=saved.step)
             if table_after:
                 now, after = replace(now, table=table_after[0]), replace(after, held=table_after[1])
             elif queued and (queued.key or after.held.key or after.queue):

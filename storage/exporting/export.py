@@ -52,9 +52,8 @@ def export(store: str | os.PathLike[str], file: str | os.PathLike[str]) -> None:
         partial.unlink(missing_ok=True)
     if not head.finished:
         manifest = head.manifest
-        notes.append(
-            f"{opened.name} is not finished: this is {head.frontier:,} of {manifest.total:,} {manifest.unit}."
-        )
+        of_all = f" of {manifest.total:,}" if manifest.total else ""
+        notes.append(f"{opened.name} is not finished: this is {head.frontier:,}{of_all} {manifest.unit}.")
     for note in notes:
         log.warning(note)
 

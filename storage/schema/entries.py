@@ -37,7 +37,18 @@ class Ranking:
     entries: tuple[Best, ...]
 
 
-Value = int | float | list[int] | Best | Ranking | None
+@dataclass(frozen=True)
+class ComplexValue:
+    """JSON has no complex numbers."""
+
+    real: float
+    imag: float
+
+    def __complex__(self) -> complex:
+        return complex(self.real, self.imag)
+
+
+Value = int | float | list[int] | Best | Ranking | ComplexValue | None
 
 
 @dataclass(frozen=True)
@@ -161,7 +172,9 @@ class LaneProgress:
     held: PendingRecords = field(default_factory=PendingRecords)
     queue: tuple[PendingRecords, ...] = ()  # Committed, and not yet merged with `held`.
     frames: Table = field(default_factory=Table)
-    goal: int = 0  # With an `until`, the step at which all lanes wait for its answer.
+    goal: int = (
+        0  # The step at which all lanes wait for the answer of `until`, or at which `finish` ended them.
+    )
     finished_lanes: int = 0
     is_published: bool = False  # All is computed, and the state is in the public arrays.
     printed: Printed = optional(Printed())  # In whole steps.

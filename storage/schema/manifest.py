@@ -77,7 +77,7 @@ class Manifest(ABC):
     version: str | None
     code: dict[str, str]  # A digest of each function and constant. It counts only without a version.
     axes: list[tuple[int, int, int]]  # The first item, the step and the length of each range.
-    total: int
+    total: int  # 0 also for a simulation with no limit to its steps.
     totals: dict[str, str]
     columns: dict[str, str]
     shape: str = "sweep"
@@ -117,7 +117,7 @@ class Manifest(ABC):
         if not origin:
             return self
         before = self.work_in(range(origin.step), self.extent.lanes, origin.finished_lanes)
-        return replace(self, origin=origin, total=self.total - before)
+        return replace(self, origin=origin, total=self.total and self.total - before)
 
     def work_in(self, done: range, lanes: int, finished_lanes: int) -> int:
         """How much of `total` it is to take so many lanes through `done`."""

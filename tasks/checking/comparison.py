@@ -136,6 +136,8 @@ def _folded(total: Total, given: list[Any]) -> NDArray[Any]:
 
 
 def _sum(values: list[Any]) -> Any:
+    if any(type(one) is complex for one in values):
+        return complex(_sum([one.real for one in values]), _sum([one.imag for one in values]))
     return (
         math.fsum(values) if all(type(one) is float and math.isfinite(one) for one in values) else sum(values)
     )
@@ -154,13 +156,15 @@ def _compiled(
     backend.memory.clear()
     parts, rows = empty_parts(bound.totals), []
     cells = {name: np.zeros(total.shape, np.int64) for name, total in bound.maps.items()}
+    has_ended = False  # A simulation takes no step after `finish`. A sweep's later items are worth comparing.
     for work in jobs:
-        while work:
+        while work and not has_ended:
             for batch in launcher.run(work, budget, lambda: False, lanes, 1):
                 parts, work = (
                     merge_parts(bound.totals, parts, batch.totals),
                     range(batch.done.stop, work.stop),
                 )
+                has_ended = batch.is_hit and not bound.shape.has_independent_items
                 rows += [
                     row
                     for block in batch.records
@@ -189,7 +193,7 @@ def _read(backend: Backend, offset: int, array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _type(total: Total) -> type:
-    return float if getattr(total, "type", int) is float else object
+    return kind if (kind := getattr(total, "type", int)) in (float, complex) else object
 
 
 def _order(row: tuple[Any, ...]) -> tuple[Any, ...]:

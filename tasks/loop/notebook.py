@@ -6,8 +6,7 @@ from collections.abc import Callable
 from html import escape
 from typing import Any
 
-from ..options import span_text
-from .progress import Progress, RateMeter
+from .progress import Progress, RateMeter, count_text, time_left
 
 
 def progress_bar(name: str) -> Callable[[Progress | None], None]:
@@ -20,11 +19,12 @@ def progress_bar(name: str) -> Callable[[Progress | None], None]:
     def draw(progress: Progress | None) -> None:
         if not progress:
             return
-        text = f"{name}: {progress.done:,} of {progress.total:,} {progress.unit}"
-        if rate := meter.rate(progress, time.monotonic()):
-            text += f", {span_text(max(1, round((progress.total - progress.done) / rate)))} left"
-        share = progress.done / progress.total if progress.total else 1
-        html = f'<progress value="{share:.4f}" style="width: 20em"></progress> {escape(text)}'
+        done, total = progress.done, progress.total
+        text = f"{name}: {count_text(done, total, progress.unit)}"
+        if left := time_left(done, total, meter.rate(progress, time.monotonic())):
+            text += f", {left}"
+        value = f' value="{done / total:.4f}"' if total else ""
+        html = f'<progress{value} style="width: 20em"></progress> {escape(text)}'
         handle.update({"text/plain": text, "text/html": html}, raw=True)
 
     return draw

@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from ...storage.schema.entries import PausedLaunch
+from ..options import span_text
 
 RATE_SECONDS = 30
 
@@ -15,6 +16,20 @@ class Progress:
     checkpointed: float | None
     unit: str
     launch: PausedLaunch | None = None
+
+
+def has_no_end(total: int, unit: str) -> bool:
+    """Whether it is a simulation with no limit to its steps, and not a sweep with no items."""
+    return not total and unit == "steps"
+
+
+def count_text(done: int, total: int, unit: str) -> str:
+    return f"{done:,} {unit}" if has_no_end(total, unit) else f"{done:,} of {total:,} {unit}"
+
+
+def time_left(done: int, total: int, rate: float) -> str:
+    """Nothing if the rate or the end is not known."""
+    return f"{span_text(max(1, round((total - done) / rate)))} left" if rate and total else ""
 
 
 class RateMeter:

@@ -167,7 +167,8 @@ class Session:
         if not self._running or not loops:
             return None
         head = max((loop.lease.head for loop in loops), key=lambda head: head.checkpoints)
-        done = min(head.done + sum(loop.under_way for loop in loops), head.manifest.total)
+        done = head.done + sum(loop.under_way for loop in loops)
+        done = min(done, head.manifest.total or done)
         return Progress(done, head.manifest.total, head.checkpointed, head.manifest.unit, head.paused_launch)
 
     def _work(self, loop: DeviceLoop, retry: Retry) -> None:

@@ -55,7 +55,8 @@ def describe(location: Location, bound: Bound, code: dict[str, str]) -> Manifest
 def check_room(store: Store, manifest: Manifest, head: Head | None) -> None:
     """A campaign under way waits for room, but a new or extended one should not begin without.
 
-    One that `until` may end needs room only for the frames before it is first asked.
+    One that `until` may end needs room only for the frames before it is first asked, and one with no
+    limit to its steps for none.
     """
     extent = manifest.extent
     if head and head.manifest.extent == extent:
@@ -63,7 +64,7 @@ def check_room(store: Store, manifest: Manifest, head: Head | None) -> None:
     copies, first = COPIES_OF_STATE + (COPIES_OF_ORIGIN if manifest.origin else 0), manifest.first_step
     for_state = 0 if head else copies * sum(g.nbytes for g in state.grids(manifest, extent.lanes).values())
     count = 0
-    if extent.frames:
+    if extent.frames and (manifest.total or manifest.until_every):
         count = manifest.next_until(first) // extent.frame_every - first // extent.frame_every
         count -= frames.count(head) if head else 0
     for_frames = count * sum(grid.nbytes for grid in frames.grids(manifest).values())

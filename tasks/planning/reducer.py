@@ -11,7 +11,7 @@ from ...kernels.language.maps import add_cells
 from ...kernels.language.totals import Extremum, Part, entries, merge_parts
 from ...storage import Best, Damaged, Results
 from ...storage.arrays.maps import Cells
-from ...storage.schema.entries import Parts, Ranking, Value
+from ...storage.schema.entries import ComplexValue, Parts, Ranking, Value
 
 MOST_SUMMARY_BYTES = 100_000
 UNTIL_WAS_TRUE = "`until` was true"  # How that reason for an early end begins.
@@ -32,7 +32,8 @@ class WorkloadReducer:
         for name, total in self._bound.totals.items():
             part = parts[name]
             if not isinstance(total, Extremum):
-                values[name] = total._value(part)
+                value = total._value(part)
+                values[name] = ComplexValue(value.real, value.imag) if isinstance(value, complex) else value
             elif total.top:
                 values[name] = Ranking(
                     int(total.top), tuple(self._best(total, entry) for entry in entries(part))
@@ -99,6 +100,8 @@ def _is_the_stores(error: Exception) -> bool:
 def _plain(value: Any) -> Any:
     if isinstance(value, Best):
         return vars(value)
+    if isinstance(value, complex):
+        return vars(ComplexValue(float(value.real), float(value.imag)))
     if hasattr(value, "tolist"):
         return value.tolist()
     raise TypeError(f"a figure is a number, a text or a list of them, and not a {type(value).__name__}")

@@ -100,7 +100,7 @@ def take_profile(name: str, bound: Bound, device: Device, sms: int | None) -> Pr
         rate_unit="lanes" if by_lanes else f"{shape.index_name}s",
         scaling=_scaling(probe, usual, lanes, by_lanes),
         hertz=float(np.median(hertz)) if hertz else None,
-        total=None if is_open else bound.total,
+        total=None if is_open else bound.total or None,
         processors=probe.grant.granted,
         all_processors=probe.grant.of,
         cost=cost,
@@ -207,7 +207,11 @@ def _over_steps(
             early.elapsed + piece.elapsed * (piece is not early),
             probe.length - early.size - piece.size * (piece is not early),
         )
-        totals.append(None if left and bound.open_ended else spent + left * piece.elapsed / piece.size)
+        totals.append(
+            None
+            if left and (bound.open_ended or not bound.total)
+            else spent + left * piece.elapsed / piece.size
+        )
     return rates, None if None in totals else float(np.mean(totals)) * bound.lanes / bound.window
 
 

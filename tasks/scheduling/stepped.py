@@ -33,6 +33,7 @@ class SteppedScheduler(Scheduler):
     slow_advice = "Slicewise cannot cut a host pass short, so have each of its calls launch less work."
     _lanes = Span(0, 0)  # Those of the last job.
     _stop_at = 0  # The step at which they are to stop.
+    _finishes_at: int | None = None  # Where a replay met `finish`. Later steps are no part of the campaign.
     _said_narrow = _said_pending = _said_slow_disk = _said_unaudited = False
 
     def reservation(self) -> LaneReservation:
@@ -60,7 +61,7 @@ class SteppedScheduler(Scheduler):
         head, group = self._lease.head, LaneGroup(result.lanes, result.slice.span.stop)
         # After a fault, a crash of the next job must not keep taking this one's state with it.
         is_over = group.step >= self._stop_at or self._workers.is_recovering
-        if is_over or not load_balance.may_go_on(head, group):
+        if is_over or result.slice.reason or not load_balance.may_go_on(head, group):
             return None
         moved = replace(head.lane_progress, groups=lane_groups.advanced(head.lane_progress.groups, group))
         after = replace(head, carried=moved, frontier=head.frontier + result.slice.work)
@@ -82,10 +83,14 @@ class SteppedScheduler(Scheduler):
         return saved
 
     def replay(self, work: range) -> Iterator[Slice]:
+        if self._finishes_at is not None and work.start >= self._finishes_at:
+            return
         self._positioned(LaneGroup(self._lanes, work.start))
-        return replay(self._workers, work, range(*self._lanes))
+        for done in replay(self._workers, work, range(*self._lanes)):
+            self._finishes_at = done.span.stop if done.reason else self._finishes_at
+            yield done
 
-    def failure(self, culprit: range, error: ItemError) -> Failure:
+    def failure(self, culprit: range, error: ItemError) -> Failure | None:
         """First checkpoint the steps before it, so that plain Python has only that one to take."""
         lease, lanes = self._lease, self._lanes
         lease.reserve(self.reservation())
@@ -103,7 +108,9 @@ class SteppedScheduler(Scheduler):
                 if work == culprit:
                     break
                 continue
-            lease.commit(self.save(result), lanes, self.reservation())
+            lease.commit(self.save(result), None if result.slice.reason else lanes, self.reservation())
+            if result.slice.reason:
+                return None
         return self._failure(culprit, error, lanes)
 
     def _can_audit(self, done: Slice) -> bool:

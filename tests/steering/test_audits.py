@@ -49,7 +49,7 @@ def assert_as_modelled(store, workload):
     ("case", "order"),
     [
         (SIMULATION, {"do": "flip state", "after": 4}),
-        (CHAINS, {"do": "flip state", "after": 3}),
+        pytest.param(CHAINS, {"do": "flip state", "after": 3}, marks=pytest.mark.slow),
         pytest.param(SIMULATION, {"do": "flip"}, marks=pytest.mark.slow),
         pytest.param(CHAINS, {"do": "flip"}, marks=pytest.mark.slow),
     ],

@@ -35,7 +35,12 @@ class BoundSimulation(BoundStepped):
     passes: tuple[BoundPass, ...]
     frames: tuple[str, ...]
     frame_every: int
+    has_limit: bool = True  # Without one, `length` is the most steps that there can be.
     initial: dict[str, NDArray[Any]] = field(default_factory=dict)  # The state that does not start as zeros.
+
+    @property
+    def total(self) -> int:
+        return self.length if self.has_limit else 0
 
     @property
     def kernels(self) -> dict[int, BoundKernel]:

@@ -15,7 +15,8 @@ def run_steps(bound: BoundSimulation, state: Mapping[str, NDArray[Any]], steps: 
     s, p = namedtuple("State", state)(**state), plain_params(bound)  # pyright: ignore
     every = tuple(one.every for one in bound.passes)
     pass_index = next_due_pass(first_pass(steps.start), every)
-    while (step := pass_index // PASSES_PER_STEP - 1) < steps.stop:
+    stop = steps.stop
+    while (step := pass_index // PASSES_PER_STEP - 1) < stop:
         out = Out(bound, f"step {step}")
         while pass_index // PASSES_PER_STEP - 1 == step:
             one = bound.passes[pass_index % PASSES_PER_STEP]
@@ -30,4 +31,6 @@ def run_steps(bound: BoundSimulation, state: Mapping[str, NDArray[Any]], steps: 
             for name in bound.step_totals:
                 getattr(out, name).settle()
             pass_index = next_due_pass(pass_index + 1, every)
+        if out._finished:
+            stop = min(stop, max(step, 0) + 1)  # The start belongs to step 0.
         yield out._outcome

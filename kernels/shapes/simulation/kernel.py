@@ -33,6 +33,7 @@ from ...device.maps import MapUses, StepMapPlace
 from ...device.result_buffer import (
     ARRIVED,
     EMITTED,
+    HIT,
     OVERFLOWED,
     RAISED,
     RELEASED,
@@ -54,8 +55,9 @@ i64, u64 = np.int64, np.uint64
 ZERO, ONE, TWO = u64(0), u64(1), u64(2)
 
 # The words of control: the index of the pass under way, how many of its indices are done, whether this step has added
-# to its totals, which maps hold its values, which are stale, and then the step totals' result buffer and maps.
-PASS_INDEX, OFFSET, SUMMED, FILLED, STALE, STEP_RESULTS = 0, 1, 2, 3, 4, 16
+# to its totals, which maps hold its values, which are stale, the pass index not to reach once `finish` has been called,
+# and then the step totals' result buffer and maps.
+PASS_INDEX, OFFSET, SUMMED, FILLED, STALE, END, STEP_RESULTS = 0, 1, 2, 3, 4, 5, 16
 
 # The words of a block: its next tile, when that began, whether to go on, and each pass's steps in a tile.
 TILE_FIRST, TILE_STEPS, TILE_BEGAN, GO_ON, PACES = range(5)
@@ -68,6 +70,7 @@ def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
     layout = step_totals.layout_of(bound, target)
     calls, maps = UserCalls(target, bound, layout), step_totals.map_places(bound, layout)
     step_totals.install(target, layout, maps)
+    calls.on_finish(_hit if (has_hits := bound.has_hits) else _ignore)
     counter_count = max(1, layout.block_counters)
     room = range(counter_count, counter_count + target.block_counters - calls.layout.block_counters)
     uses = [MapUses(maps, room, target.warp_size) for _ in bound.passes]
@@ -93,6 +96,8 @@ def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
         if has_maps:
             clear(counters, all_counters)
         barrier()
+        if has_hits and ZERO < launch.control[END] <= u64(pass_index):  # Queued before the host knew.
+            return
         while pass_index < i64(launch.stop):
             k, following = pass_index % PASSES_PER_STEP, next_due_pass(pass_index + 1, every)
             # A block's first tile is its own, so a pass no larger than the grid needs no counter.
@@ -140,7 +145,7 @@ def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
     return assemble(
         calls,
         work,
-        _close,
+        _close_with_end if has_hits else _close,
         control_words=STEP_RESULTS + step_words,
         step_maps=maps,
         width=widest,
@@ -201,7 +206,7 @@ def _grid_sync(
     using, all_maps, has_maps = _maps_used(layout, uses), step_totals.mask_of(layout, maps), bool(maps)
     used_later = tuple(reduce(or_, using[k + 1 :], ZERO) for k in range(len(using)))
     on_device = tuple(one.every if one.indices else 2**62 for one in bound.passes)
-    has_records, has_step_totals = bool(bound.columns), bool(bound.step_totals)
+    has_records, has_step_totals, has_hits = bool(bound.columns), bool(bound.step_totals), bound.has_hits
 
     def decide(launch: Any, ctx: Any, pass_index: Any, following: Any, done: Any) -> Any:
         results, control, k = ctx.results, launch.control, pass_index % PASSES_PER_STEP
@@ -209,6 +214,8 @@ def _grid_sync(
             control[STALE] = ZERO
             if following == pass_index:  # The turn only cleared maps.
                 return ONE
+        if has_hits and fresh_load(results, HIT):  # The start belongs to step 0.
+            control[END] = (max(1, pass_index // PASSES_PER_STEP) + 1) * PASSES_PER_STEP
         if done < sizes[k]:
             done += fresh_load(results, TAKEN)
             results[TAKEN] = ZERO
@@ -229,6 +236,8 @@ def _grid_sync(
                 control[FILLED], control[STALE] = filled & kept, filled & ~kept
             for word in range(0 if is_needed else result_words):
                 sums[word] = ZERO
+        if has_hits and ZERO < fresh_load(control, END) <= u64(following):
+            return ZERO
         has_room = not has_records or fresh_load(results, EMITTED) <= ctx.capacity >> ONE
         return u64(has_room & (fresh_load(results, RAISED) == ZERO) & (clock() < launch.deadline[0]))
 
@@ -257,3 +266,16 @@ def _grid_sync(
 def _close(launch: Any, ctx: Any) -> None:
     control = launch.control
     ctx.results[START], ctx.results[STOP] = fresh_load(control, OFFSET), fresh_load(control, PASS_INDEX)
+
+
+def _close_with_end(launch: Any, ctx: Any) -> None:
+    _close(launch, ctx)
+    ctx.results[HIT] = fresh_load(launch.control, END)
+
+
+def _hit(out: Any) -> None:
+    out[-1].results[HIT] = ONE
+
+
+def _ignore(out: Any) -> None:
+    """A profile measures steps beyond the last."""

@@ -19,6 +19,7 @@ from ...launching.base import Enough
 from ...launching.collector import Collector
 from ...launching.stepped import SteppedLauncher
 from .bound import PASSES_PER_STEP, BoundSimulation, first_pass, next_due_pass
+from .kernel import END
 
 WARMING_STEPS = 3  # A host pass compiles its own kernels when it is first called.
 
@@ -30,6 +31,7 @@ class Schedule(NamedTuple):
     on_host: tuple[bool, ...]
     frames: tuple[str, ...]
     frame_every: int
+    has_hits: bool = False  # Whether a pass can call `finish`.
 
 
 class SimulationLauncher(SteppedLauncher):
@@ -49,7 +51,9 @@ class SimulationLauncher(SteppedLauncher):
         self._collector, self._host_seconds = Collector(self._backend, work.start), (work.start, 0.0)
         every, frame_every = self._schedule.every, self._schedule.frame_every
         self._at, self._midway = self._begin(work.start), 0
-        stop, ending = work.stop, False
+        # A job that begins within a step may begin after that has called `finish`.
+        self._end = int(self._backend.control()[END]) if self._schedule.has_hits else 0
+        stop, ending = self._last_step(work.stop), False
         while self._step() < stop and not self._paused:
             before = self._step()
             frame = (before // frame_every + 1) * frame_every if frame_every else stop
@@ -59,6 +63,7 @@ class SimulationLauncher(SteppedLauncher):
             else:
                 goal = min(goal, self._next_host_pass())
                 yield from self._drive(goal, self._at, budget, (lambda: False) if ending else enough)
+            stop = self._last_step(stop)
             if frame_every and self._step() == frame:
                 self._collector.frames.append({name: self._frame(name) for name in self._schedule.frames})
             if not ending and enough():
@@ -68,7 +73,12 @@ class SimulationLauncher(SteppedLauncher):
                 yield self._collector.batch(self._step())
         if self._kernel.has_host_passes:
             self._await_host()
-        yield replace(self._collector.batch(self._step()), paused=self._paused)
+        is_hit = 0 < self._end <= self._at
+        yield replace(self._collector.batch(self._step()), paused=self._paused, is_hit=is_hit)
+
+    def _last_step(self, stop: int) -> int:
+        """The count of steps at which the job ends: `stop`, or sooner after `finish`."""
+        return min(stop, self._end // PASSES_PER_STEP - 1) if self._end else stop
 
     def _begin(self, step: int) -> int:
         """Returns the pass index at which the job begins."""

@@ -81,13 +81,24 @@ def install(target: Target, layout: ResultLayout, places: dict[str, StepMapPlace
         if handle.name in viewers:
             handle.uses.note_read(handle.name)
             return viewers[handle.name]
-        return _reader(handle.place, 1 + list(layout.places).index(handle.name))
+        word = 1 + list(layout.places).index(handle.name)
+        if imaginary := _imaginary_words(layout).get(handle.name):
+            return lambda total: complex(
+                float_of(total.ctx.results[word]), float_of(total.ctx.results[imaginary])
+            )
+        return _reader(handle.place, word)
 
     target.replace_by_type(outputs.total_of, choose)
 
 
 def words(layout: ResultLayout) -> int:
-    return layout.words(blocks=1)
+    return layout.words(blocks=1) + len(_imaginary_words(layout))
+
+
+def _imaginary_words(layout: ResultLayout) -> dict[str, int]:
+    """The header has room for one word of each value, so the second of a complex one follows the buffer."""
+    names = [name for name, place in layout.places.items() if place.total == Sum(complex)]
+    return {name: word for word, name in enumerate(names, start=layout.words(blocks=1))}
 
 
 def settle(layout: ResultLayout, names: set[str]) -> DeviceFunction:
@@ -151,7 +162,8 @@ def evaluate(layout: ResultLayout, places: dict[str, StepMapPlace]) -> DeviceFun
 
     steps = []
     for n, (name, place) in enumerate(layout.places.items()):
-        evaluator = _evaluator(layout, place, 1 + n)
+        pairs = zip(place.components(), (1 + n, _imaginary_words(layout).get(name, 0)), strict=False)
+        evaluator = in_sequence([_evaluator(layout, one, word) for one, word in pairs])
         steps.append(
             if_chosen(u64(1 << n), _naming(places[name], evaluator) if name in places else evaluator)
         )

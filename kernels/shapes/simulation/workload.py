@@ -14,9 +14,10 @@ from ...declaration.validation import check_function, check_step_totals, check_t
 from ...declaration.workload import Given
 from ...errors import WorkloadError, suggest
 from ...interpreter.outputs import Outcome
+from ...language.outputs import finish
 from ...language.state import Variable
 from ...language.totals import Total, top_lists
-from ...source.references import plain_function
+from ...source.references import plain_function, reaches
 from .bound import MOST_STEPS, PASSES_PER_STEP, BoundPass, BoundSimulation
 from .interpreter import run_steps
 from .kernel_passes.declaration import KernelPass, bind_kernel
@@ -70,7 +71,8 @@ class Simulation(Stepped):
     """Runs `passes` in order for each step. They read and write the arrays `s.NAME`.
 
     Args:
-        steps: How many to take, or a function from `p` to that.
+        steps: How many to take, or a function from `p` to that. `finish(out)` in a pass makes that step the last.
+            With None, only that or `until` ends it.
         start: Passes that run once before step 0, as step -1.
         step_totals: Totals that begin afresh at each step. A later pass reads them with `total_of`.
             It may be a function from `p` to them.
@@ -83,7 +85,7 @@ class Simulation(Stepped):
 
     passes: Sequence[AnyPass]
     _: KW_ONLY
-    steps: Given[int]
+    steps: Given[int | None]
     start: Sequence[AnyPass] = ()
     step_totals: Given[Mapping[str, Total]] = field(default_factory=dict)
     frames: Sequence[str] = ()
@@ -127,7 +129,11 @@ class Simulation(Stepped):
             )
         if both := totals.keys() & step_totals.keys():
             raise WorkloadError(f"{min(both)} names both a total and a step total. Rename one.")
-        (state, initial), steps = self._state(p), given_count("steps", self.steps, p, MOST_STEPS)
+        limit = given("steps", self.steps, p)
+        (state, initial), steps = (
+            self._state(p),
+            MOST_STEPS if limit is None else given_count("steps", limit, p, MOST_STEPS),
+        )
         for name, variable in state.items():
             if not variable.shape:
                 raise WorkloadError(
@@ -149,6 +155,11 @@ class Simulation(Stepped):
             )
         if not any(one.every == 1 for one in passes):
             raise WorkloadError("A Simulation needs a pass that runs at every step.")
+        has_hits = any(reaches(one.function, finish) for one in passes if one.indices)
+        if limit is None and not (has_hits or self.until):
+            raise WorkloadError(
+                "With steps=None this Simulation would never end. Call finish(out) in a Pass, or give it an `until`."
+            )
         every = given("frame_every", self.frame_every, p) if self.frames else 0
         every = every and given_count("frame_every", every, p, MOST_STEPS)
         frames = tuple(dict.fromkeys([self.frames] if isinstance(self.frames, str) else self.frames))
@@ -170,6 +181,8 @@ class Simulation(Stepped):
             state=state,
             shape=SimulationShape(),
             length=steps,
+            has_limit=limit is not None,
+            has_hits=has_hits,
             emits=self.emits,
             check=self.check,
             passes=tuple(passes),
@@ -199,7 +212,7 @@ class SimulationShape(Shape):
         from .launcher import Schedule, SimulationLauncher
 
         every, on_host = zip(*((one.every, not one.indices) for one in bound.passes), strict=True)
-        schedule = Schedule(every, on_host, bound.frames, bound.frame_every)
+        schedule = Schedule(every, on_host, bound.frames, bound.frame_every, bound.has_hits)
         if not bound.kernels:
             return partial(SimulationLauncher, schedule=schedule)
         from .kernel_passes.launcher import KernelPassLauncher
