@@ -81,13 +81,12 @@ def _checkpoint(old: Store, head: Head) -> LaneGroup:
         raise BadInput(
             f"{old.path} is a sweep, whose items carry no state to fork from. Run its workload in a new store."
         )
-    if len(progress.groups) > 1:
-        steps = [group.step for group in progress.groups]
+    group, steps = progress.groups[0], {one.step for one in progress.groups}
+    if len(steps) > 1:
         raise BadInput(
             f"The lanes of {old.path} have taken from {min(steps):,} to {max(steps):,} steps, and a fork takes them "
             "all at one step. Fork it when it is done."
         )
-    group = progress.groups[0]
     if not group.step:
         raise BadInput(f"{old.path} has no checkpoint after a whole step yet. Run it first.")
     if lane_groups.unsaved(progress, group):

@@ -11,11 +11,7 @@ from slicewise.tasks import BadInput
 from workloads import ring
 
 EVERY = {"sweep": 3000, "chains": 10, "simulation": 10}  # 3,000 units of work in each.
-SHAPES = [
-    pytest.param("sweep", marks=pytest.mark.slow),
-    pytest.param("chains", marks=pytest.mark.slow),
-    "simulation",
-]
+SHAPES = ["sweep", "chains", pytest.param("simulation", marks=pytest.mark.main_use)]
 
 
 @pytest.fixture
@@ -30,6 +26,7 @@ def ending(tmp_path):
     return write
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_stricter_until_takes_the_campaign_on_to_the_bits_of_one_run(store, device, ending, shape):
     file, params = ending('results.totals["count"] >= 5000'), {"stop": 10**9, "every": EVERY[shape]}
