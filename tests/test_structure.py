@@ -57,7 +57,7 @@ LAYERS = {
         "pickling",
         "public",
         "shapes",
-        "launching interpreter",
+        "launching interpreter user_kernels",
         "backends",
         "device",
         "compiler",

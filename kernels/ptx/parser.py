@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import PureWindowsPath
 from typing import NoReturn, TypeVar
 
 from .syntax import (
@@ -57,7 +58,8 @@ class _Parser:
             line += found[0].count("\n")
         self._position = self._scopes = 0
         self._files = {
-            int(n): file for n, file in re.findall(r'^\s*\.file\s+(\d{1,9})\s+"(.*?)"', text, re.MULTILINE)
+            int(n): PureWindowsPath(file).name
+            for n, file in re.findall(r'^\s*\.file\s+(\d{1,9})\s+"(.*?)"', text, re.MULTILINE)
         }
         self._source: Source | None = None
         self._callers: dict[tuple[int, ...], tuple[int, ...]] = {}

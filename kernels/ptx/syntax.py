@@ -27,6 +27,9 @@ class Instruction:
     guard: str = ""  # Such as "%p1" or "!%p1".
     source: Source | None = field(default=None, compare=False)
 
+    def __deepcopy__(self, memo: object) -> "Instruction":
+        return self
+
     @property
     def operation(self) -> str:
         return self.opcode.partition(".")[0]

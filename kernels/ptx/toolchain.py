@@ -1,7 +1,9 @@
 """NVIDIA's compiler and assembler, as the plain install has them. Neither needs a GPU."""
 
+import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
 
 from cuda.bindings import nvrtc
 from cuda.core import Linker, LinkerOptions, ObjectCode
@@ -9,12 +11,21 @@ from cuda.pathfinder import find_nvidia_header_directory
 
 from ..errors import WorkloadError
 
+ANY_ARCHITECTURE = 75  # The libraries of CUDA 12 and of CUDA 13 both compile for it.
+VOLTA = 70
+_VERSION, _TARGET = re.compile(r"\.version (\d+)\.(\d+)"), re.compile(r"\.target sm_(\d+)\b")
 
-def compile_to_ptx(source: str, name: str, architecture: int, options: Sequence[str] = ()) -> str:
+
+def compile_to_ptx(
+    source: str, name: str, architecture: int, options: Sequence[str] = (), headers: Mapping[str, str] = {}
+) -> str:
     """Device code in CUDA C++, with the lines of its source."""
-    folders = filter(None, map(find_nvidia_header_directory, ("cudart", "cccl", "nvcc")))
+    folders = _header_folders()
     flags = [f"-arch=compute_{architecture}", "-lineinfo", *(f"-I{folder}" for folder in folders), *options]
-    _, program = nvrtc.nvrtcCreateProgram(source.encode(), name.encode(), 0, [], [])
+    main, *texts = (text.encode(errors="surrogateescape") for text in (source, *headers.values()))
+    _, program = nvrtc.nvrtcCreateProgram(
+        main, name.encode(), len(texts), texts, [one.encode() for one in headers]
+    )
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), [flag.encode() for flag in flags])
         size, get = (
@@ -27,13 +38,39 @@ def compile_to_ptx(source: str, name: str, architecture: int, options: Sequence[
         nvrtc.nvrtcDestroyProgram(program)
     if status:
         raise WorkloadError(f"{name} does not compile:\n{found[:-1].decode(errors='replace').strip()}")
-    return found[:-1].decode()
+    return found[:-1].decode(errors="replace")
+
+
+@cache
+def _header_folders() -> list[str]:
+    found = [find_nvidia_header_directory(name) for name in ("cudart", "cccl", "nvcc", "curand")]
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def assemble(ptx: str, architecture: int) -> bytes:
-    """A cubin."""
+    """A cubin. PTX from a later compiler, or for a later card, serves if it uses nothing that is new in those."""
+    ptx = _VERSION.sub(
+        lambda found: ".version {}.{}".format(*min(_numbers(found), _latest_version())), ptx, 1
+    )
+    # Before Volta, barriers must have another form.
+    ptx = _TARGET.sub(lambda found: f".target sm_{min(int(found[1]), max(architecture, VOLTA))}", ptx, 1)
     linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=LinkerOptions(arch=f"sm_{architecture}"))
-    return bytes(linker.link("cubin").code)
+    try:
+        return bytes(linker.link("cubin").code)
+    except Exception as error:
+        lines = [line for line in str(error).splitlines() if "error" in line.lower() or "fatal" in line]
+        raise WorkloadError(
+            f"The kernel does not assemble for sm_{architecture}: {' '.join(lines[:4])}"
+        ) from None
+
+
+@cache
+def _latest_version() -> tuple[int, ...]:
+    return _numbers(next(_VERSION.finditer(compile_to_ptx("", "empty.cu", ANY_ARCHITECTURE))))
+
+
+def _numbers(found: re.Match[str]) -> tuple[int, ...]:
+    return tuple(map(int, found.groups()))
 
 
 def machine_code(cubin: bytes) -> list[bytes]:

@@ -16,14 +16,15 @@ pytest.importorskip("cuda.core")
 import ptx_interpreter
 from cuda.pathfinder import find_nvidia_header_directory
 from cuda_programs import cuda_programs
-from pausing import ADDRESS, Case, shipped_ptx
+from pausing import Case, shipped_ptx
 from slicewise.kernels import WorkloadError
-from slicewise.kernels.errors import ResultError
+from slicewise.kernels.ptx.launching.queue import Failed
 from slicewise.kernels.ptx.parser import parse
 from slicewise.kernels.ptx.pausing import rewrite
 from slicewise.kernels.ptx.pausing.context import Context
-from slicewise.kernels.ptx.pausing.launching import Moved
 from slicewise.kernels.ptx.toolchain import assemble, compile_to_ptx
+from slicewise.storage.text.calls import Calls
+from slicewise.storage.text.formatting import formatted
 
 INTERPRETED = """
     lorenz fusion nested collatz tiles ring backtracking full_shared dynamic_shared early_return block_votes shuffles
@@ -158,7 +159,7 @@ def test_pointers_outlive_a_move_of_the_windows_of_local_and_shared_memory(name,
 def test_threads_are_never_resumed_where_shared_memory_has_moved():
     case = interpreted("pointers")
     half = case.paused(pausable := case.rewritten(1), launches=1)
-    with pytest.raises(Moved):
+    with pytest.raises(Failed, match="lies elsewhere"):
         case.paused(pausable, before=half, shared_at=1024)
 
 
@@ -185,18 +186,12 @@ def test_each_printf_is_kept_once_in_an_order_that_no_pause_changes(device, budg
     case = case_of(
         PRINTING, "printing", device, n=3, grid=(3, 1, 1), block=(2 if device == "cpu" else 40, 1, 1)
     )
-    run = case.paused(case.rewritten(1), budget, text_bytes=512)
-    expected = []
-    for block, i, thread in np.ndindex(3, 3, case.block[0]):
-        numbers = int(np.float64(i / 2).view(np.uint64)), 2**64 - 2**40, ord("x"), 2
-        expected.append(
-            (block, i, thread, b"%d%% %s %5.2f %lld %c|%.*s\n", (i, b"a%dc" % i, *numbers, b"ab"))
-        )
-        expected += [(block, i, thread, b"turn %u\n", (thread,))] if thread == i % 2 else []
-    assert (
-        run.pauses
-        and [(*call[:3], *call[4:]) for call in sorted(run.calls, key=lambda call: call[:3])] == expected
+    run = case.paused(case.rewritten(1), budget, room=(5, 40))
+    expected = "".join(
+        f"{i}% a{i}c {i / 2:5.2f} {-(2**40)} x|ab\n" + (f"turn {thread}\n" if thread == i % 2 else "")
+        for _, i, thread in np.ndindex(3, 3, case.block[0])
     )
+    assert run.pauses and formatted(Calls.joined([*map(Calls.of, run.text)]).sorted()).decode() == expected
 
 
 def test_a_kernel_from_numba_gives_the_same(device):
@@ -224,7 +219,7 @@ def test_a_failed_assertion_names_its_thread_and_line(device):
         assert(blockIdx.x != 2 || threadIdx.x != 1);
     }"""
     case = case_of(source, "failing", device)
-    with pytest.raises(ResultError, match=r"thread 1 of block 2 of failing, at .*mine\.cu, line 3"):
+    with pytest.raises(Failed, match=r"thread 1 of block 2, at .*mine\.cu, line 3"):
         case.paused(case.rewritten(1))
 
 
@@ -276,16 +271,16 @@ def test_what_cannot_be_paused_safely_is_refused_with_its_line(line, before, sai
     ],
 )
 def test_what_is_not_deterministic_is_noted_with_its_line(line, said):
-    assert [f"mine.cu, line 3: it {said}" in note for note in rewritten(line).notes] == [True] * bool(said)
+    assert [f"mine.cu, line 3: it {said}" in note.text for note in rewritten(line).notes] == [True] * bool(
+        said
+    )
 
 
 def test_no_rounding_is_left_to_the_assembler():
     case = interpreted("fusion")
     pausable = case.rewritten(1024)
     assert "mul.f32" in case.ptx and not pausable.notes
-    with case.machine(case.ptx, 96) as machine:
-        machine.launch(case.name, case.grid, case.block, 0, case.arguments)
-        unfused = np.frombuffer(machine.read(ADDRESS, 96), np.float32)
+    unfused = case.launched(case.ptx).view(np.float32)[:24]
     np.testing.assert_allclose(case.paused(pausable).out.view(np.float32)[:24], unfused, rtol=1e-4)
     assert not any(f"{operation}.f32" in pausable.ptx for operation in ("mul", "add", "sub"))
 

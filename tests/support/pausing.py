@@ -1,23 +1,37 @@
 """Runs a kernel as it is, and again in as many short launches as can be, in the interpreter or on a GPU."""
 
 import math
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-from ptx_interpreter import ADDRESS, Interpreter
+from ptx_interpreter import Interpreter
+from slicewise.kernels.ptx.launching.loaded import LoadedKernel, TextRoom
+from slicewise.kernels.ptx.launching.queue import Launch, LaunchQueue, check, report_of
+from slicewise.kernels.ptx.machine import STATE, VARIABLES
 from slicewise.kernels.ptx.parser import parse
 from slicewise.kernels.ptx.pausing.fusion import pin_roundings
-from slicewise.kernels.ptx.pausing.launching import PausableLaunch, is_finished
 from slicewise.kernels.ptx.pausing.rewrite import make_pausable
+from slicewise.kernels.ptx.pausing.runtime import REPORT
 from slicewise.kernels.ptx.printer import to_text
-from slicewise.kernels.ptx.toolchain import assemble, compile_to_ptx
+from slicewise.kernels.ptx.toolchain import compile_to_ptx
 
 KERNELS = Path(__file__).parents[1] / "workloads" / "pausable.cu"
-OUT_BYTES, VARIABLES_BYTES = 2**22, 2**20
-VARIABLES, LAUNCH = ADDRESS + OUT_BYTES, ADDRESS + OUT_BYTES + VARIABLES_BYTES
+OUT_BYTES = 2**22
+
+
+def gpu_machine(device):
+    from slicewise.kernels.backends.cuda import driver
+    from slicewise.kernels.backends.cuda.grid import LaunchGrid
+    from slicewise.kernels.backends.cuda.ptx_machine import GpuMachine
+
+    driver.call(driver.api.cuCtxSetCurrent, driver.call(driver.api.cuDevicePrimaryCtxRetain, device))
+    grid = LaunchGrid(0, driver.attribute(device, "MULTIPROCESSOR_COUNT"), 0, 0)
+    machine = GpuMachine(device, lambda: grid)
+    machine.wait = lambda: driver.call(driver.api.cuCtxSynchronize)
+    return machine
 
 
 @cache
@@ -38,38 +52,34 @@ class Case:
 
     @property
     def arguments(self):
-        return np.uint64(ADDRESS).tobytes(), np.int32(self.n).tobytes()
+        return np.uint64(STATE).tobytes(), np.int32(self.n).tobytes()
 
     @contextmanager
-    def machine(self, ptx, size, **options):
-        if self.gpu is None:
-            (machine := Interpreter(size, **options)).load(ptx)
+    def machine(self, **options):
+        with closing(Interpreter(**options) if self.gpu is None else gpu_machine(self.gpu)) as machine:
+            machine.map(STATE, OUT_BYTES)
             yield machine
-            return
-        from slicewise.kernels.backends.cuda.ptx_machine import GpuMachine
 
-        machine = GpuMachine(self.gpu, size)
-        try:
-            machine.load(assemble(ptx, self.architecture))
-            yield machine
-        finally:
-            machine.close()
+    def launched(self, ptx):
+        with self.machine() as machine:
+            machine.launch(machine.load(ptx), self.name, self.grid, self.block, self.shared, self.arguments)
+            machine.wait()
+            return machine.read(STATE, OUT_BYTES).view(np.uint64)
 
     def native(self):
         """The interpreter fuses nothing by itself, so it is told what the assembler would."""
-        if self.gpu is None:
-            module = parse(self.ptx)
-            module.functions = {
-                n: one for n, one in module.functions.items() if n == self.name or not one.is_kernel
-            }
-            pin_roundings(module, self.architecture)
-        with self.machine(self.ptx if self.gpu is not None else to_text(module), OUT_BYTES) as machine:
-            machine.launch(self.name, self.grid, self.block, self.shared, self.arguments)
-            return np.frombuffer(machine.read(ADDRESS, OUT_BYTES), np.uint64)
+        if self.gpu is not None:
+            return self.launched(self.ptx)
+        module = parse(self.ptx)
+        module.functions = {
+            n: one for n, one in module.functions.items() if n == self.name or not one.is_kernel
+        }
+        pin_roundings(module, self.architecture)
+        return self.launched(to_text(module))
 
     def rewritten(self, spacing):
         return make_pausable(
-            self.ptx,
+            parse(self.ptx),
             self.name,
             architecture=self.architecture,
             grid=self.grid,
@@ -79,45 +89,52 @@ class Case:
             spacing=spacing,
         )
 
-    def paused(self, pausable, budget=0.0, before=None, launches=math.inf, text_bytes=4096, **options):
+    def paused(self, pausable, budget=0.0, before=None, launches=math.inf, room=(64, 512), **options):
         """Goes on from `before`, if that is given, for at most so many launches."""
-        with self.machine(pausable.ptx, OUT_BYTES, **options) as machine:
-            resident = min(
-                math.prod(self.grid), machine.resident(self.name, math.prod(self.block), self.shared)
-            )
-        launch = PausableLaunch(pausable, LAUNCH, before.resident if before else resident, text_bytes)
-        run = before or Run(resident)
-        with self.machine(pausable.ptx, size := LAUNCH - ADDRESS + launch.size, **options) as machine:
+        run, variables, room = before or Run(), pausable.variables, TextRoom(*room)
+        with self.machine(**options) as machine:
+            kernel, report_at = LoadedKernel(machine, pausable, room=room), machine.allocate(REPORT.itemsize)
+            queue = LaunchQueue(machine, prints=True, room=room)
+            machine.map(VARIABLES, variables.size)
+            for name, data in variables.initial.items():
+                machine.write(VARIABLES + variables.places[name][0], data)
             if before:
-                machine.write(ADDRESS, before.memory)
-            else:
-                for offset, data in pausable.variables.initial.items():
-                    machine.write(VARIABLES + offset, data)
-                launch.start(machine)
+                kernel.restore(before.blocks)
+                machine.write(STATE, before.memory)
+                machine.write(VARIABLES, before.variables)
+            launch = Launch(kernel, self.arguments, 0, 1, max(kernel.resident + 1, kernel.blocks // 3))
             while launches > 0 and not run.is_finished:
-                launch.enqueue(
-                    machine, self.arguments, budget, max(resident + 1, math.prod(self.grid) // 3), resident
+                machine.write(report_at, bytes(REPORT.itemsize))
+                queue.enqueue([launch], 0, report_at, round(1e9 * budget))
+                machine.wait()
+                report, launches = (
+                    report_of(machine.read(report_at, REPORT.itemsize).view(np.uint64)),
+                    launches - 1,
                 )
-                control, launches = launch.progress(machine), launches - 1
-                run.calls += launch.take_text(machine, control)
-                run.launches, run.pauses, run.is_finished = (
-                    run.launches + 1,
-                    int(control["tail"]),
-                    is_finished(control),
-                )
-            run.memory = machine.read(ADDRESS, OUT_BYTES if run.is_finished else size)
+                check(report, lambda number: kernel)
+                if calls := queue.calls(0, report):
+                    zeros = np.zeros(len(calls.headers), int)
+                    run.text.append(
+                        calls.arrays(lambda k, site: site, zeros) | {"step": zeros, "pass": zeros}
+                    )
+                run.launches, run.pauses = run.launches + 1, run.pauses + int(report["waiting"])
+                run.is_finished = bool(report["due"])
+            run.blocks, run.memory = kernel.paused(), machine.read(STATE, OUT_BYTES).tobytes()
+            run.variables = machine.read(VARIABLES, variables.size).tobytes()
+            kernel.close()
         return run
 
 
 @dataclass
 class Run:
-    resident: int
     launches: int = 0
     pauses: int = 0  # Of blocks.
     is_finished: bool = False
-    calls: list = field(default_factory=list)
+    text: list = field(default_factory=list)
+    blocks: object = None
     memory: bytes = b""
+    variables: bytes = b""
 
     @property
     def out(self):
-        return np.frombuffer(self.memory[:OUT_BYTES], np.uint64)
+        return np.frombuffer(self.memory, np.uint64)

@@ -4,15 +4,18 @@ Threads are interleaved at random. Registers, shared memory and local memory beg
 fails to save shows. The clock ticks once each time that it is read.
 """
 
+import math
 import random
 import re
 from collections import defaultdict
+from itertools import count
 
+import numpy as np
 from ptx_arithmetic import function_of, value, width
 from slicewise.kernels.ptx.parser import parse
 from slicewise.kernels.ptx.syntax import BYTES, Label, integer
 
-ADDRESS = 0x2000_0000_0000
+HEAP = 0x7000_0000_0000
 WINDOWS = {"shared": 1 << 32, "local": 2 << 32, "const": 3 << 32, "param": 4 << 32, "module": 5 << 32}
 ATOMICS = {"exch": lambda old, a: a, "cas": lambda old, a, b: b if old == a else old}
 
@@ -29,17 +32,59 @@ class Thread:
 
 
 class Interpreter:
-    """It has what `GpuMachine` has."""
+    """A `Machine`. Launches run at once."""
 
-    def __init__(self, size, resident=2, seed=0, shared_at=0):
-        self._memory, self._resident, self._random = (
-            {"global": bytearray(size)},
-            resident,
-            random.Random(seed),
-        )
-        self._clock, self._shared_at, self._steps = 0, shared_at, {}
+    def __init__(self, resident=2, seed=0, shared_at=0, clock=None):
+        self.regions, self.at_once, self.random, self.shared_at = {}, resident, random.Random(seed), shared_at
+        self.clock = clock or count(1).__next__
 
-    def load(self, ptx):
+    def map(self, address, size):
+        self.regions[address] = bytearray(size)
+
+    def allocate(self, size):
+        self.map(address := max([HEAP, *(one + 2**32 for one in self.regions if one >= HEAP)]), size)
+        return address
+
+    def free(self, address):
+        self.map(address, 0)
+
+    def load(self, ptx, cubin=b""):
+        return LoadedModule(self, ptx)
+
+    def constant(self, module, name):
+        return module.constants_at + module._places[name]
+
+    def resident(self, module, kernel, threads, shared):
+        return self.at_once
+
+    def allowed(self, resident):
+        return resident, math.inf
+
+    def region(self, address):
+        """The memory that has this address, and the offset in it."""
+        return self.regions.get(address >> 32 << 32, b""), address % 2**32
+
+    def read(self, address, size):
+        memory, at = self.region(address)
+        return np.frombuffer(bytearray(memory[at : at + size]), np.uint8)
+
+    def write(self, address, data):
+        memory, at = self.region(address)
+        memoryview(memory)[at : at + len(data)] = bytes(data)
+
+    def launch(self, module, kernel, grid, block, shared, arguments):
+        module.launch(kernel, grid, block, shared, arguments)
+
+    def wait(self):
+        pass
+
+    def close(self):
+        pass
+
+
+class LoadedModule:
+    def __init__(self, machine, ptx):
+        self._machine, self._random, self._shared_at = machine, machine.random, machine.shared_at
         self._module, self._steps, self._places = parse(ptx), {}, {}
         self._sizes = defaultdict(int, shared=self._shared_at)
         variables = [*self._module.variables]
@@ -50,20 +95,15 @@ class Interpreter:
             self._sizes[space] += -self._sizes[space] % 16
             self._places[one.name] = self._sizes[space] + (WINDOWS["module"] if space == "module" else 0)
             self._sizes[space] += one.size
-        self._memory |= {space: bytearray(self._sizes[space]) for space in ("module", "const")}
+        self.constants_at = machine.allocate(self._sizes["const"])
+        self._memory = {
+            "module": bytearray(self._sizes["module"]),
+            "const": machine.regions[self.constants_at],
+        }
         for one in self._module.variables:
             for n, text in enumerate(one.initial):
                 size, constant = BYTES[one.type], self._source(None, text.removeprefix("generic(").strip(")"))
                 self._store(None, one.space, self._places[one.name] + n * size, size, constant(None))
-
-    def resident(self, kernel, threads, shared):
-        return self._resident
-
-    def read(self, address, size):
-        return bytes(self._memory["global"][address - ADDRESS : address - ADDRESS + size])
-
-    def write(self, address, data):
-        self._memory["global"][address - ADDRESS : address - ADDRESS + len(data)] = data
 
     def launch(self, kernel, grid, block, shared, arguments):
         function, parameters = self._module.functions[kernel], bytearray(self._sizes["param"])
@@ -72,7 +112,7 @@ class Interpreter:
         waiting = [(x, y, z) for z in range(grid[2]) for y in range(grid[1]) for x in range(grid[0])]
         running = {}
         while waiting or running:
-            while waiting and len({thread.block for thread in running}) < self._resident:
+            while waiting and len({thread.block for thread in running}) < self._machine.at_once:
                 new = Block(
                     waiting.pop(0),
                     grid,
@@ -176,8 +216,7 @@ class Interpreter:
         return lambda thread: bits
 
     def _tick(self, thread):
-        self._clock += 1
-        return self._clock
+        return self._machine.clock()
 
     def _coordinate(self, thread, is_size, name, axis):
         block, (x, y, _) = thread.block, thread.block.size
@@ -231,11 +270,14 @@ class Interpreter:
     def _cell(self, thread, space, address, size):
         if space in ("", "global"):
             space = next((name for name, base in WINDOWS.items() if address >> 32 == base >> 32), "global")
-            address -= WINDOWS.get(space, ADDRESS)
+            address -= WINDOWS.get(space, 0)
         address %= 2**32 if space == "shared" else 2**64
-        memory = self._memory.get(space) or (
-            thread.block.shared if space == "shared" else getattr(thread, space)
-        )
+        if space == "global":
+            memory, address = self._machine.region(address)
+        else:
+            memory = self._memory.get(space) or (
+                thread.block.shared if space == "shared" else getattr(thread, space)
+            )
         assert 0 <= address <= len(memory) - size and not address % size, (
             f"{size} bytes at {space} {address:#x}"
         )

@@ -1,6 +1,6 @@
 """Rewrites a kernel so that its threads save themselves at a deadline, and go on in a later launch.
 
-`rewrite.py` applies the steps. `runtime.cu` is what the kernel then calls, and `launching.py` is the host's part.
+`rewrite.py` applies the steps. `runtime.cu` is what the kernel then calls, and `../launching/` is the host's part.
 
     survey.py           what cannot be paused, and what will not be deterministic
     fusion.py           each rounding as the native build does it, so that no later step can change a bit

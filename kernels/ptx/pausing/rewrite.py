@@ -7,9 +7,10 @@ if it paused: save the thread, and let the block's last thread save the shared m
 """
 
 import math
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
-from ...errors import WorkloadError, suggest
+from ...errors import Note, WorkloadError, suggest
 from ..flow import Graph
 from ..inlining import inline_calls
 from ..instructions import assumes_convergence, callee, is_barrier, member_mask
@@ -23,7 +24,7 @@ from .loops import add_looks, long_loops
 from .memory import BlockMemory
 from .pointers import fix_windows, is_generic
 from .resuming import FRAME, add_resumption
-from .runtime import BEGIN, BLOCK_BYTES, SlotLayout, call, runtime
+from .runtime import BLOCK_BYTES, NEXT, SlotLayout, call, runtime
 from .survey import BLOCK_REGISTERS, CLOCKS, PROVIDED, reachable_functions, survey
 from .variables import Variables, relocate
 
@@ -57,11 +58,11 @@ class Pausable:
     ]  # Where a thread with each place, from 1, is paused. Without any, none ever is.
     sites: tuple[Source | None, ...]
     needs_scratch: bool  # Whether each block of a launch needs `BLOCK_BYTES` of device memory.
-    notes: tuple[str, ...]  # What may differ between two runs, or from the native kernel.
+    notes: tuple[Note, ...]  # What may differ between two runs, or from the native kernel.
 
 
 def make_pausable(
-    ptx: str,
+    module: Module,
     name: str,
     *,
     architecture: int,
@@ -72,15 +73,18 @@ def make_pausable(
     spacing: int = SPACING,
 ) -> Pausable:
     """Roundings are those of the native build for `architecture`. `spacing` is the instructions between looks."""
-    module = parse(ptx)
+    module = deepcopy(module)
     kernels = [one.name for one in module.functions.values() if one.is_kernel]
     if name not in kernels:
         raise WorkloadError(f"There is no kernel {name}. {suggest(name, kernels)}")
     kernel = module.functions[name]
     functions = reachable_functions(module, kernel)
-    notes = [note for function in functions for note in survey(module, function)]
+    _check_block(kernel, block)
+    notes = [
+        Note(text, is_deterministic=False) for function in functions for text in survey(module, function)
+    ]
     module.functions = {n: one for n, one in module.functions.items() if one in functions or n in PROVIDED}
-    notes += pin_roundings(module, architecture)
+    notes += map(Note, pin_roundings(module, architecture))
 
     module.functions |= _provided()
     inline_calls(kernel, module.functions, lambda callee: _must_be_inlined(module, callee, ()))
@@ -98,13 +102,14 @@ def make_pausable(
         inline_calls(function, support.functions, support.functions.__contains__)
         module.functions[function.name] = function
     kernel.parameters.append(CONTROL_PARAMETER)
+    kernel.linkage = "visible"
     if (
         "reqntid" not in kernel.directives
     ):  # The registers that are added must not keep the block from fitting.
         kernel.directives["maxntid"] = tuple(map(str, block))
     used = {name for one in kernel.instructions() for name in one.names()}
     kernel.registers = {name: kind for name, kind in kernel.registers.items() if name in used}
-    module.functions[BEGIN], module.version = support.functions[BEGIN], max(module.version, support.version)
+    module.functions[NEXT], module.version = support.functions[NEXT], max(module.version, support.version)
     module.variables += [one for one in support.variables if one.name in used]
     needs_scratch = bool(places) and not memory.has_room
     return Pausable(
@@ -119,6 +124,15 @@ def make_pausable(
         needs_scratch,
         tuple(dict.fromkeys(notes)),
     )
+
+
+def _check_block(kernel: Function, block: tuple[int, int, int]) -> None:
+    threads = math.prod(block)
+    for name, is_allowed in (("maxntid", threads.__le__), ("reqntid", threads.__eq__)):
+        if name in kernel.directives and not is_allowed(
+            bound := math.prod(map(int, kernel.directives[name]))
+        ):
+            raise WorkloadError(f"`block` has {threads} threads, and the kernel's launch bounds say {bound}.")
 
 
 def _provided() -> dict[str, Function]:

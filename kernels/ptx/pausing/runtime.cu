@@ -2,6 +2,8 @@
 //
 // A launch's blocks each take one of the user's blocks: first those that wait in the queue, then new ones.
 // A block that pauses keeps its threads in a slot, and joins the end of the queue.
+//
+// A checkpoint keeps the rewritten kernel, so these structs and `slicewise_next` are part of the store's format.
 
 typedef unsigned int u32;
 typedef unsigned long long u64;
@@ -15,20 +17,39 @@ struct Slot {
     u64 is_queued;
 };
 
-struct Control {  // `CONTROL` in runtime.py is the same.
-    u32 deadline, first_wave;
-    u64 taken, waiting;   // In this launch: how many blocks have begun, and how many of the first resume.
-    u64 started, blocks;  // Of the user's grid.
-    u64 head, tail;       // Of the queue, which is a ring of twice as many entries as there are slots.
+// What the launches that share one deadline tell the host. It starts as zeros. `REPORT` in runtime.py is the same.
+struct Report {
+    u64 due;            // The number of the user's launch that is to be worked on next.
+    u64 begun;          // How many of the user's blocks were begun.
+    u64 began, ended;   // On the device's clock.
+    u64 started, waiting;  // Of the launch that is due.
+    u64 has_run;
+    u64 text_taken;     // A count of calls, and below it one of their words.
+    u64 text_cut;       // The first call that found no room, inverted, or 0.
+    u64 error, error_site, error_launch, error_block, error_thread;
+};
+
+struct Call {  // `CALL` in runtime.py is the same.
+    u64 launch, block, barriers;
+    u32 start, size;
+    u32 thread, site;
+};
+
+struct Control {  // One for each kernel. `CONTROL` in runtime.py is the same.
+    u32 deadline, budget;
+    u32 first_wave, unused;  // With no first wave, a launch does nothing.
+    u64 taken, waiting;      // In this launch: how many blocks have begun, and how many of the first resume.
+    u64 started, blocks;     // Of the user's grid.
+    u64 head, tail;          // Of the queue, which is a ring of twice as many entries as there are slots.
     u64 slot_count;
     Slot* slots;
     u32* queue;
     char* saved;
     char* scratch;
-    char* text;
-    u64 text_size, text_reserved, text_end;
-    u32 error, error_site;
-    u64 error_block, error_thread;
+    u64 most_calls, most_words;
+    Call* calls;  // Their words follow them.
+    Report* report;
+    u64 launch, following;
 };
 
 struct Block {  // In shared memory if there is room.
@@ -49,8 +70,9 @@ static __device__ u32 now() {
 }
 
 static __device__ void report(Control* control, Error error, u32 site, u64 block) {
-    if (atomicCAS(&control->error, NO_ERROR, error) == NO_ERROR)
-        control->error_site = site, control->error_block = block, control->error_thread = thread();
+    Report* to = control->report;
+    if (atomicCAS(&to->error, NO_ERROR, error) == NO_ERROR)
+        to->error_site = site, to->error_launch = control->launch, to->error_block = block, to->error_thread = thread();
 }
 
 // Words are interleaved among a block's threads. The first is the place at which the thread paused, or 0.
@@ -58,44 +80,68 @@ static __device__ u32* saved_words(Control* control, Block* block) {
     return (u32*)(control->saved + (block->slot - 1) * SLOT_BYTES + SHARED_BYTES) + thread();
 }
 
-// Between launches: frees the slots of blocks that have ended, and starts the clock.
-//
-// The first wave of a launch takes its work by position, and whatever the time. If those blocks raced for it, the last
-// few of a kernel would crowd onto the multiprocessors that start first.
-extern "C" __global__ void slicewise_begin(Control* control, u32 nanoseconds, u32 first_wave) {
+// After a launch: frees the slots of blocks that have ended, and moves `due` on if all have.
+static __device__ void settle(Control* control, u64* due, Report* report) {
     u64 resumed = min(control->taken, control->waiting);
     for (u64 n = threadIdx.x; n < resumed; n += blockDim.x) {
         Slot* slot = control->slots + control->queue[(u32)(control->head + n) & (2 * (u32)control->slot_count - 1)];
         if (!slot->is_queued) slot->owner = 0;
     }
     __syncthreads();
-    if (threadIdx.x == 0) {
-        control->started = min(control->blocks, control->started + control->taken - resumed);
-        control->head += resumed;
-        control->waiting = control->tail - control->head;
-        control->taken = control->first_wave = first_wave;
-        control->deadline = now() + nanoseconds;
-    }
+    if (threadIdx.x) return;
+    u64 started = min(control->blocks, control->started + control->taken - resumed);
+    report->begun += started - control->started;
+    control->head += resumed;
+    report->waiting = control->waiting = control->tail - control->head;
+    bool is_finished = started == control->blocks && !control->waiting;
+    report->started = control->started = is_finished ? 0 : started;
+    if (is_finished && !report->error) *due = control->following;
+    control->first_wave = 0;
+}
+
+// Runs between launches, so that the host can queue several without knowing how far each will come. It lets the next
+// one work only if that is due, and there is time.
+//
+// The first wave of a launch takes its work by position, and whatever the time. If those blocks raced for it, the last
+// few of a kernel would crowd onto the multiprocessors that start first.
+extern "C" __global__ void slicewise_next(Control* last, u64* due, Report* report, Call* calls, u64 budget,
+                                          Control* next, u64 launch, u64 following, u64 first_wave) {
+    if (last && last->first_wave) settle(last, due, report);
+    if (threadIdx.x) return;
+    u64 time;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
+    if (!report->began) report->began = time;
+    report->ended = time, report->due = *due;
+    bool is_late = report->has_run && (time >= report->began + budget || report->text_cut);
+    if (!next || launch != *due || is_late || report->error) return;
+    report->has_run = 1;
+    next->deadline = report->began + budget, next->budget = budget;
+    next->taken = next->first_wave = first_wave;
+    next->calls = calls, next->report = report, next->launch = launch, next->following = following;
 }
 
 // For a kernel that never pauses, whose whole launch is its first wave.
 INLINED u64 next_block(Control* control) {
     u64 number = __ldg(&control->started) + blockIdx.x;
-    return number < BLOCKS ? number : NONE;
+    return number < BLOCKS && __ldg(&control->first_wave) ? number : NONE;
 }
 
 INLINED Block* scratch_block(Control* control) { return (Block*)control->scratch + blockIdx.x; }
 
-INLINED int time_left(Control* control) { return __ldg(&control->deadline) - now(); }
+// The clock wraps every four seconds, for which a launch may well be held up.
+INLINED int time_left(Control* control) {
+    u32 left = __ldg(&control->deadline) - now();
+    return left <= __ldg(&control->budget) ? left : 0;
+}
 
 INLINED u64 take_block(Control* control, Block* block) {
     if (thread() < (THREADS + 31) / 32) block->paused_lanes[thread()] = 0;
     if (thread() == 0) {
         u64 number = NONE, waiting = __ldg(&control->waiting);
         u32 slot = 0;
-        bool is_first = blockIdx.x < __ldg(&control->first_wave);
-        bool is_full = PRINTS && *(volatile u64*)&control->text_reserved > control->text_size;
-        if (is_first || (time_left(control) > 0 && !is_full)) {
+        u32 first_wave = __ldg(&control->first_wave);
+        bool is_first = blockIdx.x < first_wave;
+        if (is_first || (first_wave && time_left(control) > 0 && !(PRINTS && ((volatile Report*)control->report)->text_cut))) {
             u64 ticket = is_first ? blockIdx.x : atomicAdd(&control->taken, 1);
             if (ticket < waiting) {
                 slot = control->queue[(u32)(control->head + ticket) & (2 * (u32)control->slot_count - 1)] + 1;
@@ -194,13 +240,25 @@ static __device__ const char* real(const char* pointer) {
     return window == 0xF0000003 ? (const char*)__cvta_constant_to_generic(offset) : pointer;
 }
 
-// A string is its bytes and a zero, in whole words. With no `to`, this only counts them.
+// A string is its length, and then its bytes in whole words. With no `to`, this only counts the words.
 static __device__ u32 put_string(u64* to, const char* text, u64 most) {
     u32 length = 0;
-    for (text = text ? text : "(null)"; length < most && text[length]; length++)
-        if (to) ((char*)to)[length] = text[length];
-    for (u32 n = length; to && n < length / 8 * 8 + 8; n++) ((char*)to)[n] = 0;
-    return length / 8 + 1;
+    u64 word = 0;
+    for (text = text ? text : "(null)"; length < most && text[length]; length++) {
+        word |= (u64)(unsigned char)text[length] << length % 8 * 8;
+        if (length % 8 < 7) continue;
+        if (to) to[1 + length / 8] = word;
+        word = 0;
+    }
+    if (to && length % 8) to[1 + length / 8] = word;
+    if (to) to[0] = length;
+    return 1 + (length + 7) / 8;
+}
+
+static __device__ bool is_among(char c, const char* set) {
+    for (; *set; set++)
+        if (c == *set) return true;
+    return false;
 }
 
 // The format, then a word for each number and a string for each %s. Returns the words, and counts the arguments.
@@ -208,20 +266,20 @@ static __device__ u32 put_call(u64* to, const char* format, const char* argument
     u32 words = put_string(to, format, NONE), offset = 0;
     count = 0;
     for (const char* c = format; *c; c++) {
-        if (*c != '%' || *++c == '%') continue;
+        if (*c != '%') continue;
         bool is_long = false;
         u64 precision = NONE;
-        for (; *c; c++) {
-            char lower = *c | 32;
-            bool is_float = lower == 'a' || lower == 'e' || lower == 'f' || lower == 'g';
-            bool is_integer = *c == '*' || *c == 'c' || *c == 'd' || *c == 'i' || *c == 'o' || *c == 'u' || lower == 'x';
-            is_long |= *c == 'l' && (LONG_BYTES == 8 || c[1] == 'l') || *c == 'z' || *c == 'j' || *c == 't';
+        while (*++c) {
+            is_long |= *c == 'l' && (sizeof(long) == 8 || c[1] == 'l') || *c == 'z' || *c == 'j' || *c == 't';
             if (*c == '.') precision = 0;
             else if (*c >= '0' && *c <= '9' && precision != NONE) precision = 10 * precision + *c - '0';
-            if (!is_float && !is_integer && *c != 's' && *c != 'p') continue;
-            u32 size = is_integer && (!is_long || *c == '*' || *c == 'c') ? 4 : 8;
+            if (is_among(*c, "0123456789.-+ #hlLzjt")) continue;
+            bool is_integer = is_among(*c, "diouxX");
+            if (!is_integer && !is_among(*c, "*csaAeEfFgGp")) break;
+            u32 size = *c == '*' || *c == 'c' || (is_integer && !is_long) ? 4 : 8;
             offset = (offset + size - 1) / size * size;
             u64 value = size == 4 ? *(const u32*)(arguments + offset) : *(const u64*)(arguments + offset);
+            if (size == 4 && (*c == 'd' || *c == 'i')) value = (int)value;
             offset += size, count++;
             if (*c == 's') {
                 words += put_string(to ? to + words : to, real((const char*)value), precision);
@@ -237,18 +295,23 @@ static __device__ u32 put_call(u64* to, const char* format, const char* argument
     return words;
 }
 
-// Returns what printf does, or -1 if the buffer is full.
+// Returns what printf does, or -1 if the buffer is full. Once one call has found no room, no later one does.
 INLINED int print(Control* control, u64 block, u64 barriers, u32 site, const char* format, const char* arguments) {
     u32 count;
     format = real(format), arguments = real(arguments);
-    u64 size = 8 * (4 + put_call(0, format, arguments, count)), at = atomicAdd(&control->text_reserved, size);
-    if (at + size > control->text_size) {
-        atomicMin(&control->text_end, at);
-        if (size > control->text_size) report(control, LONG_LINE, site, block);
+    u32 size = put_call(0, format, arguments, count);
+    if (size > control->most_words) {
+        report(control, LONG_LINE, site, block);
         return -1;
     }
-    u64* words = (u64*)(control->text + at);
-    words[0] = size | (u64)site << 32, words[1] = block, words[2] = barriers, words[3] = thread();
-    put_call(words + 4, format, arguments, count);
+    if (((volatile Report*)control->report)->text_cut) return -1;
+    u64 taken = atomicAdd(&control->report->text_taken, (1ull << WORD_BITS) + size);
+    u64 index = taken >> WORD_BITS, start = taken & (1ull << WORD_BITS) - 1;
+    if (index >= control->most_calls || start + size > control->most_words) {
+        atomicMax(&control->report->text_cut, ~index);
+        return -1;
+    }
+    control->calls[index] = {control->launch, block, barriers, (u32)start, size, thread(), site};
+    put_call((u64*)(control->calls + control->most_calls) + start, format, arguments, count);
     return count;
 }

@@ -3,11 +3,9 @@
 import enum
 import math
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,19 +13,27 @@ from ..parser import parse
 from ..syntax import Function, Module, Source, Statement, Symbol, code
 from ..toolchain import compile_to_ptx
 
-BEGIN = "slicewise_begin"  # The kernel to launch before each launch of the user's.
-BLOCK_BYTES, SLOT_HEADER_BYTES = 152, 24
-_WORDS = "taken waiting started blocks head tail slot_count slots queue saved scratch"
-_WORDS += " text text_size text_reserved text_end"
-CONTROL = np.dtype(
-    [
-        *((name, "<u4") for name in ("deadline", "first_wave")),
-        *((name, "<u8") for name in _WORDS.split()),
-        *((name, "<u4") for name in ("error", "error_site")),
-        *((name, "<u8") for name in ("error_block", "error_thread")),
-    ]
+NEXT = "slicewise_next"  # The kernel to launch between launches of the user's.
+BLOCK_BYTES = 152
+WORD_BITS = 42  # Of `text_taken`.
+
+
+def _struct(wide: str = "", narrow: str = "", wide_after: str = "") -> np.dtype[np.void]:
+    parts = (wide, "<u8"), (narrow, "<u4"), (wide_after, "<u8")
+    return np.dtype([(name, kind) for names, kind in parts for name in names.split()])
+
+
+SLOT = _struct("owner addresses is_queued")
+CALL = _struct("launch block barriers", "start size thread site")
+REPORT = _struct(
+    "due begun began ended started waiting has_run text_taken text_cut "
+    "error error_site error_launch error_block error_thread"
 )
-_CONVERSION = re.compile(rb"%%|%[^aAeEfFgGcdiouxXsp]*[aAeEfFgGcdiouxXsp]")
+CONTROL = _struct(
+    narrow="deadline budget first_wave unused",
+    wide_after="taken waiting started blocks head tail slot_count slots queue saved scratch most_calls most_words "
+    "calls report launch following",
+)
 
 
 class DeviceFailure(enum.IntEnum):
@@ -47,37 +53,6 @@ class SlotLayout:
         return -(-(self.shared_bytes + 4 * self.thread_words * math.prod(self.block)) // 128) * 128
 
 
-class PrintCall(NamedTuple):
-    """Sorted stably by the first three fields, calls are in an order that no pause can change."""
-
-    block: int
-    barriers: int  # How many the thread had passed.
-    thread: int
-    site: int
-    format: bytes
-    arguments: tuple[int | bytes, ...]  # A number's bits, or a string.
-
-
-def print_calls(text: bytes) -> Iterator[PrintCall]:
-    """Those in a launch's buffer, in the order of their arrival."""
-    words, at = np.frombuffer(text, "<u8"), 0
-
-    def string() -> bytes:
-        nonlocal position
-        found = text[8 * position : text.index(0, 8 * position)]
-        position += len(found) // 8 + 1
-        return found
-
-    while at < len(words):
-        (head, block, barriers, thread), position = words[at : at + 4].tolist(), at + 4
-        form, arguments = string(), []
-        for conversion in _CONVERSION.findall(form):
-            for kind in b"" if conversion == b"%%" else b"*" * conversion.count(b"*") + conversion[-1:]:
-                arguments.append(string() if kind == ord("s") else int(words[(position := position + 1) - 1]))
-        yield PrintCall(block, barriers, thread, head >> 32, form, tuple(arguments))
-        at += (head & 0xFFFFFFFF) // 8
-
-
 @cache
 def _compiled(architecture: int, layout: SlotLayout, blocks: int, prints: bool) -> str:
     x, y, _ = layout.block
@@ -85,7 +60,7 @@ def _compiled(architecture: int, layout: SlotLayout, blocks: int, prints: bool) 
     defines |= {
         "SLOT_BYTES": f"{layout.size}ull",
         "SHARED_BYTES": layout.shared_bytes,
-        "LONG_BYTES": "sizeof(long)",
+        "WORD_BITS": WORD_BITS,
     }
     options = [
         "-rdc=true",
@@ -101,7 +76,7 @@ def runtime(architecture: int, layout: SlotLayout, blocks: int, prints: bool) ->
     """Its functions and variables get names that the user's cannot have."""
     text = _compiled(architecture, layout, blocks, prints)
     module = parse(text)
-    own = {*module.functions, *(one.name for one in module.variables)} - {BEGIN}
+    own = {*module.functions, *(one.name for one in module.variables)} - {NEXT}
     return parse(re.sub(r"[$\w]+", lambda found: f"$sw_{found[0]}" if found[0] in own else found[0], text))
 
 

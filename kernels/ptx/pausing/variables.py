@@ -20,12 +20,14 @@ class Variables:
     address: int
     size: int
     places: dict[str, tuple[int, int]]  # The offset and the size of each.
-    initial: dict[int, bytes]  # By offset. All else starts as zeros.
+    initial: dict[str, bytes]  # What each starts with, before its zeros.
 
 
 def relocate(module: Module, functions: Iterable[Function], address: int) -> Variables:
     functions = list(functions)
+    # The user's own come first and by name, so that another compiler's strings do not move them.
     moved = [one for one in module.variables if one.space == "global"]
+    moved.sort(key=lambda one: (one.name.startswith(("$", "__")), one.name))
     places, size = {}, 0
     for variable in moved:
         if variable.linkage == "extern":
@@ -33,7 +35,7 @@ def relocate(module: Module, functions: Iterable[Function], address: int) -> Var
         size += -size % max(variable.alignment, BYTES[variable.type])
         places[variable.name], size = (size, variable.size), size + variable.size
     addresses = {name: address + offset for name, (offset, _) in places.items()}
-    initial = {places[one.name][0]: _initial_bytes(one, addresses) for one in moved if one.initial}
+    initial = {one.name: _initial_bytes(one, addresses) for one in moved if one.initial}
     module.variables = [_resolved(one, addresses) for one in module.variables if one.space != "global"]
     for function in functions:
         if any(one.space in ("global", "const") for one in function.variables):

@@ -9,8 +9,8 @@ from ...cuda_c.program import encoded
 from ...declaration.items import Items
 from ...declaration.stepped import BoundStepped
 from ...source.canonical import digest_of
-from .kernel_passes.declaration import BoundKernel
-from .kernel_passes.values import digest_of_array
+from ...user_kernels.declaration import BoundKernel
+from ...user_kernels.values import digest_of_array
 
 # These divide a random stream's 64-bit position among step, pass and draw, and so are part of the format.
 MOST_STEPS, PASSES_PER_STEP, MOST_DRAWS = 2**40 - 1, 64, 2**18

@@ -17,9 +17,9 @@ from ...interpreter.outputs import Outcome
 from ...language.state import Variable
 from ...language.totals import Total, top_lists
 from ...source.references import plain_function
+from ...user_kernels.declaration import KernelPass, bind_kernel
 from .bound import MOST_STEPS, PASSES_PER_STEP, BoundPass, BoundSimulation
 from .interpreter import run_steps
-from .kernel_passes.declaration import KernelPass, bind_kernel
 from .kernel_passes.state import as_types_and_shapes, initial_arrays
 
 MOST_FRAME_BYTES = 2**31
@@ -178,7 +178,7 @@ class SimulationShape(Shape):
     def compile_kernels(self, target: Any, bound: BoundSimulation) -> dict[int, Any]:
         if not bound.kernels:
             return {}
-        from .kernel_passes.compiling import compile_kernels
+        from ...user_kernels.compiling import compile_kernels
 
         return compile_kernels(bound.kernels, getattr(target, "capability", None))
 

@@ -1,10 +1,7 @@
-"""Passes that launch a CUDA kernel of the user's, which is rewritten so that it can pause.
+"""Passes that launch a CUDA kernel of the user's.
 
-declaration.py    `KernelPass`, and the same with values for the parameters
-values.py         what `args` gives: numbers, arrays and structs
-packing.py        those as bytes, checked against the kernel's types
-compiling.py      from each kind of source to a pausable kernel. `numba_kernels.py` has @cuda.jit
-launcher.py       the launch loop, which sizes its launches by `pacing.py`
-modules.py        the `__device__` and `__constant__` variables
-snapshots.py      those, and a paused launch, as a checkpoint keeps them
+state.py      structs and given arrays in the state
+launcher.py   the launch loop, whose jobs can end within a step
+resident.py   the kernels on the device
+snapshots.py  their variables and a paused launch, as a checkpoint keeps them
 """

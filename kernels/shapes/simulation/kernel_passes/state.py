@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....errors import WorkloadError
-from .declaration import KernelPass
+from ....user_kernels.declaration import KernelPass
 
 
 def initial_arrays(declared: Mapping[str, Any]) -> dict[str, NDArray[Any]]:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ....errors import WorkloadError
-from ....source.canonical import digest_bytes
+from ..errors import WorkloadError
+from ..source.canonical import digest_bytes
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,102 @@
+"""Compiles a program's device code: with NVRTC, and if that fails and there is an nvcc, with that."""
+
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from ..errors import Note, WorkloadError
+from ..ptx.parser import parse
+from ..ptx.syntax import Module
+from ..ptx.toolchain import ANY_ARCHITECTURE, compile_to_ptx
+from .device_code import DeviceCode
+from .probe import PREFIX, Probe
+from .program import File, Program, alias, encoded
+
+QUESTIONS = "the kernel's name and arguments"  # In place of a file's name, in messages.
+MOST_ATTEMPTS = 30
+_ERROR = re.compile(r"^(.+)\((\d+)\): (?:catastrophic )?error", re.MULTILINE)
+
+
+def compile_program(program: Program, probe: Probe, architecture: int) -> tuple[Module, list[Note]]:
+    """It holds the kernels that the probe names, which then has its answers."""
+    main = f'#include "{alias(0)}"\n{probe.header()}#line 1 "{QUESTIONS}"\n{probe.questions}'
+    code, notes = DeviceCode(program, probe.questions), []
+    try:
+        ptx = _with_nvrtc(program, code, main, architecture)
+        if unknown := ", ".join(code.unknown_headers()):
+            notes.append(
+                Note(f"{program.name} was compiled without {unknown}. If it needs that, give `include`.")
+            )
+    except WorkloadError as error:
+        if not (ptx := _with_nvcc(program, main, architecture)):
+            raise _explained(program, str(error)) from None
+    probe.read(module := parse(ptx, program.name))
+    return module, notes
+
+
+@cache
+def size_of(program: Program, name: str) -> int:
+    answer = (probe := Probe()).type(name)
+    compile_program(program, probe, ANY_ARCHITECTURE)
+    return answer().nbytes
+
+
+def _with_nvrtc(program: Program, code: DeviceCode, main: str, architecture: int) -> str:
+    options, errors = ["--device-as-default-execution-space", *program.options], []
+    options += ["--device-int128"] if any("__int128" in file.text for file in program.files) else []
+    for _ in range(MOST_ATTEMPTS):
+        try:
+            return compile_to_ptx(
+                code.prelude() + main, program.name, architecture, options, _headers(code.files())
+            )
+        except WorkloadError as error:
+            errors.append(error)
+            if not sum(code.give_up(file, int(line)) for file, line in _ERROR.findall(str(error))):
+                break
+    raise errors[0]
+
+
+def _with_nvcc(program: Program, main: str, architecture: int) -> str:
+    """Empty if it cannot."""
+    if not (nvcc := shutil.which("nvcc")):
+        return ""
+    with tempfile.TemporaryDirectory(prefix="slicewise-nvcc-") as folder:
+        for name, text in {"main.cu": main, **_headers(program.files)}.items():
+            Path(folder, name).write_bytes(encoded(text))
+        options = [
+            "-ptx",
+            f"-arch=compute_{architecture}",
+            "-lineinfo",
+            "--expt-relaxed-constexpr",
+            "--extended-lambda",
+        ]
+        ended = subprocess.run([nvcc, *options, *program.options, "main.cu"], cwd=folder, capture_output=True)
+        return "" if ended.returncode else Path(folder, "main.ptx").read_text("utf-8", "replace")
+
+
+def _headers(files: Iterable[File]) -> dict[str, str]:
+    return {alias(n): f'#line 1 "{name}"\n{text}\n' for n, (name, text) in enumerate(files)}
+
+
+def _explained(program: Program, message: str) -> WorkloadError:
+    """With only the errors, since warnings and the probe's own text would hide them."""
+    head, *entries = re.split(
+        r"\n(?=\S.*: (?:catastrophic |command-line )?(?:error|warning|remark))", message
+    )
+    errors = [entry.strip() for entry in entries if "error" in entry.partition("\n")[0]]
+    own = [entry for entry in errors if not entry.startswith(QUESTIONS) and PREFIX not in entry]
+    if own or not errors:
+        hint = "\nGive the folder of its headers as `include`." if "open source file" in message else ""
+        return WorkloadError("\n".join([head, *own[:10]]) + hint)
+    cause = errors[0].partition("\n")[0].partition("error: ")[2]
+    kernels = re.findall(
+        r"__global__[^;{]*?(\w+)\s*\([^()]*\)\s*\{", "\n".join(file.text for file in program.files)
+    )
+    listed = (
+        f" Its kernels are: {', '.join(dict.fromkeys(kernels))}." if kernels and "member" not in cause else ""
+    )
+    return WorkloadError(f"{program.name} does not have what the KernelPass names: {cause}.{listed}")

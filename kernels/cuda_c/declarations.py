@@ -1,0 +1,175 @@
+"""Finds the declarations in a file of C++, and what each declares, from its tokens alone.
+
+This is no parser, and need not be right: a declaration that is wrongly left out makes the compiler say so.
+"""
+
+import enum
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from .tokens import Token, tokens, words
+
+_CLOSING = {"(": ")", "[": "]", "{": "}"}
+_CLASSES = ("struct", "class", "union", "enum")
+# What follows these in parentheses is not a list of parameters.
+_ATTRIBUTES = {
+    "__attribute__",
+    "__declspec",
+    "__launch_bounds__",
+    "__maxnreg__",
+    "__align__",
+    "alignas",
+    "decltype",
+}
+_ACCESS = ("public", "protected", "private")
+
+
+class Kind(enum.Enum):
+    FUNCTION, OPERATOR, VARIABLE, TYPE, OTHER = range(5)
+
+
+@dataclass
+class Declaration:
+    tokens: list[Token]
+    kind: Kind = Kind.OTHER
+    head: set[str] = field(default_factory=set)  # Its words outside any brackets.
+    names: set[str] = field(default_factory=set)  # Among these are all that it declares.
+    members: list["Declaration"] = field(default_factory=list)
+
+
+def code_tokens(text: str) -> list[Token]:
+    """Those of all branches of each `#if` but `#if 0`.
+
+    Where branches each open or close the same bracket, only the first keeps its brackets.
+    """
+    found: list[Token] = []
+    conditions: list[
+        tuple[int, str]
+    ] = []  # For each, the depth at its start, and what to do with its branch.
+    depth = 0
+    for token in tokens(text):
+        rules = [rule for _, rule in conditions]
+        if not token.is_directive:
+            if "no brackets" in rules and token.text in "([{}]);":
+                token = token._replace(text="?")
+            if "skip" not in rules:
+                depth += (token.text in _CLOSING) - (token.text in _CLOSING.values())
+                found.append(token)
+            continue
+        kind, *rest = [one.text for one in words(token)] or [""]
+        if kind in ("if", "ifdef", "ifndef"):
+            conditions.append((depth, "skip" if rest == ["0"] else "keep"))
+        elif kind.startswith("el") and conditions:
+            conditions[-1] = conditions[-1][0], "keep" if depth == conditions[-1][0] else "no brackets"
+        elif kind == "endif" and conditions:
+            conditions.pop()
+    return found
+
+
+def declarations(code: list[Token], macros: Mapping[str, Collection[str]]) -> Iterator[Declaration]:
+    """Those in namespaces too. `macros` has the tokens of each."""
+    at = 0
+    while at < len(code):
+        texts = [one.text for one in code[at : at + 16]]
+        if texts[0] in "};":
+            at += 1
+        elif texts[0] in _ACCESS and texts[1:2] == [":"]:
+            at += 2
+        elif opening := _opening_of_scope(texts):
+            at += opening
+        else:
+            yield (found := _declaration(code, at, macros))
+            at += len(found.tokens)
+
+
+def _opening_of_scope(texts: list[str]) -> int:
+    """How many tokens open a namespace or an `extern "C"` block, if these do."""
+    count = texts.index("{") + 1 if "{" in texts else 0
+    is_namespace = "namespace" in texts[:2] and not {"using", ";", "="}.intersection(texts[:count])
+    return count if is_namespace or (texts[0] == "extern" and count == 3 and texts[1][0] == '"') else 0
+
+
+def _declaration(code: list[Token], start: int, macros: Mapping[str, Collection[str]]) -> Declaration:
+    if {"{", ";"}.intersection(macros.get(code[start].text, ())):  # It makes whole declarations.
+        end = (
+            _after(code, start + 1)
+            if [one.text for one in code[start + 1 : start + 2]] == ["("]
+            else start + 1
+        )
+        return Declaration(code[start:end], head={code[start].text})
+    head, bodies = list[Token](), list[list[Token]]()
+    at, function, has_value = start, "", False
+    while at < len(code) and (text := code[at].text) != "}":
+        before, following = head[-1].text if head else "", _after(code, at)
+        if text == "<" and (before == "template" or (head and head[-1].is_name and before != "operator")):
+            at = following if has_value else _after_angles(code, at)
+            continue
+        head.append(code[at])
+        is_operator = any(one.text == "operator" for one in head)
+        if text == "(" and not (function or has_value or _is_attribute(before, macros)):
+            function = "operator" if is_operator else _qualified(head[:-1])
+        has_value |= text == "=" and not (function or is_operator)
+        bodies += [code[at + 1 : following - 1]] if text == "{" and not has_value else []
+        at = following
+        # A constructor's initialisers may have braces too.
+        is_body = text == "{" and function and [one.text for one in code[at : at + 1]] not in ([","], ["{"])
+        if text == ";" or is_body:
+            break
+    return _classified(code[start : max(at, start + 1)], head, function, bodies, macros)
+
+
+def _classified(
+    whole: list[Token],
+    head: list[Token],
+    function: str,
+    bodies: list[list[Token]],
+    macros: Mapping[str, Collection[str]],
+) -> Declaration:
+    texts, every = {one.text for one in head}, {one.text for one in whole if one.is_name}
+    declared = {one.text for one, after in pairwise(head) if one.is_name and after.text in (*"=[,;{:(",)}
+    if texts >= {"using", "namespace"}:
+        return Declaration(whole, Kind.OTHER, texts)
+    if function and "typedef" not in texts:
+        return Declaration(
+            whole, Kind.OPERATOR if function == "operator" else Kind.FUNCTION, texts, {function}
+        )
+    is_type = texts & {"typedef", "using", "namespace"} or (
+        texts & {*_CLASSES} and (bodies or len(head) <= 4)
+    )
+    if not is_type:
+        return Declaration(whole, Kind.VARIABLE, texts, declared)
+    members = [] if "enum" in texts else [one for body in bodies for one in declarations(body, macros)]
+    tags = {after.text for one, after in pairwise(head) if one.text in _CLASSES}
+    return Declaration(
+        whole, Kind.TYPE, texts, every if "enum" in texts or function else declared | tags, members
+    )
+
+
+def _qualified(head: list[Token]) -> str:
+    """The name that these end with, or the class or namespace that qualifies it."""
+    texts = [one.text for one in head if one.text != "~"] or ["?"]
+    return texts[-3] if texts[-2:-1] == ["::"] and len(texts) > 2 else texts[-1]
+
+
+def _is_attribute(name: str, macros: Mapping[str, Collection[str]]) -> bool:
+    return name in _ATTRIBUTES or not _ATTRIBUTES.isdisjoint(macros.get(name, ()))
+
+
+def _after(code: list[Token], at: int) -> int:
+    """The place after a token, or after the brackets that it opens."""
+    depth = 0
+    for index in range(at, len(code)):
+        depth += (code[index].text in _CLOSING) - (code[index].text in _CLOSING.values())
+        if depth <= 0:
+            return index + 1
+    return len(code)
+
+
+def _after_angles(code: list[Token], at: int) -> int:
+    depth, index = 0, at
+    while index < len(code) and (text := code[index].text) not in "{};":
+        depth, index = depth + (text == "<") - (text == ">"), _after(code, index)
+        if not depth:
+            return index
+    return at + 1

@@ -1,0 +1,151 @@
+"""A simulation's kernels on the device, with their modules' variables: setting them up, saving and restoring them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ....backends.base import Backend
+from ....errors import ResultError, WorkloadError
+from ....launching.base import Snapshot
+from ....ptx.launching.loaded import LoadedKernel, PausedBlocks
+from ....source.canonical import digest_of
+from ....user_kernels.compiling import CompiledKernel
+from ....user_kernels.memory import ArrayMemory
+from ....user_kernels.modules import Changed, modules_of
+from ....user_kernels.packing import Packer
+from ....user_kernels.values import arrays_in
+from ..bound import PASSES_PER_STEP, BoundSimulation
+from .snapshots import SavedKernels, SavedLaunch
+
+
+class ResidentKernels:
+    """Each is known by the number of its pass."""
+
+    def __init__(self, backend: Backend, bound: BoundSimulation) -> None:
+        self._bound, self._kernels, self.has_step_totals = bound, bound.kernels, bool(bound.step_totals)
+        self._compiled: dict[int, CompiledKernel] = backend.program.kernels
+        self._machine, _, _ = backend.for_kernel_pass()
+        self._values = {k: one.values() for k, one in self._kernels.items()}
+        self.memory = ArrayMemory(backend, arrays_in([list(values) for values in self._values.values()]))
+        self._packer = Packer(self.memory.address_of)
+        self._arguments = {
+            k: self._compiled[k].arguments(values, self._packer) for k, values in self._values.items()
+        }
+        self._varying = {k for k, one in self._kernels.items() if one.step_functions}
+        self._code = digest_of(
+            [one.program and (one.program.digests(), one.program.options) for one in self._kernels.values()]
+        )
+        self._own: dict[int, LoadedKernel] = {}
+        self._blocks: PausedBlocks | None = None
+        self.restore({})
+
+    def name(self, k: int) -> str:
+        return self._kernels[k].name
+
+    def arguments(self, k: int, step: int) -> list[bytes]:
+        if k not in self._varying:
+            return self._arguments[k]
+        return self._compiled[k].arguments(self._kernels[k].values(step), self._packer)
+
+    def may_follow(self, first: int, k: int) -> bool:
+        """Whether pass `k` may be queued behind `first`, with nothing for the host to do between them."""
+        return all(
+            self.loaded.get(one) is self._own.get(one, False)
+            and not (self._values[one].to_symbols or self._values[one].from_symbols)
+            for one in (first, k)
+        )
+
+    def set_symbols(self, k: int, step: int) -> None:
+        packer = Packer(self.memory.address_of, self.memory.read)
+        for name, value in self._values_at(k, step).to_symbols.items():
+            variable = self._compiled[k].signature.variables[name]
+            self._module(k).write(variable, packer.pack(value, variable.type, name))
+
+    def ended(self, k: int, step: int) -> None:
+        if self.loaded[k] is not self._own[k]:
+            self.loaded[k].close()
+            self.loaded[k] = self._own[k]
+            self._lay_out(
+                {address: one.changed() for address, one in self._modules.items()}, is_same_code=True
+            )
+        for name, array in self._values_at(k, step).from_symbols.items():
+            self.memory.write(
+                array, self._module(k).read(self._compiled[k].signature.variables[name], array.nbytes)
+            )
+
+    def place(self, pass_index: int) -> dict[str, Any]:
+        """Fetch the launch that is under way, and tell how far it has come."""
+        completed, k = divmod(pass_index, PASSES_PER_STEP)
+        kernel = self.loaded[k]
+        self._blocks = blocks = kernel.paused()
+        return {
+            "step": completed - 1,
+            "pass_number": k,
+            "kernel": self.name(k),
+            "blocks": kernel.blocks,
+            "finished_blocks": blocks.started - len(blocks.numbers),
+            "threads": kernel.threads_by_line(blocks),
+        }
+
+    def saved(self, pass_index: int | None, control: NDArray[np.uint64]) -> SavedKernels:
+        """With the launch that `place` fetched, if there is a `pass_index`."""
+        launch = None
+        if pass_index is not None and self._blocks:
+            launch = SavedLaunch(
+                pass_index, self.loaded[pass_index % PASSES_PER_STEP].pausable, self._blocks, control
+            )
+        return SavedKernels(
+            self._code, {address: one.changed() for address, one in self._modules.items()}, launch
+        )
+
+    def restore(self, snapshot: Snapshot) -> SavedLaunch | None:
+        """With nothing, all is as before the first step."""
+        saved = SavedKernels.of(snapshot) if snapshot else SavedKernels(self._code, {}, None)
+        for kernel in self._own.values():
+            kernel.close()
+        # Loading them again gives the constants their initial values.
+        self._own = {
+            k: LoadedKernel(self._machine, one.pausable, one.cubin) for k, one in self._compiled.items()
+        }
+        self.loaded, self._modules = dict(self._own), modules_of(self._machine, self._compiled)
+        if launch := saved.launch:
+            if launch.pausable.ptx != self._own[k := launch.pass_index % PASSES_PER_STEP].pausable.ptx:
+                self.loaded[k] = self._load_stored(k, launch)
+            self.loaded[k].restore(launch.blocks)
+            self._blocks = launch.blocks
+        self._lay_out(saved.variables, saved.code == self._code)
+        for name, array in {} if snapshot else self._bound.initial.items():
+            self.memory.write(getattr(next(iter(self._kernels.values())).s, name), array)
+        return launch
+
+    def _load_stored(self, k: int, launch: SavedLaunch) -> LoadedKernel:
+        try:
+            return LoadedKernel(self._machine, launch.pausable)
+        except WorkloadError as error:
+            raise ResultError(
+                f"The paused launch of {self.name(k)} cannot go on with this GPU. {error}\nGo on with one like the "
+                "last, or add --accept-code to begin the step again."
+            ) from None
+
+    def _lay_out(self, variables: dict[int, Changed], is_same_code: bool) -> None:
+        for address, module in self._modules.items():
+            kernels = {k: one for k, one in self.loaded.items() if one.pausable.variables.address == address}
+            # A stored kernel has its own strings, and runs alone.
+            leader = next(
+                (one for k, one in kernels.items() if one is not self._own[k]), next(iter(kernels.values()))
+            )
+            module.lay_out(
+                leader.pausable.variables, kernels.values(), variables.get(address, {}), is_same_code
+            )
+
+    def _module(self, k: int) -> Any:
+        return self._modules[self._compiled[k].pausable.variables.address]
+
+    def _values_at(self, k: int, step: int) -> Any:
+        values = self._values[k]
+        return (
+            self._kernels[k].values(step)
+            if k in self._varying and (values.to_symbols or values.from_symbols)
+            else values
+        )

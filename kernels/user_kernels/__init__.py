@@ -1,0 +1,10 @@
+"""CUDA kernels that the user already has: declaring them, compiling them, and giving them their arguments.
+
+declaration.py  `KernelPass`, and the same with values for the parameters
+values.py       what `args` gives: numbers, arrays and structs
+packing.py      those as bytes, checked against the kernel's types
+compiling.py    from each kind of source to a pausable kernel. `numba_kernels.py` has @cuda.jit
+memory.py       where the arrays lie
+modules.py      the `__device__` and `__constant__` variables
+pacing.py       how much to queue before one deadline
+"""

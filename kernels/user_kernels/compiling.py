@@ -1,0 +1,210 @@
+"""From each kind of source to a pausable kernel, whose arguments have been checked."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..cuda_c.compiling import compile_program
+from ..cuda_c.probe import CType, Probe
+from ..cuda_c.program import Program
+from ..errors import Note, WorkloadError, suggest
+from ..ptx.machine import VARIABLES, VARIABLES_STRIDE
+from ..ptx.parser import parse
+from ..ptx.pausing.rewrite import Pausable, make_pausable
+from ..ptx.syntax import BYTES, Module, Symbol
+from ..ptx.toolchain import ANY_ARCHITECTURE, assemble
+from . import numba_kernels
+from .declaration import BoundKernel, Values
+from .packing import Packer, check_elements, members_of
+
+MOST_VARIABLE_BYTES = 2**31
+
+
+class ModuleVariable(NamedTuple):
+    name: str  # In the PTX.
+    type: CType
+    is_constant: bool
+
+
+class Signature(NamedTuple):
+    entry: str  # The kernel's name in the PTX.
+    parameters: list[CType]
+    variables: dict[str, ModuleVariable]  # Those that the pass names.
+
+
+@dataclass(frozen=True)
+class CompiledKernel:
+    name: str
+    pausable: Pausable
+    cubin: bytes
+    signature: Signature
+    is_numba: bool
+    constants: frozenset[str]  # The `__constant__` variables of its module.
+    notes: tuple[Note, ...]
+
+    def arguments(self, values: Values, packer: Packer) -> list[bytes]:
+        return _arguments(self.name, self.signature, values, packer, self.is_numba)
+
+    def findings(self) -> list[str]:
+        pausable, layout = self.pausable, self.pausable.layout
+        lines = ", ".join(map(str, dict.fromkeys(filter(None, pausable.places)))).replace(", line ", ":")
+        size = f"A paused block takes {layout.size:,} bytes, for {math.prod(layout.block)} threads."
+        where = (
+            f"can pause at {lines}. {size}"
+            if pausable.places
+            else "has no long loop, so it pauses between blocks."
+        )
+        return [f"{self.name} {where}", *(note.text for note in self.notes)]
+
+
+def compile_kernels(
+    kernels: Mapping[int, BoundKernel], capability: tuple[int, int] | None
+) -> dict[int, CompiledKernel]:
+    """Passes with one source and the same options share a module, and so its variables."""
+    architecture = 10 * capability[0] + capability[1] if capability else ANY_ARCHITECTURE
+    groups: dict[object, list[int]] = {}
+    for k, kernel in kernels.items():
+        groups.setdefault(kernel.program or k, []).append(k)
+    compiled = {}
+    for number, group in enumerate(groups.values()):
+        module, signatures, notes = _compile_module([kernels[k] for k in group], architecture)
+        for k, signature in zip(group, signatures, strict=True):
+            address = VARIABLES + number * VARIABLES_STRIDE
+            compiled[k] = _made_pausable(kernels[k], module, signature, notes, architecture, address)
+    return compiled
+
+
+def _made_pausable(
+    kernel: BoundKernel,
+    module: Module,
+    signature: Signature,
+    notes: list[Note],
+    architecture: int,
+    address: int,
+) -> CompiledKernel:
+    _check(kernel, signature)
+    pausable = make_pausable(
+        module,
+        signature.entry,
+        architecture=architecture,
+        grid=kernel.grid,
+        block=kernel.block,
+        variables_at=address,
+        dynamic_shared=kernel.shared,
+    )
+    if pausable.variables.size > MOST_VARIABLE_BYTES:
+        raise WorkloadError(
+            f"The variables of {kernel.name} are over the limit of 2 GiB. Make the largest state."
+        )
+    constants = frozenset(one.name for one in module.variables if one.space == "const")
+    cubin = assemble(pausable.ptx, architecture)
+    return CompiledKernel(
+        kernel.name, pausable, cubin, signature, not kernel.program, constants, (*notes, *pausable.notes)
+    )
+
+
+def _compile_module(
+    kernels: Sequence[BoundKernel], architecture: int
+) -> tuple[Module, list[Signature], list[Note]]:
+    first = kernels[0]
+    if not first.program:
+        if (values := first.values()).to_symbols or values.from_symbols:
+            raise WorkloadError("A @cuda.jit kernel has no variables for `to_symbols` or `from_symbols`.")
+        module, parameters = numba_kernels.compile_kernel(first.declared.kernel, values.args, architecture)
+        return module, [Signature(numba_kernels.NAME, parameters, {})], []
+    if first.program.name.lower().endswith(".ptx"):
+        module = parse(first.program.files[0].text, first.program.name)
+        note = Note(
+            f"{first.program.name} has no types of C++, so only the sizes of the arguments are checked."
+        )
+        return module, [_signature_in_ptx(module, one) for one in kernels], [note]
+    return _compile_cuda_c(first.program, kernels, architecture)
+
+
+def _compile_cuda_c(
+    program: Program, kernels: Sequence[BoundKernel], architecture: int
+) -> tuple[Module, list[Signature], list[Note]]:
+    probe, asked = Probe(), []
+    for kernel in kernels:
+        values, name = kernel.values(), kernel.name or "unnamed"
+        parameters = [probe.parameter(name, n, members_of(one)) for n, one in enumerate(values.args)]
+        variables = {
+            key: (probe.name_of(key), probe.variable(key, members_of(one)))
+            for key, one in (values.from_symbols | values.to_symbols).items()
+        }
+        asked.append((probe.name_of(name), parameters, variables))
+    module, notes = compile_program(program, probe, architecture)
+    spaces, signatures = {one.name: one.space for one in module.variables}, []
+    for kernel, (entry, parameters, variables) in zip(kernels, asked, strict=True):
+        if not (function := module.functions.get(entry())) or not function.is_kernel:
+            raise WorkloadError(f"{kernel.name} in {program.name} is not a __global__ function.")
+        _check_count(kernel.name, len(function.parameters), len(parameters))
+        found = {
+            key: ModuleVariable(name(), kind(), spaces[name()] == "const")
+            for key, (name, kind) in variables.items()
+        }
+        signatures.append(Signature(entry(), [one() for one in parameters], found))
+    return module, signatures, notes
+
+
+def _signature_in_ptx(module: Module, kernel: BoundKernel) -> Signature:
+    entry = _named(
+        kernel.name, {name: one for name, one in module.functions.items() if one.is_kernel}, "kernel"
+    )
+    values, known = kernel.values(), {one.name: one for one in module.variables}
+    variables = {key: _named(key, known, "variable") for key in values.from_symbols | values.to_symbols}
+    _check_count(kernel.name, len(entry.parameters), len(values.args))
+    return Signature(
+        entry.name,
+        [_untyped(one) if one.count is None else CType("?", one.size, one.size) for one in entry.parameters],
+        {
+            key: ModuleVariable(one.name, _untyped(one), one.space == "const")
+            for key, one in variables.items()
+        },
+    )
+
+
+def _named(name: str, known: Mapping[str, Any], what: str) -> Any:
+    """By its name in the PTX, or in C++ if only one has that."""
+    mangled = re.compile("_Z[LN]?" + "".join(f"{len(part)}{re.escape(part)}" for part in name.split("::")))
+    found = [name] if name in known else list(filter(mangled.match, known))
+    if len(found) != 1:
+        raise WorkloadError(
+            f"The PTX has {'more than one' if found else 'no'} {what} {name}. {suggest(name, found or known)}"
+        )
+    return known[found[0]]
+
+
+def _untyped(symbol: Symbol) -> CType:
+    size = BYTES[symbol.type]
+    return CType("f" if symbol.type in ("f32", "f64") else "?", size, size, count=symbol.count or 1)
+
+
+def _check_count(name: str, count: int, given: int) -> None:
+    if count != given:
+        raise WorkloadError(f"{name} takes {count} arguments, and `args` gives {given}.")
+
+
+def _check(kernel: BoundKernel, signature: Signature) -> None:
+    values, packer = kernel.values(), Packer(lambda array: 0)
+    _arguments(kernel.name, signature, values, packer, not kernel.program)
+    for name, value in values.to_symbols.items():
+        Packer(packer.address_of, lambda array: b"").pack(value, signature.variables[name].type, name)
+    for name, array in values.from_symbols.items():
+        check_elements(array, (variable := signature.variables[name]).type, name)
+        if variable.is_constant or array.nbytes > variable.type.nbytes:
+            problem = "is __constant__" if variable.is_constant else f"is smaller than {array.label}"
+            raise WorkloadError(f"`from_symbols` names {name}, which {problem}.")
+
+
+def _arguments(
+    name: str, signature: Signature, values: Values, packer: Packer, is_numba: bool
+) -> list[bytes]:
+    args = numba_kernels.flattened(values.args) if is_numba else values.args
+    _check_count(name, len(signature.parameters), len(args))
+    return [
+        packer.pack(value, wanted, f"An argument of {name}" if is_numba else f"Argument {number} of {name}")
+        for number, (value, wanted) in enumerate(zip(args, signature.parameters, strict=True), start=1)
+    ]
