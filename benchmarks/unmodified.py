@@ -1,22 +1,24 @@
-"""Kernels that were rewritten to pause, against the native ones in one launch. It needs a GPU of its own."""
+"""Kernel passes, against the native kernels in one launch. It needs a GPU of its own."""
 
 import argparse
 import math
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from harness.figures import Figure, Report, add_report_arguments, find_device
+from slicewise.kernels import KernelPass, Simulation
 from slicewise.kernels.backends.cuda import driver
-from slicewise.kernels.backends.cuda.ptx_machine import ADDRESS, GpuMachine
-from slicewise.kernels.ptx.pausing.launching import MOST_BLOCKS, PausableLaunch, is_finished
-from slicewise.kernels.ptx.pausing.rewrite import make_pausable
-from slicewise.kernels.ptx.toolchain import assemble, compile_to_ptx
+from slicewise.kernels.backends.selection import compile_for, load_libraries, open_backend
+from slicewise.kernels.declaration.workload import bind
+from slicewise.kernels.ptx.toolchain import compile_to_ptx
+from slicewise.kernels.user_kernels.compiling import compile_kernels
 
 SOURCE = Path(__file__).parent / "workloads" / "unmodified.cu"
-OUT_BYTES, MEMORY_BYTES = 2**24, 2**31
-LAUNCH = ADDRESS + 2 * OUT_BYTES
+OUT_WORDS = 2**21
 
 
 class Job(NamedTuple):
@@ -24,7 +26,8 @@ class Job(NamedTuple):
     blocks: int
     threads: int
     n: int
-    target: float
+    target: float | None
+    steps: int = 1
 
 
 # Each takes about half a second on an H100.
@@ -40,86 +43,114 @@ JOBS = {
     "two barriers": Job("ring", 1056, 256, 3_000_000, 0.8),
     "a million short blocks": Job("short_blocks", 10**6, 256, 10_000, 0.95),
     "no loop": Job("no_loop", 10**8, 256, 0, 0.95),
+    "steps of 300 us": Job("lorenz", 2112, 128, 1000, None, steps=1500),
+    "steps of 30 us": Job("no_loop", 6000, 256, 0, None, steps=15_000),
 }
 
 
-def measure(machine, ptx, architecture, job, budgets):
-    grid, block = (job.blocks, 1, 1), (job.threads, 1, 1)
-    arguments = np.uint64(ADDRESS).tobytes(), np.int32(job.n).tobytes()
+def bound_of(job, kernel=None, **options):
+    launch = KernelPass(
+        kernel or f"{SOURCE}:{job.kernel}",
+        grid=job.blocks,
+        block=job.threads,
+        args=lambda s, p: (s.out, job.n),
+        **options,
+    )
+    return bind(Simulation([launch], state={"out": (np.uint64, OUT_WORDS)}, steps=job.steps), {}, {})
+
+
+def compiled(gpu, job):
+    load_libraries(gpu)
+    return compile_for(gpu, bound_of(job))
+
+
+def measure(gpu, program, ptx, job):
+    """The launch loop of a campaign, without its store. Both are timed by the host."""
+    bound, backend = bound_of(job), open_backend(gpu, program, {})
+    launcher, (machine, state, _) = program.launcher(backend, lambda: bound), backend.for_kernel_pass()
+    native_module, arguments = (
+        machine.load(ptx, ptx.encode() + b"\0"),
+        [np.uint64(state).tobytes(), np.int32(job.n).tobytes()],
+    )
 
     def timed(action):
-        machine.clear()
-        machine.read(ADDRESS, 8)
-        began = time.perf_counter()
-        action()
-        machine.read(ADDRESS, 8)
-        return time.perf_counter() - began
+        backend.memory.clear()
+        backend.memory.read(0, out := np.empty(8 * OUT_WORDS, np.uint8))
+        began, found = time.perf_counter(), action()
+        backend.memory.read(0, out[:8])
+        seconds = time.perf_counter() - began
+        backend.memory.read(0, out)
+        return seconds, out.tobytes(), found
 
-    machine.load(assemble(ptx, architecture))
-    native = min(timed(lambda: machine.launch(job.kernel, grid, block, 0, arguments)) for _ in range(2))
-    expected = machine.read(ADDRESS, OUT_BYTES)
-    pausable = make_pausable(
-        ptx, job.kernel, architecture=architecture, grid=grid, block=block, variables_at=ADDRESS + OUT_BYTES
-    )
-    machine.load(assemble(pausable.ptx, architecture))
-    resident = min(job.blocks, machine.resident(job.kernel, job.threads, 0))
-    launch = PausableLaunch(pausable, LAUNCH, resident)
+    def natively():
+        for _ in range(job.steps):
+            machine.launch(native_module, job.kernel, (job.blocks, 1, 1), (job.threads, 1, 1), 0, arguments)
 
-    def one_by_one(budget, sizes, lengths):
-        """Finds how many blocks each launch should have, and how long the launches are."""
-        launch.start(machine)
-        blocks, control = resident, launch.progress(machine)
-        while not is_finished(control):
-            began, before = time.perf_counter(), int(control["started"])
-            launch.enqueue(machine, arguments, budget, blocks, resident)
-            control = launch.progress(machine)
-            sizes.append(blocks)
-            lengths.append(time.perf_counter() - began)
-            rate = (int(control["started"]) - before) / lengths[-1]
-            blocks = min(
-                MOST_BLOCKS, job.blocks, resident + math.ceil(rate * budget * (1.1 if pausable.places else 1))
-            )
+    def sliced(budget):
+        batches = launcher.run(range(job.steps), budget, lambda: False, range(1), math.inf)
+        return [(end - start) / 1e6 for batch in batches for start, end in batch.launches]
 
-    def queued(budget, sizes):
-        launch.start(machine)
-        for blocks in sizes[:-2]:
-            launch.enqueue(machine, arguments, budget, blocks, resident)
-        while not is_finished(launch.progress(machine)):
-            launch.enqueue(machine, arguments, budget, max(sizes), resident)
-
-    for budget in budgets:
-        sizes, lengths = [], []
-        timed(lambda: one_by_one(budget, sizes, lengths))  # noqa: B023
-        seconds = timed(lambda: queued(budget, sizes))  # noqa: B023
-        assert machine.read(ADDRESS, OUT_BYTES) == expected, f"{job.kernel} differs from its native build"
-        is_short, at = budget < 0.01, f"at {1000 * budget:g} ms"
-        basis = f"{seconds:.3f} s in {len(sizes)} launches, against {native:.3f} s"
+    native, expected, _ = min(timed(natively), timed(natively))
+    for budget in (0.005, 0.1):
+        seconds, out, lengths = timed(lambda: sliced(budget))  # noqa: B023
+        assert out == expected, f"{job.kernel} differs from its native build"
+        at, basis = (
+            f"at {1000 * budget:g} ms",
+            f"{seconds:.3f} s in {len(lengths)} launches, against {native:.3f} s",
+        )
         yield Figure(
-            f"against the native kernel, {at}",
+            f"against native, {at}",
             native / seconds,
-            "",
-            least=job.target if is_short else None,
+            least=job.target if budget < 0.01 else None,
             basis=basis,
         )
-        if is_short:
-            yield Figure(f"p99 launch {at}", 1000 * np.percentile(lengths, 99), "ms", most=5.5)
+        if budget < 0.01:
+            yield Figure(f"p99 launch {at}", np.percentile(lengths, 99), "ms", most=5.5)
+    machine.close()
+
+
+def rewriting(capability):
+    """5,000 lines: a kernel that calls 500 functions, each with a loop, a branch and floats."""
+    function = """__device__ float f{0}(float x, int n) {{
+        float y = x * {0}.5f;
+        for (int i = 0; i < n; i++) {{
+            y = y * 0.99f + x;
+            if (y > {0}) y -= x * x;
+        }}
+        return y;
+    }}\n\n"""
+    calls = "".join(f"x = f{n}(x, n);\n" for n in range(500))
+    source = "".join(map(function.format, range(500)))
+    source += (
+        f"__global__ void all(unsigned long long* out, int n) {{ float x = out[0];\n{calls}out[0] = x; }}"
+    )
+    began = time.perf_counter()
+    compile_kernels(bound_of(Job("all", 1, 32, 1, None), "all", source=source).kernels, capability)
+    return Figure("to compile and rewrite 5,000 lines", time.perf_counter() - began, "s")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"of: {'; '.join(JOBS)}")
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"of: rewriting; {'; '.join(JOBS)}")
     add_report_arguments(parser)
     options = parser.parse_args()
-    report, device = (
+    names = options.jobs or [*JOBS, "rewriting"]
+    report, (gpu, device) = (
         Report(options.json, find_device("cuda:0"), options.commit),
-        next(iter(driver.devices().values())),
+        next(iter(driver.devices().items())),
     )
     major, minor = driver.capability(device)
-    architecture, machine = 10 * major + minor, GpuMachine(device, MEMORY_BYTES)
-    ptx = compile_to_ptx(SOURCE.read_text(), SOURCE.name, architecture)
-    for name in options.jobs or JOBS:
-        for figure in measure(machine, ptx, architecture, JOBS[name], (0.005, 0.1)):
+    jobs, ptx = (
+        {name: JOBS[name] for name in names if name in JOBS},
+        compile_to_ptx(SOURCE.read_text(), SOURCE.name, 10 * major + minor),
+    )
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        programs = list(pool.map(compiled, [gpu] * len(jobs), jobs.values()))
+    for (name, job), program in zip(jobs.items(), programs, strict=True):
+        for figure in measure(gpu, program, ptx, job):
             report.add(name, figure)
+    if "rewriting" in names:
+        report.add("rewriting", rewriting((major, minor)))
 
 
 if __name__ == "__main__":

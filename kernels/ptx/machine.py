@@ -25,7 +25,7 @@ class Machine(Protocol):
     def free(self, address: int) -> None: ...
 
     def load(self, ptx: str, cubin: bytes = b"") -> Any:
-        """A module. Without machine code, the PTX is assembled."""
+        """A module. Without machine code that suits the device, the PTX is assembled."""
 
     def constant(self, module: Any, name: str) -> int:
         """The address of a `__constant__` variable."""

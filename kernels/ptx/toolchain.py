@@ -13,6 +13,9 @@ from ..errors import WorkloadError
 
 ANY_ARCHITECTURE = 75  # The libraries of CUDA 12 and of CUDA 13 both compile for it.
 VOLTA = 70
+_REGISTER_COUNT = re.compile(
+    rb"\x04\x2f\x08\x00.{4}(.)\x00{3}", re.DOTALL
+)  # The note that cuobjdump calls REGCOUNT.
 _VERSION, _TARGET = re.compile(r"\.version (\d+)\.(\d+)"), re.compile(r"\.target sm_(\d+)\b")
 
 
@@ -54,9 +57,11 @@ def assemble(ptx: str, architecture: int) -> bytes:
     )
     # Before Volta, barriers must have another form.
     ptx = _TARGET.sub(lambda found: f".target sm_{min(int(found[1]), max(architecture, VOLTA))}", ptx, 1)
-    linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=LinkerOptions(arch=f"sm_{architecture}"))
+    # A kernel's limit must hold for the functions that it calls too.
+    limit = max(map(int, re.findall(r"\.maxnreg (\d+)", ptx)), default=None)
+    options = LinkerOptions(arch=f"sm_{architecture}", max_register_count=limit)
     try:
-        return bytes(linker.link("cubin").code)
+        return bytes(Linker(ObjectCode.from_ptx(ptx.encode()), options=options).link("cubin").code)
     except Exception as error:
         lines = [line for line in str(error).splitlines() if "error" in line.lower() or "fatal" in line]
         raise WorkloadError(
@@ -75,6 +80,16 @@ def _numbers(found: re.Match[str]) -> tuple[int, ...]:
 
 def machine_code(cubin: bytes) -> list[bytes]:
     """The instructions of each function, without the names and notes around them."""
+    return _sections(cubin, b".text")
+
+
+def register_count(cubin: bytes) -> int:
+    """The most that any of its functions uses."""
+    counts = (count for notes in _sections(cubin, b".nv.info\0") for count in _REGISTER_COUNT.findall(notes))
+    return max((count[0] for count in counts), default=255)
+
+
+def _sections(cubin: bytes, prefix: bytes) -> list[bytes]:
     (table,), (size, count, names) = (
         struct.unpack_from("<Q", cubin, 0x28),
         struct.unpack_from("<HHH", cubin, 0x3A),
@@ -83,5 +98,5 @@ def machine_code(cubin: bytes) -> list[bytes]:
     return [
         cubin[at : at + length]
         for name, at, length in sections
-        if cubin.startswith(b".text", sections[names][1] + name)
+        if cubin.startswith(prefix, sections[names][1] + name)
     ]

@@ -61,8 +61,16 @@ class Case:
             yield machine
 
     def launched(self, ptx):
+        """The driver assembles it, as a whole program."""
         with self.machine() as machine:
-            machine.launch(machine.load(ptx), self.name, self.grid, self.block, self.shared, self.arguments)
+            machine.launch(
+                machine.load(ptx, ptx.encode() + b"\0"),
+                self.name,
+                self.grid,
+                self.block,
+                self.shared,
+                self.arguments,
+            )
             machine.wait()
             return machine.read(STATE, OUT_BYTES).view(np.uint64)
 

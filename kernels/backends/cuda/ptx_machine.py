@@ -3,6 +3,7 @@
 import ctypes
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
@@ -60,12 +61,13 @@ class GpuMachine:
         call(api.cuMemFree, address)
 
     def load(self, ptx: str, cubin: bytes = b"") -> _Module:
-        if not cubin:
-            from ...ptx.toolchain import assemble
+        if cubin:
+            with suppress(DeviceError):
+                return _Module(call(api.cuModuleLoadData, cubin))
+        from ...ptx.toolchain import assemble
 
-            major, minor = driver.capability(self._device)
-            cubin = assemble(ptx, 10 * major + minor)
-        return _Module(call(api.cuModuleLoadData, cubin))
+        major, minor = driver.capability(self._device)
+        return _Module(call(api.cuModuleLoadData, assemble(ptx, 10 * major + minor)))
 
     def constant(self, module: _Module, name: str) -> int:
         return int(call(api.cuModuleGetGlobal, module.handle, name.encode())[0])

@@ -38,7 +38,7 @@ class LoadedKernel:
     def __init__(
         self, machine: Machine, pausable: Pausable, cubin: bytes = b"", room: TextRoom = ROOM
     ) -> None:
-        self._machine, self._room, self.pausable = machine, room, pausable
+        self._machine, self._room, self.pausable, self.cubin = machine, room, pausable, cubin
         self.module, self.blocks = machine.load(pausable.ptx, cubin), math.prod(pausable.grid)
         threads, shared = math.prod(pausable.layout.block), pausable.dynamic_shared
         self.resident = min(self.blocks, machine.resident(self.module, pausable.kernel, threads, shared))

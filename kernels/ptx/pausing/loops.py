@@ -34,6 +34,7 @@ class Counter:
     bound: str
     type: str  # That of the comparison, such as "s32".
     exit: str
+    offset: str = "0"  # What is added to the register before it is compared. Only `ne` allows one.
 
 
 def long_loops(context: Context) -> list[Loop]:
@@ -45,7 +46,7 @@ def long_loops(context: Context) -> list[Loop]:
             definitions[name].append(instruction)
 
     def is_short(loop: Loop) -> bool:
-        if not (_is_innermost(loop, loops) and (counter := _counter(graph, loop))):
+        if not (_is_innermost(loop, loops) and (counter := _counter(graph, loop))) or counter.offset != "0":
             return False
         starts = [integer(one.operands[1]) for one in definitions[counter.register] if one.operation == "mov"]
         first, bound = starts[0] if starts else None, integer(counter.bound)
@@ -144,6 +145,13 @@ def _counter(graph: Graph, loop: Loop) -> Counter | None:
         test = _NEGATED[test]
     if bound in changes:
         register, bound, test = bound, register, _MIRRORED.get(test, test)
+    offset = "0"
+    for n, one in enumerate(latch[:index] if test == "ne" and len(changes[register]) == 1 else ()):
+        if one.opcode == f"add.s{kind[1:]}" and one.operands[0] == register and not one.guard:
+            moving, fixed = sorted(one.operands[1:], key=lambda name: not changes.get(name))
+            if moving != register and not changes.get(fixed) and bound not in changes:
+                register, offset, index = moving, fixed, n
+                break
     if (
         bound in changes
         or len(changes[register]) != 1
@@ -160,7 +168,7 @@ def _counter(graph: Graph, loop: Loop) -> Counter | None:
     if not step or abs(step) > 2**16 or test not in ("ne", *(("lt", "le") if step > 0 else ("gt", "ge"))):
         return None
     return (
-        Counter(register, step, test, bound, kind.replace("b", "u"), leaving)
+        Counter(register, step, test, bound, kind.replace("b", "u"), leaving, offset)
         if graph.always_passes(loop, [label])
         else None
     )
@@ -170,7 +178,7 @@ def _split(context: Context, loop: Loop, counter: Counter, turns: int, source: S
     """The nearer bound is used only if it comes before the real one, so the inner loop never runs a turn too many."""
     graph, kernel, bits = context.graph, context.kernel, 8 * BYTES[counter.type]
     turns = 2 ** (turns.bit_length() - 1)
-    count, bound, test = counter.register, counter.bound, f"setp.{counter.test}.{counter.type}"
+    count, bound, test = counter.register, kernel.register(f"b{bits}"), f"setp.{counter.test}.{counter.type}"
     limit, left, is_far, goes_on = (
         kernel.register(kind) for kind in (f"b{bits}", f"b{bits}", "pred", "pred")
     )
@@ -183,6 +191,7 @@ def _split(context: Context, loop: Loop, counter: Counter, turns: int, source: S
     labels = list(graph.blocks)
     graph.add(
         code(f"""{outer}:
+            sub.s{bits} {bound}, {counter.bound}, {counter.offset}
             sub.s{bits} {left}, {bound if counter.step > 0 else count}, {count if counter.step > 0 else bound}
             {test} {is_far}, {count}, {bound}
             setp.gt.and.u{bits} {is_far}, {left}, {(turns + 1) * abs(counter.step)}, {is_far}

@@ -17,6 +17,7 @@ from ..instructions import assumes_convergence, callee, is_barrier, member_mask
 from ..parser import parse
 from ..printer import to_text
 from ..syntax import Function, Label, Module, Source, Statement, Symbol, code
+from ..toolchain import assemble, register_count
 from . import synchronisation
 from .context import Context, OwnRegisters
 from .fusion import pin_roundings
@@ -29,6 +30,8 @@ from .survey import BLOCK_REGISTERS, CLOCKS, PROVIDED, reachable_functions, surv
 from .variables import Variables, relocate
 
 SPACING = 8192
+REGISTER_FILE, OWN_REGISTERS = 2**16, 6
+REGISTER_STEPS = (32, 40, 48, 56, 64, 72, 80, 96, 128, 168)  # Past each, a multiprocessor holds fewer warps.
 LEAVE = "leave"  # The function in which a thread that pauses copies itself to its slot.
 
 CONTROL_PARAMETER = Symbol("param", "$sw_control", "u64")  # The kernel takes it after its own parameters.
@@ -86,6 +89,8 @@ def make_pausable(
     module.functions = {n: one for n, one in module.functions.items() if one in functions or n in PROVIDED}
     notes += map(Note, pin_roundings(module, architecture))
 
+    registers = register_count(assemble(to_text(module), architecture))
+
     module.functions |= _provided()
     inline_calls(kernel, module.functions, lambda callee: _must_be_inlined(module, callee, ()))
     module.functions = {one.name: one for one in reversed(reachable_functions(module, kernel))}
@@ -96,7 +101,7 @@ def make_pausable(
     places = _transform(context, memory, grid, math.prod(block))
 
     layout = memory.layout(block)
-    support = runtime(module.architecture, layout, math.prod(grid), prints=bool(context.sites))
+    support = runtime(module.architecture, layout, math.prod(grid), bool(context.sites), memory.has_room)
     kernel.body = context.graph.statements()
     for function in (kernel, *context.functions):
         inline_calls(function, support.functions, support.functions.__contains__)
@@ -107,6 +112,8 @@ def make_pausable(
         "reqntid" not in kernel.directives
     ):  # The registers that are added must not keep the block from fitting.
         kernel.directives["maxntid"] = tuple(map(str, block))
+    if places and not {"maxnreg", "minnctapersm"} & kernel.directives.keys():
+        kernel.directives["maxnreg"] = (str(_most_registers(registers, math.prod(block))),)
     used = {name for one in kernel.instructions() for name in one.names()}
     kernel.registers = {name: kind for name, kind in kernel.registers.items() if name in used}
     module.functions[NEXT], module.version = support.functions[NEXT], max(module.version, support.version)
@@ -133,6 +140,13 @@ def _check_block(kernel: Function, block: tuple[int, int, int]) -> None:
             bound := math.prod(map(int, kernel.directives[name]))
         ):
             raise WorkloadError(f"`block` has {threads} threads, and the kernel's launch bounds say {bound}.")
+
+
+def _most_registers(native: int, threads: int) -> int:
+    """Left to itself, the assembler would halve the occupancy for the sake of code that seldom runs."""
+    warps = -(-threads // 32)
+    fitting = REGISTER_FILE // (32 * (warps + -warps % 4)) // 8 * 8
+    return min(fitting, next((count for count in REGISTER_STEPS if count >= native + OWN_REGISTERS), 255))
 
 
 def _provided() -> dict[str, Function]:

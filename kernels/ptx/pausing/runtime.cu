@@ -8,6 +8,7 @@
 typedef unsigned int u32;
 typedef unsigned long long u64;
 #define INLINED extern "C" __device__ __noinline__
+#define ROLLED _Pragma("unroll 1")  // Unrolled, these loops would take more registers than most kernels do.
 
 enum Error : u32 { NO_ERROR, FAILED, MOVED, NO_SLOT, LONG_LINE };
 
@@ -61,6 +62,18 @@ struct Block {  // In shared memory if there is room.
 
 const u64 NONE = ~0ull;
 
+// Saying where memory is spares the code and the registers for the other places that a pointer could lead to.
+template <typename T>
+static __device__ T* global(T* pointer) {
+    __builtin_assume(__isGlobal((const void*)pointer));
+    return pointer;
+}
+
+static __device__ Block* placed(Block* block) {
+    __builtin_assume(BLOCK_IS_SHARED ? __isShared(block) : __isGlobal(block));
+    return block;
+}
+
 static __device__ u32 thread() { return threadIdx.x + BLOCK_X * (threadIdx.y + BLOCK_Y * threadIdx.z); }
 
 static __device__ u32 now() {
@@ -70,21 +83,21 @@ static __device__ u32 now() {
 }
 
 static __device__ void report(Control* control, Error error, u32 site, u64 block) {
-    Report* to = control->report;
+    Report* to = global(control->report);
     if (atomicCAS(&to->error, NO_ERROR, error) == NO_ERROR)
         to->error_site = site, to->error_launch = control->launch, to->error_block = block, to->error_thread = thread();
 }
 
 // Words are interleaved among a block's threads. The first is the place at which the thread paused, or 0.
 static __device__ u32* saved_words(Control* control, Block* block) {
-    return (u32*)(control->saved + (block->slot - 1) * SLOT_BYTES + SHARED_BYTES) + thread();
+    return (u32*)(global(control->saved) + (block->slot - 1) * SLOT_BYTES + SHARED_BYTES) + thread();
 }
 
 // After a launch: frees the slots of blocks that have ended, and moves `due` on if all have.
 static __device__ void settle(Control* control, u64* due, Report* report) {
     u64 resumed = min(control->taken, control->waiting);
     for (u64 n = threadIdx.x; n < resumed; n += blockDim.x) {
-        Slot* slot = control->slots + control->queue[(u32)(control->head + n) & (2 * (u32)control->slot_count - 1)];
+        Slot* slot = control->slots + global(control->queue)[(u32)(control->head + n) & (2 * (u32)control->slot_count - 1)];
         if (!slot->is_queued) slot->owner = 0;
     }
     __syncthreads();
@@ -122,6 +135,7 @@ extern "C" __global__ void slicewise_next(Control* last, u64* due, Report* repor
 
 // For a kernel that never pauses, whose whole launch is its first wave.
 INLINED u64 next_block(Control* control) {
+    control = global(control);
     u64 number = __ldg(&control->started) + blockIdx.x;
     return number < BLOCKS && __ldg(&control->first_wave) ? number : NONE;
 }
@@ -130,11 +144,13 @@ INLINED Block* scratch_block(Control* control) { return (Block*)control->scratch
 
 // The clock wraps every four seconds, for which a launch may well be held up.
 INLINED int time_left(Control* control) {
+    control = global(control);
     u32 left = __ldg(&control->deadline) - now();
     return left <= __ldg(&control->budget) ? left : 0;
 }
 
 INLINED u64 take_block(Control* control, Block* block) {
+    control = global(control), block = placed(block);
     if (thread() < (THREADS + 31) / 32) block->paused_lanes[thread()] = 0;
     if (thread() == 0) {
         u64 number = NONE, waiting = __ldg(&control->waiting);
@@ -144,9 +160,9 @@ INLINED u64 take_block(Control* control, Block* block) {
         if (is_first || (first_wave && time_left(control) > 0 && !(PRINTS && ((volatile Report*)control->report)->text_cut))) {
             u64 ticket = is_first ? blockIdx.x : atomicAdd(&control->taken, 1);
             if (ticket < waiting) {
-                slot = control->queue[(u32)(control->head + ticket) & (2 * (u32)control->slot_count - 1)] + 1;
-                number = control->slots[slot - 1].owner - 1;
-                control->slots[slot - 1].is_queued = 0;
+                slot = global(control->queue)[(u32)(control->head + ticket) & (2 * (u32)control->slot_count - 1)] + 1;
+                number = global(control->slots)[slot - 1].owner - 1;
+                global(control->slots)[slot - 1].is_queued = 0;
             } else if (ticket - waiting < BLOCKS - __ldg(&control->started)) {
                 number = __ldg(&control->started) + ticket - waiting;
             }
@@ -157,16 +173,18 @@ INLINED u64 take_block(Control* control, Block* block) {
     return block->number;
 }
 
-INLINED u32 is_resuming(Block* block) { return block->is_resuming; }
+INLINED u32 is_resuming(Block* block) { return placed(block)->is_resuming; }
 
 // Saved registers and memory may hold pointers, which cannot be told from numbers. So nothing may have moved.
 INLINED u32 has_moved(Control* control, Block* block, u64 addresses) {
-    if (control->slots[block->slot - 1].addresses == addresses) return 0;
+    control = global(control), block = placed(block);
+    if (global(control->slots)[block->slot - 1].addresses == addresses) return 0;
     report(control, MOVED, 0, block->number);
     return 1;
 }
 
 INLINED u32 take_place(Control* control, Block* block) {
+    control = global(control), block = placed(block);
     u32 *words = saved_words(control, block), place = *words;
     *words = 0;
     return place;
@@ -174,11 +192,12 @@ INLINED u32 take_place(Control* control, Block* block) {
 
 // Returns whether there is a slot. None is freed during a launch, so all of a block's threads find the same one.
 INLINED u32 pause(Control* control, Block* block, u32 place, u64 addresses) {
+    control = global(control), block = placed(block);
     u32 slot = ((volatile Block*)block)->slot, count = (u32)control->slot_count;
-    for (u32 probe = 0; !slot && probe < count; probe++) {
+    ROLLED for (u32 probe = 0; !slot && probe < count; probe++) {
         u32 index = ((u32)block->number + probe) & (count - 1);
-        u64 owner = *(volatile u64*)&control->slots[index].owner;
-        if (!owner) owner = atomicCAS(&control->slots[index].owner, 0, block->number + 1);
+        u64 owner = *(volatile u64*)&global(control->slots)[index].owner;
+        if (!owner) owner = atomicCAS(&global(control->slots)[index].owner, 0, block->number + 1);
         if (!owner || owner == block->number + 1) slot = index + 1;
     }
     if (!slot) {
@@ -189,26 +208,29 @@ INLINED u32 pause(Control* control, Block* block, u32 place, u64 addresses) {
     *saved_words(control, block) = place;
     atomicOr(&block->paused_lanes[thread() / 32], 1u << thread() % 32);
     if (!((volatile Block*)block)->is_paused && !atomicExch(&block->is_paused, 1)) {
-        control->slots[slot - 1].is_queued = 1, control->slots[slot - 1].addresses = addresses;
-        control->queue[(u32)atomicAdd(&control->tail, 1) & (2 * count - 1)] = slot - 1;
+        global(control->slots)[slot - 1].is_queued = 1, global(control->slots)[slot - 1].addresses = addresses;
+        global(control->queue)[(u32)atomicAdd(&control->tail, 1) & (2 * count - 1)] = slot - 1;
     }
     __threadfence_block();
     return 1;
 }
 
-INLINED u32 is_paused(Block* block) { return ((volatile Block*)block)->is_paused; }
+INLINED u32 is_paused(Block* block) { return ((volatile Block*)placed(block))->is_paused; }
 
-INLINED u32 paused_lanes(Block* block) { return ((volatile Block*)block)->paused_lanes[thread() / 32]; }
+INLINED u32 paused_lanes(Block* block) { return ((volatile Block*)placed(block))->paused_lanes[thread() / 32]; }
 
 INLINED void move_local(Control* control, Block* block, u32 is_saving, u32* local, u32 first, u32 count) {
+    control = global(control), block = placed(block);
+    __builtin_assume(__isLocal(local));
     u32* words = saved_words(control, block) + (u64)first * THREADS;
-    for (u32 n = 0; n < count; n++)
+    ROLLED for (u32 n = 0; n < count; n++)
         if (is_saving) words[(u64)n * THREADS] = local[n];
         else local[n] = words[(u64)n * THREADS];
 }
 
 // Whether this thread is the last to leave a block that has paused, and so must save its shared memory.
 INLINED u32 is_last(Block* block) {
+    block = placed(block);
     __threadfence_block();
     if (atomicAdd(&block->left, 1) != THREADS - 1) return 0;
     __threadfence_block();
@@ -216,21 +238,26 @@ INLINED u32 is_last(Block* block) {
 }
 
 template <typename T>
+static __device__ void copy_as(char* to, char* from, u32 size, u32 first, u32 stride) {
+    ROLLED for (u32 n = first; n < size / sizeof(T); n += stride) ((T*)to)[n] = ((T*)from)[n];
+}
+
 static __device__ void copy(char* to, char* from, u32 size, u32 first, u32 stride) {
-    for (u32 n = first; n < size / sizeof(T); n += stride) ((T*)to)[n] = ((T*)from)[n];
+    if (size % 16 == 0) copy_as<uint4>(to, from, size, first, stride);
+    else if (size % 4 == 0) copy_as<u32>(to, from, size, first, stride);
+    else copy_as<char>(to, from, size, first, stride);
 }
 
 // One thread saves, and all load.
 INLINED void move_shared(Control* control, Block* block, u32 is_saving, char* shared, u32 offset, u32 size) {
-    char* saved = control->saved + (((volatile Block*)block)->slot - 1) * SLOT_BYTES + offset;
-    char *to = is_saving ? saved : shared, *from = is_saving ? shared : saved;
-    u32 first = is_saving ? 0 : thread(), stride = is_saving ? 1 : THREADS;
-    if (size % 16 == 0) copy<uint4>(to, from, size, first, stride);
-    else if (size % 4 == 0) copy<u32>(to, from, size, first, stride);
-    else copy<char>(to, from, size, first, stride);
+    control = global(control), block = placed(block);
+    __builtin_assume(__isShared(shared));
+    char* saved = global(control->saved) + (((volatile Block*)block)->slot - 1) * SLOT_BYTES + offset;
+    if (is_saving) copy(saved, shared, size, 0, 1);
+    else copy(shared, saved, size, thread(), THREADS);
 }
 
-INLINED void fail(Control* control, u64 block, u32 site) { report(control, FAILED, site, block); }
+INLINED void fail(Control* control, u64 block, u32 site) { report(global(control), FAILED, site, block); }
 
 // The user's pointers have fixed windows, as pointers.py says.
 static __device__ const char* real(const char* pointer) {
@@ -297,6 +324,7 @@ static __device__ u32 put_call(u64* to, const char* format, const char* argument
 
 // Returns what printf does, or -1 if the buffer is full. Once one call has found no room, no later one does.
 INLINED int print(Control* control, u64 block, u64 barriers, u32 site, const char* format, const char* arguments) {
+    control = global(control);
     u32 count;
     format = real(format), arguments = real(arguments);
     u32 size = put_call(0, format, arguments, count);
@@ -305,13 +333,13 @@ INLINED int print(Control* control, u64 block, u64 barriers, u32 site, const cha
         return -1;
     }
     if (((volatile Report*)control->report)->text_cut) return -1;
-    u64 taken = atomicAdd(&control->report->text_taken, (1ull << WORD_BITS) + size);
+    u64 taken = atomicAdd(&global(control->report)->text_taken, (1ull << WORD_BITS) + size);
     u64 index = taken >> WORD_BITS, start = taken & (1ull << WORD_BITS) - 1;
     if (index >= control->most_calls || start + size > control->most_words) {
-        atomicMax(&control->report->text_cut, ~index);
+        atomicMax(&global(control->report)->text_cut, ~index);
         return -1;
     }
-    control->calls[index] = {control->launch, block, barriers, (u32)start, size, thread(), site};
+    global(control->calls)[index] = {control->launch, block, barriers, (u32)start, size, thread(), site};
     put_call((u64*)(control->calls + control->most_calls) + start, format, arguments, count);
     return count;
 }

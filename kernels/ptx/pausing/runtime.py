@@ -54,13 +54,14 @@ class SlotLayout:
 
 
 @cache
-def _compiled(architecture: int, layout: SlotLayout, blocks: int, prints: bool) -> str:
+def _compiled(architecture: int, layout: SlotLayout, blocks: int, prints: bool, has_room: bool) -> str:
     x, y, _ = layout.block
     defines = {"BLOCK_X": x, "BLOCK_Y": y, "THREADS": math.prod(layout.block), "PRINTS": int(prints)}
     defines |= {
         "SLOT_BYTES": f"{layout.size}ull",
         "SHARED_BYTES": layout.shared_bytes,
         "WORD_BITS": WORD_BITS,
+        "BLOCK_IS_SHARED": int(has_room),
     }
     options = [
         "-rdc=true",
@@ -72,9 +73,9 @@ def _compiled(architecture: int, layout: SlotLayout, blocks: int, prints: bool) 
     )
 
 
-def runtime(architecture: int, layout: SlotLayout, blocks: int, prints: bool) -> Module:
+def runtime(architecture: int, layout: SlotLayout, blocks: int, prints: bool, has_room: bool) -> Module:
     """Its functions and variables get names that the user's cannot have."""
-    text = _compiled(architecture, layout, blocks, prints)
+    text = _compiled(architecture, layout, blocks, prints, has_room)
     module = parse(text)
     own = {*module.functions, *(one.name for one in module.variables)} - {NEXT}
     return parse(re.sub(r"[$\w]+", lambda found: f"$sw_{found[0]}" if found[0] in own else found[0], text))

@@ -14,7 +14,7 @@ from ..syntax import Instruction, Label, Statement, code
 from .context import Context
 from .runtime import call
 
-INSTRUCTIONS_PER_BARRIER = 128  # A guess, for how many barriers may come between two looks at the clock.
+INSTRUCTIONS_PER_BARRIER = 64  # A guess, for how many barriers may come between two looks at the clock.
 
 
 def blocks_decide(graph: Graph, loops: list[Loop]) -> bool:
@@ -39,7 +39,19 @@ def look_at_barriers(context: Context) -> None:
             @{is_due} bra {look}; {after}:"""
         return [barrier, *code(count)]
 
-    _replace(context, set(context.graph.blocks), is_barrier, looking)
+    graph = context.graph
+    counting = set(graph.blocks)
+    for label, block in list(graph.blocks.items()):
+        barriers = [one for one in block if is_barrier(one)]
+        if 1 < len(barriers) < barriers_between_looks(context) and not any(one.guard for one in barriers):
+            # Unless the countdown ends among them, a copy of the block passes them all with no look.
+            slow, is_near = kernel.fresh("counting"), kernel.register("pred")
+            test = f"""setp.le.u32 {is_near}, {countdown}, {len(barriers)}; @{is_near} bra {slow}
+                sub.u32 {countdown}, {countdown}, {len(barriers)}"""
+            graph.add([Label(slow), *block])
+            graph.add([Label(label), *code(test), *block], after=label)
+            counting = counting - {label} | {slow}
+    _replace(context, counting, is_barrier, looking)
 
 
 def barriers_between_looks(context: Context) -> int:

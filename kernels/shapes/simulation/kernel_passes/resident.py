@@ -92,9 +92,8 @@ class ResidentKernels:
         """With the launch that `place` fetched, if there is a `pass_index`."""
         launch = None
         if pass_index is not None and self._blocks:
-            launch = SavedLaunch(
-                pass_index, self.loaded[pass_index % PASSES_PER_STEP].pausable, self._blocks, control
-            )
+            kernel = self.loaded[pass_index % PASSES_PER_STEP]
+            launch = SavedLaunch(pass_index, kernel.pausable, kernel.cubin, self._blocks, control)
         return SavedKernels(
             self._code, {address: one.changed() for address, one in self._modules.items()}, launch
         )
@@ -110,7 +109,8 @@ class ResidentKernels:
         }
         self.loaded, self._modules = dict(self._own), modules_of(self._machine, self._compiled)
         if launch := saved.launch:
-            if launch.pausable.ptx != self._own[k := launch.pass_index % PASSES_PER_STEP].pausable.ptx:
+            own = self._own[k := launch.pass_index % PASSES_PER_STEP]
+            if (launch.pausable.ptx, launch.cubin) != (own.pausable.ptx, own.cubin):
                 self.loaded[k] = self._load_stored(k, launch)
             self.loaded[k].restore(launch.blocks)
             self._blocks = launch.blocks
@@ -121,7 +121,7 @@ class ResidentKernels:
 
     def _load_stored(self, k: int, launch: SavedLaunch) -> LoadedKernel:
         try:
-            return LoadedKernel(self._machine, launch.pausable)
+            return LoadedKernel(self._machine, launch.pausable, launch.cubin)
         except WorkloadError as error:
             raise ResultError(
                 f"The paused launch of {self.name(k)} cannot go on with this GPU. {error}\nGo on with one like the "

@@ -21,6 +21,7 @@ from ....user_kernels.modules import Changed
 class SavedLaunch:
     pass_index: int
     pausable: Pausable  # The threads mean something only beside this very PTX.
+    cubin: bytes  # Another assembler might put their local variables elsewhere.
     blocks: PausedBlocks
     control: NDArray[np.uint64]  # The simulation's own words, with its step totals.
 
@@ -44,7 +45,11 @@ class SavedKernels:
         }
         if launch := self.launch:
             fields, started = asdict(launch.pausable), launch.blocks.started
-            arrays |= {"ptx": _array(fields.pop("ptx").encode()), "control": launch.control}
+            arrays |= {
+                "ptx": _array(fields.pop("ptx").encode()),
+                "cubin": _array(launch.cubin),
+                "control": launch.control,
+            }
             arrays |= {name: one for name, one in launch.blocks._asdict().items() if name != "started"}
             fields["variables"]["initial"] = {
                 name: data.hex() for name, data in fields["variables"]["initial"].items()
@@ -82,7 +87,9 @@ def _launch(about: dict[str, Any], snapshot: Snapshot) -> SavedLaunch:
         tuple(Note(*one) for one in about["notes"]),
     )
     blocks = PausedBlocks(about["started"], snapshot["numbers"], snapshot["addresses"], snapshot["contents"])
-    return SavedLaunch(about["pass_index"], pausable, blocks, snapshot["control"])
+    return SavedLaunch(
+        about["pass_index"], pausable, snapshot["cubin"].tobytes(), blocks, snapshot["control"]
+    )
 
 
 def _array(data: bytes) -> NDArray[np.uint8]:
