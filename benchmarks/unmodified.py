@@ -44,7 +44,7 @@ JOBS = {
     "a million short blocks": Job("short_blocks", 10**6, 256, 10_000, 0.95),
     "no loop": Job("no_loop", 10**8, 256, 0, 0.95),
     "steps of 300 us": Job("lorenz", 2112, 128, 1000, None, steps=1500),
-    "steps of 30 us": Job("no_loop", 6000, 256, 0, None, steps=15_000),
+    "steps of 30 us": Job("no_loop", 14_000, 256, 0, None, steps=15_000),
 }
 
 

@@ -1,8 +1,10 @@
-"""A short run of each shape on the first GPU, in this one process, for compute-sanitizer to watch."""
+"""A short run of each shape and of each paused kernel, in this one process, for compute-sanitizer to watch."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from launching import Compiled, Stepping
+from ptx.test_pausing import ON_A_GPU, on_gpu
 from slicewise.kernels.backends.cuda import driver
 
 WORKLOADS = Path(__file__).parent / "workloads"
@@ -17,3 +19,7 @@ if __name__ == "__main__":
         Stepping(f"{WORKLOADS}/ring.py", gpu, cells=1500, steps=12),
     ):
         print(compiled.bound.shape.stored_as, len(compiled.run(budget=0.002, cuts=[7]).launches), "launches")
+    for name in ON_A_GPU.split():
+        case = on_gpu(gpu, name, n=40)
+        case = replace(case, grid=(3, 1, 1), n=5 if name in ("nested", "lock") else case.n)
+        print(name, case.paused(case.rewritten(1)).pauses, "pauses")

@@ -23,7 +23,7 @@ _ERROR = re.compile(r"^(.+)\((\d+)\): (?:catastrophic )?error", re.MULTILINE)
 
 def compile_program(program: Program, probe: Probe, architecture: int) -> tuple[Module, list[Note]]:
     """It holds the kernels that the probe names, which then has its answers."""
-    main = f'#include "{alias(0)}"\n{probe.header()}#line 1 "{QUESTIONS}"\n{probe.questions}'
+    main = f'{probe.header()}{program.defines}#include "{alias(0)}"\n#line 1 "{QUESTIONS}"\n{probe.questions}'
     code, notes = DeviceCode(program, probe.questions), []
     try:
         ptx = _with_nvrtc(program, code, main, architecture)

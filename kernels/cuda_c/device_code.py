@@ -18,10 +18,7 @@ class DeviceCode:
 
     def __init__(self, program: Program, wanted: str) -> None:
         self._files, self._macros = program.files, defaultdict[str, set[str]](set)
-        given = "".join(
-            f"#define {one[2:].replace('=', ' ', 1)}\n" for one in program.options if one[:2] == "-D"
-        )
-        for text in (given, *(file.text for file in program.files)):
+        for text in (program.defines, *(file.text for file in program.files)):
             for _, (name, *body) in directives(text, "define"):
                 self._macros[name.text] |= {one.text for one in body}
         self._declared = [list(declarations(code_tokens(file.text), self._macros)) for file in program.files]

@@ -66,9 +66,17 @@ template <> struct described<void> : made_of<'v', 1> { static const size_t size 
 
 }
 
+// The questions follow the user's macros, so they use no short name.
+template <class T> using slicewise_target = slicewise::target<T>;
+template <int N, class F> using slicewise_parameter = typename slicewise::parameter<N, F>::type;
+template <class T, int N, class D = slicewise::described<slicewise::element<T>>>
+struct slicewise_fact {
+    static const size_t slicewise_value =
+        N == 0 ? D::kind : N == 1 ? D::part : N == 2 ? D::size : N == 3 ? D::alignment : slicewise::flat<T>::count;
+};
+
+#define SLICEWISE_FACT(T, N) slicewise_fact<T, N>::slicewise_value
 #define SLICEWISE_DESCRIBE(name, T, offset) \
-    extern "C" { __device__ unsigned long long name[] = { \
-        slicewise::described<slicewise::element<T>>::kind, slicewise::described<slicewise::element<T>>::part, \
-        slicewise::described<slicewise::element<T>>::size, slicewise::described<slicewise::element<T>>::alignment, \
-        slicewise::flat<T>::count, offset}; }
+    extern "C" { __device__ unsigned long long name[] = {SLICEWISE_FACT(T, 0), SLICEWISE_FACT(T, 1), \
+        SLICEWISE_FACT(T, 2), SLICEWISE_FACT(T, 3), SLICEWISE_FACT(T, 4), offset}; }
 #define SLICEWISE_LOCATE(name, what) extern "C" { __device__ auto name = &what; }

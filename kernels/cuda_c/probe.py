@@ -74,7 +74,7 @@ class Probe:
         return lambda: NAME.findall(self._answers[name][1].removeprefix("generic"))[-1]
 
     def parameter(self, kernel: str, number: int, members: Members) -> Answer[CType]:
-        return self.type(f"slicewise::parameter<{number}, decltype({_checked(kernel)})>::type", members)
+        return self.type(f"slicewise_parameter<{number}, decltype({_checked(kernel)})>", members)
 
     def variable(self, name: str, members: Members) -> Answer[CType]:
         return self.type(f"decltype({_checked(name)})", members)
@@ -83,7 +83,7 @@ class Probe:
         """`members` are those of it, or of what it points to."""
         own, inner = self._fresh(), self._fresh() + "_target"
         self._lines += [
-            f"using {own}_t = {expression}; using {inner}_t = slicewise::target<{own}_t>;",
+            f"using {own}_t = {expression}; using {inner}_t = slicewise_target<{own}_t>;",
             f"SLICEWISE_DESCRIBE({own}, {own}_t, {offset}) SLICEWISE_DESCRIBE({inner}, {inner}_t, 0)",
         ]
         asked = {

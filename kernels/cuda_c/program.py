@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import WorkloadError
-from .tokens import Token, directives, replaced, tokens
+from .tokens import Token, directives, replaced, tokens, words
 
 MOST_FILES, MOST_BYTES = 2000, 2**26
 STRING = "source.cu"  # The name of a source that was given as text.
@@ -34,11 +34,16 @@ def alias(number: int) -> str:
 @dataclass(frozen=True)
 class Program:
     files: tuple[File, ...]  # The first includes the others.
-    options: tuple[str, ...]
+    options: tuple[str, ...] = ()
+    defines: str = ""  # Directives, to come before the first file.
 
     @property
     def name(self) -> str:
         return self.files[0].name
+
+    @property
+    def settings(self) -> tuple[object, ...]:
+        return self.options, self.defines
 
     def digests(self) -> dict[str, str]:
         return {name: hashlib.sha256(encoded(text)).hexdigest()[:32] for name, text in self.files}
@@ -87,7 +92,17 @@ def read_program(
             raise WorkloadError(f"The include folder {one} does not exist.")
     first = (source, read_text(source)) if isinstance(source, Path) else (folder / STRING, source)
     files = tuple(_with_headers(*first, folders, macros))
-    return Program(files, (*kept, *(f"-D{name}={value}" for name, value in sorted(macros.items()))))
+    # Defined earlier than the file does it, a name such as N could break the headers that it includes.
+    early = sorted(macros.keys() - set(_always_defined(files[0].text)))
+    return Program(files, tuple(kept), "".join(f"#define {name} {macros[name]}\n" for name in early))
+
+
+def _always_defined(text: str) -> Iterator[str]:
+    depth = 0
+    for directive in (one for one in tokens(text) if one.is_directive):
+        kind, name, *_ = (*(one.text for one in words(directive)), "", "")
+        depth += kind.startswith("if") - (kind == "endif")
+        yield from [name] if kind == "define" and not depth else []
 
 
 def _joined(options: Sequence[str]) -> Iterator[str]:

@@ -105,7 +105,7 @@ class KernelPass:
                 (found["name"] or "").strip(),
             )
             if source.suffix.lower() == ".ptx":
-                return Program((File(source.name, read_text(source)),), ()), name
+                return Program((File(source.name, read_text(source)),)), name
         elif not isinstance(source, str):
             raise WorkloadError(f"`source` is the text of {STRING}, not {source!r:.80}.")
         folders = [self.include] if isinstance(self.include, str | os.PathLike) else self.include
@@ -170,7 +170,7 @@ class BoundKernel:
             self.grid,
             self.block,
             self.shared,
-            self.program and self.program.options,
+            self.program and self.program.settings,
             repr(self.values()),
         )
         files = self.program.digests() if self.program else {}

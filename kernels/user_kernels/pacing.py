@@ -1,7 +1,10 @@
 """How many blocks, and how many whole launches, to queue before one deadline. It knows only what was measured."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from ..ptx.launching.loaded import LoadedKernel
 
 QUICK_SHARE = 0.3  # Of the budget. Launches that end so soon are queued several at a time.
 PLANNED_SHARE = 0.7  # What is queued behind a launch that runs out of time is wasted.
@@ -16,18 +19,24 @@ class Pacer:
     def is_quick(self, k: int, budget: float) -> bool:
         return self._seconds.get(k, math.inf) <= QUICK_SHARE * budget
 
-    def has_room(self, queued: Sequence[int], k: int, budget: float) -> bool:
-        """Whether a launch of pass `k` may follow these before one deadline."""
-        if len(queued) >= MOST_QUEUED or not (self.is_quick(queued[0], budget) and self.is_quick(k, budget)):
-            return False
-        return sum(self._seconds[one] for one in queued) + self._seconds[k] <= PLANNED_SHARE * budget
+    def together(self, passes: Iterable[int], budget: float) -> int:
+        """How many of the passes that come next to queue before one deadline."""
+        count, seconds = 0, 0.0
+        for k in islice(passes, MOST_QUEUED):
+            seconds += self._seconds.get(k, math.inf)
+            if not self.is_quick(k, budget) or seconds > PLANNED_SHARE * budget:
+                break
+            count += 1
+        return max(1, count)
 
-    def blocks(self, k: int, budget: float, total: int, resident: int, can_pause: bool) -> int:
+    def blocks(self, k: int, budget: float, kernel: LoadedKernel) -> int:
         """Too few end a launch early. Too many cost little if the kernel watches the clock, and else make it late."""
         if self.is_quick(k, budget):
-            return total
-        expected = self._rates.get(k, 0) * budget
-        return resident + math.ceil(1.1 * expected) if can_pause else max(resident, int(expected))
+            return kernel.blocks
+        expected, resident = self._rates.get(k, 0) * budget, kernel.resident
+        return (
+            resident + math.ceil(1.1 * expected) if kernel.pausable.places else max(resident, int(expected))
+        )
 
     def measured(
         self, queued: Sequence[int], ended: int, seconds: float, begun: int, was_whole: bool

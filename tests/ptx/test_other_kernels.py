@@ -12,7 +12,7 @@ import pytest
 pytest.importorskip("cuda.core")
 
 from campaigns import EXAMPLES, WORKLOADS, checkpoints, run, wait_until, workers
-from served import served  # noqa: F401
+from served import Served
 from slicewise.kernels import KernelPass, Simulation
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
 from slicewise.storage import read_results, read_status
@@ -20,6 +20,12 @@ from slicewise.tasks import CampaignFailed
 
 BRIEF = {"slice": 0.05, "launch": 0.005}
 OTHERS = WORKLOADS / "other_kernels.py"
+
+
+@pytest.fixture
+def served(tmp_path_factory):
+    with Served(tmp_path_factory.mktemp("served")) as running:
+        yield running
 
 
 def lander_and_parkin(limit):
@@ -87,7 +93,7 @@ def test_a_lost_state_is_not_computed_again_if_it_could_differ(kernel_device, st
 
 
 @pytest.mark.gpu
-def test_the_example_is_killed_under_a_deployment_and_prints_the_native_lines(served, store, tmp_path):  # noqa: F811
+def test_the_example_is_killed_under_a_deployment_and_prints_the_native_lines(served, store, tmp_path):
     """FIFTH_POWERS_LIMIT=5000 runs it at its full size."""
     limit = int(os.environ.get("FIFTH_POWERS_LIMIT", "2600"))
     given = {"workload": str(EXAMPLES / "fifth_powers.py"), "store": str(store), "params": {"limit": limit}}

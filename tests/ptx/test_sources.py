@@ -107,7 +107,8 @@ def test_an_argument_of_another_type_is_refused(parameter, value, said):
     [
         "#include <stdint.h>\n#include <float.h>\n__device__ int f() { return UINT32_MAX / FLT_MAX + uint8_t(M_PI); }",
         "typedef unsigned long long uint64_t;\n#define M_PI 3\n__device__ uint64_t f() { return M_PI; }",
-        "#include <limits>\n#include <cmath>\n__device__ float f() { return std::sqrt(std::numeric_limits<float>::max()); }",
+        "#include <limits>\n#define size 1\n"
+        "__device__ float f() { return std::sqrt(std::numeric_limits<float>::max()); }",
         "#include <thrust/sort.h>\nusing namespace thrust;\n__device__ int f() { return 1; }",
         "#define MAKE(n) __device__ int g##n() { return n; }\nMAKE(1)\nMAKE(2)\n__device__ int f() { return g2(); }",
         "#define CALL(n) g##n()\n__device__ int g1() { return 1; }\n__device__ int f() { return CALL(1); }",

@@ -63,11 +63,8 @@ class LoadedKernel:
         control, end = np.zeros((), CONTROL), end + 256
         for name, size in sizes.items():
             control[name], end = end, end + size + -size % 256
-        control["blocks"], control["slot_count"], control["most_calls"], control["most_words"] = (
-            self.blocks,
-            slots,
-            *self._room,
-        )
+        control["blocks"] = control["first_block"] = self.blocks
+        control["slot_count"], control["most_calls"], control["most_words"] = slots, *self._room
         if paused:
             control["started"], control["waiting"], control["tail"] = paused.started, count, count
             headers = np.ones(count, SLOT)

@@ -46,31 +46,25 @@ class LaunchQueue:
 
     def enqueue(self, launches: Sequence[Launch], slot: int, report: int, budget: int) -> None:
         """`report` is the address of zeros for their `REPORT`, and `budget` is in nanoseconds."""
-        machine, last = self._machine, 0
+        machine, last = self._machine, _WORD(0)
         common = [*map(_WORD, (self._due, report, self._buffers[slot], min(budget, LONGEST_BUDGET)))]
-
-        def between(kernel: LoadedKernel, *words: int) -> None:
-            threads = min(256, kernel.resident), 1, 1
-            machine.launch(
-                kernel.module, NEXT, (1, 1, 1), threads, 0, [_WORD(last), *common, *map(_WORD, words)]
-            )
-
         for kernel, arguments, number, following, blocks in launches:
-            pausable, (at_once, most) = kernel.pausable, machine.allowed(kernel.resident)
+            pausable, control, (at_once, most) = (
+                kernel.pausable,
+                _WORD(kernel.address),
+                machine.allowed(kernel.resident),
+            )
             blocks = int(min(blocks, kernel.blocks, most, MOST_BLOCKS))
-            between(
-                kernel, kernel.address, number, following, min(blocks, at_once) if pausable.places else blocks
+            first_wave = min(blocks, at_once) if pausable.places else blocks
+            self._between(
+                kernel, [last, *common, control, _WORD(number), _WORD(following), _WORD(first_wave)]
             )
-            arguments, last = [*arguments, _WORD(kernel.address)], kernel.address
-            machine.launch(
-                kernel.module,
-                pausable.kernel,
-                (blocks, 1, 1),
-                pausable.layout.block,
-                pausable.dynamic_shared,
-                arguments,
-            )
-        between(launches[-1].kernel, 0, 0, 0, 0)
+            shape = (blocks, 1, 1), pausable.layout.block, pausable.dynamic_shared
+            machine.launch(kernel.module, pausable.kernel, *shape, [*arguments, last := control])
+        self._between(launches[-1].kernel, [last, *common, *[_WORD(0)] * 4])
+
+    def _between(self, kernel: LoadedKernel, arguments: list[bytes]) -> None:
+        self._machine.launch(kernel.module, NEXT, (1, 1, 1), (min(256, kernel.resident), 1, 1), 0, arguments)
 
     def calls(self, slot: int, report: Any) -> RawCalls | None:
         """Those of printf, once the launches have ended."""

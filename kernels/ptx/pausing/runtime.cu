@@ -39,6 +39,7 @@ struct Call {  // `CALL` in runtime.py is the same.
 struct Control {  // One for each kernel. `CONTROL` in runtime.py is the same.
     u32 deadline, budget;
     u32 first_wave, unused;  // With no first wave, a launch does nothing.
+    u64 first_block;         // For a kernel that never pauses: `started`, or `blocks` if it is to do nothing.
     u64 taken, waiting;      // In this launch: how many blocks have begun, and how many of the first resume.
     u64 started, blocks;     // Of the user's grid.
     u64 head, tail;          // Of the queue, which is a ring of twice as many entries as there are slots.
@@ -109,7 +110,7 @@ static __device__ void settle(Control* control, u64* due, Report* report) {
     bool is_finished = started == control->blocks && !control->waiting;
     report->started = control->started = is_finished ? 0 : started;
     if (is_finished && !report->error) *due = control->following;
-    control->first_wave = 0;
+    control->first_wave = 0, control->first_block = control->blocks;
 }
 
 // Runs between launches, so that the host can queue several without knowing how far each will come. It lets the next
@@ -129,15 +130,15 @@ extern "C" __global__ void slicewise_next(Control* last, u64* due, Report* repor
     if (!next || launch != *due || is_late || report->error) return;
     report->has_run = 1;
     next->deadline = report->began + budget, next->budget = budget;
-    next->taken = next->first_wave = first_wave;
+    next->taken = next->first_wave = first_wave, next->first_block = next->started;
     next->calls = calls, next->report = report, next->launch = launch, next->following = following;
 }
 
 // For a kernel that never pauses, whose whole launch is its first wave.
 INLINED u64 next_block(Control* control) {
     control = global(control);
-    u64 number = __ldg(&control->started) + blockIdx.x;
-    return number < BLOCKS && __ldg(&control->first_wave) ? number : NONE;
+    u64 number = __ldg(&control->first_block) + blockIdx.x;
+    return number < BLOCKS ? number : NONE;
 }
 
 INLINED Block* scratch_block(Control* control) { return (Block*)control->scratch + blockIdx.x; }

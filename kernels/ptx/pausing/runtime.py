@@ -31,8 +31,8 @@ REPORT = _struct(
 )
 CONTROL = _struct(
     narrow="deadline budget first_wave unused",
-    wide_after="taken waiting started blocks head tail slot_count slots queue saved scratch most_calls most_words "
-    "calls report launch following",
+    wide_after="first_block taken waiting started blocks head tail slot_count slots queue saved scratch "
+    "most_calls most_words calls report launch following",
 )
 
 

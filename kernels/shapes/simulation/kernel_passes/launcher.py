@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -109,17 +110,17 @@ class KernelPassLauncher(SimulationLauncher):
         planned, began, failure, self._in_flight = self._at, time.monotonic(), None, []
         self._queue.seek(self._at)
 
+        followers = self._kernels.followers(first % PASSES_PER_STEP)
+
         def may_launch(index: int) -> bool:
-            k = index % PASSES_PER_STEP
-            is_free = index < goal and self._kernels.may_follow(first % PASSES_PER_STEP, k)
-            return index == first or (
-                is_free and (not self._should_end() or (self._is_begun and index == self._at))
-            )
+            is_under_way = self._is_begun and index == self._at
+            is_free = index < goal and index % PASSES_PER_STEP in followers
+            return index == first or (is_free and (is_under_way or not self._should_end()))
 
         while True:
             is_cut = self._is_begun and time.monotonic() - began >= self._grace and self._must_end()
             while free and not failure and not (is_cut and self._in_flight) and may_launch(planned):
-                queued.append(self._enqueue(free.popleft(), planned, budget, may_launch))
+                queued.append(self._enqueue(free.popleft(), planned, budget, goal, followers))
                 planned = queued[-1].expected or planned
             if not queued:
                 break
@@ -137,24 +138,28 @@ class KernelPassLauncher(SimulationLauncher):
         if failure:
             raise failure
 
-    def _enqueue(self, slot: int, index: int, budget: float, may_launch: Any) -> _Queued:
-        indices, passes, following = [index], [index % PASSES_PER_STEP], self._following(index)
-        while self._pacer.has_room(passes, following % PASSES_PER_STEP, budget) and may_launch(following):
-            indices.append(following)
-            passes.append(following % PASSES_PER_STEP)
-            following = self._following(following)
+    def _enqueue(self, slot: int, first: int, budget: float, goal: int, followers: set[int]) -> _Queued:
+        indices = [first]
+
+        def upcoming() -> Iterator[int]:
+            while len(indices) == 1 or (indices[-1] < goal and indices[-1] % PASSES_PER_STEP in followers):
+                indices.append(self._following(indices[-1]))
+                yield indices[-2] % PASSES_PER_STEP
+
+        del indices[self._pacer.together(upcoming(), budget) + 1 :]
         self._backend.enqueue(slot, QueuedKernels(partial(self._launch, slot, indices), round(1e9 * budget)))
-        return _Queued(slot, indices, following if self._pacer.is_quick(passes[0], budget) else index)
+        is_quick = self._pacer.is_quick(first % PASSES_PER_STEP, budget)
+        return _Queued(slot, indices[:-1], indices[-1] if is_quick else first)
 
     def _launch(self, slot: int, indices: list[int], report: int, nanoseconds: int) -> None:
+        """Each of `indices` but the last, which is the one to follow."""
         launches = []
-        for index in indices:
-            kernel = self._kernels.loaded[k := index % PASSES_PER_STEP]
-            blocks = self._pacer.blocks(
-                k, nanoseconds / 1e9, kernel.blocks, kernel.resident, bool(kernel.pausable.places)
+        for index, following in pairwise(indices):
+            completed, k = divmod(index, PASSES_PER_STEP)
+            blocks = self._pacer.blocks(k, nanoseconds / 1e9, kernel := self._kernels.loaded[k])
+            launches.append(
+                Launch(kernel, self._kernels.arguments(k, completed - 1), index, following, blocks)
             )
-            arguments = self._kernels.arguments(k, index // PASSES_PER_STEP - 1)
-            launches.append(Launch(kernel, arguments, index, self._following(index), blocks))
         self._queue.enqueue(launches, slot, report, nanoseconds)
 
     def _following(self, index: int) -> int:

@@ -34,7 +34,7 @@ class ResidentKernels:
         }
         self._varying = {k for k, one in self._kernels.items() if one.step_functions}
         self._code = digest_of(
-            [one.program and (one.program.digests(), one.program.options) for one in self._kernels.values()]
+            [one.program and (one.program.digests(), one.program.settings) for one in self._kernels.values()]
         )
         self._own: dict[int, LoadedKernel] = {}
         self._blocks: PausedBlocks | None = None
@@ -48,13 +48,14 @@ class ResidentKernels:
             return self._arguments[k]
         return self._compiled[k].arguments(self._kernels[k].values(step), self._packer)
 
-    def may_follow(self, first: int, k: int) -> bool:
-        """Whether pass `k` may be queued behind `first`, with nothing for the host to do between them."""
-        return all(
-            self.loaded.get(one) is self._own.get(one, False)
-            and not (self._values[one].to_symbols or self._values[one].from_symbols)
-            for one in (first, k)
-        )
+    def followers(self, first: int) -> set[int]:
+        """The passes that may be queued behind this one, with nothing for the host to do between them."""
+        plain = {
+            k
+            for k, values in self._values.items()
+            if self.loaded[k] is self._own[k] and not (values.to_symbols or values.from_symbols)
+        }
+        return plain if first in plain else set()
 
     def set_symbols(self, k: int, step: int) -> None:
         packer = Packer(self.memory.address_of, self.memory.read)
