@@ -90,6 +90,8 @@ def _chooser(
             )
         if isinstance(handle.place, maps.MapPlace):
             return maps.adder(handle.name, handle.place, given[1:])
+        if isinstance(handle.place, maps.StepMapPlace):
+            return handle.uses.adder(handle.name, given[1:])
         if len(given) != 2:
             raise misuse(
                 f"Write {output}(out.{handle.name}, value). Only a Sum with a `shape` also takes an index."

@@ -46,7 +46,7 @@ class Collector:
 
     def wait(self, slot: int) -> NDArray[np.uint64]:
         results = self._backend.wait(slot)
-        maps.check(self._kernel.maps, results)
+        maps.check(self._kernel.maps | self._kernel.step_maps, results)
         return results
 
     def keep(self, slot: int, results: NDArray[np.uint64]) -> NDArray[np.uint64]:
