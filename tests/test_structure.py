@@ -58,7 +58,7 @@ LAYERS = {
         "pickling",
         "public",
         "shapes",
-        "launching interpreter",
+        "launching interpreter user_kernels",
         "backends",
         "device",
         "compiler",

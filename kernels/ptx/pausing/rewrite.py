@@ -7,15 +7,17 @@ if it paused: save the thread, and let the block's last thread save the shared m
 """
 
 import math
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
-from ...errors import WorkloadError, suggest
+from ...errors import Note, WorkloadError, suggest
 from ..flow import Graph
 from ..inlining import inline_calls
 from ..instructions import assumes_convergence, callee, is_barrier, member_mask
 from ..parser import parse
 from ..printer import to_text
 from ..syntax import Function, Label, Module, Source, Statement, Symbol, code
+from ..toolchain import assemble, register_count
 from . import synchronisation
 from .context import Context, OwnRegisters
 from .fusion import pin_roundings
@@ -23,11 +25,13 @@ from .loops import add_looks, long_loops
 from .memory import BlockMemory
 from .pointers import fix_windows, is_generic
 from .resuming import FRAME, add_resumption
-from .runtime import BEGIN, BLOCK_BYTES, SlotLayout, call, runtime
+from .runtime import BLOCK_BYTES, NEXT, SlotLayout, call, runtime
 from .survey import BLOCK_REGISTERS, CLOCKS, PROVIDED, reachable_functions, survey
 from .variables import Variables, relocate
 
 SPACING = 8192
+REGISTER_FILE, OWN_REGISTERS = 2**16, 6
+REGISTER_STEPS = (32, 40, 48, 56, 64, 72, 80, 96, 128, 168)  # Past each, a multiprocessor holds fewer warps.
 LEAVE = "leave"  # The function in which a thread that pauses copies itself to its slot.
 
 CONTROL_PARAMETER = Symbol("param", "$sw_control", "u64")  # The kernel takes it after its own parameters.
@@ -57,11 +61,11 @@ class Pausable:
     ]  # Where a thread with each place, from 1, is paused. Without any, none ever is.
     sites: tuple[Source | None, ...]
     needs_scratch: bool  # Whether each block of a launch needs `BLOCK_BYTES` of device memory.
-    notes: tuple[str, ...]  # What may differ between two runs, or from the native kernel.
+    notes: tuple[Note, ...]  # What may differ between two runs, or from the native kernel.
 
 
 def make_pausable(
-    ptx: str,
+    module: Module,
     name: str,
     *,
     architecture: int,
@@ -72,15 +76,20 @@ def make_pausable(
     spacing: int = SPACING,
 ) -> Pausable:
     """Roundings are those of the native build for `architecture`. `spacing` is the instructions between looks."""
-    module = parse(ptx)
+    module = deepcopy(module)
     kernels = [one.name for one in module.functions.values() if one.is_kernel]
     if name not in kernels:
         raise WorkloadError(f"There is no kernel {name}. {suggest(name, kernels)}")
     kernel = module.functions[name]
     functions = reachable_functions(module, kernel)
-    notes = [note for function in functions for note in survey(module, function)]
+    _check_block(kernel, block)
+    notes = [
+        Note(text, is_deterministic=False) for function in functions for text in survey(module, function)
+    ]
     module.functions = {n: one for n, one in module.functions.items() if one in functions or n in PROVIDED}
-    notes += pin_roundings(module, architecture)
+    notes += map(Note, pin_roundings(module, architecture))
+
+    registers = register_count(assemble(to_text(module), architecture))
 
     module.functions |= _provided()
     inline_calls(kernel, module.functions, lambda callee: _must_be_inlined(module, callee, ()))
@@ -92,19 +101,22 @@ def make_pausable(
     places = _transform(context, memory, grid, math.prod(block))
 
     layout = memory.layout(block)
-    support = runtime(module.architecture, layout, math.prod(grid), prints=bool(context.sites))
+    support = runtime(module.architecture, layout, math.prod(grid), bool(context.sites), memory.has_room)
     kernel.body = context.graph.statements()
     for function in (kernel, *context.functions):
         inline_calls(function, support.functions, support.functions.__contains__)
         module.functions[function.name] = function
     kernel.parameters.append(CONTROL_PARAMETER)
+    kernel.linkage = "visible"
     if (
         "reqntid" not in kernel.directives
     ):  # The registers that are added must not keep the block from fitting.
         kernel.directives["maxntid"] = tuple(map(str, block))
+    if places and not {"maxnreg", "minnctapersm"} & kernel.directives.keys():
+        kernel.directives["maxnreg"] = (str(_most_registers(registers, math.prod(block))),)
     used = {name for one in kernel.instructions() for name in one.names()}
     kernel.registers = {name: kind for name, kind in kernel.registers.items() if name in used}
-    module.functions[BEGIN], module.version = support.functions[BEGIN], max(module.version, support.version)
+    module.functions[NEXT], module.version = support.functions[NEXT], max(module.version, support.version)
     module.variables += [one for one in support.variables if one.name in used]
     needs_scratch = bool(places) and not memory.has_room
     return Pausable(
@@ -119,6 +131,22 @@ def make_pausable(
         needs_scratch,
         tuple(dict.fromkeys(notes)),
     )
+
+
+def _check_block(kernel: Function, block: tuple[int, int, int]) -> None:
+    threads = math.prod(block)
+    for name, is_allowed in (("maxntid", threads.__le__), ("reqntid", threads.__eq__)):
+        if name in kernel.directives and not is_allowed(
+            bound := math.prod(map(int, kernel.directives[name]))
+        ):
+            raise WorkloadError(f"`block` has {threads} threads, and the kernel's launch bounds say {bound}.")
+
+
+def _most_registers(native: int, threads: int) -> int:
+    """Left to itself, the assembler would halve the occupancy for the sake of code that seldom runs."""
+    warps = -(-threads // 32)
+    fitting = REGISTER_FILE // (32 * (warps + -warps % 4)) // 8 * 8
+    return min(fitting, next((count for count in REGISTER_STEPS if count >= native + OWN_REGISTERS), 255))
 
 
 def _provided() -> dict[str, Function]:

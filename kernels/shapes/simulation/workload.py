@@ -18,9 +18,9 @@ from ...language.outputs import finish
 from ...language.state import Variable
 from ...language.totals import Total, top_lists
 from ...source.references import plain_function, reaches
+from ...user_kernels.declaration import KernelPass, bind_kernel
 from .bound import MOST_STEPS, PASSES_PER_STEP, BoundPass, BoundSimulation
 from .interpreter import run_steps
-from .kernel_passes.declaration import KernelPass, bind_kernel
 from .kernel_passes.state import as_types_and_shapes, initial_arrays
 from .sorting import SortPass, sorting_passes
 
@@ -105,7 +105,7 @@ class Simulation(Stepped):
 
     def _anchor(self) -> object:
         functions = [one.function for one in (*self.passes, *self.start) if not isinstance(one, SortPass)]
-        return next(filter(plain_function, functions), next(iter(functions), None))
+        return next(filter(plain_function, functions), None)
 
     def _state(self, p: Any) -> tuple[dict[str, Variable], dict[str, Any]]:
         """Its variables, and the arrays that some begin as."""
@@ -204,7 +204,7 @@ class SimulationShape(Shape):
     def compile_kernels(self, target: Any, bound: BoundSimulation) -> dict[int, Any]:
         if not bound.kernels:
             return {}
-        from .kernel_passes.compiling import compile_kernels
+        from ...user_kernels.compiling import compile_kernels
 
         return compile_kernels(bound.kernels, getattr(target, "capability", None))
 
@@ -231,7 +231,7 @@ class SimulationShape(Shape):
 
 
 def _bind_passes(
-    declared: AnyPass, p: Any, state: Mapping[str, Variable], inputs: Mapping[str, Any], is_start: bool
+    declared: Any, p: Any, state: Mapping[str, Variable], inputs: Mapping[str, Any], is_start: bool
 ) -> list[BoundPass]:
     if not isinstance(declared, SortPass):
         return [_bind_pass(declared, p, state, inputs, is_start)]
