@@ -27,8 +27,8 @@ def debug_campaign(store: str, workload: str | None, item: str | None) -> int:
     head = Store(store).require().read()
     # Adding a print or a breakpoint is the point, so changed code is fine. Nothing is written.
     plan = make_plan(Request(workload, store, options=Options(accept_code=True), is_replay=True))
-    if plan.manifest.extent.has_kernel_passes:
-        raise BadInput("A KernelPass cannot run in plain Python. Use printf and assert in the kernel.")
+    if plan.bound.needs_gpu:
+        raise BadInput("CUDA code cannot run in plain Python. Use printf and assert in it.")
     chosen = None if item is None else _index(plan.bound.items, item)
     manifest = plan.manifest
     if manifest.has_independent_items and chosen is None and not (head.failure and head.failure.span.size):

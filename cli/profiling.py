@@ -38,7 +38,7 @@ def profile_workload(
         location, bound = bind_alone(workload, params, inputs)
         if bound.stepping().get("has_kernel_passes"):
             raise BadInput("`profile` does not measure a KernelPass. Run it with --for 1m, and see `status`.")
-        (device, *_), _ = selection.for_run(settings)
+        (device, *_), _ = selection.for_run(settings, needs_gpu=bound.needs_gpu)
         if other and not device.is_gpu:
             raise BadInput("--card scales what is measured on a GPU, and this would run on the CPU.")
         try:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 # ruff: noqa: F405
 __all__ = [
+    "CFunction",
     "Chains",
     "Histogram",
     "HostPass",
@@ -21,6 +22,7 @@ __all__ = [
     "Pass",
     "Simulation",
     "SortPass",
+    "SpanKernel",
     "Sum",
     "Sweep",
     "WorkloadError",

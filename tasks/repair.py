@@ -101,8 +101,9 @@ def _repair_from_marks(request: Request, store: Store, damaged: set[str]) -> Non
     def workers() -> WorkerManager:
         settings = Settings.of(request.options)
         limits = ResourceLimits(launch=settings.limits.get("launch", REPAIR_LAUNCH))
-        (device, *_), _ = selection.for_run(settings)
-        return WorkerManager(RunContext(make_plan(request), settings, limits=limits), device)
+        plan = make_plan(request)
+        (device, *_), _ = selection.for_run(settings, needs_gpu=plan.bound.needs_gpu)
+        return WorkerManager(RunContext(plan, settings, limits=limits), device)
 
     def recompute(span: Span) -> Iterator[Block]:
         return (block for done in replay(workers(), range(*span), seconds=0.1) for block in done.records)

@@ -64,7 +64,8 @@ LAYERS = {
         "compiler",
         "rewriting",
         "declaration batch",
-        "language source cuda_c",
+        "cuda_c",
+        "language source",
         "ptx",
         "errors",
     ],
@@ -96,8 +97,8 @@ PUBLIC = {
     "tasks": "BadInput CampaignFailed auto_devices checkpoints create fork verify",
     "storage": "Best Damaged Results Status StoreError export find_stores pause read_results read_status "
     "read_table unpause",
-    "kernels": "Chains Histogram HostPass KernelPass Max Min Pass Simulation SortPass Sum Sweep WorkloadError "
-    "add below emit finish isqrt keep_max keep_min leading_zeros "
+    "kernels": "CFunction Chains Histogram HostPass KernelPass Max Min Pass Simulation SortPass SpanKernel Sum Sweep "
+    "WorkloadError add below emit finish isqrt keep_max keep_min leading_zeros "
     "local_array mul_high mul_mod normal popcount pow_mod random_bits random_stream split_device tally "
     "total_of trailing_zeros uint128 uniform",
 }

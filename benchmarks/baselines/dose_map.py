@@ -8,7 +8,7 @@ import numpy as np
 from numba import cuda
 from slicewise.kernels import add
 from slicewise.kernels.compiler import intrinsics
-from slicewise.kernels.compiler.cuda_target import CudaTarget
+from slicewise.kernels.compiler.cuda.target import CudaTarget
 from slicewise.kernels.loading import Location, load
 
 from baselines.gpu import GRIDS, PROBE

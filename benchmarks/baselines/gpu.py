@@ -13,7 +13,7 @@ import numpy as np
 from numba import cuda
 from slicewise.kernels import random_stream
 from slicewise.kernels.compiler import intrinsics
-from slicewise.kernels.compiler.cuda_target import CudaTarget
+from slicewise.kernels.compiler.cuda.target import CudaTarget
 from slicewise.kernels.workloads import collatz, photon_slab, pseudoprimes
 
 u64 = np.uint64

@@ -1,7 +1,7 @@
 """What compiled code asks of the machine.
 
 The terms are CUDA's: threads make a warp, warps make a block. A CPU thread is a block by itself,
-and the bodies here say what that comes to. `cuda_target.py` replaces each of them. Functions with
+and the bodies here say what that comes to. `cuda/target.py` replaces each of them. Functions with
 no body are not expressible in Python, and `intrinsics.py` or a target gives them in LLVM.
 """
 

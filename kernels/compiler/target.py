@@ -10,7 +10,8 @@ from collections.abc import Callable
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
-from ..errors import error_at
+from ..cuda_c.function import CFunction
+from ..errors import WorkloadError, error_at
 from ..rewriting.decorators import ChosenByType
 from ..rewriting.substitutes import Platform
 from ..source.references import plain_function, references
@@ -63,6 +64,10 @@ class Target(ABC):
     def compile(self, dispatcher: Any, argument_types: tuple[Any, ...]) -> Any:
         """Numba's compile result for a function that other compiled code calls."""
 
+    def c_function(self, function: CFunction) -> Any:
+        """What compiled code calls in its place."""
+        raise WorkloadError(function.refusal())
+
     def replace(self, plain: Any, replacement: Any) -> None:
         self.replacements[plain] = self.translate(replacement)
 
@@ -80,6 +85,8 @@ class Target(ABC):
     def translate(self, value: Any) -> Any:
         if isinstance(value, ChosenByType):
             return self._by_type(*value)
+        if isinstance(value, CFunction):
+            return self.c_function(value)
         function = plain_function(value)
         if function is None:
             return value

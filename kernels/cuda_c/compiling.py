@@ -11,22 +11,22 @@ from pathlib import Path
 from ..errors import Note, WorkloadError
 from ..ptx.parser import parse
 from ..ptx.syntax import Module
-from ..ptx.toolchain import ANY_ARCHITECTURE, compile_to_ptx
+from ..ptx.toolchain import ANY_ARCHITECTURE, TO_LINK, compile_with_nvrtc
 from .device_code import DeviceCode
 from .probe import PREFIX, Probe
 from .program import File, Program, alias, encoded
 
-QUESTIONS = "the kernel's name and arguments"  # In place of a file's name, in messages.
+QUESTIONS = "the workload's names"  # In place of a file's name, in messages.
 MOST_ATTEMPTS = 30
 _ERROR = re.compile(r"^(.+)\((\d+)\): (?:catastrophic )?error", re.MULTILINE)
 
 
 def compile_program(program: Program, probe: Probe, architecture: int) -> tuple[Module, list[Note]]:
     """It holds the kernels that the probe names, which then has its answers."""
-    main = f'{probe.header()}{program.defines}#include "{alias(0)}"\n#line 1 "{QUESTIONS}"\n{probe.questions}'
+    main = _main(program, probe.questions)
     code, notes = DeviceCode(program, probe.questions), []
     try:
-        ptx = _with_nvrtc(program, code, main, architecture)
+        ptx = _with_nvrtc(program, code, main, architecture).decode(errors="replace")
         if unknown := ", ".join(code.unknown_headers()):
             notes.append(
                 Note(f"{program.name} was compiled without {unknown}. If it needs that, give `include`.")
@@ -38,6 +38,26 @@ def compile_program(program: Program, probe: Probe, architecture: int) -> tuple[
     return module, notes
 
 
+def compile_definitions(program: Program, definitions: str, architecture: int) -> Module:
+    """Some functions that follow the program."""
+    ptx = _with_definitions(program, definitions, architecture, "-rdc=true")
+    return parse(ptx.decode(errors="replace"), program.name)
+
+
+def compile_to_link(program: Program, definitions: str, architecture: int) -> bytes:
+    """The same, as intermediate code for the linker."""
+    return _with_definitions(program, definitions, architecture, TO_LINK)
+
+
+def _with_definitions(program: Program, definitions: str, architecture: int, option: str) -> bytes:
+    try:
+        return _with_nvrtc(
+            program, DeviceCode(program, definitions), _main(program, definitions), architecture, option
+        )
+    except WorkloadError as error:
+        raise _explained(program, str(error)) from None
+
+
 @cache
 def size_of(program: Program, name: str) -> int:
     answer = (probe := Probe()).type(name)
@@ -45,12 +65,16 @@ def size_of(program: Program, name: str) -> int:
     return answer().nbytes
 
 
-def _with_nvrtc(program: Program, code: DeviceCode, main: str, architecture: int) -> str:
-    options, errors = ["--device-as-default-execution-space", *program.options], []
+def _main(program: Program, after: str) -> str:
+    return f'{Probe.header()}{program.defines}#include "{alias(0)}"\n#line 1 "{QUESTIONS}"\n{after}'
+
+
+def _with_nvrtc(program: Program, code: DeviceCode, main: str, architecture: int, *more: str) -> bytes:
+    options, errors = ["--device-as-default-execution-space", *more, *program.options], []
     options += ["--device-int128"] if any("__int128" in file.text for file in program.files) else []
     for _ in range(MOST_ATTEMPTS):
         try:
-            return compile_to_ptx(
+            return compile_with_nvrtc(
                 code.prelude() + main, program.name, architecture, options, _headers(code.files())
             )
         except WorkloadError as error:
@@ -99,4 +123,4 @@ def _explained(program: Program, message: str) -> WorkloadError:
     listed = (
         f" Its kernels are: {', '.join(dict.fromkeys(kernels))}." if kernels and "member" not in cause else ""
     )
-    return WorkloadError(f"{program.name} does not have what the KernelPass names: {cause}.{listed}")
+    return WorkloadError(f"{program.name} does not have what the workload names: {cause}.{listed}")

@@ -75,6 +75,19 @@ struct slicewise_fact {
         N == 0 ? D::kind : N == 1 ? D::part : N == 2 ? D::size : N == 3 ? D::alignment : slicewise::flat<T>::count;
 };
 
+// A reference that can be written through is passed as a pointer, and any other as a value.
+template <class T> struct slicewise_cast {
+    using slicewise_passed = T;
+    template <class Plain> static __device__ T slicewise_from(Plain value) { return (T)value; }
+};
+template <class T> struct slicewise_cast<const T&> : slicewise_cast<T> {};
+template <class T> struct slicewise_cast<T&> {
+    using slicewise_passed = T*;
+    static __device__ T& slicewise_from(void* pointer) { return *(T*)pointer; }
+};
+template <class F> struct slicewise_function;
+template <class R, class... A> struct slicewise_function<R(A...)> { using slicewise_result = R; };
+
 #define SLICEWISE_FACT(T, N) slicewise_fact<T, N>::slicewise_value
 #define SLICEWISE_DESCRIBE(name, T, offset) \
     extern "C" { __device__ unsigned long long name[] = {SLICEWISE_FACT(T, 0), SLICEWISE_FACT(T, 1), \

@@ -76,6 +76,14 @@ class Probe:
     def parameter(self, kernel: str, number: int, members: Members) -> Answer[CType]:
         return self.type(f"slicewise_parameter<{number}, decltype({_checked(kernel)})>", members)
 
+    def passed(self, function: str, number: int) -> Answer[CType]:
+        """As a wrapper takes that parameter. Past the last it is void."""
+        parameter = f"slicewise_parameter<{number}, decltype({_checked(function)})>"
+        return self.type(f"slicewise_cast<{parameter}>::slicewise_passed")
+
+    def result(self, function: str) -> Answer[CType]:
+        return self.type(f"slicewise_function<decltype({_checked(function)})>::slicewise_result")
+
     def variable(self, name: str, members: Members) -> Answer[CType]:
         return self.type(f"decltype({_checked(name)})", members)
 

@@ -11,6 +11,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from ..cuda_c.function import c_functions
+from ..cuda_c.program import Program
+from ..cuda_c.reference import sources_of
 from ..errors import WorkloadError, suggest
 from ..language.maps import CELL_BYTES, maps_among
 from ..language.outputs import local_array
@@ -117,6 +120,7 @@ class Bound:
 
     dims: Dims = field(default_factory=dict)
     coords: Coords = field(default_factory=dict)
+    granule: int = 1  # Items are shared out in multiples of this many.
 
     # The defaults are those of work that has no state.
     has_hits: bool = False  # Whether an item or a step can end the campaign.
@@ -135,6 +139,15 @@ class Bound:
     def total(self) -> int:
         """The campaign's work, in the unit in which its progress is counted."""
         return self.lanes * self.length
+
+    @property
+    def has_kernels(self) -> bool:
+        """Whether it launches CUDA kernels of the user's. One launch of those may take days."""
+        return False
+
+    @property
+    def needs_gpu(self) -> bool:
+        return self.has_kernels or bool(c_functions(*self.functions))
 
     def axes(self) -> list[tuple[int, int, int]]:
         """The first value, the step and the length of each range of the work. Only the first may be extended."""
@@ -198,7 +211,11 @@ class Bound:
 
     def other_sources(self) -> dict[str, str]:
         """The text of its code that is not Python, by a name for each file."""
-        return {}
+        return sources_of([*self.programs(), *(one.program for one in c_functions(*self.functions))])
+
+    def programs(self) -> list[Program]:
+        """The sources of its kernels in CUDA C++."""
+        return []
 
     def declared_code(self) -> dict[str, str]:
         """A digest of each thing that decides the results, other than functions, parameters and inputs."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ..backends.base import Backend
+from ..backends.base import Backend, Fill
 from ..batch import Batch
 from ..declaration.workload import Bound
 
@@ -31,6 +31,10 @@ class Launcher(ABC):
 
         The state of `lanes` is in the device's memory. `seconds` is about how long the caller means to go on.
         """
+
+    def fill(self) -> Fill | None:
+        """How the kernel that does the work fits the GPU."""
+        return self._backend.fill()
 
     def snapshot(self) -> Snapshot:
         """What a checkpoint must hold beside the state. No job is running."""

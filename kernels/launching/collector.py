@@ -55,6 +55,12 @@ class Collector:
         emitted = int(results[word.EMITTED])
         return self._lists.sift(self._backend.rows(slot, emitted)) if emitted else NO_ROWS
 
+    def count_launch(self, results: NDArray[np.uint64]) -> None:
+        """One of the user's own kernels, whose result buffer has only its times where ours has them."""
+        times, kept = np.zeros_like(results), [word.BEGAN, word.ENDED]
+        times[kept] = results[kept]
+        self.buffers.append(times)
+
     def _begin(self, start: int) -> None:
         self._start, self._since = start, time.monotonic()
         self.buffers: list[NDArray[np.uint64]] = []

@@ -18,6 +18,11 @@ class Machine(Protocol):
     def map(self, address: int, size: int) -> None:
         """Have zeros at one of the addresses above, in place of what was mapped there."""
 
+    def map_guarded(self, address: int, size: int, spill: int) -> None:
+        """The same, once only, and with `spill` more bytes after it that can be written and hold nothing."""
+
+    def clear(self, address: int, size: int) -> None: ...
+
     def allocate(self, size: int) -> int:
         """Zeros, anywhere."""
         ...

@@ -13,35 +13,42 @@ from ..errors import WorkloadError
 
 ANY_ARCHITECTURE = 75  # The libraries of CUDA 12 and of CUDA 13 both compile for it.
 VOLTA = 70
+TO_LINK = "-dlto"
 _REGISTER_COUNT = re.compile(
     rb"\x04\x2f\x08\x00.{4}(.)\x00{3}", re.DOTALL
 )  # The note that cuobjdump calls REGCOUNT.
 _VERSION, _TARGET = re.compile(r"\.version (\d+)\.(\d+)"), re.compile(r"\.target sm_(\d+)\b")
 
 
-def compile_to_ptx(
-    source: str, name: str, architecture: int, options: Sequence[str] = (), headers: Mapping[str, str] = {}
-) -> str:
+def compile_to_ptx(source: str, name: str, architecture: int, options: Sequence[str] = ()) -> str:
     """Device code in CUDA C++, with the lines of its source."""
-    folders = _header_folders()
-    flags = [f"-arch=compute_{architecture}", "-lineinfo", *(f"-I{folder}" for folder in folders), *options]
+    return compile_with_nvrtc(source, name, architecture, options, {}).decode(errors="replace")
+
+
+def compile_with_nvrtc(
+    source: str, name: str, architecture: int, options: Sequence[str], headers: Mapping[str, str]
+) -> bytes:
+    """PTX, or with the option `TO_LINK` the linker's intermediate code."""
+    flags = [
+        f"-arch=compute_{architecture}",
+        "-lineinfo",
+        *(f"-I{one}" for one in _header_folders()),
+        *options,
+    ]
     main, *texts = (text.encode(errors="surrogateescape") for text in (source, *headers.values()))
     _, program = nvrtc.nvrtcCreateProgram(
         main, name.encode(), len(texts), texts, [one.encode() for one in headers]
     )
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), [flag.encode() for flag in flags])
-        size, get = (
-            (nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
-            if status
-            else (nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
-        )
-        get(program, found := bytearray(size(program)[1]))
+        output = "ProgramLog" if status else "LTOIR" if TO_LINK in options else "PTX"
+        found = bytearray(getattr(nvrtc, f"nvrtcGet{output}Size")(program)[1])
+        getattr(nvrtc, f"nvrtcGet{output}")(program, found)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
     if status:
         raise WorkloadError(f"{name} does not compile:\n{found[:-1].decode(errors='replace').strip()}")
-    return found[:-1].decode(errors="replace")
+    return bytes(found if output == "LTOIR" else found[:-1])
 
 
 @cache

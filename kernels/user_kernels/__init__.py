@@ -1,6 +1,7 @@
 """CUDA kernels that the user already has: declaring them, compiling them, and giving them their arguments.
 
-declaration.py  `KernelPass`, and the same with values for the parameters
+declaration.py  `KernelPass` and `SpanKernel`. `bound.py` has one with values for the parameters
+arrays.py       declaring the arrays that it works on
 values.py       what `args` gives: numbers, arrays and structs
 packing.py      those as bytes, checked against the kernel's types
 compiling.py    from each kind of source to a pausable kernel. `numba_kernels.py` has @cuda.jit

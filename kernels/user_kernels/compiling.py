@@ -16,7 +16,7 @@ from ..ptx.pausing.rewrite import Pausable, make_pausable
 from ..ptx.syntax import BYTES, Module, Symbol
 from ..ptx.toolchain import ANY_ARCHITECTURE, assemble
 from . import numba_kernels
-from .declaration import BoundKernel, Values
+from .bound import BoundKernel, Values
 from .packing import Packer, check_elements, members_of
 
 MOST_VARIABLE_BYTES = 2**31

@@ -1,6 +1,7 @@
 """Where the arrays that kernels are given lie on the device."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +15,12 @@ COMPARED_BYTES = 2**26
 
 
 class ArrayMemory:
-    """The state, the inputs, and the *tables*: other arrays that `args` gives."""
+    """The arrays of `s`, at `offsets` in `memory`; the inputs; and the *tables*: other arrays that `args` gives."""
 
-    def __init__(self, backend: Backend, given: Iterable[Array]) -> None:
-        self._memory, self._offsets = backend.memory, backend.program.kernel.offsets
+    def __init__(
+        self, backend: Backend, memory: Any, offsets: Mapping[str, int], given: Iterable[Array]
+    ) -> None:
+        self._memory, self._offsets = memory, offsets
         self._machine, state, inputs = backend.for_kernel_pass()
         self._addresses = {f"s.{name}": state + offset for name, offset in self._offsets.items()}
         self._addresses |= {f"p.{name}": address for name, address in inputs.items()}
@@ -36,7 +39,7 @@ class ArrayMemory:
     def address_of(self, array: Array) -> int:
         if array.name not in self._addresses:
             raise WorkloadError(
-                "`args` gives another array at a later step. Give a part of an input, or of the state."
+                "`args` gives another array at a later launch. Give a part of an input, or of the state."
             )
         if array.content is not None:
             self._unchanging.setdefault(array.name, array)

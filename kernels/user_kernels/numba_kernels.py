@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler import numba_cuda_internals
+from ..compiler.cuda import numba_cuda_internals
 from ..cuda_c.probe import CType
 from ..errors import WorkloadError
 from ..ptx.parser import parse

@@ -12,16 +12,19 @@ A crash before the swap leaves only bytes that nothing refers to, and the next `
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from ..arrays import maps
 from ..arrays.table import Block
+from ..errors import Damaged
 from ..reader import Results, results_of
 from ..schema.entries import Parts, PausedLaunch, SavedState, Value
 from ..schema.head import Head
 from ..schema.spans import Span
 from ..store import Store
+from ..text import runs
 
 Change = Callable[[Head], Head]
 
@@ -42,7 +45,7 @@ class Slice:
     finished_lanes: int = 0
     state_digest: str = ""  # Only of work that is computed again to be compared.
 
-    # Only simulations with kernel passes have these.
+    # Only work with the user's own kernels has these.
     text: Sequence[Block] = ()
     paused: PausedLaunch | None = None  # It ended within the step after `span`.
 
@@ -85,6 +88,14 @@ class Writer(ABC):
     @abstractmethod
     def settle(self) -> Head:
         """Any writer may call this at any time, and more than once."""
+
+    def _clear_lost_text(self, is_over: Callable[[Head], bool]) -> None:
+        """That of slices which never counted. Finding it takes a look at every run, so it waits for the end."""
+        keys, head = self._files.list(runs.TEXT), self.store.read()
+        with suppress(Damaged):
+            found = runs.runs_of(self._files, head.printed)
+            needed = {key for run in found for key in (run.key, *run.chunk_keys())}
+            self.store.delete(key for key in keys if is_over(head) and key not in needed and "." not in key)
 
     def resummarise(self) -> None:
         """The summary is no part of a campaign's identity, so it may have been edited since it was stored."""

@@ -214,14 +214,6 @@ class SteppedWriter(Writer):
         done = replace(progress, is_published=True)
         return self.store.update(lambda now: replace(now, carried=done) if is_same(now) else now)
 
-    def _clear_lost_text(self, is_same: Callable[[Head], bool]) -> None:
-        """That of slices which never counted. Finding it takes a look at every run, so it waits for the end."""
-        keys, head = self._files.list(runs.TEXT), self.store.read()
-        with suppress(Damaged):
-            found = runs.runs_of(self._files, head.printed)
-            needed = {key for run in found for key in (run.key, *run.chunk_keys())}
-            self.store.delete(key for key in keys if is_same(head) and key not in needed and "." not in key)
-
     def _summarised(self, head: Head) -> Head:
         try:
             summary: dict[str, Any] = self._reducer.summary(results_of(self.store, head))

@@ -26,6 +26,7 @@ from ..schema.entries import ParkedSlice
 from ..schema.head import Head
 from ..schema.spans import Span, subtract
 from ..store import PARKED, Store
+from ..text import runs
 from .base import Change, Slice, Writer, counted
 
 MOST_TAKEN_BYTES = 64 * 2**20
@@ -61,6 +62,8 @@ class SweepWriter(Writer):
         self.store.publish_all(head)
         # Only now, since the head's copy may have needed them until it was published.
         self.store.delete(key for key in self._files.list(PARKED) if _passed(key, head))
+        if head.finished and head.printed.key:
+            self._clear_lost_text(lambda now: now.finished)
         return head
 
     def _take_in(self, head: Head, waiting: Sequence[ParkedSlice]) -> Head:
@@ -87,7 +90,8 @@ class SweepWriter(Writer):
         records = [block for done in slices for block in done.records]
         last = taken[-1]
         joined = Slice(Span(head.frontier, last.span.stop), parts, records, last.kind, additions, last.reason)
-        return self.store.update(self._append(head, joined, unparked))
+        text = [block for done in slices for block in done.text]
+        return self.store.update(self._append(head, replace(joined, text=text), unparked))
 
     def _append(self, head: Head, done: Slice, accounted: Change) -> Change:
         """Stage a slice that starts at the frontier.
@@ -110,6 +114,7 @@ class SweepWriter(Writer):
         try:
             moved["table"] = table.append(files, head, done.records, lambda: still(self.store.read()))
             moved["maps"] = maps.added(files, head, done.additions, reducer.add_cells)
+            moved["text"] = runs.append(files, head.printed, uuid.uuid4().hex, done.text)
             results = results_of(self.store, replace(head, **moved))
             moved["summary"] = reducer.summary(results)
             if not reason and head.manifest.is_count(done.span.stop):
@@ -167,19 +172,19 @@ def _passed(key: str, head: Head) -> bool:
 
 
 def _pack(done: Slice, head: Head) -> bytes:
-    """A line of JSON, then each column and each addition to a map as a .npy file."""
+    """A line of JSON, then as a .npy file each column, each addition to a map, and each array of the text."""
     buffer = io.BytesIO()
-    buffer.write(json.dumps([done.parts, list(done.additions)]).encode() + b"\n")
+    buffer.write(json.dumps([done.parts, list(done.additions), *map(list, done.text)]).encode() + b"\n")
     for name, dtype in head.manifest.columns.items():
         np.save(buffer, np.concatenate([np.empty(0, dtype), *(block[name] for block in done.records)]))
-    for cells in done.additions.values():
-        np.save(buffer, cells)
+    for array in (array for block in (done.additions, *done.text) for array in block.values()):
+        np.save(buffer, array)
     return seal(buffer.getvalue())
 
 
 def _unpack(content: bytes, parked: ParkedSlice, head: Head) -> Slice:
     buffer = io.BytesIO(content)
-    parts, keys = json.loads(buffer.readline())
+    parts, *names = json.loads(buffer.readline())
     block = {name: np.load(buffer, allow_pickle=False) for name in head.manifest.columns}
-    additions = {key: np.load(buffer, allow_pickle=False) for key in keys}
-    return Slice(parked.span, parts, [block] if block else [], parked.kind, additions)
+    additions, *text = ({key: np.load(buffer, allow_pickle=False) for key in keys} for keys in names)
+    return Slice(parked.span, parts, [block] if block else [], parked.kind, additions, text=text)

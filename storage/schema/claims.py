@@ -13,7 +13,7 @@ from ..errors import Busy, Fenced
 from ..files.base import Address
 from .entries import Claim, Owner
 from .head import Head
-from .spans import Span, merge, subtract
+from .spans import Span, merge, round_up, subtract
 
 # For an owner that recorded no `birth`.
 START_TOLERANCE = 2.0
@@ -135,13 +135,15 @@ def held(head: Head, token: str, span: Span | None = None) -> Claim:
     raise Fenced
 
 
-def reserved(head: Head, token: str, keep: Span | None, more: int, rate: float, expires: float) -> Head:
-    """Make a claim cover `keep`, which it must hold already, and the lowest `more` other items."""
+def reserved(
+    head: Head, token: str, keep: Span | None, more: int, rate: float, expires: float, granule: int = 1
+) -> Head:
+    """Make a claim cover `keep`, which it must hold already, and the lowest `more` other items, in whole granules."""
     claim, others = held(head, token, keep), left(head, token)
     spans = [keep] if keep else []
     for span in subtract(free(others), spans):
         if more > 0:
-            spans.append(Span(span.start, min(span.stop, span.start + more)))
+            spans.append(Span(span.start, min(span.stop, round_up(span.start + more, granule))))
             more -= span.size
     return replace(
         head, claims=(*others.claims, replace(claim, spans=merge(spans), rate=rate, expires=expires))

@@ -23,6 +23,7 @@ from .entries import (
     Printed,
     Table,
     Value,
+    optional,
 )
 from .manifest import ChainsManifest, Manifest, SimulationManifest, SweepManifest
 from .spans import Span, merge
@@ -134,6 +135,11 @@ class Head(ABC):
 @dataclass(frozen=True)
 class SweepHead(Head):
     manifest: SweepManifest
+    text: Printed = optional(Printed())  # That of the items below the frontier.
+
+    @property
+    def printed(self) -> Printed:
+        return self.text
 
     @property
     def finished(self) -> bool:

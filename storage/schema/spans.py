@@ -37,3 +37,7 @@ def merge(spans: Iterable[Span]) -> tuple[Span, ...]:
             Span(merged.pop().start, span.stop) if merged and merged[-1].stop == span.start else span
         )
     return tuple(merged)
+
+
+def round_up(index: int, granule: int) -> int:
+    return index + -index % granule

@@ -20,7 +20,7 @@ def main(link: Link) -> None:
     recipe, is_short = link.receive()
     try:
         bound = recipe.bind()
-        if is_short and recipe.manifest.extent.has_kernel_passes:
+        if is_short and bound.needs_gpu:
             link.exit()
         with with_compiled_widths():
             for remark in _sample(bound, SHORT_SECONDS) if is_short else _check(bound):
@@ -56,7 +56,7 @@ def _check(bound: Bound) -> Iterator[Remark]:
     from ...kernels.backends.selection import compile_for, compile_with
     from .comparison import compare
 
-    program, said, is_plain = None, set(), not bound.stepping().get("has_kernel_passes")
+    program, said, is_plain = None, set(), not bound.needs_gpu
     for name in ("the CPU", "a GPU") if is_plain else ("a GPU",):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
@@ -65,7 +65,7 @@ def _check(bound: Bound) -> Iterator[Remark]:
                 if name == "the CPU":
                     program = compile_for("cpu", bound)
                 else:
-                    from ...kernels.compiler.cuda_target import CudaTarget
+                    from ...kernels.compiler.cuda.target import CudaTarget
 
                     kernels = compile_with(CudaTarget(GPU), bound).kernels.values()
                     remarks = [Remark(text) for one in kernels for text in one.findings()]
@@ -83,7 +83,7 @@ def _check(bound: Bound) -> Iterator[Remark]:
                 said.add(key)
                 yield remark
     if not is_plain:
-        yield Remark("Nothing was run, since a KernelPass needs a GPU.")
+        yield Remark("Nothing was run, since CUDA code needs a GPU.")
         return
     yield from (sampled := list(_sample(bound, SAMPLING_SECONDS)))
     if program and not any(remark.is_fault for remark in sampled):

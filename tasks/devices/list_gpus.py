@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ...kernels.compiler import cuda_libraries
+from ...kernels.compiler.cuda import libraries
 from ...kernels.errors import DeviceError
 from ..process.child import Link
 from .discovery import Device, Discovery
@@ -63,11 +63,11 @@ def served(gpus: list[tuple[Device, tuple[int, int]]], driver: int) -> Discovery
     misfits = {}
     for gpu, capability in gpus:
         try:
-            cuda_libraries.require(capability, driver)
-        except cuda_libraries.Misfit as misfit:
+            libraries.require(capability, driver)
+        except libraries.Misfit as misfit:
             misfits[gpu.name] = f"{gpu.name} ({gpu.model}) cannot be used: {misfit}"
     if usable := tuple(gpu for gpu, _ in gpus if gpu.name not in misfits):
-        return Discovery(usable, misfits=misfits, doubt=cuda_libraries.doubt_about_bindings(driver))
+        return Discovery(usable, misfits=misfits, doubt=libraries.doubt_about_bindings(driver))
     return Discovery((), "the CUDA libraries, the driver and the card do not fit each other", misfits=misfits)
 
 

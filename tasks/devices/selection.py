@@ -92,7 +92,8 @@ def only_gpus(chosen: Sequence[Device], why_none: str) -> list[Device]:
     if gpus := [device for device in chosen if device.is_gpu]:
         return gpus
     raise BadInput(
-        f"A KernelPass needs an NVIDIA GPU, but {why_none}. Without one, `slicewise check` still compiles it."
+        f"This workload has CUDA code, which needs an NVIDIA GPU, but {why_none}. "
+        "Without one, `slicewise check` still compiles it."
     )
 
 

@@ -84,7 +84,7 @@ class Session:
         self._context.limits = in_force(head, self.settings.limits, self._settings_seen)
         if head:
             table.check_tail(self._store.files, head)
-        kinds, needs_gpu = head.kinds if head else (), self.plan.manifest.extent.has_kernel_passes
+        kinds, needs_gpu = head.kinds if head else (), self.plan.bound.needs_gpu
         chosen, waited = selection.for_run(self.settings, kinds, self.stopping, needs_gpu)
         self._allowed -= waited
         chosen = chosen if self.plan.manifest.is_divisible else chosen[:1]
@@ -148,7 +148,7 @@ class Session:
         if status.state == "failed":
             failure = self._store.read().failure
             debugging = f' To run this in plain Python: slicewise debug "{self._store.path}"'
-            hint = debugging if failure and failure.span.size else ""
+            hint = debugging if failure and failure.span.size and not self.plan.bound.needs_gpu else ""
             raise CampaignFailed(f"{status.failure}\nThe last checkpoint is safe.{hint}")
         return status
 

@@ -21,7 +21,7 @@ class Probe:
         bound = replace(bound, has_hits=False)  # A piece that ended early would say nothing of the cost.
         self.bound, self.backend = bound, open_backend(device, compile_for(device, bound), bound.inputs, sms)
         self.grant = self.backend.confine(sms)
-        self._launcher = self.backend.program.launcher(self.backend, lambda: bound)
+        self.launcher = self.backend.program.launcher(self.backend, lambda: bound)
         self.length = bound.length
         self.typical = self.length // 2 if bound.shape.has_independent_items else 0  # Where to take a sample.
 
@@ -31,13 +31,13 @@ class Probe:
         """Items or steps, for about `seconds` at most. Steps from 0 begin afresh, and others follow the last piece."""
         if self.bound.state and not work.start:
             self.backend.memory.clear()
-            self._launcher.first_lap = lap
+            self.launcher.first_lap = lap
         began, launches, reached, hertz, finished = time.perf_counter(), [], work.start, 0.0, 0
 
         def enough() -> bool:
             return time.perf_counter() - began > seconds
 
-        for batch in self._launcher.run(work, budget, enough, lanes, min(1, seconds)):
+        for batch in self.launcher.run(work, budget, enough, lanes, min(1, seconds)):
             launches += batch.launches
             reached, hertz, finished = batch.done.stop, batch.hertz or hertz, finished + batch.finished_lanes
         if self.backend.program.kernel.has_host_passes:  # Their kernels leave no times.

@@ -64,7 +64,7 @@ def _find_piece(workers: WorkerManager) -> KnownPiece:
         + bound.map_offsets()[1]
         - bound.offsets()[1]
     )
-    if plan.manifest.extent.has_kernel_passes:  # One step may take days.
+    if bound.has_kernels:
         return KnownPiece()
     if size > MOST_BYTES or any("print" in attributes_read(function) for function in bound.functions):
         return KnownPiece()

@@ -8,7 +8,7 @@ from ...storage.commit.base import Slice
 from ...storage.schema import claims
 from ...storage.schema.entries import Failure
 from ...storage.schema.head import Head
-from ...storage.schema.spans import Span, subtract
+from ...storage.schema.spans import Span, round_up, subtract
 from .. import policy
 from ..replay.span import replay
 from ..workers.handle import SliceResult
@@ -20,6 +20,7 @@ from .base import Scheduler
 class ItemReservation:
     rate: float
     seconds: float
+    granule: int = 1
 
     def size(self, head: Head, token: str) -> int:
         return policy.claim_size(head, token, self.rate, self.seconds)
@@ -27,7 +28,7 @@ class ItemReservation:
     def applied(self, head: Head, token: str, keep: Span | None, expires: float) -> Head:
         # The campaign has just ended, so the job under way is of no use.
         keep = None if head.reason else keep
-        return claims.reserved(head, token, keep, self.size(head, token), self.rate, expires)
+        return claims.reserved(head, token, keep, self.size(head, token), self.rate, expires, self.granule)
 
 
 class SweepScheduler(Scheduler):
@@ -39,7 +40,8 @@ class SweepScheduler(Scheduler):
 
     def reservation(self) -> ItemReservation:
         # A slice that overran was as short as this workload allows, and fewer items would only idle the device.
-        return ItemReservation(self._pace.rate, max(self._pace.seconds, self._pace.took))
+        seconds = max(self._pace.seconds, self._pace.took)
+        return ItemReservation(self._pace.rate, seconds, self._plan.bound.granule)
 
     def start(self) -> None:
         self._submit(self._lease.spans[0])
@@ -66,8 +68,9 @@ class SweepScheduler(Scheduler):
     def failure(self, culprit: range, error: ItemError) -> Failure | None:
         lease, bound = self._lease, self._plan.bound
         if bound.has_hits or bound.until_every:
-            lease.change(lambda head: replace(head, horizon=min(head.end, culprit.start)))
-            if lease.head.frontier < culprit.start:
+            horizon = culprit.start - culprit.start % bound.granule
+            lease.change(lambda head: replace(head, horizon=min(head.end, horizon)))
+            if lease.head.frontier < horizon:
                 lease.join()
                 return None
         return self._failure(culprit, error)
@@ -76,6 +79,7 @@ class SweepScheduler(Scheduler):
         size = min(available.stop, self._plan.manifest.next_until(available.start)) - available.start
         size = min(size, self.reservation().size(self._lease.head, self._lease.token))
         audit = self._auditor.size(size)
-        span, self._is_auditing = Span(available.start, available.start + (audit or size)), audit > 0
+        stop = min(available.stop, round_up(available.start + (audit or size), self._plan.bound.granule))
+        span, self._is_auditing = Span(available.start, stop), audit > 0
         self._workers.start().submit(Job(range(*span), self._pace.seconds, self._workers.budget, copy=True))
         return span

@@ -138,7 +138,7 @@ def test_mistakes_with_state_are_named_by_their_line(target, step, cause):
         if target == "cpu":
             compile_for("cpu", bind(chains, {}, {}))
         else:
-            cuda_target = pytest.importorskip("slicewise.kernels.compiler.cuda_target")
+            cuda_target = pytest.importorskip("slicewise.kernels.compiler.cuda.target")
             compile_with(cuda_target.CudaTarget((9, 0)), bind(chains, {}, {}))
     assert cause in str(raised.value) and f"line {step.__code__.co_firstlineno + 1}:" in str(raised.value)
 

@@ -33,14 +33,14 @@ workload = Sweep(visit, params=Params, items=lambda p: range(p.stop), extend="st
 
 
 def for_gpu(capability, bound):
-    target = pytest.importorskip("slicewise.kernels.compiler.cuda_target").CudaTarget(capability)
+    target = pytest.importorskip("slicewise.kernels.compiler.cuda.target").CudaTarget(capability)
     return compile_with(target, bound)
 
 
 @pytest.mark.parametrize("capability", [(6, 1), (9, 0)], ids=["sm_61", "sm_90"])
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_built_in_workload_compiles_to_a_cubin(name, capability):
-    target = pytest.importorskip("slicewise.kernels.compiler.cuda_target")
+    target = pytest.importorskip("slicewise.kernels.compiler.cuda.target")
     if capability < (7, 5) and "CUDA 12" not in target.CudaTarget(capability).kind:
         pytest.skip("only the CUDA 12 libraries compile for Pascal")
     params = {"stop": 10**12} if name in ("collatz", "pseudoprimes") else {}

@@ -49,7 +49,7 @@ def write(tmp_path_factory):
 def said_for(target, file):
     """Each refusal or warning, with the text of its line. Only the user's function is compiled."""
     if target == "cuda":
-        target = pytest.importorskip("slicewise.kernels.compiler.cuda_target").CudaTarget((7, 5))
+        target = pytest.importorskip("slicewise.kernels.compiler.cuda.target").CudaTarget((7, 5))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:

@@ -61,7 +61,7 @@ def test_plain_python_gives_them_too_and_finds_no_race():
 
 @pytest.mark.slow
 def test_they_compile_for_a_gpu():
-    target = pytest.importorskip("slicewise.kernels.compiler.cuda_target").CudaTarget((7, 5))
+    target = pytest.importorskip("slicewise.kernels.compiler.cuda.target").CudaTarget((7, 5))
     assert compile_with(target, bind(scattering.workload, {}, {})).launch.startswith(b"\x7fELF")
 
 
@@ -171,7 +171,7 @@ def declared(*functions, rho=Sum(int, shape=4)):  # noqa: B008
     ],
 )
 def test_misuse_is_refused_with_its_line(platform, functions, message):
-    cuda = platform == "cuda" and pytest.importorskip("slicewise.kernels.compiler.cuda_target")
+    cuda = platform == "cuda" and pytest.importorskip("slicewise.kernels.compiler.cuda.target")
     target, bound = cuda.CudaTarget((7, 5)) if cuda else CpuTarget(), declared(*functions)
     with pytest.raises(WorkloadError, match=rf"(?s)test_scatter.py, line.*out.rho.*{message}"):
         bound.shape.build_kernel(target, bound)

@@ -145,6 +145,6 @@ def test_a_wrong_declaration_is_refused(passes, state, message):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 def test_it_compiles_for_a_gpu(dtype):
-    target = pytest.importorskip("slicewise.kernels.compiler.cuda_target").CudaTarget((7, 5))
+    target = pytest.importorskip("slicewise.kernels.compiler.cuda.target").CudaTarget((7, 5))
     bound = bind(sorting(dtype), {"cells": 9}, {"keys": keys_for(50, 9)})
     assert compile_with(target, bound).launch.startswith(b"\x7fELF")

@@ -10,8 +10,8 @@ import pytest
 import toy_store
 from campaigns import STEADY, session
 from slicewise.cli.output.devices import print_devices
-from slicewise.kernels.compiler import cuda_libraries
-from slicewise.kernels.compiler.cuda_libraries import WHEELS, Misfit, choose
+from slicewise.kernels.compiler.cuda import libraries
+from slicewise.kernels.compiler.cuda.libraries import WHEELS, Misfit, choose
 from slicewise.storage.store import Store
 from slicewise.tasks import BadInput, policy
 from slicewise.tasks.devices import display, list_gpus, nvml, selection, throttle
@@ -73,8 +73,8 @@ def test_a_misfit_names_the_command_that_mends_it(card, driver, versions, remedy
 
 def test_a_card_that_the_libraries_cannot_serve_is_never_replaced_by_the_cpu(monkeypatch, caplog, capsys):
     old, new = (Device(f"cuda:{n}", f"GPU-{n}", "a card", 1, 1) for n in range(2))
-    monkeypatch.setattr(cuda_libraries, "installed", lambda: PLAIN)
-    monkeypatch.setattr(cuda_libraries, "metadata", SimpleNamespace(version=lambda name: "13.5.1"))
+    monkeypatch.setattr(libraries, "installed", lambda: PLAIN)
+    monkeypatch.setattr(libraries, "metadata", SimpleNamespace(version=lambda name: "13.5.1"))
 
     def devices(found, name):
         monkeypatch.setattr(selection, "discover", lambda: found)

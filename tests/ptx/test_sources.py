@@ -170,7 +170,7 @@ def test_defines_headers_and_options_reach_the_compiler_and_the_identity(tmp_pat
         ({"source": "", "block": (64, 64)}, "4,096 threads"),
         ({"source": "", "grid": 2.5}, "`grid` must be one to three integers"),
         ({"kernel": "absent.cu:mine"}, "absent.cu cannot be read"),
-        ({}, "Name the kernel with its file"),
+        ({}, "Name it with its file"),
     ],
 )
 def test_a_mistake_is_named(options, said):

@@ -55,7 +55,7 @@ def test_each_part_has_its_own_infinities(device):
 
 @pytest.mark.slow
 def test_it_compiles_for_a_gpu():
-    target = pytest.importorskip("slicewise.kernels.compiler.cuda_target").CudaTarget((7, 5))
+    target = pytest.importorskip("slicewise.kernels.compiler.cuda.target").CudaTarget((7, 5))
     assert compile_with(target, bind(phasors.workload, {}, {})).launch.startswith(b"\x7fELF")
 
 

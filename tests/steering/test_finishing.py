@@ -67,7 +67,7 @@ def test_a_simulation_that_nothing_could_end_is_refused():
 
 @pytest.mark.slow
 def test_it_compiles_for_a_gpu():
-    target = pytest.importorskip("slicewise.kernels.compiler.cuda_target").CudaTarget((7, 5))
+    target = pytest.importorskip("slicewise.kernels.compiler.cuda.target").CudaTarget((7, 5))
     assert compile_with(target, bind(solver.workload, {}, {})).launch.startswith(b"\x7fELF")
 
 

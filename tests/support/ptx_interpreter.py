@@ -41,6 +41,12 @@ class Interpreter:
     def map(self, address, size):
         self.regions[address] = bytearray(size)
 
+    def map_guarded(self, address, size, spill):
+        self.map(address, size + 2**16)
+
+    def clear(self, address, size):
+        self.write(address, bytes(size))
+
     def allocate(self, size):
         self.map(address := max([HEAP, *(one + 2**32 for one in self.regions if one >= HEAP)]), size)
         return address

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...compiler import cuda_libraries
+from ...compiler.cuda import libraries
 from ...compiler.target import KERNEL_NAME, Target
 from ...device import self_test
 from ...device.result_buffer import HEADER
@@ -74,11 +74,11 @@ class _Arguments:
 class CudaBackend:
     @staticmethod
     def load_libraries(device: str) -> None:
-        cuda_libraries.prefer(driver.capability(_handle(device)), driver.version())
+        libraries.prefer(driver.capability(_handle(device)), driver.version())
 
     @staticmethod
     def target(device: str) -> Target:
-        from ...compiler.cuda_target import CudaTarget  # A worker that has its machine code does without it.
+        from ...compiler.cuda.target import CudaTarget  # A worker that has its machine code does without it.
 
         return CudaTarget(driver.capability(_handle(device)))
 

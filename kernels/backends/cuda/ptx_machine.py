@@ -19,6 +19,7 @@ from .grid import LaunchGrid
 from .memory import allocate, side_stream
 
 GRANULE = 2**21
+SINK = 2**26  # The memory that takes what overflows a buffer.
 
 
 @dataclass
@@ -51,10 +52,17 @@ class GpuMachine:
                 call(api.cuMemUnmap, address, self._mapped.pop(address))
             if size:
                 self._map(address, size)
-        self._clear(address, size)
+                self._mapped[address] = size
+        self.clear(address, size)
+
+    def map_guarded(self, address: int, size: int, spill: int) -> None:
+        self.map(address, size)
+        sink, copies = address + self._mapped[address], spill // SINK
+        self._map(sink, SINK, copies)
+        self._mapped |= {sink + number * SINK: SINK for number in range(copies)}
 
     def allocate(self, size: int) -> int:
-        self._clear(address := allocate(size, "paused threads and their text"), size)
+        self.clear(address := allocate(size, "paused threads and their text"), size)
         return address
 
     def free(self, address: int) -> None:
@@ -140,7 +148,8 @@ class GpuMachine:
             self.map(address, 0)
         call(api.cuMemAddressFree, ADDRESS, RESERVED)
 
-    def _map(self, address: int, size: int) -> None:
+    def _map(self, address: int, size: int, copies: int = 1) -> None:
+        """The same memory appears `copies` times in a row."""
         wish, access = api.CUmemAllocationProp(), api.CUmemAccessDesc()
         wish.type = api.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
         access.flags = api.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
@@ -151,12 +160,12 @@ class GpuMachine:
                 f"out of device memory: {size / 2**20:,.0f} MiB more are needed, and {free / 2**20:,.0f} MiB are free"
             )
         memory = call(api.cuMemCreate, size, wish, 0)
-        call(api.cuMemMap, address, size, 0, memory, 0)
+        for number in range(copies):
+            call(api.cuMemMap, address + number * size, size, 0, memory, 0)
         call(api.cuMemRelease, memory)  # The mapping keeps it.
-        call(api.cuMemSetAccess, address, size, [access], 1)
-        self._mapped[address] = size
+        call(api.cuMemSetAccess, address, size * copies, [access], 1)
 
-    def _clear(self, address: int, size: int) -> None:
+    def clear(self, address: int, size: int) -> None:
         if size:
             call(api.cuMemsetD8Async, address, 0, size, self._stream)
             call(api.cuStreamSynchronize, self._stream)

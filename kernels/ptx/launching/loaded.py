@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import WorkloadError
-from ..machine import Machine
-from ..pausing.rewrite import Pausable
+from ..machine import Dimensions, Machine
+from ..pausing.rewrite import Pausable, largest
 from ..pausing.runtime import BLOCK_BYTES, CONTROL, SLOT
 
 MOST_BLOCKS = 2**20  # In one short launch.
+_FIRST_BLOCK = dict(CONTROL.fields or {})["first_block"][1]  # `blocks` follows it.
 
 
 class TextRoom(NamedTuple):
@@ -39,7 +40,8 @@ class LoadedKernel:
         self, machine: Machine, pausable: Pausable, cubin: bytes = b"", room: TextRoom = ROOM
     ) -> None:
         self._machine, self._room, self.pausable, self.cubin = machine, room, pausable, cubin
-        self.module, self.blocks = machine.load(pausable.ptx, cubin), math.prod(pausable.grid)
+        self.module, self.grid = machine.load(pausable.ptx, cubin), largest(pausable.grid)
+        self.blocks = math.prod(self.grid)
         threads, shared = math.prod(pausable.layout.block), pausable.dynamic_shared
         self.resident = min(self.blocks, machine.resident(self.module, pausable.kernel, threads, shared))
         if not self.resident:
@@ -54,10 +56,11 @@ class LoadedKernel:
         """With None, it is ready for a new launch."""
         pausable, count = self.pausable, len(paused.numbers) if paused else 0
         # New blocks begin only once all that wait have had their turn.
-        most = min(self.blocks, max(count, self.resident) + self.resident)
+        blocks = math.prod(largest(pausable.grid))
+        most = min(blocks, max(count, self.resident) + self.resident)
         slots = 2 ** (most - 1).bit_length() if pausable.places else 0
         sizes = {"slots": slots * SLOT.itemsize, "queue": slots * 8, "saved": slots * pausable.layout.size}
-        sizes["scratch"] = min(self.blocks, MOST_BLOCKS) * BLOCK_BYTES if pausable.needs_scratch else 0
+        sizes["scratch"] = min(blocks, MOST_BLOCKS) * BLOCK_BYTES if pausable.needs_scratch else 0
         self.close()
         self.address = end = self._machine.allocate(256 + sum(size + 256 for size in sizes.values()))
         control, end = np.zeros((), CONTROL), end + 256
@@ -76,6 +79,12 @@ class LoadedKernel:
             ):
                 self._machine.write(int(control[name]), data.reshape(-1).view(np.uint8))
         self._machine.write(self.address, control.tobytes())
+
+    def resize(self, grid: Dimensions) -> None:
+        """For the next launch of the user's, where the kernel takes its width from the host."""
+        if grid != self.grid:
+            self.grid, self.blocks = grid, math.prod(grid)
+            self._machine.write(self.address + _FIRST_BLOCK, np.full(2, self.blocks, "<u8").tobytes())
 
     def paused(self) -> PausedBlocks:
         """Nothing may be queued."""

@@ -85,9 +85,10 @@ def check(report: Any, kernel_of: Callable[[int], LoadedKernel]) -> None:
     """Raises if a thread has failed."""
     if not (error := int(report["error"])):
         return
-    pausable = kernel_of(number := int(report["error_launch"])).pausable
+    kernel = kernel_of(number := int(report["error_launch"]))
+    pausable = kernel.pausable
     thread = _coordinates(int(report["error_thread"]), pausable.layout.block)
-    who = f"thread {thread} of block {_coordinates(int(report['error_block']), pausable.grid)}"
+    who = f"thread {thread} of block {_coordinates(int(report['error_block']), kernel.grid)}"
     where = pausable.sites[report["error_site"]] if pausable.sites else None
     reasons = {
         DeviceFailure.FAILED: f"an assertion failed or a trap was met in {who}, at {where}.",

@@ -52,7 +52,7 @@ class Pausable:
 
     ptx: str
     kernel: str
-    grid: tuple[int, int, int]
+    grid: tuple[int, int, int]  # With an x of 0, the host sets that for each launch.
     layout: SlotLayout
     dynamic_shared: int
     variables: Variables
@@ -62,6 +62,10 @@ class Pausable:
     sites: tuple[Source | None, ...]
     needs_scratch: bool  # Whether each block of a launch needs `BLOCK_BYTES` of device memory.
     notes: tuple[Note, ...]  # What may differ between two runs, or from the native kernel.
+
+
+def largest(grid: tuple[int, int, int]) -> tuple[int, int, int]:
+    return grid[0] or 2**31 - 1, grid[1], grid[2]
 
 
 def make_pausable(
@@ -293,10 +297,15 @@ def _block_coordinates(
     context: Context, grid: tuple[int, int, int]
 ) -> tuple[dict[str, str], list[Statement]]:
     """The registers that stand for `blockIdx` and `gridDim`, and the code that sets them."""
-    kernel, found, bits = context.kernel, dict[str, str](), 32 if math.prod(grid) < 2**32 else 64
+    kernel, found, bits = context.kernel, dict[str, str](), 32 if math.prod(largest(grid)) < 2**32 else 64
     rest = kernel.register(f"b{bits}")
     lines = [f"cvt.u{bits}.u64 {rest}, {context.own.number}"]
-    for number, (axis, extent) in enumerate(zip("xyz", grid, strict=True)):
+    extents, asking = [*map(str, grid)], []
+    if not grid[0]:
+        extents[0], width = kernel.register(f"b{bits}"), kernel.register("b32")
+        asking = call(kernel, "grid_width", context.own.control, grid[1] * grid[2], result=width)
+        lines.append(f"cvt.u{bits}.u32 {extents[0]}, {width}")
+    for number, (axis, extent) in enumerate(zip("xyz", extents, strict=True)):
         index, size, part = (kernel.register(kind) for kind in ("b32", "b32", f"b{bits}"))
         found |= {f"%ctaid.{axis}": index, f"%nctaid.{axis}": size}
         is_last = math.prod(grid[number + 1 :]) == 1
@@ -305,8 +314,8 @@ def _block_coordinates(
             if is_last
             else [f"rem.u{bits} {part}, {rest}, {extent}; div.u{bits} {rest}, {rest}, {extent}"]
         )
-        lines.append(f"mov.u32 {size}, {extent}; cvt.u32.u{bits} {index}, {part}")
-    return found, code(";".join(lines))
+        lines.append(f"cvt.u32.u{bits} {size}, {extent}; cvt.u32.u{bits} {index}, {part}")
+    return found, asking + code(";".join(lines))
 
 
 def _redirect(context: Context, coordinates: dict[str, str], end: str) -> bool:

@@ -40,8 +40,8 @@ struct Control {  // One for each kernel. `CONTROL` in runtime.py is the same.
     u32 deadline, budget;
     u32 first_wave, unused;  // With no first wave, a launch does nothing.
     u64 first_block;         // For a kernel that never pauses: `started`, or `blocks` if it is to do nothing.
+    u64 blocks, started;     // Of the user's grid.
     u64 taken, waiting;      // In this launch: how many blocks have begun, and how many of the first resume.
-    u64 started, blocks;     // Of the user's grid.
     u64 head, tail;          // Of the queue, which is a ring of twice as many entries as there are slots.
     u64 slot_count;
     Slot* slots;
@@ -140,6 +140,9 @@ INLINED u64 next_block(Control* control) {
     u64 number = __ldg(&control->first_block) + blockIdx.x;
     return number < BLOCKS ? number : NONE;
 }
+
+// The x of the user's grid, where the host sets that for each launch. `BLOCKS` then reads the `Control` too.
+INLINED u32 grid_width(Control* control, u32 rows) { return __ldg(&control->blocks) / rows; }
 
 INLINED Block* scratch_block(Control* control) { return (Block*)control->scratch + blockIdx.x; }
 

@@ -31,7 +31,7 @@ REPORT = _struct(
 )
 CONTROL = _struct(
     narrow="deadline budget first_wave unused",
-    wide_after="first_block taken waiting started blocks head tail slot_count slots queue saved scratch "
+    wide_after="first_block blocks started taken waiting head tail slot_count slots queue saved scratch "
     "most_calls most_words calls report launch following",
 )
 
@@ -65,7 +65,7 @@ def _compiled(architecture: int, layout: SlotLayout, blocks: int, prints: bool, 
     }
     options = [
         "-rdc=true",
-        f"-DBLOCKS={blocks}ull",
+        f"-DBLOCKS={blocks}ull" if blocks else "-DBLOCKS=__ldg(&control->blocks)",
         *(f"-D{name}={value}" for name, value in defines.items()),
     ]
     return compile_to_ptx(

@@ -13,6 +13,7 @@ STEADY |= {f"%lanemask_{which}" for which in ("eq", "lt", "le", "gt", "ge")}
 _TIMES = {*CLOCKS, "%globaltimer", "%globaltimer_lo", "%globaltimer_hi"}
 _PLACES = {"%smid", "%nsmid", "%warpid", "%nwarpid"}
 
+USES_AN_ATOMIC = "it uses what an atomic operation found, which depends on timing."
 _NO_HEAP = "the device's heap cannot be saved. Give the kernel an array of the state to take its memory from."
 
 
@@ -60,7 +61,7 @@ def survey(module: Module, function: Function) -> Iterator[str]:
         if one.operation in ("atom", "red") and "add" in one.modifiers and "f" in one.modifiers[-1]:
             yield f"{one.source}: it adds floats atomically, in an order that depends on timing."
         elif one.operation == "atom" and used.intersection(written(one)):
-            yield f"{one.source}: it uses what an atomic operation found, which depends on timing."
+            yield f"{one.source}: {USES_AN_ATOMIC}"
 
 
 def _check(one: Instruction, unknown: set[str], module: Module) -> None:

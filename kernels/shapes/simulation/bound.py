@@ -5,11 +5,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ...cuda_c.program import encoded
+from ...cuda_c.program import Program
 from ...declaration.items import Items
 from ...declaration.stepped import BoundStepped
 from ...source.canonical import digest_of
-from ...user_kernels.declaration import BoundKernel
+from ...user_kernels.bound import BoundKernel
 from ...user_kernels.values import digest_of_array
 
 # These divide a random stream's 64-bit position among step, pass and draw, and so are part of the format.
@@ -47,11 +47,15 @@ class BoundSimulation(BoundStepped):
         """By the number of their passes."""
         return {k: one.kernel for k, one in enumerate(self.passes) if one.kernel}
 
+    @property
+    def has_kernels(self) -> bool:
+        return bool(self.kernels)
+
     def stepping(self) -> dict[str, Any]:
         own = {
             "frames": self.frames,
             "frame_every": self.frame_every,
-            "has_kernel_passes": bool(self.kernels),
+            "has_kernel_passes": self.has_kernels,
         }
         return super().stepping() | own
 
@@ -59,14 +63,8 @@ class BoundSimulation(BoundStepped):
         starts = [one for one in self.passes if not one.every]
         return [f for one in starts for f in (one.kernel.functions if one.kernel else [one.function])]
 
-    def other_sources(self) -> dict[str, str]:
-        files = dict.fromkeys(
-            file for one in self.kernels.values() if one.program for file in one.program.files
-        )
-        return {
-            f"c{n}-{name.rpartition('/')[2]}": encoded(text).decode(errors="replace")
-            for n, (name, text) in enumerate(files)
-        }
+    def programs(self) -> list[Program]:
+        return [one.program for one in self.kernels.values() if one.program]
 
     def declared_code(self) -> dict[str, str]:
         passes = [

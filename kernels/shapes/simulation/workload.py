@@ -9,7 +9,7 @@ import numpy as np
 
 from ...declaration.items import Items
 from ...declaration.shape import Shape
-from ...declaration.stepped import Stepped, variable_of
+from ...declaration.stepped import Stepped
 from ...declaration.validation import check_function, check_step_totals, check_totals, given, given_count
 from ...declaration.workload import Given
 from ...errors import WorkloadError, suggest
@@ -18,10 +18,11 @@ from ...language.outputs import finish
 from ...language.state import Variable
 from ...language.totals import Total, top_lists
 from ...source.references import plain_function, reaches
-from ...user_kernels.declaration import KernelPass, bind_kernel
+from ...user_kernels.arrays import variables_of
+from ...user_kernels.bound import bind_kernel, dimensions
+from ...user_kernels.declaration import KernelPass
 from .bound import MOST_STEPS, PASSES_PER_STEP, BoundPass, BoundSimulation
 from .interpreter import run_steps
-from .kernel_passes.state import as_types_and_shapes, initial_arrays
 from .sorting import SortPass, sorting_passes
 
 MOST_FRAME_BYTES = 2**31
@@ -113,10 +114,7 @@ class Simulation(Stepped):
             return self._variables(p), {}
         # A kernel may do nothing but print, and a checkpoint needs some state.
         declared = self._declared_state(p, may_be_empty=True) or {"unused": (np.uint8, 1)}
-        entries = as_types_and_shapes(declared, kernels, p)
-        return {n: variable_of(n, one, may_be_struct=True) for n, one in entries.items()}, initial_arrays(
-            declared
-        )
+        return variables_of(declared, kernels, p)
 
     def _bind(self, p: Any, common: dict[str, Any]) -> BoundSimulation:
         totals = common["totals"] | common["maps"]
@@ -139,15 +137,9 @@ class Simulation(Stepped):
                 raise WorkloadError(
                     f"A Simulation's state is arrays. Give {name} a shape: ({variable.dtype}, 1)."
                 )
-        passes = [
-            each
-            for one in self.start
-            for each in _bind_passes(one, p, state, common["inputs"], is_start=True)
-        ]
+        passes = [each for one in self.start for each in _bind_passes(one, p, state, common, is_start=True)]
         passes += [
-            each
-            for one in self.passes
-            for each in _bind_passes(one, p, state, common["inputs"], is_start=False)
+            each for one in self.passes for each in _bind_passes(one, p, state, common, is_start=False)
         ]
         if len(passes) > PASSES_PER_STEP:
             raise WorkloadError(
@@ -231,10 +223,10 @@ class SimulationShape(Shape):
 
 
 def _bind_passes(
-    declared: Any, p: Any, state: Mapping[str, Variable], inputs: Mapping[str, Any], is_start: bool
+    declared: Any, p: Any, state: Mapping[str, Variable], common: Mapping[str, Any], is_start: bool
 ) -> list[BoundPass]:
     if not isinstance(declared, SortPass):
-        return [_bind_pass(declared, p, state, inputs, is_start)]
+        return [_bind_pass(declared, p, state, common, is_start)]
     return sorting_passes(
         declared, state, 0 if is_start else given_count("every", declared.every, p, MOST_STEPS)
     )
@@ -244,12 +236,13 @@ def _bind_pass(
     declared: Pass | HostPass | KernelPass,
     p: Any,
     state: Mapping[str, Variable],
-    inputs: Mapping[str, Any],
+    common: Mapping[str, Any],
     is_start: bool,
 ) -> BoundPass:
     every = 0 if is_start else given_count("every", declared.every, p, MOST_STEPS)
     if isinstance(declared, KernelPass):
-        return BoundPass(None, None, every, bind_kernel(declared, p, state, inputs, first_step=every - 1))
+        grid = dimensions("grid", given("grid", declared.grid, p))
+        return BoundPass(None, None, every, bind_kernel(declared, common, state, grid, first=every - 1))
     if isinstance(declared, HostPass):
         return BoundPass(declared.function, None, every)
     over = given("over", declared.over, p)

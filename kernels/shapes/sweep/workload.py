@@ -1,7 +1,7 @@
 """`Sweep`: a workload of independent items."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from ...declaration.items import Items
@@ -12,7 +12,9 @@ from ...errors import WorkloadError
 from ...interpreter.outputs import Outcome
 from ...language.outputs import finish
 from ...source.references import reaches
+from ...user_kernels.declaration import SpanKernel
 from .interpreter import run_items
+from .spans.bound import BoundSpans, bind_spans
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,24 +23,28 @@ class Sweep(Workload):
 
     Args:
         visit: The arithmetic. `item` is an integer, a tuple for nested ranges, or a named tuple for named axes.
+            Or a `SpanKernel`.
         items: A range, a tuple of ranges (outermost first), a dict of ranges and arrays of coordinates, or a
             function from `p` to any of these. With a dict, each item emits one record, if there are records.
 
     It also takes what every shape does.
     """
 
-    visit: Callable[[Any, Any, Any], object]
+    visit: Callable[[Any, Any, Any], object] | SpanKernel
     _: KW_ONLY
     items: Given[range | tuple[range, ...] | Mapping[str, Any]]
 
     def __post_init__(self) -> None:
-        check_function("A Sweep's first argument", self.visit, "item, p, out")
+        if not isinstance(self.visit, SpanKernel):
+            check_function("A Sweep's first argument", self.visit, "item, p, out")
         super().__post_init__()
 
     def _anchor(self) -> object:
-        return self.visit
+        return self.visit.function if isinstance(self.visit, SpanKernel) else self.visit
 
     def _bind(self, p: Any, common: dict[str, Any]) -> Bound:
+        if isinstance(self.visit, SpanKernel):
+            return bind_spans(self.visit, given("items", self.items, p), SpanShape(), common)
         if not (common["totals"] or common["maps"] or self.records or reaches(self.visit, finish)):
             raise WorkloadError("This Sweep produces nothing. Declare `totals`, `records` or both.")
         declared = given("items", self.items, p)
@@ -73,3 +79,25 @@ class SweepShape(Shape):
         self, bound: Bound, work: range, lanes: range, state: Mapping[str, Any]
     ) -> Iterator[Outcome]:
         return run_items(bound, work)
+
+
+class SpanShape(SweepShape):
+    def compile_kernels(self, target: Any, bound: BoundSpans) -> dict[int, Any]:
+        from ...ptx.pausing.survey import USES_AN_ATOMIC
+        from ...user_kernels.compiling import compile_kernels
+
+        (compiled,) = compile_kernels({0: bound.kernel}, getattr(target, "capability", None)).values()
+        if not (bound.totals or bound.columns or compiled.pausable.sites):
+            raise WorkloadError(
+                "This Sweep produces nothing. Declare `totals` or `records`, or let its kernel print."
+            )
+        # The order in which records take their places does not matter, since they are sorted.
+        notes = [
+            note for note in compiled.notes if not (bound.counter and note.text.endswith(USES_AN_ATOMIC))
+        ]
+        return {0: replace(compiled, notes=tuple(notes))}
+
+    def launcher(self, bound: Bound) -> Callable[..., Any]:
+        from .spans.launcher import SpanLauncher
+
+        return SpanLauncher

@@ -1,5 +1,7 @@
 """On PYTHONPATH, this lets each Python process run kernel passes on the CPU back end, in the PTX interpreter."""
 
+import os
+import runpy
 import sys
 from pathlib import Path
 
@@ -8,3 +10,5 @@ if "slicewise" in " ".join(sys.orig_argv):
     from interpreted_backend import install
 
     install(setattr)
+if "MACHINE" in os.environ:
+    runpy.run_path(str(Path(__file__).parents[1] / "machine/sitecustomize.py"))

@@ -12,7 +12,6 @@ import numpy as np
 
 from ....backends.base import SLOTS, QueuedKernels
 from ....batch import Batch
-from ....device.result_buffer import BEGAN, ENDED
 from ....errors import DeviceError, ItemError
 from ....launching.base import Enough, Snapshot
 from ....ptx.launching.queue import Failed, Launch, LaunchQueue, check, report_of
@@ -169,9 +168,7 @@ class KernelPassLauncher(SimulationLauncher):
         report, was_begun = report_of(results), self._is_begun
         if not report["has_run"]:
             return None
-        times = np.zeros_like(results)
-        times[[BEGAN, ENDED]] = report["began"], report["ended"]
-        self._collector.buffers.append(times)
+        self._collector.count_launch(results)
         if calls := self._queue.calls(queued.slot, report):
             completed, passes = np.divmod(calls.headers["launch"].astype(np.int64), PASSES_PER_STEP)
             text = calls.arrays(lambda k, site: self._kernels.loaded[k].pausable.sites[site], passes)

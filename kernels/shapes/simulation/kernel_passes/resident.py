@@ -27,12 +27,17 @@ class ResidentKernels:
         self._compiled: dict[int, CompiledKernel] = backend.program.kernels
         self._machine, _, _ = backend.for_kernel_pass()
         self._values = {k: one.values() for k, one in self._kernels.items()}
-        self.memory = ArrayMemory(backend, arrays_in([list(values) for values in self._values.values()]))
+        self.memory = ArrayMemory(
+            backend,
+            backend.memory,
+            backend.program.kernel.offsets,
+            arrays_in([list(values) for values in self._values.values()]),
+        )
         self._packer = Packer(self.memory.address_of)
         self._arguments = {
             k: self._compiled[k].arguments(values, self._packer) for k, values in self._values.items()
         }
-        self._varying = {k for k, one in self._kernels.items() if one.step_functions}
+        self._varying = {k for k, one in self._kernels.items() if one.launch_functions}
         self._code = digest_of(
             [one.program and (one.program.digests(), one.program.settings) for one in self._kernels.values()]
         )

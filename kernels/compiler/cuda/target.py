@@ -12,11 +12,14 @@ from numba import types
 from numba.cuda import extending
 from numba.cuda.datamodel import models  # pyright: ignore[reportMissingImports]
 
-from ..language import arithmetic, randomness
-from ..rewriting import stand_ins
-from . import cuda_libraries, intrinsics, numba_cuda_internals, primitives
-from .intrinsics import I64, WORD, WORDS
-from .target import KERNEL_NAME, Target
+from ...cuda_c.calls import Wrappers
+from ...cuda_c.function import CFunction
+from ...language import arithmetic, randomness
+from ...rewriting import stand_ins
+from .. import intrinsics, primitives
+from ..intrinsics import I64, WORD, WORDS
+from ..target import KERNEL_NAME, Target
+from . import c_calls, libraries, numba_cuda_internals
 
 import numba.cuda  # isort: skip
 
@@ -32,10 +35,11 @@ class CudaTarget(Target):
     block_counters = 8192
 
     def __init__(self, capability: tuple[int, int]) -> None:
-        cuda_libraries.prefer(capability)
+        libraries.prefer(capability)
         super().__init__()
         self.capability = capability
         self.architecture = f"sm_{capability[0]}{capability[1]}"
+        self._wrappers = Wrappers(10 * capability[0] + capability[1])
         definitions = {
             primitives.block_counters: intrinsics.block_memory(types.uint32, _shared_memory),
             primitives.block_words: intrinsics.block_memory(WORD, _shared_memory),
@@ -74,9 +78,20 @@ class CudaTarget(Target):
         return f"cuda {self.architecture}, numba-cuda {version('numba-cuda')}, CUDA {toolkit}"
 
     def kernel(self, function: Any) -> bytes:
-        return self.entry(_on_grid(function))
+        return self._link([self._intermediate(_on_grid(function)), *self._wrappers.compiled()])
 
     def entry(self, function: Any) -> bytes:
+        return self._link([self._intermediate(function)])
+
+    def c_function(self, function: CFunction) -> Any:
+        call = self.intrinsic(c_calls.call_of(function, self._wrappers))
+
+        def calling(*arguments: Any) -> Any:
+            return call(arguments)
+
+        return self.jit(calling)
+
+    def _intermediate(self, function: Any) -> bytes:
         signature = types.void(*[WORD] * function.__code__.co_argcount)
         with numba_cuda_internals.assumed_device(self.capability):
             code, _ = cuda.compile(
@@ -88,9 +103,12 @@ class CudaTarget(Target):
                 output="ltoir",
                 abi_info={"abi_name": KERNEL_NAME},
             )
+        return code
+
+    def _link(self, parts: list[bytes]) -> bytes:
         # Linking PTX would keep calls in a form that costs up to 8% in registers and speed.
         options = LinkerOptions(arch=self.architecture, link_time_optimization=True)
-        return bytes(Linker(ObjectCode.from_ltoir(code), options=options).link("cubin").code)
+        return bytes(Linker(*map(ObjectCode.from_ltoir, parts), options=options).link("cubin").code)
 
     def like_a_record(self, type_class: type) -> None:
         extending.register_model(type_class)(models.RecordModel)

@@ -1,0 +1,121 @@
+"""Gives each `CFunction` a wrapper whose arguments and result are plain 64-bit values, for other code to link with."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import WorkloadError
+from ..ptx.effects import write_through
+from ..ptx.instructions import assumes_convergence, callee, is_barrier, member_mask
+from ..ptx.pausing.survey import PROVIDED
+from ..ptx.syntax import Function, Instruction, Module, integer
+from .compiling import QUESTIONS, compile_definitions, compile_program, compile_to_link
+from .function import CFunction
+from .probe import CType, Probe
+from .program import Program
+
+SYMBOL = "slicewise_wrapper"
+_OF_THE_LAUNCH = {"%tid", "%ntid", "%ctaid", "%nctaid", "%laneid", "%warpid", "%smid", "%clock", "%clock64"}
+
+
+class Signature(NamedTuple):
+    parameters: list[CType]  # Each is a number or a pointer.
+    result: np.dtype[Any] | None
+    written: frozenset[int] = frozenset()  # The parameters that it may write through.
+
+
+def number_type(kind: CType) -> np.dtype[Any] | None:
+    """That of its parts."""
+    if kind.kind not in "bciuf":
+        return None
+    return np.dtype(bool if kind.kind == "b" else f"{kind.kind.replace('c', 'i')}{kind.part}")
+
+
+class Wrappers:
+    """Those of one kernel."""
+
+    def __init__(self, architecture: int) -> None:
+        self._architecture = architecture
+        self._symbols: dict[tuple[Program, str, int], str] = {}
+
+    def of(self, function: CFunction, count: int) -> tuple[str, Signature]:
+        """For a call with so many arguments."""
+        signature = _signature(*(key := (function.program, function.name, count)), self._architecture)
+        return self._symbols.setdefault(key, f"{SYMBOL}_{len(self._symbols)}"), signature
+
+    def compiled(self) -> list[bytes]:
+        """For the linker to optimise with the kernel. Functions of one program are compiled together."""
+        texts: dict[Program, str] = {}
+        for (program, name, count), symbol in self._symbols.items():
+            signature = _signature(program, name, count, self._architecture)
+            texts[program] = texts.get(program, "") + _definition(name, symbol, signature)
+        return [compile_to_link(program, text, self._architecture) for program, text in texts.items()]
+
+
+@cache
+def _signature(program: Program, name: str, count: int, architecture: int) -> Signature:
+    probe = Probe()
+    asked, returned = [probe.passed(name, number) for number in range(count + 1)], probe.result(name)
+    compile_program(program, probe, architecture)
+    *parameters, further = (answer() for answer in asked)
+    if further.kind != "v" or any(one.kind == "v" for one in parameters):
+        raise WorkloadError(
+            f"{name} takes {'more' if further.kind != 'v' else 'fewer'} than {count} arguments."
+        )
+    for kind in (*parameters, result := returned()):
+        is_number = (
+            number_type(kind) is not None and kind.size == kind.part and (kind.kind, kind.size) != ("f", 2)
+        )
+        if not (is_number or kind.kind == ("v" if kind is result else "p")):
+            raise WorkloadError(
+                f"{name} takes or returns {kind}. Call it from a function in C++ that takes only numbers and pointers."
+            )
+    signature = Signature(parameters, number_type(result))
+    module = compile_definitions(program, _definition(name, SYMBOL, signature), architecture)
+    _check(name, module, wrapper := module.functions[SYMBOL])
+    pointers = {n: one.name for n, one in enumerate(wrapper.parameters) if parameters[n].kind == "p"}
+    return signature._replace(
+        written=frozenset(n for n, own in pointers.items() if write_through(module, wrapper, [own]))
+    )
+
+
+def _definition(name: str, symbol: str, signature: Signature) -> str:
+    plain = [{"p": "void*", "f": "double"}.get(one.kind, "long long") for one in signature.parameters]
+    parameters = ", ".join(f"{kind} slicewise_{number}" for number, kind in enumerate(plain))
+    arguments = ", ".join(
+        f"slicewise_cast<slicewise_parameter<{number}, decltype({name})>>::slicewise_from(slicewise_{number})"
+        for number in range(len(plain))
+    )
+    result = "void" if signature.result is None else "double" if signature.result.kind == "f" else "long long"
+    return (
+        f'extern "C" __device__ {result} {symbol}({parameters}) {{ return ({result}){name}({arguments}); }}\n'
+    )
+
+
+def _check(name: str, module: Module, wrapper: Function) -> None:
+    """Which thread takes an item depends on timing, and nothing but the workload's own results is kept."""
+    for function in (reached := [wrapper]):
+        for one in function.instructions():
+            if cause := _fault(module, function, one):
+                where = f", because of {one.source}" if one.source and one.source.file != QUESTIONS else ""
+                raise WorkloadError(f"{name} cannot be called from Python{where}: {cause}")
+            if (called := module.functions.get(callee(one))) and not any(called is seen for seen in reached):
+                reached.append(called)
+
+
+def _fault(module: Module, function: Function, one: Instruction) -> str:
+    names = set(one.names())
+    variables = [v for v in (*module.variables, *function.variables) if v.name in names]
+    if is_barrier(one) or member_mask(one) or assumes_convergence(one) or "shared" in one.modifiers:
+        return "it works together with other threads, which here have other items. Use a KernelPass or a SpanKernel."
+    if names & _OF_THE_LAUNCH:
+        return "it depends on which thread calls it, or when. Give it that as an argument."
+    if (called := callee(one)) and called not in PROVIDED and not module.functions.get(called, function).body:
+        return f"it calls {called}, which is not defined in its source."
+    for variable in (v for v in variables if v.space in ("global", "const")):
+        if all(integer(value) == 0 for value in variable.initial) or write_through(
+            module, function, [variable.name]
+        ):
+            return f"the variable {variable.name} is set as the program runs. Give it that as an argument."
+    return ""

@@ -1,0 +1,71 @@
+"""How a workload names something in CUDA C++, with all that is needed to compile it."""
+
+import inspect
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..errors import WorkloadError
+from .program import STRING, File, Program, encoded, read_program, read_text
+
+_IN_A_FILE = re.compile(r"(?P<file>.+\.(?:cu|cuh|ptx|c|cc|cpp|h|hpp))(?::(?P<name>.*))?", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reference:
+    """The arguments that all such take.
+
+    Args:
+        source: CUDA C++ as text, in place of a file.
+        defines: Macros. They take the place of a `#define` in the source.
+        include: Folders of headers.
+        options: For the compiler, such as "--use_fast_math".
+    """
+
+    source: str | None = None
+    defines: Any = field(default_factory=dict)
+    include: Sequence[str | os.PathLike[str]] = ()
+    options: Sequence[str] = ()
+    # That of the file which declares it. It is an argument so that a stored copy keeps it.
+    _folder: str = field(default="", repr=False)
+
+    def __post_init__(self) -> None:
+        frame = inspect.currentframe()
+        while frame and frame.f_locals.get("self") is self:
+            frame = frame.f_back
+        file = frame and frame.f_globals.get("__file__")
+        object.__setattr__(
+            self, "_folder", self._folder or str(Path(file).resolve().parent if file else Path.cwd())
+        )
+
+    def _read(self, named: str | os.PathLike[str], defines: Mapping[str, Any]) -> tuple[Program, str]:
+        """The program, and the name within it."""
+        folder, name, source = Path(self._folder), os.fspath(named).strip(), self.source
+        if source is None:
+            if not (found := _IN_A_FILE.fullmatch(name)):
+                raise WorkloadError(f'Name it with its file, as "file.cu:{name:.40}", or give its `source`.')
+            source, name = (
+                (folder / Path(found["file"]).expanduser()).resolve(),
+                (found["name"] or "").strip(),
+            )
+            if source.suffix.lower() == ".ptx":
+                return Program((File(source.name, read_text(source)),)), name
+        elif not isinstance(source, str):
+            raise WorkloadError(f"`source` is the text of {STRING}, not {source!r:.80}.")
+        if not isinstance(defines, Mapping):
+            raise WorkloadError(f'`defines` gives macros by name, like {{"N": 5}}, not {defines!r:.80}.')
+        folders = [self.include] if isinstance(self.include, str | os.PathLike) else self.include
+        include = [folder / Path(one).expanduser() for one in folders]
+        return read_program(source, folder, defines, include, self.options), name
+
+
+def sources_of(programs: Iterable[Program]) -> dict[str, str]:
+    """For the record in the store."""
+    files = dict.fromkeys(file for one in programs for file in one.files)
+    return {
+        f"c{n}-{name.rpartition('/')[2]}": encoded(text).decode(errors="replace")
+        for n, (name, text) in enumerate(files)
+    }

@@ -1,1 +1,0 @@
-from ....user_kernels.declaration import KernelPass as KernelPass
