@@ -10,11 +10,12 @@ from ..cuda_c.compiling import compile_program
 from ..cuda_c.probe import CType, Probe
 from ..cuda_c.program import Program
 from ..errors import Note, WorkloadError, suggest
+from ..ptx.assembler import assemble
 from ..ptx.machine import VARIABLES, VARIABLES_STRIDE
 from ..ptx.parser import parse
 from ..ptx.pausing.rewrite import Pausable, make_pausable
 from ..ptx.syntax import BYTES, Module, Symbol
-from ..ptx.toolchain import ANY_ARCHITECTURE, assemble
+from ..ptx.toolchain import ANY_ARCHITECTURE
 from . import numba_kernels
 from .bound import BoundKernel, Values
 from .packing import Packer, check_elements, members_of

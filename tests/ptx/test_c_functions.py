@@ -25,7 +25,7 @@ from slicewise.kernels import (
 from slicewise.kernels.backends.selection import compile_for, compile_with
 from slicewise.kernels.compiler.cuda.target import CudaTarget
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.ptx.toolchain import machine_code
+from slicewise.kernels.ptx.assembler import machine_code
 from slicewise.storage import read_results
 from slicewise.tasks import BadInput
 from slicewise.tasks.planning.plan import Request, make_plan
@@ -112,7 +112,7 @@ def test_they_are_inlined_on_a_gpu_and_refused_elsewhere(store):
         ("step", "p.table", "may write through, but inputs .* are read-only"),
         ("unset", "n", "the variable set_by_main is set as the program runs"),
         ("counted", "n", "the variable counter is set as the program runs"),
-        ("whose", "n", "line 29: it depends on which thread calls it"),
+        ("whose", "n", "line 28: it depends on which thread calls it"),
         ("together", "n", "works together with other threads"),
         ("first", "n", "takes or returns 2 of float32"),
         ("absent", "n", "does not have what the workload names"),

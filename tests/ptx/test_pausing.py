@@ -18,11 +18,12 @@ from cuda.pathfinder import find_nvidia_header_directory
 from cuda_programs import cuda_programs
 from pausing import Case, shipped_ptx
 from slicewise.kernels import WorkloadError
+from slicewise.kernels.ptx.assembler import assemble
 from slicewise.kernels.ptx.launching.queue import Failed
 from slicewise.kernels.ptx.parser import parse
 from slicewise.kernels.ptx.pausing import rewrite
 from slicewise.kernels.ptx.pausing.context import Context
-from slicewise.kernels.ptx.toolchain import assemble, compile_to_ptx
+from slicewise.kernels.ptx.toolchain import compile_to_ptx
 from slicewise.storage.text.calls import Calls
 from slicewise.storage.text.formatting import formatted
 

@@ -72,7 +72,7 @@ class GpuMachine:
         if cubin:
             with suppress(DeviceError):
                 return _Module(call(api.cuModuleLoadData, cubin))
-        from ...ptx.toolchain import assemble
+        from ...ptx.assembler import assemble
 
         major, minor = driver.capability(self._device)
         return _Module(call(api.cuModuleLoadData, assemble(ptx, 10 * major + minor)))

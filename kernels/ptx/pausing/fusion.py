@@ -13,10 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
+from ..assembler import assemble, machine_code
 from ..instructions import written
 from ..printer import to_text
 from ..syntax import Function, Instruction, Module, Statement, code
-from ..toolchain import assemble, machine_code
 
 _FLOATS = ("f16", "f16x2", "bf16", "bf16x2", "f32", "f64")
 

@@ -11,13 +11,13 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from ...errors import Note, WorkloadError, suggest
+from ..assembler import assemble, register_count
 from ..flow import Graph
 from ..inlining import inline_calls
 from ..instructions import assumes_convergence, callee, is_barrier, member_mask
 from ..parser import parse
 from ..printer import to_text
 from ..syntax import Function, Label, Module, Source, Statement, Symbol, code
-from ..toolchain import assemble, register_count
 from . import synchronisation
 from .context import Context, OwnRegisters
 from .fusion import pin_roundings

@@ -15,9 +15,9 @@ from ....errors import DeviceError, ItemError, ResultError
 from ....language.totals import empty_parts, merge_parts
 from ....launching.base import Enough, Launcher, Source
 from ....launching.collector import Collector
+from ....ptx.assembler import register_count
 from ....ptx.launching.loaded import LoadedKernel
 from ....ptx.launching.queue import Failed, Launch, LaunchQueue, check, report_of
-from ....ptx.toolchain import register_count
 from ....user_kernels.compiling import CompiledKernel
 from ....user_kernels.memory import ArrayMemory
 from ....user_kernels.modules import ModuleMemory

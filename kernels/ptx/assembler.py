@@ -1,0 +1,102 @@
+"""From PTX to machine code, with NVIDIA's `ptxas`, and reading that code.
+
+The linker would take PTX too, but makes each division a call that costs registers, and may round otherwise than nvcc.
+"""
+
+import re
+import shutil
+import struct
+import subprocess
+import tempfile
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from cuda.bindings import nvjitlink
+from cuda.pathfinder import find_nvidia_binary_utility
+
+from ..errors import WorkloadError
+
+VOLTA = 70
+WHEEL = "nvidia-cuda-nvcc-cu12"
+_REGISTER_COUNT = re.compile(
+    rb"\x04\x2f\x08\x00.{4}(.)\x00{3}", re.DOTALL
+)  # The note that cuobjdump calls REGCOUNT.
+_VERSION, _TARGET = re.compile(r"\.version (\d+)\.(\d+)"), re.compile(r"\.target sm_(\d+)\b")
+
+
+def assemble(ptx: str, architecture: int) -> bytes:
+    """A cubin. PTX from a later compiler, or for a later card, serves if it uses nothing that is new in those."""
+    ptx = _VERSION.sub(
+        lambda found: ".version {}.{}".format(*min(_numbers(found), _latest_version())), ptx, 1
+    )
+    # Before Volta, barriers must have another form.
+    ptx = _TARGET.sub(lambda found: f".target sm_{min(int(found[1]), max(architecture, VOLTA))}", ptx, 1)
+    cubin, messages = _run(ptx, f"-arch=sm_{architecture}")
+    if not cubin:
+        lines = [line for line in messages.splitlines() if "error" in line.lower() or "fatal" in line]
+        raise WorkloadError(f"The kernel does not assemble for sm_{architecture}: {' '.join(lines[:4])}")
+    return cubin
+
+
+def _run(ptx: str, *options: str) -> tuple[bytes, str]:
+    with tempfile.TemporaryDirectory(prefix="slicewise-ptxas-") as folder:
+        Path(folder, "kernel.ptx").write_bytes(ptx.encode())
+        command = [_program(), *options, "kernel.ptx", "-o", "kernel.cubin"]
+        ended = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+        return b"" if ended.returncode else Path(
+            folder, "kernel.cubin"
+        ).read_bytes(), ended.stderr + ended.stdout
+
+
+@cache
+def _program() -> str:
+    """Of those that are here, the nearest in version to the linker, which was chosen to suit the card."""
+    found = [find_nvidia_binary_utility("ptxas"), shutil.which("ptxas")]
+    with suppress(metadata.PackageNotFoundError):
+        found += [str(file.locate()) for file in metadata.files(WHEEL) or () if file.stem == "ptxas"]
+    major, minor = nvjitlink.version()
+
+    def distance(program: str) -> tuple[int, int]:
+        said = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace").stdout
+        release = _numbers(re.search(r"release (\d+)\.(\d+)", said))
+        return abs(release[0] - major), abs(release[1] - minor)
+
+    if not any(found):
+        raise WorkloadError(f"NVIDIA's assembler, ptxas, is missing. Run: pip install {WHEEL}")
+    return min(filter(None, found), key=distance)
+
+
+@cache
+def _latest_version() -> tuple[int, int]:
+    return _numbers(re.search(r"current version is '(\d+)\.(\d+)'", _run(".version 99.0")[1]))
+
+
+def _numbers(found: re.Match[str] | None) -> tuple[int, int]:
+    assert found
+    return int(found[1]), int(found[2])
+
+
+def machine_code(cubin: bytes) -> list[bytes]:
+    """The instructions of each function, without the names and notes around them."""
+    return _sections(cubin, b".text")
+
+
+def register_count(cubin: bytes) -> int:
+    """The most that any of its functions uses."""
+    counts = (count for notes in _sections(cubin, b".nv.info\0") for count in _REGISTER_COUNT.findall(notes))
+    return max((count[0] for count in counts), default=255)
+
+
+def _sections(cubin: bytes, prefix: bytes) -> list[bytes]:
+    (table,), (size, count, names) = (
+        struct.unpack_from("<Q", cubin, 0x28),
+        struct.unpack_from("<HHH", cubin, 0x3A),
+    )
+    sections = [struct.unpack_from("<I20xQQ", cubin, table + number * size) for number in range(count)]
+    return [
+        cubin[at : at + length]
+        for name, at, length in sections
+        if cubin.startswith(prefix, sections[names][1] + name)
+    ]
