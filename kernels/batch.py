@@ -32,7 +32,10 @@ class Batch:
     is_hit: bool = False  # Its last item or step called `finish`.
     hertz: float = 0.0  # The clock rate of a GPU's multiprocessors meanwhile.
     text: list[dict[str, NDArray[Any]]] = field(default_factory=list)  # Calls of printf, as they arrived.
-    paused: dict[str, Any] | None = None  # The job ends within a kernel pass: the fields of a `PausedLaunch`.
+    paused: dict[str, Any] | None = None  # The job ends within a launch: the fields of a `PausedLaunch`.
+    drain: float = (
+        0.0  # Of a kernel that pauses: the most seconds that the work in hand took after a deadline.
+    )
 
     @property
     def nbytes(self) -> int:

@@ -44,9 +44,7 @@ class Status:
     failure: str | None
     history: tuple[Event, ...]  # The latest faults, recoveries and changes.
     history_counts: dict[str, int]  # How many events of each kind there have ever been.
-    launch: PausedLaunch | None = (
-        None  # How far a kernel pass has come, if the last checkpoint is within one.
-    )
+    launch: PausedLaunch | None = None  # How far one has come, if the last checkpoint is within it.
     origin: Origin | None = None  # Where a fork began. `done` and `total` count from there.
 
 

@@ -59,16 +59,17 @@ def _collect(check: Callable[[], object]) -> list[Damaged]:
 def _lanes(store: Store, head: Head) -> list[Damaged]:
     """In the saves, the final state, the pending records and the frames."""
     progress, files, found = head.lane_progress, store.files, []
-    saves = all_saves(progress)
+    saves = all_saves(head)
     arrays = [(saved.key, state.grids(head.manifest, saved.lanes.size)) for saved in saves]
     for folder, grids in [*arrays, ("state", state.public_grids(head.manifest) if head.finished else {})]:
         for name, grid in grids.items():
             for chunk in grid.chunks():
                 found += _collect(partial(state.decode, files, f"{folder}/{name}/c{chunk.name}", grid, chunk))
     sealed = [key for file in (progress.held, *progress.queue) for key in pending_records.replicas(file)]
-    sealed += [state.kernels_key(saved) for saved in saves if head.manifest.extent.has_kernel_passes]
+    sealed += [state.kernels_key(saved) for saved in progress.saves if head.manifest.extent.has_kernel_passes]
+    sealed += [key(one.saved) for one in head.midsteps for key in (state.kernels_key, midsteps.held_key)]
     sealed += origin.twin_keys(head)
-    for key in (*sealed, *(midsteps.held_key(midstep.saved) for midstep in progress.midsteps)):
+    for key in sealed:
         found += _collect(partial(files.unseal, key))
     for name in head.manifest.extent.frames:
         found += frames.find_damage(files, head, name)

@@ -28,6 +28,7 @@ class DeviceStatus:
     is_set_aside: bool = False
     failed_audits: int = 0
     longest_launch: float | None = None  # After a watchdog kill.
+    pausing_slices: int = 0  # For how many more its launches must be able to end within an item or a step.
 
 
 @dataclass
@@ -42,6 +43,9 @@ class RunContext:
     # The new kinds of device that the history has been told of.
     kinds_noted: set[str] = field(default_factory=set)
     kinds_confirmed: set[str] = field(default_factory=set)  # Those that have reproduced their known piece.
+    has_long_work: bool = (
+        False  # Items or steps are known to be so long that any launch must be able to end in one.
+    )
 
     def launch_budget(self, device: Device) -> float:
         ceilings = (
@@ -51,6 +55,16 @@ class RunContext:
         return policy.launch_budget(
             self.limits.launch, self.latest(device).interactive, min(filter(None, ceilings), default=None)
         )
+
+    def can_pause(self, device: Device) -> bool:
+        """Whether there is a kernel of our own to make pausable."""
+        return device.is_gpu and not (
+            self.plan.bound.has_kernels and self.plan.manifest.has_independent_items
+        )
+
+    def must_pause(self, device: Device) -> bool:
+        status = self.devices.get(device.id, DeviceStatus(device))
+        return self.can_pause(device) and (self.has_long_work or status.pausing_slices > 0)
 
     def latest(self, device: Device) -> Device:
         """With what has been learnt of it since the run began."""

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ..storage.schema.head import Head
 
@@ -22,10 +23,28 @@ MOST_RESETS, RESET_WINDOW = 4, 65.0
 RECOVERY_SECONDS = 3600.0
 LONGEST_LAUNCH = 1.0
 
+LONG_LAUNCHES = 3  # So many in one slice are no chance.
+LONG_WORK = 0.25  # A launch that is this late is one too many.
+CALM_SLICES = 20  # After so many with no long work, a kernel need no longer be able to pause.
+
 
 def launch_budget(asked: float | None, interactive: bool, limit: float | None) -> float:
     budget = asked or (0.005 if interactive else 0.1)
     return min(budget, limit or budget)
+
+
+@dataclass
+class LaunchWatch:
+    """Tells when the launches of a slice show that single items, indices or steps outlast the budget."""
+
+    late: int = 0
+
+    def overrun(self, lengths: Sequence[float], budget: float) -> float:
+        """The most seconds by which one of these was late, or 0 while that may be chance."""
+        lateness = [length - budget for length in lengths if length > 2 * budget + 0.001]
+        self.late += len(lateness)
+        worst = max(lateness, default=0.0)
+        return worst if self.late >= LONG_LAUNCHES or worst > LONG_WORK else 0.0
 
 
 def after_watchdog(budget: float) -> float:

@@ -12,6 +12,7 @@ from ..storage import Damaged, origin, read_results, verify
 from ..storage.arrays import frames
 from ..storage.arrays.table import CHUNK_ROWS, Block
 from ..storage.schema import claims
+from ..storage.schema.entries import LONG_WORK
 from ..storage.schema.head import Head
 from ..storage.schema.spans import Span
 from ..storage.store import Store
@@ -103,7 +104,8 @@ def _repair_from_marks(request: Request, store: Store, damaged: set[str]) -> Non
         limits = ResourceLimits(launch=settings.limits.get("launch", REPAIR_LAUNCH))
         plan = make_plan(request)
         (device, *_), _ = selection.for_run(settings, needs_gpu=plan.bound.needs_gpu)
-        return WorkerManager(RunContext(plan, settings, limits=limits), device)
+        has_long_work = LONG_WORK in store.read().event_counts
+        return WorkerManager(RunContext(plan, settings, limits=limits, has_long_work=has_long_work), device)
 
     def recompute(span: Span) -> Iterator[Block]:
         return (block for done in replay(workers(), range(*span), seconds=0.1) for block in done.records)

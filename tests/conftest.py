@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from remembering import RememberingWorker
 from slicewise.cli import main
+from slicewise.tasks import policy
 from slicewise.tasks.devices import discovery, selection
 from slicewise.tasks.loop import device_loop, session
 from slicewise.tasks.replay.known_piece import Confirmation
@@ -83,9 +84,13 @@ def each_kernel_compiled_once(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_checks_beside_the_test(request, monkeypatch):
-    """They take a process and some launches, which tests that count or sabotage those do not expect."""
+    """They take a process and some launches, which tests that count or sabotage those do not expect.
+
+    And tests that share a GPU make each other's launches late.
+    """
     if not request.node.get_closest_marker("checked"):
         monkeypatch.setattr(session, "start_check", lambda recipe: None)
+        monkeypatch.setattr(policy.LaunchWatch, "overrun", lambda self, lengths, budget: 0.0)
         monkeypatch.setattr(device_loop, "confirm", lambda workers, known, kind: Confirmation(known))
 
 

@@ -53,7 +53,8 @@ def print_rows(rows: Mapping[str, str]) -> None:
 
 
 def launch_text(launch: PausedLaunch) -> str:
-    return f"{launch.kernel} has finished {launch.finished_blocks:,} of {launch.blocks:,} blocks"
+    kernel = launch.kernel or "the launch under way"
+    return f"{kernel} has finished {launch.finished_blocks:,} of {launch.blocks:,} blocks"
 
 
 def origin_text(origin: Origin) -> str:

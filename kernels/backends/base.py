@@ -26,10 +26,13 @@ class Program:
     self_test: Any  # That of the known-answer test.
     launcher: Callable[..., Any]  # Makes the shape's launch loop, given a back end.
     kernels: dict[int, Any] = field(default_factory=dict)  # The user's own, made pausable.
+    pausable: Any = None  # Where the work needs it, the kernel in that form too, and its machine code.
+    refusal: str = ""  # Why there is no such form, though the work needs it.
 
     @property
     def notes(self) -> tuple[Note, ...]:
-        return tuple(dict.fromkeys(note for one in self.kernels.values() for note in one.notes))
+        notes = [note for one in self.kernels.values() for note in one.notes]
+        return tuple(dict.fromkeys([*notes, Note(self.refusal)] if self.refusal else notes))
 
 
 class QueuedKernels(NamedTuple):
@@ -91,6 +94,7 @@ class Backend(Protocol):
     program: Program
     memory: Memory
     threads: int  # In the largest grid.
+    slots: int  # How many launches of the workload's kernel may be queued.
 
     def seek(self, control: NDArray[np.uint64]) -> None:
         """Set the first words of control. Nothing may be queued."""

@@ -24,6 +24,8 @@ INDICES_PER_CORE = 64  # With fewer, the cores of a simulation would spend their
 
 
 class CpuBackend:
+    slots = SLOTS
+
     @staticmethod
     def target(device: str) -> Target:
         return CpuTarget()

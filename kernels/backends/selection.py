@@ -1,6 +1,7 @@
 """Compiles a workload for a device, and opens the back end that runs it. Importing this brings in Numba."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from ..compiler.target import Target
 from ..declaration.workload import Bound
 from ..device import self_test
+from ..errors import WorkloadError
 from .base import Backend, Program
 
 
@@ -17,16 +19,25 @@ def load_libraries(device: str) -> None:
         _backend(device).load_libraries(device)
 
 
-def compile_for(device: str, bound: Bound) -> Program:
+def compile_for(device: str, bound: Bound, is_pausing: bool = False) -> Program:
     """`device` is a GPU's UUID. Anything else is the CPU."""
-    return compile_with(_backend(device).target(device), bound)
+    return compile_with(_backend(device).target(device), bound, is_pausing)
 
 
-def compile_with(target: Target, bound: Bound) -> Program:
+def compile_with(target: Target, bound: Bound, is_pausing: bool = False) -> Program:
+    """If it `is_pausing`, its launches can end within an item, an index or a step, or else a note says why not."""
     kernels = bound.shape.compile_kernels(target, bound)
     function, spec = bound.shape.build_kernel(target, bound)
     machine_code = target.kernel(function), target.entry(self_test.kernel)
-    return Program(target.kind, spec, *machine_code, bound.shape.launcher(bound), kernels)
+    program = Program(target.kind, spec, *machine_code, bound.shape.launcher(bound), kernels)
+    try:
+        return (
+            replace(program, pausable=target.pausable(program.launch, spec.block_size))
+            if is_pausing
+            else program
+        )
+    except WorkloadError as error:
+        return replace(program, refusal=f"Launches cannot end within this workload's functions: {error}.")
 
 
 def open_backend(

@@ -64,6 +64,10 @@ class Target(ABC):
     def compile(self, dispatcher: Any, argument_types: tuple[Any, ...]) -> Any:
         """Numba's compile result for a function that other compiled code calls."""
 
+    def pausable(self, kernel: Any, block_size: int) -> Any:
+        """The last `kernel`, rewritten to pause anywhere, and its machine code. Raises if that cannot be done."""
+        raise WorkloadError("only a GPU's launches can")
+
     def c_function(self, function: CFunction) -> Any:
         """What compiled code calls in its place."""
         raise WorkloadError(function.refusal())

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ..backends.base import Backend, Fill
 from ..batch import Batch
 from ..declaration.workload import Bound
+from ..device.spec import LaunchArgs
 
 Enough = Callable[[], bool]  # Whether the caller has had enough.
 Source = Callable[
@@ -19,6 +20,7 @@ Snapshot = dict[str, NDArray[Any]]
 
 class Launcher(ABC):
     first_lap = 1  # Where lanes advance in laps, the steps of the first.
+    may_pause = False  # Whether the caller would keep a job that ends within an item, an index or a step.
 
     def __init__(self, backend: Backend, source: Source) -> None:
         self._backend, self._kernel, self._source = backend, backend.program.kernel, source
@@ -35,6 +37,18 @@ class Launcher(ABC):
     def fill(self) -> Fill | None:
         """How the kernel that does the work fits the GPU."""
         return self._backend.fill()
+
+    @property
+    def can_be_cut(self) -> bool:
+        """Whether `last_batch` and the device have all that the job needs, should a wait for a launch raise."""
+        return False
+
+    def last_batch(self) -> Batch:
+        """What the job had not yet given when it was cut."""
+        raise NotImplementedError
+
+    def go_on(self, launch: LaunchArgs) -> None:  # noqa: B027
+        """The next job begins where one was cut, and its first launch is in truth the rest of this one."""
 
     def snapshot(self) -> Snapshot:
         """What a checkpoint must hold beside the state. No job is running."""

@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from ..backends.base import SLOTS, Backend
+from ..backends.base import Backend
 from ..batch import Batch
 from ..device import result_buffer as word
 from ..device.records import in_order
@@ -32,6 +32,13 @@ class SteppedLauncher(Launcher):
         self._at = self._midway = 0  # What the last launch left in its result buffer's STOP and START.
         self._end = 0  # And in its HIT: where the cursor will stop because of `finish`, if anywhere.
 
+    @property
+    def can_be_cut(self) -> bool:
+        return not self._backend.program.kernels
+
+    def last_batch(self) -> Batch:
+        return self._collector.batch(self._step())
+
     def explain(self, index: int) -> str:
         return "raised an exception, or emitted more records than the workload's `emits` allows."
 
@@ -46,7 +53,7 @@ class SteppedLauncher(Launcher):
         self, stop: int, shape_argument: int, budget: float, pause: Callable[[], bool]
     ) -> Iterator[Batch]:
         """Launch at least once, and on until the cursor is at `stop`, or it is time to `pause`."""
-        collector, free, queued = self._collector, deque(range(SLOTS)), deque[int]()
+        collector, free, queued = self._collector, deque(range(self._backend.slots)), deque[int]()
         args = LaunchArgs(stop, shape_argument, *timing(budget), self._capacity)
         failure = None
 

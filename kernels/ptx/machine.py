@@ -10,6 +10,8 @@ Dimensions = tuple[int, int, int]
 ADDRESS, RESERVED = 0x2000_0000_0000, 2**40
 STATE, INPUTS, TABLES, VARIABLES = (ADDRESS + part * RESERVED // 4 for part in range(4))
 VARIABLES_STRIDE = 2**32  # From those of one module to those of the next.
+# For a kernel of Slicewise's own that pauses: a word that stops its clock, and what a back end would allocate anywhere.
+TIME_IS_UP, OWN_RESULTS, OWN_ROWS, OWN_CONTROL, OWN_VARIABLES = (TABLES + 2**37 + n * 2**34 for n in range(5))
 
 
 class Machine(Protocol):

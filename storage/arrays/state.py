@@ -53,7 +53,7 @@ def typed(manifest: Manifest, name: str, stored: NDArray[Any]) -> NDArray[Any]:
 
 
 def kernels_key(saved: SavedState) -> str:
-    """The file in a save with what kernel passes keep outside the state: their variables, and any paused launch."""
+    """The file in a save with what is kept beside the state: any paused launch, and the variables of kernel passes."""
     return f"{saved.key}/kernel-passes"
 
 

@@ -22,6 +22,7 @@ from ..errors import Damaged
 from ..reader import Results, results_of
 from ..schema.entries import Parts, PausedLaunch, SavedState, Value
 from ..schema.head import Head
+from ..schema.lane_groups import all_saves
 from ..schema.spans import Span
 from ..store import Store
 from ..text import runs
@@ -38,16 +39,19 @@ class Slice:
     additions: maps.Additions = field(default_factory=dict)
     reason: str = ""  # Why the campaign ends with it.
 
-    # Only chains and simulations have the rest.
+    # Of chains and simulations.
     frames: Sequence[Block] = ()
     saved: SavedState | None = None
     progress: int | None = None
     finished_lanes: int = 0
     state_digest: str = ""  # Only of work that is computed again to be compared.
 
-    # Only work with the user's own kernels has these.
-    text: Sequence[Block] = ()
-    paused: PausedLaunch | None = None  # It ended within the step after `span`.
+    text: Sequence[Block] = ()  # What the user's own kernels printed.
+
+    # If it ended within the step or the items after `span`, what its `Midstep` needs.
+    paused: PausedLaunch | None = None
+    goal: int = 0
+    form: str = ""
 
     @property
     def work(self) -> int:
@@ -78,6 +82,8 @@ class Reducer(Protocol):
 
 
 class Writer(ABC):
+    _token = ""  # That of the last commit. This writer is not saving under it while it settles.
+
     def __init__(self, store: Store, reducer: Reducer) -> None:
         self.store, self._files, self._reducer = store, store.files, reducer
 
@@ -88,6 +94,20 @@ class Writer(ABC):
     @abstractmethod
     def settle(self) -> Head:
         """Any writer may call this at any time, and more than once."""
+
+    def _is_abandoned(self, key: str, head: Head) -> bool:
+        """Whether no writer can still be about to commit this file, whose name begins with its claim's token."""
+        name = key.rpartition("/")[2]
+        return "." not in name and name.partition("-")[0] not in {one.token for one in head.claims} - {
+            self._token
+        }
+
+    def _clear_saves(self, keys: Sequence[str], head: Head) -> None:
+        """`keys` were listed before `head` was read, so a new claim's are never mistaken for a dead one's."""
+        needed = {saved.key for saved in all_saves(head)}
+        for key in keys:
+            if key not in needed and self._is_abandoned(key, head):
+                self._files.delete_folder(key)
 
     def _clear_lost_text(self, is_over: Callable[[Head], bool]) -> None:
         """That of slices which never counted. Finding it takes a look at every run, so it waits for the end."""

@@ -21,15 +21,13 @@ from ..schema import claims, lane_groups
 from ..schema.entries import LaneGroup, Maps, PendingRecords
 from ..schema.head import Head
 from ..schema.lane_groups import without_damaged
-from ..schema.spans import subtract
+from ..schema.spans import Span, subtract
 from ..text import runs
 from . import midsteps
 from .base import Change, Slice, Writer, counted
 
 
 class SteppedWriter(Writer):
-    _token = ""  # That of the last commit. This writer is not saving under it while it settles.
-
     def stage(self, token: str, done: Slice) -> Change:
         assert done.saved
         saved, self._token = done.saved, token
@@ -38,7 +36,7 @@ class SteppedWriter(Writer):
         def confirm(head: Head) -> Head:
             claims.held(head, token, saved.lanes)
             if (
-                saved in lane_groups.all_saves(head.lane_progress)
+                saved in lane_groups.all_saves(head)
                 or lane_groups.step_of(head, saved.lanes.start) != done.span.start
             ):
                 raise Fenced  # An earlier try got through, though its reply did not.
@@ -72,7 +70,9 @@ class SteppedWriter(Writer):
 
         def with_slice(now: Head) -> Head:
             after = confirm(now).lane_progress
-            now = replace(now, maps=add_to_maps(now))
+            now = replace(
+                now.without_midsteps(saved.lanes, Span(0, lane_groups.EVERYTHING)), maps=add_to_maps(now)
+            )
             every = lane_groups.advanced(after.groups, moved)
             after = replace(
                 after,
@@ -81,7 +81,6 @@ class SteppedWriter(Writer):
                 frames=new_frames,
                 finished_lanes=after.finished_lanes + done.finished_lanes,
                 printed=printed,
-                midsteps=(),
             )
             if done.reason:  # With the goal here, no lane is unfinished.
                 now, after = replace(now, reason=done.reason), replace(after, goal=saved.step)
@@ -113,9 +112,8 @@ class SteppedWriter(Writer):
                 else self.store.read()
             )
         self.store.publish_all(head)
-        progress, busy = head.lane_progress, {claim.token for claim in head.claims} - {self._token}
+        progress = head.lane_progress
         needed = {key for file in (progress.held, *progress.queue) for key in pending_records.replicas(file)}
-        needed |= {saved.key for saved in lane_groups.all_saves(progress)}
         merged = head.checkpoints - len(progress.queue)
 
         def is_garbage(key: str) -> bool:
@@ -123,11 +121,10 @@ class SteppedWriter(Writer):
             writer, _, number = name.partition("-")
             if writer == "merged":  # Anyone may be writing the merge of a commit that is still in the queue.
                 return key not in needed and "." not in name and int(number.partition("-")[0]) < merged
-            return key not in needed and "." not in name and writer not in busy
+            return key not in needed and self._is_abandoned(key, head)
 
         self._files.delete(filter(is_garbage, files))
-        for key in filter(is_garbage, saves):
-            self._files.delete_folder(key)
+        self._clear_saves(saves, head)
         return head
 
     def _ask_until(self, head: Head) -> Head | None:

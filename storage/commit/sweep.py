@@ -17,16 +17,17 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import maps, table
+from ..arrays import maps, state, table
 from ..errors import Damaged, Fenced
 from ..files.base import seal
 from ..reader import results_of
 from ..schema import claims
-from ..schema.entries import ParkedSlice
+from ..schema.entries import LONG_WORK, ONLY_LANE, ParkedSlice
 from ..schema.head import Head
 from ..schema.spans import Span, subtract
 from ..store import PARKED, Store
 from ..text import runs
+from . import midsteps
 from .base import Change, Slice, Writer, counted
 
 MOST_TAKEN_BYTES = 64 * 2**20
@@ -39,9 +40,15 @@ class SweepWriter(Writer):
         def released(head: Head) -> Head:
             claim = claims.held(head, token, done.span)
             rest = replace(claim, spans=tuple(subtract(claim.spans, [done.span])))
-            return claims.with_claim(counted(head, done), rest)
+            return claims.with_claim(counted(head.without_midsteps(ONLY_LANE, done.span), done), rest)
 
-        head = self.store.restored()
+        def still_held(head: Head) -> Head:
+            claims.held(head, token, Span(done.span.start, done.goal))
+            return head
+
+        head, self._token = self.store.restored(), token
+        if done.paused:
+            return midsteps.stage(self._files, still_held(head), done, still_held)
         claims.held(head, token, done.span)
         if done.span.start == head.frontier and table.may_append_uncommitted(self._files, done.records):
             return self._append(head, done, released)
@@ -62,6 +69,8 @@ class SweepWriter(Writer):
         self.store.publish_all(head)
         # Only now, since the head's copy may have needed them until it was published.
         self.store.delete(key for key in self._files.list(PARKED) if _passed(key, head))
+        if LONG_WORK in head.event_counts:
+            self._clear_saves(self._files.list(state.SAVES), self.store.read())
         if head.finished and head.printed.key:
             self._clear_lost_text(lambda now: now.finished)
         return head
@@ -152,7 +161,8 @@ def _ended(head: Head, reason: str) -> Head:
     """Drop all work beyond the frontier, finished or claimed."""
     for parked in head.parked:
         head = _uncounted(head, parked)
-    return replace(head, reason=reason, claims=tuple(replace(claim, spans=()) for claim in head.claims))
+    idle = tuple(replace(claim, spans=()) for claim in head.claims)
+    return replace(head, reason=reason, claims=idle, midsteps=())
 
 
 def _uncounted(head: Head, parked: ParkedSlice) -> Head:

@@ -143,7 +143,12 @@ def reserved(
     spans = [keep] if keep else []
     for span in subtract(free(others), spans):
         if more > 0:
-            spans.append(Span(span.start, min(span.stop, round_up(span.start + more, granule))))
+            stop = round_up(span.start + more, granule)
+            # Work that was saved within an item can be taken up only as a whole.
+            stop = max(
+                [stop, *(one.work.stop for one in head.midsteps if span.start <= one.work.start < stop)]
+            )
+            spans.append(Span(span.start, min(span.stop, stop)))
             more -= span.size
     return replace(
         head, claims=(*others.claims, replace(claim, spans=merge(spans), rate=rate, expires=expires))

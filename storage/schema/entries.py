@@ -4,16 +4,18 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..files.base import PRIVATE
-from .spans import Span
+from .spans import Span, overlap
 
 Parts = dict[str, list[int]]
 
+ONLY_LANE = Span(0, 1)  # A simulation is one lane, and so is a sweep where it is saved within an item.
 ORIGIN = f"{PRIVATE}/origin"
 
 # The kinds of event that code looks for in a history.
 CREATED = "created"  # By `create` or `fork`, and not by a run.
 NOT_STARTED = "not started"  # Why the queue could not start the campaign.
 NOT_DETERMINISTIC = "not deterministic"  # Why computing a step again may give other results.
+LONG_WORK = "long work"  # Launches must be able to end within an item or a step.
 
 
 def optional(default: Any) -> Any:
@@ -133,11 +135,11 @@ class Printed:
 
 @dataclass(frozen=True)
 class PausedLaunch:
-    """How far a launch of the user's kernel had come when it was saved."""
+    """How far a launch had come when it was saved."""
 
-    step: int  # -1 in the start.
+    step: int  # -1 in the start. In a sweep, the index of the launch's first item.
     pass_number: int
-    kernel: str
+    kernel: str  # Empty for one that Slicewise has made of Python functions.
     blocks: int
     finished_blocks: int
     threads: dict[str, int]  # How many are paused at each line of the source.
@@ -145,11 +147,16 @@ class PausedLaunch:
 
 @dataclass(frozen=True)
 class Midstep:
-    """A checkpoint within a step. Of all that it holds, only the text counts before the step has ended."""
+    """A checkpoint within a step or an item. Of all that it holds, only the text counts before that has ended."""
 
     saved: SavedState
     place: PausedLaunch
     printed: Printed
+    work: Span  # From the checkpoint that it follows, to where its job was to stop.
+    form: str = ""  # If there is one, only a worker that has this too can go on from it.
+
+    def overlaps(self, lanes: Span, work: Span) -> bool:
+        return overlap(self.saved.lanes, lanes).size > 0 and overlap(self.work, work).size > 0
 
 
 @dataclass(frozen=True)
@@ -178,7 +185,6 @@ class LaneProgress:
     finished_lanes: int = 0
     is_published: bool = False  # All is computed, and the state is in the public arrays.
     printed: Printed = optional(Printed())  # In whole steps.
-    midsteps: tuple[Midstep, ...] = optional(())  # The last two since the last whole step, the later first.
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from .entries import (
     LaneGroup,
     LaneProgress,
     Maps,
+    Midstep,
     ParkedSlice,
     Parts,
     PausedLaunch,
@@ -75,6 +76,7 @@ class Head(ABC):
     format: int = FORMAT
     id: str = ""  # Drawn when the store is made. Read it through `campaign`.
     known_pieces: dict[str, KnownPiece] = field(default_factory=dict)  # By kind of device.
+    midsteps: tuple[Midstep, ...] = optional(())  # The last two of each piece of work, the later first.
 
     @property
     def campaign(self) -> str:
@@ -87,14 +89,14 @@ class Head(ABC):
 
     @property
     def paused_launch(self) -> PausedLaunch | None:
-        return next((midstep.place for midstep in self.lane_progress.midsteps), None)
+        return next((midstep.place for midstep in self.midsteps), None)
 
     @property
     def printed(self) -> Printed:
         """All the text so far, even that of a step which has not ended."""
         if self.failure and self.failure.printed.key:
             return self.failure.printed
-        return (self.lane_progress.midsteps or [self.lane_progress])[0].printed
+        return (self.midsteps or [self.lane_progress])[0].printed
 
     @property
     @abstractmethod
@@ -124,6 +126,9 @@ class Head(ABC):
             return self.frontier
         ends = [self.horizon, *(parked.span.stop for parked in self.parked if parked.reason)]
         return min([self.manifest.total, *(end for end in ends if end > self.frontier)])
+
+    def without_midsteps(self, lanes: Span, work: Span) -> "Head":
+        return replace(self, midsteps=tuple(one for one in self.midsteps if not one.overlaps(lanes, work)))
 
     def noting(self, kind: str, message: str, device: str = "") -> "Head":
         events = (*self.events, Event(time.time(), kind, message[:1000], device))[-MOST_EVENTS:]

@@ -76,8 +76,8 @@ def unclaimed(head: Head, ignoring: str = "") -> list[LaneGroup]:
     ]
 
 
-def all_saves(progress: LaneProgress) -> list[SavedState]:
-    return [*progress.saves, *(midstep.saved for midstep in progress.midsteps)]
+def all_saves(head: Head) -> list[SavedState]:
+    return [*head.lane_progress.saves, *(midstep.saved for midstep in head.midsteps)]
 
 
 def pruned(saves: Iterable[SavedState]) -> tuple[SavedState, ...]:
@@ -98,16 +98,17 @@ def without_damaged(damage: Damaged, head: Head) -> Head:
     sound = tuple(
         saved for saved in progress.saves if saved.is_origin or not damage.key.startswith(f"{saved.key}/")
     )
-    midsteps = tuple(one for one in progress.midsteps if not damage.key.startswith(f"{one.saved.key}/"))
-    if (sound, midsteps) == (progress.saves, progress.midsteps):
+    midsteps = tuple(one for one in head.midsteps if not damage.key.startswith(f"{one.saved.key}/"))
+    if (sound, midsteps) == (progress.saves, head.midsteps):
         return head
-    head = replace(head, carried=replace(progress, saves=sound, midsteps=midsteps))
+    head = replace(head, carried=head.carried and replace(progress, saves=sound), midsteps=midsteps)
     head = head.noting("damage", f"{damage.key} {damage.problem}, so that state is dropped.")
     return head.unpublished() if unfinished(head) else head
 
 
 def step_begun_again(head: Head) -> Head:
-    if not head.lane_progress.midsteps:
+    if not head.midsteps:
         return head
-    head = replace(head, carried=replace(head.lane_progress, midsteps=()))
-    return head.noting("change", "The paused threads were dropped, so the unfinished step begins again.")
+    return replace(head, midsteps=()).noting(
+        "change", "The paused threads were dropped, so their work begins again."
+    )

@@ -17,7 +17,7 @@ from functools import partial
 
 from ...kernels.errors import ItemError, ResultError
 from ...storage.errors import Busy, Fenced
-from ...storage.schema.entries import NOT_DETERMINISTIC, Failure
+from ...storage.schema.entries import LONG_WORK, NOT_DETERMINISTIC, Failure
 from ...storage.schema.head import Head
 from ...storage.schema.spans import Span
 from .. import policy
@@ -133,11 +133,13 @@ class DeviceLoop:
         result = scheduler.validate(worker.collect(partial(setattr, self, "under_way")))
         self._update_pace(result)
         self._note_new_kind(worker.ready())
-        following = None if self._stop.is_set() or lease.head.failure else scheduler.start_next(result)
+        self._note_long_work(result, worker.ready())
+        is_last = self._stop.is_set() or lease.head.failure or self.workers.is_outdated
+        following = None if is_last else scheduler.start_next(result)
         lease.commit(scheduler.save(result), following, scheduler.reservation())
 
-        if lease.head.reason:
-            self.workers.close()  # The job that it ran ahead with is of no use.
+        if lease.head.reason or self.workers.is_outdated:
+            self.workers.close()  # Any job that it ran ahead with is of no use.
         self.workers.is_recovering = False
         self.slices, self.under_way, self._times_set_aside = self.slices + 1, 0, 0
         if self._faults or self._status.is_set_aside:
@@ -208,9 +210,31 @@ class DeviceLoop:
             message = f"this is a new kind of device ({ready.kind}), after {'; '.join(known)}."
             self.lease.note("new kind", f"{message} Floats may differ in their last bits.")
 
+    def _note_long_work(self, result: SliceResult, ready: Ready) -> None:
+        """Another program on the GPU makes launches late too, so only the kernel that pauses gives lasting proof."""
+        context, status, unit = self._context, self._status, self._context.plan.bound.shape.index_name
+        if result.overrun and not context.must_pause(self.device):
+            late = f"launches end up to {span_text(result.overrun)} late"
+            log.warning(
+                "%s: %s, so the kernel is rewritten to pause within each %s.", self.device.name, late, unit
+            )
+        if result.overrun or ready.form:
+            status.pausing_slices = (
+                policy.CALM_SLICES if result.overrun else max(0, status.pausing_slices - 1)
+            )
+        if ready.form and (result.slice.form or result.overrun > policy.LONG_WORK):
+            context.has_long_work = True
+            if LONG_WORK not in self.lease.head.event_counts:
+                self.lease.note(
+                    LONG_WORK,
+                    f"{unit}s outlast a launch, so launches and checkpoints now end within them. One that never ends "
+                    "is not taken for a hang: `slicewise status` shows how many threads are still at work.",
+                )
+
     def _advise(self, result: SliceResult) -> None:
         plan, name = self._context.plan, self.device.name
-        if result.slow and not self._warned_slow:
+        is_mended = self._context.can_pause(self.device) and plan.manifest.has_independent_items
+        if result.slow and not (self._warned_slow or is_mended):
             self._warned_slow, what = True, plan.describe(result.slow.indices, "one of ")
             times = (
                 f"{span_text(result.slow.seconds)}, and the launch budget is {span_text(self.workers.budget)}"
@@ -232,6 +256,8 @@ class DeviceLoop:
         self.workers.close()
         self.workers.is_recovering = True
         message, limits = f"{fault}.", {}
+        if fault.cause in (Cause.WATCHDOG, Cause.HANG) and fault.suspect:  # One item or step may be too long.
+            self._status.pausing_slices = policy.CALM_SLICES
         if fault.cause == Cause.WATCHDOG and not is_expected:
             limits = {self.device.id: policy.after_watchdog(self.workers.budget)}
             message += f" Launches are now at most {span_text(limits[self.device.id])} here."

@@ -12,6 +12,7 @@ from ...storage import Damaged, Status, read_status
 from ...storage.arrays import table
 from ...storage.errors import Busy, StoreError
 from ...storage.schema import claims
+from ...storage.schema.entries import LONG_WORK
 from ...storage.schema.head import Head
 from ..checking.checks import start_check, with_short_findings
 from ..context import Checkpoint, RunContext
@@ -84,6 +85,7 @@ class Session:
         self._context.limits = in_force(head, self.settings.limits, self._settings_seen)
         if head:
             table.check_tail(self._store.files, head)
+            self._context.has_long_work = LONG_WORK in head.event_counts
         kinds, needs_gpu = head.kinds if head else (), self.plan.bound.needs_gpu
         chosen, waited = selection.for_run(self.settings, kinds, self.stopping, needs_gpu)
         self._allowed -= waited

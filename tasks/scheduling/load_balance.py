@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...storage.schema import claims, lane_groups
 from ...storage.schema.entries import LaneGroup
 from ...storage.schema.head import Head
-from ...storage.schema.spans import Span
+from ...storage.schema.spans import Span, subtract
 
 MOST_GROUPS = 128
 EASY_PENDING_BYTES = 2**27  # Beyond this, only the lanes that the pending records wait for may go on.
@@ -44,6 +44,9 @@ def choose(head: Head, device: LaneReservation) -> Span | None:
     if not free:
         return None
     lanes, step = min(free, key=urgency)
+    for paused in (one.saved.lanes for one in head.midsteps if one.work.start == step):
+        if not subtract([paused], [lanes]):  # They can go on only all together.
+            return paused
     return fair_part(
         head, device, LaneGroup(Span(lanes.start, min(lanes.stop, lanes.start + device.window)), step)
     )

@@ -3,14 +3,12 @@
 import logging
 import math
 import time
-import uuid
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 from ...kernels.errors import ItemError, ResultError
 from ...storage import Damaged, origin
-from ...storage.arrays import state
 from ...storage.commit.base import Slice
 from ...storage.schema import lane_groups
 from ...storage.schema.entries import NOT_DETERMINISTIC, Failure, LaneGroup
@@ -34,7 +32,7 @@ class SteppedScheduler(Scheduler):
     _lanes = Span(0, 0)  # Those of the last job.
     _stop_at = 0  # The step at which they are to stop.
     _finishes_at: int | None = None  # Where a replay met `finish`. Later steps are no part of the campaign.
-    _said_narrow = _said_pending = _said_slow_disk = _said_unaudited = False
+    _said_narrow = _said_pending = _said_slow_disk = False
 
     def reservation(self) -> LaneReservation:
         device, ready = self._workers.device, self._workers.last_ready
@@ -46,11 +44,16 @@ class SteppedScheduler(Scheduler):
         lanes = self._lease.spans[0]
         group = LaneGroup(lanes, lane_groups.step_of(self._lease.head, lanes.start))
         self._say_if_narrow()
-        self._submit(self._positioned(group), group)
+        worker, self._lanes = self._workers.ready(), lanes
+        if job := self._take_up(worker, lanes, Span(group.step, self._plan.manifest.extent.steps)):
+            self._stop_at = job.work.stop
+            worker.submit(job)
+        else:
+            self._submit(self._positioned(group), group)
 
     def validate(self, result: SliceResult) -> SliceResult:
         """An audit takes a whole slice, since it costs a load of the state however few its steps."""
-        is_audited = bool(self._auditor.size(1)) and self._can_audit(result.slice)
+        is_audited = bool(self._auditor.size(1)) and self._can_audit(result)
         if is_audited:
             result = self._saved(result, digest=True)
             self._audit(result.slice, partial(self._from_the_checkpoint_before, result))
@@ -61,6 +64,9 @@ class SteppedScheduler(Scheduler):
         head, group = self._lease.head, LaneGroup(result.lanes, result.slice.span.stop)
         # After a fault, a crash of the next job must not keep taking this one's state with it.
         is_over = group.step >= self._stop_at or self._workers.is_recovering
+        if result.slice.paused and not self._workers.is_recovering:
+            self._workers.start().submit(self._going_on(range(group.step, self._stop_at), group.lanes))
+            return group.lanes
         if is_over or result.slice.reason or not load_balance.may_go_on(head, group):
             return None
         moved = replace(head.lane_progress, groups=lane_groups.advanced(head.lane_progress.groups, group))
@@ -70,10 +76,10 @@ class SteppedScheduler(Scheduler):
         return group.lanes
 
     def save(self, result: SliceResult) -> SliceResult:
-        return self._saved(result)
+        return self._with_held(self._saved(result))
 
     def _saved(self, result: SliceResult, digest: bool = False) -> SliceResult:
-        began, key = time.monotonic(), f"{state.SAVES}/{self._lease.token}-{uuid.uuid4().hex[:8]}"
+        began, key = time.monotonic(), self._new_key()
         saved = self._lease.retrying(lambda: self._workers.start().save(result, key, digest))
         if (took := time.monotonic() - began) > self._context.settings.slice > 1 and not self._said_slow_disk:
             self._said_slow_disk = True
@@ -113,7 +119,7 @@ class SteppedScheduler(Scheduler):
                 return None
         return self._failure(culprit, error, lanes)
 
-    def _can_audit(self, done: Slice) -> bool:
+    def _can_audit(self, result: SliceResult) -> bool:
         notes = self._workers.ready().ready().notes
         if NOT_DETERMINISTIC in self._lease.head.event_counts or not all(n.is_deterministic for n in notes):
             self._say_unaudited(
@@ -121,12 +127,7 @@ class SteppedScheduler(Scheduler):
                 "step may differ. Declare a `check` of its state instead."
             )
             return False
-        return done.span.size > 0
-
-    def _say_unaudited(self, message: str) -> None:
-        if not self._said_unaudited:
-            self._said_unaudited = True
-            self._lease.note("not audited", message)
+        return self._is_whole(result) and result.slice.span.size > 0
 
     def _from_the_checkpoint_before(self, result: SliceResult, workers: WorkerManager) -> Iterator[Slice]:
         """It leaves that worker with the state that the slice ended in, if the two agree."""
@@ -154,7 +155,8 @@ class SteppedScheduler(Scheduler):
                 progress.held.size // 2**20,
             )
         self._lanes, self._stop_at = group.lanes, load_balance.last_step(head, self.reservation(), group)
-        worker.submit(self._job(range(group.step, self._stop_at), self._pace.seconds, copy=True))
+        job = self._job(range(group.step, self._stop_at), self._pace.seconds, copy=True)
+        worker.submit(replace(job, may_pause=True))
 
     def _positioned(self, wanted: LaneGroup, workers: WorkerManager | None = None) -> WorkerHandle:
         """The worker, holding that state: from the latest sound saves, and computed on from them if need be."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ...kernels.errors import ItemError
 from ...storage.commit.base import Slice
 from ...storage.schema import claims
-from ...storage.schema.entries import Failure
+from ...storage.schema.entries import ONLY_LANE, Failure
 from ...storage.schema.head import Head
 from ...storage.schema.spans import Span, round_up, subtract
 from .. import policy
@@ -33,8 +33,8 @@ class ItemReservation:
 
 class SweepScheduler(Scheduler):
     slow_advice = (
-        "A launch cannot end within an item, so unless the device was busy with other work, split such items "
-        "with an inner range, or give their loop a `yield` and run it as Chains."
+        "On the CPU a launch cannot end within an item, and neither can a checkpoint. If that matters, split such "
+        "items with an inner range, or give their loop a `yield` and run it as Chains."
     )
     _is_auditing = False
 
@@ -44,9 +44,14 @@ class SweepScheduler(Scheduler):
         return ItemReservation(self._pace.rate, seconds, self._plan.bound.granule)
 
     def start(self) -> None:
-        self._submit(self._lease.spans[0])
+        worker, available = self._workers.ready(), self._lease.spans[0]
+        if job := self._take_up(worker, ONLY_LANE, available):
+            worker.submit(job)
+        else:
+            self._submit(available)
 
     def validate(self, result: SliceResult) -> SliceResult:
+        self._is_auditing = self._is_auditing and self._is_whole(result)
         if self._is_auditing:
             result = self.save(result)
             self._audit(result.slice, lambda workers: replay(workers, range(*result.slice.span)))
@@ -54,13 +59,26 @@ class SweepScheduler(Scheduler):
         return result
 
     def start_next(self, result: SliceResult) -> Span | None:
-        rest = subtract(self._lease.spans, [result.slice.span])
+        done, worker = result.slice, self._workers.start()
+        span = Span(
+            self._held.span.start if self._held and result.went_on else done.span.start, done.span.stop
+        )
+        rest = subtract(self._lease.spans, [span])
         # After a fault, a crash of the next job must not keep taking this one's maps with it.
         is_at_risk = self._plan.manifest.maps and self._workers.is_recovering
-        return self._submit(rest[0]) if rest and not (result.slice.reason or is_at_risk) else None
+        if done.paused and not self._workers.is_recovering:
+            worker.submit(self._going_on(range(span.stop, done.goal), ONLY_LANE))
+            return Span(span.start, done.goal)
+        # Paused work is loaded only once this slice has been saved.
+        is_next_paused = any(
+            one.work.start in (part.start for part in rest[:1]) for one in self._lease.head.midsteps
+        )
+        is_last = done.reason or done.paused or is_at_risk or is_next_paused
+        return self._submit(rest[0]) if rest and not is_last else None
 
     def save(self, result: SliceResult) -> SliceResult:
-        return self._workers.start().save(result)
+        key = self._new_key() if result.slice.paused else ""
+        return self._with_held(self._lease.retrying(lambda: self._workers.start().save(result, key)))
 
     def replay(self, work: range) -> Iterator[Slice]:
         return replay(self._workers, work)
@@ -76,10 +94,12 @@ class SweepScheduler(Scheduler):
         return self._failure(culprit, error)
 
     def _submit(self, available: Span) -> Span:
-        size = min(available.stop, self._plan.manifest.next_until(available.start)) - available.start
+        paused = (one.work.start for one in self._lease.head.midsteps if one.work.start > available.start)
+        size = min(available.stop, self._plan.manifest.next_until(available.start), *paused) - available.start
         size = min(size, self.reservation().size(self._lease.head, self._lease.token))
         audit = self._auditor.size(size)
         stop = min(available.stop, round_up(available.start + (audit or size), self._plan.bound.granule))
         span, self._is_auditing = Span(available.start, stop), audit > 0
-        self._workers.start().submit(Job(range(*span), self._pace.seconds, self._workers.budget, copy=True))
+        job = Job(range(*span), self._pace.seconds, self._workers.budget, copy=True, may_pause=True)
+        self._workers.start().submit(job)
         return span

@@ -29,30 +29,32 @@ class Checkpointer:
         # Importing TensorStore and pinning memory would each stall the launches during the first checkpoint.
         self._files.see([HEAD])
         together, largest = threading.Barrier(WRITING_THREADS), min(CHUNK_BYTES, self._kernel.memory_bytes)
-        list(
-            self._writers.map(
-                lambda _: (together.wait(), self._memory.read_copy(0, largest)), range(WRITING_THREADS)
-            )
-        )
+        readers = range(WRITING_THREADS if largest else 0)
+        list(self._writers.map(lambda _: (together.wait(), self._memory.read_copy(0, largest)), readers))
         self.is_free = threading.Event()  # The last copy is no longer needed.
         self.is_free.set()
 
     def load(self, order: Load, alive: Callable[[], object]) -> None:
-        self._memory.clear()
+        if self._kernel.memory_bytes:
+            self._memory.clear()
         for saved, part in order.sources:
             for name, variable in self._kernel.state.items():
                 first = self._kernel.offsets[name] + (part.start - order.lanes.start) * variable.nbytes
                 for offset, data in state.read(self._files, self._manifest, saved, name, part):
                     self._memory.write(first + offset, data)
                     alive()
-        saves = [saved for saved, _ in order.sources if self._manifest.extent.has_kernel_passes]
+        saves = [
+            saved for saved, _ in order.sources if order.is_midstep or self._manifest.extent.has_kernel_passes
+        ]
         self._launcher.restore(bundles.read(self._files, state.kernels_key(saves[0])) if saves else {})
 
     def copy(self) -> None:
         self.is_free.wait()
-        self.is_free.clear()
         self._snapshot = self._launcher.snapshot()
-        self._memory.copy()
+        if self._snapshot or self._kernel.memory_bytes:
+            self.is_free.clear()
+        if self._kernel.memory_bytes:
+            self._memory.copy()
 
     def save(self, order: Save, send: Callable[[Addition], object]) -> SaveResult:
         """This runs beside the next job."""

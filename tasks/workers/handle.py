@@ -13,12 +13,13 @@ from ...kernels.batch import Batch, SlowTile
 from ...kernels.language.totals import merge_parts
 from ...storage.arrays.table import Block
 from ...storage.commit.base import Slice
-from ...storage.schema.entries import LaneGroup, PausedLaunch, SavedState
+from ...storage.schema.entries import ONLY_LANE, LaneGroup, PausedLaunch, SavedState
 from ...storage.schema.spans import Span
 from ..context import RunContext
 from ..devices.discovery import Device
-from ..errors import Cause, Fault
+from ..errors import Cause, Fault, Stopped
 from ..options import span_text
+from ..policy import LaunchWatch
 from ..process.child import Child
 from .messages import (
     Addition,
@@ -54,22 +55,28 @@ class SliceResult:
     slow: SlowTile | None
     lanes: Span
     is_saved: bool = False
+    went_on: bool = False  # It began within an item or a step.
+    overrun: float = 0.0  # By how many seconds the work outlasts the budget, if that is too much.
 
 
 class WorkerHandle:
-    def __init__(self, context: RunContext, device: Device, program: bytes = b"") -> None:
+    def __init__(
+        self, context: RunContext, device: Device, program: bytes = b"", is_pausing: bool = False
+    ) -> None:
         self._context, self._plan, self._device = context, context.plan, device
         self._hang_after, self._limits_sent = context.settings.hang_after, None
-        self._child = Child(WORKER)
+        self._child, self.is_pausing = Child(WORKER), is_pausing
         self._ready: Ready | None = None
         self._early: deque[Any] = deque()
         self.job: Job | None = None
         self.holds: LaneGroup | None = None  # The state on the device, as the last job or load left it.
-        self.is_midstep = False  # That state is within the following step.
+        self._is_midstep = False  # A launch is paused there.
         self.text: list[Block] = []  # What the last job printed, even if it failed.
         plan, bound = self._plan, self._plan.bound
         recipe, store = plan.recipe(), str(plan.store.path)
-        setup = Setup(device.id, program, context.limits.sms, recipe, bound.inputs, store, bool(bound.check))
+        setup = Setup(
+            device.id, program, context.limits.sms, recipe, bound.inputs, store, bool(bound.check), is_pausing
+        )
         # Large inputs would block here until the worker reads them.
         threading.Thread(target=self._child.send, args=(setup,), daemon=True).start()
 
@@ -81,6 +88,8 @@ class WorkerHandle:
 
     def submit(self, job: Job) -> None:
         self.ready()
+        if self._is_midstep and not job.goes_on:
+            self.load(Load(ONLY_LANE, []))  # Other shapes than sweeps have loaded their state by now.
         self.job = job
         self._send_limits()
         self._child.send(job)
@@ -90,11 +99,15 @@ class WorkerHandle:
         assert self.job
         job, told = self.job, False
         reached, work, parts, records, frames, launches, slow = job.work.start, 0, None, [], [], [], None
-        finished_lanes, is_hit, paused, self.text = 0, False, None, []
+        finished_lanes, is_hit, paused, overrun, self.text = 0, False, None, 0.0, []
+        watch = LaunchWatch()
 
         def pass_on_stop() -> None:
             nonlocal told
-            if self._context.stop.is_set() and not told:
+            is_stopped = self._context.stop.is_set()
+            if is_stopped and self.ready().form and not job.may_pause:
+                raise Stopped  # It may take hours, and nothing of it would be kept.
+            if (is_stopped or (overrun and job.may_pause and not self.is_pausing)) and not told:
                 self._child.send(Stop())
                 told = True
 
@@ -113,6 +126,8 @@ class WorkerHandle:
                 self.text += message.text
                 paused = PausedLaunch(**message.paused) if message.paused else None
                 launches += message.launches
+                budget = max(job.budget, self._context.launch_budget(self._device))
+                overrun = max(overrun, self._overrun(watch, message, budget))
                 work += self._plan.manifest.work_in(message.done, len(job.lanes), message.finished_lanes)
                 progress(work)
         except Fault as fault:
@@ -125,8 +140,8 @@ class WorkerHandle:
             raise
         finally:
             self.job = self.holds = None
-        self.holds = LaneGroup(Span(job.lanes.start, job.lanes.stop), reached)
-        self.is_midstep = bool(paused)
+        lanes, self._is_midstep = Span(job.lanes.start, job.lanes.stop), bool(paused)
+        self.holds = None if paused else LaneGroup(lanes, reached)
         last = self._plan.describe(range(reached - 1, reached), "") if is_hit else ""
         done = Slice(
             Span(job.work.start, reached),
@@ -139,18 +154,25 @@ class WorkerHandle:
             finished_lanes=finished_lanes,
             text=self.text,
             paused=paused,
+            goal=job.work.stop,
+            form=self.ready().form if paused and not paused.kernel else "",
         )
-        return SliceResult(done, message.took, launches, slow, self.holds.lanes)
+        return SliceResult(done, message.took, launches, slow, lanes, went_on=job.goes_on, overrun=overrun)
+
+    def _overrun(self, watch: LaunchWatch, batch: Batch, budget: float) -> float:
+        if self.ready().form:
+            return batch.drain if batch.drain > budget / 2 else 0.0
+        lengths = [(end - start) / 1e9 for start, end in batch.launches]
+        return watch.overrun(lengths, budget) if self._context.can_pause(self._device) else 0.0
 
     def load(self, order: Load) -> None:
         self.ready()
-        self.holds, self.is_midstep = None, False
+        self.holds, self._is_midstep = None, order.is_midstep
         self._child.send(order)
         self._next(self._hang_after + DISK_SECONDS, self._context.raise_if_stopped)
         is_covered = sum(part.size for _, part in order.sources) == order.lanes.size
-        self.holds = LaneGroup(
-            order.lanes, min(saved.step for saved, _ in order.sources) if is_covered else 0
-        )
+        step = min(saved.step for saved, _ in order.sources) if is_covered else 0
+        self.holds = None if order.is_midstep else LaneGroup(order.lanes, step)
 
     def forget_state(self) -> None:
         """The state on the device is of no use to the campaign."""
@@ -161,7 +183,7 @@ class WorkerHandle:
     ) -> SliceResult:
         """Check the state that the last job left, write it under `key` if there is one, and fetch its maps."""
         manifest, done = self._plan.manifest, result.slice
-        if result.is_saved or not (manifest.maps or manifest.extent.state):
+        if result.is_saved or not (manifest.maps or manifest.extent.state or done.paused):
             return result
         saved, additions = SavedState(result.lanes, done.span.stop, key), {}
         self._child.send(Save(saved, digest, check=check and not done.paused))

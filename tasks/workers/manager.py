@@ -10,7 +10,10 @@ class WorkerManager:
     def __init__(self, context: RunContext, device: Device) -> None:
         self.context, self.device = context, device
         self._worker: WorkerHandle | None = None
-        self.last_ready: Ready | None = None  # It holds the machine code, for the next worker.
+        self.last_ready: Ready | None = None
+        self._programs: dict[
+            bool, bytes
+        ] = {}  # The machine code for the next worker, by whether it is to pause.
         self.precompiled = b""  # That for the first, if it was made ahead.
         self.is_recovering = False  # There was a fault, and no checkpoint since.
 
@@ -22,15 +25,22 @@ class WorkerManager:
     def is_busy(self) -> bool:
         return bool(self._worker and self._worker.job)
 
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the worker has the other form of the kernel than is now needed."""
+        return bool(self._worker) and self._worker.is_pausing != self.context.must_pause(self.device)
+
     def start(self) -> WorkerHandle:
         """The worker, which may still be compiling."""
-        program = self.last_ready.program if self.last_ready else self.precompiled
-        self._worker = self._worker or WorkerHandle(self.context, self.device, program)
+        is_pausing = self.context.must_pause(self.device)
+        program = self._programs.get(is_pausing, b"" if is_pausing else self.precompiled)
+        self._worker = self._worker or WorkerHandle(self.context, self.device, program, is_pausing)
         return self._worker
 
     def ready(self) -> WorkerHandle:
         """The worker, once it can take work."""
         self.last_ready = self.start().ready()
+        self._programs[self.start().is_pausing] = self.last_ready.program
         return self.start()
 
     def close(self) -> None:

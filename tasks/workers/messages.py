@@ -29,6 +29,7 @@ class Setup:
     inputs: dict[str, NDArray[Any]]  # As kernels see them.
     store: str
     has_check: bool
+    is_pausing: bool = False  # Its launches must be able to end within an item, an index or a step.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Ready:
     threads: int = field(compare=False)
     program: bytes = field(compare=False, repr=False)  # For the next worker. Empty if it cannot be passed on.
     notes: tuple[Note, ...] = field(default=(), compare=False)
+    # If its launches can end within an item: all that another worker must have in common with it, to go on from there.
+    form: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ class Job:
     budget: float
     lanes: range = range(1)  # Any state of these must be loaded.
     copy: bool = False  # Keep the state and the maps that it ends with, for a `Save`.
+    may_pause: bool = False  # It may end within an item, an index or a step.
+    goes_on: bool = False  # It begins where the last job, or the last load, ended within one.
 
 
 @dataclass(frozen=True)
@@ -57,11 +62,12 @@ class Load:
 
     lanes: Span
     sources: list[tuple[SavedState, Span]]
+    is_midstep: bool = False  # The one save has a paused launch.
 
 
 @dataclass(frozen=True)
 class Heartbeat:
-    """The worker is loading or resting, and not hung."""
+    """The worker is loading, resting or at work on a long item, and not hung."""
 
     notice: str = ""
     has_display: bool = False  # Its GPU has been seen to draw a screen.

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
+from importlib.metadata import version
 from queue import Queue, SimpleQueue
 from typing import Any
 
@@ -59,7 +60,7 @@ class Worker:
         sys.path[:], device, kept = setup.recipe.search_path, setup.device, setup.program
         self._send, self._source = send, cache(setup.recipe.bind)
         load_libraries(device)
-        program = pickle.loads(kept) if kept else compile_for(device, self._source())
+        program = pickle.loads(kept) if kept else compile_for(device, self._source(), setup.is_pausing)
         backend, kernel = open_backend(device, program, setup.inputs, setup.sms), program.kernel
         self._throttle = Throttle(device, lambda notice: send(Heartbeat(notice)))
         self._throttle.start()
@@ -67,17 +68,27 @@ class Worker:
             in_background(lambda: await_display(device) and send(Heartbeat(has_display=True)))
         self._backend = DutyCycle(backend, self._throttle.share, self._on_rest)
         self._must_end, self._last_heartbeat, self._sms = (lambda: False), 0.0, None
-        self._launcher = program.launcher(self._backend, self._source)
+        threads, form = backend.threads, ""
+        if program.pausable:
+            from ...kernels.launching.pausing import PausingLauncher  # It needs NVIDIA's libraries.
+
+            self._launcher = PausingLauncher(self._backend, self._source, self._show_life)  # pyright: ignore
+            threads = self._launcher.threads
+            form = f"slicewise {version('slicewise')}, {program.kind}, {threads} threads"
+        else:
+            self._launcher = program.launcher(self._backend, self._source)
+        has_checkpoints = kernel.memory_bytes or program.pausable
         self._checkpointer = (
-            Checkpointer(backend, self._launcher, setup, self._source) if kernel.memory_bytes else None
+            Checkpointer(backend, self._launcher, setup, self._source) if has_checkpoints else None
         )
         send(
             Ready(
                 program.kind,
                 bool(kernel.floats),
-                backend.threads,
+                threads,
                 kept or pickled_program(program),
                 program.notes,
+                form,
             )
         )
 
@@ -124,6 +135,7 @@ class Worker:
     def _run_job(self, job: Job, stop: threading.Event) -> None:
         began, size, checkpointer = time.monotonic(), 0, self._checkpointer
         self._confine(self._throttle.limits.sms)
+        self._launcher.may_pause = job.may_pause
 
         def enough() -> bool:
             # To end while the last checkpoint is still being written would only idle the device.
@@ -145,10 +157,13 @@ class Worker:
                 sys.stdout.flush()
 
     def _on_rest(self) -> bool:
+        self._show_life()
+        return self._must_end()
+
+    def _show_life(self) -> None:
         if time.monotonic() - self._last_heartbeat > HEARTBEAT_SECONDS:
             self._last_heartbeat = time.monotonic()
             self._send(Heartbeat())
-        return self._must_end()
 
     def _confine(self, sms: int | None) -> None:
         if sms == self._sms:

@@ -71,6 +71,10 @@ def grow(i, step, s, p, out):
     double(s.x[i])
 
 
+def begin(lane, s, p, out):
+    s.x = 0
+
+
 def advance(lane, step, s, p, out):
     s.x = triple(s.x + lane)
 
@@ -79,7 +83,7 @@ def advance(lane, step, s, p, out):
 def test_passes_and_chains_call_them(gpu):
     simulation = Simulation([Pass(grow, over=range(5))], state={"x": (np.float64, (5, 2))}, steps=3)
     assert Stepping(simulation, gpu).run().state["x"].tolist() == [[14, 0]] * 5
-    chains = Chains(advance, lanes=4, steps=2, state={"x": np.int64})
+    chains = Chains(begin, advance, lanes=4, steps=2, state={"x": np.int64})
     assert Stepping(chains, gpu).run().state["x"].tolist() == [0, 12, 24, 36]
 
 

@@ -107,7 +107,7 @@ def test_kills_and_damage_change_nothing(kernel_device, store):
         os.killpg(process.pid, signal.SIGKILL)
         process.communicate()
     stop_within_a_launch(UNMODIFIED, store, None, kernel_device)
-    key = Store(store).read().lane_progress.midsteps[0].saved.key
+    key = Store(store).read().midsteps[0].saved.key
     (store / key / "kernel-passes").write_bytes(b"damaged")
     assert [damage.key for damage in find_damage(Store(store))] == [f"{key}/kernel-passes"]
     assert "damage" in run(UNMODIFIED, store, device=kernel_device, **BRIEF).history_counts

@@ -1,13 +1,18 @@
 """The CPU back end, with the PTX interpreter in place of a GPU for the user's own kernels."""
 
+import os
 import time
+from dataclasses import replace
 
 import numpy as np
 from ptx_interpreter import Interpreter
 from slicewise.kernels.backends import cpu
+from slicewise.kernels.backends import selection as backends
 from slicewise.kernels.backends.base import QueuedKernels
+from slicewise.kernels.backends.selection import compile_with
 from slicewise.kernels.device.user_calls import input_offsets
 from slicewise.kernels.ptx.machine import INPUTS, STATE
+from slicewise.tasks.context import RunContext
 from slicewise.tasks.devices import selection
 
 
@@ -32,6 +37,19 @@ class InterpretedBackend(cpu.CpuBackend):
         return None
 
 
+def with_a_gpus_pausable_kernel(target, bound, is_pausing=False):
+    program = compile_with(target, bound)
+    if not is_pausing:
+        return program
+    from slicewise.kernels.compiler.cuda import pausing, target
+
+    pausing.BLOCK = 32
+    other = compile_with(target.CudaTarget((7, 5)), bound, is_pausing)
+    return replace(other, launch=program.launch, self_test=program.self_test, kind=program.kind)
+
+
 def install(set_attribute):
+    set_attribute(backends, "compile_with", with_a_gpus_pausable_kernel)
+    set_attribute(RunContext, "can_pause", lambda self, device: "INTERPRET_OWN" in os.environ)
     set_attribute(cpu, "CpuBackend", InterpretedBackend)
     set_attribute(selection, "only_gpus", lambda chosen, why_none: list(chosen))

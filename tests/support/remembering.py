@@ -7,12 +7,14 @@ _programs = {}
 
 
 class RememberingWorker(WorkerHandle):
-    def __init__(self, context, device, program):
+    def __init__(self, context, device, program, is_pausing):
         bound, reference = context.plan.bound, context.plan.location.reference
         params = {name: value for name, value in bound.params.items() if name != bound.workload.extend}
         is_fixed = reference.startswith(str(WORKLOADS)) and not bound.inputs  # No test edits these files.
-        self._key = (reference, repr(params), device.id.startswith("GPU-")) if is_fixed else object()
-        super().__init__(context, device, program or _programs.get(self._key, b""))
+        self._key = (
+            (reference, repr(params), device.id.startswith("GPU-"), is_pausing) if is_fixed else object()
+        )
+        super().__init__(context, device, program or _programs.get(self._key, b""), is_pausing)
 
     def ready(self):
         ready = super().ready()

@@ -85,12 +85,12 @@ def test_an_illegal_address_is_narrowed_to_its_item_and_debugged_in_python(store
 
 
 @pytest.mark.slow
-def test_a_kernel_that_does_not_return_is_killed_and_its_item_named(store, device):
-    params = {"rounds": 5 * 10**9 if device == "cpu" else 5 * 10**8}  # About ten seconds.
+def test_on_the_cpu_an_item_that_does_not_return_is_killed_and_named(store):
+    params = {"rounds": 5 * 10**9}  # About ten seconds.
     with pytest.raises(
         CampaignFailed, match=r"Item 1234 fails each time: the worker was silent.*--hang-after"
     ):
-        run(f"{BROKEN}:slow", store, params, TABLE, device=option(device), hang_after="2s")
+        run(f"{BROKEN}:slow", store, params, TABLE, hang_after="2s")
     assert not workers()
 
 

@@ -72,6 +72,8 @@ class _Arguments:
 
 
 class CudaBackend:
+    slots = SLOTS
+
     @staticmethod
     def load_libraries(device: str) -> None:
         libraries.prefer(driver.capability(_handle(device)), driver.version())
@@ -97,7 +99,9 @@ class CudaBackend:
         self._pass_self_test(_load(program.self_test))
 
         offsets, size = input_offsets(inputs)
-        self._machine = GpuMachine(self._device, lambda: self._grid) if program.kernels else None
+        self._machine = (
+            GpuMachine(self._device, lambda: self._grid) if program.kernels or program.pausable else None
+        )
         self._inputs = self._allocate(INPUTS, size, "the inputs")
         self._given = {n: (self._inputs + offsets[n], Variable(a.dtype, a.shape)) for n, a in inputs.items()}
         for name, array in inputs.items():

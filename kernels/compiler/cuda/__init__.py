@@ -1,1 +1,1 @@
-"""Compiling for a GPU: its `Target`, the choice of CUDA's libraries, and calls of functions in C++."""
+"""Compiling for a GPU: its `Target`, the choice of CUDA's libraries, calls of C++, and kernels that pause."""

@@ -78,7 +78,14 @@ class CudaTarget(Target):
         return f"cuda {self.architecture}, numba-cuda {version('numba-cuda')}, CUDA {toolkit}"
 
     def kernel(self, function: Any) -> bytes:
-        return self._link([self._intermediate(_on_grid(function)), *self._wrappers.compiled()])
+        self._kernel_parts = [self._intermediate(_on_grid(function)), *self._wrappers.compiled()]
+        return self._link(self._kernel_parts)
+
+    def pausable(self, kernel: bytes, block_size: int) -> Any:
+        from .pausing import pausable_form
+
+        ptx = self._link(self._kernel_parts, "ptx").decode().rstrip("\0")
+        return pausable_form(ptx, kernel, 10 * self.capability[0] + self.capability[1], block_size)
 
     def entry(self, function: Any) -> bytes:
         return self._link([self._intermediate(function)])
@@ -105,10 +112,10 @@ class CudaTarget(Target):
             )
         return code
 
-    def _link(self, parts: list[bytes]) -> bytes:
+    def _link(self, parts: list[bytes], output: str = "cubin") -> bytes:
         # Linking PTX would keep calls in a form that costs up to 8% in registers and speed.
-        options = LinkerOptions(arch=self.architecture, link_time_optimization=True)
-        return bytes(Linker(*map(ObjectCode.from_ltoir, parts), options=options).link("cubin").code)
+        options = LinkerOptions(arch=self.architecture, link_time_optimization=True, ptx=output == "ptx")
+        return bytes(Linker(*map(ObjectCode.from_ltoir, parts), options=options).link(output).code)
 
     def like_a_record(self, type_class: type) -> None:
         extending.register_model(type_class)(models.RecordModel)

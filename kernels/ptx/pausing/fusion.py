@@ -11,9 +11,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..assembler import assemble, machine_code
+from ..assembler import VOLTA, assemble, machine_code
 from ..instructions import written
 from ..printer import to_text
 from ..syntax import Function, Instruction, Module, Statement, code
@@ -22,6 +22,7 @@ _FLOATS = ("f16", "f16x2", "bf16", "bf16x2", "f32", "f64")
 
 # The low 9 bits of a 16-byte instruction, as nvdisasm shows them: FMUL, FADD, FFMA, their D forms, and their H forms.
 _FLOAT_OPCODES = (0x20, 0x21, 0x23, 0x28, 0x29, 0x2B, 0x30, 0x31, 0x32, 0x35)
+_FUSED_OPCODES = (0x23, 0x2B, 0x31, 0x35)
 
 Position = tuple[str, int]  # A function, and an index in its body.
 
@@ -57,11 +58,17 @@ def pin_roundings(module: Module, architecture: int) -> list[str]:
         native = build(())
 
         def matters(pinned: Collection[Position]) -> bool:
-            return _tally(build(set(pinned)), architecture) != _tally(native, architecture)
+            return tally(build(set(pinned)), architecture) != tally(native, architecture)
 
         changing = _those_that_matter(
             [[one] for one in sums if products[one]] + [[one for one in sums if not products[one]]], matters
         )
+        # A sum of constants changes the code too, since once pinned it is not folded.
+        changing = [
+            at
+            for at in changing
+            if products[at] or architecture < VOLTA or _fusions(build({at})) < _fusions(native)
+        ]
         with ThreadPoolExecutor() as pool:
             shown = pool.map(
                 lambda at: _shown_fusion(module, at, products[at], native, architecture), changing
@@ -102,7 +109,7 @@ def _shown_fusion(
             )
             found = machine_code(assemble(text, architecture))
             if found == native or (
-                len(products) == 1 and _tally(found, architecture) == _tally(native, architecture)
+                len(products) == 1 and tally(found, architecture) == tally(native, architecture)
             ):
                 return product
     return None
@@ -120,14 +127,19 @@ def _spellings(
     return found
 
 
-def _tally(functions: list[bytes], architecture: int) -> object:
+def tally(functions: list[bytes], architecture: int) -> object:
     """How often each float operation occurs, whatever the order and the registers. Before Volta, all of the code."""
-    if architecture < 70:
+    if architecture < VOLTA:
         return functions
     opcodes = (
         int.from_bytes(one[at : at + 2], "little") % 512 for one in functions for at in range(0, len(one), 16)
     )
     return Counter(opcode for opcode in opcodes if opcode in _FLOAT_OPCODES)
+
+
+def _fusions(functions: list[bytes]) -> int:
+    counts: Any = tally(functions, VOLTA)
+    return sum(counts[opcode] for opcode in _FUSED_OPCODES)
 
 
 def _is_straight(body: list[Statement], a: int, b: int) -> bool:

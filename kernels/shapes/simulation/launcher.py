@@ -13,6 +13,7 @@ import numpy as np
 from ...backends.base import SLOTS
 from ...batch import Batch, SlowTile
 from ...declaration.parameters import INPUT_TYPES
+from ...device.spec import LaunchArgs
 from ...errors import ItemError, users_traceback
 from ...interpreter.outputs import python_value
 from ...launching.base import Enough
@@ -36,7 +37,8 @@ class Schedule(NamedTuple):
 
 class SimulationLauncher(SteppedLauncher):
     keyed = False
-    _paused: dict[str, Any] | None = None  # Only a kernel pass can end a job within a step.
+    _paused: dict[str, Any] | None = None  # Set where a job ends within a kernel pass.
+    _cut_after = 0  # The pass index from which the launch that is to go on was queued.
 
     def __init__(self, *arguments: Any, schedule: Schedule, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -76,6 +78,9 @@ class SimulationLauncher(SteppedLauncher):
         is_hit = 0 < self._end <= self._at
         yield replace(self._collector.batch(self._step()), paused=self._paused, is_hit=is_hit)
 
+    def go_on(self, launch: LaunchArgs) -> None:
+        self._cut_after = launch.shape_argument
+
     def _last_step(self, stop: int) -> int:
         """The count of steps at which the job ends: `stop`, or sooner after `finish`."""
         return min(stop, self._end // PASSES_PER_STEP - 1) if self._end else stop
@@ -83,7 +88,8 @@ class SimulationLauncher(SteppedLauncher):
     def _begin(self, step: int) -> int:
         """Returns the pass index at which the job begins."""
         self._backend.seek(np.zeros(self._kernel.control_words, np.uint64))
-        return next_due_pass(first_pass(step), self._schedule.every)
+        least, self._cut_after = self._cut_after, 0
+        return max(least, next_due_pass(first_pass(step), self._schedule.every))
 
     def _drive_host(self, goal: int, budget: float) -> Iterable[Batch]:
         """Run the pass that is due, which the simulation's kernel does not, and perhaps more before `goal`."""

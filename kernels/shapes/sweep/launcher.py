@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ...backends.base import SLOTS, Backend
+from ...backends.base import Backend
 from ...batch import Batch
 from ...device import result_buffer as word
 from ...device.records import in_order
@@ -64,7 +64,7 @@ class SweepLauncher(Launcher):
         is the first. Launches go on while the caller holds a batch, but only the two that are queued.
         """
         backend, job = self._backend, _JobProgress(work.start, work.stop)
-        free, queued = deque(range(SLOTS)), deque[int]()
+        self._job, free, queued = job, deque(range(backend.slots)), deque[int]()
         self._times, self._collector = timing(budget), Collector(backend, work.start)
         if self._collector.has_top_lists:
             self._quota = min(self._quota, FIRST_CANDIDATES)
@@ -93,6 +93,16 @@ class SweepLauncher(Launcher):
             raise job.failure
         if job.undone and self._kernel.maps:
             yield from self._subtract_undone(job)
+
+    @property
+    def can_be_cut(self) -> bool:
+        return not (self._job.undone and self._kernel.maps)
+
+    def last_batch(self) -> Batch:
+        return self._collector.batch(self._job.cursor)
+
+    def go_on(self, launch: LaunchArgs) -> None:
+        self._capacity = self._needed = launch.capacity
 
     def explain(self, index: int) -> str:
         """Plain Python tells what was raised and where, if it is quick enough."""

@@ -9,6 +9,7 @@ from ....backends.base import Backend
 from ....errors import ResultError, WorkloadError
 from ....launching.base import Snapshot
 from ....ptx.launching.loaded import LoadedKernel, PausedBlocks
+from ....ptx.launching.saved import SavedThreads
 from ....source.canonical import digest_of
 from ....user_kernels.compiling import CompiledKernel
 from ....user_kernels.memory import ArrayMemory
@@ -99,7 +100,9 @@ class ResidentKernels:
         launch = None
         if pass_index is not None and self._blocks:
             kernel = self.loaded[pass_index % PASSES_PER_STEP]
-            launch = SavedLaunch(pass_index, kernel.pausable, kernel.cubin, self._blocks, control)
+            launch = SavedLaunch(
+                pass_index, SavedThreads(kernel.pausable, kernel.cubin, self._blocks), control
+            )
         return SavedKernels(
             self._code, {address: one.changed() for address, one in self._modules.items()}, launch
         )
@@ -116,18 +119,18 @@ class ResidentKernels:
         self.loaded, self._modules = dict(self._own), modules_of(self._machine, self._compiled)
         if launch := saved.launch:
             own = self._own[k := launch.pass_index % PASSES_PER_STEP]
-            if (launch.pausable.ptx, launch.cubin) != (own.pausable.ptx, own.cubin):
-                self.loaded[k] = self._load_stored(k, launch)
-            self.loaded[k].restore(launch.blocks)
-            self._blocks = launch.blocks
+            if (launch.threads.pausable.ptx, launch.threads.cubin) != (own.pausable.ptx, own.cubin):
+                self.loaded[k] = self._load_stored(k, launch.threads)
+            self._blocks = launch.threads.blocks
+            self.loaded[k].restore(self._blocks)
         self._lay_out(saved.variables, saved.code == self._code)
         for name, array in {} if snapshot else self._bound.initial.items():
             self.memory.write(getattr(next(iter(self._kernels.values())).s, name), array)
         return launch
 
-    def _load_stored(self, k: int, launch: SavedLaunch) -> LoadedKernel:
+    def _load_stored(self, k: int, threads: SavedThreads) -> LoadedKernel:
         try:
-            return LoadedKernel(self._machine, launch.pausable, launch.cubin)
+            return LoadedKernel(self._machine, threads.pausable, threads.cubin)
         except WorkloadError as error:
             raise ResultError(
                 f"The paused launch of {self.name(k)} cannot go on with this GPU. {error}\nGo on with one like the "

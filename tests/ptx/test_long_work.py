@@ -1,0 +1,159 @@
+"""Python kernels of which one item, step or index outlasts a launch, a slice and the process."""
+
+import os
+import signal
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+pytest.importorskip("cuda.core")
+
+from campaigns import EXAMPLES, WORKLOADS, checkpoints, run, session, start, wait_until
+from launching import Stepping, rows_of
+from slicewise.kernels import Sum, Sweep, add
+from slicewise.kernels.backends.selection import compile_for, compile_with, open_backend
+from slicewise.kernels.compiler.cuda.target import CudaTarget
+from slicewise.kernels.declaration.workload import bind
+from slicewise.kernels.launching.pausing import PausingLauncher
+from slicewise.storage import StoreError, read_results, read_status
+from slicewise.storage.store import Store
+from slicewise.tasks import CampaignFailed, policy, verify
+from slicewise.tasks.context import RunContext
+from workloads import long_work
+
+LONG = WORKLOADS / "long_work.py"
+BRIEF = {"slice": 0.05, "launch": 0.005}
+OVERRUN = policy.LaunchWatch.overrun  # As it is before a fixture replaces it.
+
+
+@pytest.fixture
+def pausing(kernel_device, monkeypatch):
+    """The options and parameters of a campaign that pauses from its start."""
+    monkeypatch.setenv("INTERPRET_OWN", "1")
+    monkeypatch.setattr(RunContext, "must_pause", RunContext.can_pause)
+    params = {"count": 40, "turns": 700} if kernel_device == "cpu" else {"count": 3000, "turns": 10**8}
+    return {"device": kernel_device, **BRIEF}, params
+
+
+def stop_midway(workload, store, params, options):
+    def stop_if_paused(checkpoint):
+        if read_status(store).launch:
+            running.stop()
+
+    with session(workload, store, params, on=stop_if_paused, **options) as running:
+        status = running.run()
+    assert status.state == "interrupted" and status.launch and verify(store) == []
+
+
+def assert_as_the_model(store, shape, params):
+    results, states = read_results(store), list(long_work.states(shape, long_work.Params(**params)))
+    rows = [row for xs in states for row in enumerate(xs)]
+    assert rows_of(results.records) == (sorted(rows, key=lambda row: row[0]) if shape == "chains" else rows)
+    assert results.totals["sum"] == sum(map(sum, states)) and verify(store) == []
+    assert not Store(store).read().midsteps
+    if shape == "sweep":
+        xs = np.array(states[0])
+        assert np.array_equal(results.totals["cells"], len(xs) // 4 + 100 * np.bincount(xs % 4))
+        assert [best.value for best in results.totals["best"]] == sorted(xs)[:-3:-1]
+        assert not list(store.glob("_slicewise/saves/*"))
+    else:
+        assert results.state["x"].tolist() == states[-1]
+    assert shape != "simulation" or results.state["calls"] == len(states)
+
+
+@pytest.mark.parametrize(
+    "shape", ["sweep", *(pytest.param(one, marks=pytest.mark.slow) for one in ("chains", "simulation"))]
+)
+def test_it_is_stopped_within_an_item_and_goes_on_in_another_process(shape, pausing, store, slicewise):
+    options, params = pausing
+    stop_midway(f"{LONG}:{shape}", store, params, options)
+    assert "its Python code" in slicewise("status", store)[1] and not read_results(store).records.rows
+    status = run(None, store, **options)
+    assert (
+        not {"change", "damage", "bad state"} & set(status.history_counts)
+        and "long work" in status.history_counts
+    )
+    assert_as_the_model(store, shape, params)
+
+
+@pytest.mark.slow
+def test_kills_and_damage_change_nothing(pausing, store):
+    options, params = pausing
+    params |= {"turns": 3 * params["turns"]}
+    stop_midway(f"{LONG}:sweep", store, params, options)
+    before, process = (
+        checkpoints(store),
+        start("resume", store, "--device", options["device"], "--slice", "0.05s"),
+    )
+
+    def has_gone_on():
+        with suppress(StoreError):
+            return checkpoints(store) > before + 1
+
+    wait_until(has_gone_on, 240)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+    (store / Store(store).read().midsteps[0].saved.key / "kernel-passes").write_bytes(b"damaged")
+    assert "damage" in run(None, store, **options).history_counts
+    assert_as_the_model(store, "sweep", params)
+
+
+@pytest.mark.slow
+def test_a_long_item_that_raises_is_named(pausing, store):
+    options, params = pausing
+    with pytest.raises(CampaignFailed, match="Item 19 raised an exception"):
+        run(f"{LONG}:sweep", store, params | {"failing": 19, "turns": params["turns"] // 2}, **options)
+    assert read_results(store).records["n"].tolist() == list(range(19))
+
+
+@pytest.mark.gpu
+@pytest.mark.checked
+@pytest.mark.parametrize(("turns", "cause"), [(3 * 10**7, "rewritten to pause"), (10**9, "silent for 2 s")])
+def test_late_launches_or_a_hang_make_it_pause(turns, cause, store, caplog):
+    params = {"count": 3000, "turns": turns, "steps": 4 if turns < 10**9 else 1}
+    status = run(f"{LONG}:chains", store, params, device="cuda:0", launch="5ms", hang_after="2s")
+    assert cause in caplog.text and (turns < 10**9 or "long work" in status.history_counts)
+    assert_as_the_model(store, "chains", params)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("workload", "params"),
+    [
+        ("landau_damping.py", {}),
+        ("lennard_jones.py", {"steps": 200}),
+    ],
+)
+def test_floats_keep_their_bits(workload, params, gpu):
+    simulation = Stepping(str(EXAMPLES / workload), gpu, **params)
+    native, bound = simulation.run(), simulation.bound
+    program = compile_for(gpu, bound, is_pausing=True)
+    assert program.pausable, program.refusal
+    simulation.backend = open_backend(gpu, program, bound.inputs)
+    simulation.launcher = PausingLauncher(simulation.backend, lambda: bound)
+    try:
+        paused = simulation.run(budget=1e-4)
+    finally:
+        simulation.backend.for_kernel_pass()[0].close()
+    assert paused.bits() == native.bits() and len(paused.launches) > 20
+    assert all(one.tobytes() == native.state[name].tobytes() for name, one in paused.state.items())
+
+
+def test_a_kernel_that_prints_says_why_it_cannot_pause():
+    def visit(n, p, out):
+        print(n)
+        add(out.sum, n)
+
+    program = compile_with(
+        CudaTarget((7, 5)), bind(Sweep(visit, items=range(3), totals={"sum": Sum(int)}), {}, {}), True
+    )
+    assert not program.pausable and "it prints" in program.notes[0].text
+
+
+def test_only_several_late_launches_or_one_very_late_count():
+    watch = policy.LaunchWatch()
+    assert OVERRUN(watch, [0.005, 0.0109, 0.038, 0.038], 0.005) == 0
+    assert OVERRUN(watch, [0.005, 0.025], 0.005) == pytest.approx(0.02)
+    assert OVERRUN(policy.LaunchWatch(), [0.369], 0.005) == pytest.approx(0.364)
+    assert OVERRUN(policy.LaunchWatch(), [0.138] * 9, 0.1) == 0
