@@ -1,0 +1,57 @@
+"""Forks, audits and `finish` in simulations whose kernel passes can pause within a step."""
+
+import shutil
+
+import pytest
+
+pytest.importorskip("cuda.core")
+
+from campaigns import WORKLOADS, run
+from launching import rows_of
+from slicewise.storage import read_results
+from slicewise.tasks import fork, verify
+from slicewise.tasks.replay.audit import Auditor
+from test_kernel_passes import BRIEF, UNMODIFIED, assert_as_the_model, rounds, stop_within_a_launch
+from workloads import unmodified
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_fork_begins_between_steps_with_the_kernels_variables_and_no_text(kernel_device, store, tmp_path):
+    old, count = tmp_path / "old.zarr", rounds(kernel_device)
+    run(UNMODIFIED, old, {"rounds": count, "steps": 1}, device=kernel_device)
+    stop_within_a_launch(None, old, {"steps": 2}, kernel_device, extend=True)
+    status = fork(old, store)
+    assert (status.origin.step, status.launch, read_results(store).text.calls) == (1, None, 0)
+    shutil.rmtree(old)
+    run(None, store, device=kernel_device, **BRIEF)
+    (lines, records, xs), results = unmodified.model(count, 2), read_results(store)
+    assert list(results.text) == lines[len(lines) // 2 :] and results.state["x"].tolist() == xs
+    assert rows_of(results.records) == records[len(records) // 2 :] and results.state["calls"] == 1012
+    assert verify(store) == []
+
+
+def test_whole_steps_pass_their_audits_with_their_text(kernel_device, store, monkeypatch):
+    audited, check = [], Auditor.check
+    monkeypatch.setattr(
+        Auditor, "check", lambda self, done, how: audited.append(done) or check(self, done, how)
+    )
+    status = run(UNMODIFIED, store, {"rounds": 4, "steps": 30}, device=kernel_device, slice=0.3, audit="100%")
+    assert audited and all(done.text for done in audited) and "audit mismatch" not in status.history_counts
+    assert_as_the_model(store, 4, 30)
+
+
+def test_finish_outlasts_a_checkpoint_within_its_step(kernel_device, store, tmp_path):
+    shutil.copytree(WORKLOADS / "programs", tmp_path / "programs")
+    source = (WORKLOADS / "unmodified.py").read_text().replace("emit, total_of", "emit, finish, total_of")
+    (file := tmp_path / "mine.py").write_text(
+        source.replace("emit(out, step, -1)", "emit(out, step, -1); finish(out)")
+    )
+    count = rounds(kernel_device)
+    stop_within_a_launch(
+        f"{file}:workload", store, {"rounds": count, "steps": 9}, kernel_device, audit="100%"
+    )
+    status = run(None, store, device=kernel_device, audit="100%", **BRIEF)
+    assert (status.state, status.reason) == ("done", "It ended at step 0, which called `finish`.")
+    assert status.history_counts["not audited"] == 2
+    assert_as_the_model(store, count, 1)
