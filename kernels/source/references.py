@@ -48,15 +48,12 @@ def users_functions(*roots: object, is_library: IsLibrary = is_library) -> list[
         function = plain_function(waiting.pop(0), is_library)
         if function and function not in found and not is_ours(function):
             found.append(function)
-            waiting += [value for _, value in sorted(references(function, is_library).items())]
-            waiting += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+            waiting += _values_used(function, is_library)
     return found
 
 
 def reaches(root: object, wanted: object) -> bool:
-    return any(
-        value is wanted for function in users_functions(root) for value in references(function).values()
-    )
+    return any(value is wanted for function in users_functions(root) for value in _values_used(function))
 
 
 def attributes_read(root: object) -> set[str]:
@@ -72,6 +69,11 @@ def codes_in(function: FunctionType) -> list[CodeType]:
     for code in codes:
         codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
     return codes
+
+
+def _values_used(function: FunctionType, is_library: IsLibrary = is_library) -> list[Any]:
+    named = [value for _, value in sorted(references(function, is_library).items())]
+    return [*named, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
 
 
 def _reads(code: CodeType) -> Iterator[tuple[bool, str, list[str]]]:
