@@ -3,6 +3,7 @@
 import logging
 import os
 from dataclasses import replace
+from typing import Any
 
 from ..kernels.declaration.parameters import differs
 from ..kernels.declaration.workload import Bound
@@ -38,6 +39,7 @@ def fork_campaign(source: str | os.PathLike[str], request: Request) -> None:
     plan = make_plan(replace(request, workload=before.location, params=params, inputs=inputs))
     new.check_writable()
     check_room(new, _at_checkpoint(plan, old, old.read()).manifest, None)
+    _refuse_moved_variables(old, before.bound, plan.bound)
     plan = replace(plan, doubts=[*plan.doubts, *_doubts_of_kept_values(before.bound, plan.bound)])
     for doubt in plan.doubts:
         log.warning("Warning: %s", doubt)
@@ -63,15 +65,43 @@ def _refuse_taken(old: Store, new: Store) -> None:
         )
 
 
+def _refuse_moved_variables(old: Store, before: Bound, after: Bound) -> None:
+    """The variables of a user's kernel are state too, and `defines` may give them other sizes."""
+    was, now = _variables(before), _variables(after)
+    if moved := sorted({name for k, name in was if now.get((k, name)) != was[k, name]}):
+        raise BadInput(
+            f"A fork takes the variables of the kernels of {old.path} as they are, and this one would resize or move "
+            f"{', '.join(moved)}. Change only parameters that leave those alone, or start a new campaign."
+        )
+
+
+def _variables(bound: Bound) -> dict[tuple[int, str], tuple[int | None, int]]:
+    """By pass and name, the address and the size of each that may change. A constant has no address."""
+    found: dict[tuple[int, str], tuple[int | None, int]] = {}
+    for k, kernel in bound.shape.compile_kernels(None, bound).items():
+        module, named = kernel.pausable.variables, kernel.signature.variables.values()
+        found |= {(k, one.name): (None, one.type.nbytes) for one in named if one.is_constant}
+        for name, (offset, size) in module.places.items():
+            # The others are the compiler's strings, and our own answers about types.
+            if not name.startswith(("$", "__")) and "slicewise" not in name:
+                found[k, name] = module.address + offset, size
+    return found
+
+
 def _doubts_of_kept_values(before: Bound, after: Bound) -> list[str]:
     old, new = before.visible(), after.visible()
-    return [
-        f"`{function.__name__}` reads {name}, and whatever it has put in the state from the old value stays there. "
+    doubts = [
+        f"{_called(function)} reads {name}, and whatever it has put in the state from the old value stays there. "
         "A fork does not start again: only the steps to come see the new value."
         for function in after.start_functions()
         for name in sorted(attributes_read(function) & old.keys() & new.keys())
         if differs(old[name], new[name])
     ]
+    return list(dict.fromkeys(doubts))
+
+
+def _called(function: Any) -> str:
+    return "A lambda that sets up the start" if function.__name__ == "<lambda>" else f"`{function.__name__}`"
 
 
 def _checkpoint(old: Store, head: Head) -> LaneGroup:

@@ -47,7 +47,9 @@ def _lengths(named: Dims, shapes: Sequence[tuple[str, tuple[int, ...]]]) -> dict
     for array, names in named.items():
         if not (found := [shape for name, shape in shapes if name == array]):
             hint = suggest(str(array), [name for name, _ in shapes])
-            raise WorkloadError(f"`dims` names {array}, which is neither in the state nor a map. {hint}")
+            raise WorkloadError(
+                f"`dims` names {array}, which is neither in the state nor a map among the `totals`. {hint}"
+            )
         for shape in found:
             if len(shape) != len(names):
                 raise WorkloadError(f"`dims` gives {array} the dimensions {names}, but its shape is {shape}.")

@@ -9,7 +9,7 @@ pytest.importorskip("cuda.core")
 from campaigns import WORKLOADS, run
 from launching import rows_of
 from slicewise.storage import read_results
-from slicewise.tasks import fork, verify
+from slicewise.tasks import BadInput, fork, verify
 from slicewise.tasks.replay.audit import Auditor
 from test_kernel_passes import BRIEF, UNMODIFIED, assert_as_the_model, rounds, stop_within_a_launch
 from workloads import unmodified
@@ -29,6 +29,41 @@ def test_a_fork_begins_between_steps_with_the_kernels_variables_and_no_text(kern
     assert list(results.text) == lines[len(lines) // 2 :] and results.state["x"].tolist() == xs
     assert rows_of(results.records) == records[len(records) // 2 :] and results.state["calls"] == 1012
     assert verify(store) == []
+
+
+SIZED = """
+from dataclasses import dataclass
+from slicewise.kernels import KernelPass, Simulation
+
+@dataclass(frozen=True)
+class Params:
+    steps: int = 2
+    room: int = 2
+    table: int = 2
+    gain: int = 1
+
+count = KernelPass(
+    "count.cu:count", grid=1, block=1, args=lambda s, p: (s.x,), to_symbols=lambda s, p: {"table": (1, 1)},
+    defines=lambda p: {"ROOM": p.room, "TABLE": p.table, "GAIN": p.gain},
+)
+workload = Simulation([count], params=Params, state={"x": ("int32", 1)}, steps=lambda p: p.steps)
+"""
+
+
+def test_a_fork_may_change_a_define_but_not_the_size_of_a_variable(kernel_device, store, tmp_path):
+    (tmp_path / "count.cu").write_text(
+        "__device__ int seen[ROOM]; __constant__ int table[TABLE];\n"
+        "__global__ void count(int* x) { x[0] = seen[0] += GAIN * table[0]; }"
+    )
+    (tmp_path / "count.py").write_text(SIZED)
+    run(str(tmp_path / "count.py"), old := tmp_path / "old.zarr", device=kernel_device)
+    for param, variable in (("room", "seen"), ("table", "table")):
+        with pytest.raises(BadInput, match=f"resize or move {variable}\\."):
+            fork(old, store, {"steps": 4, param: 3})
+    assert not store.exists()
+    fork(old, store, {"steps": 4, "gain": 10})
+    run(None, store, device=kernel_device)
+    assert read_results(store).state["x"].tolist() == [22]
 
 
 def test_whole_steps_pass_their_audits_with_their_text(kernel_device, store, monkeypatch):
