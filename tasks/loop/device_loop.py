@@ -135,11 +135,12 @@ class DeviceLoop:
         self._note_new_kind(worker.ready())
         following = None if self._stop.is_set() or lease.head.failure else scheduler.start_next(result)
         lease.commit(scheduler.save(result), following, scheduler.reservation())
+        self.under_way = 0
 
         if lease.head.reason:
             self.workers.close()  # The job that it ran ahead with is of no use.
         self.workers.is_recovering = False
-        self.slices, self.under_way, self._times_set_aside = self.slices + 1, 0, 0
+        self.slices, self._times_set_aside = self.slices + 1, 0
         if self._faults or self._status.is_set_aside:
             self._faults, self._status.is_set_aside = [], False
             lease.note("recovered", "working again.")
