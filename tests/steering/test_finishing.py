@@ -8,7 +8,7 @@ from campaigns import WORKLOADS, command, option, run, session, workers
 from faults import spoil
 from launching import Compiled, rows_of
 from slicewise.cli.output.report import render
-from slicewise.kernels import Pass, WorkloadError
+from slicewise.kernels import Pass, Sum, Sweep, WorkloadError, finish
 from slicewise.kernels.backends.selection import compile_with
 from slicewise.kernels.declaration.workload import bind
 from slicewise.storage import read_results, read_status
@@ -60,6 +60,18 @@ def test_plain_python_stops_at_the_same_step():
         assert [row for outcome in outcomes for row in outcome.records] == solver.model(bound.p)[2]
 
 
+def test_a_call_through_a_default_argument_counts():
+    def end(out, *, how=finish):
+        how(out)
+
+    passes = [Pass(lambda i, step, s, p, out: end(out))]
+    for workload in (
+        Sweep(lambda n, p, out: end(out), items=range(9), totals={"n": Sum(int)}),
+        replace(solver.workload, passes=passes, start=()),
+    ):
+        assert bind(workload, {}, {}).has_hits
+
+
 def test_a_simulation_that_nothing_could_end_is_refused():
     with pytest.raises(WorkloadError, match="would never end"):
         bind(replace(solver.workload, passes=[Pass(solver.relax)], start=()), {}, {})
@@ -91,30 +103,41 @@ def test_a_campaign_with_no_limit_ends_there_through_kills_and_audits(store, dev
 
 
 @pytest.mark.slow
-def test_a_finished_simulation_is_repaired_and_forked_but_not_extended(store, tmp_path):
-    assert run(SOLVER, store, {"steps": 30}).reason is None
-    first = run(None, store, {"steps": 500}, extend=True)
+def test_a_finished_simulation_is_repaired_and_forked_but_not_extended(store, tmp_path, device):
+    assert run(SOLVER, store, {"steps": 30}, device=option(device)).reason is None
+    first = run(None, store, {"steps": 500}, extend=True, device=option(device))
     assert_as_modelled(store)
     with pytest.raises(BadInput, match="stopped early"):
         session(None, store, {"steps": 600}, extend=True)
     for file in (*store.glob("_slicewise/saves/*/u/c.0"), store / "records/step/c.0"):
         spoil(file, "flip")
-    assert verify(store, repair=True) == [] and read_status(store).reason == first.reason
+    assert verify(store, repair=True, device=option(device)) == []
+    assert read_status(store).reason == first.reason
     assert_as_modelled(store)
 
     assert fork(store, finer := tmp_path / "finer.zarr", {"tolerance": 10, "steps": 0}).total == 0
     u, _, rows, _ = solver.model(solver.Params(tolerance=10))
-    assert first.done + run(None, finer).done == len(rows)
+    assert first.done + run(None, finer, device=option(device)).done == len(rows)
     assert np.array_equal(read_results(finer).state["u"], u)
 
 
 @pytest.mark.slow
-def test_the_commands_take_a_simulation_with_no_limit(store):
+def test_the_commands_take_a_simulation_with_no_limit(store, device):
     checked = command("check", SOLVER, "-p", "cells=5", "-p", "tolerance=1e9")
     assert checked.returncode == 0 and "agrees with plain Python" in checked.stdout, checked
     ended = command(
-        "run", SOLVER, store, "--device", "cpu", "-p", "tolerance=0", "--for", "1s", "--slice", "200ms"
+        "run",
+        SOLVER,
+        store,
+        "--device",
+        option(device),
+        "-p",
+        "tolerance=0",
+        "--for",
+        "1s",
+        "--slice",
+        "200ms",
     )
     assert " steps. Run the same" in ended.stderr and " left" not in ended.stderr
     assert "%" not in command("status", store).stdout + command("status", store.parent).stdout
-    assert command("profile", SOLVER, "--device", "cpu").returncode == 0
+    assert command("profile", SOLVER, "--device", option(device)).returncode == 0

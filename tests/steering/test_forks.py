@@ -75,20 +75,21 @@ def test_a_fork_goes_on_with_the_same_draws_through_kills_and_damage(
 
 
 @pytest.mark.slow
-def test_a_fork_is_repaired_extended_and_forked_without_the_old_campaign(old, store, tmp_path):
+def test_a_fork_is_repaired_extended_and_forked_without_the_old_campaign(old, store, tmp_path, device):
     fork(old, store, {"steps": 40, "push": 5})
     shutil.rmtree(old)
-    run(None, store)
+    run(None, store, device=option(device))
     sound, (first, twin) = everything(store), origin_files(store)
     for file in (first, *(store / key for key in ("records/x/c.0", "frames/x/c.1.0", "state/x/c.0"))):
         spoil(file, "flip")
     shutil.rmtree(store / "_slicewise/saves")
-    assert len(verify(store)) >= 5 and verify(store, repair=True) == []
+    assert len(verify(store)) >= 5 and verify(store, repair=True, device=option(device)) == []
     np.testing.assert_equal(everything(store), sound)
     assert "step 20: " in command("debug", store).stdout
 
     fork(store, second := tmp_path / "second.zarr", {"steps": 50})
-    assert run(None, second).done == 10 and run(None, store, {"steps": 50}, extend=True).done == 30
+    assert run(None, second, device=option(device)).done == 10
+    assert run(None, store, {"steps": 50}, extend=True, device=option(device)).done == 30
     assert np.array_equal(read_results(second).state["x"], read_results(store).state["x"])
 
     spoil(twin, "delete")
@@ -99,12 +100,12 @@ def test_a_fork_is_repaired_extended_and_forked_without_the_old_campaign(old, st
 
 
 @pytest.mark.slow
-def test_a_fork_whose_origin_is_lost_does_not_start_from_zeros(old, store):
+def test_a_fork_whose_origin_is_lost_does_not_start_from_zeros(old, store, device):
     fork(old, store, {"steps": 40})
     for file in origin_files(store):
         spoil(file, "flip")
     with pytest.raises(Damaged, match=r"So is its twin.*Fork again"):
-        run(None, store)
+        run(None, store, device=option(device))
     assert read_status(store).done == 0
 
 
@@ -142,7 +143,7 @@ def test_a_generator_that_until_ended_is_forked_with_the_lanes_that_are_left(sto
 
 @pytest.mark.slow
 def test_a_running_campaign_is_forked_at_a_later_checkpoint_if_it_clears_the_state_away(
-    store, tmp_path, monkeypatch
+    store, tmp_path, device, monkeypatch
 ):
     params, old, copy, seen = (
         {"cells": 20, "steps": 10**9, "every": 10**6, "frame_every": 0},
@@ -150,7 +151,7 @@ def test_a_running_campaign_is_forked_at_a_later_checkpoint_if_it_clears_the_sta
         origin.begun_from,
         [],
     )
-    running = checkpoints(RING, old, params, device="cpu", slice="10ms", launch="1ms")
+    running = checkpoints(RING, old, params, device=option(device), slice="10ms", launch="1ms")
     while next(running).checkpoints < 1:
         pass
 
