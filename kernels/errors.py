@@ -34,6 +34,10 @@ class Caution(NamedTuple):
     category: type[Warning] = RuntimeWarning
 
 
+class UnorderedWarning(RuntimeWarning):
+    """The result depends on the order of the threads."""
+
+
 class Note(NamedTuple):
     """What the user should know of a kernel of theirs, which runs all the same."""
 

@@ -29,7 +29,9 @@ class Program:
 
     @property
     def notes(self) -> tuple[Note, ...]:
-        return tuple(dict.fromkeys(note for one in self.kernels.values() for note in one.notes))
+        return tuple(
+            dict.fromkeys(note for one in (self.kernel, *self.kernels.values()) for note in one.notes)
+        )
 
 
 class QueuedKernels(NamedTuple):

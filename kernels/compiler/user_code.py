@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..declaration.workload import Bound
-from ..errors import Caution, WorkloadError
+from ..errors import Caution, Note, UnorderedWarning, WorkloadError
 from ..rewriting.array_shapes import ArrayLayout
 from ..rewriting.rewriter import Rewriter
 from .checks.inspection import inspect_types
@@ -40,6 +40,13 @@ class UserCode:
     def warn(self) -> None:
         for file, line, text, category in dict.fromkeys(self._cautions):
             warnings.warn_explicit(text, category, file, line)
+
+    def notes(self) -> tuple[Note, ...]:
+        if not any(one.category is UnorderedWarning for one in self._cautions):
+            return ()
+        return (
+            Note("What a cuda.atomic gives depends on the order of the threads.", is_deterministic=False),
+        )
 
     def _compile(self, rewriter: Rewriter, function: Any, argument_types: tuple[Any, ...]) -> Any:
         target, known = self._target, [_unknown] * len(argument_types)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import Note
 from ..language.state import Variable
 from ..language.totals import Total
 from .maps import MapPlace, StepMapPlace
@@ -47,3 +48,4 @@ class KernelSpec:
     block_size: int = 0  # The threads in a block of a GPU, or 0 for whatever fills it best.
     whole_grid: bool = False  # Blocks wait for each other, so all must run at once.
     step_maps: dict[str, StepMapPlace] = field(default_factory=dict)
+    notes: tuple[Note, ...] = ()

@@ -133,6 +133,7 @@ def assemble(
         offsets=bound.offsets()[0],
         state_bytes=bound.offsets()[1],
         memory_bytes=bound.map_offsets()[1],
+        notes=calls.code.notes(),
         **facts,
     )
 

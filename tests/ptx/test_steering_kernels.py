@@ -66,6 +66,19 @@ def test_a_fork_may_change_a_define_but_not_the_size_of_a_variable(kernel_device
     assert read_results(store).state["x"].tolist() == [22]
 
 
+def test_a_fork_warns_of_values_that_only_set_up_the_start(store, tmp_path, kernel_device, caplog):
+    (tmp_path / "count.cu").write_text(
+        "__constant__ int table[TABLE]; __global__ void count(int* x) { x[0] += table[0]; }"
+    )
+    source = SIZED.replace("(1, 1)", "(p.gain, 1)").replace("[count],", "[count], start=[count],")
+    source = source.replace('"GAIN": p.gain', "").replace('"ROOM": p.room, ', "")
+    source = source.replace('{"x": ("int32", 1)}', 'lambda p: {"x": np.full(1, p.room, np.int32)}')
+    (tmp_path / "count.py").write_text(f"import numpy as np{source}")
+    run(str(tmp_path / "count.py"), old := tmp_path / "old.zarr", device=kernel_device)
+    fork(old, store, {"steps": 4, "gain": 10, "room": 5})
+    assert "start reads gain" in caplog.text and "start reads room" in caplog.text
+
+
 def test_whole_steps_pass_their_audits_with_their_text(kernel_device, store, monkeypatch):
     audited, check = [], Auditor.check
     monkeypatch.setattr(

@@ -99,6 +99,24 @@ def test_work_that_is_not_deterministic_is_told_once_that_it_is_not_audited(stor
     assert read_status(store).history_counts["not audited"] == 1
 
 
+UNORDERED = """
+from numba import cuda
+from slicewise.kernels import Pass, Simulation
+
+def deposit(i, step, s, p, out):
+    cuda.atomic.add(s.x, 0, 0.1 * i)
+
+workload = Simulation([Pass(deposit, over=100_000)], state={"x": (float, 1)}, steps=3)
+"""
+
+
+@pytest.mark.slow
+def test_a_pass_that_adds_floats_atomically_is_not_audited(store, tmp_path, device, audited):
+    (file := tmp_path / "unordered.py").write_text(UNORDERED)
+    status = run(str(file), store, device=option(device), audit="100%")
+    assert (status.state, status.history_counts["not audited"], audited) == ("done", 1, [])
+
+
 def test_only_slices_between_steps_are_audited_where_kernels_can_pause(store, caplog):
     file, _, params = SIMULATION
     with session(file, store, params, audit="100%") as running:

@@ -5,6 +5,7 @@ from typing import Any
 
 from numba import types
 
+from ...errors import UnorderedWarning
 from ..numba_internals import TypedFunction
 from .findings import Finding, Findings, callee, derived, is_copy, variable
 
@@ -89,7 +90,7 @@ def _unordered_atomics(typed: TypedFunction) -> Findings:
         else:
             continue
         cause = f"{what} depends on the order of the threads, so two runs may differ. {remedy}"
-        yield Finding(one.line, cause, RuntimeWarning)
+        yield Finding(one.line, cause, UnorderedWarning)
 
 
 def _lost_bits(typed: TypedFunction) -> Findings:

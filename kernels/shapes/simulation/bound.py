@@ -57,7 +57,9 @@ class BoundSimulation(BoundStepped):
 
     def start_functions(self) -> list[Any]:
         starts = [one for one in self.passes if not one.every]
-        return [f for one in starts for f in (one.kernel.functions if one.kernel else [one.function])]
+        declared = [vars(one.kernel.declared).values() if one.kernel else [one.function] for one in starts]
+        initial = [vars(self.workload)["state"]] if self.initial else []
+        return [*(f for some in declared for f in some if callable(f)), *initial]
 
     def other_sources(self) -> dict[str, str]:
         files = dict.fromkeys(
