@@ -31,7 +31,7 @@ class Program:
 
     @property
     def notes(self) -> tuple[Note, ...]:
-        notes = [note for one in self.kernels.values() for note in one.notes]
+        notes = [note for one in (self.kernel, *self.kernels.values()) for note in one.notes]
         return tuple(dict.fromkeys([*notes, Note(self.refusal)] if self.refusal else notes))
 
 

@@ -36,9 +36,14 @@ class ModuleMemory:
                     f"This compiler lays the variable {name} out otherwise than the one that began the campaign, and a "
                     "pointer to it may have been kept. Go on with that compiler's version."
                 )
+            if now is not None and size != len(data):
+                raise ResultError(
+                    f"The variable {name} now has {size:,} bytes, and the checkpoint has {len(data):,} for it. "
+                    "Give it its former size, or name a new store."
+                )
             if now is None and size:
                 self._set_constant(name, data)
-            elif now is not None and size == len(data):
+            elif now is not None:
                 self._machine.write(variables.address + now, data)
 
     def changed(self) -> Changed:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 
 from ...kernels.declaration.workload import Bound
-from ...kernels.errors import WorkloadError
+from ...kernels.errors import UnorderedWarning, WorkloadError
 from ...kernels.interpreter.functions import with_compiled_widths
 from ..process.child import Link
 from ..process.time_limit import time_limit
@@ -74,7 +74,7 @@ def _check(bound: Bound) -> Iterator[Remark]:
                 remarks = [Remark(f"For {name}: {error}", is_fault=True)]
             except ImportError:
                 remarks = [Remark("It was not compiled for a GPU, since numba-cuda is not installed.")]
-        ours = [one for one in caught if one.category is RuntimeWarning]
+        ours = [one for one in caught if one.category in (RuntimeWarning, UnorderedWarning)]
         remarks += [
             Remark(f"{one.filename}, line {one.lineno}: {one.message}", is_fault=True) for one in ours
         ]

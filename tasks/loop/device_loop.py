@@ -137,11 +137,12 @@ class DeviceLoop:
         is_last = self._stop.is_set() or lease.head.failure or self.workers.is_outdated
         following = None if is_last else scheduler.start_next(result)
         lease.commit(scheduler.save(result), following, scheduler.reservation())
+        self.under_way = 0
 
         if lease.head.reason or self.workers.is_outdated:
             self.workers.close()  # Any job that it ran ahead with is of no use.
         self.workers.is_recovering = False
-        self.slices, self.under_way, self._times_set_aside = self.slices + 1, 0, 0
+        self.slices, self._times_set_aside = self.slices + 1, 0
         if self._faults or self._status.is_set_aside:
             self._faults, self._status.is_set_aside = [], False
             lease.note("recovered", "working again.")

@@ -63,9 +63,9 @@ def test_a_flipped_bit_is_caught_before_the_commit(store, device, sabotage, case
     assert_as_modelled(store, workload)
 
 
-def test_the_share_is_of_the_slices(store, audited):
+def test_the_share_is_of_the_slices(store, device, audited):
     file, workload, params = SIMULATION
-    status = run(file, store, params, launch="100us", audit="25%")
+    status = run(file, store, params, device=option(device), launch="100us", audit="25%")
     assert len(audited) == -(-status.checkpoints // 4) > 1 and audited[0].start == 0
     assert "audit mismatch" not in status.history_counts
     assert_as_modelled(store, workload)
@@ -97,6 +97,24 @@ def test_work_that_is_not_deterministic_is_told_once_that_it_is_not_audited(stor
         assert running.run().checkpoints > 1
     assert not audited and caplog.text.count("--audit does nothing here") == 1
     assert read_status(store).history_counts["not audited"] == 1
+
+
+UNORDERED = """
+from numba import cuda
+from slicewise.kernels import Pass, Simulation
+
+def deposit(i, step, s, p, out):
+    cuda.atomic.add(s.x, 0, 0.1 * i)
+
+workload = Simulation([Pass(deposit, over=100_000)], state={"x": (float, 1)}, steps=3)
+"""
+
+
+@pytest.mark.slow
+def test_a_pass_that_adds_floats_atomically_is_not_audited(store, tmp_path, device, audited):
+    (file := tmp_path / "unordered.py").write_text(UNORDERED)
+    status = run(str(file), store, device=option(device), audit="100%")
+    assert (status.state, status.history_counts["not audited"], audited) == ("done", 1, [])
 
 
 def test_only_slices_between_steps_are_audited_where_kernels_can_pause(store, caplog):
