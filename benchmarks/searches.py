@@ -16,7 +16,10 @@ from slicewise.kernels.launching.pausing import PausingLauncher
 from slicewise.kernels.loading import Location, load
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
 
-EXAMPLE, SEARCHING = Path(__file__).parents[1] / "examples/wieferich", Path(__file__).parent / "workloads/searching.py"
+EXAMPLE, SEARCHING = (
+    Path(__file__).parents[1] / "examples/wieferich",
+    Path(__file__).parent / "workloads/searching.py",
+)
 STOP, SPAN, PRIMES = 2**32, 2**28, 203_280_221  # OEIS A007053
 BUDGET = 0.005
 JOBS = {
@@ -56,11 +59,21 @@ def host_loop(machine, architecture, kernel):
     """As in the example's `main`, with the driver's own build of its kernels."""
     source = EXAMPLE.with_suffix(".cu").read_text().partition("int main")[0].replace("#include", "//")
     types = "typedef unsigned uint32_t; typedef int int32_t; typedef unsigned long uint64_t; typedef long int64_t;"
-    ptx = compile_to_ptx(types + source.replace("__global__", 'extern "C" __global__') + COUNT, "native.cu", architecture)
-    module, (primes, misses, found) = machine.load(ptx, ptx.encode() + b"\0"), map(machine.allocate, (2048, 2**20, 4))
+    ptx = compile_to_ptx(
+        types + source.replace("__global__", 'extern "C" __global__') + COUNT, "native.cu", architecture
+    )
+    module, (primes, misses, found) = (
+        machine.load(ptx, ptx.encode() + b"\0"),
+        map(machine.allocate, (2048, 2**20, 4)),
+    )
     began = time.perf_counter()
     for first in range(0, STOP, SPAN):
-        values = np.uint64(first), np.uint64(SPAN), np.int32(10), *np.array([primes, misses, found], np.uint64)
+        values = (
+            np.uint64(first),
+            np.uint64(SPAN),
+            np.int32(10),
+            *np.array([primes, misses, found], np.uint64),
+        )
         machine.launch(module, kernel, (SPAN // 256, 1, 1), (256, 1, 1), 0, [one.tobytes() for one in values])
         driver.call(driver.api.cuCtxSynchronize)
     seconds = time.perf_counter() - began
@@ -71,7 +84,10 @@ def host_loop(machine, architecture, kernel):
 def searches(gpu, programs, architecture):
     backends = {job: open_backend(gpu, programs[job], {}) for job in ("search", "call")}
     machine = backends["search"].for_kernel_pass()[0]
-    for job, kernel, name in (("search", "search", "a CUDA C search as a sweep"), ("call", "count", "a call of C")):
+    for job, kernel, name in (
+        ("search", "search", "a CUDA C search as a sweep"),
+        ("call", "count", "a call of C"),
+    ):
         native = min(host_loop(machine, architecture, kernel) for _ in range(2))
         launcher = programs[job].launcher(backends[job], lambda job=job: bound_of(job))
         seconds, batches = min((sliced(launcher, STOP) for _ in range(2)), key=lambda timed: timed[0])
@@ -94,7 +110,10 @@ def long_indices(gpu, programs):
         found[job] = seconds, state.tobytes()
     (whole, expected), (paused, state) = found.values()
     assert state == expected, "the pauses changed the bits"
-    yield "N-body", Figure("against unsliced", whole / paused, least=0.9, basis=f"{paused:.3f} s, against {whole:.3f} s")
+    yield (
+        "N-body",
+        Figure("against unsliced", whole / paused, least=0.9, basis=f"{paused:.3f} s, against {whole:.3f} s"),
+    )
     yield "N-body", Figure("longest launch", max(milliseconds(batches)), "ms", most=6)
 
 
