@@ -1,6 +1,7 @@
 """Finds the declarations in a file of C++, and what each declares, from its tokens alone.
 
-This is no parser, and need not be right: a declaration that is wrongly left out makes the compiler say so.
+This is no parser, so it errs towards too many names. The compiler would not miss an overload, a specialisation or a
+data member that was wrongly left out.
 """
 
 import enum
@@ -8,6 +9,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from .headers import OF_OTHER_HOSTS
 from .tokens import Token, tokens, words
 
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
@@ -19,10 +21,17 @@ _ATTRIBUTES = {
     "__launch_bounds__",
     "__maxnreg__",
     "__align__",
+    "__builtin_align__",
+    "__typeof__",
+    "typeof",
     "alignas",
     "decltype",
 }
+_SPACES = {"__host__", "__device__", "__global__"}
 _ACCESS = ("public", "protected", "private")
+_NUMBERS = ("bool", "char", "short", "int", "long", "signed", "unsigned", "float", "double")
+_AFTER_PARAMETERS = ("const", "volatile", "noexcept", "throw", "override", "final", "&", "->", ";")
+_NO_BRACKET = "@"
 
 
 class Kind(enum.Enum):
@@ -36,10 +45,12 @@ class Declaration:
     head: set[str] = field(default_factory=set)  # Its words outside any brackets.
     names: set[str] = field(default_factory=set)  # Among these are all that it declares.
     members: list["Declaration"] = field(default_factory=list)
+    may_be_data: bool = False  # Though it was taken for a function, as `int (*f)(int);` is.
+    is_by_macro: bool = False  # Its name comes from one, as in `SPECIALISE(int) { ... }`.
 
 
-def code_tokens(text: str) -> list[Token]:
-    """Those of all branches of each `#if` but `#if 0`.
+def code_tokens(text: str, macros: Collection[str]) -> list[Token]:
+    """Those of all branches of each `#if`, but for `#if 0` and those for another kind of host.
 
     Where branches each open or close the same bracket, only the first keeps its brackets.
     """
@@ -52,19 +63,25 @@ def code_tokens(text: str) -> list[Token]:
         rules = [rule for _, rule in conditions]
         if not token.is_directive:
             if "no brackets" in rules and token.text in "([{}]);":
-                token = token._replace(text="?")
+                token = token._replace(text=_NO_BRACKET)
             if "skip" not in rules:
                 depth += (token.text in _CLOSING) - (token.text in _CLOSING.values())
                 found.append(token)
             continue
         kind, *rest = [one.text for one in words(token)] or [""]
         if kind in ("if", "ifdef", "ifndef"):
-            conditions.append((depth, "skip" if rest == ["0"] else "keep"))
+            is_false = rest == ["0"] or (kind != "ifndef" and _is_for_another_host(rest, macros))
+            conditions.append((depth, "skip" if is_false else "keep"))
         elif kind.startswith("el") and conditions:
             conditions[-1] = conditions[-1][0], "keep" if depth == conditions[-1][0] else "no brackets"
         elif kind == "endif" and conditions:
             conditions.pop()
     return found
+
+
+def _is_for_another_host(condition: list[str], macros: Collection[str]) -> bool:
+    names = set(condition) - {"defined", "(", ")", "|", "&"}
+    return names <= OF_OTHER_HOSTS and not any(name in macros for name in names)
 
 
 def declarations(code: list[Token], macros: Mapping[str, Collection[str]]) -> Iterator[Declaration]:
@@ -91,7 +108,9 @@ def _opening_of_scope(texts: list[str]) -> int:
 
 
 def _declaration(code: list[Token], start: int, macros: Mapping[str, Collection[str]]) -> Declaration:
-    if {"{", ";"}.intersection(macros.get(code[start].text, ())):  # It makes whole declarations.
+    made = {code[start].text, *macros.get(code[start].text, ())}
+    # It makes whole declarations, or acts on those that follow.
+    if made & {"{", ";"} - {code[start].text} or ("_Pragma" in made and not made & _SPACES):
         end = (
             _after(code, start + 1)
             if [one.text for one in code[start + 1 : start + 2]] == ["("]
@@ -131,9 +150,7 @@ def _classified(
     if texts >= {"using", "namespace"}:
         return Declaration(whole, Kind.OTHER, texts)
     if function and "typedef" not in texts:
-        return Declaration(
-            whole, Kind.OPERATOR if function == "operator" else Kind.FUNCTION, texts, {function}
-        )
+        return _function(whole, head, function, bool(bodies), macros)
     is_type = texts & {"typedef", "using", "namespace"} or (
         texts & {*_CLASSES} and (bodies or len(head) <= 4)
     )
@@ -144,6 +161,30 @@ def _classified(
     return Declaration(
         whole, Kind.TYPE, texts, every if "enum" in texts or function else declared | tags, members
     )
+
+
+def _function(
+    whole: list[Token], head: list[Token], name: str, has_body: bool, macros: Mapping[str, Collection[str]]
+) -> Declaration:
+    texts = [one.text for one in head]
+    if name == "operator":
+        return Declaration(whole, Kind.OPERATOR, set(texts), {name})
+    # What follows a colon initialises members.
+    signature = texts[: texts.index(":")] if ":" in texts else texts
+    called = {one for one, after in pairwise(signature) if after == "(" and not _is_attribute(one, macros)}
+    names = {name, *called, *(one.text for one, after in pairwise(whole) if after.text == _NO_BRACKET)}
+    is_by_macro = any(one in macros for one in called)
+    opening = next(
+        at for at, one in enumerate(texts) if one == "(" and not (at and _is_attribute(texts[at - 1], macros))
+    )
+    inside, after = whole[whole.index(head[opening]) + 1 :][:1], texts[opening + 1 :][:1]
+    may_be_data = not has_body and (
+        name in _NUMBERS or any(one.text in "*&" for one in inside) or not {*after} <= {*_AFTER_PARAMETERS}
+    )
+    if is_by_macro or may_be_data:
+        body = head[texts.index("{")].start if has_body else whole[-1].end
+        names |= {one.text for one in whole if one.is_name and one.start < body}
+    return Declaration(whole, Kind.FUNCTION, set(texts), names, [], may_be_data, is_by_macro)
 
 
 def _qualified(head: list[Token]) -> str:

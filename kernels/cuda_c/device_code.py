@@ -1,12 +1,14 @@
 """A program without its host code, which NVRTC refuses. What is left keeps its lines."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from .declarations import Declaration, Kind, code_tokens, declarations
-from .headers import is_for_devices, is_known, standard_library
+from .headers import OF_HOSTS, RENAMED, host_macros, is_for_devices, is_known, standard_library
 from .program import File, Program, included
-from .tokens import Token, directives, replaced, tokens
+from .tokens import Token, directives, replaced, tokens, words
 
 _ON_DEVICE = {"__device__", "__global__", "__constant__", "__shared__", "__managed__"}
 # Member functions with these are needed by device code, or decide the layout of their class.
@@ -21,22 +23,44 @@ class DeviceCode:
         for text in (program.defines, *(file.text for file in program.files)):
             for _, (name, *body) in directives(text, "define"):
                 self._macros[name.text] |= {one.text for one in body}
-        self._declared = [list(declarations(code_tokens(file.text), self._macros)) for file in program.files]
-        self._kept: dict[int, Declaration] = {}
-        self._used = self._reach(one.text for one in tokens(wanted))
+        self._words = [list(_all_tokens(file.text)) for file in program.files]
+        self._declared = [
+            list(declarations(code_tokens(file.text, self._macros), self._macros)) for file in program.files
+        ]
+        self._on_device = {
+            name
+            for declared in self._declared
+            for whole in declared
+            for one in (whole, *whole.members)
+            if one.kind == Kind.FUNCTION and "__device__" in self._expanded(one.head)
+            for name in one.names
+        }
+        # CuPy takes a function with no mark to be for the device.
+        self._has_host_code = any(
+            re.search(r"<<<|\bmain\s*\(", file.text)
+            or not all(is_for_devices(name) for _, name in _includes(file.text))
+            for file in program.files
+        )
+        self._wanted, self._kept = [one.text for one in tokens(wanted)], dict[int, Declaration]()
+        self._used = self._reach(self._wanted)
 
     def prelude(self) -> str:
-        """What it uses of the standard library."""
-        own = {name for one in self._kept.values() for name in one.names if "using" not in one.head}
-        return standard_library(self._used - own - self._macros.keys())
+        """What it uses of the standard library, and of the macros of the host's compiler."""
+        own = {name for one in self._kept.values() for name in _defined_by(one)}
+        named = {one.text for found in self._words for one in found}
+        return host_macros(named) + standard_library(self._used - self._macros.keys(), own)
 
     def files(self) -> Iterator[File]:
-        for file, declared in zip(self._files, self._declared, strict=True):
+        calls_pow = "pow" not in self._macros and any(
+            re.search(r"\bpow\s*\(", file.text) for file in self._files
+        )
+        for file, found, declared in zip(self._files, self._words, self._declared, strict=True):
             gone = [token for one in declared for token in self._left_out(one, id(one) in self._kept)]
             gone += [one for one, name in _includes(file.text) if not is_for_devices(name)]
-            yield File(
-                file.name, replaced(file.text, [(one.start, one.end, " " * len(one.text)) for one in gone])
-            )
+            renamed = [one for one in found if one.text in OF_HOSTS] + (_pows(found) if calls_pow else [])
+            new = {one.start: (one.end, RENAMED + one.text) for one in renamed}
+            new |= {one.start: (one.end, " " * len(one.text)) for one in gone}
+            yield File(file.name, replaced(file.text, [(start, *change) for start, change in new.items()]))
 
     def unknown_headers(self) -> list[str]:
         """Those that were left out, and are of no library that is known."""
@@ -45,18 +69,20 @@ class DeviceCode:
 
     def give_up(self, file_name: str, line: int) -> bool:
         """Leave out the declaration with an error in this line, if only a name's chance has kept it."""
+        if not self._has_host_code:
+            self._has_host_code, self._kept = True, {}
+            self._used = self._reach(self._wanted)
+            return True
         for file, declared in zip(self._files, self._declared, strict=True):
             for one in declared if file.name == file_name else ():
                 first, last = (
                     file.text.count("\n", 0, token.start) + 1 for token in (one.tokens[0], one.tokens[-1])
                 )
-                words = (
-                    self._expanded(token.text for token in one.tokens)
-                    if first <= line <= last
-                    else {"template"}
-                )
+                if not first <= line <= last:
+                    continue
+                found = self._expanded(token.text for token in one.tokens)
                 # Without a specialisation, its template would silently serve.
-                if not words & {*_ON_DEVICE, "template"} and self._kept.pop(id(one), None):
+                if not found & {*_ON_DEVICE, "template"} and self._kept.pop(id(one), None):
                     return True
         return False
 
@@ -65,7 +91,7 @@ class DeviceCode:
         candidates = [one for declared in self._declared for one in declared if self._may_serve_devices(one)]
         by_name, used = defaultdict[str, list[Declaration]](list), set[str]()
         for one in candidates:
-            for name in one.names if one.kind not in (Kind.OPERATOR, Kind.OTHER) else ():
+            for name in self._expanded(one.names) if one.kind not in (Kind.OPERATOR, Kind.OTHER) else ():
                 by_name[name].append(one)
             # A macro can paste any name together.
             by_name["##"] += [one] if self._expanded(one.head) & (_ON_DEVICE - {"__global__"}) else []
@@ -83,17 +109,30 @@ class DeviceCode:
         head = self._expanded(one.head)
         if one.kind in (Kind.TYPE, Kind.OTHER) or head & {*_ON_DEVICE, "constexpr"}:
             return True
+        if one.kind != Kind.VARIABLE and not self._has_host_code:
+            return True
+        if one.is_by_macro and head & {"struct", "class", "union", "enum"}:
+            return True
+        # Only its first declaration needs the mark. Any other template of that name is the host's.
+        is_template = "template" in head and [token.text for token in one.tokens[1:3]] != ["<", ">"]
+        if one.kind == Kind.FUNCTION and one.names & self._on_device and not is_template:
+            return True
         return "const" in head and (one.kind == Kind.VARIABLE or not head & {"{", "*", "&"})
 
     def _left_out(self, one: Declaration, is_kept: bool) -> Iterator[Token]:
         if not is_kept:
             yield from one.tokens
         for member in one.members if is_kept else ():
-            is_function = member.kind in (Kind.FUNCTION, Kind.OPERATOR) and not _is_pointer_to_function(
-                member
-            )
-            stays = not is_function or self._expanded(member.head) & {*_ON_DEVICE, *_STAYS_A_MEMBER}
-            yield from self._left_out(member, bool(stays) or bool(member.names & self._macros.keys()))
+            yield from self._left_out(member, not self._is_for_the_host(member))
+
+    def _is_for_the_host(self, member: Declaration) -> bool:
+        head = self._expanded(member.head)
+        if not self._has_host_code or head & {*_ON_DEVICE, *_STAYS_A_MEMBER}:
+            return False
+        if member.kind == Kind.VARIABLE:
+            return "static" in member.head and "const" not in head
+        is_function = member.kind in (Kind.FUNCTION, Kind.OPERATOR)
+        return is_function and not member.may_be_data and not member.is_by_macro
 
     def _expanded(self, words: Iterable[str]) -> set[str]:
         """With all that they could expand to."""
@@ -104,9 +143,29 @@ class DeviceCode:
         return found
 
 
-def _is_pointer_to_function(member: Declaration) -> bool:
-    texts = [one.text for one in member.tokens]
-    return texts[texts.index("(") + 1 :][:1] == ["*"]
+def _all_tokens(text: str) -> Iterator[Token]:
+    """With those in directives, but for the names of headers."""
+    for one in tokens(text):
+        parts = words(one) if one.is_directive else [one]
+        yield from parts if parts and parts[0].text != "include" else []
+
+
+def _defined_by(one: Declaration) -> set[str]:
+    """Of its names, those that would clash with the standard library's."""
+    if one.kind != Kind.TYPE:
+        return one.names & {name.text for name, after in pairwise(one.tokens) if after.text in "=["}
+    ends = "=" if "using" in one.head else ";,"
+    return one.head & {name.text for name, after in pairwise(one.tokens) if after.text in ends}
+
+
+def _pows(found: list[Token]) -> list[Token]:
+    """Each `pow` but those of NVIDIA's libraries. standard.h says why."""
+    texts = ["", "", "", "", *(one.text for one in found)]
+    return [
+        one
+        for at, one in enumerate(found)
+        if one.text == "pow" and not re.search(r"(thrust|cuda|cuda::std)::$", "".join(texts[at : at + 4]))
+    ]
 
 
 def _includes(text: str) -> Iterator[tuple[Token, str]]:

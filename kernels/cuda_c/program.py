@@ -75,6 +75,7 @@ def read_program(
 ) -> Program:
     """`source` is a file or a text. Relative paths start at `folder`."""
     macros, folders, kept = {name: _macro(name, value) for name, value in defines.items()}, list(include), []
+    overriding = set(macros)  # As for nvcc, a `-D` gives way to a `#define`.
     for option in _joined(options):
         if option.startswith(("-I", "--include-path=")):
             folders.append(folder / option.removeprefix("--include-path").removeprefix("-I").lstrip("="))
@@ -90,11 +91,15 @@ def read_program(
     for one in folders:
         if not one.is_dir():
             raise WorkloadError(f"The include folder {one} does not exist.")
-    first = (source, read_text(source)) if isinstance(source, Path) else (folder / STRING, source)
-    files = tuple(_with_headers(*first, folders, macros))
+    first = (source, read_text(source)) if isinstance(source, Path) else (folder / STRING, _as_read(source))
+    files = tuple(_with_headers(*first, folders, macros, overriding))
     # Defined earlier than the file does it, a name such as N could break the headers that it includes.
-    early = sorted(macros.keys() - set(_always_defined(files[0].text)))
+    early = sorted(macros.keys() - overriding.intersection(_always_defined(files[0].text)))
     return Program(files, tuple(kept), "".join(f"#define {name} {macros[name]}\n" for name in early))
+
+
+def _as_read(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
 def _always_defined(text: str) -> Iterator[str]:
@@ -125,8 +130,10 @@ def _macro(name: str, value: object) -> str:
     return str(int(value)) if isinstance(value, bool) else str(value)
 
 
-def _with_headers(first: Path, text: str, folders: list[Path], macros: Mapping[str, str]) -> Iterator[File]:
-    """All that it could include, whatever the conditions. A `#define` of one of `macros` gets the value given."""
+def _with_headers(
+    first: Path, text: str, folders: list[Path], macros: Mapping[str, str], overriding: set[str]
+) -> Iterator[File]:
+    """All that it could include, whatever the conditions. A `#define` of one of `overriding` gets the value given."""
     paths, names = [first], set[str]()
     for path in paths:
         text, changes = text if path is first else read_text(path), []
@@ -140,7 +147,7 @@ def _with_headers(first: Path, text: str, folders: list[Path], macros: Mapping[s
                 )
         for directive, (name, *rest) in directives(text, "define"):
             takes_arguments = rest and rest[0].text == "(" and rest[0].start == name.end
-            if name.text in macros and not takes_arguments:
+            if name.text in overriding and not takes_arguments:
                 changes.append((directive.start, directive.end, f"#define {name.text} {macros[name.text]}"))
         if len(paths) > MOST_FILES:
             raise WorkloadError(

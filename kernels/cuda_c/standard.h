@@ -3,10 +3,12 @@
 #ifdef __LP64__
 #define SLICEWISE_INT64 long
 #define SLICEWISE_PRI64 "l"
+#define SLICEWISE_FAST long
 #define RAND_MAX 2147483647
 #else
 #define SLICEWISE_INT64 long long
 #define SLICEWISE_PRI64 "ll"
+#define SLICEWISE_FAST int
 #define RAND_MAX 32767
 #endif
 
@@ -76,6 +78,10 @@
 #define INT32_MIN INT_MIN
 #define INT32_MAX INT_MAX
 #define UINT32_MAX UINT_MAX
+#define INT8_C(value) value
+#define UINT8_C(value) value
+#define INT16_C(value) value
+#define UINT16_C(value) value
 #define INT32_C(value) value
 #define UINT32_C(value) value##U
 #ifdef __LP64__
@@ -89,6 +95,11 @@
 #define INT64_MAX INT64_C(9223372036854775807)
 #define UINT64_MAX UINT64_C(18446744073709551615)
 #define SIZE_MAX UINT64_MAX
+#define UINTPTR_MAX UINT64_MAX
+#define UINTMAX_MAX UINT64_MAX
+#define INTPTR_MAX INT64_MAX
+#define INTMAX_MAX INT64_MAX
+#define PTRDIFF_MAX INT64_MAX
 
 #define PRId32 "d"
 #define PRIi32 "i"
@@ -105,7 +116,39 @@
 #define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
 #endif
 
+// In C++, mathematics on an integer or on mixed types is done in double. NVRTC would take float, or find it ambiguous.
+namespace slicewise_math {
+template <class T> struct integer {};
+template <class T> struct number : integer<T> {};
+template <> struct number<float> { using type = double; };
+template <> struct number<double> { using type = double; };
+#define SLICEWISE_INTEGER(T) template <> struct integer<T> { using type = double; };
+#define SLICEWISE_INTEGERS(T) SLICEWISE_INTEGER(signed T) SLICEWISE_INTEGER(unsigned T)
+SLICEWISE_INTEGER(bool) SLICEWISE_INTEGER(char)
+SLICEWISE_INTEGERS(char) SLICEWISE_INTEGERS(short) SLICEWISE_INTEGERS(int) SLICEWISE_INTEGERS(long) SLICEWISE_INTEGERS(long long)
+template <class T, bool = __is_enum(T)> struct promoted : number<T> {};
+template <class T> struct promoted<T, true> : number<int> {};
+}
+#define SLICEWISE_IF(kind, T) typename slicewise_math::kind<T>::type* = nullptr
+#define SLICEWISE_OF_ONE(f) \
+    template <class T, SLICEWISE_IF(integer, T)> auto f(T x) -> decltype(f(0.0)) { return f((double)x); }
+#define SLICEWISE_OF_ONE_AND_INT(f) \
+    template <class T, SLICEWISE_IF(integer, T)> double f(T x, int n) { return f((double)x, n); }
+#define SLICEWISE_OF_TWO(f) \
+    template <class T, class U, SLICEWISE_IF(promoted, T), SLICEWISE_IF(promoted, U)> \
+    double f(T x, U y) { return f((double)x, (double)y); }
+#define SLICEWISE_OF_THREE(f) \
+    template <class T, class U, class V, SLICEWISE_IF(promoted, T), SLICEWISE_IF(promoted, U), SLICEWISE_IF(promoted, V)> \
+    double f(T x, U y, V z) { return f((double)x, (double)y, (double)z); }
+
+// NVRTC has pow(float, int) and pow(double, int), which no overload can outbid. So the program's `pow` is renamed.
+template <class T, class U, SLICEWISE_IF(promoted, T), SLICEWISE_IF(promoted, U)>
+double slicewise_pow(T x, U y) { return pow((double)x, (double)y); }
+inline float slicewise_pow(float x, float y) { return pow(x, y); }
+template <class... T> auto slicewise_pow(T... values) -> decltype(pow(values...)) { return pow(values...); }
+
 namespace std {
+using ::slicewise_pow;
 template <class T> constexpr const T& min(const T& a, const T& b) { return b < a ? b : a; }
 template <class T> constexpr const T& max(const T& a, const T& b) { return a < b ? b : a; }
 }

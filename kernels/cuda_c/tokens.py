@@ -7,7 +7,7 @@ from typing import NamedTuple
 _COMMENT = r"//(?:\\\n|[^\n])*|/\*.*?\*/"
 _QUOTED = r""" "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' """
 _TOKEN = re.compile(
-    rf"""(?P<directive>^[ \t]*\#(?:{_COMMENT}|{_QUOTED}|\\\n|[^\n])*)
+    rf"""(?<!\\\n)^(?:[^\S\n]|(?>/\*.*?\*/))*(?P<directive>\#(?:{_COMMENT}|{_QUOTED}|\\\n|[^\n])*)
       | (?P<space>{_COMMENT}|\\?\n|[^\S\n]+)
       | (?:u8|[uUL])?R"(?P<fence>[^\s(]*)\(.*?\)(?P=fence)"
       | {_QUOTED}
@@ -31,16 +31,15 @@ class Token(NamedTuple):
 
 def tokens(text: str) -> Iterator[Token]:
     for found in _TOKEN.finditer(text):
-        if not found["space"]:
-            yield Token(found[0], found.start(), bool(found["name"]), bool(found["directive"]))
+        if found["directive"]:
+            yield Token(found["directive"], found.start("directive"), is_directive=True)
+        elif not found["space"]:
+            yield Token(found[0], found.start(), bool(found["name"]))
 
 
 def words(directive: Token) -> list[Token]:
     """What follows its `#`, with places in the whole text."""
-    skipped = directive.text.index("#") + 1
-    return [
-        one._replace(start=one.start + directive.start + skipped) for one in tokens(directive.text[skipped:])
-    ]
+    return [one._replace(start=one.start + directive.start + 1) for one in tokens(directive.text[1:])]
 
 
 def directives(text: str, kind: str) -> Iterator[tuple[Token, list[Token]]]:
