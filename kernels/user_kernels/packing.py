@@ -29,11 +29,22 @@ class Packer:
 
     def pack(self, value: Any, wanted: CType, what: str) -> bytes:
         """An array or a list may be shorter than the array of C that it is for."""
+        if wanted.count != 1 and wanted.size == 1 and isinstance(value, bytes):
+            if len(value) > wanted.count:
+                _refuse(what, wanted, f"{len(value):,} bytes")
+            return value.ljust(wanted.count, b"\0")
+        if wanted.count != 1 and wanted.kind == "?" and wanted.size == 1 and not isinstance(value, Array):
+            # The PTX declares any array or struct as bytes, so a number's width is not known.
+            raise WorkloadError(
+                f"{what} is {wanted.nbytes:,} bytes of no type. Give it a NumPy array, or bytes."
+            )
         if wanted.count != 1 and isinstance(value, list):
+            value = _rows_joined(value, wanted, what)
             if len(value) > wanted.count > 0:
                 _refuse(what, wanted, f"{len(value):,} values")
             return b"".join(self._element(one, replace(wanted, count=1), what) for one in value)
-        if isinstance(value, Array) and wanted.kind != "p" and not (wanted.kind == "?" and wanted.size == 8):
+        is_pointer = wanted.kind == "p" or (wanted.kind, wanted.size, wanted.count) == ("?", 8, 1)
+        if isinstance(value, Array) and not is_pointer:
             check_elements(value, wanted, what)
             if value.nbytes > wanted.nbytes or (wanted.count == 1 and value.nbytes < wanted.size):
                 _refuse(what, wanted, f"{value.label}, which has {value.size:,} elements")
@@ -63,7 +74,8 @@ class Packer:
             value = [value.real, value.imag]
         numbers = value if isinstance(value, list) else [value]
         if wanted.kind in "psv" or len(numbers) * wanted.part != wanted.size:
-            _refuse(what, wanted, f"{value!r:.60}")
+            hint = " Give np.frombuffer(text, np.uint8)." if isinstance(value, bytes) else ""
+            _refuse(what, wanted, f"{value!r:.60}", hint)
         return b"".join(_number(one, wanted, what) for one in numbers)
 
     def _struct(self, value: dict[str, Any], wanted: CType, what: str) -> bytes:
@@ -79,6 +91,16 @@ class Packer:
         if wanted.size - end >= wanted.alignment:
             _refuse(what, wanted, "no value for its last member")
         return bytes(data)
+
+
+def _rows_joined(value: list[Any], wanted: CType, what: str) -> list[Any]:
+    """Only an array's count is known, and not its shape. So rows must fill it, or they could lie elsewhere."""
+    if wanted.size != wanted.part or not any(isinstance(one, list) for one in value):
+        return value
+    rows = np.array(value, object)
+    if rows.size != wanted.count or any(isinstance(one, list) for one in rows.flat):
+        _refuse(what, wanted, "rows that do not fill it")
+    return list(rows.flat)
 
 
 def check_elements(array: Array, wanted: CType, what: str) -> None:
@@ -99,7 +121,8 @@ def _difference(dtype: np.dtype[Any], wanted: CType) -> str:
         if base.names:
             return _difference(base, wanted)
         kind, part = ("f", base.itemsize // 2) if base.kind == "c" else (base.kind, base.itemsize)
-        fits = part == wanted.part and (kind == wanted.kind or (wanted.kind == "c" and kind in "iuS"))
+        kind, part = ("i", 1) if kind == "S" and wanted.kind == "c" else (kind, part)
+        fits = part == wanted.part and (kind == wanted.kind or (wanted.kind == "c" and kind in "iu"))
         is_address = wanted.kind == "p" and base == np.uint64
         return "" if fits or is_address else f"which is {base}"
     if dtype.itemsize != wanted.size:
@@ -116,9 +139,18 @@ def _number(value: Any, wanted: CType, what: str) -> bytes:
     is_float = isinstance(value, float | np.floating)
     if not (is_float or isinstance(value, int | np.integer | np.bool_)):
         _refuse(what, wanted, f"{value!r:.60}")
-    if wanted.kind == "f" or (wanted.kind == "?" and is_float and wanted.part in (2, 4, 8)):
+    # In PTX, what is not declared as a float is nearly always an integer, for which 1e12 is easily written.
+    if (
+        wanted.kind == "?"
+        and is_float
+        and not (isinstance(value, np.floating) and value.itemsize == wanted.part)
+    ):
+        _refuse(what, wanted, f"the float {value}", " Give an integer, or a NumPy float of that size.")
+    if wanted.kind == "f" or (wanted.kind == "?" and is_float):
         with np.errstate(over="ignore"):
-            number = np.dtype(f"<f{wanted.part}").type(value)
+            number = np.dtype(f"<f{wanted.part}").type(
+                value if is_float or abs(int(value)) < 2**1023 else np.inf
+            )
         if np.isinf(number) and abs(value) != np.inf:
             _refuse(what, wanted, f"{value}, which is too large for that")
         return number.tobytes()
