@@ -12,9 +12,9 @@ _FOR_DEVICES = re.compile(
 )
 _FOR_HOSTS = re.compile(
     r"[a-z_]+|(thrust|cub|sys|linux|arpa|netinet|GL|nvtx3)/.*"
-    r"|cuda(_(runtime|runtime_api|profiler_api|gl_interop|occupancy|device_runtime_api|texture_types|surface_types))?\.h"
-    r"|(cu(blas|fft|rand|sparse|solver|dnn|pti)\w*|npp[is]?|nv(ml|rtc|ToolsExt\w*)|sm_\d+_\w+)\.h"
-    r"|(builtin|device|driver|host|math|texture|vector)_(types|(atomic_|fetch_)?functions|defines|launch_parameters)\.h"
+    r"|cuda(_runtime|_\w+_(api|interop)|_occupancy|_(texture|surface)_types|E?GL|D3D\d+|VDPAU|Profiler|Typedefs)?\.h"
+    r"|(cu(blas|fft|rand|sparse|solver|dnn|pti)\w*|npp[is]?|nv(ml|rtc|jpeg|ToolsExt\w*)|sm_\d+_\w+)\.h"
+    r"|(builtin|common|device|driver|host|library|math|texture|vector)_(types|(atomic_|fetch_)?functions|defines|launch_parameters)\.h"
     r"|helper_(cuda\w*|functions|gl|image|math|string|timer)\.h|std(arg|bool|def|int|io|lib)\.h"
     r"|(assert|complex|conio|ctype|endian|errno|fcntl|fenv|float|getopt|inttypes|io|limits|locale|malloc|math|memory|mpi"
     r"|omp|pthread|signal|strings?|time|unistd|wchar|[Ww]indows)\.h"
