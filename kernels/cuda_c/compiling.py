@@ -71,7 +71,7 @@ def _main(program: Program, after: str) -> str:
 
 def _with_nvrtc(program: Program, code: DeviceCode, main: str, architecture: int, *more: str) -> bytes:
     options, errors = ["--device-as-default-execution-space", *more, *program.options], []
-    options += ["--device-int128"] if any("__int128" in file.text for file in program.files) else []
+    options += ["--device-int128"] if any("int128" in file.text for file in program.files) else []
     for _ in range(MOST_ATTEMPTS):
         try:
             return compile_with_nvrtc(
