@@ -19,6 +19,7 @@ from slicewise.kernels.user_kernels.compiling import compile_kernels
 
 SOURCE = Path(__file__).parent / "workloads" / "unmodified.cu"
 OUT_WORDS = 2**21
+TRIES = 2
 BUDGETS = (0.005, 0.1)
 
 
@@ -91,7 +92,7 @@ def measure(gpu, program, ptx, job):
         batches = launcher.run(range(job.steps), budget, lambda: False, range(1), math.inf)
         return [(end - start) / 1e6 for batch in batches for start, end in batch.launches]
 
-    native, expected, _ = min(timed(natively), timed(natively))
+    native, expected, _ = min(timed(natively) for _ in range(TRIES))
     for budget in BUDGETS:
         seconds, out, lengths = timed(lambda: sliced(budget))  # noqa: B023
         assert out == expected, f"{job.kernel} differs from its native build"

@@ -9,7 +9,7 @@ import struct
 import subprocess
 import tempfile
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from importlib import metadata
 from pathlib import Path
 
@@ -28,16 +28,26 @@ _VERSION, _TARGET = re.compile(r"\.version (\d+)\.(\d+)"), re.compile(r"\.target
 
 def assemble(ptx: str, architecture: int) -> bytes:
     """A cubin. PTX from a later compiler, or for a later card, serves if it uses nothing that is new in those."""
+    return _assembled(ptx, architecture)[0]
+
+
+def spilled_bytes(ptx: str, architecture: int) -> int:
+    """How much its code loads from memory for want of registers, counting each instruction once."""
+    return sum(map(int, re.findall(r"(\d+) bytes spill loads", _assembled(ptx, architecture)[1])))
+
+
+@lru_cache(4)
+def _assembled(ptx: str, architecture: int) -> tuple[bytes, str]:
     ptx = _VERSION.sub(
         lambda found: ".version {}.{}".format(*min(_numbers(found), _latest_version())), ptx, 1
     )
     # Before Volta, barriers must have another form.
     ptx = _TARGET.sub(lambda found: f".target sm_{min(int(found[1]), max(architecture, VOLTA))}", ptx, 1)
-    cubin, messages = _run(ptx, f"-arch=sm_{architecture}")
+    cubin, messages = _run(ptx, f"-arch=sm_{architecture}", "--verbose")
     if not cubin:
         lines = [line for line in messages.splitlines() if "error" in line.lower() or "fatal" in line]
         raise WorkloadError(f"The kernel does not assemble for sm_{architecture}: {' '.join(lines[:4])}")
-    return cubin
+    return cubin, messages
 
 
 def _run(ptx: str, *options: str) -> tuple[bytes, str]:

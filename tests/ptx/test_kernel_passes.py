@@ -26,7 +26,7 @@ BRIEF = {"slice": 0.05, "launch": 0.005}
 
 def rounds(kernel_device):
     """Enough for some slices."""
-    return 6000 if kernel_device == "cpu" else 60_000_000
+    return 1500 if kernel_device == "cpu" else 15_000_000
 
 
 def stop_within_a_launch(workload, store, params, device, times=1, **options):

@@ -119,7 +119,7 @@ def primes_below(stop):
 def test_the_example_is_shared_by_two_workers_killed_and_extended(kernel_device, store):
     """OEIS A006880 has the counts of primes, and A001220 the Wieferich primes."""
     first, stop, span, primes = (
-        (4096, 10**4, 256, 1229) if kernel_device == "cpu" else (2**29, 10**9, 2**16, 50_847_534)
+        (4096, 10**4, 256, 1229) if kernel_device == "cpu" else (2**29, 10**9, 2**22, 50_847_534)
     )
     path = os.pathsep.join(
         filter(None, [os.environ.get("PYTHONPATH"), str(WORKLOADS.parent / "support/machine")])

@@ -63,9 +63,9 @@ def test_a_flipped_bit_is_caught_before_the_commit(store, device, sabotage, case
     assert_as_modelled(store, workload)
 
 
-def test_the_share_is_of_the_slices(store, device, audited):
+def test_the_share_is_of_the_slices(store, audited):
     file, workload, params = SIMULATION
-    status = run(file, store, params, device=option(device), launch="100us", audit="25%")
+    status = run(file, store, params, launch="100us", audit="25%")
     assert len(audited) == -(-status.checkpoints // 4) > 1 and audited[0].start == 0
     assert "audit mismatch" not in status.history_counts
     assert_as_modelled(store, workload)

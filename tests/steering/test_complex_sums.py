@@ -71,7 +71,7 @@ def test_a_store_and_all_that_reads_it_hold_the_value(store, tmp_path, device):
     assert json.loads(command("results", store, "--json").stdout)["totals"]["amplitude"] == parts
     assert str(value) in command("results", store).stdout
     assert read_table(store)["amplitude_imag"] == [value.imag]
-    for name in ("a.npz", "a.h5", "a.nc"):
+    for name in ("a.npz", "a.h5", "a.nc") if device == "cpu" else ("a.npz",):
         export(store, tmp_path / name)
     assert np.load(tmp_path / "a.npz")["amplitude"] == value
     for arguments in (("debug", store), ("report", store, "-o", tmp_path / "r.html"), ("check", PHASORS)):

@@ -3,12 +3,14 @@
 | loop | how |
 | --- | --- |
 | innermost, with a counter and a bound | an inner loop runs as it was, to a nearer bound, and an outer one looks |
+| one that shifts a word until it is 0, or has a small constant count | needs no look |
 | any other innermost | its body is repeated, with its exits, and only the last copy looks |
 | one that holds another, or a barrier | each turn looks |
 """
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ..flow import Graph, Loop
 from ..instructions import assumes_convergence, callee, is_barrier, member_mask, written
@@ -18,6 +20,7 @@ from .context import Context
 MOST_COPIES = 8
 UNROLLED_SIZE = 160  # Instructions.
 SLOW = 16  # What a load from device memory counts as, and on most cards an operation on doubles.
+EXPANDED = ("div", "rem", "sqrt", "rcp")  # The assembler makes many instructions of each.
 FAST_DOUBLES = (60, 70, 80, 90, 100)
 
 _NEGATED = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
@@ -37,6 +40,17 @@ class Counter:
     offset: str = "0"  # What is added to the register before it is compared. Only `ne` allows one.
 
 
+class Repeat(NamedTuple):
+    """The one way back to a loop's head, which is taken while `left test right`."""
+
+    left: str
+    test: str
+    right: str
+    type: str
+    at: int  # The index of the comparison in the latch.
+    exit: str
+
+
 def long_loops(context: Context) -> list[Loop]:
     """All but those that are certain to end within about `spacing` instructions."""
     graph = context.graph
@@ -46,7 +60,11 @@ def long_loops(context: Context) -> list[Loop]:
             definitions[name].append(instruction)
 
     def is_short(loop: Loop) -> bool:
-        if not (_is_innermost(loop, loops) and (counter := _counter(graph, loop))) or counter.offset != "0":
+        if not (_is_innermost(loop, loops) and (repeat := _repeat(graph, loop))):
+            return False
+        if bits := _shifted_bits(graph, loop, repeat):
+            return bits <= context.spacing // _cost(context, loop)
+        if not (counter := _counter(graph, loop)) or counter.offset != "0":
             return False
         starts = [integer(one.operands[1]) for one in definitions[counter.register] if one.operation == "mov"]
         first, bound = starts[0] if starts else None, integer(counter.bound)
@@ -103,7 +121,9 @@ def _is_plain(graph: Graph, loop: Loop) -> bool:
 
 
 def _size(graph: Graph, loop: Loop) -> int:
-    return sum(len(graph.blocks[label]) for label in loop.blocks)
+    return sum(
+        SLOW if one.operation in EXPANDED else 1 for label in loop.blocks for one in graph.blocks[label]
+    )
 
 
 def _cost(context: Context, loop: Loop) -> int:
@@ -111,20 +131,15 @@ def _cost(context: Context, loop: Loop) -> int:
         if one.operation in ("ld", "ldu", "atom"):
             return not {"shared", "param", "const"} & set(one.modifiers)
         is_double = "f64" in one.modifiers and context.architecture not in FAST_DOUBLES
-        return is_double or one.operation in ("div", "rem", "sqrt", "rcp")
+        return is_double or one.operation in EXPANDED
 
     return sum(SLOW if is_slow(one) else 1 for label in loop.blocks for one in context.graph.blocks[label])
 
 
-def _counter(graph: Graph, loop: Loop) -> Counter | None:
+def _repeat(graph: Graph, loop: Loop) -> Repeat | None:
     latch = graph.blocks[loop.latches[0]]
     if len(loop.latches) > 1 or len(latch) < 3 or latch[-2].operation != "bra" or not latch[-2].guard:
         return None
-    changes = defaultdict(list)
-    for label in loop.blocks:
-        for instruction in graph.blocks[label]:
-            for name in written(instruction):
-                changes[name].append((label, instruction))
     predicate, (taken,), (other,) = latch[-2].guard.lstrip("!"), latch[-2].operands, latch[-1].operands
     index, comparison = next(
         ((n, one) for n, one in reversed(list(enumerate(latch))) if predicate in written(one)), (0, latch[-1])
@@ -143,6 +158,45 @@ def _counter(graph: Graph, loop: Loop) -> Counter | None:
         return None
     if (taken == loop.head) == latch[-2].guard.startswith("!"):
         test = _NEGATED[test]
+    return Repeat(register, test, bound, kind, index, leaving)
+
+
+def _changes(graph: Graph, loop: Loop) -> defaultdict[str, list[tuple[str, Instruction]]]:
+    """The instructions that write each register, with their blocks."""
+    changes = defaultdict(list)
+    for label in loop.blocks:
+        for instruction in graph.blocks[label]:
+            for name in written(instruction):
+                changes[name].append((label, instruction))
+    return changes
+
+
+def _shifted_bits(graph: Graph, loop: Loop, repeat: Repeat) -> int:
+    """If it shifts a register to the right until nothing is left, as for a power, the most turns that can take."""
+    changes, name, operations = _changes(graph, loop), repeat.left, []
+    while len(changes[name]) == 1 and len(operations) < 3:
+        ((label, one),) = changes[name]
+        is_shift = one.operation == "shr" and (integer(one.operands[2]) or 0) > 0
+        if one.guard or not (is_shift or one.operation == "mov") or not graph.always_passes(loop, [label]):
+            return 0
+        operations.append(one.opcode)
+        if (name := one.operands[1]) == repeat.left:
+            is_unsigned, bound = any(one.startswith("shr.u") for one in operations), integer(repeat.right)
+            is_shifted = any(one.startswith("shr") for one in operations)
+            ends_at_zero = repeat.test == "ne" and bound == 0 and is_unsigned
+            ends_below = repeat.test == "gt" and 0 <= (-1 if bound is None else bound) < 2**31
+            is_sound = is_unsigned or repeat.type[0] == "s"
+            return (
+                8 * BYTES[repeat.type] + 2 if is_shifted and is_sound and (ends_at_zero or ends_below) else 0
+            )
+    return 0
+
+
+def _counter(graph: Graph, loop: Loop) -> Counter | None:
+    if not (repeat := _repeat(graph, loop)):
+        return None
+    register, test, bound, kind, index, leaving = repeat
+    latch, changes = graph.blocks[loop.latches[0]], _changes(graph, loop)
     if bound in changes:
         register, bound, test = bound, register, _MIRRORED.get(test, test)
     offset = "0"

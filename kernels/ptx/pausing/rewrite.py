@@ -11,7 +11,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from ...errors import Note, WorkloadError, suggest
-from ..assembler import assemble, register_count
+from ..assembler import assemble, register_count, spilled_bytes
 from ..flow import Graph
 from ..inlining import inline_calls
 from ..instructions import assumes_convergence, callee, is_barrier, member_mask
@@ -31,6 +31,7 @@ from .variables import Variables, relocate
 
 SPACING = 8192
 REGISTER_FILE, OWN_REGISTERS = 2**16, 6
+FEW_SPILLS = 32  # Bytes. The assembler puts so few where the code seldom runs.
 REGISTER_STEPS = (32, 40, 48, 56, 64, 72, 80, 96, 128, 168)  # Past each, a multiprocessor holds fewer warps.
 LEAVE = "leave"  # The function in which a thread that pauses copies itself to its slot.
 
@@ -116,12 +117,12 @@ def make_pausable(
         "reqntid" not in kernel.directives
     ):  # The registers that are added must not keep the block from fitting.
         kernel.directives["maxntid"] = tuple(map(str, block))
-    if places and not {"maxnreg", "minnctapersm"} & kernel.directives.keys():
-        kernel.directives["maxnreg"] = (str(_most_registers(registers, math.prod(block))),)
     used = {name for one in kernel.instructions() for name in one.names()}
     kernel.registers = {name: kind for name, kind in kernel.registers.items() if name in used}
     module.functions[NEXT], module.version = support.functions[NEXT], max(module.version, support.version)
     module.variables += [one for one in support.variables if one.name in used]
+    if places and not {"maxnreg", "minnctapersm"} & kernel.directives.keys():
+        _limit_registers(module, kernel, registers, math.prod(block), architecture)
     needs_scratch = bool(places) and not memory.has_room
     return Pausable(
         to_text(module),
@@ -146,11 +147,17 @@ def _check_block(kernel: Function, block: tuple[int, int, int]) -> None:
             raise WorkloadError(f"`block` has {threads} threads, and the kernel's launch bounds say {bound}.")
 
 
-def _most_registers(native: int, threads: int) -> int:
+def _limit_registers(module: Module, kernel: Function, native: int, threads: int, architecture: int) -> None:
     """Left to itself, the assembler would halve the occupancy for the sake of code that seldom runs."""
     warps = -(-threads // 32)
     fitting = REGISTER_FILE // (32 * (warps + -warps % 4)) // 8 * 8
-    return min(fitting, next((count for count in REGISTER_STEPS if count >= native + OWN_REGISTERS), 255))
+    same, more = (
+        min(fitting, next((count for count in REGISTER_STEPS if count >= native + own), 255))
+        for own in (0, OWN_REGISTERS)
+    )
+    kernel.directives["maxnreg"] = (str(same),)
+    if same < more and spilled_bytes(to_text(module), architecture) > FEW_SPILLS:
+        kernel.directives["maxnreg"] = (str(more),)
 
 
 def _provided() -> dict[str, Function]:
