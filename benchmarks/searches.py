@@ -20,18 +20,19 @@ EXAMPLE, SEARCHING = (
     Path(__file__).parents[1] / "examples/wieferich",
     Path(__file__).parent / "workloads/searching.py",
 )
-STOP, SPAN, PRIMES = 2**32, 2**28, 203_280_221  # OEIS A007053
+STOP, SPAN = 2**32, 2**28
 BUDGET = 0.005
 JOBS = {
     "search": (f"{EXAMPLE}.py", {"stop": STOP, "span": SPAN}, False),
     "call": (f"{SEARCHING}:primes", {}, False),
+    "hash": (f"{SEARCHING}:hashes", {}, False),
     "whole": (f"{SEARCHING}:n_body", {}, False),
     "pausing": (f"{SEARCHING}:n_body", {}, True),
 }
 COUNT = """
 extern "C" __global__ void count(uint64_t first, uint64_t, int, unsigned long long *primes, Miss *, unsigned *) {
     uint64_t i = blockIdx.x * (uint64_t)blockDim.x + threadIdx.x;
-    if (is_prime(first + i)) atomicAdd(&primes[i % 256], 1);
+    if (TEST(first + i)) atomicAdd(&primes[i % 256], 1);
 }"""
 
 
@@ -55,12 +56,17 @@ def milliseconds(batches):
     return [(end - start) / 1e6 for batch in batches for start, end in batch.launches]
 
 
-def host_loop(machine, architecture, kernel):
-    """As in the example's `main`, with the driver's own build of its kernels."""
+def host_loop(machine, architecture, kernel, test):
+    """As in the example's `main`, with the driver's own build of its kernels. Returns the seconds and the count."""
     source = EXAMPLE.with_suffix(".cu").read_text().partition("int main")[0].replace("#include", "//")
     types = "typedef unsigned uint32_t; typedef int int32_t; typedef unsigned long uint64_t; typedef long int64_t;"
     ptx = compile_to_ptx(
-        types + source.replace("__global__", 'extern "C" __global__') + COUNT, "native.cu", architecture
+        types
+        + source.replace("__global__", 'extern "C" __global__')
+        + SEARCHING.with_name("hashing.cuh").read_text()
+        + COUNT.replace("TEST", test),
+        "native.cu",
+        architecture,
     )
     module, (primes, misses, found) = (
         machine.load(ptx, ptx.encode() + b"\0"),
@@ -77,21 +83,22 @@ def host_loop(machine, architecture, kernel):
         machine.launch(module, kernel, (SPAN // 256, 1, 1), (256, 1, 1), 0, [one.tobytes() for one in values])
         driver.call(driver.api.cuCtxSynchronize)
     seconds = time.perf_counter() - began
-    assert machine.read(primes, 2048).view(np.uint64).sum() == PRIMES
-    return seconds
+    return seconds, int(machine.read(primes, 2048).view(np.uint64).sum())
 
 
 def searches(gpu, programs, architecture):
-    backends = {job: open_backend(gpu, programs[job], {}) for job in ("search", "call")}
+    backends = {job: open_backend(gpu, programs[job], {}) for job in ("search", "call", "hash")}
     machine = backends["search"].for_kernel_pass()[0]
-    for job, kernel, name in (
-        ("search", "search", "a CUDA C search as a sweep"),
-        ("call", "count", "a call of C"),
+    for job, kernel, test, name in (
+        ("search", "search", "is_prime", "a CUDA C search as a sweep"),
+        ("call", "count", "is_prime", "a call of C: primes"),
+        ("hash", "count", "is_rare", "a call of C: hashes"),
     ):
-        native = min(host_loop(machine, architecture, kernel) for _ in range(2))
+        native, count = host_loop(machine, architecture, kernel, test)
         launcher = programs[job].launcher(backends[job], lambda job=job: bound_of(job))
-        seconds, batches = min((sliced(launcher, STOP) for _ in range(2)), key=lambda timed: timed[0])
-        assert sum(batch.totals["primes"][0] for batch in batches) == PRIMES
+        sliced(launcher, 2**20)
+        seconds, batches = sliced(launcher, STOP)
+        assert sum(part[0] for batch in batches for part in batch.totals.values()) == count
         basis = f"{seconds:.3f} s, against {native:.3f} s"
         yield name, Figure("against CUDA C", native / seconds, least=0.95, basis=basis)
         yield name, Figure("p99 launch", np.percentile(milliseconds(batches), 99), "ms", most=5.5)

@@ -19,7 +19,6 @@ from slicewise.kernels.user_kernels.compiling import compile_kernels
 
 SOURCE = Path(__file__).parent / "workloads" / "unmodified.cu"
 OUT_WORDS = 2**21
-TRIES = 2
 BUDGETS = (0.005, 0.1)
 
 
@@ -32,17 +31,17 @@ class Job(NamedTuple):
     steps: int = 1
 
 
-# Each takes about half a second on an H100.
+# Each takes one or two seconds on an H100.
 JOBS = {
-    "lorenz": Job("lorenz", 2112, 128, 1_500_000, 0.95),
-    "lorenz, 96 threads": Job("lorenz", 6, 16, 10_000_000, 0.95),
-    "collatz": Job("collatz", 1056, 256, 10_000, 0.95),
-    "n-body": Job("n_body", 1056, 256, 3_000_000, 0.95),
-    "four nested loops": Job("nested", 1056, 256, 56, 0.95),
+    "lorenz": Job("lorenz", 2112, 128, 4_500_000, 0.95),
+    "lorenz, 96 threads": Job("lorenz", 6, 16, 20_000_000, 0.95),
+    "collatz": Job("collatz", 1056, 256, 30_000, 0.95),
+    "n-body": Job("n_body", 1056, 256, 9_000_000, 0.95),
+    "four nested loops": Job("nested", 1056, 256, 74, 0.95),
     "backtracking": Job("queens", 17**5 // 128, 128, 17, 0.95),
-    "three operations": Job("logistic", 2112, 128, 20_000_000, 0.9),
+    "three operations": Job("logistic", 2112, 128, 60_000_000, 0.9),
     "three operations, 96 threads": Job("logistic", 6, 16, 100_000_000, 0.9),
-    "two barriers": Job("ring", 1056, 256, 3_000_000, 0.8),
+    "two barriers": Job("ring", 1056, 256, 9_000_000, 0.8),
     "a million short blocks": Job("short_blocks", 10**6, 256, 10_000, 0.95),
     "no loop": Job("no_loop", 10**8, 256, 0, 0.95),
     "steps of 300 us": Job("lorenz", 2112, 128, 1000, None, steps=1500),
@@ -92,7 +91,8 @@ def measure(gpu, program, ptx, job):
         batches = launcher.run(range(job.steps), budget, lambda: False, range(1), math.inf)
         return [(end - start) / 1e6 for batch in batches for start, end in batch.launches]
 
-    native, expected, _ = min(timed(natively) for _ in range(TRIES))
+    machine.launch(native_module, job.kernel, (1, 1, 1), (job.threads, 1, 1), 0, [arguments[0], bytes(4)])
+    native, expected, _ = timed(natively)
     for budget in BUDGETS:
         seconds, out, lengths = timed(lambda: sliced(budget))  # noqa: B023
         assert out == expected, f"{job.kernel} differs from its native build"

@@ -36,7 +36,7 @@ def profile_workload(
         raise BadInput(f"--card {card}: write its multiprocessors and its clock, like 128@2.5GHz.")
     with redirect_stdout(sys.stderr):
         location, bound = bind_alone(workload, params, inputs)
-        if bound.stepping().get("has_kernel_passes"):
+        if bound.has_kernels and not bound.shape.has_independent_items:
             raise BadInput("`profile` does not measure a KernelPass. Run it with --for 1m, and see `status`.")
         (device, *_), _ = selection.for_run(settings, needs_gpu=bound.needs_gpu)
         if other and not device.is_gpu:

@@ -1,8 +1,8 @@
 """The examples in the docs run, and print what the docs say.
 
-A Python block that begins with `# NAME.py` is saved as that file. In a console block, each line after a `$`
-is run, and must print the lines below it, if any are shown. A `py` block is an excerpt of the example file
-that its first line names, which has tests of its own.
+A Python block that begins with `# NAME.py` is saved as that file, and so is a CUDA block. In a console block,
+each line after a `$` is run, and must print the lines below it, if any are shown. A `py` block is an excerpt of the
+example file that its first line names, which has tests of its own.
 """
 
 import re
@@ -28,6 +28,8 @@ PAGES = [
         "studies",
         "steering",
         "particles",
+        "kernels",
+        "searches",
     )
 ]
 PROGRAMS = {"slicewise": COMMAND, "python": [sys.executable]}
@@ -44,6 +46,8 @@ def test_the_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
         named = re.match(r"# (\w+\.py)\n", source)
         assert named, f"this example has no file name:\n{source}"
         (tmp_path / named[1]).write_text(source, encoding="utf-8")
+    for source in blocks(page, "cuda"):
+        (tmp_path / source.split()[1]).write_text(source, encoding="utf-8")
     steps = re.findall(r"(?m)^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console")))
     assert steps
     for typed, shown in steps:

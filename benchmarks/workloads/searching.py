@@ -1,4 +1,4 @@
-"""A sweep that calls a function in CUDA C, and a pass of which one index outlasts a launch."""
+"""Sweeps that call a function in CUDA C, and a pass of which one index outlasts a launch."""
 
 import math
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from slicewise.kernels import CFunction, Pass, Simulation, Sum, Sweep, add
 
 f32 = np.float32
 is_prime = CFunction("../../examples/wieferich.cu:is_prime")
+is_rare = CFunction("hashing.cuh:is_rare")
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,11 @@ class Params:
 def count(n, p, out):
     if is_prime(n):
         add(out.primes, 1)
+
+
+def count_hashes(n, p, out):
+    if is_rare(n):
+        add(out.found, 1)
 
 
 def scatter(i, step, s, p, out):
@@ -46,6 +52,7 @@ def drift(i, step, s, p, out):
 
 
 primes = Sweep(count, items=lambda p: range(p.stop), params=Params, totals={"primes": Sum(int)})
+hashes = Sweep(count_hashes, items=lambda p: range(p.stop), params=Params, totals={"found": Sum(int)})
 n_body = Simulation(
     [Pass(one, over=lambda p: p.bodies) for one in (kick, drift)],
     start=[Pass(scatter, over=lambda p: p.bodies)],

@@ -18,7 +18,7 @@ from ..device.result_buffer import EMITTED, FIRST_CYCLE, HEADER, LAST_TIME, SLOW
 from ..device.spec import LaunchArgs
 from ..errors import DeviceError
 from ..ptx.launching.loaded import LoadedKernel
-from ..ptx.launching.queue import Failed, Launch, LaunchQueue, check, report_of
+from ..ptx.launching.queue import Failed, LaunchQueue, ShortLaunch, check, report_of
 from ..ptx.launching.saved import SavedThreads, as_array
 from ..ptx.machine import INPUTS, OWN_CONTROL, OWN_RESULTS, OWN_ROWS, STATE, TIME_IS_UP
 from .base import SLOTS, Backend, QueuedKernels
@@ -171,7 +171,7 @@ class PausingBackend:
 
     def _drive(self, args: LaunchArgs, budget: int) -> None:
         words = OWN_RESULTS, OWN_ROWS, OWN_CONTROL, INPUTS, STATE, *args
-        launch = Launch(
+        launch = ShortLaunch(
             self._loaded, [word.to_bytes(8, "little") for word in words], 0, 1, self._loaded.blocks
         )
         free, queued, is_ended, cut = deque(range(SLOTS)), deque[int](), False, None

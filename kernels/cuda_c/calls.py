@@ -12,14 +12,14 @@ from ..ptx.pausing.survey import PROVIDED
 from ..ptx.syntax import Function, Instruction, Module, integer
 from .compiling import QUESTIONS, compile_definitions, compile_program, compile_to_link
 from .function import CFunction
-from .probe import CType, Probe
-from .program import Program
+from .probe import CType, TypeProbe
+from .program import CProgram
 
 SYMBOL = "slicewise_wrapper"
 _OF_THE_LAUNCH = {"%tid", "%ntid", "%ctaid", "%nctaid", "%laneid", "%warpid", "%smid", "%clock", "%clock64"}
 
 
-class Signature(NamedTuple):
+class CallSignature(NamedTuple):
     parameters: list[CType]  # Each is a number or a pointer.
     result: np.dtype[Any] | None
     written: frozenset[int] = frozenset()  # The parameters that it may write through.
@@ -37,16 +37,16 @@ class Wrappers:
 
     def __init__(self, architecture: int) -> None:
         self._architecture = architecture
-        self._symbols: dict[tuple[Program, str, int], str] = {}
+        self._symbols: dict[tuple[CProgram, str, int], str] = {}
 
-    def of(self, function: CFunction, count: int) -> tuple[str, Signature]:
+    def of(self, function: CFunction, count: int) -> tuple[str, CallSignature]:
         """For a call with so many arguments."""
         signature = _signature(*(key := (function.program, function.name, count)), self._architecture)
         return self._symbols.setdefault(key, f"{SYMBOL}_{len(self._symbols)}"), signature
 
     def compiled(self) -> list[bytes]:
         """For the linker to optimise with the kernel. Functions of one program are compiled together."""
-        texts: dict[Program, str] = {}
+        texts: dict[CProgram, str] = {}
         for (program, name, count), symbol in self._symbols.items():
             signature = _signature(program, name, count, self._architecture)
             texts[program] = texts.get(program, "") + _definition(name, symbol, signature)
@@ -54,8 +54,8 @@ class Wrappers:
 
 
 @cache
-def _signature(program: Program, name: str, count: int, architecture: int) -> Signature:
-    probe = Probe()
+def _signature(program: CProgram, name: str, count: int, architecture: int) -> CallSignature:
+    probe = TypeProbe()
     asked, returned = [probe.passed(name, number) for number in range(count + 1)], probe.result(name)
     compile_program(program, probe, architecture)
     *parameters, further = (answer() for answer in asked)
@@ -71,7 +71,7 @@ def _signature(program: Program, name: str, count: int, architecture: int) -> Si
             raise WorkloadError(
                 f"{name} takes or returns {kind}. Call it from a function in C++ that takes only numbers and pointers."
             )
-    signature = Signature(parameters, number_type(result))
+    signature = CallSignature(parameters, number_type(result))
     module = compile_definitions(program, _definition(name, SYMBOL, signature), architecture)
     _check(name, module, wrapper := module.functions[SYMBOL])
     pointers = {n: one.name for n, one in enumerate(wrapper.parameters) if parameters[n].kind == "p"}
@@ -80,7 +80,7 @@ def _signature(program: Program, name: str, count: int, architecture: int) -> Si
     )
 
 
-def _definition(name: str, symbol: str, signature: Signature) -> str:
+def _definition(name: str, symbol: str, signature: CallSignature) -> str:
     plain = [{"p": "void*", "f": "double"}.get(one.kind, "long long") for one in signature.parameters]
     parameters = ", ".join(f"{kind} slicewise_{number}" for number, kind in enumerate(plain))
     arguments = ", ".join(

@@ -13,15 +13,15 @@ from ..ptx.parser import parse
 from ..ptx.syntax import Module
 from ..ptx.toolchain import ANY_ARCHITECTURE, TO_LINK, compile_with_nvrtc
 from .device_code import DeviceCode
-from .probe import PREFIX, Probe
-from .program import File, Program, alias, encoded
+from .probe import PREFIX, TypeProbe
+from .program import CProgram, SourceFile, alias, encoded
 
 QUESTIONS = "the workload's names"  # In place of a file's name, in messages.
 MOST_ATTEMPTS = 30
 _ERROR = re.compile(r"^(.+)\((\d+)\): (?:catastrophic )?error", re.MULTILINE)
 
 
-def compile_program(program: Program, probe: Probe, architecture: int) -> tuple[Module, list[Note]]:
+def compile_program(program: CProgram, probe: TypeProbe, architecture: int) -> tuple[Module, list[Note]]:
     """It holds the kernels that the probe names, which then has its answers."""
     main = _main(program, probe.questions)
     code, notes = DeviceCode(program, probe.questions), []
@@ -33,23 +33,26 @@ def compile_program(program: Program, probe: Probe, architecture: int) -> tuple[
             )
     except WorkloadError as error:
         if not (ptx := _with_nvcc(program, main, architecture)):
-            raise _explained(program, str(error)) from None
+            missing = "".join(
+                f"\n{name} was not found. If it is needed, give `include`." for name in code.unknown_headers()
+            )
+            raise WorkloadError(f"{_explained(program, str(error))}{missing}") from None
     probe.read(module := parse(ptx, program.name))
     return module, notes
 
 
-def compile_definitions(program: Program, definitions: str, architecture: int) -> Module:
+def compile_definitions(program: CProgram, definitions: str, architecture: int) -> Module:
     """Some functions that follow the program."""
     ptx = _with_definitions(program, definitions, architecture, "-rdc=true")
     return parse(ptx.decode(errors="replace"), program.name)
 
 
-def compile_to_link(program: Program, definitions: str, architecture: int) -> bytes:
+def compile_to_link(program: CProgram, definitions: str, architecture: int) -> bytes:
     """The same, as intermediate code for the linker."""
     return _with_definitions(program, definitions, architecture, TO_LINK)
 
 
-def _with_definitions(program: Program, definitions: str, architecture: int, option: str) -> bytes:
+def _with_definitions(program: CProgram, definitions: str, architecture: int, option: str) -> bytes:
     try:
         return _with_nvrtc(
             program, DeviceCode(program, definitions), _main(program, definitions), architecture, option
@@ -59,17 +62,17 @@ def _with_definitions(program: Program, definitions: str, architecture: int, opt
 
 
 @cache
-def size_of(program: Program, name: str) -> int:
-    answer = (probe := Probe()).type(name)
+def size_of(program: CProgram, name: str) -> int:
+    answer = (probe := TypeProbe()).type(name)
     compile_program(program, probe, ANY_ARCHITECTURE)
     return answer().nbytes
 
 
-def _main(program: Program, after: str) -> str:
-    return f'{Probe.header()}{program.defines}#include "{alias(0)}"\n#line 1 "{QUESTIONS}"\n{after}'
+def _main(program: CProgram, after: str) -> str:
+    return f'{TypeProbe.header()}{program.defines}#include "{alias(0)}"\n#line 1 "{QUESTIONS}"\n{after}'
 
 
-def _with_nvrtc(program: Program, code: DeviceCode, main: str, architecture: int, *more: str) -> bytes:
+def _with_nvrtc(program: CProgram, code: DeviceCode, main: str, architecture: int, *more: str) -> bytes:
     options, errors = ["--device-as-default-execution-space", *more, *program.options], []
     options += ["--device-int128"] if any("int128" in file.text for file in program.files) else []
     for _ in range(MOST_ATTEMPTS):
@@ -84,7 +87,7 @@ def _with_nvrtc(program: Program, code: DeviceCode, main: str, architecture: int
     raise errors[0]
 
 
-def _with_nvcc(program: Program, main: str, architecture: int) -> str:
+def _with_nvcc(program: CProgram, main: str, architecture: int) -> str:
     """Empty if it cannot."""
     if not (nvcc := shutil.which("nvcc")):
         return ""
@@ -102,11 +105,11 @@ def _with_nvcc(program: Program, main: str, architecture: int) -> str:
         return "" if ended.returncode else Path(folder, "main.ptx").read_text("utf-8", "replace")
 
 
-def _headers(files: Iterable[File]) -> dict[str, str]:
+def _headers(files: Iterable[SourceFile]) -> dict[str, str]:
     return {alias(n): f'#line 1 "{name}"\n{text}\n' for n, (name, text) in enumerate(files)}
 
 
-def _explained(program: Program, message: str) -> WorkloadError:
+def _explained(program: CProgram, message: str) -> WorkloadError:
     """With only the errors, since warnings and the probe's own text would hide them."""
     head, *entries = re.split(
         r"\n(?=\S.*: (?:catastrophic |command-line )?(?:error|warning|remark))", message
@@ -115,6 +118,11 @@ def _explained(program: Program, message: str) -> WorkloadError:
     own = [entry for entry in errors if not entry.startswith(QUESTIONS) and PREFIX not in entry]
     if own or not errors:
         hint = "\nGive the folder of its headers as `include`." if "open source file" in message else ""
+        hint += (
+            "\nMake the kernel that it launches another pass."
+            if "device-side kernel launch" in message
+            else ""
+        )
         return WorkloadError("\n".join([head, *own[:10]]) + hint)
     cause = errors[0].partition("\n")[0].partition("error: ")[2]
     kernels = re.findall(

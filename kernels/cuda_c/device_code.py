@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from .declarations import Declaration, Kind, code_tokens, declarations
 from .headers import OF_HOSTS, RENAMED, host_macros, is_for_devices, is_known, standard_library
-from .program import File, Program, included
+from .program import CProgram, SourceFile, included
 from .tokens import Token, directives, replaced, tokens, words
 
 _ON_DEVICE = {"__device__", "__global__", "__constant__", "__shared__", "__managed__"}
@@ -18,7 +18,7 @@ _STAYS_A_MEMBER = {"constexpr", "virtual", "default", "delete"}
 class DeviceCode:
     """The declarations that some `wanted` text reaches, by name."""
 
-    def __init__(self, program: Program, wanted: str) -> None:
+    def __init__(self, program: CProgram, wanted: str) -> None:
         self._files, self._macros = program.files, defaultdict[str, set[str]](set)
         for text in (program.defines, *(file.text for file in program.files)):
             for _, (name, *body) in directives(text, "define"):
@@ -50,7 +50,7 @@ class DeviceCode:
         named = {one.text for found in self._words for one in found}
         return host_macros(named) + standard_library(self._used - self._macros.keys(), own)
 
-    def files(self) -> Iterator[File]:
+    def files(self) -> Iterator[SourceFile]:
         calls_pow = "pow" not in self._macros and any(
             re.search(r"\bpow\s*\(", file.text) for file in self._files
         )
@@ -60,7 +60,9 @@ class DeviceCode:
             renamed = [one for one in found if one.text in OF_HOSTS] + (_pows(found) if calls_pow else [])
             new = {one.start: (one.end, RENAMED + one.text) for one in renamed}
             new |= {one.start: (one.end, " " * len(one.text)) for one in gone}
-            yield File(file.name, replaced(file.text, [(start, *change) for start, change in new.items()]))
+            yield SourceFile(
+                file.name, replaced(file.text, [(start, *change) for start, change in new.items()])
+            )
 
     def unknown_headers(self) -> list[str]:
         """Those that were left out, and are of no library that is known."""

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from ..errors import WorkloadError
 from ..source.references import references, users_functions
-from .program import Program
+from .program import CProgram
 from .reference import Reference
 
 
@@ -30,7 +30,7 @@ class CFunction(Reference):
         vars(self).update(_program=program, _name=name)
 
     @property
-    def program(self) -> Program:
+    def program(self) -> CProgram:
         return vars(self)["_program"]
 
     @property

@@ -31,6 +31,7 @@ class CType:
     offset: int = 0  # Within its struct.
     target: "CType | None" = None  # Of a pointer.
     members: dict[str, "CType"] = field(default_factory=dict)
+    has_others: bool = False  # Whether it is known to have more members than those.
 
     @property
     def nbytes(self) -> int:
@@ -49,7 +50,7 @@ class CType:
         return f"{number}" if self.nbytes == self.part else f"{self.nbytes // self.part:,} of {number}"
 
 
-class Probe:
+class TypeProbe:
     def __init__(self) -> None:
         self._lines, self._answers = list[str](), dict[str, tuple[str, ...]]()
 
@@ -99,13 +100,25 @@ class Probe:
             for name, nested in (members or {}).items()
         }
 
+        has_others = self._has_more_members(f"{inner}_t", len(asked)) if asked else lambda: False
+
         def answer() -> CType:
             whole, found = self._numbers(own), {name: one() for name, one in asked.items()}
             if whole[0] != "p":
-                return CType(*whole, members=found)
+                return CType(*whole, members=found, has_others=has_others())
             return CType(*whole, target=CType(*self._numbers(inner), members=found))
 
         return answer
+
+    def _has_more_members(self, struct: str, count: int) -> Answer[bool]:
+        """A plain struct can be made from as many pairs of braces as it has members, and no more."""
+        test, braces = f"{self._fresh()}_test", ", ".join(["{}"] * (count + 1))
+        self._lines += [
+            f"template <class {test}_t> __device__ auto {test}(int) -> decltype({test}_t{{{braces}}}, char());",
+            f"template <class {test}_t> __device__ short {test}(...);",
+        ]
+        found = self.type(f"decltype({test}<{struct}>(0))", offset=f"__is_aggregate({struct})")
+        return lambda: found().size == 1 and bool(found().offset)
 
     def _fresh(self) -> str:
         return f"{PREFIX}{len(self._lines)}"

@@ -22,7 +22,7 @@ _NO_EFFECT = re.compile(
 _WITH_A_VALUE = ("-I", "-D", "-arch", "-gencode", "-code", "-Xcompiler", "-ccbin", "-std", "-maxrregcount")
 
 
-class File(NamedTuple):
+class SourceFile(NamedTuple):
     name: str  # As messages give it.
     text: str  # Each `#include` of another of the program's files has that one's `alias`.
 
@@ -32,8 +32,8 @@ def alias(number: int) -> str:
 
 
 @dataclass(frozen=True)
-class Program:
-    files: tuple[File, ...]  # The first includes the others.
+class CProgram:
+    files: tuple[SourceFile, ...]  # The first includes the others.
     options: tuple[str, ...] = ()
     defines: str = ""  # Directives, to come before the first file.
 
@@ -72,7 +72,7 @@ def read_program(
     defines: Mapping[str, object],
     include: Sequence[Path],
     options: Sequence[str],
-) -> Program:
+) -> CProgram:
     """`source` is a file or a text. Relative paths start at `folder`."""
     macros, folders, kept = {name: _macro(name, value) for name, value in defines.items()}, list(include), []
     overriding = set(macros)  # As for nvcc, a `-D` gives way to a `#define`.
@@ -95,7 +95,7 @@ def read_program(
     files = tuple(_with_headers(*first, folders, macros, overriding))
     # Defined earlier than the file does it, a name such as N could break the headers that it includes.
     early = sorted(macros.keys() - overriding.intersection(_always_defined(files[0].text)))
-    return Program(files, tuple(kept), "".join(f"#define {name} {macros[name]}\n" for name in early))
+    return CProgram(files, tuple(kept), "".join(f"#define {name} {macros[name]}\n" for name in early))
 
 
 def _as_read(text: str) -> str:
@@ -132,7 +132,7 @@ def _macro(name: str, value: object) -> str:
 
 def _with_headers(
     first: Path, text: str, folders: list[Path], macros: Mapping[str, str], overriding: set[str]
-) -> Iterator[File]:
+) -> Iterator[SourceFile]:
     """All that it could include, whatever the conditions. A `#define` of one of `overriding` gets the value given."""
     paths, names = [first], set[str]()
     for path in paths:
@@ -155,7 +155,7 @@ def _with_headers(
             )
         name = path.name if path.name not in names else f"{path.parent.name}/{path.name}"
         names.add(name := name if name not in names else f"{name} ({len(names)})")
-        yield File(name, replaced(text, changes))
+        yield SourceFile(name, replaced(text, changes))
 
 
 def included(text: str, parts: list[Token], macros: Mapping[str, str] = {}) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import WorkloadError
-from .program import STRING, File, Program, encoded, read_program, read_text
+from .program import STRING, CProgram, SourceFile, encoded, read_program, read_text
 
 _IN_A_FILE = re.compile(r"(?P<file>.+\.(?:cu|cuh|ptx|c|cc|cpp|h|hpp))(?::(?P<name>.*))?", re.IGNORECASE)
 
@@ -41,7 +41,7 @@ class Reference:
             self, "_folder", self._folder or str(Path(file).resolve().parent if file else Path.cwd())
         )
 
-    def _read(self, named: str | os.PathLike[str], defines: Mapping[str, Any]) -> tuple[Program, str]:
+    def _read(self, named: str | os.PathLike[str], defines: Mapping[str, Any]) -> tuple[CProgram, str]:
         """The program, and the name within it."""
         folder, name, source = Path(self._folder), os.fspath(named).strip(), self.source
         if source is None:
@@ -52,7 +52,7 @@ class Reference:
                 (found["name"] or "").strip(),
             )
             if source.suffix.lower() == ".ptx":
-                return Program((File(source.name, read_text(source)),)), name
+                return CProgram((SourceFile(source.name, read_text(source)),)), name
         elif not isinstance(source, str):
             raise WorkloadError(f"`source` is the text of {STRING}, not {source!r:.80}.")
         if not isinstance(defines, Mapping):
@@ -62,7 +62,7 @@ class Reference:
         return read_program(source, folder, defines, include, self.options), name
 
 
-def sources_of(programs: Iterable[Program]) -> dict[str, str]:
+def sources_of(programs: Iterable[CProgram]) -> dict[str, str]:
     """For the record in the store."""
     files = dict.fromkeys(file for one in programs for file in one.files)
     return {

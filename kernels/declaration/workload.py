@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..cuda_c.function import c_functions
-from ..cuda_c.program import Program
+from ..cuda_c.program import CProgram
 from ..cuda_c.reference import sources_of
 from ..errors import WorkloadError, suggest
 from ..language.maps import CELL_BYTES, maps_among
@@ -213,7 +213,7 @@ class Bound:
         """The text of its code that is not Python, by a name for each file."""
         return sources_of([*self.programs(), *(one.program for one in c_functions(*self.functions))])
 
-    def programs(self) -> list[Program]:
+    def programs(self) -> list[CProgram]:
         """The sources of its kernels in CUDA C++."""
         return []
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..cuda_c.program import Program
+from ..cuda_c.program import CProgram
 from ..declaration.identity import FILE
 from ..declaration.validation import given
 from ..errors import WorkloadError
@@ -35,7 +35,7 @@ class Values(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class BoundKernel:
     declared: UserKernel
-    program: Program | None
+    program: CProgram | None
     name: str
     grid: Dimensions  # With an x of 0, each launch has its own.
     block: Dimensions

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..cuda_c.compiling import compile_program
-from ..cuda_c.probe import CType, Probe
-from ..cuda_c.program import Program
+from ..cuda_c.probe import CType, TypeProbe
+from ..cuda_c.program import CProgram
 from ..errors import Note, WorkloadError, suggest
 from ..ptx.assembler import assemble
 from ..ptx.machine import VARIABLES, VARIABLES_STRIDE
@@ -125,11 +125,13 @@ def _compile_module(
 
 
 def _compile_cuda_c(
-    program: Program, kernels: Sequence[BoundKernel], architecture: int
+    program: CProgram, kernels: Sequence[BoundKernel], architecture: int
 ) -> tuple[Module, list[Signature], list[Note]]:
-    probe, asked = Probe(), []
+    probe, asked = TypeProbe(), []
     for kernel in kernels:
-        values, name = kernel.values(), kernel.name or "unnamed"
+        values, name = kernel.values(), kernel.name
+        if not name:
+            raise WorkloadError(f'Name the kernel too, as "{program.name}:NAME".')
         parameters = [probe.parameter(name, n, members_of(one)) for n, one in enumerate(values.args)]
         variables = {
             key: (probe.name_of(key), probe.variable(key, members_of(one)))

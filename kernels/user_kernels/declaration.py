@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from ..cuda_c.program import Program
+from ..cuda_c.program import CProgram
 from ..cuda_c.reference import Reference
 from ..declaration.validation import given
 from ..declaration.workload import Given
@@ -60,7 +60,7 @@ class UserKernel(Reference):
         """Some code of the user's, by which the workload's module is found."""
         return self.args or self.to_symbols or self.from_symbols or self.kernel
 
-    def program(self, p: Any) -> tuple[Program | None, str]:
+    def program(self, p: Any) -> tuple[CProgram | None, str]:
         """Its source, unless it is Numba's, and its name."""
         if isinstance(self.kernel, str | os.PathLike):
             return self._read(self.kernel, given("defines", self.defines, p))

@@ -90,6 +90,8 @@ class Packer:
             end = max(end, member.offset + member.nbytes)
         if wanted.size - end >= wanted.alignment:
             _refuse(what, wanted, "no value for its last member")
+        if wanted.has_others:
+            _refuse(what, wanted, f"only the members {', '.join(value)}")
         return bytes(data)
 
 

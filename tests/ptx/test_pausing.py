@@ -326,3 +326,21 @@ file.write_bytes(case.paused(pausable, before=half).memory)
 """
     subprocess.run([sys.executable, "-c", script, file, gpu], check=True)
     assert not half.is_finished and file.read_bytes() == case.native().tobytes()
+
+
+@pytest.mark.parametrize(
+    ("loop", "is_short"),
+    [
+        ("for (unsigned e = n; e; e >>= 1)", True),
+        ("for (int e = n; e > 0; e >>= 2)", True),
+        ("for (int e = n; e; e >>= 1)", False),  # A negative number never reaches 0.
+        ("for (unsigned e = n; e; e = e & 1 ? 3 * e + 1 : e >> 1)", False),
+    ],
+)
+def test_a_loop_over_the_bits_of_a_word_needs_no_look(loop, is_short):
+    source = f'extern "C" __global__ void k(int* x, int n) {{ int y = *x; {loop} y = y * y + e; *x = y; }}'
+    module = parse(compile_to_ptx(source, "k.cu", 75))
+    pausable = rewrite.make_pausable(
+        module, "k", architecture=75, grid=(1, 1, 1), block=(1, 1, 1), variables_at=2**40
+    )
+    assert bool(pausable.places) != is_short

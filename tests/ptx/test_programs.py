@@ -9,10 +9,12 @@ import pytest
 
 pytest.importorskip("cuda.core")
 
-from slicewise.kernels import WorkloadError
+from slicewise.kernels import KernelPass, Simulation, WorkloadError
 from slicewise.kernels.cuda_c.compiling import compile_program
-from slicewise.kernels.cuda_c.probe import CType, Probe
+from slicewise.kernels.cuda_c.probe import CType, TypeProbe
 from slicewise.kernels.cuda_c.program import read_program
+from slicewise.kernels.declaration.workload import bind
+from slicewise.kernels.user_kernels.compiling import compile_kernels
 from slicewise.kernels.user_kernels.packing import Packer
 from slicewise.kernels.user_kernels.values import normalised
 
@@ -29,7 +31,7 @@ def no_programs_on_the_path(monkeypatch):
 
 def value_of(expression, before, after=MAIN, options=()):
     source = f"{before}\n__global__ void mine(int* out) {{ *out = {expression}; }}{after}"
-    name = (probe := Probe()).name_of("mine")
+    name = (probe := TypeProbe()).name_of("mine")
     module, _ = compile_program(read_program(source, Path(), {}, [], options), probe, 75)
     (move,) = (one for one in module.functions[name()].instructions() if one.operation == "mov")
     return int(move.operands[1])
@@ -142,3 +144,16 @@ def test_a_value_is_packed(value, wanted, expected):
 def test_a_value_that_could_be_misread_is_refused(value, wanted, said):
     with pytest.raises(WorkloadError, match=said):
         pack(value, wanted)
+
+
+def test_a_forgotten_member_is_not_taken_for_padding():
+    source = "struct Image { float* p; int w, h; }; __global__ void k(Image image) { image.p[0] = image.h; }"
+
+    def compiled(**members):
+        launch = KernelPass("k", source=source, grid=1, block=1, args=lambda s, p: [{"p": s.x, **members}])
+        bound = bind(Simulation([launch], state={"x": (np.float32, 1)}, steps=1), {}, {})
+        return compile_kernels(bound.kernels, (7, 5))[0]
+
+    assert compiled(w=1, h=2).signature.parameters[0].size == 16
+    with pytest.raises(WorkloadError, match="is given only the members p, w"):
+        compiled(w=1)

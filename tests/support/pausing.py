@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from ptx_interpreter import Interpreter
 from slicewise.kernels.ptx.launching.loaded import LoadedKernel, TextRoom
-from slicewise.kernels.ptx.launching.queue import Launch, LaunchQueue, check, report_of
+from slicewise.kernels.ptx.launching.queue import LaunchQueue, ShortLaunch, check, report_of
 from slicewise.kernels.ptx.machine import STATE, VARIABLES
 from slicewise.kernels.ptx.parser import parse
 from slicewise.kernels.ptx.pausing.fusion import pin_roundings
@@ -110,7 +110,7 @@ class Case:
                 kernel.restore(before.blocks)
                 machine.write(STATE, before.memory)
                 machine.write(VARIABLES, before.variables)
-            launch = Launch(kernel, self.arguments, 0, 1, max(kernel.resident + 1, kernel.blocks // 3))
+            launch = ShortLaunch(kernel, self.arguments, 0, 1, max(kernel.resident + 1, kernel.blocks // 3))
             while launches > 0 and not run.is_finished:
                 machine.write(report_at, bytes(REPORT.itemsize))
                 queue.enqueue([launch], 0, report_at, round(1e9 * budget))

@@ -16,7 +16,7 @@ LONGEST_BUDGET = 2 * 10**9  # The kernel's clock has 32 bits.
 _WORD = struct.Struct("<Q").pack
 
 
-class Launch(NamedTuple):
+class ShortLaunch(NamedTuple):
     """A short launch, which works on a launch of the user's. The caller numbers those."""
 
     kernel: LoadedKernel
@@ -44,7 +44,7 @@ class LaunchQueue:
         """Make this launch of the user's due. Nothing may be queued."""
         self._machine.write(self._due, _WORD(number))
 
-    def enqueue(self, launches: Sequence[Launch], slot: int, report: int, budget: int) -> None:
+    def enqueue(self, launches: Sequence[ShortLaunch], slot: int, report: int, budget: int) -> None:
         """`report` is the address of zeros for their `REPORT`, and `budget` is in nanoseconds."""
         machine, last = self._machine, _WORD(0)
         common = [*map(_WORD, (self._due, report, self._buffers[slot], min(budget, LONGEST_BUDGET)))]

@@ -81,6 +81,10 @@ def long_loops(context: Context) -> list[Loop]:
 
 def add_looks(context: Context, loops: list[Loop]) -> None:
     graph, every_loop = context.graph, context.graph.loops()
+    uncounted = [one.head for one in loops if _is_innermost(one, every_loop) and not _counter(graph, one)]
+    ragged = {
+        one.head for one in loops if one.is_natural and (one.blocks - {one.head}).intersection(uncounted)
+    }
     plans = [(loop, _is_innermost(loop, every_loop) and _is_plain(graph, loop)) for loop in loops]
     for loop, is_plain in sorted(
         plans, key=lambda plan: plan[1]
@@ -98,7 +102,15 @@ def add_looks(context: Context, loops: list[Loop]) -> None:
                 graph, loop, min(MOST_COPIES, context.spacing // cost, UNROLLED_SIZE // _size(graph, loop))
             )
         graph.redirect(latches, loop.head, look := context.kernel.fresh("look"))
-        graph.add([Label(look), *context.look(loop.head, source)], after=latches[-1])
+        if loop.head in ragged:
+            # Lanes that paused here wait for those that paused in the inner loop, or they would stay a turn ahead.
+            turn = context.kernel.fresh("turn")
+            graph.add(
+                [Label(look), *context.look(turn, source), *code(f"{turn}:; bra {loop.head}")],
+                after=latches[-1],
+            )
+        else:
+            graph.add([Label(look), *context.look(loop.head, source)], after=latches[-1])
 
 
 def _is_innermost(loop: Loop, loops: list[Loop]) -> bool:

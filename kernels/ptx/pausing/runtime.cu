@@ -165,7 +165,7 @@ INLINED u64 take_block(Control* control, Block* block) {
             u64 ticket = is_first ? blockIdx.x : atomicAdd(&control->taken, 1);
             if (ticket < waiting) {
                 // A multiprocessor favours its older blocks, and those that it starved paused last. Now they come first.
-                if (is_first && REVERSED) ticket = min((u64)first_wave, waiting) - 1 - ticket;
+                if (is_first) ticket = min((u64)first_wave, waiting) - 1 - ticket;
                 slot = global(control->queue)[(u32)(control->head + ticket) & (2 * (u32)control->slot_count - 1)] + 1;
                 number = global(control->slots)[slot - 1].owner - 1;
                 global(control->slots)[slot - 1].is_queued = 0;

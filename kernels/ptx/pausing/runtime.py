@@ -14,7 +14,6 @@ from ..syntax import Function, Module, Source, Statement, Symbol, code
 from ..toolchain import compile_to_ptx
 
 NEXT = "slicewise_next"  # The kernel to launch between launches of the user's.
-REVERSED = 1
 BLOCK_BYTES = 152
 WORD_BITS = 42  # Of `text_taken`.
 
@@ -62,7 +61,6 @@ def _compiled(architecture: int, layout: SlotLayout, blocks: int, prints: bool, 
         "SLOT_BYTES": f"{layout.size}ull",
         "SHARED_BYTES": layout.shared_bytes,
         "WORD_BITS": WORD_BITS,
-        "REVERSED": REVERSED,
         "BLOCK_IS_SHARED": int(has_room),
     }
     options = [

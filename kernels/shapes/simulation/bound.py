@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ...cuda_c.program import Program
+from ...cuda_c.program import CProgram
 from ...declaration.items import Items
 from ...declaration.stepped import BoundStepped
 from ...source.canonical import digest_of
@@ -65,7 +65,7 @@ class BoundSimulation(BoundStepped):
         initial = [vars(self.workload)["state"]] if self.initial else []
         return [*(f for some in declared for f in some if callable(f)), *initial]
 
-    def programs(self) -> list[Program]:
+    def programs(self) -> list[CProgram]:
         return [one.program for one in self.kernels.values() if one.program]
 
     def declared_code(self) -> dict[str, str]:

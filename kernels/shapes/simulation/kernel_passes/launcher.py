@@ -14,7 +14,7 @@ from ....backends.base import SLOTS, QueuedKernels
 from ....batch import Batch
 from ....errors import DeviceError, ItemError
 from ....launching.base import Enough, Snapshot
-from ....ptx.launching.queue import Failed, Launch, LaunchQueue, check, report_of
+from ....ptx.launching.queue import Failed, LaunchQueue, ShortLaunch, check, report_of
 from ....user_kernels.pacing import Pacer
 from ..bound import PASSES_PER_STEP, BoundSimulation, next_due_pass
 from ..launcher import SimulationLauncher
@@ -157,7 +157,7 @@ class KernelPassLauncher(SimulationLauncher):
             completed, k = divmod(index, PASSES_PER_STEP)
             blocks = self._pacer.blocks(k, nanoseconds / 1e9, kernel := self._kernels.loaded[k])
             launches.append(
-                Launch(kernel, self._kernels.arguments(k, completed - 1), index, following, blocks)
+                ShortLaunch(kernel, self._kernels.arguments(k, completed - 1), index, following, blocks)
             )
         self._queue.enqueue(launches, slot, report, nanoseconds)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ....cuda_c.program import Program
+from ....cuda_c.program import CProgram
 from ....declaration.items import Items
 from ....declaration.shape import Shape
 from ....declaration.validation import check_names, given, given_count
@@ -57,7 +57,7 @@ class BoundSpans(Bound):
             raise WorkloadError(f"Only the x of `grid` may differ between spans, but {span} has {grid}.")
         return grid
 
-    def programs(self) -> list[Program]:
+    def programs(self) -> list[CProgram]:
         return [self.kernel.program] if self.kernel.program else []
 
     def declared_code(self) -> dict[str, str]:

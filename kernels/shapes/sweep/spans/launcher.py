@@ -17,7 +17,7 @@ from ....launching.base import Enough, Launcher, Source
 from ....launching.collector import Collector
 from ....ptx.assembler import register_count
 from ....ptx.launching.loaded import LoadedKernel
-from ....ptx.launching.queue import Failed, Launch, LaunchQueue, check, report_of
+from ....ptx.launching.queue import Failed, LaunchQueue, ShortLaunch, check, report_of
 from ....user_kernels.compiling import CompiledKernel
 from ....user_kernels.memory import ArrayMemory
 from ....user_kernels.modules import ModuleMemory
@@ -26,7 +26,7 @@ from ....user_kernels.packing import Packer
 from ....user_kernels.values import arrays_in
 from .bound import BoundSpans
 from .buffers import Buffers
-from .outcomes import Outcome, difference
+from .outcomes import SpanOutcome, difference
 
 MOST_TEXT_BYTES = 2**30  # Of one span, which waits in memory until the span has ended.
 OVERFLOWED = "overflowed"
@@ -106,11 +106,11 @@ class SpanLauncher(Launcher):
                 )
         self._is_checked = True
 
-    def _outcome(self, span: range) -> Generator[Batch, None, Outcome]:
+    def _outcome(self, span: range) -> Generator[Batch, None, SpanOutcome]:
         text = yield from self._launch(span)
         if (count := self._buffers.count()) <= self._buffers.capacity:
             item = span.start - span.start % self._bound.granule
-            return Outcome(self._buffers.parts(item), self._buffers.records(), text)
+            return SpanOutcome(self._buffers.parts(item), self._buffers.records(), text)
         if len(span) < 2 * self._bound.multiple:
             raise ItemError(
                 span.start,
@@ -118,7 +118,7 @@ class SpanLauncher(Launcher):
             )
         return (yield from self._in_halves(span))
 
-    def _in_halves(self, span: range) -> Generator[Batch, None, Outcome]:
+    def _in_halves(self, span: range) -> Generator[Batch, None, SpanOutcome]:
         half = len(span) // self._bound.multiple // 2 * self._bound.multiple
         first = yield from self._outcome(span[:half])
         return first.joined((yield from self._outcome(span[half:])), self._bound.totals)
@@ -177,7 +177,7 @@ class SpanLauncher(Launcher):
 
     def _enqueue(self, slot: int, arguments: list[bytes], report: int, nanoseconds: int) -> None:
         blocks = self._pacer.blocks(0, nanoseconds / 1e9, self._loaded)
-        self._queue.enqueue([Launch(self._loaded, arguments, 0, 1, blocks)], slot, report, nanoseconds)
+        self._queue.enqueue([ShortLaunch(self._loaded, arguments, 0, 1, blocks)], slot, report, nanoseconds)
 
     def _text(self, slot: int, report: Any, index: int) -> list[Any]:
         if not (calls := self._queue.calls(slot, report)):

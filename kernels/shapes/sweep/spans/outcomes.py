@@ -16,14 +16,14 @@ COMPARED_CALLS = 100_000
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SpanOutcome:
     parts: Parts
     records: dict[str, NDArray[Any]]
     text: list[dict[str, NDArray[Any]]]
 
-    def joined(self, other: "Outcome", totals: Mapping[str, Total]) -> "Outcome":
+    def joined(self, other: "SpanOutcome", totals: Mapping[str, Total]) -> "SpanOutcome":
         records = {name: np.concatenate([one, other.records[name]]) for name, one in self.records.items()}
-        return Outcome(merge_parts(totals, self.parts, other.parts), records, self.text + other.text)
+        return SpanOutcome(merge_parts(totals, self.parts, other.parts), records, self.text + other.text)
 
     def sorted_records(self) -> dict[str, NDArray[Any]]:
         """By the first column, then the second, and so on. Their bits tell apart floats that compare as equal."""
@@ -33,7 +33,7 @@ class Outcome:
         return {name: one[order] for name, one in self.records.items()}
 
 
-def difference(whole: Outcome, halves: Outcome, totals: Mapping[str, Total]) -> str:
+def difference(whole: SpanOutcome, halves: SpanOutcome, totals: Mapping[str, Total]) -> str:
     for name, total in totals.items():
         a, b = (total._value(part) if (part := one.parts[name]) else None for one in (whole, halves))
         is_sum_of_floats = isinstance(a, float) and not isinstance(total, Extremum)
@@ -49,7 +49,7 @@ def difference(whole: Outcome, halves: Outcome, totals: Mapping[str, Total]) -> 
     return ""
 
 
-def _calls(outcome: Outcome) -> Counter[tuple[bytes, bytes]]:
+def _calls(outcome: SpanOutcome) -> Counter[tuple[bytes, bytes]]:
     """But for those of a launch's first thread, which may well greet. Empty if there are too many to compare."""
     found = Counter[tuple[bytes, bytes]]()
     for block in outcome.text if sum(len(one["site"]) for one in outcome.text) <= COMPARED_CALLS else ():
