@@ -57,6 +57,7 @@ class Simulated:
 
     rate: float
     job: object = None
+    is_pausing = False
     jobs: list = field(default_factory=list)  # When each began and ended.
     commits: list = field(default_factory=list)  # When each began, and how long it took.
 
@@ -76,7 +77,7 @@ class Simulated:
         done = Slice(Span(work.start, work.stop), {"count": [len(work)]}, records, "simulated")
         return SliceResult(done, len(work) / rate, [], None, Span(0, 1))
 
-    def save(self, result):
+    def save(self, result, key):
         return result
 
     def close(self):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 from ..kernels.errors import ItemError
@@ -108,7 +109,9 @@ def _repair_from_marks(request: Request, store: Store, damaged: set[str]) -> Non
         return WorkerManager(RunContext(plan, settings, limits=limits, has_long_work=has_long_work), device)
 
     def recompute(span: Span) -> Iterator[Block]:
-        return (block for done in replay(workers(), range(*span), seconds=0.1) for block in done.records)
+        edges = span.start, *(cut for cut in store.read().cuts if span.start < cut < span.stop), span.stop
+        slices = (done for piece in pairwise(edges) for done in replay(workers(), range(*piece), seconds=0.1))
+        return (block for done in slices for block in done.records)
 
     try:
         verify.mend(store, damaged, recompute)

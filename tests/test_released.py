@@ -110,7 +110,14 @@ def test_each_field_of_the_head_is_filled_in_some_released_store(released):
     filled = {name for stored in stored_heads(released) for name in filled_fields(decode(stored))}
     fixed = {"Head.format", "Manifest.shape"}  # In each class of head or manifest, these have one value.
     unreleased = {"Owner.birth", "Claim.clock_offset", "Stepping.has_kernel_passes", "Stepping.element_types"}
-    unreleased |= {"Failure.printed", "LaneProgress.printed", "Head.midsteps", "Head.text", "Manifest.origin"}
+    unreleased |= {
+        "Failure.printed",
+        "LaneProgress.printed",
+        "Head.midsteps",
+        "Head.text",
+        "Head.cuts",
+        "Manifest.origin",
+    }
     unreleased |= {
         one
         for one in declared_fields(Head)

@@ -37,7 +37,10 @@ def compile_with(target: Target, bound: Bound, is_pausing: bool = False) -> Prog
             else program
         )
     except WorkloadError as error:
-        return replace(program, refusal=f"Launches cannot end within this workload's functions: {error}.")
+        return replace(
+            program,
+            refusal=f"Launches cannot end within this workload's functions: {str(error).rstrip('.')}.",
+        )
 
 
 def open_backend(

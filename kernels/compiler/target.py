@@ -11,7 +11,7 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from ..cuda_c.function import CFunction
-from ..errors import WorkloadError, error_at
+from ..errors import Note, WorkloadError, error_at
 from ..rewriting.decorators import ChosenByType
 from ..rewriting.substitutes import Platform
 from ..source.references import plain_function, references
@@ -71,6 +71,10 @@ class Target(ABC):
     def c_function(self, function: CFunction) -> Any:
         """What compiled code calls in its place."""
         raise WorkloadError(function.refusal())
+
+    def notes(self) -> list[Note]:
+        """Of the functions in C++ that it has compiled calls of."""
+        return []
 
     def replace(self, plain: Any, replacement: Any) -> None:
         self.replacements[plain] = self.translate(replacement)

@@ -42,11 +42,9 @@ class UserCode:
             warnings.warn_explicit(text, category, file, line)
 
     def notes(self) -> tuple[Note, ...]:
-        if not any(one.category is UnorderedWarning for one in self._cautions):
-            return ()
-        return (
-            Note("What a cuda.atomic gives depends on the order of the threads.", is_deterministic=False),
-        )
+        is_unordered = any(one.category is UnorderedWarning for one in self._cautions)
+        note = Note("What a cuda.atomic gives depends on the order of the threads.", is_deterministic=False)
+        return (*self._target.notes(), *([note] if is_unordered else []))
 
     def _compile(self, rewriter: Rewriter, function: Any, argument_types: tuple[Any, ...]) -> Any:
         target, known = self._target, [_unknown] * len(argument_types)

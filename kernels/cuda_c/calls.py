@@ -5,24 +5,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import WorkloadError
+from ..errors import Note, WorkloadError
 from ..ptx.effects import write_through
 from ..ptx.instructions import assumes_convergence, callee, is_barrier, member_mask
-from ..ptx.pausing.survey import PROVIDED
-from ..ptx.syntax import Function, Instruction, Module, integer
+from ..ptx.pausing.survey import PROVIDED, unordered_atomics
+from ..ptx.syntax import NAME, Function, Instruction, Module, integer
 from .compiling import QUESTIONS, compile_definitions, compile_program, compile_to_link
 from .function import CFunction
 from .probe import CType, TypeProbe
 from .program import CProgram
 
 SYMBOL = "slicewise_wrapper"
-_OF_THE_LAUNCH = {"%tid", "%ntid", "%ctaid", "%nctaid", "%laneid", "%warpid", "%smid", "%clock", "%clock64"}
 
 
 class CallSignature(NamedTuple):
     parameters: list[CType]  # Each is a number or a pointer.
     result: np.dtype[Any] | None
     written: frozenset[int] = frozenset()  # The parameters that it may write through.
+    notes: tuple[Note, ...] = ()
 
 
 def number_type(kind: CType) -> np.dtype[Any] | None:
@@ -43,6 +43,9 @@ class Wrappers:
         """For a call with so many arguments."""
         signature = _signature(*(key := (function.program, function.name, count)), self._architecture)
         return self._symbols.setdefault(key, f"{SYMBOL}_{len(self._symbols)}"), signature
+
+    def notes(self) -> list[Note]:
+        return [note for key in self._symbols for note in _signature(*key, self._architecture).notes]
 
     def compiled(self) -> list[bytes]:
         """For the linker to optimise with the kernel. Functions of one program are compiled together."""
@@ -73,10 +76,11 @@ def _signature(program: CProgram, name: str, count: int, architecture: int) -> C
             )
     signature = CallSignature(parameters, number_type(result))
     module = compile_definitions(program, _definition(name, SYMBOL, signature), architecture)
-    _check(name, module, wrapper := module.functions[SYMBOL])
+    reached = _checked(name, module, wrapper := module.functions[SYMBOL])
     pointers = {n: one.name for n, one in enumerate(wrapper.parameters) if parameters[n].kind == "p"}
     return signature._replace(
-        written=frozenset(n for n, own in pointers.items() if write_through(module, wrapper, [own]))
+        notes=tuple(Note(text, is_deterministic=False) for one in reached for text in unordered_atomics(one)),
+        written=frozenset(n for n, own in pointers.items() if write_through(module, wrapper, [own])),
     )
 
 
@@ -93,8 +97,8 @@ def _definition(name: str, symbol: str, signature: CallSignature) -> str:
     )
 
 
-def _check(name: str, module: Module, wrapper: Function) -> None:
-    """Which thread takes an item depends on timing, and nothing but the workload's own results is kept."""
+def _checked(name: str, module: Module, wrapper: Function) -> list[Function]:
+    """All that it calls. Which thread takes an item depends on timing, and only the workload's own results are kept."""
     for function in (reached := [wrapper]):
         for one in function.instructions():
             if cause := _fault(module, function, one):
@@ -102,6 +106,7 @@ def _check(name: str, module: Module, wrapper: Function) -> None:
                 raise WorkloadError(f"{name} cannot be called from Python{where}: {cause}")
             if (called := module.functions.get(callee(one))) and not any(called is seen for seen in reached):
                 reached.append(called)
+    return reached
 
 
 def _fault(module: Module, function: Function, one: Instruction) -> str:
@@ -109,13 +114,16 @@ def _fault(module: Module, function: Function, one: Instruction) -> str:
     variables = [v for v in (*module.variables, *function.variables) if v.name in names]
     if is_barrier(one) or member_mask(one) or assumes_convergence(one) or "shared" in one.modifiers:
         return "it works together with other threads, which here have other items. Use a KernelPass or a SpanKernel."
-    if names & _OF_THE_LAUNCH:
+    if any(name[0] == "%" and name not in function.registers for name in names):  # A special register.
         return "it depends on which thread calls it, or when. Give it that as an argument."
     if (called := callee(one)) and called not in PROVIDED and not module.functions.get(called, function).body:
         return f"it calls {called}, which is not defined in its source."
     for variable in (v for v in variables if v.space in ("global", "const")):
-        if all(integer(value) == 0 for value in variable.initial) or write_through(
-            module, function, [variable.name]
-        ):
-            return f"the variable {variable.name} is set as the program runs. Give it that as an argument."
+        if all(integer(value) == 0 for value in variable.initial):
+            return f"the variable {variable.name} is all zeros, as if `main` set it. Give it that as an argument."
+        points_elsewhere = variable.space == "global" and any(map(NAME.search, variable.initial))
+        if points_elsewhere or write_through(module, function, [variable.name]):
+            return (
+                f"the variable {variable.name} may be set as the program runs. Give it that as an argument."
+            )
     return ""

@@ -85,6 +85,11 @@ template <class T> struct slicewise_cast<T&> {
     using slicewise_passed = T*;
     static __device__ T& slicewise_from(void* pointer) { return *(T*)pointer; }
 };
+template <class T, size_t N> struct slicewise_cast<T (&)[N]> {
+    using slicewise_passed = T*;
+    static __device__ T (&slicewise_from(void* pointer))[N] { return *(T(*)[N])pointer; }
+};
+template <class T, size_t N> struct slicewise_cast<const T (&)[N]> : slicewise_cast<T (&)[N]> {};
 template <class F> struct slicewise_function;
 template <class R, class... A> struct slicewise_function<R(A...)> { using slicewise_result = R; };
 

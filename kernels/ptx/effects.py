@@ -13,7 +13,8 @@ def write_through(module: Module, function: Function, names: Collection[str]) ->
         for one in function.instructions():
             is_copy = one.opcode.startswith("st.param")
             is_load = one.operation in ("ld", "ldu") and "param" not in one.modifiers
-            if derived.intersection(read(one)) and not is_load and one.operation != "setp":
+            is_distance = one.operation == "sub" and derived.issuperset(one.operands[1:])
+            if derived.intersection(read(one)) and not (is_load or is_distance or one.operation == "setp"):
                 derived.update(NAME.findall(one.operands[0]) if is_copy else written(one))
     for one in function.instructions():
         if derived.isdisjoint(read(one)) or one.opcode.startswith("st.param"):

@@ -48,6 +48,9 @@ class CompiledKernel:
     def arguments(self, values: Values, packer: Packer) -> list[bytes]:
         return _arguments(self.name, self.signature, values, packer, self.is_numba)
 
+    def check(self, values: Values) -> None:
+        _check(self.name, self.signature, values, self.is_numba)
+
     def findings(self) -> list[str]:
         pausable, layout = self.pausable, self.pausable.layout
         lines = ", ".join(map(str, dict.fromkeys(filter(None, pausable.places)))).replace(", line ", ":")
@@ -85,7 +88,7 @@ def _made_pausable(
     architecture: int,
     address: int,
 ) -> CompiledKernel:
-    _check(kernel, signature)
+    _check(kernel.name, signature, kernel.values(), not kernel.program)
     pausable = make_pausable(
         module,
         signature.entry,
@@ -190,9 +193,8 @@ def _check_count(name: str, count: int, given: int) -> None:
         raise WorkloadError(f"{name} takes {count} arguments, and `args` gives {given}.")
 
 
-def _check(kernel: BoundKernel, signature: Signature) -> None:
-    values, packer = kernel.values(), Packer(lambda array: 0)
-    _arguments(kernel.name, signature, values, packer, not kernel.program)
+def _check(kernel: str, signature: Signature, values: Values, is_numba: bool) -> None:
+    _arguments(kernel, signature, values, packer := Packer(lambda array: 0), is_numba)
     for name, value in values.to_symbols.items():
         Packer(packer.address_of, lambda array: b"").pack(value, signature.variables[name].type, name)
     for name, array in values.from_symbols.items():

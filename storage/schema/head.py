@@ -77,6 +77,8 @@ class Head(ABC):
     id: str = ""  # Drawn when the store is made. Read it through `campaign`.
     known_pieces: dict[str, KnownPiece] = field(default_factory=dict)  # By kind of device.
     midsteps: tuple[Midstep, ...] = optional(())  # The last two of each piece of work, the later first.
+    # Where a sweep once ended within a span of its kernel. That span is always computed in pieces that end there.
+    cuts: tuple[int, ...] = optional(())
 
     @property
     def campaign(self) -> str:

@@ -67,8 +67,9 @@ def _check(bound: Bound) -> Iterator[Remark]:
                 else:
                     from ...kernels.compiler.cuda.target import CudaTarget
 
-                    kernels = compile_with(CudaTarget(GPU), bound).kernels.values()
-                    remarks = [Remark(text) for one in kernels for text in one.findings()]
+                    for_gpu = compile_with(CudaTarget(GPU), bound)
+                    remarks = [Remark(text) for one in for_gpu.kernels.values() for text in one.findings()]
+                    remarks += [] if is_plain else [Remark(note.text) for note in for_gpu.kernel.notes]
                 remarks.insert(0, Remark(f"It compiles for {name}."))
             except WorkloadError as error:
                 remarks = [Remark(f"For {name}: {error}", is_fault=True)]

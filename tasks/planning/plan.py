@@ -135,6 +135,8 @@ class Plan:
             head = replace(head, reason="").unpublished()
         if head.manifest.extent != self.manifest.extent:
             head = head.unpublished()
+        if head.manifest.total < self.manifest.total and head.manifest.total % self.bound.granule:
+            head = replace(head, cuts=(*head.cuts, head.manifest.total))
         if self.request.options.accept_code or head.done == 0:
             head = replace(head, known_pieces={})
         paused = head.paused and not self.lifts_pause

@@ -94,11 +94,16 @@ class SweepScheduler(Scheduler):
         return self._failure(culprit, error)
 
     def _submit(self, available: Span) -> Span:
-        paused = (one.work.start for one in self._lease.head.midsteps if one.work.start > available.start)
-        size = min(available.stop, self._plan.manifest.next_until(available.start), *paused) - available.start
-        size = min(size, self.reservation().size(self._lease.head, self._lease.token))
+        head = self._lease.head
+        edges = (
+            *head.cuts,
+            *(one.work.start for one in head.midsteps),
+            self._plan.manifest.next_until(available.start),
+        )
+        end = min(edge for edge in (available.stop, *edges) if edge > available.start)
+        size = min(end - available.start, self.reservation().size(head, self._lease.token))
         audit = self._auditor.size(size)
-        stop = min(available.stop, round_up(available.start + (audit or size), self._plan.bound.granule))
+        stop = min(end, round_up(available.start + (audit or size), self._plan.bound.granule))
         span, self._is_auditing = Span(available.start, stop), audit > 0
         job = Job(range(*span), self._pace.seconds, self._workers.budget, copy=True, may_pause=True)
         self._workers.start().submit(job)

@@ -3,6 +3,7 @@
 import logging
 import signal
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -39,6 +40,7 @@ WORKER = f"{__package__}.worker"
 TICK = 0.1
 COMPILE_SECONDS = 900
 DISK_SECONDS = 300  # To read one chunk.
+STOPPING_SECONDS = 60
 SAVE_SECONDS = 6 * 3600
 # Besides 702, a watchdog's reset may come as an unspecified launch failure, or as an unknown error.
 RESET_ERRORS = (719, 999)
@@ -97,16 +99,20 @@ class WorkerHandle:
     def collect(self, progress: Callable[[int], object] = lambda work: None) -> SliceResult:
         """Wait for the job. If a stop is asked for it ends early."""
         assert self.job
-        job, told = self.job, False
+        job, told, stopped_at = self.job, False, 0.0
         reached, work, parts, records, frames, launches, slow = job.work.start, 0, None, [], [], [], None
         finished_lanes, is_hit, paused, overrun, self.text = 0, False, None, 0.0, []
         watch = LaunchWatch()
 
         def pass_on_stop() -> None:
-            nonlocal told
+            nonlocal told, stopped_at
             is_stopped = self._context.stop.is_set()
-            if is_stopped and self.ready().form and not job.may_pause:
-                raise Stopped  # It may take hours, and nothing of it would be kept.
+            stopped_at = stopped_at or (time.monotonic() if is_stopped else 0.0)
+            is_overdue = is_stopped and (
+                not job.may_pause or time.monotonic() - stopped_at > STOPPING_SECONDS
+            )
+            if is_overdue and self.ready().form:
+                raise Stopped  # It cannot be saved within its item, which may take hours.
             if (is_stopped or (overrun and job.may_pause and not self.is_pausing)) and not told:
                 self._child.send(Stop())
                 told = True

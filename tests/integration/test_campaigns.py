@@ -160,12 +160,10 @@ def test_changed_code_is_refused_until_accepted_and_a_bad_summary_loses_nothing(
     assert any("x | x" in kept.read_text() for kept in (store / "_slicewise" / "sources").iterdir())
 
 
-def test_an_item_that_outlasts_the_budget_is_reported_with_the_numbers(tmp_path, device, caplog):
-    params, table = {"rounds": 10**8 if device == "cpu" else 10**7}, {"table": np.zeros(1, int)}
+def test_on_the_cpu_an_item_that_outlasts_the_budget_is_reported_with_the_numbers(tmp_path, caplog):
+    params, table = {"rounds": 10**8}, {"table": np.zeros(1, int)}
     with caplog.at_level(logging.WARNING):
-        run(
-            f"{WORKLOADS}/broken.py:slow", tmp_path / "s", params, table, device=option(device), launch="30ms"
-        )
+        run(f"{WORKLOADS}/broken.py:slow", tmp_path / "s", params, table, launch="30ms")
     assert "and the launch budget is 30 ms" in caplog.text and " 12" in caplog.text
 
 

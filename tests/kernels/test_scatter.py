@@ -99,6 +99,8 @@ ORDERS = {
 }
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 def test_a_map_gives_the_right_value_or_fails(device):
     workload = Simulation(
         [Pass(obey, over=2), HostPass(idle), Pass(read_back)],

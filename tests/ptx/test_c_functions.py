@@ -87,6 +87,8 @@ def test_passes_and_chains_call_them(gpu):
     assert Stepping(chains, gpu).run().state["x"].tolist() == [0, 12, 24, 36]
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 def test_they_are_inlined_on_a_gpu_and_refused_elsewhere(store):
     def plain(n, p, out):
         add(out.sum, np.int32(3 * np.int32(n)))
@@ -114,9 +116,11 @@ def test_they_are_inlined_on_a_gpu_and_refused_elsewhere(store):
         ("weigh", "p.table[::2], n", "gaps between its elements"),
         ("weigh", "n, n", "Give it an array"),
         ("step", "p.table", "may write through, but inputs .* are read-only"),
-        ("unset", "n", "the variable set_by_main is set as the program runs"),
-        ("counted", "n", "the variable counter is set as the program runs"),
-        ("whose", "n", "line 28: it depends on which thread calls it"),
+        ("unset", "n", "the variable set_by_main is all zeros"),
+        ("counted", "n", "the variable counter may be set as the program runs"),
+        ("whose", "n", "it depends on which thread calls it"),
+        ("when", "n", "depends on which thread calls it, or when"),
+        ("through", "n", "the variable pointer may be set"),
         ("together", "n", "works together with other threads"),
         ("first", "n", "takes or returns 2 of float32"),
         ("absent", "n", "does not have what the workload names"),
@@ -131,6 +135,19 @@ def test_a_call_that_could_go_wrong_is_refused(name, arguments, message, tmp_pat
     bound = bind(Sweep(names["visit"], items=range(7), params=Params, totals={"sum": Sum(int)}), {}, {})
     with pytest.raises(WorkloadError, match=f"(?s)line 2.*{message}"):
         compile_with(CudaTarget((7, 5)), bound)
+
+
+def test_array_references_and_distances_pass_and_a_float_atomic_is_noted():
+    find, deposit = (CFunction(f"{HEADER}:{name}") for name in ("find", "deposit"))
+
+    def each(i, step, s, p, out):
+        find(p.table, s.place)
+        deposit(s.x)
+
+    state = {"x": (np.float32, 1), "place": (np.int64, 1)}
+    bound = bind(Simulation([Pass(each, over=3)], params=Params, state=state, steps=1), {}, {})
+    (note,) = compile_with(CudaTarget((7, 5)), bound).notes
+    assert "adds floats atomically" in note.text and not note.is_deterministic
 
 
 WORKLOAD = """

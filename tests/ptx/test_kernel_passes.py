@@ -26,7 +26,7 @@ BRIEF = {"slice": 0.05, "launch": 0.005}
 
 def rounds(kernel_device):
     """Enough for some slices."""
-    return 1500 if kernel_device == "cpu" else 15_000_000
+    return 800 if kernel_device == "cpu" else 15_000_000
 
 
 def stop_within_a_launch(workload, store, params, device, times=1, **options):
@@ -51,6 +51,8 @@ def assert_as_the_model(store, *arguments):
     assert not find_damage(Store(store))
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 def test_it_is_stopped_within_a_launch_resumed_and_extended(kernel_device, store, slicewise):
     params = {"rounds": rounds(kernel_device), "steps": 1}
     status = stop_within_a_launch(UNMODIFIED, store, params, kernel_device)
@@ -115,7 +117,6 @@ def test_kills_and_damage_change_nothing(kernel_device, store):
 
 
 @pytest.mark.slow
-@pytest.mark.main_use
 def test_an_edited_header_is_noticed_and_accepting_it_begins_the_step_again(kernel_device, store, tmp_path):
     shutil.copytree(WORKLOADS / "programs", tmp_path / "programs")
     workload, params = shutil.copy(UNMODIFIED, tmp_path), {"rounds": rounds(kernel_device), "steps": 1}

@@ -49,14 +49,22 @@ def test_a_span_whose_records_overflow_is_repeated_in_pieces(kernel_device, stor
     assert_as_the_model(store, **params)
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 def test_a_kernel_with_no_bound_needs_its_multiple(kernel_device, store, tmp_path):
     with pytest.raises(CampaignFailed, match=r"other results as one span than as two: sum is .* `multiple`"):
-        run(SPANS, tmp_path / "wrong.zarr", {"whole_blocks": True}, device=kernel_device)
+        run(
+            SPANS,
+            tmp_path / "wrong.zarr",
+            {"whole_blocks": True, "modulus": 1, "room": 9},
+            device=kernel_device,
+        )
     assert read_results(tmp_path / "wrong.zarr").done == 0
     run(SPANS, store, params := {"whole_blocks": True, "multiple": 4}, device=kernel_device)
     assert_as_the_model(store, **params)
 
 
+@pytest.mark.slow
 def test_until_ends_it_and_a_trap_names_its_span(kernel_device, store, tmp_path):
     run(SPANS.replace(":workload", ":until_enough"), store, {"count": 1000}, device=kernel_device)
     count = next(n for n in range(32, 1000, 32) if len(spans.model(count=n)[1]) >= 9)
@@ -93,6 +101,14 @@ def test_profile_measures_it(kernel_device, slicewise):
         ({}, {"totals": {"least": Max(int, top=3)}}, "no maps or top lists"),
         ({}, {"records": {"item": np.int32}}, "The column item is int32, and its buffer has int64"),
         ({}, {"records": {"other": np.int64}}, "The column other needs one buffer"),
+        ({"args": lambda s, p: ()}, {}, "Each span gives the kernel the same arguments"),
+        ({"args": lambda span, s, p: (span.start,)}, {}, "not told how long a span is"),
+        ({"args": lambda span, s, p: (span.start,), "multiple": 2}, {}, "not told how long a span is"),
+        (
+            {"args": lambda span, s, p: (np.array([span.start]), len(span))},
+            {},
+            "other arrays for other spans",
+        ),
         ({"counter": None}, {}, "`records` and `counter` go together"),
         ({"counter": "mass"}, {}, "must be one integer"),
     ],
@@ -100,6 +116,26 @@ def test_profile_measures_it(kernel_device, slicewise):
 def test_bad_declarations_are_refused(kernel, sweep, message):
     with pytest.raises(WorkloadError, match=message):
         bind(Sweep(replace(spans.kernel, **kernel), **spans.declared | sweep), {}, {})
+
+
+def test_an_offset_that_fits_only_the_first_spans_is_refused():
+    kernel = replace(
+        spans.kernel, args=lambda span, s, p: (0, len(span), span.start, *spans.kernel.args(span, s, p)[3:])
+    )
+    bound = bind(Sweep(kernel, **spans.declared), {"count": 2**30}, {})
+    with pytest.raises(WorkloadError, match=r"Argument 3 of scan is int32, .* outside its range"):
+        bound.shape.compile_kernels(None, bound)
+
+
+@pytest.mark.slow
+def test_a_span_that_an_extension_cut_is_repaired_in_the_same_pieces(kernel_device, store, slicewise):
+    by_value = SPANS.replace(":workload", ":by_value")
+    run(by_value, store, {"count": 24, "modulus": 1}, device=kernel_device)
+    run(None, store, {"count": 48}, extend=True, device=kernel_device)
+    (store / "records" / "value" / "c.0").write_bytes(b"damaged")
+    assert slicewise("verify", store, "--repair", "--device", kernel_device)[0] == 0
+    pieces = np.split(spans.values_of(spans.Params(count=48))[1], [16, 24, 32])
+    assert read_results(store).records["value"].tolist() == [n for piece in pieces for n in sorted(piece)]
 
 
 def near_miss(p):

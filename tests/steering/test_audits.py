@@ -15,7 +15,9 @@ from slicewise.storage.text.calls import ORDER
 from slicewise.tasks import fork, policy, verify
 from slicewise.tasks.replay.audit import Auditor
 from slicewise.tasks.replay.span import digest_of_work
+from slicewise.tasks.scheduling import load_balance
 from slicewise.tasks.scheduling.pausing import PausingScheduler
+from slicewise.tasks.workers.handle import SliceResult
 from workloads import ring, walks
 
 CHAINS = WALKS, walks, {"lanes": 200, "steps": 100, "round": 25, "every": 10, "life": 200}
@@ -63,7 +65,8 @@ def test_a_flipped_bit_is_caught_before_the_commit(store, device, sabotage, case
     assert_as_modelled(store, workload)
 
 
-def test_the_share_is_of_the_slices(store, audited):
+def test_the_share_is_of_the_slices(store, audited, monkeypatch):
+    monkeypatch.setattr(load_balance, "last_step", lambda head, device, group: min(30, group.step + 3))
     file, workload, params = SIMULATION
     status = run(file, store, params, launch="100us", audit="25%")
     assert len(audited) == -(-status.checkpoints // 4) > 1 and audited[0].start == 0
@@ -123,13 +126,12 @@ def test_only_slices_between_steps_are_audited_where_kernels_can_pause(store, ca
         running.prepare()
         (loop,) = running._loops
         scheduler = PausingScheduler(running._context, loop.lease, loop.workers, loop._pace)
-        whole = Slice(Span(0, 3), {}, [], "cpu")
-        paused = replace(whole, paused=PausedLaunch(3, 0, "kernel", 1, 0, {}))
+        whole = SliceResult(Slice(Span(0, 3), {}, [], "cpu"), 1, [], None, Span(0, 1))
+        paused = replace(whole, slice=replace(whole.slice, paused=PausedLaunch(3, 0, "kernel", 1, 0, {})))
         assert scheduler._can_audit(whole) and not scheduler._can_audit(paused)
-        scheduler._held = paused
-        assert not scheduler._can_audit(whole)
+        assert not scheduler._can_audit(replace(whole, went_on=True))
     assert (
-        caplog.text.count("within a step are not audited")
+        caplog.text.count("within one step are not audited")
         == Store(store).read().event_counts["not audited"]
         == 1
     )

@@ -93,6 +93,8 @@ def begun(workload, store):
     plan.complete_store(Store(store).read())
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 def test_it_runs_and_goes_on_from_the_cell_or_from_the_store_alone(cell, store, device):
     assert run(cell(CELL)["make"](3), store, {}, device=option(device)).workload == "make"
     assert read_results(store).totals == {"total": total(3)}

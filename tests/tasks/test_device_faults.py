@@ -150,6 +150,8 @@ def test_an_audit_catches_a_flipped_bit_before_the_commit(store, device, sabotag
     assert_steady(store, 10**6)
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 def test_audits_on_a_second_device_set_a_repeat_offender_aside(store, sabotage, two_devices, monkeypatch):
     monkeypatch.setattr(policy, "MISMATCHES_BEFORE_SETTING_ASIDE", 2)
     sabotage({"device": "b", "do": "flip", "times": 10**6, "always": True})

@@ -59,6 +59,7 @@ declared = {
     "extend": "count",
 }
 workload = Sweep(kernel, **declared)
+by_value = Sweep(kernel, **declared | {"records": {"value": np.uint32, "item": np.int64}})
 until_enough = Sweep(kernel, **declared, until=lambda results, p: results.records.rows >= 9, until_every=32)
 
 

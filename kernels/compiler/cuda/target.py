@@ -14,6 +14,7 @@ from numba.cuda.datamodel import models  # pyright: ignore[reportMissingImports]
 
 from ...cuda_c.calls import Wrappers
 from ...cuda_c.function import CFunction
+from ...errors import Note
 from ...language import arithmetic, randomness
 from ...rewriting import stand_ins
 from .. import intrinsics, primitives
@@ -97,6 +98,9 @@ class CudaTarget(Target):
             return call(arguments)
 
         return self.jit(calling)
+
+    def notes(self) -> list[Note]:
+        return self._wrappers.notes()
 
     def _intermediate(self, function: Any) -> bytes:
         signature = types.void(*[WORD] * function.__code__.co_argcount)

@@ -46,7 +46,6 @@ def survey(module: Module, function: Function) -> Iterator[str]:
         *(one.name for one in function.body if not isinstance(one, Instruction)),
     }
     declared |= {*STEADY, *BLOCK_REGISTERS, *_TIMES, *_PLACES}
-    used = {name for one in function.instructions() for name in read(one)}
     warned = False
     for one in (one for one in function.instructions() if one.operation):
         names = set(one.names())
@@ -58,6 +57,12 @@ def survey(module: Module, function: Function) -> Iterator[str]:
             yield f"{one.source}: it may count on a warp's lanes staying together, which only __syncwarp ensures."
         if names & _PLACES:
             yield f"{one.source}: it reads {min(names & _PLACES)}, which may be another after a pause."
+    yield from unordered_atomics(function)
+
+
+def unordered_atomics(function: Function) -> Iterator[str]:
+    used = {name for one in function.instructions() for name in read(one)}
+    for one in function.instructions():
         if one.operation in ("atom", "red") and "add" in one.modifiers and "f" in one.modifiers[-1]:
             yield f"{one.source}: it adds floats atomically, in an order that depends on timing."
         elif one.operation == "atom" and used.intersection(written(one)):

@@ -87,6 +87,8 @@ class SpanShape(SweepShape):
         from ...user_kernels.compiling import compile_kernels
 
         (compiled,) = compile_kernels({0: bound.kernel}, getattr(target, "capability", None)).values()
+        for span in bound.sample_spans():  # An offset may fit its type only at first.
+            compiled.check(bound.kernel.values(span))
         if not (bound.totals or bound.columns or compiled.pausable.sites):
             raise WorkloadError(
                 "This Sweep produces nothing. Declare `totals` or `records`, or let its kernel print."

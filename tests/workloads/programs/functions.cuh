@@ -28,3 +28,14 @@ __device__ inline int counted(int x) { return x + counter++; }
 __device__ inline int whose(int x) { return x + threadIdx.x; }
 __device__ inline int together(int x) { return __shfl_xor_sync(~0u, x, 1); }
 __device__ inline float first(float2 pair) { return pair.x; }
+
+__device__ int seed = 1, *pointer = &seed;
+__device__ inline int through(int x) { return *pointer += x; }
+__device__ inline unsigned when(unsigned x) { asm volatile("mov.u32 %0, %%globaltimer_lo;" : "=r"(x)); return x; }
+
+__device__ inline void deposit(float *x) { atomicAdd(x, 0.1f); }
+__device__ inline void find(const double (&table)[7], long long *place) {
+    const double *at = table;
+    while (*at < 1) at++;
+    *place = at - table;
+}

@@ -21,7 +21,7 @@ from ....source.canonical import digest_of
 from ....user_kernels.arrays import variables_of
 from ....user_kernels.bound import BoundKernel, bind_kernel, dimensions, plain_params
 from ....user_kernels.declaration import SpanKernel
-from ....user_kernels.values import digest_of_array
+from ....user_kernels.values import arrays_in, digest_of_array
 
 MOST_RECORD_BUFFERS, MOST_RECORD_BYTES = 12, 2**30
 
@@ -57,6 +57,12 @@ class BoundSpans(Bound):
             raise WorkloadError(f"Only the x of `grid` may differ between spans, but {span} has {grid}.")
         return grid
 
+    def sample_spans(self) -> list[range]:
+        """The first two and the last, as the kernel is given them."""
+        last = max(0, self.length - 1) // self.granule * self.granule
+        starts = sorted({0, min(self.granule, last), last})
+        return [span for start in starts if (span := self.items.axes[0][start : start + self.granule])]
+
     def programs(self) -> list[CProgram]:
         return [self.kernel.program] if self.kernel.program else []
 
@@ -89,7 +95,7 @@ def bind_spans(declared: SpanKernel, items: Any, shape: Shape, common: dict[str,
     threads = math.prod(dimensions("block", given("block", declared.block, p)))
     _, y, z = _grid(declared, first, plain_params(common), threads)
     kernel = bind_kernel(declared, common, buffers, (0, y, z), first)
-    return BoundSpans(
+    bound = BoundSpans(
         **common,
         shape=shape,
         functions=(_no_visit, *kernel.functions, *filter(None, [declared.grid])),
@@ -103,6 +109,37 @@ def bind_spans(declared: SpanKernel, items: Any, shape: Shape, common: dict[str,
         counter=declared.counter,
         places=_places(common["columns"], buffers, declared.counter, common["totals"]),
     )
+    _check_launches(bound, first)
+    return bound
+
+
+def _check_launches(bound: BoundSpans, first: range) -> None:
+    """Comparing a span with its halves shows nothing where results are rare, as in most searches."""
+
+    def given_to_kernel(span: range) -> str:
+        return repr(bound.kernel.values(span))
+
+    size, least = len(first), first[: bound.multiple]
+    following = range(first.stop, first.stop + size * first.step, first.step)
+    if given_to_kernel(first) == given_to_kernel(following):
+        raise WorkloadError(
+            "Each span gives the kernel the same arguments. Give it `span.start`, with args=lambda span, s, p: ..."
+        )
+    if size > bound.multiple and given_to_kernel(least) == given_to_kernel(first):
+        blocks, threads = bound.grid(least)[0], math.prod(bound.kernel.block)
+        is_exact = bound.grid(first)[0] == blocks * size // bound.multiple
+        if not is_exact or (bound.kernel.declared.grid is None and bound.multiple % threads):  # pyright: ignore
+            raise WorkloadError(
+                "The kernel is not told how long a span is, so a grid that is rounded up would visit items twice. "
+                "Give it `len(span)` if it takes that. Otherwise give the items of one block as `multiple`."
+            )
+    tables = {one.name for one in arrays_in(list(bound.kernel.values()))}
+    for span in bound.sample_spans():
+        bound.grid(span)
+        if any(one.name not in tables for one in arrays_in(list(bound.kernel.values(span)))):
+            raise WorkloadError(
+                "`args` gives other arrays for other spans. Give a part of an input, or use `to_symbols`."
+            )
 
 
 def _no_visit(item: Any, p: Any, out: Any) -> None:

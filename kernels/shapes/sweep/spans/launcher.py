@@ -96,8 +96,13 @@ class SpanLauncher(Launcher):
         bound = self._bound
         multiples = min(bound.granule, bound.length) // bound.multiple
         half = bound.multiple * min((HALF // bound.multiple) | 1, (multiples // 2 - 1) | 1)
-        if multiples > 1:
-            whole = yield from self._outcome(range(2 * half))
+        while multiples > 1:
+            text = yield from self._launch(range(2 * half))
+            if self._buffers.count() > self._buffers.capacity:
+                multiples = half // bound.multiple
+                half = bound.multiple * ((multiples // 2 - 1) | 1)
+                continue
+            multiples, whole = 0, self._results(0, text)
             if found := difference(whole, (yield from self._in_halves(range(2 * half))), bound.totals):
                 raise ResultError(
                     f"The first {2 * half:,} items give other results as one span than as two: {found}. If the kernel "
@@ -109,14 +114,18 @@ class SpanLauncher(Launcher):
     def _outcome(self, span: range) -> Generator[Batch, None, SpanOutcome]:
         text = yield from self._launch(span)
         if (count := self._buffers.count()) <= self._buffers.capacity:
-            item = span.start - span.start % self._bound.granule
-            return SpanOutcome(self._buffers.parts(item), self._buffers.records(), text)
+            return self._results(span.start, text)
         if len(span) < 2 * self._bound.multiple:
             raise ItemError(
                 span.start,
                 f"begins a span of {len(span):,} with {count:,} records or more. Make their buffer larger.",
             )
         return (yield from self._in_halves(span))
+
+    def _results(self, start: int, text: list[Any]) -> SpanOutcome:
+        return SpanOutcome(
+            self._buffers.parts(start - start % self._bound.granule), self._buffers.records(), text
+        )
 
     def _in_halves(self, span: range) -> Generator[Batch, None, SpanOutcome]:
         half = len(span) // self._bound.multiple // 2 * self._bound.multiple
