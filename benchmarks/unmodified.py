@@ -124,10 +124,10 @@ def rewriting(capability):
     calls = "".join(f"x = f{n}(x, n);\n" for n in range(500))
     source = "".join(map(function.format, range(500)))
     source += (
-        f"__global__ void all(unsigned long long* out, int n) {{ float x = out[0];\n{calls}out[0] = x; }}"
+        f"__global__ void every(unsigned long long* out, int n) {{ float x = out[0];\n{calls}out[0] = x; }}"
     )
     began = time.perf_counter()
-    compile_kernels(bound_of(Job("all", 1, 32, 1, None), "all", source=source).kernels, capability)
+    compile_kernels(bound_of(Job("every", 1, 32, 1, None), "every", source=source).kernels, capability)
     return Figure("to compile and rewrite 5,000 lines", time.perf_counter() - began, "s")
 
 

@@ -3,13 +3,13 @@
 //
 //     nvcc -O3 fifth_powers.cu -o fifth_powers && ./fifth_powers
 //
-// This is an ordinary program, with one launch that takes minutes. It knows nothing of Slicewise.
+// This is an ordinary program, with one launch that takes over a minute on an H100. It knows nothing of Slicewise.
 
 #include <cinttypes>
 #include <cstdio>
 #include <vector>
 
-#define LIMIT 5000  // The greatest e. Its fifth power must fit in 64 bits, so at most 7131.
+#define LIMIT 5600  // The greatest e. Its fifth power must fit in 64 bits, so at most 7131.
 
 const int BLOCKS = 2048, THREADS = 128;
 

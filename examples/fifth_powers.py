@@ -14,7 +14,7 @@ from slicewise.kernels import KernelPass, Simulation
 
 @dataclass(frozen=True)
 class Params:
-    limit: int = 5000
+    limit: int = 5600
 
 
 def arguments(s, p):

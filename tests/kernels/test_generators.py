@@ -120,7 +120,7 @@ def test_the_state_is_the_variables_under_their_own_names_in_numbas_types(device
 def test_the_search_gives_the_published_count_through_a_kill_and_refuses_moved_yields(
     tmp_path, store, device
 ):
-    file, n = tmp_path / "queens.py", 13 if device == "cpu" else 15
+    file, n = tmp_path / "queens.py", 13 if device == "cpu" else 16
     file.write_text(source := (EXAMPLES / "queens.py").read_text())
 
     def kill_and_then_stop(checkpoint):
@@ -138,7 +138,7 @@ def test_the_search_gives_the_published_count_through_a_kill_and_refuses_moved_y
     with pytest.raises(BadInput, match="declaration has changed since: yield 1"):
         session(file, store, {"n": n}, accept_code=True)
     file.write_text("# A comment moves every line.\n" + source)
-    run(file, store, {"n": n})
+    run(file, store, {"n": n}, device=option(device))
     assert read_results(store).totals["solutions"] == published.QUEENS[n]
 
 

@@ -44,7 +44,7 @@ def test_a_cuda_jit_kernel_keeps_what_it_prints(kernel_device, store):
     ]
     assert status.checkpoints > 1 and read_results(store).state["grid"].tolist() == expected
     assert list(read_results(store).text) == [
-        f"cell {x} {y} has {expected[x][y]} 0.500000" for y, x in np.ndindex(2, 2)
+        f"cell {x} {y} has {expected[x][y]} 0.560000" for y, x in np.ndindex(2, 2)
     ]
 
 
@@ -94,7 +94,7 @@ def test_a_lost_state_is_not_computed_again_if_it_could_differ(kernel_device, st
 
 @pytest.mark.gpu
 def test_the_example_is_killed_under_a_deployment_and_prints_the_native_lines(served, store, tmp_path):
-    """FIFTH_POWERS_LIMIT=5000 runs it at its full size."""
+    """FIFTH_POWERS_LIMIT=5600 runs it at its full size."""
     limit = int(os.environ.get("FIFTH_POWERS_LIMIT", "2600"))
     given = {"workload": str(EXAMPLES / "fifth_powers.py"), "store": str(store), "params": {"limit": limit}}
     given |= {"device": "cuda:0", "slice": "1s"}
@@ -112,7 +112,7 @@ def test_the_example_is_killed_under_a_deployment_and_prints_the_native_lines(se
     wait_until(lambda: read_status(store).state == "done")
     assert sorted(read_results(store).text) == lander_and_parkin(limit)
     if shutil.which("nvcc"):
-        source = (EXAMPLES / "fifth_powers.cu").read_text().replace("LIMIT 5000", f"LIMIT {limit}")
+        source = (EXAMPLES / "fifth_powers.cu").read_text().replace("LIMIT 5600", f"LIMIT {limit}")
         (tmp_path / "native.cu").write_text(source)
         subprocess.run(["nvcc", "-O3", "-arch=native", "native.cu", "-o", "native"], cwd=tmp_path, check=True)
         native = subprocess.run([tmp_path / "native"], capture_output=True, text=True, check=True)

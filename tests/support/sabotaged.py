@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 from slicewise.kernels.backends.selection import open_backend
 from slicewise.kernels.errors import DeviceError
-from slicewise.kernels.ptx.machine import OWN_CONTROL
 from slicewise.tasks.workers import worker
 
 
@@ -42,8 +41,6 @@ def stray(backend, device):
     """A real illegal address: the next launches look for their cursor where there is nothing."""
     if device.startswith("GPU-"):
         backend._control, backend.seek = 8, lambda control: None
-        if backend.program.pausable:
-            backend.for_kernel_pass()[0].map(OWN_CONTROL, 0)
     else:
         import ctypes
 

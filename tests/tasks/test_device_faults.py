@@ -31,7 +31,7 @@ def two_devices(monkeypatch):
 def test_a_watchdog_kill_halves_the_budget_also_for_later_runs_and_a_stray_write_does_not(
     store, device, sabotage, caplog
 ):
-    sabotage({"do": "time out", "after": 3}, {"do": "stray", "after": 1})
+    sabotage({"do": "stray", "after": 1}, {"do": "time out", "after": 3})
     # A GPU's launches here end only for their records, and enough must be left for the second fault.
     params = {"stop": 10**7, "every": 2 if device == "cpu" else 1}
     status = run(STEADY, store, params, device=option(device), launch="1ms", slice="10ms")

@@ -1,8 +1,8 @@
 """Writes each float operation with the rounding that the native build gives it.
 
 A `mul` and an `add` with no rounding modifier may be fused by the assembler or not, as it sees fit, and a pause or an
-unrolled loop could change its mind. To learn what it does, one `add` at a time is forbidden to fuse. If the machine
-code keeps its numbers of sums, products and fused operations, that one was not fused. Otherwise the fusion is written
+unrolled loop could change its mind. To learn what it does, some `add`s at a time are forbidden to fuse. If the machine
+code keeps its numbers of sums, products and fused operations, those were not fused. Otherwise the fusions are written
 out, and must give those numbers again. Where either of two products could be the fused one, it must give the very
 machine code. Failing that the likeliest is taken, with a note.
 """
@@ -10,6 +10,7 @@ machine code. Failing that the likeliest is taken, with a note.
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ _FLOAT_OPCODES = (0x20, 0x21, 0x23, 0x28, 0x29, 0x2B, 0x30, 0x31, 0x32, 0x35)
 _FUSED_OPCODES = (0x23, 0x2B, 0x31, 0x35)
 
 Position = tuple[str, int]  # A function, and an index in its body.
+Question = Callable[[list[Position]], bool]
 
 
 class Product(NamedTuple):
@@ -60,9 +62,23 @@ def pin_roundings(module: Module, architecture: int) -> list[str]:
         def matters(pinned: Collection[Position]) -> bool:
             return tally(build(set(pinned)), architecture) != tally(native, architecture)
 
-        changing = _those_that_matter(
-            [[one] for one in sums if products[one]] + [[one for one in sums if not products[one]]], matters
-        )
+        def are_all_fused(group: list[Position]) -> bool:
+            """Writing out a fusion that the assembler does not make would add one, and nothing takes one away."""
+            if len(group) < 2 or any(len(products[at]) != 1 for at in group):
+                return False
+            trial, chosen = deepcopy(module), {at: products[at][0] for at in group}
+            for function in trial.functions.values():
+                function.body = _with_fusions(function, chosen)
+            found = machine_code(assemble(to_text(trial), architecture))
+            return tally(found, architecture) == tally(native, architecture)
+
+        alike = defaultdict[object, list[Position]](list)
+        for at in sums:
+            body = module.functions[at[0]].body
+            is_near = [_is_straight(body, one.at, at[1]) for one in products[at]]
+            alike[at if len(is_near) > 1 else tuple(is_near)].append(at)
+        certain, changing = _those_that_matter(list(alike.values()), matters, are_all_fused)
+        fused |= {at: products[at][0] for at in certain}
         # A sum of constants changes the code too, since once pinned it is not folded.
         changing = [
             at
@@ -86,15 +102,21 @@ def pin_roundings(module: Module, architecture: int) -> list[str]:
 
 
 def _those_that_matter(
-    groups: list[list[Position]], matters: Callable[[list[Position]], bool]
-) -> list[Position]:
-    found: list[Position] = []
+    groups: list[list[Position]], matters: Question, are_all_fused: Question
+) -> tuple[list[Position], list[Position]]:
+    """Those that are known to be fused, and those that must be looked at one by one. Groups are halved to find them."""
+    fused, single = list[Position](), list[Position]()
     with ThreadPoolExecutor() as pool:
-        while groups := [group for group in groups if group]:
+        while groups:
             groups = [group for group, does in zip(groups, pool.map(matters, groups), strict=True) if does]
-            found += [group[0] for group in groups if len(group) == 1]
-            groups = [half for group in groups if len(group) > 1 for half in (group[::2], group[1::2])]
-    return found
+            answers = list(zip(groups, pool.map(are_all_fused, groups), strict=True))
+            fused += [at for group, are_all in answers if are_all for at in group]
+            single += [group[0] for group in groups if len(group) == 1]
+            mixed = [group for group, are_all in answers if not are_all and len(group) > 1]
+            groups = [
+                half for group in mixed for half in (group[: len(group) // 2], group[len(group) // 2 :])
+            ]
+    return fused, single
 
 
 def _shown_fusion(

@@ -157,11 +157,12 @@ INLINED u64 take_block(Control* control, Block* block) {
     control = global(control), block = placed(block);
     if (thread() < (THREADS + 31) / 32) block->paused_lanes[thread()] = 0;
     if (thread() == 0) {
-        u64 number = NONE, waiting = __ldg(&control->waiting);
-        u32 slot = 0;
-        u32 first_wave = __ldg(&control->first_wave);
-        bool is_first = blockIdx.x < first_wave;
-        if (is_first || (first_wave && time_left(control) > 0 && !(PRINTS && ((volatile Report*)control->report)->text_cut))) {
+        // The whole block waits for these loads, so none depends on a branch.
+        u64 number = NONE, waiting = __ldg(&control->waiting), started = __ldg(&control->started), blocks = BLOCKS;
+        u32 slot = 0, first_wave = __ldg(&control->first_wave);
+        bool is_first = blockIdx.x < first_wave, has_time = time_left(control) > 0;
+        Report* report = PRINTS ? global((Report*)__ldg((u64*)&control->report)) : 0;
+        if (is_first || (first_wave && has_time && !(PRINTS && __ldcg(&report->text_cut)))) {
             u64 ticket = is_first ? blockIdx.x : atomicAdd(&control->taken, 1);
             if (ticket < waiting) {
                 // A multiprocessor favours its older blocks, and those that it starved paused last. Now they come first.
@@ -169,8 +170,8 @@ INLINED u64 take_block(Control* control, Block* block) {
                 slot = global(control->queue)[(u32)(control->head + ticket) & (2 * (u32)control->slot_count - 1)] + 1;
                 number = global(control->slots)[slot - 1].owner - 1;
                 global(control->slots)[slot - 1].is_queued = 0;
-            } else if (ticket - waiting < BLOCKS - __ldg(&control->started)) {
-                number = __ldg(&control->started) + ticket - waiting;
+            } else if (ticket - waiting < blocks - started) {
+                number = started + ticket - waiting;
             }
         }
         block->number = number, block->slot = slot, block->is_resuming = slot, block->is_paused = block->left = 0;
