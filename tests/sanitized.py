@@ -23,12 +23,11 @@ if __name__ == "__main__":
         Stepping(f"{WORKLOADS}/ring.py", gpu, cells=1500, steps=12),
     ):
         print(compiled.bound.shape.stored_as, len(compiled.run(budget=0.002, cuts=[7]).launches), "launches")
-    bound = bind(long_work.sweep, {"count": 300, "turns": 3000}, {})
-    backend = open_backend(gpu, compile_for(gpu, bound, is_pausing=True), {})
-    batches = PausingLauncher(backend, lambda: bound).run(range(300), 1e-4, lambda: False, range(1), 1)
-    print("long items", sum(len(batch.launches) for batch in batches), "launches")
-    backend.for_kernel_pass()[0].close()
     for name in ON_A_GPU.split():
         case = on_gpu(gpu, name, n=40)
         case = replace(case, grid=(3, 1, 1), n=5 if name in ("nested", "lock") else case.n)
         print(name, case.paused(case.rewritten(1)).pauses, "pauses")
+    bound = bind(long_work.sweep, {"count": 300, "turns": 3000}, {})
+    backend = open_backend(gpu, compile_for(gpu, bound, is_pausing=True), {})
+    batches = PausingLauncher(backend, lambda: bound).run(range(300), 1e-4, lambda: False, range(1), 1)
+    print("long items", sum(len(batch.launches) for batch in batches), "launches")
