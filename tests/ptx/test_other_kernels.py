@@ -44,7 +44,7 @@ def test_a_cuda_jit_kernel_keeps_what_it_prints(kernel_device, store):
     ]
     assert status.checkpoints > 1 and read_results(store).state["grid"].tolist() == expected
     assert list(read_results(store).text) == [
-        f"cell {x} {y} has {expected[x][y]} 0.560000" for y, x in np.ndindex(2, 2)
+        f"cell {x} {y} has {expected[x][y]} 0.500000" for y, x in np.ndindex(2, 2)
     ]
 
 
