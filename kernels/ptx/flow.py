@@ -68,6 +68,15 @@ class Graph:
                 found[successor].append(label)
         return found
 
+    def jumping_to(self, target: str) -> list[str]:
+        """The predecessors of one block, which are found much sooner than those of all."""
+        return [
+            label
+            for label, block in self.blocks.items()
+            if (target in block[-1].operands or target in block[-2:][0].operands)
+            and target in self.successors(label)
+        ]
+
     def redirect(self, labels: Iterable[str], old: str, new: str) -> None:
         """Make the jumps from these blocks to `old` go to `new`."""
         for block in map(self.blocks.__getitem__, labels):

@@ -89,7 +89,7 @@ def add_looks(context: Context, loops: list[Loop]) -> None:
     for loop, is_plain in sorted(
         plans, key=lambda plan: plan[1]
     ):  # A plain loop's latch is its own, once the others look.
-        latches = [label for label in graph.predecessors()[loop.head] if label in loop.blocks]
+        latches = [label for label in graph.jumping_to(loop.head) if label in loop.blocks]
         loop, cost = replace(loop, latches=latches), _cost(context, loop)
         source = next(
             (one.source for label in latches for one in graph.blocks[label][::-1] if one.source), None
@@ -249,7 +249,7 @@ def _split(context: Context, loop: Loop, counter: Counter, turns: int, source: S
         kernel.register(kind) for kind in (f"b{bits}", f"b{bits}", "pred", "pred")
     )
     outer, between, look = (kernel.fresh(name) for name in ("outer", "between", "look"))
-    entering = [label for label in graph.predecessors()[loop.head] if label not in loop.blocks]
+    entering = [label for label in graph.jumping_to(loop.head) if label not in loop.blocks]
     graph.redirect(entering, loop.head, outer)
     context.points[:] = [
         point._replace(resume=outer) if point.resume == loop.head else point for point in context.points
