@@ -1,7 +1,6 @@
 """A CUDA C search as a sweep, a call of C from Python, and indices that outlast a launch. It needs a GPU of its own."""
 
 import argparse
-import math
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from harness.figures import Figure, Report, add_report_arguments, find_device
+from harness.launch_loop import sliced
 from slicewise.kernels.backends.cuda import driver
 from slicewise.kernels.backends.selection import compile_for, load_libraries, open_backend
 from slicewise.kernels.declaration.workload import bind
@@ -43,13 +43,6 @@ def bound_of(job):
 def compiled(gpu, job):
     load_libraries(gpu)
     return compile_for(gpu, bound_of(job), JOBS[job][2])
-
-
-def sliced(launcher, length, budget=BUDGET):
-    """The launch loop of a campaign, without its store. Returns its seconds and its batches."""
-    began = time.perf_counter()
-    batches = list(launcher.run(range(length), budget, lambda: False, range(1), math.inf))
-    return time.perf_counter() - began, batches
 
 
 def milliseconds(batches):
@@ -96,8 +89,8 @@ def searches(gpu, programs, architecture):
     ):
         native, count = host_loop(machine, architecture, kernel, test)
         launcher = programs[job].launcher(backends[job], lambda job=job: bound_of(job))
-        sliced(launcher, 2**20)
-        seconds, batches = sliced(launcher, STOP)
+        sliced(launcher, range(2**20), BUDGET)
+        seconds, batches = sliced(launcher, range(STOP), BUDGET)
         assert sum(part[0] for batch in batches for part in batch.totals.values()) == count
         basis = f"{seconds:.3f} s, against {native:.3f} s"
         yield name, Figure("against CUDA C", native / seconds, least=0.95, basis=basis)
@@ -110,9 +103,9 @@ def long_indices(gpu, programs):
     for job, budget in (("whole", 2.0), ("pausing", BUDGET)):
         backend = open_backend(gpu, programs[job], {})
         launcher = (PausingLauncher if job == "pausing" else programs[job].launcher)(backend, lambda: bound)
-        sliced(launcher, 2, budget)
+        sliced(launcher, range(2), budget)
         backend.memory.clear()
-        seconds, batches = sliced(launcher, bound.length, budget)
+        seconds, batches = sliced(launcher, range(bound.length), budget)
         backend.memory.read(0, state := np.empty(programs[job].kernel.state_bytes, np.uint8))
         found[job] = seconds, state.tobytes()
     (whole, expected), (paused, state) = found.values()

@@ -37,6 +37,7 @@ def fork_campaign(source: str | os.PathLike[str], request: Request) -> None:
     params = before.bound.given_params | dict(request.params or {})
     inputs = before.bound.given_inputs | dict(request.inputs)
     plan = make_plan(replace(request, workload=before.location, params=params, inputs=inputs))
+    plan = replace(plan, manifest=replace(plan.manifest, loop_form=before.manifest.loop_form))
     new.check_writable()
     check_room(new, _at_checkpoint(plan, old, old.read()).manifest, None)
     _refuse_moved_variables(old, before.bound, plan.bound)

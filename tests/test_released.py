@@ -123,7 +123,7 @@ def test_each_field_of_the_head_is_filled_in_some_released_store(released):
         for one in declared_fields(Head)
         if one.startswith(("Printed.", "Midstep.", "PausedLaunch.", "Origin.", "ComplexValue."))
     }
-    unreleased |= {"Manifest.dims", "Manifest.coords", "Manifest.has_frame_steps"}
+    unreleased |= {"Manifest.dims", "Manifest.coords", "Manifest.has_frame_steps", "Manifest.loop_form"}
     assert set(declared_fields(Head)) - fixed - unreleased == filled - fixed
 
 

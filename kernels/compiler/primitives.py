@@ -7,6 +7,8 @@ no body are not expressible in Python, and `intrinsics.py` or a target gives the
 
 from typing import Any
 
+import numpy as np
+
 
 def warp_lane() -> int:
     """This thread's number within its warp."""
@@ -59,6 +61,12 @@ def rounded_add(a: float, b: float) -> float:
     return a + b
 
 
+def wide_add(a_low: Any, a_high: Any, b_low: Any, b_high: Any) -> tuple[Any, Any]:
+    """The low and high words of a sum of 128 bits."""
+    low = a_low + b_low
+    return low, a_high + b_high + np.uint64(low < a_low)
+
+
 def clock() -> Any:
     """Nanoseconds, the same for every thread."""
 
@@ -74,6 +82,10 @@ def fence() -> None:
 
 def relax() -> None:
     """Give way for a moment, while waiting for another block."""
+
+
+def end_of_index() -> None:
+    """Says that what follows reads nothing that was just written, until this thread comes to a barrier."""
 
 
 def words_at(address: Any) -> Any:
@@ -101,6 +113,19 @@ def atomic_set_if_zero(words: Any, index: Any, value: Any) -> Any: ...
 def blind_add(words: Any, index: Any, amount: Any) -> None:
     """An `atomic_add` that returns nothing, so that a GPU's memory need not answer."""
     atomic_add(words, index, amount)
+
+
+def release_add(words: Any, index: Any, amount: Any) -> None:
+    """A `blind_add` that follows all the writes that this thread has made or seen."""
+    fence()
+    blind_add(words, index, amount)
+
+
+def acquire_load(words: Any, index: Any) -> Any:
+    """A `fresh_load`. If it reads a `release_add`, later loads see all that came before that."""
+    value = fresh_load(words, index)
+    fence()
+    return value
 
 
 def bits_of(value: float) -> Any: ...

@@ -24,6 +24,9 @@ class Target(ABC):
     warp_size: int
     longest_tile: int  # The most items that a thread takes between two reads of the clock.
     block_counters: int  # How many 32-bit counters a block may keep in its own memory.
+    strip_rows = 1  # How many rows of a grid a thread takes at once, to have more loads under way.
+    # The nanoseconds of a tile of a pass. What all blocks touch meanwhile must fit in the cache that they share.
+    cached_tile = 2**62
 
     def __init__(self) -> None:
         self.replacements: dict[FunctionType, Any] = {}

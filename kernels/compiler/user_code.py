@@ -1,5 +1,6 @@
 """The user's functions, from source to checked machine code: rewritten, compiled, and then inspected."""
 
+import math
 import warnings
 from collections import namedtuple
 from contextlib import suppress
@@ -8,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from ..cuda_c.function import c_functions
 from ..declaration.workload import Bound
 from ..errors import Caution, Note, UnorderedWarning, WorkloadError
 from ..rewriting.array_shapes import ArrayLayout
 from ..rewriting.rewriter import Rewriter
 from .checks.inspection import inspect_types
 from .diagnostics import explained
+from .numba_internals import longest_run
 from .target import Target
 
 
@@ -36,6 +39,10 @@ class UserCode:
                 with suppress(WorkloadError):
                     return self._compile(rewriter, function, argument_types)
             raise
+
+    def longest_run(self, function: Any) -> float:
+        """The most of Numba's statements that a call of a compiled function can run, which may be infinitely many."""
+        return math.inf if c_functions(function) else longest_run(self.dispatchers[function])
 
     def warn(self) -> None:
         for file, line, text, category in dict.fromkeys(self._cautions):

@@ -121,6 +121,8 @@ class Bound:
     dims: Dims = field(default_factory=dict)
     coords: Coords = field(default_factory=dict)
     granule: int = 1  # Items are shared out in multiples of this many.
+    # In form 1, the compiled code of one item or index shares no arithmetic with that of the next.
+    loop_form: int = 2
 
     # The defaults are those of work that has no state.
     has_hits: bool = False  # Whether an item or a step can end the campaign.

@@ -26,6 +26,7 @@ FIRST_CYCLE, FIRST_TIME, LAST_CYCLE, LAST_TIME = range(12, 16)  # One block's cl
 TAKEN = 16  # Items handed out.
 EMITTED = 32  # Records emitted, whether or not they found room.
 ARRIVED, RELEASED = 48, 64  # The barrier between a simulation's passes.
+VOTES = 49, 65  # Its quick form uses these in turn.
 HIT = 80  # The lowest item that called `finish`, inverted, or 0. In a simulation, the pass index of its end.
 OVERFLOWED = 81  # Which map has, counting from 1, or 0.
 HEADER = 96

@@ -1,19 +1,19 @@
-"""Calls of the user's functions: their `p` and `out`, their index, and the exception that they may raise."""
+"""Calls of the user's functions: their `p` and `out`, and the exception that they may raise."""
 
 from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import from_dtype, typeof, types
+from numba import typeof, types
 from numpy.typing import NDArray
 
 from ..compiler import diagnostics, intrinsics, numba_internals, ranges
-from ..compiler.intrinsics import I64, WORD, WORDS, array_over, byte_at
+from ..compiler.indexing import Indexer
+from ..compiler.intrinsics import I64, WORDS, array_over, byte_at
 from ..compiler.target import Target
 from ..compiler.user_code import UserCode
-from ..declaration.items import Items, length
+from ..declaration.items import Items
 from ..declaration.workload import Bound, packed
 from ..language import outputs
 from . import arithmetic, maps, random_streams, records, reductions, top_lists
@@ -94,37 +94,10 @@ class UserCalls:
 
         self.target.replace_by_type(outputs.finish, choose)
 
-    def indexer(self, items: Items, may_grow: bool) -> tuple[Any, Any]:
-        """`item_at(index, inputs)`, which is `Items.__getitem__` in LLVM, and the type of an item."""
-        members = [
-            from_dtype(self.tables[f"_axis{axis}"].dtype) if axis in items.coordinates else types.int64
-            for axis in range(len(items.axes))
-        ]
-        numba_type: Any = (
-            types.BaseTuple.from_types(members, items.point if items.names else None)
-            if items.nested
-            else members[0]
-        )
-        # The outermost length is not compiled in, so that the same code serves if the campaign is extended.
-        word = ir.IntType(64 if may_grow or items.count >= 2**32 else 32)
-
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            index, found = builder.trunc(values[0], word), []
-            for depth, axis in reversed(list(enumerate(items.axes))):
-                position, count = index, word(max(1, length(axis)))
-                if depth:
-                    position, index = builder.urem(index, count), builder.udiv(index, count)
-                stride = builder.mul(builder.zext(position, I64), I64(axis.step % 2**64))
-                found.insert(0, builder.add(I64(axis.start % 2**64), stride))
-                if depth in items.coordinates:
-                    table = builder.gep(values[1], [I64(self._offsets[f"_axis{depth}"] // 8)])
-                    coordinate = builder.load(builder.gep(table, [found[0]]))
-                    found[0] = builder.bitcast(coordinate, context.get_value_type(members[depth]))
-            return context.make_tuple(builder, numba_type, found) if items.nested else found[0]
-
-        return self.target.intrinsic(
-            lambda typing, index, inputs: (numba_type(WORD, WORDS), emit)
-        ), numba_type
+    def indexer(self, items: Items, may_grow: bool) -> Indexer:
+        names = {axis: f"_axis{axis}" for axis in items.coordinates}
+        tables = {axis: (self._offsets[name], self.tables[name]) for axis, name in names.items()}
+        return Indexer(self.target, items, tables, may_grow)
 
     def _params(self, context: Any, builder: Any, inputs: Any) -> Any:
         """Parameters are constants of the kernel, so the compiler folds whatever depends on them alone."""

@@ -9,6 +9,7 @@ _COMPUTING = """
     lop3 mad mad24 madc max min mov mul mul24 neg not or popc prmt rcp rem rsqrt sad selp set setp shf shl shr sin
     slct sqrt sub subc szext tanh testp xor
 """
+COMPUTING = frozenset(_COMPUTING.split())
 WARP_WIDE = frozenset(("shfl", "vote", "match", "redux", "mma", "wmma", "ldmatrix", "stmatrix", "movmatrix"))
 _WITHOUT_RESULT = {
     "",
@@ -23,7 +24,7 @@ _WITHOUT_RESULT = {
 }  # A `.pragma` has no operation.
 _WITHOUT_RESULT |= {"membar", "fence", "prefetch", "prefetchu", "nanosleep"}
 KNOWN = {
-    *_COMPUTING.split(),
+    *COMPUTING,
     *WARP_WIDE,
     *_WITHOUT_RESULT,
     "ld",

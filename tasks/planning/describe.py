@@ -49,6 +49,7 @@ def describe(location: Location, bound: Bound, code: dict[str, str]) -> Manifest
         dims=tuple(bound.dims.items()),
         coords=tuple((name, tuple(values)) for name, values in bound.coords.items()),
         has_frame_steps=bool(stepping.get("frames")),
+        loop_form=bound.loop_form,
     )
 
 

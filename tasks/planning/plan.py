@@ -209,6 +209,8 @@ def _plan(request: Request, will_write: bool) -> Plan:
             if request.params is None and isinstance(request.workload, Workload):
                 _warn_of_other_defaults(workload, params)
     bound = bind(workload, params, inputs)
+    if head:
+        bound = replace(bound, loop_form=head.manifest.loop_form)
     code, doubts = identify(location, bound)
     if head and head.format == 1 and head.done:
         doubts += _doubts_of_format_1(bound)

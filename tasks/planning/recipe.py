@@ -1,7 +1,7 @@
 """How another process binds a workload, and proves that it has the very one that this process has."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from numpy.typing import NDArray
@@ -29,7 +29,9 @@ class Recipe:
 
     def bind(self) -> Bound:
         sys.path[:] = self.search_path
-        bound = bind(load(self.location), self.params, self.inputs)
+        bound = replace(
+            bind(load(self.location), self.params, self.inputs), loop_form=self.manifest.loop_form
+        )
         if changed := differences(self.manifest, describe(self.location, bound, code_of(bound).digests)):
             question = "Was it edited, or does it draw values with no seed as it is imported?"
             if self.location.pickle:

@@ -16,11 +16,12 @@ from slicewise.kernels.backends.selection import compile_for, compile_with, open
 from slicewise.kernels.compiler.cuda.target import CudaTarget
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.launching.pausing import PausingLauncher
+from slicewise.kernels.shapes.simulation.kernel import strips, turns
 from slicewise.storage import StoreError, read_results, read_status
 from slicewise.storage.store import Store
 from slicewise.tasks import CampaignFailed, policy, verify
 from slicewise.tasks.context import RunContext
-from workloads import long_work
+from workloads import long_work, stencil
 
 LONG = WORKLOADS / "long_work.py"
 BRIEF = {"slice": 0.05, "launch": 0.005}
@@ -138,6 +139,24 @@ def test_floats_keep_their_bits(workload, params, gpu):
         simulation.backend.for_kernel_pass()[0].close()
     assert paused.bits() == native.bits() and len(paused.launches) > 20
     assert all(one.tobytes() == native.state[name].tobytes() for name, one in paused.state.items())
+
+
+@pytest.mark.slow
+def test_a_gpus_strips_and_votes_give_the_models_grid(kernel_device, device, monkeypatch):
+    monkeypatch.setattr(strips, "FEWEST_CELLS", 1)
+    monkeypatch.setattr(strips, "SHORTEST_AXIS", 4)
+    for name in ("LONE_BLOCK", "WIDE_BLOCK"):
+        monkeypatch.setattr(turns, name, 32)
+    grid = Stepping(stencil.workload, device, rows=13, columns=36, steps=2)
+    program = compile_for(device, grid.bound, is_pausing=True)
+    assert program.pausable, program.refusal
+    grid.backend = open_backend(device, program, {})
+    grid.launcher = PausingLauncher(grid.backend, lambda: grid.bound)
+    try:
+        found, (expected, sums) = grid.run(budget=0.05), stencil.model(grid.bound.p)
+    finally:
+        grid.backend.for_kernel_pass()[0].close()
+    assert np.array_equal(found.state["u"], expected) and found.records["sum"].tolist() == sums
 
 
 def test_a_kernel_that_prints_says_why_it_cannot_pause():

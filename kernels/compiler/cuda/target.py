@@ -16,11 +16,13 @@ from ...cuda_c.calls import Wrappers
 from ...cuda_c.function import CFunction
 from ...errors import Note
 from ...language import arithmetic, randomness
+from ...ptx.assembler import assemble
 from ...rewriting import stand_ins
 from .. import intrinsics, primitives
 from ..intrinsics import I64, WORD, WORDS
 from ..target import KERNEL_NAME, Target
 from . import c_calls, libraries, numba_cuda_internals
+from .delayed_stores import END_OF_INDEX, with_delayed_stores
 
 import numba.cuda  # isort: skip
 
@@ -34,27 +36,36 @@ class CudaTarget(Target):
     warp_size = 32
     longest_tile = 256
     block_counters = 8192
+    strip_rows = 4
+    cached_tile = 10_000
 
     def __init__(self, capability: tuple[int, int]) -> None:
         libraries.prefer(capability)
         super().__init__()
         self.capability = capability
         self.architecture = f"sm_{capability[0]}{capability[1]}"
-        self._wrappers = Wrappers(10 * capability[0] + capability[1])
+        self._architecture_number = 10 * capability[0] + capability[1]
+        self._wrappers, self._delays_stores = Wrappers(self._architecture_number), False
         definitions = {
             primitives.block_counters: intrinsics.block_memory(types.uint32, _shared_memory),
             primitives.block_words: intrinsics.block_memory(WORD, _shared_memory),
             primitives.clock: _counter("%globaltimer"),
             primitives.cycles: _counter("%clock64"),
-            primitives.fresh_load: _fresh_load,
-            primitives.blind_add: _blind_add,
+            primitives.fresh_load: _load("ld.volatile"),
+            # In a kernel that has fences, the compiler does not turn an `atom` whose result is unused into a `red`.
+            primitives.blind_add: _add("red"),
             primitives.words_at: intrinsics.unary(WORDS, WORD, _global_pointer),
             primitives.rounded_add: _rounded_add,
+            primitives.end_of_index: lambda typing: self._end_of_index(typing),
+            primitives.wide_add: _wide_add,
             arithmetic.mul_high: _mul_high,
             stand_ins.zeros: intrinsics.scratch_array(stand_ins.MOST_CUDA_LOCAL_BYTES),
             randomness.wide_product: _wide_product,
             arithmetic.trailing_zeros: intrinsics.count_bits(_trailing_zeros),
         }
+        if capability >= (7, 0):
+            definitions[primitives.acquire_load] = _load("ld.acquire.gpu")
+            definitions[primitives.release_add] = _add("red.release.gpu")
         for plain, definition in definitions.items():
             self.replace(plain, self.intrinsic(definition))
         for function in (
@@ -80,13 +91,26 @@ class CudaTarget(Target):
 
     def kernel(self, function: Any) -> bytes:
         self._kernel_parts = [self._intermediate(_on_grid(function)), *self._wrappers.compiled()]
+        if self._delays_stores:
+            return assemble(self._kernel_ptx(), self._architecture_number)
         return self._link(self._kernel_parts)
 
     def pausable(self, kernel: bytes, block_size: int) -> Any:
         from .pausing import pausable_form
 
+        return pausable_form(self._kernel_ptx(), kernel, self._architecture_number, block_size)
+
+    def _kernel_ptx(self) -> str:
         ptx = self._link(self._kernel_parts, "ptx").decode().rstrip("\0")
-        return pausable_form(ptx, kernel, 10 * self.capability[0] + self.capability[1], block_size)
+        return with_delayed_stores(ptx) if self._delays_stores else ptx
+
+    def _end_of_index(self, typing: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            self._delays_stores = True
+            _ptx(builder, ir.VoidType(), END_OF_INDEX, "~{memory}", [], pure=False)
+            return context.get_dummy_value()
+
+        return types.none(), emit
 
     def entry(self, function: Any) -> bytes:
         return self._link([self._intermediate(function)])
@@ -229,23 +253,28 @@ def _counter(register: str) -> Callable[..., Any]:
     return lambda typing: (WORD(), emit)
 
 
-def _fresh_load(typing: Any, words: Any, index: Any) -> Any:
+def _load(opcode: str) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = builder.ptrtoint(builder.gep(values[0], [values[1]]), I64)
-        return _ptx(builder, I64, "ld.volatile.global.u64 $0, [$1];", "=l,l", [address], pure=False)
+        return _ptx(builder, I64, f"{opcode}.global.u64 $0, [$1];", "=l,l", [address], pure=False)
 
-    return WORD(WORDS, types.int64), emit
+    return lambda typing, words, index: (WORD(WORDS, types.int64), emit)
 
 
-def _blind_add(typing: Any, words: Any, index: Any, amount: Any) -> Any:
-    """In a kernel that has fences, the compiler does not turn an `atom` whose result is unused into a `red`."""
-
+def _add(opcode: str) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = builder.ptrtoint(builder.gep(values[0], [values[1]]), I64)
-        _ptx(builder, ir.VoidType(), "red.global.add.u64 [$0], $1;", "l,l", [address, values[2]], pure=False)
+        _ptx(
+            builder,
+            ir.VoidType(),
+            f"{opcode}.global.add.u64 [$0], $1;",
+            "l,l",
+            [address, values[2]],
+            pure=False,
+        )
         return context.get_dummy_value()
 
-    return types.none(WORDS, types.int64, WORD), emit
+    return lambda typing, words, index, amount: (types.none(WORDS, types.int64, WORD), emit)
 
 
 def _rounded_add(typing: Any, a: Any, b: Any) -> Any:
@@ -253,6 +282,19 @@ def _rounded_add(typing: Any, a: Any, b: Any) -> Any:
         return _ptx(builder, ir.DoubleType(), "add.rn.f64 $0, $1, $2;", "=d,d,d", values)
 
     return types.float64(types.float64, types.float64), emit
+
+
+def _wide_add(typing: Any, a_low: Any, a_high: Any, b_low: Any, b_high: Any) -> Any:
+    """The compiler would find the carry by a comparison, and do all that even where the sum is not wanted."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        both, chain = ir.LiteralStructType([I64, I64]), "add.cc.u64 $0, $2, $4; addc.u64 $1, $3, $5;"
+        words = _ptx(builder, both, chain, "=&l,=l,l,l,l,l", values, pure=False)
+        return context.make_tuple(
+            builder, signature.return_type, [builder.extract_value(words, n) for n in (0, 1)]
+        )
+
+    return types.UniTuple(WORD, 2)(WORD, WORD, WORD, WORD), emit
 
 
 def _mul_high(typing: Any, a: Any, b: Any) -> Any:

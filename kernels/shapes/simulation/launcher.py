@@ -20,7 +20,7 @@ from ...launching.base import Enough
 from ...launching.collector import Collector
 from ...launching.stepped import SteppedLauncher
 from .bound import PASSES_PER_STEP, BoundSimulation, first_pass, next_due_pass
-from .kernel import END
+from .kernel.words import END
 
 WARMING_STEPS = 3  # A host pass compiles its own kernels when it is first called.
 

@@ -189,7 +189,7 @@ class SimulationShape(Shape):
     stored_as, has_independent_items, index_name, thread_work = "simulation", False, "step", "indices"
 
     def build_kernel(self, target: Any, bound: BoundSimulation) -> tuple[Any, Any]:
-        from .kernel import build
+        from .kernel.turns import build
 
         return build(target, bound)
 

@@ -14,8 +14,7 @@ import numpy as np
 from ...compiler.primitives import atomic_add, atomic_max, broadcast, clock, fresh_load, warp_lane
 from ...compiler.target import Target
 from ...declaration.workload import Bound
-from ...device import top_lists
-from ...device.context import EMITS, OWNER, begin_call
+from ...device.context import OWNER
 from ...device.result_buffer import (
     EMITTED,
     HIT,
@@ -30,7 +29,7 @@ from ...device.result_buffer import (
 from ...device.spec import KernelSpec
 from ...device.user_calls import UserCalls
 from ...device.wrapper import assemble, grid_thread, next_steps
-from ...language.randomness import NUMBER, POSITION
+from .tiles import tile_loop
 
 u64 = np.uint64
 ZERO, ONE = u64(0), u64(1)
@@ -42,15 +41,9 @@ CURSOR, PACES = 0, 1
 def build(target: Target, bound: Bound) -> tuple[Any, KernelSpec]:
     calls = UserCalls(target, bound)
     calls.on_finish(_hit if bound.has_hits else _ignore)
-    item_at, item_type = calls.indexer(bound.items, may_grow=True)
-    visit = calls.of(bound.functions[0], [item_type])
-    warp_size, longest_tile, has_records = (
-        u64(target.warp_size),
-        u64(target.longest_tile),
-        bool(calls.row_words),
-    )
-    flush, has_hits = top_lists.flush(calls.layout, calls.row_words), bound.has_hits
-    emits_once = bool(bound.items.names and bound.columns)
+    loop = tile_loop(calls)
+    visit_tile, longest_tile = loop.visit_tile, u64(loop.longest_tile)
+    warp_size, has_records, has_hits = u64(target.warp_size), bool(calls.row_words), bound.has_hits
 
     def work(launch: Any, ctx: Any) -> None:
         results, (start, room) = ctx.results, _allowed(launch)
@@ -66,14 +59,7 @@ def build(target: Target, bound: Bound) -> tuple[Any, KernelSpec]:
             if first >= room:
                 break
             index, end = start + first + u64(warp_lane()), start + min(first + size, room)
-            while index < end:
-                ctx.own[NUMBER], ctx.own[POSITION] = index, ZERO
-                begin_call(ctx, index, index)
-                raised = visit((item_at(index, launch.inputs),), ctx, ctx, launch.inputs)
-                if raised or (emits_once and ctx.own[EMITS] != ONE):
-                    atomic_max(results, RAISED, ~index)
-                flush(ctx, 0)
-                index += warp_size
+            visit_tile(launch, ctx, index, end)
             whole = broadcast(end - start - first) == size  # The warp is together again from here.
             before, now = now, clock()
             elapsed = now - before

@@ -1,0 +1,1 @@
+"""The code that runs on a device. `turns.py` has its main loop."""

@@ -1,0 +1,139 @@
+"""Shares out a pass among the blocks, in tiles. These functions are for a block's first thread.
+
+A tile of n *steps* has n units for each thread. A block's first tile is its own, so a small pass needs no counter.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ....compiler.primitives import atomic_add, clock, fresh_load, threads
+from ....compiler.target import Target
+from ....device.result_buffer import EMITTED, TAKEN
+from ....device.wrapper import next_steps
+from ..bound import PASSES_PER_STEP, BoundSimulation, next_due_pass
+from .passes import CompiledPass
+from .words import (
+    FOLLOWING,
+    GAP,
+    HAS_MORE,
+    OWN_STEPS,
+    PACE,
+    PASS_WORDS,
+    PER_PASS,
+    PRESENT,
+    SHARED,
+    SIZE,
+    STALE,
+    TILE_BEGAN,
+    TILE_END,
+    TILE_FIRST,
+    TILE_STEPS,
+    TO_CLEAR,
+    UNITS,
+)
+
+i64, u64 = np.int64, np.uint64
+ZERO, ONE, TWO = u64(0), u64(1), u64(2)
+
+FEW_INDICES = 8  # For each thread. A tile with fewer would spend too much of its time on the counter.
+MOST_OWN_INDICES = 16  # Likewise. If a pass without loops has no more, it is not worth a look at the clock.
+
+
+def turn_words(passes: Sequence[CompiledPass]) -> int:
+    return PER_PASS + PASS_WORDS * len(passes)
+
+
+def number_of(pass_index: Any) -> Any:
+    """The number of a pass within its step."""
+    return i64(u64(pass_index) % u64(PASSES_PER_STEP))
+
+
+def table_filler(bound: BoundSimulation, passes: Sequence[CompiledPass]) -> Any:
+    """`fill_table(launch, turn)` sets the words of each pass, at the start of a launch."""
+    sizes, gaps = tuple(u64(one.size) for one in passes), _gaps([one.every for one in bound.passes])
+    most = tuple(
+        u64(0 if one.has_loops or one.emits else MOST_OWN_INDICES // one.indices_in_unit) for one in passes
+    )
+
+    def fill_table(launch: Any, turn: Any) -> None:
+        grid = launch.blocks * u64(threads())
+        for k in range(len(sizes)):
+            steps, row = ONE, PER_PASS + PASS_WORDS * k
+            while steps * grid < sizes[k] <= most[k] * grid:
+                steps += ONE
+            turn[row + UNITS], turn[row + OWN_STEPS], turn[row + GAP] = sizes[k], steps, gaps[k]
+
+    return fill_table
+
+
+def _gaps(every: list[int]) -> tuple[int, ...]:
+    repeating = [k for k, period in enumerate(every) if period]
+    following = dict(zip(repeating, [*repeating[1:], repeating[0] + PASSES_PER_STEP], strict=True))
+    return tuple(
+        following[k] - k if period and every[following[k] % PASSES_PER_STEP] == 1 else 0
+        for k, period in enumerate(every)
+    )
+
+
+def first_tile_taker(bound: BoundSimulation, maps_used: tuple[Any, ...]) -> Any:
+    """`first_tile(launch, turn, pass_index, offset)` begins a turn, at a pass of which `offset` units are done."""
+    every, has_maps = tuple(one.every for one in bound.passes), any(maps_used)
+
+    def first_tile(launch: Any, turn: Any, pass_index: Any, offset: Any) -> None:
+        k = number_of(pass_index)
+        row = PER_PASS + PASS_WORDS * k
+        size, steps, gap = turn[row + UNITS], turn[row + OWN_STEPS], i64(turn[row + GAP])
+        following = pass_index + gap if gap else next_due_pass(pass_index + 1, every)
+        if has_maps:
+            stale = turn[TO_CLEAR] = fresh_load(launch.control, STALE)
+            if stale & maps_used[k]:  # The pass must wait for all blocks, so this turn only clears.
+                size, following = ZERO, pass_index
+        length = steps * u64(threads())
+        first, shared = offset + launch.block * length, offset + launch.blocks * length
+        turn[PRESENT], turn[FOLLOWING], turn[SIZE], turn[SHARED] = pass_index, following, size, shared
+        turn[TILE_FIRST], turn[TILE_END], turn[HAS_MORE] = first, min(first + length, size), shared < size
+        if shared < size:
+            turn[TILE_STEPS], turn[TILE_BEGAN] = steps, clock()
+
+    return first_tile
+
+
+def next_tile_taker(target: Target, bound: BoundSimulation, passes: Sequence[CompiledPass]) -> Any:
+    """`next_tile(launch, ctx, turn)` takes an empty one if none is left, or the launch must end."""
+    emitting = tuple(u64(one.emits) for one in passes)
+    fewest = tuple(u64(max(1, FEW_INDICES // one.indices_in_unit)) for one in passes)
+    emits, longest_tile = u64(bound.emits), u64(target.longest_tile)
+    # In a grid, the rows of other blocks are likely to be read too.
+    longest_time = tuple(u64(target.cached_tile) if one.is_grid else ~ZERO for one in passes)
+
+    def next_pace(launch: Any, turn: Any, k: Any, elapsed: Any) -> Any:
+        """The steps of a whole tile. A short one at the end of a pass does not lower them."""
+        steps, before = turn[TILE_STEPS], turn[PER_PASS + PASS_WORDS * k + PACE]
+        tile_time = launch.tile_time if steps < fewest[k] else min(launch.tile_time, longest_time[k])
+        pace = next_steps(steps, elapsed, tile_time, longest_tile)
+        if elapsed <= launch.tile_time:
+            pace = max(pace, min(steps, fewest[k]) if elapsed > tile_time else before)
+        turn[PER_PASS + PASS_WORDS * k + PACE] = pace
+        return pace
+
+    def next_tile(launch: Any, ctx: Any, turn: Any) -> None:
+        now, k, grid = clock(), number_of(turn[PRESENT]), launch.blocks * u64(threads())
+        size, shared = turn[SIZE], turn[SHARED]
+        steps = pace = next_pace(launch, turn, k, now - turn[TILE_BEGAN])
+        if turn[TILE_END] + u64(4) * grid * pace > size:
+            # Tiles shrink toward the end of the pass, so that the blocks end it together.
+            left = max(0, i64(size - shared - fresh_load(ctx.results, TAKEN)))
+            steps = min(pace, max(u64(np.float32(left) / np.float32(TWO * grid)), pace >> u64(4), ONE))
+        first, has_room = size, True
+        if emitting[k]:
+            steps = min(steps, (ctx.capacity >> ONE) // (grid * emits))
+            has_room = fresh_load(ctx.results, EMITTED) <= ctx.capacity >> ONE
+        if has_room and now < launch.deadline[0]:
+            first = shared + atomic_add(ctx.results, TAKEN, steps * u64(threads()))
+        end = min(first + steps * u64(threads()), size)
+        turn[TILE_FIRST], turn[TILE_END], turn[HAS_MORE] = first, end, end < size
+        turn[TILE_STEPS], turn[TILE_BEGAN] = steps, now
+
+    return next_tile

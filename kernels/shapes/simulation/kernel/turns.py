@@ -1,0 +1,171 @@
+"""The kernel of a simulation: one launch, on either back end.
+
+    until the deadline:
+        each block takes tiles of the present pass, until none is left or the deadline comes
+        the blocks synchronise, and agree whether to go on
+
+So a long pass is cut after an exact prefix of its work, and thousands of short ones share a launch. Only a block's
+first thread decides anything. If every warp did, that would take longer than a short pass.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ....compiler.primitives import barrier, block_counters, block_words, fresh_load, thread, words_after
+from ....compiler.target import Target
+from ....device.context import ThreadContext, in_sequence
+from ....device.maps import MapUses
+from ....device.result_buffer import HIT, START, STOP
+from ....device.spec import KernelSpec
+from ....device.user_calls import UserCalls
+from ....device.wrapper import assemble, clear
+from ..bound import BoundSimulation
+from . import step_totals, tiles
+from .barriers import await_votes, grid_syncer, quick_passes, vote
+from .passes import CompiledPass, Tile, compile_pass
+from .words import (
+    END,
+    FIRST_KEY,
+    FOLLOWING,
+    GO_ON,
+    HAS_MORE,
+    OFFSET,
+    PASS_INDEX,
+    PRESENT,
+    SHARED,
+    SIZE,
+    STEP_RESULTS,
+    TILE_END,
+    TILE_FIRST,
+    TO_CLEAR,
+)
+
+i64, u64 = np.int64, np.uint64
+ZERO, ONE = u64(0), u64(1)
+
+BLOCK = 256
+LONE_BLOCK = 512  # Passes that fit in one block need not synchronise in device memory, which is slow.
+# Light passes of up to so many indices take less time than the barrier after them, which is quicker for fewer blocks.
+WIDE_BLOCK, MOST_IN_WIDE_BLOCKS = 1024, 2**21
+
+
+def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
+    layout = step_totals.layout_of(bound, target)
+    calls, maps = UserCalls(target, bound, layout), step_totals.map_places(bound, layout)
+    step_totals.install(target, layout, maps)
+    calls.on_finish(_hit if (has_hits := bound.has_hits) else _ignore)
+    counter_count = max(1, layout.block_counters)
+    room = range(counter_count, counter_count + target.block_counters - calls.layout.block_counters)
+    uses = [MapUses(maps, room, target.warp_size) for _ in bound.passes]
+    passes = [compile_pass(calls, bound, layout, k, one) for k, one in enumerate(uses)]
+    maps_used = tuple(step_totals.mask_of(layout, {*one.added, *one.read}) for one in uses)
+
+    work_tile = in_sequence([one.work for one in passes if one.work])
+    fill_table, first_tile = tiles.table_filler(bound, passes), tiles.first_tile_taker(bound, maps_used)
+    next_tile = tiles.next_tile_taker(target, bound, passes)
+    grid_sync = grid_syncer(bound, passes, layout, maps, maps_used)
+    deposit, deposit_maps = step_totals.deposit(layout), step_totals.deposit_maps(uses)
+    clear_maps, has_maps = step_totals.clear_maps(layout, maps, STEP_RESULTS), bool(maps)
+    summing = u64(sum(1 << k for k, one in enumerate(passes) if one.summed))
+    quick = quick_passes(bound, passes, has_maps)
+    turn_words, all_counters = tiles.turn_words(passes), max(one.room.start for one in uses)
+
+    def first_turn(launch: Any, turn: Any) -> None:
+        pass_index, offset = i64(launch.control[PASS_INDEX]), launch.control[OFFSET]
+        if pass_index < i64(launch.shape_argument):
+            pass_index, offset = i64(launch.shape_argument), ZERO
+        has_ended = has_hits and ZERO < launch.control[END] <= u64(pass_index)  # Queued before the host knew.
+        fill_table(launch, turn)
+        first_tile(launch, turn, pass_index, offset)
+        turn[GO_ON] = pass_index < i64(launch.stop) and not has_ended
+
+    def next_turn(launch: Any, ctx: Any, turn: Any, k: Any) -> None:
+        """In the quick form it is prepared while the other blocks arrive."""
+        is_quick, following = quick >> u64(k) & ONE and turn[SHARED] >= turn[SIZE], i64(turn[FOLLOWING])
+        answer = vote(launch, ctx, turn) if is_quick else grid_sync(launch, ctx, turn)
+        turn[FIRST_KEY] += turn[SIZE]
+        first_tile(launch, turn, following, ZERO)
+        go_on = await_votes(launch, ctx, turn, answer) if is_quick else answer
+        turn[GO_ON] = go_on and following < i64(launch.stop)
+
+    def work(launch: Any, ctx: Any) -> None:
+        turn, counters = block_words(turn_words), block_counters(all_counters)
+        sums = ThreadContext(
+            ctx.own, ctx.cells, counters, words_after(launch.control, STEP_RESULTS), ZERO, ZERO
+        )
+        clear(turn, turn_words)
+        if has_maps:
+            clear(counters, all_counters)
+        barrier()
+        if thread() == 0:
+            first_turn(launch, turn)
+        barrier()
+        while turn[GO_ON]:
+            pass_index = i64(turn[PRESENT])
+            k = tiles.number_of(pass_index)
+            if has_maps:
+                clear_maps(launch, turn[TO_CLEAR])
+            is_summing = summing >> u64(k) & ONE != ZERO
+            if is_summing:
+                clear(counters, counter_count)
+                barrier()
+            while True:
+                first, end, has_more = turn[TILE_FIRST], turn[TILE_END], turn[HAS_MORE]
+                work_tile(
+                    ctx,
+                    Tile(pass_index, k, first, end, turn[FIRST_KEY], sums, launch.inputs, launch.state, turn),
+                )
+                barrier()
+                if not has_more:
+                    break
+                if thread() == 0:
+                    next_tile(launch, ctx, turn)
+                barrier()
+            if is_summing:
+                deposit(sums, 0)
+                deposit_maps(sums, k)
+                barrier()
+            if thread() == 0:
+                next_turn(launch, ctx, turn, k)
+            barrier()
+
+    widest = max([1, *(one.indices.count for one in bound.passes if one.indices)])
+    step_words = max([step_totals.words(layout), *(place.first + place.size for place in maps.values())])
+    return assemble(
+        calls,
+        work,
+        _close_with_end if has_hits else _close,
+        control_words=STEP_RESULTS + step_words,
+        step_maps=maps,
+        width=max([1, *(one.size for one in passes)]),
+        has_host_passes=not all(one.indices for one in bound.passes),
+        block_size=_block_size(widest, passes, has_maps),
+        whole_grid=True,
+    )
+
+
+def _block_size(widest: int, passes: Sequence[CompiledPass], has_maps: bool) -> int:
+    if widest <= LONE_BLOCK:
+        return LONE_BLOCK
+    is_short = widest <= MOST_IN_WIDE_BLOCKS and not has_maps and all(one.is_light for one in passes)
+    return WIDE_BLOCK if is_short else BLOCK
+
+
+def _close(launch: Any, ctx: Any) -> None:
+    control = launch.control
+    ctx.results[START], ctx.results[STOP] = fresh_load(control, OFFSET), fresh_load(control, PASS_INDEX)
+
+
+def _close_with_end(launch: Any, ctx: Any) -> None:
+    _close(launch, ctx)
+    ctx.results[HIT] = fresh_load(launch.control, END)
+
+
+def _hit(out: Any) -> None:
+    out[-1].results[HIT] = ONE
+
+
+def _ignore(out: Any) -> None:
+    """A profile measures steps beyond the last."""

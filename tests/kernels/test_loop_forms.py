@@ -1,0 +1,131 @@
+"""Sweeps that go along rows and passes that take strips visit each item once, and old campaigns keep their loops."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from campaigns import WORKLOADS, run
+from launching import Compiled, Stepping
+from slicewise.kernels import Max, Sum, Sweep, add, keep_max
+from slicewise.kernels.compiler.cpu_target import CpuTarget
+from slicewise.kernels.compiler.cuda.delayed_stores import END_OF_INDEX, with_delayed_stores
+from slicewise.kernels.errors import ItemError
+from slicewise.kernels.shapes.simulation.kernel import strips
+from slicewise.storage.store import Store
+from slicewise.tasks import create, fork
+from slicewise.tasks.planning.plan import Request, make_plan
+from workloads import stencil
+
+
+def weigh(at, p, out):
+    x = (at[0] * 1009 + at[1]) * 1013 + at[-1]
+    if x % 3:
+        add(out.sum, x * (2**62 // 10**9))
+    keep_max(out.most, x % 100_003)
+
+
+@pytest.mark.parametrize(
+    "axes",
+    [
+        (range(-3, 4), range(1500, -700, -2)),
+        (range(5), range(7, 48), range(31)),
+        (range(40), range(3), range(2)),
+    ],
+    ids=["long rows", "rows of two axes", "one row"],
+)
+def test_a_sweep_by_rows_is_cut_anywhere_and_its_sum_passes_64_bits(device, axes):
+    sweep = Compiled(Sweep(weigh, items=axes, totals={"sum": Sum(int), "most": Max(int)}), device)
+    items = [sweep.bound.items[n] for n in range(sweep.bound.length)]
+    xs = [(at[0] * 1009 + at[1]) * 1013 + at[-1] for at in items]
+    best = max(range(len(xs)), key=lambda n: xs[n] % 100_003)
+    for budget, cuts in ((0.1, []), (1e-6, [1, 33, len(xs) // 2 + 5])):
+        assert sweep.run(budget=budget, cuts=cuts).totals == {
+            "sum": sum(x for x in xs if x % 3) * (2**62 // 10**9),
+            "most": (xs[best] % 100_003, items[best]),
+        }
+
+
+def add_each(at, p, out):
+    add(out.outer, at[0])
+    add(out.inner, at[1] * 7 + at[2])
+
+
+@pytest.mark.parametrize("lengths", [(2**40, 3, 5), (2**20, 2**33 + 1, 7), (9, 9, 2**45 + 3)])
+def test_rows_are_right_beyond_32_bits(device, lengths):
+    totals = {"outer": Sum(int), "inner": Sum(int)}
+    sweep = Compiled(Sweep(add_each, items=tuple(map(range, lengths)), totals=totals), device)
+    for middle in (2**32, 5 * lengths[1] * lengths[2], math.prod(lengths) - 9000):
+        work = range(max(0, middle - 9000), middle + 9000)
+        i, j, k = np.unravel_index(work, lengths)
+        assert sweep.run(work).totals == {"outer": i.sum(), "inner": (j * 7 + k).sum()}
+
+
+@pytest.fixture
+def in_strips(device, monkeypatch):
+    """Makes a CPU take strips too, of grids that are small enough for it. Gives the length of a long axis."""
+    monkeypatch.setattr(CpuTarget, "strip_rows", 4)
+    monkeypatch.setattr(strips, "FEWEST_CELLS", 1)
+    return 70 if device == "cpu" else 2050
+
+
+@pytest.mark.parametrize(("depth", "extra"), [(0, 0), (0, 3), (3, 1), (80, 2)])
+def test_strips_give_the_models_grid_and_sums(device, in_strips, depth, extra):
+    side = 70 if depth > 3 else in_strips
+    grid = Stepping(stencil.workload, device, depth=depth, rows=side + extra, columns=side + 9)
+    assert grid.backend.program.kernel.width < grid.bound.passes[0].indices.count
+    expected, sums = stencil.model(grid.bound.p)
+    for budget in (1e-6, 0.1):
+        found = grid.run(budget, cuts=[1])
+        assert np.array_equal(found.state["u"], expected) and found.records["sum"].tolist() == sums
+
+
+def test_a_cell_of_a_strip_that_raises_stops_its_step(device, in_strips):
+    grid = Stepping(stencil.workload, device, rows=in_strips, columns=in_strips, failing=2)
+    with pytest.raises(ItemError) as raised:
+        grid.run()
+    assert raised.value.args == ItemError(2, "").args
+
+
+LOAD, OWN_LOAD = "ld.global.f32 %f2, [%rd1+4];", "ld.global.f32 %f3, [%rd1];"
+STORE, LATER_STORE = "@%p1 st.global.f32 [%rd2], %f1;", "st.global.f32 [%rd2+4], %f2;"
+
+
+def delayed(*lines):
+    return with_delayed_stores("\n".join([*lines, "ret;"])).splitlines()[:-1]
+
+
+def test_a_store_passes_the_loads_of_later_indices_alone():
+    assert delayed(STORE, END_OF_INDEX, LOAD, LATER_STORE) == [LOAD, STORE, LATER_STORE]
+    assert delayed(STORE, OWN_LOAD) == [STORE, OWN_LOAD]
+    assert delayed(STORE, END_OF_INDEX, LATER_STORE, LOAD) == [STORE, LATER_STORE, LOAD]
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        "mov.b32 %f1, 0;",
+        "add.s64 %rd2, %rd2, 8;",
+        "setp.eq.s32 %p2|%p1, %r1, 0;",
+        "ld.global.v2.f32 {%f4, %f1}, [%rd1];",
+        "ld.volatile.global.f32 %f4, [%rd1];",
+        "atom.global.add.u32 %r1, [%rd1], 1;",
+        "@%p2 bra $L__BB0_1;",
+        "$L__BB0_1:",
+        "bar.sync 0;",
+        "{",
+    ],
+)
+def test_a_store_passes_nothing_that_could_change_it_or_see_it(obstacle):
+    assert delayed(STORE, END_OF_INDEX, obstacle, LOAD) == [STORE, obstacle, LOAD]
+
+
+def test_a_campaign_and_its_forks_keep_the_form_of_their_loops(store, tmp_path):
+    workload, forked = f"{WORKLOADS}/drift.py:simulation", tmp_path / "forked.zarr"
+    assert create(workload, store, {"steps": 3}) and Store(store).read().manifest.loop_form == 2
+    Store(store).update(lambda head: replace(head, manifest=replace(head.manifest, loop_form=1)))
+    run(None, store)
+    fork(store, forked, {"steps": 6})
+    for one in (store, forked):
+        plan = make_plan(Request(None, one))
+        assert plan.bound.loop_form == plan.recipe().bind().loop_form == 1
