@@ -105,8 +105,10 @@ def next_tile_taker(target: Target, bound: BoundSimulation, passes: Sequence[Com
     emitting = tuple(u64(one.emits) for one in passes)
     fewest = tuple(u64(max(1, FEW_INDICES // one.indices_in_unit)) for one in passes)
     emits, longest_tile = u64(bound.emits), u64(target.longest_tile)
-    # In a grid, the rows of other blocks are likely to be read too.
-    longest_time = tuple(u64(target.cached_tile) if one.is_grid else ~ZERO for one in passes)
+    # A stencil reads the rows of other blocks too. A pass with loops is more likely to wait for arithmetic.
+    longest_time = tuple(
+        u64(target.cached_tile) if one.is_grid and not one.has_loops else ~ZERO for one in passes
+    )
 
     def next_pace(launch: Any, turn: Any, k: Any, elapsed: Any) -> Any:
         """The steps of a whole tile. A short one at the end of a pass does not lower them."""
