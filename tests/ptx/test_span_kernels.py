@@ -10,7 +10,7 @@ import pytest
 
 pytest.importorskip("cuda.core")
 
-from campaigns import EXAMPLES, WORKLOADS, checkpoints, run, start, wait_until
+from campaigns import EXAMPLES, WORKLOADS, checkpoints, command, run, start, wait_until
 from launching import rows_of
 from slicewise.kernels import Histogram, Max, Sum, Sweep, WorkloadError
 from slicewise.kernels.declaration.workload import bind
@@ -77,11 +77,13 @@ def test_until_ends_it_and_a_trap_names_its_span(kernel_device, store, tmp_path)
 
 
 @pytest.mark.slow
-def test_profile_measures_it(kernel_device, slicewise):
+def test_profile_measures_it(kernel_device):
+    """In a process of its own, since it keeps the GPU's fixed addresses until that ends."""
     count = 64 if kernel_device == "cpu" else 2**24
     params = "-p", f"count={count}", "-p", f"span={count // 8}", "-p", "modulus=1000000"
-    status, out, _ = slicewise("profile", SPANS, *params, "--device", kernel_device, "--json")
-    assert status == 0 and json.loads(out)["total"] == count and json.loads(out)["seconds"] > 0
+    ended = command("profile", SPANS, *params, "--device", kernel_device, "--json")
+    assert ended.returncode == 0, ended.stderr
+    assert json.loads(ended.stdout)["total"] == count and json.loads(ended.stdout)["seconds"] > 0
 
 
 @pytest.mark.parametrize(
