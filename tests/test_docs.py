@@ -58,9 +58,9 @@ def test_the_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
 
 
 def test_no_page_has_an_example_that_is_not_tested():
-    for file in (ROOT / "docs").glob("*.md"):
-        page = f"docs/{file.name}"
-        assert not blocks(page, "python") or page in [one.values[0] for one in PAGES]
+    tested = ["README.md", *(one.values[0] for one in PAGES)]
+    for page in ["README.md", *(f"docs/{file.name}" for file in (ROOT / "docs").glob("*.md"))]:
+        assert not blocks(page, "python") or page in tested
         for excerpt in blocks(page, "py"):
             named, *lines = excerpt.splitlines()
             source = (ROOT / named.removeprefix("# ")).read_text(encoding="utf-8").splitlines()
