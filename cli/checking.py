@@ -20,13 +20,15 @@ def check_workload(workload: str, params: Mapping[str, str], inputs: Mapping[str
         raise BadInput("With these parameters there are no items to check.")
     for doubt in doubts:
         print(f"note: {doubt}")
-    faults = 0
+    faults = warnings = 0
     for remark in check(Recipe.of(location, bound, describe(location, bound, code))):
         faults += remark.is_fault
-        print(f"{'fault' if remark.is_fault else 'note'}: {remark.text}", flush=True)
-    print(
-        f"{location.name}: {faults} {'fault was' if faults == 1 else 'faults were'} found."
-        if faults
-        else f"{location.name}: no fault was found in these samples."
-    )
+        warnings += remark.is_warning
+        kind = "fault" if remark.is_fault else "warning" if remark.is_warning else "note"
+        print(f"{kind}: {remark.text}", flush=True)
+    if faults:
+        print(f"{location.name}: {faults} {'fault was' if faults == 1 else 'faults were'} found.")
+    else:
+        where = "by compiling it" if bound.needs_gpu else "in these samples"
+        print(f"{location.name}: no fault was found {where}{', but see the warning' if warnings else ''}.")
     return FAILED if faults else 0

@@ -39,8 +39,11 @@ def print_results(results: Results) -> None:
         print(f"records\n  {results.records.rows:,} rows of {', '.join(results.records)}")
     if len(results.state):
         print(f"state\n  {results.state}")
+    if results.frames:
+        print("frames")
     for name, frames in results.frames.items():
-        print(f"frames\n  {len(frames):,} of {name}, one every {frames.every:,} steps")
+        steps = "step" if frames.every == 1 else f"{frames.every:,} steps"
+        print(f"  {len(frames):,} of {name}, one every {steps}")
     if results.text.calls:
         print(f"text, from {results.text.calls:,} calls of printf")
         print_text(results)

@@ -162,12 +162,12 @@ class QueueRunner:
         setbacks = self._holds.get(entry.store, Hold(entry, 0)).setbacks
         delay = policy.backoff(setbacks, HELD_SECONDS, policy.LONGEST_REST)
         self._holds[entry.store] = Hold(entry, time.monotonic() + delay, setbacks + 1)
-        if ended.problem:
-            self._machine.doubt_devices()
-            log.warning("%s will be tried again in %s.", entry.store, span_text(delay))
         # One death may be chance, and the next run records one that had begun.
         if ended.problem and (ended is not DIED or (setbacks and run.phase is not Phase.RUNNING)):
             self._report(entry, ended.problem)
+        if ended.problem:
+            self._machine.doubt_devices()
+            log.warning("%s will not be tried again for %s.", entry.store, span_text(delay))
 
     def _report(self, entry: QueueEntry, problem: str) -> None:
         """Once, in the log and in the campaign's history."""

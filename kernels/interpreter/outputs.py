@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ..declaration.workload import Bound
 from ..language.maps import MOST_UNITS, step_overflowed
+from ..language.randomness import stream_watcher
 from ..language.totals import Histogram, Max, Min, Sum, Total, uint128
 from .functions import interpreted
 
@@ -27,11 +28,13 @@ class Outcome:
 class Out:
     """`out` for the calls that make up one outcome."""
 
-    def __init__(self, bound: Bound, label: str) -> None:
+    def __init__(self, bound: Bound, label: str, step: int | None = None) -> None:
         totals = {**bound.totals, **bound.maps, **bound.step_totals}
         self._bound, self._outcome = bound, Outcome(label, {name: [] for name in totals}, [])
         self._stream = np.zeros(4, np.uint64)
         self._finished = False
+        if watcher := stream_watcher.get():
+            watcher.step = step
         vars(self).update({n: _Total(n, total, self._outcome.totals[n]) for n, total in totals.items()})
 
     def _call(self, function: Any, *arguments: Any, stream: tuple[int, int], emits: float = math.inf) -> None:

@@ -6,6 +6,8 @@ different campaigns together at a resume.
 """
 
 import math
+import sys
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +24,9 @@ ONE = u64(1)
 
 SEED, NUMBER, POSITION, SPARE = range(4)
 
+# While a workload is checked, the `StreamWatcher` that is told of each new stream.
+stream_watcher: ContextVar[Any] = ContextVar("stream_watcher", default=None)
+
 
 class RandomStream(NamedTuple):
     words: Any
@@ -37,7 +42,10 @@ def random_stream(seed: Any, number: Any) -> RandomStream:
         words[SEED] = int(seed) % 2**64
         words[POSITION] += words[POSITION] & ONE  # The spare half of a block is not kept between steps.
         return RandomStream(words)
-    return RandomStream(np.array([int(seed) % 2**64, int(number) % 2**64, 0, 0], np.uint64))
+    seed, number = int(seed) % 2**64, int(number) % 2**64
+    if watcher := stream_watcher.get():
+        watcher.begin(seed, number, sys._getframe(1))
+    return RandomStream(np.array([seed, number, 0, 0], np.uint64))
 
 
 def own_stream(out: Any) -> RandomStream:

@@ -40,7 +40,10 @@ class SteppedLauncher(Launcher):
         return self._collector.batch(self._step())
 
     def explain(self, index: int) -> str:
-        return "raised an exception, or emitted more records than the workload's `emits` allows."
+        return (
+            "raised an exception, or emitted more records in one call than the workload's `emits=` allows, "
+            "which is one by default."
+        )
 
     @abstractmethod
     def _step(self) -> int:

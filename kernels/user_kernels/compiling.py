@@ -53,7 +53,7 @@ class CompiledKernel:
 
     def findings(self) -> list[str]:
         pausable, layout = self.pausable, self.pausable.layout
-        lines = ", ".join(map(str, dict.fromkeys(filter(None, pausable.places)))).replace(", line ", ":")
+        lines = ", ".join(map(str, sorted(set(filter(None, pausable.places))))).replace(", line ", ":")
         size = f"A paused block takes {layout.size:,} bytes, for {math.prod(layout.block)} threads."
         where = (
             f"can pause at {lines}. {size}"

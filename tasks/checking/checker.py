@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ...kernels.declaration.workload import Bound
 from ...kernels.errors import UnorderedWarning, WorkloadError
 from ...kernels.interpreter.functions import with_compiled_widths
+from ...kernels.interpreter.streams import watching_streams
 from ..process.child import Link
 from ..process.time_limit import time_limit
 from .messages import Remark
@@ -24,7 +25,7 @@ def main(link: Link) -> None:
             link.exit()
         with with_compiled_widths():
             for remark in _sample(bound, SHORT_SECONDS) if is_short else _check(bound):
-                if remark.is_fault or not is_short:
+                if remark.is_fault or remark.is_warning or not is_short:
                     link.send(remark)
     except WorkloadError as error:
         if not is_short:  # A campaign's worker reports this itself.
@@ -34,7 +35,7 @@ def main(link: Link) -> None:
 
 def _sample(bound: Bound, seconds: float) -> Iterator[Remark]:
     found, reached = {}, 0
-    with time_limit(seconds):
+    with watching_streams() as streams, time_limit(seconds):
         for size in SIZES:
             for finding in bound.shape.findings(bound, size):
                 # Once for all steps.
@@ -43,6 +44,8 @@ def _sample(bound: Bound, seconds: float) -> Iterator[Remark]:
                 break
             reached = size
     yield from (Remark(finding, is_fault=True) for finding in found.values())
+    if streams.warning:
+        yield Remark(streams.warning, is_warning=True)
     if not found:
         yield Remark(
             f"Samples of up to {reached:,} showed no race and no index out of bounds, as far as they could be followed."
@@ -84,7 +87,9 @@ def _check(bound: Bound) -> Iterator[Remark]:
                 said.add(key)
                 yield remark
     if not is_plain:
-        yield Remark("Nothing was run, since CUDA code needs a GPU.")
+        yield Remark(
+            "Nothing was run, since CUDA code needs a GPU. So races and indices out of bounds were not looked for."
+        )
         return
     yield from (sampled := list(_sample(bound, SAMPLING_SECONDS)))
     if program and not any(remark.is_fault for remark in sampled):

@@ -7,3 +7,4 @@ from dataclasses import dataclass
 class Remark:
     text: str
     is_fault: bool = False
+    is_warning: bool = False  # It is likely a fault, but may be meant.

@@ -64,7 +64,7 @@ def for_run(
     the driver may load late, and the CPU is no stand-in.
     """
     if settings.devices == ("cpu",):
-        return only_gpus([cpu()], "--device cpu was given") if needs_gpu else [cpu()], 0
+        return only_gpus([cpu()], "its only device is the CPU") if needs_gpu else [cpu()], 0
     discovery, attempt, waited = discover(), 0, 0.0
     began, had_gpu = time.monotonic(), any(kind.startswith("cuda") for kind in kinds)
     if had_gpu and not (discovery.gpus or discovery.misfits):

@@ -7,6 +7,7 @@ import pytest
 from campaigns import EXAMPLES, command, run
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.interpreter.functions import with_compiled_widths
+from slicewise.kernels.interpreter.streams import watching_streams
 from slicewise.kernels.loading import BUILT_IN, Location, load
 from slicewise.storage import read_status
 
@@ -33,6 +34,36 @@ def visit(n, p, out):
     add(out.total, {})
 workload = Sweep(visit, items=range(10**12), totals={{"total": Sum(int)}})
 """
+DRAWING = """\
+from slicewise.kernels import *
+def shake(i, step, s, p, out):
+    s.x[i] += normal(random_stream(1, {number}))
+def walk(i, step, s, p, out):
+    s.x += normal(random_stream(1, {number}))
+def wander(i, p, out):
+    x = 0.0
+    for step in range(30):
+        x += normal(random_stream(1, {number}))
+        yield
+def roam(i, p, out):
+    x, stream = 0.0, random_stream(1, i)
+    for step in range(30):
+        x += normal(stream)
+        yield
+def begin(i, s, p, out):
+    pass
+def rest(i, step, s, p, out):
+    pass
+state = {{"x": (float, 100)}}
+workload = {workload}
+"""
+STEPPED = [
+    "Simulation([Pass(shake, over=100)], state=state, steps=30)",
+    "Simulation([Pass(rest), Pass(shake, over=100, every=2)], state=state, steps=30)",
+    "Simulation([Pass(rest), Pass(shake, over=100, every=10)], state=state, steps=30)",
+    "Chains(begin, walk, lanes=100, state={'x': float}, steps=30)",
+    "Chains(wander, lanes=100)",
+]
 SHIPPED = [
     *BUILT_IN,
     *(str(EXAMPLES / f"{name}.py") for name in ("dose", "heat", "queens", "n_body")),
@@ -89,10 +120,47 @@ def test_what_gives_the_same_in_any_order_is_no_race(tmp_path, body, size):
     assert findings(simulation(tmp_path, body, size)) == []
 
 
+def drawing(folder, workload, number):
+    (file := folder / "mine.py").write_text(DRAWING.format(workload=workload, number=number))
+    return file
+
+
+def stream_warning(file):
+    with watching_streams() as streams:
+        assert findings(file) == []
+    return streams.warning
+
+
+@pytest.mark.parametrize("workload", STEPPED)
+@pytest.mark.parametrize("number", ["i", "0"])
+def test_a_stream_that_each_step_begins_again_is_warned_of_with_its_line(tmp_path, workload, number):
+    warning = stream_warning(drawing(tmp_path, workload, number))
+    assert "mine.py, line" in warning and f"+= normal(random_stream(1, {number}))" in warning
+
+
+@pytest.mark.parametrize("workload", [*STEPPED, "Chains(roam, lanes=100)"])
+@pytest.mark.parametrize("number", ["out", "100 * step + i", "step"])
+def test_streams_that_go_on_or_differ_by_step_are_not_warned_of(tmp_path, workload, number):
+    assert stream_warning(drawing(tmp_path, workload, number)) == ""
+
+
+@pytest.mark.slow
+@pytest.mark.checked
+def test_a_repeated_stream_may_be_meant_so_check_and_a_campaign_only_warn(tmp_path, store, caplog):
+    file = drawing(tmp_path, STEPPED[0], "i")
+    ended = command("check", file)
+    assert ended.returncode == 0 and "warning: The same random numbers" in ended.stdout
+    with caplog.at_level(logging.WARNING):
+        assert run(file, store).state == "done"
+    assert "drawn in step 0 and in step 1" in caplog.text
+
+
 @pytest.mark.parametrize("name", [one for one in SHIPPED if "queens" not in one], ids=lambda name: name[-12:])
 def test_the_short_check_finds_nothing_in_what_is_shipped(name):
     bound = bind(load(Location.of(name)), {"stop": 10**9} if name in ("collatz", "pseudoprimes") else {}, {})
-    assert not list(bound.shape.findings(bound, 2))
+    with watching_streams() as streams:
+        assert not list(bound.shape.findings(bound, 2))
+    assert not streams.warning
 
 
 @pytest.mark.slow

@@ -102,7 +102,7 @@ def test_they_are_inlined_on_a_gpu_and_refused_elsewhere(store):
     compile_with(CudaTarget((6, 1)), bind(sweep, {}, {}))
     with pytest.raises(WorkloadError, match=r"triple is a function in CUDA C\+\+, which runs on a GPU"):
         compile_for("cpu", bounds[1])
-    with pytest.raises(BadInput, match="needs an NVIDIA GPU, but --device cpu"):
+    with pytest.raises(BadInput, match="needs an NVIDIA GPU, but its only device is the CPU"):
         run(sweep, store)
     assert not store.exists()
 

@@ -57,9 +57,8 @@ class Pausable:
     layout: SlotLayout
     dynamic_shared: int
     variables: Variables
-    places: tuple[
-        Source | None, ...
-    ]  # Where a thread with each place, from 1, is paused. Without any, none ever is.
+    # Where a thread with each place, from 1, is paused. Without any, none ever is.
+    places: tuple[Source | None, ...]
     sites: tuple[Source | None, ...]
     needs_scratch: bool  # Whether each block of a launch needs `BLOCK_BYTES` of device memory.
     notes: tuple[Note, ...]  # What may differ between two runs, or from the native kernel.

@@ -18,7 +18,8 @@ def run_lane(
     kept = list(KEPT_WORDS[: len(state[DRAWS])])
     while place <= stop:
         n = int(place) - 1
-        out, arguments = Out(bound, f"lane {lane}, step {n}"), (step, lane, n) if n >= 0 else (start, lane)
+        out = Out(bound, f"lane {lane}, step {n}", n)
+        arguments = (step, lane, n) if n >= 0 else (start, lane)
         out._stream[kept] = state[DRAWS]
         out._call(*arguments, s, p, stream=(lane, int(state[DRAWS][0])), emits=bound.emits)
         place[()], state[DRAWS][:] = n + 2 + FINISHED_BIT * out._finished, out._stream[kept]

@@ -29,9 +29,10 @@ def find_races(bound: BoundSimulation, size: int) -> Iterator[str]:
         yield from _watch(bound, cells, pass_index, size)
         pass_index = next_due_pass(pass_index + 1, every)
     for k, one in enumerate(bound.passes):  # Those that come later meet a state of which nothing is known.
-        if STEPS < one.every <= bound.length:
-            unknown = {name: Cells(*variable, others=UNKNOWN) for name, variable in bound.state.items()}
-            yield from _watch(bound, unknown, one.every * PASSES_PER_STEP + k, size)
+        for steps in (one.every, 2 * one.every):  # Twice, since only then can its random numbers repeat.
+            if STEPS < steps <= bound.length:
+                unknown = {name: Cells(*variable, others=UNKNOWN) for name, variable in bound.state.items()}
+                yield from _watch(bound, unknown, steps * PASSES_PER_STEP + k, size)
 
 
 def _watch(bound: BoundSimulation, cells: dict[str, Cells], pass_index: int, size: int) -> Iterator[str]:
@@ -39,7 +40,7 @@ def _watch(bound: BoundSimulation, cells: dict[str, Cells], pass_index: int, siz
     s = namedtuple("State", cells)(*map(WatchedArray, cells.values()))  # pyright: ignore
     p, finished, where = plain_params(bound), set(), f"the pass {one.function.__name__}, at step {step}"
     for number in _sample(bound, one.indices, size) if one.indices else ():
-        index, out = one.indices[number], Out(bound, "")  # pyright: ignore[reportOptionalSubscript]
+        index, out = one.indices[number], Out(bound, "", step)  # pyright: ignore[reportOptionalSubscript]
         for name, total in bound.step_totals.items():
             value = UnknownMap(shape[0]) if (shape := getattr(total, "shape", ())) else UNKNOWN
             setattr(out, name, SimpleNamespace(value=value, add=_ignore, keep_max=_ignore, keep_min=_ignore))
