@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import shutil
 import tarfile
 import typing
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 from campaigns import option, run
 from released.make import HERE, SHAPES
+from slicewise.kernels import pickling
 from slicewise.storage import Best, read_results, read_status
 from slicewise.storage.schema.head import FORMAT, Head, decode, encode
 from slicewise.storage.store import Store
@@ -43,7 +45,10 @@ def released(tmp_path_factory):
 
 @pytest.fixture
 def copy_of(released, tmp_path):
-    return lambda name: shutil.copytree(released / f"stores_1_fields/{name}.zarr", tmp_path / f"{name}.zarr")
+    def copy(name, number=1):
+        return shutil.copytree(released / f"stores_{number}_fields/{name}.zarr", tmp_path / f"{name}.zarr")
+
+    return copy
 
 
 def everything(store):
@@ -109,22 +114,8 @@ def test_a_half_finished_store_resumes_to_the_bits_of_the_finished_one(tmp_path,
 def test_each_field_of_the_head_is_filled_in_some_released_store(released):
     filled = {name for stored in stored_heads(released) for name in filled_fields(decode(stored))}
     fixed = {"Head.format", "Manifest.shape"}  # In each class of head or manifest, these have one value.
-    unreleased = {"Owner.birth", "Claim.clock_offset", "Stepping.has_kernel_passes", "Stepping.element_types"}
-    unreleased |= {
-        "Failure.printed",
-        "LaneProgress.printed",
-        "Head.midsteps",
-        "Head.text",
-        "Head.cuts",
-        "Manifest.origin",
-    }
-    unreleased |= {
-        one
-        for one in declared_fields(Head)
-        if one.startswith(("Printed.", "Midstep.", "PausedLaunch.", "Origin.", "ComplexValue."))
-    }
-    unreleased |= {"Manifest.dims", "Manifest.coords", "Manifest.has_frame_steps", "Manifest.loop_form"}
-    assert set(declared_fields(Head)) - fixed - unreleased == filled - fixed
+    declared = {*declared_fields(Head), "SweepHead.text"}
+    assert declared - fixed == filled - fixed
 
 
 def test_a_released_head_is_encoded_as_it_was_stored(released):
@@ -172,6 +163,30 @@ def test_a_store_with_rarer_fields_resumes_to_the_results_of_its_twin(copy_of, d
     np.testing.assert_equal(everything(half), everything(done))
     assert read_results(half).summary == read_results(done).summary
     assert not find_damage(Store(half))
+
+
+@pytest.mark.slow
+@pytest.mark.main_use
+@pytest.mark.parametrize(("name", "workload"), [("particles", "particles"), ("fork", "chains")])
+def test_a_store_with_the_fields_of_format_2_resumes_to_the_results_of_its_twin(
+    copy_of, device, name, workload
+):
+    half, done = copy_of(f"{name}-half", 2), copy_of(f"{name}-done", 2)
+    assert read_status(half).done < read_status(done).done
+    after = resume(f"{HERE}/programs_2_fields.py:{workload}", half, device)
+    assert after.state == "done" and not after.history_counts.keys() & {"change", "damage"}
+    np.testing.assert_equal(everything(half), everything(done))
+    assert after.origin == read_status(done).origin and not find_damage(Store(half))
+
+
+def test_a_stored_workload_resumes_from_its_store(copy_of, device, monkeypatch):
+    if pickling.PYTHON != "3.11":
+        pytest.skip("Only the version of Python that stored a workload loads it.")
+    monkeypatch.syspath_prepend(HERE)
+    monkeypatch.setenv("PYTHONPATH", str(HERE), prepend=os.pathsep)
+    half = copy_of("stored-half", 2)
+    assert resume(None, half, device).state == "done"
+    assert read_results(half).totals == {"sum": 10**4 * sum(range(1000)) ** 2}
 
 
 def test_a_failed_lane_fails_again_at_the_same_step(copy_of, device):
