@@ -11,7 +11,7 @@ import logging
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import httpx
 from prefect.client.orchestration import SyncPrefectClient
@@ -41,7 +41,8 @@ class Hold:
 
     entry: QueueEntry
     until: float
-    setbacks: int = 0
+    setbacks: int = 0  # In a row, with no checkpoint between them.
+    checkpoints: int = 0  # The campaign's count at the last of those.
 
 
 class QueueRunner:
@@ -145,13 +146,15 @@ class QueueRunner:
                 if not (problem := self._machine.why_unsuited(entry, status.kinds)):
                     return True
                 self._report(entry, problem)
-        self._holds[entry.store] = Hold(entry, time.monotonic() + HELD_SECONDS, hold.setbacks)
+        self._holds[entry.store] = replace(hold, entry=entry, until=time.monotonic() + HELD_SECONDS)
         return False
 
     def _note_ending(self, run: QueuedRun, ended: Ended) -> None:
-        entry, state = run.entry, "unreadable"
+        entry, hold = run.entry, self._holds.get(run.entry.store, Hold(run.entry, 0))
+        state, checkpoints = "unreadable", hold.checkpoints
         with suppress(StoreError, Damaged, OSError):
-            state = read_status(entry.store).state
+            status = read_status(entry.store)
+            state, checkpoints = status.state, status.checkpoints
         if ended is DIED:
             with suppress(httpx.HTTPError):
                 run_owners.mark_crashed_runs(self._client)
@@ -159,9 +162,9 @@ class QueueRunner:
             log.info("%s is %s.", entry.store, state)
             self._holds.pop(entry.store, None)
             return
-        setbacks = self._holds.get(entry.store, Hold(entry, 0)).setbacks
+        setbacks = hold.setbacks if checkpoints == hold.checkpoints else 0
         delay = policy.backoff(setbacks, HELD_SECONDS, policy.LONGEST_REST)
-        self._holds[entry.store] = Hold(entry, time.monotonic() + delay, setbacks + 1)
+        self._holds[entry.store] = Hold(entry, time.monotonic() + delay, setbacks + 1, checkpoints)
         # One death may be chance, and the next run records one that had begun.
         if ended.problem and (ended is not DIED or (setbacks and run.phase is not Phase.RUNNING)):
             self._report(entry, ended.problem)

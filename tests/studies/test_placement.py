@@ -1,10 +1,17 @@
-"""Which queued campaign gets which device."""
+"""Which queued campaign gets which device, and when."""
+
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
+from campaigns import STEADY
 from hypothesis import given
 from hypothesis import strategies as st
 from slicewise.flows.queueing.entries import QueueEntry
 from slicewise.flows.queueing.placement import place
+from slicewise.flows.queueing.run import Ended, Phase
+from slicewise.flows.queueing.runner import QueueRunner
+from slicewise.tasks.planning.plan import Request, make_plan
 
 
 def placed(priorities, running=(), pinned=(), held="", asked=None):
@@ -46,3 +53,15 @@ def test_the_two_highest_have_a_device_each_and_then_keep_it(priorities, random)
     first = placed(priorities, zip(random.sample(list(priorities), 2), "XY", strict=True))
     assert sorted(first.values()) == ["X", "Y"] and placed(priorities, first) == first
     assert sorted(priorities[store] for store in first) == sorted(priorities.values())[-2:]
+
+
+def test_the_wait_after_a_setback_doubles_until_the_campaign_has_made_progress(store, caplog):
+    plan = make_plan(Request(STEADY, store, {"stop": 9}))
+    plan.create_store(plan.first_head())
+    runner = QueueRunner(None, None)
+    run = SimpleNamespace(entry=QueueEntry(str(store), 0, 0), phase=Phase.RUNNING, is_stopping=False)
+    for checkpoints in (0, 0, 0, 1, 1):
+        plan.store.update(lambda head, count=checkpoints: replace(head, checkpoints=count))
+        runner._note_ending(run, Ended("The disk is full."))
+    waits = [message.split(" for ")[-1] for message in caplog.messages if "tried again" in message]
+    assert waits == ["5 s.", "10 s.", "20 s.", "5 s.", "10 s."]
