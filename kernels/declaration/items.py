@@ -33,8 +33,9 @@ class Items:
     def of(cls, declared: object) -> Self:
         axes: Any = declared if isinstance(declared, tuple) else (declared,)
         if not axes or not all(isinstance(axis, range) for axis in axes):
+            hint = f" To count from 0, write range({declared})." if isinstance(declared, int) else ""
             raise WorkloadError(
-                f"`items` must give a range, a tuple of ranges or a dict of axes, not {declared!r:.80}."
+                f"`items` must give a range, a tuple of ranges or a dict of axes, not {declared!r:.80}.{hint}"
             )
         for axis in axes:
             if axis and not (min(axis[0], axis[-1]) >= -(2**63) and max(axis[0], axis[-1]) < 2**63):

@@ -40,6 +40,8 @@ class SteppedLauncher(Launcher):
         return self._collector.batch(self._step())
 
     def explain(self, index: int) -> str:
+        if not self._kernel.columns:
+            return "raised an exception."
         return (
             "raised an exception, or emitted more records in one call than the workload's `emits=` allows, "
             "which is one by default."

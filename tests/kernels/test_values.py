@@ -104,6 +104,7 @@ def visit(n, p, out):
     ("declaration", "cause"),
     [
         ({"items": [1, 2]}, "must give a range"),
+        ({"items": 100}, "write range(100)"),
         ({"items": range(2**63 + 1)}, "64-bit integers"),
         ({"items": (range(2**32), range(2**31 + 1))}, "at most 2**63"),
         ({"items": lambda p: p.nothing}, "`items` raised AttributeError"),
