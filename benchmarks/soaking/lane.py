@@ -49,13 +49,13 @@ class Tally:
 
 class Lane:
     def __init__(self, device, prefect_share, tally, random):
-        self._device, self._prefect_share, self._tally, self._random = device, prefect_share, tally, random
+        self.device, self._prefect_share, self._tally, self._random = device, prefect_share, tally, random
 
     def finish(self, workload, params, store):
         """Run the campaign to its end, through whatever blows are left."""
         while True:
             options = {
-                "device": self._device,
+                "device": self.device,
                 "slice": self._random.choice(SLICES),
                 "launch": self._random.choice(LAUNCHES),
             }

@@ -14,8 +14,16 @@ def outcome(store):
         raise RuntimeError(f"the campaign is {state}, and not done")
     if damage := find_damage(Store(store)):
         raise damage[0]
-    found = {"summary": repr(read_results(store).summary)}
+    results, text = read_results(store), hashlib.sha256()
+    for block in results.text.blocks():
+        text.update(block)
+    found = {"summary": repr(results.summary), "text": text.hexdigest()}
     for name, node in zarr.open_group(store, mode="r").members(max_depth=None):
         if isinstance(node, zarr.Array):
             found[name] = node.shape, hashlib.sha256(node[...].tobytes()).hexdigest()
     return found
+
+
+def require_same(found, wanted, other="the uninterrupted run"):
+    if differing := [key for key in found | wanted if found.get(key) != wanted.get(key)]:
+        raise RuntimeError(f"it differs from {other} in {', '.join(differing)}")

@@ -12,6 +12,7 @@ from queue import Empty, SimpleQueue
 
 import psutil
 
+from .outcome import outcome
 from .run import WORKER
 
 PATIENCE = 120
@@ -85,6 +86,23 @@ class Victim:
                 if line.endswith(b"\n"):
                     self._lines.put(json.loads(line))
         self._lines.put(None)
+
+
+def uninterrupted(workload, params, store, device):
+    request = {
+        "workload": workload,
+        "store": str(store),
+        "params": params,
+        "options": {"device": device},
+        "prefect": False,
+    }
+    victim = Victim(request, os.cpu_count(), store.with_suffix(".log"))
+    try:
+        while victim.checkpoint():
+            pass
+    finally:
+        victim.kill()
+    return outcome(store)
 
 
 def _is_alive(process):
