@@ -1,11 +1,11 @@
 """What a checkpoint of 4 GiB costs the GPU, the disk and the host's memory."""
 
-import os
 import threading
 import time
 
 import numpy as np
 from harness import usage
+from harness.disk import raw_write_seconds
 from harness.figures import Figure
 from harness.timing import Trial, prepared
 from slicewise.tasks.workers.handle import WorkerHandle
@@ -47,17 +47,8 @@ def measure(bench):
     yield Figure(
         "GPU idle for each checkpoint", 1000 * idle / (timing.checkpoints - 1), "ms", most=20, basis=basis
     )
-    raw, ours = _raw_write(bench.folder / "raw", size), float(np.median(saves))
+    raw, ours = raw_write_seconds(bench.folder, size), float(np.median(saves))
     basis = f"{ours:.2f} s against {raw:.2f} s, under {bench.folder.parent}"
     yield Figure("writing it, against a raw write with fsync", raw / ours, least=0.8, basis=basis)
     basis = f"{max(memory) / 2**20:,.0f} MiB in all processes"
     yield Figure("peak host memory against the state", max(memory) / size, "times", most=1.3, basis=basis)
-
-
-def _raw_write(file, size):
-    block, began = np.random.default_rng(0).bytes(2**26), time.monotonic()
-    with file.open("wb", buffering=0) as raw:
-        for offset in range(0, size, len(block)):
-            raw.write(memoryview(block)[: size - offset])
-        os.fsync(raw.fileno())
-    return time.monotonic() - began
