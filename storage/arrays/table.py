@@ -19,6 +19,7 @@ from ..schema.entries import Table
 from ..schema.head import Head
 
 CHUNK_ROWS = 2**18
+CHUNKS_AT_ONCE = 16
 MARKS = f"{PRIVATE}/marks"
 
 Block = Mapping[str, NDArray[Any]]
@@ -112,7 +113,7 @@ def append(files: Files, head: Head, blocks: Sequence[Block], confirm: Callable[
     while True:
         seen = files.see([*marks, *(chunk_key(column, chunk) for column in columns for chunk in chunks)])
         confirm()
-        contents, sums, tail_sums = dict(marks), {}, {}
+        fills, sums, tail_sums = {}, {}, {}
         for column in columns:
             kept = []
             if table.rows % CHUNK_ROWS:
@@ -121,17 +122,28 @@ def append(files: Files, head: Head, blocks: Sequence[Block], confirm: Callable[
             for values in fresh:
                 sums[column] = checksum(values, sums[column])
             for chunk, values in zip(chunks, _in_chunks([*kept, *fresh]), strict=True):
-                key = chunk_key(column, chunk)
-                present = _sound_content(files, key, seen[key]) if len(values) < CHUNK_ROWS else b""
-                contents[key] = encode_chunk(values, present)
+                fills[chunk_key(column, chunk)] = values
                 tail_sums[column] = checksum(values) if len(values) < CHUNK_ROWS else 0
-        if files.swap(contents, seen):
+        if all(files.swap(contents, seen) for contents in _encoded(files, marks, fills, seen)):
             return Table(rows, sums, tail_sums)
 
 
 def may_append_uncommitted(files: Files, blocks: Sequence[Block]) -> bool:
     """Whether these records can go straight to the table. See the third rule of `append`."""
     return not (blocks and files.generations_repeat)
+
+
+def _encoded(
+    files: Files, marks: Mapping[str, bytes], fills: Block, seen: Mapping[str, File]
+) -> Iterator[dict[str, bytes]]:
+    """The files to write, a few at a time, since each is copied twice on its way."""
+    contents = dict(marks)
+    for count, (key, values) in enumerate(fills.items(), start=1):
+        present = _sound_content(files, key, seen[key]) if len(values) < CHUNK_ROWS else b""
+        contents[key] = encode_chunk(values, present)
+        if count % CHUNKS_AT_ONCE == 0 or count == len(fills):
+            yield contents
+            contents = {}
 
 
 def _sound_content(files: Files, key: str, file: File) -> bytes:

@@ -33,6 +33,7 @@ from toy_store import TOTAL, Toy, create, records_of, sum_of
 def small_chunks(monkeypatch):
     for module in ("arrays.table", "arrays.zarr_metadata", "verify"):
         monkeypatch.setattr(f"slicewise.storage.{module}.CHUNK_ROWS", 8)
+    monkeypatch.setattr("slicewise.storage.arrays.table.CHUNKS_AT_ONCE", 3)
 
 
 def repair(path):
