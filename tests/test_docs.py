@@ -15,22 +15,13 @@ import pytest
 from campaigns import COMMAND
 
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    pytest.param(f"docs/{name}.md", marks=[pytest.mark.slow, pytest.mark.main_use])
-    for name in (
-        "workloads",
-        "chains",
-        "simulations",
-        "jobs",
-        "reference",
-        "format",
-        "unattended",
-        "studies",
-        "steering",
-        "particles",
-        "kernels",
-        "searches",
-    )
+CI_PAGES = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ("workloads", "reference", "format", "kernels", "searches")),
+]
+OTHER_PAGES = [
+    f"docs/{name}.md"
+    for name in ("chains", "simulations", "jobs", "unattended", "studies", "steering", "particles")
 ]
 PROGRAMS = {"slicewise": COMMAND, "python": [sys.executable]}
 
@@ -39,7 +30,10 @@ def blocks(page, language):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", (ROOT / page).read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("page", ["README.md", *PAGES])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", [*(pytest.param(page, marks=pytest.mark.main_use) for page in CI_PAGES), *OTHER_PAGES]
+)
 def test_the_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     for source in blocks(page, "python"):
@@ -58,9 +52,8 @@ def test_the_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
 
 
 def test_no_page_has_an_example_that_is_not_tested():
-    tested = ["README.md", *(one.values[0] for one in PAGES)]
     for page in ["README.md", *(f"docs/{file.name}" for file in (ROOT / "docs").glob("*.md"))]:
-        assert not blocks(page, "python") or page in tested
+        assert not blocks(page, "python") or page in CI_PAGES + OTHER_PAGES
         for excerpt in blocks(page, "py"):
             named, *lines = excerpt.splitlines()
             source = (ROOT / named.removeprefix("# ")).read_text(encoding="utf-8").splitlines()

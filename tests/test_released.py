@@ -98,6 +98,8 @@ def filled_fields(value):
             yield from filled_fields(inner)
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
 def test_a_half_finished_store_resumes_to_the_bits_of_the_finished_one(tmp_path, device, number, shape):
@@ -152,6 +154,8 @@ def test_a_failed_scan_reports_its_failure_and_its_coordinates(copy_of):
     assert results.to_xarray().reach.sel(angle=1.0, speed=24, mass=7) == 103
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 @pytest.mark.parametrize("name", HALVES)
 def test_a_store_with_rarer_fields_resumes_to_the_results_of_its_twin(copy_of, device, name):
     half, done = copy_of(f"{name}-half"), copy_of(f"{name}-done")
@@ -179,6 +183,8 @@ def test_a_store_with_the_fields_of_format_2_resumes_to_the_results_of_its_twin(
     assert after.origin == read_status(done).origin and not find_damage(Store(half))
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 def test_a_stored_workload_resumes_from_its_store(copy_of, device, monkeypatch):
     if pickling.PYTHON != "3.11":
         pytest.skip("Only the version of Python that stored a workload loads it.")
@@ -189,6 +195,8 @@ def test_a_stored_workload_resumes_from_its_store(copy_of, device, monkeypatch):
     assert read_results(half).totals == {"sum": 10**4 * sum(range(1000)) ** 2}
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 def test_a_failed_lane_fails_again_at_the_same_step(copy_of, device):
     store, where = copy_of("chains-failed"), "Lane 9 at step 70 raised an exception"
     before, status = everything(store), read_status(store)

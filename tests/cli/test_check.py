@@ -171,7 +171,6 @@ def test_the_command_finds_nothing_in_what_is_shipped(name):
 
 
 @pytest.mark.slow
-@pytest.mark.main_use
 @pytest.mark.checked
 def test_a_new_campaign_warns_of_a_race_and_keeps_that_in_its_history(tmp_path, store, caplog):
     with caplog.at_level(logging.WARNING):

@@ -86,7 +86,6 @@ def test_a_signal_to_the_group_checkpoints_and_stops(store, device, number):
 
 
 @pytest.mark.slow
-@pytest.mark.main_use
 def test_stopping_everything_is_no_hang_and_a_second_ctrl_c_does_not_wait(store):
     with start(
         "run", ENDLESS[0], store, *ENDLESS[1:], "--device", "cpu", "--hang-after", "4s", "--slice", "0.3s"

@@ -11,6 +11,7 @@ from slicewise.tasks import BadInput, CampaignFailed
 SHORT = {"slice": "100ms", "launch": "2ms"}
 
 
+@pytest.mark.slow
 def test_the_lowest_hit_wins_whichever_device_gets_there_first(store, two_devices):
     """The items after it are hits too, but for one that fails."""
     params = {"stop": 10**12, "rounds": 50, "hit": 2_000_003, "bad": 2_000_004}

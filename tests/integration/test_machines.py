@@ -125,6 +125,7 @@ def test_one_is_killed_and_one_frozen_and_the_results_are_those_of_one_device(
     assert served.api.post("/flow_runs/filter", auth=None).status_code == 401
 
 
+@pytest.mark.slow
 def test_many_simulated_devices_in_several_processes_cover_each_item_once():
     """The benchmark checks the totals and the records itself."""
     benchmark = SUPPORT.parents[1] / "benchmarks" / "many_devices.py"

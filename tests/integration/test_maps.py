@@ -52,6 +52,7 @@ def test_an_index_outside_a_map_fails_its_item_and_keeps_all_before_it(store, de
     assert_jobs(store, 4321)
 
 
+@pytest.mark.slow
 def test_a_cell_that_overflows_fails_the_campaign(store, device):
     with pytest.raises(CampaignFailed, match="A cell of the total cells overflowed"):
         run(f"{JOBS}:sweep", store, {"stop": 1000, "heavy": 2**58}, device=option(device))
@@ -66,6 +67,7 @@ def test_a_cell_that_overflows_between_slices_is_noticed_too():
             add_cells("m", total, near, more)
 
 
+@pytest.mark.slow
 def test_zarr_xarray_the_commands_and_the_report_show_them(finished):
     expected, root = jobs.model(5000), zarr.open_group(finished, mode="r")
     dataset, printed = read_results(finished).to_xarray(), command("results", finished).stdout
@@ -99,6 +101,7 @@ def test_a_damaged_chunk_is_read_from_its_twin_and_repaired(finished):
     assert {file: file.read_bytes() for file in sound} == sound
 
 
+@pytest.mark.slow
 def test_the_dose_has_the_spread_that_theory_gives(store, device):
     """With isotropic scattering, the mean square distance to absorption is 2 / (mu_a * (mu_a + mu_s))."""
     run(EXAMPLES / "dose.py", store, {"photons": 40_000, "voxels": 128, "edge": 6}, device=option(device))

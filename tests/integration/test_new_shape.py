@@ -1,5 +1,6 @@
 """A shape that the product has never heard of gets slices, resuming, audits, repair and `debug`."""
 
+import pytest
 from campaigns import option, run, session
 from slicewise.cli.debugging import debug_campaign
 from slicewise.storage import read_results
@@ -12,6 +13,7 @@ from slicewise.tasks.repair import repair
 TOY, N = "toy_shape:workload", 100_000
 
 
+@pytest.mark.slow
 def test_a_toy_shape_needs_no_change_to_any_other_file(device, store, capsys, monkeypatch):
     monkeypatch.setattr("slicewise.tasks.policy.next_slice", lambda *_: 1e-6)  # One launch in each.
     with session(TOY, store, on=lambda _: running.stop(), device=option(device), audit="10%") as running:

@@ -54,6 +54,7 @@ CONVERTING = """
 """
 
 
+@pytest.mark.slow
 def test_a_conversion_is_made_once_in_every_process_and_run(write, store):
     run(file := write(CONVERTING, "mine.PY"), store, {"angle": 90})
     assert run(None, store).state == "done"
@@ -61,6 +62,7 @@ def test_a_conversion_is_made_once_in_every_process_and_run(write, store):
     assert read_results(store).records["a"].tolist() == [math.pi / 2 + n**2 for n in range(4)]
 
 
+@pytest.mark.slow
 def test_a_seed_that_is_drawn_is_drawn_once(write, store):
     drawing = "self.squares, self.seed = np.zeros(9), random.randrange(10**9) if self.seed < 0 else self.seed"
     run(
@@ -123,7 +125,6 @@ def test_an_object_that_differs_from_its_file_is_refused(write, store, monkeypat
 
 
 @pytest.mark.slow
-@pytest.mark.main_use
 def test_a_run_adds_nothing_to_a_store_that_was_made_again(tmp_path, store):
     run(STEADY, other := tmp_path / "other.zarr", {"stop": 1000, "every": 3})
 
@@ -166,7 +167,6 @@ def test_the_known_piece_catches_what_no_fingerprint_can(write, store, tmp_path,
 
 
 @pytest.mark.slow
-@pytest.mark.main_use
 @pytest.mark.checked
 def test_work_that_is_not_deterministic_has_no_known_piece(write, store, tmp_path):
     (tmp_path / "value.txt").write_text("1")

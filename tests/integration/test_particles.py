@@ -29,6 +29,7 @@ def landaus_root(wavenumber):
     return omega
 
 
+@pytest.mark.slow
 def test_a_plasma_wave_is_damped_at_landaus_rate(device):
     compiled, omega = Stepping(LANDAU, device), landaus_root(0.5)
     assert omega == pytest.approx(1.4157 - 0.1534j, abs=1e-4)

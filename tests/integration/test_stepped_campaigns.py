@@ -58,6 +58,8 @@ CASES = {
 }
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 @pytest.mark.parametrize("shape", CASES)
 def test_kills_damage_and_extending_give_the_bits_of_one_run(store, device, shape, caplog, monkeypatch):
     (file, workload, params), seen = CASES[shape], []
@@ -197,6 +199,7 @@ def test_a_state_that_the_disk_cannot_hold_is_refused_with_the_numbers(store):
     assert not store.exists()
 
 
+@pytest.mark.slow
 def test_too_many_held_records_fail_the_campaign_so_that_no_schedule_tries_again(store, monkeypatch):
     monkeypatch.setattr(load_balance, "MOST_PENDING_BYTES", 10)
     with pytest.raises(CampaignFailed, match="records are waiting for earlier lanes"):

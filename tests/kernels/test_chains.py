@@ -86,6 +86,7 @@ def test_a_lanes_own_stream_goes_on_and_more_records_than_declared_are_an_error(
     assert [found.state["first"][0], *found.records["bits"]] == blocks
 
 
+@pytest.mark.slow
 def test_lorenz_gives_sprotts_exponent_and_the_same_bits_however_it_is_cut(device):
     compiled = Stepping("lorenz", device, lanes=96, steps=400_000)
     whole, cut = compiled.run(budget=1.0), compiled.run(budget=1e-3, cuts=[1, 12_345])
@@ -182,6 +183,7 @@ def logistic_with_yields(lane, p, out):
         yield
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "workload",
     [

@@ -37,7 +37,9 @@ def for_gpu(capability, bound):
     return compile_with(target, bound)
 
 
-@pytest.mark.parametrize("capability", [(6, 1), (9, 0)], ids=["sm_61", "sm_90"])
+@pytest.mark.parametrize(
+    "capability", [(6, 1), pytest.param((9, 0), marks=pytest.mark.slow)], ids=["sm_61", "sm_90"]
+)
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_built_in_workload_compiles_to_a_cubin(name, capability):
     target = pytest.importorskip("slicewise.kernels.compiler.cuda.target")
@@ -50,6 +52,7 @@ def test_every_built_in_workload_compiles_to_a_cubin(name, capability):
     assert bool(program.kernel.floats) == (not params)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", ["sweep", "chains", "simulation"])
 def test_maps_top_lists_and_hits_compile_to_a_cubin(shape):
     assert for_gpu((9, 0), bind(getattr(jobs, shape), {"stop": 9}, {})).launch[:4] == b"\x7fELF"

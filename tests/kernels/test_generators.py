@@ -43,6 +43,7 @@ def known_kinds(bound, probe):
     return {name: pair if "pair" in name else INTEGER for name in probe.__code__.co_varnames}
 
 
+@pytest.mark.slow
 @settings(max_examples=120, phases=[Phase.generate])
 @given(source=programs())
 def test_the_transformed_function_pauses_at_every_yield_and_gives_the_same(write, source):
@@ -116,7 +117,6 @@ def test_the_state_is_the_variables_under_their_own_names_in_numbas_types(device
 
 
 @pytest.mark.slow
-@pytest.mark.main_use
 def test_the_search_gives_the_published_count_through_a_kill_and_refuses_moved_yields(
     tmp_path, store, device
 ):

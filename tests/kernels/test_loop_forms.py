@@ -69,7 +69,10 @@ def in_strips(device, monkeypatch):
     return 70 if device == "cpu" else 2050
 
 
-@pytest.mark.parametrize(("depth", "extra"), [(0, 0), (0, 3), (3, 1), (80, 2)])
+@pytest.mark.parametrize(
+    ("depth", "extra"),
+    [(3, 1), *(pytest.param(*one, marks=pytest.mark.slow) for one in [(0, 0), (0, 3), (80, 2)])],
+)
 def test_strips_give_the_models_grid_and_sums(device, in_strips, depth, extra):
     side = 70 if depth > 3 else in_strips
     grid = Stepping(stencil.workload, device, depth=depth, rows=side + extra, columns=side + 9)
@@ -80,6 +83,7 @@ def test_strips_give_the_models_grid_and_sums(device, in_strips, depth, extra):
         assert np.array_equal(found.state["u"], expected) and found.records["sum"].tolist() == sums
 
 
+@pytest.mark.slow
 def test_a_cell_of_a_strip_that_raises_stops_its_step(device, in_strips):
     grid = Stepping(stencil.workload, device, rows=in_strips, columns=in_strips, failing=2)
     with pytest.raises(ItemError) as raised:
@@ -120,6 +124,7 @@ def test_a_store_passes_nothing_that_could_change_it_or_see_it(obstacle):
     assert delayed(STORE, END_OF_INDEX, obstacle, LOAD) == [STORE, obstacle, LOAD]
 
 
+@pytest.mark.slow
 def test_a_campaign_and_its_forks_keep_the_form_of_their_loops(store, tmp_path):
     workload, forked = f"{WORKLOADS}/drift.py:simulation", tmp_path / "forked.zarr"
     assert create(workload, store, {"steps": 3}) and Store(store).read().manifest.loop_form == 2

@@ -73,6 +73,7 @@ def test_it_gives_what_python_gives_compiled_and_interpreted(device, name):
         assert outcome.records == rows_of(records)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "body",
     [
@@ -188,6 +189,7 @@ ATOMICS = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_cudas_atomics_lose_nothing_on_either_back_end(tmp_path, device):
     (file := tmp_path / "atomics.py").write_text(textwrap.dedent(ATOMICS))
@@ -236,13 +238,13 @@ GENERATOR = """
 
 
 @pytest.mark.slow
-@pytest.mark.main_use
 def test_a_yield_changes_no_type_shape_range_or_view(write, device):
     compiled = Stepping(write(GENERATOR), device)
     for found in (compiled.run(), compiled.run(cuts=range(1, 12))):
         assert found.records["v"].tolist() == [10, -7, 4, -6, 68, 10, -7, 4, -6, 69]
 
 
+@pytest.mark.slow
 def test_a_lane_fails_where_it_reads_no_value_after_a_yield(write, device):
     with pytest.raises(ItemError) as raised:
         Stepping(write("if n == 0:\n    w = 2\nyield\nemit(out, w)"), device).run(cuts=[1])

@@ -37,6 +37,8 @@ def assert_under_any_slicing(compiled):
         assert_as_modelled(found.state, rows_of(found.records), compiled.bound.p)
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 def test_any_budget_and_slicing_give_the_models_bits(device):
     assert_under_any_slicing(Stepping(SCATTERING, device))
 
@@ -100,7 +102,6 @@ ORDERS = {
 
 
 @pytest.mark.slow
-@pytest.mark.main_use
 def test_a_map_gives_the_right_value_or_fails(device):
     workload = Simulation(
         [Pass(obey, over=2), HostPass(idle), Pass(read_back)],

@@ -89,6 +89,7 @@ def tell(_, step, s, p, out):
     emit(out, total_of(out.sum), total_of(out.most), total_of(out.least), total_of(out.unused))
 
 
+@pytest.mark.slow
 def test_a_step_total_on_the_device_is_the_exact_sum_rounded_once(device):
     rng = np.random.default_rng(1)
     values = rng.normal(size=(400, 5)) * 2.0 ** rng.integers(-1070, 1020, (400, 1))
@@ -161,6 +162,7 @@ def test_host_passes_take_their_turns_among_the_others(device):
         assert found.records["sum"].tolist() == sums and [frame["a"][0] for frame in found.frames] == frames
 
 
+@pytest.mark.slow
 def test_the_heat_example(device):
     found, u = Stepping(str(EXAMPLES / "heat.py"), device).run(), np.zeros((128, 128))
     u[0] = 1
@@ -188,6 +190,7 @@ def ising_summary(found):
     return ising.summary(SimpleNamespace(records=records), None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "size", [16, *(pytest.param(size, marks=pytest.mark.gpu) for size in (20, 64, 128))], ids="size {}".format
 )

@@ -74,6 +74,8 @@ def assert_under_any_slicing(device, count, cells, dtype):
         assert raised.value.index == step
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_any_budget_gives_the_stable_order_and_a_cell_out_of_range_fails_its_step(device):
     assert_under_any_slicing(device, 3001, 130, np.int32)

@@ -79,6 +79,7 @@ def test_it_is_stopped_within_a_launch_resumed_and_extended(kernel_device, store
     assert read_results(store).to_xarray()["bodies"].shape == (2,)
 
 
+@pytest.mark.slow
 def test_many_short_steps_give_the_same(kernel_device, store):
     run(UNMODIFIED, store, {"rounds": 4, "steps": 30}, device=kernel_device, **BRIEF)
     assert_as_the_model(store, 4, 30)
@@ -132,7 +133,6 @@ def test_an_edited_header_is_noticed_and_accepting_it_begins_the_step_again(kern
 
 
 @pytest.mark.slow
-@pytest.mark.main_use
 def test_a_later_rewriter_finishes_the_launch_with_the_stored_kernel(
     kernel_device, store, tmp_path, monkeypatch
 ):

@@ -63,6 +63,7 @@ def assert_as_the_model(store, shape, params):
     assert shape != "simulation" or results.state["calls"] == len(states)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "shape", ["sweep", *(pytest.param(one, marks=pytest.mark.slow) for one in ("chains", "simulation"))]
 )

@@ -83,7 +83,6 @@ def test_curand_gives_what_it_gives_natively(store, options):
 
 
 @pytest.mark.slow
-@pytest.mark.main_use
 def test_a_lost_state_is_not_computed_again_if_it_could_differ(kernel_device, store):
     status = run(f"{OTHERS}:racing", store, {"rounds": 1}, device=kernel_device)
     assert "not deterministic" in status.history_counts

@@ -92,6 +92,7 @@ def test_it_gives_the_same_when_it_pauses_at_every_chance(name):
     assert_same(interpreted(name), spacing=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "n"),
     [

@@ -42,6 +42,7 @@ def test_it_gives_every_kind_of_output_and_is_extended_audited_and_repaired(kern
     assert_as_the_model(store, **params | {"count": 125})
 
 
+@pytest.mark.slow
 def test_a_span_whose_records_overflow_is_repeated_in_pieces(kernel_device, store):
     params = {"count": 64, "span": 32} if kernel_device == "cpu" else {"count": 2**21, "span": 2**20}
     params |= {"modulus": 1, "room": params["span"] // 4 - 1}
@@ -50,7 +51,6 @@ def test_a_span_whose_records_overflow_is_repeated_in_pieces(kernel_device, stor
 
 
 @pytest.mark.slow
-@pytest.mark.main_use
 def test_a_kernel_with_no_bound_needs_its_multiple(kernel_device, store, tmp_path):
     with pytest.raises(CampaignFailed, match=r"other results as one span than as two: sum is .* `multiple`"):
         run(

@@ -47,6 +47,7 @@ def assert_as_modelled(store, workload):
     assert rows_of(results.records) == rows and verify(store) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "order"),
     [

@@ -23,7 +23,6 @@ def exact(values):
 
 
 @pytest.mark.slow
-@pytest.mark.main_use
 def test_totals_and_step_totals_are_exact_however_they_are_cut(device):
     stepping, z = Stepping(phasors.workload, device), phasors.Z
     for found in (stepping.run(), stepping.run(budget=1e-5, pause=True)):

@@ -25,6 +25,7 @@ def pictures(store):
     return {title: base64.b64decode(content).decode() for content, title in found}
 
 
+@pytest.mark.slow
 def test_xarray_sees_the_same_labels_in_the_store_in_the_results_and_in_an_export(old, tmp_path):
     results = read_results(old)
     ours = results.to_xarray()

@@ -83,6 +83,7 @@ def test_it_compiles_for_a_gpu():
     assert compile_with(target, bind(solver.workload, {}, {})).launch.startswith(b"\x7fELF")
 
 
+@pytest.mark.slow
 def test_a_campaign_with_no_limit_ends_there_through_kills_and_audits(store, device, monkeypatch, slicewise):
     longest = [1e-5]
     monkeypatch.setattr(policy, "next_slice", lambda *given: longest[0])

@@ -38,6 +38,8 @@ def origin_files(store):
     return sorted(file for file in (store / "_slicewise/origin").rglob("*") if file.is_file())
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 def test_a_fork_goes_on_with_the_same_draws_through_kills_and_damage(
     old, store, tmp_path, device, monkeypatch
 ):

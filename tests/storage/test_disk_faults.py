@@ -76,6 +76,7 @@ def test_the_same_power_cut_does_lose_checkpoints_that_were_not_synced(tmp_path)
     assert not survives_a_power_cut(tmp_path, random.Random(0), "--no-sync")
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_waited_out(tmp_path, caplog):
     with mounted(tmp_path / "small", "-t", "tmpfs", "-o", "size=48m", "tmpfs") as disk:
         store, ballast, seen = disk / "s.zarr", disk / "ballast", []

@@ -164,5 +164,5 @@ class SteppedMachine(RuleBasedStateMachine):
         check_lanes(self.store, head)
 
 
-TestStepped = SteppedMachine.TestCase
+TestStepped = pytest.mark.slow(SteppedMachine.TestCase)
 TestStepped.settings = settings(max_examples=80, stateful_step_count=25)

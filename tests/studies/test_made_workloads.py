@@ -240,7 +240,6 @@ def growth(k):
 
 
 @pytest.mark.slow
-@pytest.mark.main_use
 def test_in_a_jupyter_kernel_a_cell_resumes_and_shows_a_bar(tmp_path, store):
     import nbclient
     import nbformat

@@ -122,6 +122,7 @@ def test_bad_input_gets_one_message_and_changes_nothing(study, slicewise, argume
     assert snapshot(study.parent) == before
 
 
+@pytest.mark.slow
 def test_create_computes_nothing_and_a_waiting_campaign_takes_no_edit(store, tmp_path):
     file = shutil.copy(STEADY, tmp_path)
     status = create(file, store, {"stop": 1000})

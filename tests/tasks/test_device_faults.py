@@ -28,6 +28,8 @@ def two_devices(monkeypatch):
     monkeypatch.setattr(selection, "discover", lambda: Discovery((), "this is a test"))
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 def test_a_watchdog_kill_halves_the_budget_also_for_later_runs_and_a_stray_write_does_not(
     store, device, sabotage, caplog
 ):
@@ -151,7 +153,6 @@ def test_an_audit_catches_a_flipped_bit_before_the_commit(store, device, sabotag
 
 
 @pytest.mark.slow
-@pytest.mark.main_use
 def test_audits_on_a_second_device_set_a_repeat_offender_aside(store, sabotage, two_devices, monkeypatch):
     monkeypatch.setattr(policy, "MISMATCHES_BEFORE_SETTING_ASIDE", 2)
     sabotage({"device": "b", "do": "flip", "times": 10**6, "always": True})

@@ -58,7 +58,6 @@ def test_a_throttled_clock_is_noticed():
 
 
 @pytest.mark.slow
-@pytest.mark.main_use
 @pytest.mark.parametrize(
     ("arguments", "total"),
     [([STEADY, "-p", "stop=1e12", "-p", "every=1e6"], 10**12), (["lorenz", "-p", "steps=1e9"], 96 * 10**9)],
