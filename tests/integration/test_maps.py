@@ -119,6 +119,7 @@ def rise(n, p, out):
     emit(out, n)
 
 
+@pytest.mark.slow
 def test_a_top_list_copes_with_rising_scores_ties_and_few_offers(device):
     totals = {"rising": Max(int, top=3), "level": Min(int, top=3), "rare": Max(float, top=9)}
     compiled = Compiled(

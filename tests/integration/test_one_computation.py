@@ -151,7 +151,6 @@ READS_A_FILE = """
 
 
 @pytest.mark.slow
-@pytest.mark.main_use
 @pytest.mark.checked
 def test_the_known_piece_catches_what_no_fingerprint_can(write, store, tmp_path, device):
     file, value = write(READS_A_FILE.format(0)), tmp_path / "value.txt"

@@ -98,6 +98,7 @@ def varied(lane, p, out):
         emit(out, round(body.x * 1e6), 0)
 
 
+@pytest.mark.slow
 def test_the_state_is_the_variables_under_their_own_names_in_numbas_types(device):
     compiled = Stepping(Chains(varied, lanes=3, records={"x": float, "n": np.uint64}, emits=2), device)
     shown = {

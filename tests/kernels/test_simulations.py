@@ -134,6 +134,7 @@ def note(_, step, s, p, out):
     emit(out, total_of(out.sum))
 
 
+@pytest.mark.slow
 def test_host_passes_take_their_turns_among_the_others(device):
     passes = [
         Pass(double, over=3),

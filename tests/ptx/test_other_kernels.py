@@ -48,6 +48,7 @@ def test_a_cuda_jit_kernel_keeps_what_it_prints(kernel_device, store):
     ]
 
 
+@pytest.mark.slow
 def test_a_kernel_in_a_ptx_file_runs(kernel_device, store, tmp_path):
     source = """__constant__ int base;
     __global__ void fill(int* out, float x) {

@@ -66,6 +66,7 @@ def test_a_flipped_bit_is_caught_before_the_commit(store, device, sabotage, case
     assert_as_modelled(store, workload)
 
 
+@pytest.mark.slow
 def test_the_share_is_of_the_slices(store, audited, monkeypatch):
     monkeypatch.setattr(load_balance, "last_step", lambda head, device, group: min(30, group.step + 3))
     file, workload, params = SIMULATION
@@ -93,6 +94,7 @@ def test_two_devices_audit_each_others_lanes(store, two_devices, audited):
     assert_as_modelled(store, walks)
 
 
+@pytest.mark.slow
 def test_work_that_is_not_deterministic_is_told_once_that_it_is_not_audited(store, audited, caplog):
     file, _, params = SIMULATION
     with session(file, store, params, launch="100us", audit="100%") as running:
@@ -121,6 +123,7 @@ def test_a_pass_that_adds_floats_atomically_is_not_audited(store, tmp_path, devi
     assert (status.state, status.history_counts["not audited"], audited) == ("done", 1, [])
 
 
+@pytest.mark.slow
 def test_only_slices_between_steps_are_audited_where_kernels_can_pause(store, caplog):
     file, _, params = SIMULATION
     with session(file, store, params, audit="100%") as running:

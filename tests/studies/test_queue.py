@@ -46,7 +46,6 @@ def listed(served, *arguments):
     return [(int(priority), Path(store).name, state) for priority, store, state, *_ in map(str.split, rows)]
 
 
-@pytest.mark.main_use
 def test_priorities_a_pause_and_a_reboot(served, tmp_path):
     a, b, urgent = (created(tmp_path / name, ENDLESS) for name in ("a", "b", "urgent"))
     short = created(tmp_path / "short", {"stop": 1000})
