@@ -6,7 +6,6 @@ cells stand for all the work so far, so each file has a replica. The public arra
 
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from ..schema.head import Head
 from ..schema.manifest import Manifest, MapSpec
 from . import coordinates, state
 from .chunks import Chunk, ChunkGrid, array_node
+from .threads import WritingThreads
 
 MAPS = f"{PRIVATE}/maps"
 THREADS = 8
@@ -96,7 +96,7 @@ def added(files: Files, head: Head, additions: Additions, add: Adder) -> Maps:
         for replica in replicas(key, version):
             files.write(replica, content)
 
-    with ThreadPoolExecutor(THREADS) as threads:
+    with WritingThreads(THREADS) as threads:
         list(threads.map(write, additions))
     return Maps(head.maps.generation + 1, {**before, **dict.fromkeys(additions, version)})
 
@@ -136,7 +136,7 @@ def publish(files: Files, read_head: Callable[[], Head], shown: dict[str, str | 
                 return
 
     if behind := [key for key in every if shown.get(key, "") != head.maps.versions.get(key)]:
-        with ThreadPoolExecutor(THREADS) as threads:
+        with WritingThreads(THREADS) as threads:
             list(threads.map(bring_up, behind))
 
 

@@ -7,6 +7,7 @@ where there is state, that is the very first.
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import wait
 from typing import Any, NamedTuple
 
 import google_crc32c
@@ -17,12 +18,18 @@ from ..errors import Damaged
 from ..files.base import PRIVATE, File, Files, seal
 from ..schema.entries import Table
 from ..schema.head import Head
+from .threads import WritingThreads
 
 CHUNK_ROWS = 2**18
-CHUNKS_AT_ONCE = 16
+# Each thread writes a few chunks at once. With several threads, the disk never waits for encoding or for a sync.
+WRITING_THREADS, CHUNKS_AT_ONCE = 4, 4
 MARKS = f"{PRIVATE}/marks"
 
 Block = Mapping[str, NDArray[Any]]
+Pieces = Mapping[str, Sequence[NDArray[Any]]]  # Each column's values, from the start of a chunk on.
+
+# They outlive a commit, since malloc gives each new thread another arena, and keeps what that has used.
+_threads = WritingThreads(WRITING_THREADS)
 
 
 class Mark(NamedTuple):
@@ -113,19 +120,26 @@ def append(files: Files, head: Head, blocks: Sequence[Block], confirm: Callable[
     while True:
         seen = files.see([*marks, *(chunk_key(column, chunk) for column in columns for chunk in chunks)])
         confirm()
-        fills, sums, tail_sums = {}, {}, {}
+        pieces = {}
         for column in columns:
             kept = []
             if table.rows % CHUNK_ROWS:
                 kept.append(read_chunk(files, head, column, chunks[0], seen[chunk_key(column, chunks[0])]))
-            fresh, sums[column] = [block[column] for block in blocks], table.sums.get(column, 0)
-            for values in fresh:
-                sums[column] = checksum(values, sums[column])
-            for chunk, values in zip(chunks, _in_chunks([*kept, *fresh]), strict=True):
-                fills[chunk_key(column, chunk)] = values
-                tail_sums[column] = checksum(values) if len(values) < CHUNK_ROWS else 0
-        if all(files.swap(contents, seen) for contents in _encoded(files, marks, fills, seen)):
-            return Table(rows, sums, tail_sums)
+            pieces[column] = [*kept, *(block[column] for block in blocks)]
+        waiting = [
+            (chunk_key(column, chunk), parts)
+            for column in columns
+            for chunk, parts in zip(chunks, _by_chunk(pieces[column]), strict=True)
+        ]
+        groups = [dict(waiting[n : n + CHUNKS_AT_ONCE]) for n in range(0, len(waiting), CHUNKS_AT_ONCE)]
+        grown = _threads.submit(_grown, table, rows, blocks, pieces)
+        swaps = [_threads.submit(files.swap, marks, seen)]
+        swaps += [_threads.submit(_swap_chunks, files, seen, group) for group in groups]
+        try:
+            if all(swap.result() for swap in swaps):
+                return grown.result()
+        finally:
+            wait([swap for swap in swaps if not swap.cancel()])
 
 
 def may_append_uncommitted(files: Files, blocks: Sequence[Block]) -> bool:
@@ -133,17 +147,28 @@ def may_append_uncommitted(files: Files, blocks: Sequence[Block]) -> bool:
     return not (blocks and files.generations_repeat)
 
 
-def _encoded(
-    files: Files, marks: Mapping[str, bytes], fills: Block, seen: Mapping[str, File]
-) -> Iterator[dict[str, bytes]]:
-    """The files to write, a few at a time, since each is copied twice on its way."""
-    contents = dict(marks)
-    for count, (key, values) in enumerate(fills.items(), start=1):
+def _grown(table: Table, rows: int, blocks: Sequence[Block], pieces: Pieces) -> Table:
+    sums, tail_sums = {}, {}
+    for column, values in pieces.items():
+        sums[column], tail_sums[column] = table.sums.get(column, 0), 0
+        for block in blocks:
+            sums[column] = checksum(block[column], sums[column])
+        before_tail = sum(map(len, values)) - rows % CHUNK_ROWS
+        for piece in values:
+            tail_sums[column] = checksum(piece[max(0, before_tail) :], tail_sums[column])
+            before_tail -= len(piece)
+    return Table(rows, sums, tail_sums)
+
+
+def _swap_chunks(
+    files: Files, seen: Mapping[str, File], chunks: Mapping[str, Sequence[NDArray[Any]]]
+) -> bool:
+    contents = {}
+    for key, parts in chunks.items():
+        values = np.concatenate(parts) if len(parts) > 1 else parts[0]
         present = _sound_content(files, key, seen[key]) if len(values) < CHUNK_ROWS else b""
         contents[key] = encode_chunk(values, present)
-        if count % CHUNKS_AT_ONCE == 0 or count == len(fills):
-            yield contents
-            contents = {}
+    return files.swap(contents, seen)
 
 
 def _sound_content(files: Files, key: str, file: File) -> bytes:
@@ -153,15 +178,15 @@ def _sound_content(files: Files, key: str, file: File) -> bytes:
         return b""
 
 
-def _in_chunks(pieces: Sequence[NDArray[Any]]) -> Iterator[NDArray[Any]]:
-    """Only a chunk that spans several pieces is copied."""
-    waiting, room = [], CHUNK_ROWS
+def _by_chunk(pieces: Sequence[NDArray[Any]]) -> Iterator[list[NDArray[Any]]]:
+    """The parts of `pieces` that make up each chunk."""
+    parts, room = [], CHUNK_ROWS
     for piece in pieces:
         while len(piece) >= room:
-            yield np.concatenate([*waiting, piece[:room]]) if waiting else piece[:room]
-            piece, waiting, room = piece[room:], [], CHUNK_ROWS
+            yield [*parts, piece[:room]]
+            piece, parts, room = piece[room:], [], CHUNK_ROWS
         if len(piece):
-            waiting.append(piece)
+            parts.append(piece)
             room -= len(piece)
-    if waiting:
-        yield np.concatenate(waiting)
+    if parts:
+        yield parts

@@ -16,6 +16,9 @@ if sys.platform == "win32":
 else:
     read_bytes, unlink = Path.read_bytes, Path.unlink
 
+# A write mostly waits for its sync, so the number of cores, which is the default, is too few.
+FILES_AT_ONCE = 16
+
 
 class Disk(Files):
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -84,9 +87,8 @@ class Disk(Files):
         import tensorstore
 
         try:
-            return tensorstore.KvStore.open(
-                {"driver": "file", "path": f"{self._folder.as_posix()}/"}
-            ).result()
+            spec = {"driver": "file", "path": f"{self._folder.as_posix()}/"}
+            return tensorstore.KvStore.open(spec | {"file_io_concurrency": {"limit": FILES_AT_ONCE}}).result()
         except ValueError:
             raise StoreError(f"TensorStore does not accept the path {self.root}. Choose another.") from None
 

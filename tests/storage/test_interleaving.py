@@ -30,7 +30,8 @@ def small_and_in_one_thread(monkeypatch):
     for module in ("arrays.table", "arrays.zarr_metadata", "verify"):
         monkeypatch.setattr(f"slicewise.storage.{module}.CHUNK_ROWS", 8)
     monkeypatch.setattr("slicewise.storage.arrays.table.CHUNKS_AT_ONCE", 3)
-    monkeypatch.setattr(maps, "ThreadPoolExecutor", Inline)
+    monkeypatch.setattr(maps, "WritingThreads", Inline)
+    monkeypatch.setattr(table, "_threads", Inline())
     monkeypatch.setattr(toy_lanes, "ThreadPoolExecutor", Inline)
     monkeypatch.setattr(stores, "LONGEST_BACKOFF", 0)
 

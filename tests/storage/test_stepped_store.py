@@ -26,7 +26,7 @@ WHICH, COUNT = st.integers(0, 5), st.integers(1, 5)
 def small_chunks(monkeypatch):
     for module in ("arrays.table", "arrays.zarr_metadata", "verify"):
         monkeypatch.setattr(f"slicewise.storage.{module}.CHUNK_ROWS", 8)
-    monkeypatch.setattr("slicewise.storage.arrays.maps.ThreadPoolExecutor", Inline)
+    monkeypatch.setattr("slicewise.storage.arrays.maps.WritingThreads", Inline)
 
 
 class SteppedMachine(RuleBasedStateMachine):

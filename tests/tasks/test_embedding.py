@@ -50,6 +50,39 @@ def test_a_program_that_leaves_it_open_still_ends_and_never_imports_prefect(stor
     assert read_status(store).state == "interrupted"
 
 
+ENDLESS = """
+from slicewise.kernels import Sum, Sweep, add, emit
+
+def visit(n, p, out):
+    if n % 10**6 == 0:
+        {statement}
+
+workload = Sweep(visit, items=range(10**15), {declared})
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("statement", "declared"),
+    [
+        ("emit(out, n)", "records={'n': int}"),
+        ("add(out.hits, n % 3, 1)", "totals={'hits': Sum(int, shape=3)}"),
+    ],
+    ids=["records", "map"],
+)
+def test_a_program_that_leaves_it_open_keeps_its_last_slice(store, tmp_path, statement, declared):
+    (workload := tmp_path / "endless.py").write_text(ENDLESS.format(statement=statement, declared=declared))
+    script = (
+        "import sys, time; from slicewise.tasks import checkpoints\n"
+        "running = checkpoints(*sys.argv[1:], device='cpu')\n"
+        "print(next(running).done); time.sleep(0.3)"
+    )
+    ended = subprocess.run(
+        [sys.executable, "-c", script, workload, store], capture_output=True, text=True, timeout=120
+    )
+    assert (ended.stderr, ended.returncode) == ("", 0) and read_status(store).done > int(ended.stdout)
+
+
 @pytest.mark.parametrize("names", [{}, {"__file__": "<stdin>"}], ids=["exec", "piped"])
 def test_a_workload_without_source_is_told_how_to_get_one(store, names):
     exec("from slicewise.kernels import *\nw = Sweep(lambda n, p, out: 0, items=range(9), totals={})", names)
