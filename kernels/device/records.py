@@ -1,4 +1,4 @@
-"""Records: how the device writes them in any order, and how the host puts them right.
+"""Records: how the device writes them, in any order.
 
 A row is its key, which gives its place in the order, then one word for each column.
 """
@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numpy.typing import NDArray
 
-from ..batch import ORDER
 from ..compiler.diagnostics import misuse
 from ..compiler.primitives import atomic_add, bits_of, words_at
 from ..compiler.target import Target
@@ -69,24 +67,3 @@ def _writer(position: int, name: str, dtype: np.dtype[Any], given: Any) -> Any:
         row[position] = u64(values[position])
 
     return write_integer
-
-
-def in_order(
-    rows: NDArray[np.uint64], start: int, stop: int, columns: Columns, keyed: bool = False
-) -> dict[str, NDArray[Any]]:
-    """One launch's rows as columns, by their keys from `start` to `stop`. Those of one key are in order already."""
-    slot_bits = len(rows).bit_length()
-    if (stop - start).bit_length() + slot_bits <= 64:
-        # NumPy sorts plain words with vector instructions, several times faster than a stable argsort.
-        keys = (rows[:, 0] - u64(start)) << u64(slot_bits)
-        keys |= np.arange(len(rows), dtype=u64)
-        keys.sort()
-        keys &= u64(2**slot_bits - 1)
-        order = keys.view(np.int64)
-    else:
-        order = np.argsort(rows[:, 0], kind="stable")
-    with np.errstate(over="ignore"):  # Too large for float32 is inf, as on the device.
-        return ({ORDER: rows[:, 0][order]} if keyed else {}) | {
-            name: rows[:, n][order].view(np.float64 if dtype.kind == "f" else u64).astype(dtype, copy=False)
-            for n, (name, dtype) in enumerate(columns.items(), start=1)
-        }

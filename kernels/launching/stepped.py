@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterator
 from ..backends.base import Backend
 from ..batch import Batch
 from ..device import result_buffer as word
-from ..device.records import in_order
 from ..device.spec import LaunchArgs
 from ..errors import ItemError
 from .base import Launcher, Source
 from .collector import BUFFER_BYTES, Collector, timing
+from .ordering import in_order
 
 
 class SteppedLauncher(Launcher):

@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from launching import Compiled, compute
 from slicewise.kernels import Histogram, Max, Sum, Sweep, add, emit, keep_max, normal, random_stream, tally
-from slicewise.kernels.device.records import in_order
 from slicewise.kernels.errors import ItemError
+from slicewise.kernels.launching import ordering
+from slicewise.kernels.launching.ordering import in_order
 from slicewise.kernels.shapes.sweep import launcher as launches
 from slicewise.kernels.shapes.sweep.interpreter import run_items
 
@@ -175,3 +176,14 @@ def test_work_stops_exactly_at_an_item_that_raises_or_does_not_fit(faulty, bad):
 def test_records_far_apart_are_put_in_order_too():
     rows = np.array([[2**62, 1], [5, 2], [2**62, 3], [5, 4]], np.uint64)
     assert in_order(rows, 0, 2**63, {"v": np.dtype(np.uint8)})["v"].tolist() == [2, 4, 1, 3]
+
+
+@pytest.mark.parametrize("span", [1, 2, 300, 2048, 2049, 2**31, 2**63])
+def test_many_records_are_in_the_order_of_a_stable_sort(monkeypatch, span):
+    monkeypatch.setattr(ordering, "MANY_ROWS", 10)
+    first, random = 2**40, np.random.default_rng(span)
+    offsets = random.choice([0, span - 1, *random.integers(0, span, 400).tolist()], 1001).tolist()
+    rows = np.array([(first + key, n, -n % 2**64) for n, key in enumerate(offsets)], np.uint64)
+    found = in_order(rows, first, first + span, {"n": np.dtype("u2"), "minus": np.dtype("i4")}, keyed=True)
+    expected = sorted((first + key, n, -n) for n, key in enumerate(offsets))
+    assert list(zip(*(column.tolist() for column in found.values()), strict=True)) == expected

@@ -11,7 +11,6 @@ from slicewise.kernels.declaration.items import Items
 from slicewise.kernels.declaration.shape import Shape
 from slicewise.kernels.declaration.workload import Bound, Workload
 from slicewise.kernels.device.context import begin_call
-from slicewise.kernels.device.records import in_order
 from slicewise.kernels.device.result_buffer import RAISED, STOP
 from slicewise.kernels.device.spec import LaunchArgs
 from slicewise.kernels.device.user_calls import UserCalls
@@ -20,6 +19,7 @@ from slicewise.kernels.errors import ItemError
 from slicewise.kernels.interpreter.outputs import Out, plain_params
 from slicewise.kernels.launching.base import Launcher
 from slicewise.kernels.launching.collector import Collector, timing
+from slicewise.kernels.launching.ordering import in_order
 
 CAPACITY = 10_000
 

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from ...backends.base import Backend
 from ...batch import Batch
 from ...device import result_buffer as word
-from ...device.records import in_order
 from ...device.spec import LaunchArgs
 from ...errors import ItemError, WorkloadError, users_traceback
 from ...launching.base import Enough, Launcher, Source
 from ...launching.collector import BUFFER_BYTES, NO_ROWS, Collector, timing
+from ...launching.ordering import in_order
 
 MOST_BUFFER_BYTES = 2**30
 NO_QUOTA = 2**62
