@@ -67,6 +67,19 @@ def wide_add(a_low: Any, a_high: Any, b_low: Any, b_high: Any) -> tuple[Any, Any
     return low, a_high + b_high + np.uint64(low < a_low)
 
 
+def never_copied() -> None:
+    """Keeps a GPU's optimiser from unrolling or peeling the loop that begins here. A CPU's copies round alike."""
+
+
+def is_positive(count: Any) -> bool:
+    """Of an int32. A GPU compares here, and not just before the branch, which would have to wait for that."""
+    return count > 0
+
+
+def compute_here(word: Any) -> None:
+    """Keeps a GPU's optimiser from moving the computation of `word` to after the next branch."""
+
+
 def clock() -> Any:
     """Nanoseconds, the same for every thread."""
 
