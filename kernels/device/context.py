@@ -34,7 +34,9 @@ KEY = 8  # The place of its records in their order.
 LEFT = 9  # How many more steps a lane may take before it must pause.
 LAST = 10  # The last of those steps.
 MAPS = 11  # The address from which the maps' offsets count.
-OWN_WORDS = 12
+HELD = 12  # The steps that are held back from those, for the time of a loop in a generator.
+SPARE = 13  # The turns of that loop beyond `LAST`.
+OWN_WORDS = 14
 
 _WORD_ARRAY = types.Array(WORD, 1, "C")
 THREAD_CONTEXT = types.NamedTuple(

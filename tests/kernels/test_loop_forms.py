@@ -1,15 +1,20 @@
-"""Sweeps that go along rows and passes that take strips visit each item once, and old campaigns keep their loops."""
+"""Rows, strips and shared counters do each piece of work once, and old campaigns keep their loops."""
 
+import itertools
 import math
 from dataclasses import replace
 
+import launching
 import numpy as np
 import pytest
 from campaigns import WORKLOADS, run
-from launching import Compiled, Stepping
-from slicewise.kernels import Max, Sum, Sweep, add, keep_max
+from launching import Compiled, Stepping, rows_of
+from programs import by_plain_python
+from slicewise.kernels import Chains, Max, Sum, Sweep, add, emit, finish, keep_max
+from slicewise.kernels.backends.selection import compile_with
 from slicewise.kernels.compiler.cpu_target import CpuTarget
 from slicewise.kernels.compiler.cuda.delayed_stores import END_OF_INDEX, with_delayed_stores
+from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.errors import ItemError
 from slicewise.kernels.shapes.simulation.kernel import strips
 from slicewise.storage.store import Store
@@ -89,6 +94,110 @@ def test_a_cell_of_a_strip_that_raises_stops_its_step(device, in_strips):
     with pytest.raises(ItemError) as raised:
         grid.run()
     assert raised.value.args == ItemError(2, "").args
+
+
+def counting(lane, p, out):
+    """In the first two loops each turn ends at a yield. One also has a second yield, a `break` and an `else`."""
+    for outer in range(3):
+        for n in range(lane * 7 % 40):
+            emit(out, outer * 1000 + n)
+            yield
+        for n in range(30, outer, -3):
+            if n % 4 == lane % 5:
+                emit(out, -n)
+                yield
+            if n == lane:
+                break
+            emit(out, n)
+            yield
+        else:
+            emit(out, 77)
+            yield
+        for n in range(9):
+            if n % 3 == outer:
+                continue
+            emit(out, 500 + n)
+            yield
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", [1, 2])
+def test_a_loop_that_shares_its_counter_with_the_steps_takes_each_turn_once(device, form, monkeypatch):
+    monkeypatch.setattr(launching, "bind", lambda *given: replace(bind(*given), loop_form=form))
+    chains = Stepping(Chains(counting, lanes=40, round=1, records={"n": int}), device, buffer_bytes=4000)
+    lanes = [by_plain_python(chains.bound, lane) for lane in range(40)]
+    expected = [row for step in itertools.zip_longest(*lanes, fillvalue=()) for rows in step for row in rows]
+    for budget, cuts in ((0.1, []), (1e-6, [1, 2, 9, 20, 21, 50])):
+        assert rows_of(chains.run(budget, cuts).records) == expected
+
+
+def breaking(lane, p, out):
+    for n in range(1000):
+        if n == 3 + lane:
+            break
+        yield
+
+
+def returning(lane, p, out):
+    for n in range(1000):
+        for other in range(2):
+            if n + other == 3 + lane:
+                return
+        yield
+
+
+def finishing(lane, p, out):
+    for n in range(lane + 4):
+        if n == 6:
+            finish(out)
+        yield
+
+
+def delegating(lane, p, out):
+    yield from returning(lane, p, out)
+    yield from breaking(lane, p, out)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("generator", [breaking, returning, finishing, delegating])
+def test_the_state_after_leaving_a_loop_does_not_depend_on_the_cuts(device, generator):
+    """An audit compares all of it, even the count of a loop that has ended."""
+    chains = Stepping(Chains(generator, lanes=8, totals={"sum": Sum(int)}), device)
+    whole = chains.run(0.1).state
+    for cuts in ([5, 6], range(1, 30)):
+        np.testing.assert_equal(chains.run(0.1, cuts).state, whole)
+
+
+def scramble(lane, p, out):
+    x = lane
+    for _ in range(1000):
+        x = (x ^ x >> 29) * 1234567891011
+        yield
+    add(out.sum, x % 7)
+
+
+def skipping(lane, p, out):
+    x, top = lane / 10, 0.0
+    for _ in range(1000):
+        x = x * x - 1.9
+        if x > 1.5:
+            continue
+        top = max(top, x * x)
+        yield
+    add(out.sum, int(top * 2**40))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("generator", "constant", "form"),
+    [(scramble, "1234567891011", 2), *((skipping, "BFFE666666666666", form) for form in (1, 2))],
+)
+def test_a_gpu_has_one_copy_of_such_a_loop_besides_its_first_turn(generator, constant, form):
+    """A second might round differently, and which of them ran would depend on where launches end."""
+    target = pytest.importorskip("slicewise.kernels.compiler.cuda.target").CudaTarget((9, 0))
+    bound = bind(Chains(generator, lanes=9, totals={"sum": Sum(int)}), {}, {})
+    compile_with(target, replace(bound, loop_form=form))
+    assert target._kernel_ptx().count(constant) == 2
 
 
 LOAD, OWN_LOAD = "ld.global.f32 %f2, [%rd1+4];", "ld.global.f32 %f3, [%rd1];"

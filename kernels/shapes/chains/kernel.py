@@ -23,13 +23,15 @@ from ...compiler.primitives import (
     broadcast,
     clock,
     fresh_load,
+    is_positive,
+    never_copied,
     thread,
     threads,
     warp_max,
 )
 from ...compiler.target import Target
 from ...device import top_lists
-from ...device.context import EMITS, FINISHING, FULL, KEY, LAST, LEFT, begin_call
+from ...device.context import EMITS, FINISHING, FULL, HELD, LAST, LEFT, begin_call
 from ...device.result_buffer import (
     BEGAN,
     BUSY,
@@ -47,8 +49,8 @@ from ...device.wrapper import assemble, clear, grid_thread, next_steps
 from ...language import outputs
 from ...language.randomness import NUMBER, RandomStream, own_stream
 from ...source.references import reaches
+from . import countdown
 from .bound import DRAWS, FINISHED_BIT, KEPT_WORDS, PLACE, BoundChains
-from .generators.codegen import may_step_on
 from .lane_state import lane_state
 
 i32, i64, u32, u64 = np.int32, np.int64, np.uint32, np.uint64
@@ -82,19 +84,12 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, KernelSpec]:
     refill = REFILL_STEPS if target.warp_size > 1 and reaches(bound.parts[1], outputs.finish) else MOST_STEPS
     kept_count = bound.state[DRAWS].shape[0]
     limit = u64(bound.length) if bound.open_ended else FINISHED
+    tests_early = bound.loop_form > 1 and not bound.yields
 
     def key_at(lane: Any, n: Any) -> Any:
         return n // round_steps * lanes + lane if round_steps else lane
 
-    def steps_on(out: Any) -> bool:
-        own = out[-1].own
-        if (i32(own[LEFT]) == 0) | (own[FINISHING] | own[FULL] != ZERO) | (own[EMITS] > emits):
-            return False
-        own[LEFT], own[EMITS] = u32(own[LEFT] - ONE), ZERO
-        own[KEY] = key_at(own[NUMBER], own[LAST] - own[LEFT])
-        return True
-
-    target.replace(may_step_on, steps_on)
+    countdown.install(target, bound, key_at)
     start = calls.of(bound.parts[0], [types.int64, numba_type])
     step = calls.of(bound.parts[1], [types.int64, types.int64, numba_type])
 
@@ -123,9 +118,13 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, KernelSpec]:
         It must not be unrolled, or a product that ends one step could be fused with a sum in the next.
         """
         own, lane = ctx.own, ctx.own[NUMBER]
-        own[LEFT], own[LAST] = u32(count), first + u64(count) - ONE
-        while (i32(own[LEFT]) > 0) & (own[FINISHING] | own[FULL] == ZERO):
+        own[LEFT], own[LAST], own[HELD] = u32(count), first + u64(count) - ONE, ZERO
+        has_more = i32(own[LEFT]) > 0
+        while (has_more if tests_early else i32(own[LEFT]) > 0) & (own[FINISHING] | own[FULL] == ZERO):
             own[LEFT] = u32(own[LEFT] - ONE)
+            if tests_early:
+                never_copied()
+                has_more = is_positive(i32(own[LEFT]))
             n = own[LAST] - own[LEFT]
             begin_call(ctx, lane, key_at(lane, n))
             if step((i64(lane), i64(n), s), ctx, ctx, launch.inputs) or own[EMITS] > emits:

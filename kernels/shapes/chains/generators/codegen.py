@@ -10,15 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from ....compiler.primitives import never_copied
 from ....language.outputs import finish
 from ....language.randomness import RandomStream, own_stream
 from ....rewriting.stand_ins import filled
 from ....rewriting.syntax import Block, assign, copied, item, last_of, load, placed_at
 from .flags import NUMBER_BITS, Flags
 from .liveness import Liveness
-from .lowered import LoweredGenerator, Pause
+from .lowered import Counted, LoweredGenerator, Pause
 from .resuming import resumed
 from .state_layout import Storage
+from .stepping import hold_steps, may_step_on, may_turn_again, release_steps, turns_between, turns_left
 from .value_types import Members, ValueType, is_storable, is_uniform, placeholder, tuple_of
 
 AT = "_yield"  # The state variable with the number of the yield reached, or 0 before the first.
@@ -39,11 +41,6 @@ def moved(stream: Any, words: Any) -> RandomStream:
     return RandomStream(words)
 
 
-def may_step_on(out: Any) -> bool:
-    """Whether the next step may follow within this call. If so, it has begun. Only a device ever says so."""
-    return False
-
-
 def step_function(
     generator: LoweredGenerator, liveness: Liveness, storage: Storage, flags: Flags
 ) -> FunctionType:
@@ -62,7 +59,10 @@ def step_function(
         run = ast.Expr(generator.call(piece, *map(load, parameters)))
         is_here = ast.Compare(writer.reached(), [ast.Eq()], [ast.Constant(number)])
         goes_on = ast.BoolOp(ast.And(), [is_here, generator.call(may_step_on, load(out))])
-        loop = ast.While(ast.Constant(True), [run, ast.If(goes_on, [ast.Continue()], []), ast.Break()], [])
+        release = ast.Expr(generator.call(release_steps, load(out)))
+        once = ast.Expr(generator.call(never_copied))
+        turn = [once, run, release, ast.If(goes_on, [ast.Continue()], []), ast.Break()]
+        loop = ast.While(ast.Constant(True), turn, [])
         body.insert(0, ast.If(is_here, [loop if number else run, ast.Return(None)], []))
     return generator.define([lane, generator.fresh("_n"), writer.s, p, out], copied(body))
 
@@ -136,6 +136,16 @@ class _Writer(ast.NodeTransformer):
             for one in self._saved(f"{name}_{n}", value_type, item(value, n))
         ]
 
+    def visit_Counted(self, loop: Counted) -> Block:
+        last = loop.body[-1]
+        has_steps = any(isinstance(one, Pause) and one.stays for one in ast.walk(loop))
+        self.generic_visit(loop)
+        if has_steps:
+            loop.body.insert(0, ast.Expr(self._generator.call(never_copied)))
+        if isinstance(last, Pause) and last.turns:
+            return [ast.Expr(self._generator.call(hold_steps, load(self._out), load(last.turns))), loop]
+        return [loop]
+
     def visit_Pause(self, pause: Pause) -> Block:
         storage, call, number = self._storage, self._generator.call, pause.number
         names = storage.types.get(number, ())
@@ -150,9 +160,15 @@ class _Writer(ast.NodeTransformer):
             saves.append(ast.Expr(copy))
         saves.append(ast.Assign([self.stored(AT, ast.Store)], self._flags.packed(number)))
         after: Block = [ast.Return(None)]
+        if turns := pause.turns:
+            left = call(turns_left, load(self._out), load(turns))
+            after = [*self._saved(turns, storage.declared[turns], left), *after]
         if pause.stays:
-            must_pause = ast.UnaryOp(ast.Not(), call(may_step_on, load(self._out)))
+            must_pause = ast.UnaryOp(
+                ast.Not(), call(may_turn_again if turns else may_step_on, load(self._out))
+            )
             after = [ast.If(must_pause, after, []), *self.restored(number)]
+            after += [assign(turns, call(turns_between, load(self._out), load(turns)))] if turns else []
         return placed_at(pause, [*saves, *after])
 
     def visit_Return(self, node: ast.Return) -> Block:

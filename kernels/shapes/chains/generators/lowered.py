@@ -16,10 +16,13 @@ class Pause(ast.stmt):
     _fields = ()
     number: int  # From 1, in the order of the source.
     stays = False  # Whether the next step may follow on the spot.
+    turns = ""  # If it stays, and ends every turn of its loop: the variable that counts those.
 
 
 class Counted(ast.While):
     """Stands where a `for` that holds a yield stood."""
+
+    left: str  # The variable that counts its turns down.
 
 
 class Entered(ast.Pass):

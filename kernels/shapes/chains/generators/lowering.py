@@ -218,7 +218,9 @@ class _Lowering:
                 after = ast.BinOp(load(following), ast.Add(), load(step))
             turn += [assign(loop.target.id, load(following)), assign(following, after)]
         test = ast.Compare(load(left), [ast.Gt()], [ast.Constant(0)])
-        return [*head, Counted(test, [*turn, *loop.body], loop.orelse)]
+        counted = Counted(test, [*turn, *loop.body], loop.orelse)
+        counted.left = left
+        return [*head, counted]
 
     def _pause(self, statement: ast.stmt) -> Block:
         generator, pause = self._generator, Pause()

@@ -48,13 +48,18 @@ def _redirected(rest: Block, on_continue: Block, on_break: Block) -> Block:
     return rest
 
 
-def _staying(loop: ast.While, number: int) -> ast.While:
+def _staying(loop: Counted, number: int) -> Counted:
     """A loop whose turn ends with this yield, and which goes straight on to the next step if it may.
 
     Not a `while`: the optimiser may copy its test to the foot of the loop, where floats could round differently.
     """
     loop = copied(loop)
-    next(pause for pause in pauses(loop.body) if pause.number == number).stays = True
+    pause = next(pause for pause in pauses(loop.body) if pause.number == number)
+    pause.stays = True
+    # The steps' counter can end the loop too if the only way out of a turn is that yield.
+    exits = [one for one in ast.walk(ast.Module(loop.body, [])) if isinstance(one, Pause | ast.Return)]
+    is_straight = exits == [pause] and loop.body[-1] is pause and not any(_jumps(loop.body))
+    pause.turns = loop.left if is_straight else ""
     return loop
 
 
