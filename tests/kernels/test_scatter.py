@@ -12,8 +12,8 @@ from slicewise.kernels.compiler.cpu_target import CpuTarget
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.device.maps import MapUses
 from slicewise.kernels.errors import ItemError, ResultError
-from slicewise.kernels.shapes.simulation import kernel
 from slicewise.kernels.shapes.simulation.interpreter import run_steps
+from slicewise.kernels.shapes.simulation.kernel import turns
 from slicewise.kernels.shapes.simulation.races import find_races
 from workloads import scattering
 
@@ -51,7 +51,7 @@ def test_passes_of_other_sizes(gpu, count):
 
 @pytest.mark.slow
 def test_the_cpu_gives_them_with_a_blocks_copies_laid_out_as_on_a_gpu(monkeypatch):
-    monkeypatch.setattr(kernel, "MapUses", lambda places, room, warp_size: MapUses(places, room, 32))
+    monkeypatch.setattr(turns, "MapUses", lambda places, room, warp_size: MapUses(places, room, 32))
     assert_under_any_slicing(Stepping(SCATTERING, "cpu"))
 
 

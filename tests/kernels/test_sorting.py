@@ -93,6 +93,17 @@ def in_plain_python(keys, cells):
     return (state for _ in run_steps(bound, state, range(len(keys))))
 
 
+def test_it_can_sort_at_every_second_step():
+    keys, rarely = keys_for(40, 9), replace(SORT, every=2)
+    bound = bind(
+        replace(sorting(), passes=[Pass(choose, over=particles), rarely]), {"cells": 9}, {"keys": keys}
+    )
+    state = {name: np.zeros(shape, dtype) for name, (dtype, shape) in bound.state.items()}
+    for step, _ in enumerate(run_steps(bound, state, range(len(keys)))):
+        if step:
+            assert_sorted(state, keys[step if step % 2 else step - 1], 9)
+
+
 @pytest.mark.parametrize("cells", [1, 2, 3, 8, 9, 11, 12, 100])
 def test_plain_python_sorts_into_any_number_of_cells(cells):
     keys = keys_for(60, cells)

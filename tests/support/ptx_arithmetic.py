@@ -68,6 +68,8 @@ def function_of(opcode):
         return lambda a, b, n: (
             ((b << 32 | a) << n % 32 >> 32) if "l" in modifiers else (b << 32 | a) >> n % 32
         )
+    if opcode == "dp2a.lo.u32.u32":
+        return lambda a, b, c: (a & 0xFFFF) * (b & 255) + (a >> 16) * (b >> 8 & 255) + c
     if operation == "prmt":
         return lambda a, b, c: sum(((b << 32 | a) >> 8 * (c >> 4 * n & 7) & 255) << 8 * n for n in range(4))
     untyped = {

@@ -48,7 +48,6 @@ from .words import (
     OFFSET,
     PASS_INDEX,
     PRESENT,
-    QUICK_SYNCS,
     SHARED,
     STALE,
     STEP_RESULTS,
@@ -74,26 +73,19 @@ def quick_passes(bound: BoundSimulation, passes: Sequence[CompiledPass], has_map
     return u64(mask)
 
 
-def vote(launch: Any, ctx: Any, turn: Any) -> Any:
-    """Arrives at a quick barrier. Returns what it added."""
-    number = turn[QUICK_SYNCS] = turn[QUICK_SYNCS] + ONE
-    cast = ONE + VOTE_TO_END if turn[HAS_RAISED] | u64(clock() >= launch.deadline[0]) else ONE
-    if launch.blocks > ONE:
-        release_add(ctx.results, ODD_VOTES if number & ONE else EVEN_VOTES, cast)
-    return cast
+def vote(launch: Any, ctx: Any, turn: Any, number: Any) -> Any:
+    """The quick form, for the `number`th time in this launch. Returns whether to go on.
 
-
-def await_votes(launch: Any, ctx: Any, turn: Any, cast: Any) -> Any:
-    """Returns whether to go on. In a single word, a slow block might count a fast one's next vote."""
-    number, votes = turn[QUICK_SYNCS], cast
+    It takes two words in turns, since in a single one a slow block might count a fast one's next vote.
+    """
+    votes = ONE + VOTE_TO_END if turn[HAS_RAISED] | u64(clock() >= launch.deadline[0]) else ONE
     word, arrivals = ODD_VOTES if number & ONE else EVEN_VOTES, (number + ONE >> ONE) * launch.blocks
     if launch.blocks > ONE:
+        release_add(ctx.results, word, votes)
         votes = acquire_load(ctx.results, word)
         while votes % VOTE_TO_END < arrivals:
             relax()
             votes = acquire_load(ctx.results, word)
-    if launch.block == ZERO:  # Only now have all blocks read where the launch began.
-        launch.control[PASS_INDEX], launch.control[OFFSET] = turn[PRESENT], ZERO
     return u64(votes < VOTE_TO_END)
 
 

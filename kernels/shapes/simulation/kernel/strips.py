@@ -87,6 +87,7 @@ class Strips:
                 if not rest or top < whole_rows:
                     visit_whole((ctx, sums, tile), strip)
                 else:
+                    end_of_index()  # Or the two branches would share their first cell, and wait for its loads.
                     visit_rest((ctx, sums, tile), strip)
 
         return visit_strip

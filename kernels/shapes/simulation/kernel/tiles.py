@@ -1,4 +1,4 @@
-"""Shares out a pass among the blocks, in tiles. These functions are for a block's first thread.
+"""Shares out a pass among the blocks, in tiles. These functions are for one thread of a block.
 
 A tile of n *steps* has n units for each thread. A block's first tile is its own, so a small pass needs no counter.
 """
@@ -37,8 +37,9 @@ from .words import (
 i64, u64 = np.int64, np.uint64
 ZERO, ONE, TWO = u64(0), u64(1), u64(2)
 
-FEW_INDICES = 8  # For each thread. A tile with fewer would spend too much of its time on the counter.
-MOST_OWN_INDICES = 16  # Likewise. If a pass without loops has no more, it is not worth a look at the clock.
+# For each thread, in a light pass and in another. A tile with fewer would spend too much of its time on the counter.
+FEW_LIGHT_INDICES, FEW_INDICES = 8, 2
+MOST_OWN_INDICES = 16  # For each thread. A pass without loops and with no more needs no look at the clock.
 
 
 def turn_words(passes: Sequence[CompiledPass]) -> int:
@@ -103,7 +104,10 @@ def first_tile_taker(bound: BoundSimulation, maps_used: tuple[Any, ...]) -> Any:
 def next_tile_taker(target: Target, bound: BoundSimulation, passes: Sequence[CompiledPass]) -> Any:
     """`next_tile(launch, ctx, turn)` takes an empty one if none is left, or the launch must end."""
     emitting = tuple(u64(one.emits) for one in passes)
-    fewest = tuple(u64(max(1, FEW_INDICES // one.indices_in_unit)) for one in passes)
+    fewest = tuple(
+        u64(max(1, FEW_LIGHT_INDICES // one.indices_in_unit) if one.is_light else FEW_INDICES)
+        for one in passes
+    )
     emits, longest_tile = u64(bound.emits), u64(target.longest_tile)
     # A stencil reads the rows of other blocks too. A pass with loops is more likely to wait for arithmetic.
     longest_time = tuple(

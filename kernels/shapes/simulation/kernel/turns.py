@@ -4,8 +4,8 @@
         each block takes tiles of the present pass, until none is left or the deadline comes
         the blocks synchronise, and agree whether to go on
 
-So a long pass is cut after an exact prefix of its work, and thousands of short ones share a launch. Only a block's
-first thread decides anything. If every warp did, that would take longer than a short pass.
+So a long pass is cut after an exact prefix of its work, and thousands of short ones share a launch. Only one
+thread of a block decides each thing. If every warp did, that would take longer than a short pass.
 """
 
 from collections.abc import Sequence
@@ -13,17 +13,25 @@ from typing import Any
 
 import numpy as np
 
-from ....compiler.primitives import barrier, block_counters, block_words, fresh_load, thread, words_after
+from ....compiler.primitives import (
+    barrier,
+    block_counters,
+    block_words,
+    fresh_load,
+    thread,
+    threads,
+    words_after,
+)
 from ....compiler.target import Target
 from ....device.context import ThreadContext, in_sequence
 from ....device.maps import MapUses
 from ....device.result_buffer import HIT, START, STOP
 from ....device.spec import KernelSpec
 from ....device.user_calls import UserCalls
-from ....device.wrapper import assemble, clear
+from ....device.wrapper import assemble, clear, grid_thread
 from ..bound import BoundSimulation
 from . import step_totals, tiles
-from .barriers import await_votes, grid_syncer, quick_passes, vote
+from .barriers import grid_syncer, quick_passes, vote
 from .passes import CompiledPass, Tile, compile_pass
 from .words import (
     END,
@@ -34,12 +42,14 @@ from .words import (
     OFFSET,
     PASS_INDEX,
     PRESENT,
+    QUICK_SYNCS,
     SHARED,
     SIZE,
     STEP_RESULTS,
     TILE_END,
     TILE_FIRST,
     TO_CLEAR,
+    VOTE,
 )
 
 i64, u64 = np.int64, np.uint64
@@ -49,6 +59,7 @@ BLOCK = 256
 LONE_BLOCK = 512  # Passes that fit in one block need not synchronise in device memory, which is slow.
 # Light passes of up to so many indices take less time than the barrier after them, which is quicker for fewer blocks.
 WIDE_BLOCK, MOST_IN_WIDE_BLOCKS = 1024, 2**21
+STRIPS_BLOCK = 512  # Their tiles are brief, and fewer blocks ask the counter less often.
 
 
 def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
@@ -78,17 +89,24 @@ def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
             pass_index, offset = i64(launch.shape_argument), ZERO
         has_ended = has_hits and ZERO < launch.control[END] <= u64(pass_index)  # Queued before the host knew.
         fill_table(launch, turn)
-        first_tile(launch, turn, pass_index, offset)
-        turn[GO_ON] = pass_index < i64(launch.stop) and not has_ended
+        begin_turn(launch, turn, pass_index, offset)
+        turn[GO_ON] = not has_ended
 
-    def next_turn(launch: Any, ctx: Any, turn: Any, k: Any) -> None:
-        """In the quick form it is prepared while the other blocks arrive."""
-        is_quick, following = quick >> u64(k) & ONE and turn[SHARED] >= turn[SIZE], i64(turn[FOLLOWING])
-        answer = vote(launch, ctx, turn) if is_quick else grid_sync(launch, ctx, turn)
-        turn[FIRST_KEY] += turn[SIZE]
-        first_tile(launch, turn, following, ZERO)
-        go_on = await_votes(launch, ctx, turn, answer) if is_quick else answer
-        turn[GO_ON] = go_on and following < i64(launch.stop)
+    def begin_turn(launch: Any, turn: Any, pass_index: Any, offset: Any) -> None:
+        first_tile(launch, turn, pass_index, offset)
+        is_quick = quick >> u64(tiles.number_of(pass_index)) & u64(turn[SHARED] >= turn[SIZE])
+        turn[QUICK_SYNCS] += is_quick
+        turn[VOTE] = turn[QUICK_SYNCS] * is_quick
+
+    def next_turn(launch: Any, ctx: Any, turn: Any, vote_number: Any) -> None:
+        """In the quick form, one warp prepares it while another waits for the other blocks."""
+        if thread() == 0:
+            turn[GO_ON] = (
+                vote(launch, ctx, turn, vote_number) if vote_number else grid_sync(launch, ctx, turn)
+            )
+        if thread() == (threads() - 1 if vote_number else 0):
+            turn[FIRST_KEY] += turn[SIZE]
+            begin_turn(launch, turn, i64(turn[FOLLOWING]), ZERO)
 
     def work(launch: Any, ctx: Any) -> None:
         turn, counters = block_words(turn_words), block_counters(all_counters)
@@ -102,8 +120,9 @@ def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
         if thread() == 0:
             first_turn(launch, turn)
         barrier()
-        while turn[GO_ON]:
-            pass_index = i64(turn[PRESENT])
+        vote_number = ZERO
+        while (turn[GO_ON] != ZERO) & (turn[PRESENT] < launch.stop):
+            pass_index, vote_number = i64(turn[PRESENT]), turn[VOTE]
             k = tiles.number_of(pass_index)
             if has_maps:
                 clear_maps(launch, turn[TO_CLEAR])
@@ -127,9 +146,10 @@ def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
                 deposit(sums, 0)
                 deposit_maps(sums, k)
                 barrier()
-            if thread() == 0:
-                next_turn(launch, ctx, turn, k)
+            next_turn(launch, ctx, turn, vote_number)
             barrier()
+        if vote_number and grid_thread(launch) == 0:  # A full barrier moves the cursor itself.
+            launch.control[PASS_INDEX], launch.control[OFFSET] = turn[PRESENT], ZERO
 
     widest = max([1, *(one.indices.count for one in bound.passes if one.indices)])
     step_words = max([step_totals.words(layout), *(place.first + place.size for place in maps.values())])
@@ -149,8 +169,11 @@ def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
 def _block_size(widest: int, passes: Sequence[CompiledPass], has_maps: bool) -> int:
     if widest <= LONE_BLOCK:
         return LONE_BLOCK
-    is_short = widest <= MOST_IN_WIDE_BLOCKS and not has_maps and all(one.is_light for one in passes)
-    return WIDE_BLOCK if is_short else BLOCK
+    if has_maps or not all(one.is_light for one in passes):
+        return BLOCK
+    if widest <= MOST_IN_WIDE_BLOCKS:
+        return WIDE_BLOCK
+    return STRIPS_BLOCK if any(one.indices_in_unit > 1 for one in passes) else BLOCK
 
 
 def _close(launch: Any, ctx: Any) -> None:

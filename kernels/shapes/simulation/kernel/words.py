@@ -9,7 +9,7 @@ STALE = 4  # Which maps wait to be cleared.
 END = 5  # The pass index not to reach, once `finish` has been called.
 STEP_RESULTS = 16  # The result buffer of the step totals, and then their maps.
 
-# The words of a block's *turn* at a pass. Its first thread sets them between two barriers, and all read them.
+# The words of a block's *turn* at a pass. One or two of its threads set them between two barriers, and all read them.
 GO_ON = 0
 PRESENT, FOLLOWING = 1, 2  # The index of this pass, and of the next.
 SIZE = 3  # How many units it has.
@@ -20,7 +20,8 @@ FIRST_KEY = 10  # The place of index 0 in the order of this launch's records.
 TO_CLEAR = 11  # The stale maps.
 HAS_RAISED = 12  # Any thread of the block may set it.
 SYNCS, QUICK_SYNCS = 13, 14  # How many barriers of each form this launch has come to.
-PER_PASS = 15  # From here on, each pass has the words below.
+VOTE = 15  # The number of the quick barrier that ends this turn, or 0 if a full one does.
+PER_PASS = 16  # From here on, each pass has the words below.
 
 UNITS = 0  # Its size.
 OWN_STEPS, PACE = 1, 2  # The steps in a block's own tile, and in a later one.
