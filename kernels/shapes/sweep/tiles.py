@@ -33,14 +33,16 @@ def tile_loop(calls: UserCalls) -> TileLoop:
     visit = _visitor(calls, indexer)
     has_loops = calls.code.longest_run(bound.functions[0]) == math.inf
     may_round = bool(calls.code.floats or c_functions(*bound.functions))
+    # A minimum or maximum needs each item's index, which a loop by rows would have to work out.
+    gains = bound.items.nested or not (has_loops or calls.layout.best_words)
     # By rows, the optimiser takes arithmetic out of the loop, where a product and a sum may be fused differently.
-    by_rows = (bound.items.nested or not has_loops) and (bound.loop_form > 1 or not may_round)
+    by_rows = gains and (bound.loop_form > 1 or not may_round)
     if by_rows and not has_loops:
         for place in calls.layout.places.values():
             visit = _with_own_sum(visit, place.cell) if place.total == Sum(int) else visit
     return TileLoop(
         (_by_rows if by_rows else _by_index)(visit, indexer, u64(target.warp_size)),
-        target.longest_tile * (1 if has_loops or calls.row_words else LONGER_WITHOUT_LOOPS),
+        target.longest_tile * (LONGER_WITHOUT_LOOPS if by_rows and not (has_loops or calls.row_words) else 1),
     )
 
 
