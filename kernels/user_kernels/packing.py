@@ -58,7 +58,7 @@ class Packer:
             if wanted.kind not in "p?" or wanted.size != 8:
                 _refuse(what, wanted, "None" if value is None else value.label)
             if value is not None and wanted.target:
-                check_elements(value, wanted.target, f"What {what[0].lower()}{what[1:]} points to")
+                check_elements(value, wanted.target, what, pointer=wanted)
                 if value.offset % wanted.target.alignment:
                     _refuse(
                         what,
@@ -105,7 +105,7 @@ def _rows_joined(value: list[Any], wanted: CType, what: str) -> list[Any]:
     return list(rows.flat)
 
 
-def check_elements(array: Array, wanted: CType, what: str) -> None:
+def check_elements(array: Array, wanted: CType, what: str, pointer: CType | None = None) -> None:
     """A struct may also be given as its bytes, along a last axis."""
     is_bytes = array.dtype == np.uint8 and array.shape[-1:] == (wanted.size,)
     if wanted.kind in "v?" or (is_bytes and (wanted.kind == "s" or wanted.size != wanted.part)):
@@ -114,7 +114,7 @@ def check_elements(array: Array, wanted: CType, what: str) -> None:
         hint = (
             " Declare it by the name of its type, or with a structured dtype." if wanted.kind == "s" else ""
         )
-        _refuse(what, wanted, f"{array.label}, {problem}", "" if array.dtype.names else hint)
+        _refuse(what, pointer or wanted, f"{array.label}, {problem}", "" if array.dtype.names else hint)
 
 
 def _difference(dtype: np.dtype[Any], wanted: CType) -> str:

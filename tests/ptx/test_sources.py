@@ -74,9 +74,9 @@ def test_an_argument_is_passed_as_c_would_pass_it(parameter, value, expected):
         (
             "float* x",
             lambda s: s.doubles,
-            "argument 1 of mine points to is float32, but is given s.doubles, which is float64",
+            "Argument 1 of mine is a pointer to float32, but is given s.doubles, which is float64",
         ),
-        ("unsigned* x", lambda s: s.ints, "is uint32, but is given s.ints, which is int32"),
+        ("unsigned* x", lambda s: s.ints, "is a pointer to uint32, but is given s.ints, which is int32"),
         ("long long x", lambda s: s.ints, "is int64, but is given s.ints"),
         ("int* x", 5, "is a pointer to int32, but is given 5"),
         ("int x", 2**31, "outside its range"),
