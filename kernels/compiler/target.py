@@ -73,7 +73,7 @@ class Target(ABC):
 
     def c_function(self, function: CFunction) -> Any:
         """What compiled code calls in its place."""
-        raise WorkloadError(function.refusal())
+        raise WorkloadError(function._refusal())
 
     def notes(self) -> list[Note]:
         """Of the functions in C++ that it has compiled calls of."""

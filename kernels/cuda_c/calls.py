@@ -41,7 +41,7 @@ class Wrappers:
 
     def of(self, function: CFunction, count: int) -> tuple[str, CallSignature]:
         """For a call with so many arguments."""
-        signature = _signature(*(key := (function.program, function.name, count)), self._architecture)
+        signature = _signature(*(key := (function._program, function._name, count)), self._architecture)
         return self._symbols.setdefault(key, f"{SYMBOL}_{len(self._symbols)}"), signature
 
     def notes(self) -> list[Note]:

@@ -1,7 +1,7 @@
 """`CFunction`: a `__device__` function that a Python kernel calls."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from ..errors import WorkloadError
@@ -21,6 +21,8 @@ class CFunction(Reference):
     """
 
     function: str | os.PathLike[str]
+    _program: CProgram = field(init=False, repr=False)
+    _name: str = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -29,23 +31,15 @@ class CFunction(Reference):
             raise WorkloadError(f'A CFunction takes "file.cuh:name", not {self.function!r:.80}.')
         vars(self).update(_program=program, _name=name)
 
-    @property
-    def program(self) -> CProgram:
-        return vars(self)["_program"]
-
-    @property
-    def name(self) -> str:
-        return vars(self)["_name"]
-
-    def identity(self) -> tuple[object, ...]:
+    def _identity(self) -> tuple[object, ...]:
         """What a fingerprint takes of it, which is not where its files are."""
-        return self.name, tuple(self.program.digests().items()), self.program.settings
+        return self._name, tuple(self._program.digests().items()), self._program.settings
 
     def __call__(self, *arguments: Any) -> NoReturn:
-        raise WorkloadError(self.refusal())
+        raise WorkloadError(self._refusal())
 
-    def refusal(self) -> str:
-        return f"{self.name} is a function in CUDA C++, which runs on a GPU, and not on the CPU or in plain Python."
+    def _refusal(self) -> str:
+        return f"{self._name} is a function in CUDA C++, which runs on a GPU, and not on the CPU or in plain Python."
 
 
 def c_functions(*roots: object) -> list[CFunction]:

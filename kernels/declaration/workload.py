@@ -213,7 +213,7 @@ class Bound:
 
     def other_sources(self) -> dict[str, str]:
         """The text of its code that is not Python, by a name for each file."""
-        return sources_of([*self.programs(), *(one.program for one in c_functions(*self.functions))])
+        return sources_of([*self.programs(), *(one._program for one in c_functions(*self.functions))])
 
     def programs(self) -> list[CProgram]:
         """The sources of its kernels in CUDA C++."""

@@ -45,7 +45,7 @@ ROUNDING = ("math.floor", "math.ceil", "math.trunc")  # numba-cuda's give floats
 _NO_GRID = "tells nothing here, since any thread may take any work. Use the function's first argument."
 _NO_BARRIER = (
     "would hang, since the other threads are at other work. Make two passes of a Simulation, or run the kernel as "
-    "it is in a HostPass."
+    "it is in a KernelPass."
 )
 _NO_BLOCK = (
     "has no fixed meaning here, since threads take work in any order. For scratch space use a local_array."

@@ -236,8 +236,8 @@ class _Walk:
             return self._all(
                 "raw kernel", value.code, getattr(value, "name", ""), getattr(value, "options", ())
             )
-        if is_ours(cls) and hasattr(value, "identity"):
-            return self._all(cls.__name__, value.identity())
+        if is_ours(cls) and hasattr(value, "_identity"):
+            return self._all(cls.__name__, value._identity())
         if not self._is_own:
             return cls.__name__
         self._result.mutable.add(self._entry)

@@ -45,7 +45,7 @@ def _size_of(name: str, kernels: Sequence[UserKernel], p: Any) -> int:
     from ..cuda_c.compiling import size_of
 
     problem = WorkloadError(f"An array has the type {name}, and no kernel is in CUDA C++.")
-    for program in dict.fromkeys(one.program(p)[0] for one in reversed(kernels)):
+    for program in dict.fromkeys(one._program(p)[0] for one in reversed(kernels)):
         try:
             if program and not program.name.lower().endswith(".ptx"):
                 return size_of(program, name)

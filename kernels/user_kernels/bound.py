@@ -122,7 +122,7 @@ def bind_kernel(
     s = SimpleNamespace(**{name: Array(f"s.{name}", *variable) for name, variable in arrays.items()})
     shape = grid, block, int(shared)
     bound = BoundKernel(
-        declared, *declared.program(p), *shape, first, s, p, plain_params(common), common["inputs"]
+        declared, *declared._program(p), *shape, first, s, p, plain_params(common), common["inputs"]
     )
     bound.values()
     return bound

@@ -55,12 +55,11 @@ class UserKernel(Reference):
                 first = "step" if isinstance(self, KernelPass) else "span"
                 raise WorkloadError(f"A {own}'s `{name}` is a function of (s, p), or of ({first}, s, p).")
 
-    @property
-    def function(self) -> Any:
+    def _anchor(self) -> Any:
         """Some code of the user's, by which the workload's module is found."""
         return self.args or self.to_symbols or self.from_symbols or self.kernel
 
-    def program(self, p: Any) -> tuple[CProgram | None, str]:
+    def _program(self, p: Any) -> tuple[CProgram | None, str]:
         """Its source, unless it is Numba's, and its name."""
         if isinstance(self.kernel, str | os.PathLike):
             return self._read(self.kernel, given("defines", self.defines, p))

@@ -30,7 +30,7 @@ def call_of(function: CFunction, wrappers: Wrappers) -> Callable[..., Any]:
             raise misuse(str(error)) from None
         for number, (one, kind) in enumerate(zip(given, parameters, strict=True)):
             if fault := _mismatch(one, kind, number in written):
-                raise misuse(f"Argument {number + 1} of {function.name} is {kind}, {fault}.")
+                raise misuse(f"Argument {number + 1} of {function._name} is {kind}, {fault}.")
         returned: Any = types.none if result is None else from_dtype(result)
         plain = types.float64 if isinstance(returned, types.Float) else types.int64
 

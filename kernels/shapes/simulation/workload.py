@@ -105,7 +105,8 @@ class Simulation(Stepped):
         super().__post_init__()
 
     def _anchor(self) -> object:
-        functions = [one.function for one in (*self.passes, *self.start) if not isinstance(one, SortPass)]
+        passes = [one for one in (*self.passes, *self.start) if not isinstance(one, SortPass)]
+        functions = [one._anchor() if isinstance(one, KernelPass) else one.function for one in passes]
         return next(filter(plain_function, functions), None)
 
     def _state(self, p: Any) -> tuple[dict[str, Variable], dict[str, Any]]:

@@ -40,7 +40,7 @@ class Sweep(Workload):
         super().__post_init__()
 
     def _anchor(self) -> object:
-        return self.visit.function if isinstance(self.visit, SpanKernel) else self.visit
+        return self.visit._anchor() if isinstance(self.visit, SpanKernel) else self.visit
 
     def _bind(self, p: Any, common: dict[str, Any]) -> Bound:
         if isinstance(self.visit, SpanKernel):
