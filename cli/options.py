@@ -19,7 +19,9 @@ def _flag(option: Field[Any], has_default: bool) -> tuple[str, Any, Any]:
     """On a command line, whatever is not a switch is text."""
     text = Sequence[str] if isinstance(option.default, tuple) else str if option.default else str | None
     flag = option.metadata["flag"] or f"--{option.name.replace('_', '-')}"
-    negative = f"--no-{flag[2:]}" if option.type == bool | None else ()
+    negative = (
+        f"--no-{flag[2:]}" if option.type == bool | None or (option.type is bool and not has_default) else ()
+    )
     described = Parameter(name=flag, help=option.metadata["help"], negative=negative)
     kind: Any = option.type if option.type in (bool, bool | None) else text
     if has_default:

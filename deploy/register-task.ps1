@@ -3,7 +3,8 @@
 #
 #   .\register-task.ps1
 #
-# Its output goes to %LOCALAPPDATA%\Slicewise\serve.log.
+# Its output goes to %LOCALAPPDATA%\Slicewise\serve.log, or to the file that -Log names. If Slicewise's Python is not
+# found, give it as -Python.
 #
 # Windows may end a task without warning, which costs each device at most one slice. To lose nothing before a
 # planned restart, run `slicewise pause STORE`, and afterwards `slicewise resume STORE --later`.

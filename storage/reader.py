@@ -44,7 +44,7 @@ class Status:
     failure: str | None
     history: tuple[Event, ...]  # The latest faults, recoveries and changes.
     history_counts: dict[str, int]  # How many events of each kind there have ever been.
-    launch: PausedLaunch | None = None  # How far one has come, if the last checkpoint is within it.
+    paused_launch: PausedLaunch | None = None  # If the last checkpoint is within a launch.
     origin: Origin | None = None  # Where a fork began. `done` and `total` count from there.
 
 
@@ -213,7 +213,7 @@ def status_of(store: Store, head: Head) -> Status:
         failure=head.failure.message if head.failure else None,
         history=head.events,
         history_counts=head.event_counts,
-        launch=head.paused_launch,
+        paused_launch=head.paused_launch,
         origin=head.manifest.origin,
     )
 

@@ -72,6 +72,7 @@ def read_table(stores: Place | Iterable[Place]) -> dict[str, list[Any]]:
     """One row for each campaign, by column: its store, state and progress, its parameters, totals and summary.
 
     `stores` may be folders. A value that a campaign lacks is None, and totals that are arrays or lists are left out.
+    A complex total has the columns NAME_real and NAME_imag, and a `Min` or `Max` has NAME and NAME_item.
     """
     return table_of([row_of(store) for store in find_stores(stores)])
 
@@ -93,6 +94,7 @@ def row_of(store: str) -> Row:
         "state": status_of(opened, head).state,
         "done": head.frontier,
         "total": manifest.total,
+        "unit": manifest.unit,
     }
     groups = zip(GROUPS, (campaign, manifest.params, totals, head.summary), strict=True)
     return {(group, name): value for group, values in groups for name, value in values.items()}

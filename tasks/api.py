@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..storage import Damaged, Status, read_status
 from .errors import Stopped
-from .options import Options
+from .options import Options, options_of
 from .process.threads import in_background
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def checkpoints(
     """
     # The quick commands import this package too, and need neither of these.
     from .loop.session import Session
-    from .planning.plan import Request, options_of
+    from .planning.plan import Request
 
     news = threading.Event()
     request = Request(workload, store, params, inputs or {}, extend, options_of(options))

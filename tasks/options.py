@@ -1,7 +1,7 @@
 """How a campaign is run. No option changes its results."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
 from datetime import timedelta
 from inspect import Parameter, getdoc, signature
@@ -41,7 +41,7 @@ class Options:
     The flow also takes them by position, so a new one goes at the end.
     """
 
-    device: Sequence[str] | str = _option(("auto",), "auto, cpu or cuda:N. Give several to use them all.")
+    device: Sequence[str] | str = _option(("auto",), "auto, cpu or cuda:N. It may be given several times.")
     launch: Duration | None = _option(
         None,
         "The budget of one launch. By default auto: 5ms where a GPU has a display or a watchdog, else 100ms.",
@@ -75,6 +75,13 @@ class Options:
 
 OPTIONS = fields(Options)
 LIMITS = tuple(option for option in OPTIONS if option.metadata["is_limit"])
+
+
+def options_of(given: Mapping[str, Any]) -> Options:
+    known = [option.name for option in OPTIONS]
+    if unknown := given.keys() - known:
+        raise BadInput(f"There is no option {min(unknown)}. {suggest(min(unknown), known)}")
+    return Options(**given)
 
 
 def taking(options: Sequence[Field[Any]], by_position: bool = False) -> Callable[[F], F]:

@@ -56,10 +56,10 @@ def results(store: str, /, *more: str, json: bool = False, csv: bool = False, te
             "Choose --json, for the totals and the summary, or --csv, for the records, or --text, for what was printed."
         )
     given = GivenStores([store, *more])
-    if text:
-        given.map(lambda one: print_text(storage.read_results(one)))
-    elif not given.is_several:
-        show = print_results_json if json else print_csv if csv else print_results
+    if text and given.is_several:
+        raise BadInput("--text prints what one campaign printed. Name a single store.")
+    if not given.is_several:
+        show = print_results_json if json else print_csv if csv else print_text if text else print_results
         show(storage.read_results(store))
     elif json:
         given.map(lambda one: print_results_json(storage.read_results(one), store=one))

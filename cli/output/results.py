@@ -56,7 +56,7 @@ def print_text(results: Results) -> None:
 
 
 def print_results_json(results: Results, **more: str) -> None:
-    names = ("workload", "params", "done", "total", "unit", "reason", "summary")
+    names = ("workload", "params", "done", "total", "unit", "reason", "summary", "origin")
     totals = {
         name: map_text(value) if getattr(value, "size", 0) > MOST_CELLS_IN_JSON else value
         for name, value in results.totals.items()

@@ -34,8 +34,8 @@ class StatusLine:
         status = self.status
         refusal = "".join(event.message for event in status.history[-1:] if event.kind == NOT_STARTED)
         lines = (status.failure or status.reason or _outlook(status) or refusal).splitlines()
-        if not lines and status.launch:
-            return launch_text(status.launch)
+        if not lines and status.paused_launch:
+            return launch_text(status.paused_launch)
         if not lines and self.last_rate and status.done < status.total:
             return time_left(status.done, status.total, self.last_rate)
         return " ".join([line for line in lines if not line.startswith((" ", "Traceback"))][:2])
@@ -95,7 +95,7 @@ def _print_status(status: Status) -> None:
     }
     if status.origin:
         rows["forked from"] = origin_text(status.origin)
-    if launch := status.launch:
+    if launch := status.paused_launch:
         rows["kernel"] = launch_text(launch)
         busiest = sorted(launch.threads.items(), key=lambda line: -line[1])[:SHOWN_LINES]
         rows |= {"paused at": "\n".join(f"{line}: {n:,} threads" for line, n in busiest)} if busiest else {}

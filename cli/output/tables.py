@@ -23,7 +23,10 @@ def print_table(rows: Sequence[Row], as_csv: bool) -> None:
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerows(map(_for_spreadsheet, row) for row in [table, *zip(*table.values(), strict=True)])
         return
-    shown = differing(rows) - {("campaign", "total")} | {("campaign", "store"), ("campaign", "state")}
+    shown = differing(rows) - {("campaign", "total"), ("campaign", "unit")} | {
+        ("campaign", "store"),
+        ("campaign", "state"),
+    }
     if all(row["campaign", "state"] == "done" for row in rows):
         shown.discard(("campaign", "done"))
     table = table_of(

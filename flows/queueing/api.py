@@ -20,8 +20,8 @@ from ...storage.studies import Place, as_list
 from ...tasks.devices import selection
 from ...tasks.errors import BadInput, CampaignFailed
 from ...tasks.loop.session import Session
-from ...tasks.options import Settings
-from ...tasks.planning.plan import Request, options_of
+from ...tasks.options import Settings, options_of
+from ...tasks.planning.plan import Request
 from ...tasks.process.threads import in_background
 from ..schedules import DEPLOYMENT, connected
 from ..server import impatient_client, prefect_server

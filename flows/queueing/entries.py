@@ -11,8 +11,7 @@ from prefect.client.schemas.actions import VariableCreate, VariableUpdate
 from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from pydantic import TypeAdapter
 
-from ...tasks.options import Settings
-from ...tasks.planning.plan import options_of
+from ...tasks.options import Settings, options_of
 
 PAGE = 200  # The most that Prefect gives at a time.
 

@@ -16,7 +16,7 @@ from ...kernels import WorkloadError
 from ...kernels.declaration.identity import changes_in_memory, code_in_format_1, code_of
 from ...kernels.declaration.parameters import fields_of
 from ...kernels.declaration.workload import Bound, Workload, bind
-from ...kernels.errors import ResultError, suggest
+from ...kernels.errors import ResultError
 from ...kernels.language.totals import empty_parts
 from ...kernels.loading import Location, is_from_script, load
 from ...kernels.rewriting.format_1 import ignored_in_format_1
@@ -32,7 +32,7 @@ from ...storage.schema.lane_groups import step_begun_again
 from ...storage.schema.manifest import Manifest, Origin
 from ...storage.store import Store
 from ..errors import BadInput
-from ..options import OPTIONS, Options
+from ..options import Options
 from .compatibility import changes, code_changes
 from .describe import VARIES, check_room, describe
 from .inputs import read_input
@@ -243,13 +243,6 @@ def _with_until_asked_again(plan: Plan, head: Head) -> Plan:
         return plan if plan.reducer.verdict(results_of(plan.store, going_on), count) else reopening
     except ResultError as error:
         raise WorkloadError(str(error)) from None
-
-
-def options_of(given: Mapping[str, Any]) -> Options:
-    known = [option.name for option in OPTIONS]
-    if unknown := given.keys() - known:
-        raise BadInput(f"There is no option {min(unknown)}. {suggest(min(unknown), known)}")
-    return Options(**given)
 
 
 def bind_alone(

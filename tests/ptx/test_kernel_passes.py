@@ -32,12 +32,12 @@ def rounds(kernel_device):
 def stop_within_a_launch(workload, store, params, device, times=1, **options):
     def stop_if_paused(checkpoint):
         nonlocal times
-        if read_status(store).launch and not (times := times - 1):
+        if read_status(store).paused_launch and not (times := times - 1):
             running.stop()
 
     with session(workload, store, params, on=stop_if_paused, device=device, **BRIEF, **options) as running:
         status = running.run()
-    assert status.state == "interrupted" and status.launch
+    assert status.state == "interrupted" and status.paused_launch
     return status
 
 
@@ -57,13 +57,17 @@ def test_it_is_stopped_within_a_launch_resumed_and_extended(kernel_device, store
     params = {"rounds": rounds(kernel_device), "steps": 1}
     status = stop_within_a_launch(UNMODIFIED, store, params, kernel_device)
     results = read_results(store)
-    assert (status.launch.kernel, status.launch.blocks, status.done) == ("work::walk<uint32_t>", 3, 0)
+    assert (status.paused_launch.kernel, status.paused_launch.blocks, status.done) == (
+        "work::walk<uint32_t>",
+        3,
+        0,
+    )
     assert not results.records.rows and results.totals == {"passes": 0} and not results.state["x"].any()
     assert results.text.calls and set(results.text) < set(unmodified.model(params["rounds"], 1)[0])
     assert re.search(
         r"finished \d of 3 blocks\npaused at +whole.cu, line 5\d: \d threads", slicewise("status", store)[1]
     )
-    assert json.loads(slicewise("status", store, "--json")[1])["launch"]["step"] == 0
+    assert json.loads(slicewise("status", store, "--json")[1])["paused_launch"]["step"] == 0
 
     assert (
         run(UNMODIFIED, store, params | {"steps": 2}, extend=True, device=kernel_device, **BRIEF).state
@@ -104,7 +108,7 @@ def test_kills_and_damage_change_nothing(kernel_device, store):
 
         def is_within_a_launch(before=before):
             with suppress(StoreError):
-                return (status := read_status(store)).checkpoints > before + 1 and status.launch
+                return (status := read_status(store)).checkpoints > before + 1 and status.paused_launch
 
         wait_until(is_within_a_launch, 240)
         os.killpg(process.pid, signal.SIGKILL)

@@ -39,12 +39,12 @@ def pausing(kernel_device, monkeypatch):
 
 def stop_midway(workload, store, params, options):
     def stop_if_paused(checkpoint):
-        if read_status(store).launch:
+        if read_status(store).paused_launch:
             running.stop()
 
     with session(workload, store, params, on=stop_if_paused, **options) as running:
         status = running.run()
-    assert status.state == "interrupted" and status.launch and verify(store) == []
+    assert status.state == "interrupted" and status.paused_launch and verify(store) == []
 
 
 def assert_as_the_model(store, shape, params):
@@ -64,9 +64,7 @@ def assert_as_the_model(store, shape, params):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "shape", ["sweep", *(pytest.param(one, marks=pytest.mark.slow) for one in ("chains", "simulation"))]
-)
+@pytest.mark.parametrize("shape", ["sweep", "chains", "simulation"])
 def test_it_is_stopped_within_an_item_and_goes_on_in_another_process(shape, pausing, store, slicewise):
     options, params = pausing
     stop_midway(f"{LONG}:{shape}", store, params, options)

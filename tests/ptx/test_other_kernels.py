@@ -107,7 +107,7 @@ def test_the_example_is_killed_under_a_deployment_and_prints_the_native_lines(se
         for process in (worker.parent(), worker):
             process.send_signal(signal.SIGKILL)
         wait_until(lambda: read_status(store).state == "interrupted")
-        assert read_status(store).launch
+        assert read_status(store).paused_launch
     assert served.prefect("deployment", "run", "campaign/default", *flags, "--watch").returncode == 0
     wait_until(lambda: read_status(store).state == "done")
     assert sorted(read_results(store).text) == lander_and_parkin(limit)

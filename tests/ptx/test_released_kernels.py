@@ -1,4 +1,4 @@
-"""Launches that a release saved midway go on in every later one, and on a GPU that did not begin them."""
+"""Launches that a release saved midway go on in every later one."""
 
 import tarfile
 
@@ -15,6 +15,9 @@ from slicewise.tasks.context import RunContext
 PROGRAMS = HERE / "programs_2_fields.py"
 WORD = 2**32
 
+# The interpreter saved these threads, and it lays out shared and local memory as no card does.
+interpreted = pytest.mark.parametrize("device", ["cpu"])
+
 
 @pytest.fixture
 def stores(tmp_path):
@@ -23,11 +26,11 @@ def stores(tmp_path):
     return tmp_path
 
 
-def resumed(stores, name, device):
+def resumed(stores, name, device, changes=0):
     half = stores / f"{name}-half.zarr"
     before, after = read_status(half), run(f"{PROGRAMS}:{name}", half, device=device)
     assert after.state == "done" and "damage" not in after.history_counts
-    assert after.history_counts.get("change") == before.history_counts.get("change")
+    assert after.history_counts.get("change", 0) == before.history_counts.get("change", 0) + changes
     assert verify(half) == []
     return read_results(half), read_results(stores / f"{name}-done.zarr")
 
@@ -52,8 +55,9 @@ def walked(steps):
     return lines, xs
 
 
+@interpreted
 def test_a_kernel_goes_on_from_its_saved_threads(stores, kernel_device):
-    launch = read_status(stores / "kernel-half.zarr").launch
+    launch = read_status(stores / "kernel-half.zarr").paused_launch
     assert (launch.step, launch.kernel) == (1, "walk") and launch.finished_blocks and launch.threads
     (found, twin), (lines, xs) = resumed(stores, "kernel", kernel_device), walked(2)
     assert list(found.text) == list(twin.text) and sorted(found.text) == sorted(lines)
@@ -62,7 +66,19 @@ def test_a_kernel_goes_on_from_its_saved_threads(stores, kernel_device):
 
 
 @pytest.mark.slow
+def test_on_a_card_with_another_layout_its_step_begins_again_if_asked(stores, kernel_device, monkeypatch):
+    monkeypatch.setenv("INTERPRET_SHARED_AT", "1024")
+    store, (lines, xs) = stores / "kernel-half.zarr", walked(2)
+    with pytest.raises(CampaignFailed, match=r"lies elsewhere.*--accept-code"):
+        run(f"{PROGRAMS}:kernel", store, device=kernel_device)
+    assert run(f"{PROGRAMS}:kernel", store, device=kernel_device, accept_code=True).state == "done"
+    found = read_results(store)
+    assert sorted(found.text) == sorted(lines) and found.state["walkers"].tolist() == [(x, 22) for x in xs]
+
+
+@pytest.mark.slow
 @pytest.mark.main_use
+@interpreted
 def test_a_failed_kernel_keeps_its_text_and_fails_again(stores, kernel_device):
     store = stores / "kernel-failed.zarr"
     assert set(walked(1)[0][:2]) < set(read_results(store).text)
@@ -81,11 +97,11 @@ def test_a_sweep_of_spans_goes_on_after_its_extension(stores, kernel_device):
 
 
 @pytest.mark.slow
-def test_a_long_item_goes_on_or_begins_again(stores, kernel_device, monkeypatch):
+def test_a_long_item_that_another_release_paused_begins_again(stores, kernel_device, monkeypatch):
     monkeypatch.setenv("INTERPRET_OWN", "1")
     monkeypatch.setattr(RunContext, "must_pause", RunContext.can_pause)
-    assert read_status(stores / "long-half.zarr").launch.threads
-    found, twin = resumed(stores, "long", kernel_device)
+    assert read_status(stores / "long-half.zarr").paused_launch.threads
+    found, twin = resumed(stores, "long", kernel_device, changes=1)
     assert found.records["x"].tolist() == twin.records["x"].tolist() and found.records.rows == 20
 
 

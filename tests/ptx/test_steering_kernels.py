@@ -22,7 +22,7 @@ def test_a_fork_begins_between_steps_with_the_kernels_variables_and_no_text(kern
     run(UNMODIFIED, old, {"rounds": count, "steps": 1}, device=kernel_device)
     stop_within_a_launch(None, old, {"steps": 2}, kernel_device, extend=True)
     status = fork(old, store)
-    assert (status.origin.step, status.launch, read_results(store).text.calls) == (1, None, 0)
+    assert (status.origin.step, status.paused_launch, read_results(store).text.calls) == (1, None, 0)
     shutil.rmtree(old)
     run(None, store, device=kernel_device, **BRIEF)
     (lines, records, xs), results = unmodified.model(count, 2), read_results(store)

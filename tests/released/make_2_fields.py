@@ -55,7 +55,7 @@ def in_python():
 
 
 def is_within_a_launch(status):
-    return status.launch and status.launch.threads
+    return status.paused_launch and status.paused_launch.threads
 
 
 def with_cuda():
@@ -65,7 +65,7 @@ def with_cuda():
     policy.next_slice = lambda last, asked, others=0: 0.05
 
     def is_late_in_a_launch(status):
-        return status.done and is_within_a_launch(status) and status.launch.finished_blocks
+        return status.done and is_within_a_launch(status) and status.paused_launch.finished_blocks
 
     twins("kernel", is_late_in_a_launch, f"{PROGRAMS}:kernel")
     run("kernel-failed.zarr", f"{PROGRAMS}:kernel", {"failing": 0})
@@ -90,5 +90,5 @@ if __name__ == "__main__":
         with tarfile.open(HERE / "stores_2_fields.tar.xz", "x:xz") as archive:
             for store in sorted(Path().glob("*.zarr")):
                 status = read_status(store)
-                print(store, status.state, status.done, "of", status.total, status.launch or "")
+                print(store, status.state, status.done, "of", status.total, status.paused_launch or "")
                 archive.add(store)

@@ -257,8 +257,36 @@ def test_the_command_forks_a_campaign_that_then_resumes(store, tmp_path, device)
     assert "forked from" in command("fork", old, store, "-p", "steps=50", "-p", "frame_every=10").stderr
     ended = command("resume", store, "--device", option(device))
     assert "done, 30 of 30 steps" in ended.stdout and f"Forked from {old} after 20 steps" in ended.stdout
-    assert json.loads(command("status", store, "--json").stdout)["origin"]["step"] == 20
+    for reading in ("status", "results"):
+        assert json.loads(command(reading, store, "--json").stdout)["origin"]["step"] == 20
     state, _, rows, frames = ring.model(ring.Params(**params | {"steps": 50, "frame_every": 10}))
     results = read_results(store)
     np.testing.assert_equal((dict(results.state), list(results.frames["a"])), (state, frames[2:]))
     assert rows_of(results.records) == [row for row in rows if row[0] >= 20]
+
+
+FORCED = """
+from dataclasses import dataclass
+import numpy as np
+from slicewise.kernels import Pass, Simulation
+
+@dataclass(frozen=True)
+class Params:
+    steps: int
+    force: np.ndarray
+
+def push(i, step, s, p, out):
+    s.x[i] += p.force[i]
+
+workload = Simulation([Pass(push, over=3)], params=Params, steps=lambda p: p.steps, state={"x": (int, 3)})
+"""
+
+
+@pytest.mark.slow
+def test_a_fork_may_have_another_input(store, tmp_path):
+    workload, old = tmp_path / "forced.py", tmp_path / "old.zarr"
+    workload.write_text(FORCED)
+    run(str(workload), old, {"steps": 2}, inputs={"force": np.array([1, 2, 3])})
+    fork(old, store, {"steps": 5}, {"force": np.array([10, 0, -10])})
+    run(None, store)
+    assert read_results(store).state["x"].tolist() == [32, 4, -24]

@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -72,6 +73,30 @@ def test_priorities_a_pause_and_a_reboot(served, tmp_path):
     served.slicewise("queue", "--remove", tmp_path)
     wait_until(lambda: read_status(a).state == "interrupted")
     assert listed(served) == []
+
+
+def test_the_functions_do_what_the_commands_do(served, tmp_path):
+    store = str(created(tmp_path / "a", {"stop": 1000}))
+    program = f"""
+from slicewise.flows import list_queue, queue, unqueue
+from slicewise.storage import pause, unpause
+pause({store!r})
+queue({store!r}, priority=3, share="50%")
+print([(one.store, one.priority, one.options) for one in list_queue()])
+unqueue({store!r})
+print(list_queue())
+unpause({store!r})
+queue({store!r}, wait=True)
+"""
+    ended = subprocess.run(
+        [sys.executable, "-c", program], env=served.configured, capture_output=True, text=True
+    )
+    assert ended.stdout.splitlines() == [str([(store, 3, {"share": "50%"})]), "[]"], ended.stderr
+    assert_steady(store, 1000)
+    served.slicewise("queue", waiting := created(tmp_path / "b", ENDLESS), "--allow-sleep")
+    served.slicewise("queue", waiting, "--no-allow-sleep")
+    assert "allow_sleep=False" in served.slicewise("queue", "--list").stdout
+    served.slicewise("queue", "--remove", waiting)
 
 
 def test_what_fails_or_cannot_start_holds_up_nothing(served, tmp_path):

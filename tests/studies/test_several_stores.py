@@ -57,6 +57,8 @@ def test_results_make_one_table_in_which_text_stays_text(study, slicewise):
     sums = [toy_store.sum_of((0, 120)), toy_store.sum_of((0, 30)), None, None]
     table = read_table(study)
     assert (table["sum"], table["done"], table["state_params"]) == (sums, [120, 30, 0, 0], ["=1+1"] * 4)
+    assert table["unit"] == ["items"] * 4
+    assert slicewise("results", "runs", "--text")[0] == 2
     rows = list(csv.DictReader(io.StringIO(slicewise("results", "runs", "--csv")[1])))
     assert [(row["store"], row["sum"]) for row in rows] == [
         (n, str(s or "")) for n, s in zip(NAMES, sums, strict=True)

@@ -19,7 +19,8 @@ from slicewise.tasks.devices import selection
 class InterpretedBackend(cpu.CpuBackend):
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self._machine = Interpreter(clock=time.monotonic_ns)
+        shared_at = int(os.environ.get("INTERPRET_SHARED_AT", "0"))
+        self._machine = Interpreter(shared_at=shared_at, clock=time.monotonic_ns)
         self._machine.regions |= {STATE: self._state.bytes, INPUTS: self._inputs}
         self._report = self._machine.allocate(0)
 

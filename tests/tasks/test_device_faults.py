@@ -134,12 +134,14 @@ def test_a_failing_device_is_set_aside_while_the_other_works_and_is_tried_again(
 
 
 @pytest.mark.slow
-def test_a_device_that_fails_on_finished_work_too_is_blamed_and_not_the_workload(store, sabotage):
+def test_a_device_that_fails_on_finished_work_too_is_blamed_and_not_the_workload(
+    store, sabotage, monkeypatch
+):
     sabotage()
     run(STEADY, store, {"stop": 1000})
     sabotage({"do": "stray", "always": True})
     with session(STEADY, store, {"stop": 2000}, extend=True) as running:
-        running.rest = lambda station, seconds: running.stop()
+        monkeypatch.setattr(policy, "rest", lambda times: running.stop() or 1.0)
         status = running.run()
     assert status.state == "interrupted" and "finished before" in status.history[-1].message
     assert status.history[-1].kind == "set aside"
