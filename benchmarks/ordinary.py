@@ -25,7 +25,7 @@ class Job(NamedTuple):
     is_beyond_caches: bool = False
 
 
-# On an H100 each baseline takes 0.1 to 0.4 s.
+# On an H100 each baseline takes 0.1 to 1 s.
 JOBS = {
     "heat, 8192": Job("heat", 8192, 800, 0.9, is_beyond_caches=True),
     "heat, 1024": Job("heat", 1024, 20_000, 0.7),
@@ -81,14 +81,18 @@ def measure_stencil(backend, job):
         return cells
 
     sliced(launcher, range(1), BUDGETS[0])
-    in_c, expected = baselines.stencil(job.workload, job.n, job.steps, (grid("u"), grid("v")))
+    start = grid("u"), grid("v")
+    rivals = {"CUDA C under a graph": baselines.stencil(job.workload, job.n, job.steps, start)}
+    if job.workload == "lattice_boltzmann":
+        rivals["@cuda.jit"] = baselines.lattice_in_numba(job.n, job.steps, start)
     for budget in BUDGETS:
         sliced(launcher, range(1), budget)
         seconds, _ = sliced(launcher, range(1, job.steps + 1), budget)
-        assert np.abs(grid("u") - expected).max() < 1e-4, "the grids differ"
-        yield against("CUDA C under a graph", in_c, budget, seconds, job.target)
+        for name, (theirs, expected) in rivals.items():
+            assert np.abs(grid("u") - expected).max() < 1e-4, "the grids differ"
+            yield against(name, theirs, budget, seconds, job.target)
         if job.is_beyond_caches:
-            rate, copying = 4 * expected.nbytes * job.steps / seconds, baselines.copy_rate()
+            rate, copying = 4 * start[0].nbytes * job.steps / seconds, baselines.copy_rate()
             basis = f"{rate / 1e12:.2f} TB/s, against {copying / 1e12:.2f} TB/s"
             yield Figure(f"share of the copy rate, at {1000 * budget:g} ms", rate / copying, basis=basis)
 

@@ -7,10 +7,9 @@ from dataclasses import asdict
 import numpy as np
 from numba import cuda
 from slicewise.kernels import add
-from slicewise.kernels.compiler import intrinsics
-from slicewise.kernels.compiler.cuda.target import CudaTarget
 from slicewise.kernels.loading import Location, load
 
+from baselines.cloning import cloned
 from baselines.gpu import GRIDS, PROBE
 
 Out = namedtuple("Out", "dose")
@@ -28,10 +27,7 @@ def dose_kernel(file, params, capability):
         for photon in range(cuda.grid(1), count, cuda.gridsize(1)):
             visit(photon, p, Out(dose))
 
-    target = CudaTarget(capability)
-    intrinsics.install(target)
-    target.replace(add, deposit)
-    return target.clone(kernel), p
+    return cloned(kernel, capability, [(add, deposit)]), p
 
 
 def with_float_atomics(file, params, dtype):

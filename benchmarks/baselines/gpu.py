@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 from numba import cuda
 from slicewise.kernels import random_stream
-from slicewise.kernels.compiler import intrinsics
-from slicewise.kernels.compiler.cuda.target import CudaTarget
 from slicewise.kernels.workloads import collatz, photon_slab, pseudoprimes
+
+from baselines.cloning import cloned
 
 u64 = np.uint64
 GRIDS = [(16, 128), (32, 256), (128, 256)]  # Blocks for each multiprocessor, and threads in a block.
@@ -78,9 +78,7 @@ def numba_kernel(workload, params, capability):
         kernel = photon_kernel(namedtuple("Optics", values)(**values))
     else:
         kernel = {"collatz": collatz_kernel, "pseudoprimes": pseudoprimes_kernel}[workload]
-    target = CudaTarget(capability)
-    intrinsics.install(target)
-    return target.clone(kernel)
+    return cloned(kernel, capability)
 
 
 def in_numba(workload, params):

@@ -8,6 +8,8 @@ import numpy as np
 from numba import cuda
 from workloads import ordinary
 
+from baselines.cloning import cloned
+
 SOURCE = Path(__file__).with_suffix(".cu").read_text()
 GRAPH_STEPS = 100
 
@@ -54,6 +56,28 @@ def stencil(name, n, steps, start):
     u.set(start[0])
     v.set(start[1])
     return timed(lambda: [best.launch(stream) for _ in range(steps // GRAPH_STEPS)]), u.get()
+
+
+def lattice_in_numba(n, steps, start):
+    """The workload's own arithmetic, in the best of some shapes of block."""
+
+    def collide(a, b):
+        j, i = cuda.grid(2)
+        ordinary.collide(a, b, (i, j), n)
+
+    u, v = map(cuda.to_device, start)
+    kernel = cuda.jit(cloned(collide, cuda.get_current_device().compute_capability))
+
+    def advance(block, steps):
+        launch = kernel[(n // block[0], n // block[1]), block]
+        for _ in range(steps):
+            launch(u, v)
+            launch(v, u)
+
+    advance((64, 4), 1)
+    best = min([(64, 4), (128, 1), (256, 1)], key=lambda block: timed(lambda: advance(block, 10)))
+    u.copy_to_device(start[0])
+    return timed(lambda: advance(best, steps)), u.copy_to_host()
 
 
 def sweep_in_cuda_c(name, n, steps):

@@ -9,19 +9,15 @@ from collections import namedtuple
 import numpy as np
 from numba import cuda, typeof
 from slicewise.kernels import Sum, local_array, random_bits, random_stream
-from slicewise.kernels.compiler import intrinsics
-from slicewise.kernels.compiler.cuda.target import CudaTarget
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.loading import Location, load
 from slicewise.kernels.workloads import ising, lorenz
 
+from baselines.cloning import cloned
+
 
 def compiled(kernel, replacements=()):
-    target = CudaTarget(cuda.get_current_device().compute_capability)
-    intrinsics.install(target)
-    for plain, replacement in replacements:
-        target.replace(plain, replacement)
-    return cuda.jit(target.clone(kernel))
+    return cuda.jit(cloned(kernel, cuda.get_current_device().compute_capability, replacements))
 
 
 def seconds_of(action):

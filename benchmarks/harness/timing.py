@@ -80,7 +80,7 @@ class Unsliced(Trial):
             raise RuntimeError("An unsliced launch needs a GPU that has no watchdog.")
         super().__init__(bench, workload, params, slice="1h")
         # The option rightly refuses such a budget.
-        self.session.settings = replace(self.session.settings, manners={"launch": ENDLESS_LAUNCH})
+        self.session.settings = replace(self.session.settings, limits={"launch": ENDLESS_LAUNCH})
 
     def run(self):
         timing = super().run()

@@ -19,10 +19,11 @@ def measure(bench):
     size, saves, memory, ended = 8 * bench.sized(2**29), [], [], threading.Event()
     save = WorkerHandle.save
 
-    def timed_save(worker, *arguments):
+    def timed_save(worker, result, key="", *arguments, **options):
         began = time.monotonic()
-        result = save(worker, *arguments)
-        saves.append(time.monotonic() - began)
+        result = save(worker, result, key, *arguments, **options)
+        if key:  # Without one, nothing is written.
+            saves.append(time.monotonic() - began)
         return result
 
     def watch():

@@ -30,7 +30,7 @@ def lorenz(bench):
             yield Figure(
                 f"{lanes:,} lanes at 5ms against one launch",
                 seconds / timing.seconds,
-                least=0.97,
+                least=0.98 if lanes == 96 else 0.97,
                 basis=basis,
             )
             yield from lengths(f"{lanes:,} lanes", timing)

@@ -15,13 +15,13 @@ LOOPS, QUEENS = (
 
 def measure(bench):
     cases = {
-        "Lorenz, 96 lanes": (f"{LOOPS}:lorenz", {"lanes": 96, "steps": bench.sized(2e7)}, 0.95),
+        "Lorenz, 96 lanes": (f"{LOOPS}:lorenz", {"lanes": 96, "steps": bench.sized(2e7)}, 0.96),
         "Lorenz, a million lanes": (f"{LOOPS}:lorenz", {"lanes": 10**6, "steps": bench.sized(4e5)}, 0.95),
         "the search for 17 queens": (str(QUEENS), {"n": 17, "rows": 5}, 0.95),
         "three operations, a million lanes": (
             f"{LOOPS}:tiny",
             {"lanes": 10**6, "steps": bench.sized(2e6)},
-            None,
+            0.9,
         ),
     }
     trials = {
