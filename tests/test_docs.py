@@ -19,10 +19,7 @@ CI_PAGES = [
     "README.md",
     *(f"docs/{name}.md" for name in ("workloads", "reference", "format", "kernels", "searches")),
 ]
-OTHER_PAGES = [
-    f"docs/{name}.md"
-    for name in ("chains", "simulations", "jobs", "unattended", "studies", "steering", "particles")
-]
+PAGES = ["README.md", *sorted(f"docs/{file.name}" for file in (ROOT / "docs").glob("*.md"))]
 PROGRAMS = {"slicewise": COMMAND, "python": [sys.executable]}
 
 
@@ -32,7 +29,12 @@ def blocks(page, language):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", [*(pytest.param(page, marks=pytest.mark.main_use) for page in CI_PAGES), *OTHER_PAGES]
+    "page",
+    [
+        pytest.param(page, marks=[pytest.mark.main_use] if page in CI_PAGES else [])
+        for page in PAGES
+        if blocks(page, "python")
+    ],
 )
 def test_the_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
@@ -51,9 +53,8 @@ def test_the_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
         assert not shown or ended.stdout == shown
 
 
-def test_no_page_has_an_example_that_is_not_tested():
-    for page in ["README.md", *(f"docs/{file.name}" for file in (ROOT / "docs").glob("*.md"))]:
-        assert not blocks(page, "python") or page in CI_PAGES + OTHER_PAGES
+def test_each_excerpt_is_from_the_file_that_it_names():
+    for page in PAGES:
         for excerpt in blocks(page, "py"):
             named, *lines = excerpt.splitlines()
             source = (ROOT / named.removeprefix("# ")).read_text(encoding="utf-8").splitlines()
