@@ -180,7 +180,9 @@ def _mend_records(store: Store, damaged: set[str], recompute: Callable[[Span], I
                 blocks = recompute(Span(marks[chunk].item, head.frontier))
                 values = _rows((block[column] for block in blocks), marks[chunk].row, rows, columns[column])
                 mended[table.chunk_key(column, chunk)] = f"{SPARE}/{column}-{chunk}"
-                files.write(f"{SPARE}/{column}-{chunk}", table.encode_chunk(values))
+                files.write(
+                    f"{SPARE}/{column}-{chunk}", table.encode_chunk(values.tobytes(), values.itemsize)
+                )
             else:
                 values = table.read_chunk(files, head, column, chunk)
             whole = table.checksum(values, whole)

@@ -18,6 +18,7 @@ from ..errors import Damaged
 from ..files.base import PRIVATE, File, Files, seal
 from ..schema.entries import Table
 from ..schema.head import Head
+from .checksums import combine
 from .threads import WritingThreads
 
 CHUNK_ROWS = 2**18
@@ -26,7 +27,6 @@ WRITING_THREADS, CHUNKS_AT_ONCE = 4, 4
 MARKS = f"{PRIVATE}/marks"
 
 Block = Mapping[str, NDArray[Any]]
-Pieces = Mapping[str, Sequence[NDArray[Any]]]  # Each column's values, from the start of a chunk on.
 
 # They outlive a commit, since malloc gives each new thread another arena, and keeps what that has used.
 _threads = WritingThreads(WRITING_THREADS)
@@ -51,14 +51,9 @@ def chunk_count(rows: int) -> int:
     return -(-rows // CHUNK_ROWS)
 
 
-def encode_chunk(values: NDArray[Any], present: bytes = b"") -> bytes:
-    """A chunk that begins with `values`, and goes on as the `present` one does, or else with zeros.
-
-    It is sealed with one copy, since this bounds the rate of records.
-    """
-    padding = present[values.nbytes :].ljust((CHUNK_ROWS - len(values)) * values.itemsize, b"\0")
-    crc = google_crc32c.extend(checksum(values), padding)
-    return b"".join((values.view(np.uint8).data, padding, crc.to_bytes(4, "little")))
+def encode_chunk(values: bytes, itemsize: int, present: bytes = b"") -> bytes:
+    """A chunk that begins with `values`, and goes on as the `present` one does, or else with zeros."""
+    return seal(values + present[len(values) :].ljust(CHUNK_ROWS * itemsize - len(values), b"\0"))
 
 
 def encode_mark(mark: Mark) -> bytes:
@@ -132,12 +127,12 @@ def append(files: Files, head: Head, blocks: Sequence[Block], confirm: Callable[
             for chunk, parts in zip(chunks, _by_chunk(pieces[column]), strict=True)
         ]
         groups = [dict(waiting[n : n + CHUNKS_AT_ONCE]) for n in range(0, len(waiting), CHUNKS_AT_ONCE)]
-        grown = _threads.submit(_grown, table, rows, blocks, pieces)
+        sums: dict[str, int] = {}
         swaps = [_threads.submit(files.swap, marks, seen)]
-        swaps += [_threads.submit(_swap_chunks, files, seen, group) for group in groups]
+        swaps += [_threads.submit(_swap_chunks, files, seen, group, sums) for group in groups]
         try:
             if all(swap.result() for swap in swaps):
-                return grown.result()
+                return _grown(head, rows, sums)
         finally:
             wait([swap for swap in swaps if not swap.cancel()])
 
@@ -147,28 +142,35 @@ def may_append_uncommitted(files: Files, blocks: Sequence[Block]) -> bool:
     return not (blocks and files.generations_repeat)
 
 
-def _grown(table: Table, rows: int, blocks: Sequence[Block], pieces: Pieces) -> Table:
-    sums, tail_sums = {}, {}
-    for column, values in pieces.items():
-        sums[column], tail_sums[column] = table.sums.get(column, 0), 0
-        for block in blocks:
-            sums[column] = checksum(block[column], sums[column])
-        before_tail = sum(map(len, values)) - rows % CHUNK_ROWS
-        for piece in values:
-            tail_sums[column] = checksum(piece[max(0, before_tail) :], tail_sums[column])
-            before_tail -= len(piece)
-    return Table(rows, sums, tail_sums)
-
-
 def _swap_chunks(
-    files: Files, seen: Mapping[str, File], chunks: Mapping[str, Sequence[NDArray[Any]]]
+    files: Files,
+    seen: Mapping[str, File],
+    chunks: Mapping[str, Sequence[NDArray[Any]]],
+    sums: dict[str, int],
 ) -> bool:
+    """Also puts the checksum of each chunk's rows in `sums`."""
     contents = {}
     for key, parts in chunks.items():
-        values = np.concatenate(parts) if len(parts) > 1 else parts[0]
-        present = _sound_content(files, key, seen[key]) if len(values) < CHUNK_ROWS else b""
-        contents[key] = encode_chunk(values, present)
+        # The GIL bounds the rate of records, and google_crc32c releases it for bytes but not for arrays.
+        values = b"".join(part.view(np.uint8).data for part in parts)
+        present = _sound_content(files, key, seen[key]) if sum(map(len, parts)) < CHUNK_ROWS else b""
+        contents[key] = encode_chunk(values, parts[0].itemsize, present)
+        sums[key] = google_crc32c.value(values)
     return files.swap(contents, seen)
+
+
+def _grown(head: Head, rows: int, chunk_sums: Mapping[str, int]) -> Table:
+    """The columns' checksums follow from the chunks', without another pass over the rows."""
+    table, sums, tail_sums = head.table, {}, {}
+    for column, dtype in head.manifest.columns.items():
+        # The first chunk's checksum includes the old tail. A CRC is linear, so XOR takes that out.
+        whole = table.sums.get(column, 0) ^ (table.tail_sums[column] if table.rows % CHUNK_ROWS else 0)
+        for chunk in range(table.rows // CHUNK_ROWS, chunk_count(rows)):
+            added = min(rows, (chunk + 1) * CHUNK_ROWS) - max(table.rows, chunk * CHUNK_ROWS)
+            whole = combine(whole, chunk_sums[chunk_key(column, chunk)], added * np.dtype(dtype).itemsize)
+        sums[column] = whole
+        tail_sums[column] = chunk_sums[chunk_key(column, rows // CHUNK_ROWS)] if rows % CHUNK_ROWS else 0
+    return Table(rows, sums, tail_sums)
 
 
 def _sound_content(files: Files, key: str, file: File) -> bytes:

@@ -28,7 +28,8 @@ class File:
 
 def seal(content: bytes) -> bytes:
     """Append a checksum, just as Zarr's crc32c codec does."""
-    return content + google_crc32c.value(content).to_bytes(4, "little")
+    # Unlike +, join releases the GIL while it copies.
+    return b"".join((content, google_crc32c.value(content).to_bytes(4, "little")))
 
 
 class Files(ABC):
