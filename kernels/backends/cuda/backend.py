@@ -25,7 +25,7 @@ from ...ptx.machine import INPUTS, STATE, Machine
 from ..base import SLOTS, Fill, Grant, Memory, Program, QueuedKernels
 from . import driver
 from .driver import api, call
-from .grid import function_attribute, held_grid, whole_grid
+from .grid import function_attribute, held_grid, whole_grid, widened
 from .memory import (
     WORD_BYTES,
     DeviceMemory,
@@ -91,6 +91,8 @@ class CudaBackend:
         call(api.cuCtxSetCurrent, call(api.cuDevicePrimaryCtxRetain, self._device))
         self.program, self._function = program, _load(program.launch)
         self._whole = whole_grid(self._device, self._function, kernel.block_size)
+        if kernel.whole_grid:  # More blocks would slow the barrier between them.
+            self._whole = widened(self._function, self._whole, kernel.width)
         self._grids = {self._whole.multiprocessors: self._whole}
         self.threads = self._whole.blocks * self._whole.block_size
         self._cooperative = kernel.whole_grid and driver.attribute(self._device, "COOPERATIVE_LAUNCH")

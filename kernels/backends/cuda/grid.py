@@ -1,11 +1,13 @@
 """Where a kernel's blocks run: on the whole GPU, or held to some of its multiprocessors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...errors import DeviceError
 from . import driver, green_contexts
 from .driver import api, call
+
+WARP = 32
 
 
 @dataclass(frozen=True)
@@ -24,13 +26,23 @@ def whole_grid(device: Any, function: Any, wished_block: int = 0) -> LaunchGrid:
     # This kind of stream keeps its order with the default one, which a host pass may forget to leave.
     stream = call(api.cuStreamCreateWithPriority, api.CUstream_flags.CU_STREAM_DEFAULT, lowest)
     count = driver.attribute(device, "MULTIPROCESSOR_COUNT")
-    if wished_block and (
-        each := call(api.cuOccupancyMaxActiveBlocksPerMultiprocessor, function, wished_block, 0)
-    ):
+    if wished_block and (each := _blocks_that_fit(function, wished_block)):
         return LaunchGrid(stream, count, each * count, wished_block)
     return LaunchGrid(
         stream, count, *call(api.cuOccupancyMaxPotentialBlockSize, function, 0, 0, wished_block)
     )
+
+
+def widened(function: Any, grid: LaunchGrid, most_threads: int) -> LaunchGrid:
+    """The same blocks, with as many more warps as their registers leave room for.
+
+    At 96 registers a thread, a multiprocessor holds two blocks of 256 threads, and just as well two of 320.
+    """
+    size, each = grid.block_size, grid.blocks // grid.multiprocessors
+    widest = min(function_attribute(function, "MAX_THREADS_PER_BLOCK"), most_threads // grid.blocks)
+    while size + WARP <= widest and _blocks_that_fit(function, size + WARP) >= each:
+        size += WARP
+    return replace(grid, block_size=size)
 
 
 def held_grid(device: Any, function: Any, whole: LaunchGrid, wanted: int) -> LaunchGrid:
@@ -55,6 +67,10 @@ def held_grid(device: Any, function: Any, whole: LaunchGrid, wanted: int) -> Lau
     )
     size = min(each * whole.block_size, function_attribute(function, "MAX_THREADS_PER_BLOCK"))
     return LaunchGrid(whole.stream, wanted, wanted, size, shared)
+
+
+def _blocks_that_fit(function: Any, block_size: int) -> int:
+    return call(api.cuOccupancyMaxActiveBlocksPerMultiprocessor, function, block_size, 0)
 
 
 def function_attribute(function: Any, name: str) -> int:
