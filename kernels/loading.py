@@ -20,6 +20,7 @@ from .declaration.workload import Workload
 from .errors import WorkloadError, suggest
 from .pickling import pickled, unpickled
 from .source.canonical import definitions
+from .source.native_launches import refuse_native_launches
 from .source.ownership import BUILT_IN_PACKAGE, installed_as
 from .source.references import plain_function
 from .source.script_pruning import defines, workload_part
@@ -183,7 +184,9 @@ def _run_file(file: Path) -> ModuleType:
     module = ModuleType(f"_workload_{file.stem.replace('.', '_')}")
     module.__file__ = str(file)
     sys.modules[module.__name__] = module  # Dataclasses look their module up.
-    exec(compile(workload_part(ast.parse(text, file), _subclass_names(Workload)), file, "exec"), vars(module))
+    tree = workload_part(ast.parse(text, file), _subclass_names(Workload))
+    refuse_native_launches(file, tree)
+    exec(compile(tree, file, "exec"), vars(module))
     return module
 
 
