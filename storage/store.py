@@ -45,7 +45,7 @@ class Store:
         self._campaign = ""  # That of the first head read. Each claim and commit reads one, so checks it.
         self._last_decoded: tuple[bytes, Head] | None = None
 
-    def exists(self, remedy: str = "Name a new or empty folder.") -> bool:
+    def exists(self, remedy: str = "It is not empty either, so name a new or empty folder.") -> bool:
         """Whether a campaign is here. If not, this may be the start of one; anything else is refused."""
         self.files.check_usable()
         if stated := self.stated_format():
@@ -53,7 +53,7 @@ class Store:
             return True
         names = self.files.list("")
         if names and PRIVATE not in names:
-            raise StoreError(f"{self.path} is not a Slicewise store, and is not empty. {remedy}")
+            raise StoreError(f"{self.path} is not a Slicewise store. {remedy}")
         return zarr_metadata.ROOT in names or not {HEAD, HEAD_COPY}.isdisjoint(self.files.list(PRIVATE))
 
     def require(self) -> "Store":

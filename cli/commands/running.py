@@ -95,7 +95,8 @@ def create(
         status = tasks.create(
             workload, store, values(params, param), pairs("--input", input), extend, accept_code=accept_code
         )
-    print(f"{store} holds {title(status)}, and is {status.state}.", file=sys.stderr)
+    state = "ready to run" if status.state == "created" else status.state
+    print(f"{store} holds {title(status)}, and is {state}.", file=sys.stderr)
 
 
 def fork(

@@ -1,5 +1,6 @@
 """Adding campaigns to a queue, removing them and listing them."""
 
+import logging
 import os
 import threading
 import time
@@ -32,6 +33,8 @@ from .runner import QueueRunner
 MOST_PRIORITY, MOST_ENTRIES = 10**9, 10_000
 
 Stores = Place | Iterable[Place]
+
+log = logging.getLogger("slicewise")
 
 
 def queue(
@@ -77,7 +80,9 @@ def unqueue(stores: Stores, *, deployment: str = DEPLOYMENT) -> None:
 
 def list_queue(*, deployment: str = DEPLOYMENT) -> list[QueueEntry]:
     """The entries in their order, each with its `store`, `priority`, `options` and the time when it was `queued`."""
-    with connected(deployment, "A queue") as (client, found):
+    with connected(
+        deployment, "`queue --wait` alone keeps no list, and `slicewise status` shows its campaigns. A list"
+    ) as (client, found):
         return StoredEntries(client, found.id).read()
 
 
@@ -159,6 +164,7 @@ def _run_here(entries: list[QueueEntry]) -> None:
     for entry in entries:
         _retry_if_failed(entry.store)
     began, stop = time.time(), threading.Event()
+    log.info("Starting Prefect, and compiling the first campaign.")
     with prefect_server(), impatient_client() as client:
         running = in_background(lambda: QueueRunner(client, LocalEntries(entries)).run(stop))
         try:

@@ -37,7 +37,13 @@ class Stepped(Workload):
             check_function("`check`", self.check, "s, p")
 
     def _variables(self, p: Any) -> dict[str, Variable]:
-        return {name: variable_of(name, entry) for name, entry in self._declared_state(p).items()}
+        declared = self._declared_state(p)
+        if arrays := [name for name, entry in declared.items() if isinstance(entry, np.ndarray)]:
+            raise WorkloadError(
+                f"The state variable {arrays[0]} is given as an array, which needs a KernelPass. Declare its type "
+                "and shape. Then fill it, from an input if you like, in a Simulation's `start` or as a lane begins."
+            )
+        return {name: variable_of(name, entry) for name, entry in declared.items()}
 
     def _declared_state(self, p: Any, may_be_empty: bool = False) -> Mapping[str, Any]:
         declared = given("state", self.state, p)
@@ -80,9 +86,10 @@ def variable_of(name: str, entry: Any, may_be_struct: bool = False) -> Variable:
         )
         if kind is not None and is_allowed and all(type(n) is int and n >= 1 for n in extents):
             return Variable(dtype, extents)
+        hint = " Elements of this type need a KernelPass." if is_struct and not may_be_struct else ""
     except (TypeError, ValueError):
-        pass
+        hint = ""
     raise WorkloadError(
         f"The state variable {name} is declared as {entry!r:.80}. Give a number type, such as float or "
-        "np.int32, or a type and a shape of positive integers, such as (np.float32, (64, 64))."
+        f"np.int32, or a type and a shape of positive integers, such as (np.float32, (64, 64)).{hint}"
     )

@@ -5,6 +5,7 @@ import keyword
 import re
 import sys
 from collections.abc import Iterable, Mapping
+from traceback import extract_tb
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,11 @@ def given(what: str, declared: Any, p: Any) -> Any:
     except WorkloadError:
         raise
     except Exception as error:
-        raise WorkloadError(f"The workload's `{what}` raised {type(error).__name__}: {error}") from error
+        lines = [
+            f"\n  {one.filename}, line {one.lineno}: {one.line}" for one in extract_tb(error.__traceback__)
+        ]
+        said = f"The workload's `{what}` raised {type(error).__name__}: {error}"
+        raise WorkloadError("".join([said, *lines[1:2]])) from error  # The first line is ours.
 
 
 def given_count(what: str, declared: Any, p: Any, most: int) -> int:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from ..cuda_c.compiling import compile_program
@@ -53,7 +54,8 @@ class CompiledKernel:
 
     def findings(self) -> list[str]:
         pausable, layout = self.pausable, self.pausable.layout
-        lines = ", ".join(map(str, sorted(set(filter(None, pausable.places))))).replace(", line ", ":")
+        by_file = groupby(sorted(set(filter(None, pausable.places))), lambda place: place.file)
+        lines = "; ".join(f"{file}:{', '.join(str(one.line) for one in places)}" for file, places in by_file)
         size = f"A paused block takes {layout.size:,} bytes, for {math.prod(layout.block)} threads."
         where = (
             f"can pause at {lines}. {size}"

@@ -27,7 +27,10 @@ def export(store: str | os.PathLike[str], file: str | os.PathLike[str]) -> None:
 
     opened, target = Store(store).require(), Path(file).expanduser()
     if not (write := WRITERS.get(target.suffix.lower())):
-        raise StoreError(f"The name {file} does not tell a format. End it in one of {', '.join(WRITERS)}.")
+        raise StoreError(
+            f"The name {file} does not tell a format. End it in one of {', '.join(WRITERS)}. "
+            "For records as CSV, use: slicewise results STORE --csv"
+        )
     partial = _beside(target)
     try:
         for _ in range(ATTEMPTS):

@@ -9,7 +9,7 @@ import pytest
 
 pytest.importorskip("cuda.core")
 
-from slicewise.kernels import KernelPass, Simulation, WorkloadError
+from slicewise.kernels import KernelPass, Pass, Simulation, WorkloadError
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.user_kernels.compiling import compile_kernels
 from slicewise.kernels.user_kernels.packing import Packer
@@ -188,3 +188,16 @@ def test_nvcc_compiles_what_nvrtc_cannot(monkeypatch):
         compiled(source=source, args=lambda s, p: s.pairs)
     monkeypatch.setenv("PATH", f"{Path(NVCC).parent}:/usr/bin:/bin")
     assert compiled(source=source, args=lambda s, p: s.pairs).cubin
+
+
+@pytest.mark.parametrize(
+    ("state", "said"),
+    [
+        ({"x": np.arange(100)}, "x is given as an array, which needs a KernelPass.*`start`"),
+        ({"x": (np.dtype("u8,u8"), 4)}, "Elements of this type need a KernelPass"),
+        (lambda p: {"x": 1 / 0}, r"ZeroDivisionError.*\n.*test_sources\.py, line \d+: .*1 / 0"),
+    ],
+)
+def test_a_state_that_python_passes_cannot_have_is_explained(state, said):
+    with pytest.raises(WorkloadError, match=said):
+        bind(Simulation([Pass(lambda i, step, s, p, out: None)], state=state, steps=1), {}, {})
