@@ -8,6 +8,7 @@ pytest.importorskip("cuda.core")
 
 from campaigns import run
 from released.make import HERE
+from released.programs_2_gpu import ROUNDS
 from slicewise.storage import read_results, read_status
 from slicewise.tasks import CampaignFailed, verify
 from slicewise.tasks.context import RunContext
@@ -39,7 +40,7 @@ def stir(x, by):
     return (x * by + 12345) % WORD ^ x >> 3
 
 
-def walked(steps):
+def walked(steps, rounds=300):
     """The lines that the kernel `walk` prints, and each walker's last `x`."""
     xs, lines = [0] * 6, []
     for step in range(steps):
@@ -48,7 +49,7 @@ def walked(steps):
             before = list(xs)
             for n, (x, recent) in enumerate(zip(before, recents, strict=True)):
                 lines.append(f"step {step}, walker {n}: {x:08x}")
-                for _ in range(300):
+                for _ in range(rounds):
                     recent[x % 4] = following = stir((x + recent[(x >> 8) % 4]) % WORD, 7)
                     x = following
                 xs[n] = (x + before[n ^ 1]) % WORD
@@ -63,6 +64,19 @@ def test_a_kernel_goes_on_from_its_saved_threads(stores, kernel_device):
     assert list(found.text) == list(twin.text) and sorted(found.text) == sorted(lines)
     assert found.state["walkers"].tolist() == twin.state["walkers"].tolist() == [(x, 22) for x in xs]
     assert found.state["launches"] == 2
+
+
+@pytest.mark.gpu
+def test_a_launch_that_a_real_gpu_paused_goes_on(tmp_path, gpu):
+    with tarfile.open(HERE / "stores_2_gpu.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    store, (lines, xs) = tmp_path / "kernel-half.zarr", walked(2, ROUNDS)
+    launch = read_status(store).paused_launch
+    assert (launch.step, launch.kernel) == (1, "walk") and launch.threads
+    status = run(f"{HERE}/programs_2_gpu.py:kernel", store, device="cuda:0")
+    assert status.state == "done" and not {"damage", "change"} & set(status.history_counts)
+    found = read_results(store)
+    assert sorted(found.text) == sorted(lines) and found.state["walkers"].tolist() == [(x, 2) for x in xs]
 
 
 @pytest.mark.slow

@@ -1,7 +1,8 @@
-"""Keeps stores that fill the fields which format 2 added: python tests/released/make_2_fields.py
+"""Keeps stores that fill the fields which format 2 added: python tests/released/make_2_fields.py [gpu]
 
 Each half store is a copy of its finished twin, taken at a checkpoint, so it is as a crash would have left it. The
-tests' PTX interpreter stands in for the GPU. Once format 2 is released, this is only the record of how they were made.
+tests' PTX interpreter stands in for the GPU, except with `gpu`, which keeps a launch that a real one paused. Once
+format 2 is released, this is only the record of how they were made.
 """
 
 import contextlib
@@ -25,10 +26,12 @@ from slicewise.tasks.planning.plan import Request
 HERE = Path(__file__).parent
 SUPPORT = HERE.parent / "support"
 PROGRAMS = "programs_2_fields.py"
+ON_GPU = sys.argv[1:] == ["gpu"]
 
 
 def run(store, workload, params=None, extend=False, on=lambda checkpoint: None):
-    request = Request(workload, store, params, extend=extend, options=Options(device="cpu", launch="100us"))
+    options = Options(device="cuda:0" if ON_GPU else "cpu", launch="100us")
+    request = Request(workload, store, params, extend=extend, options=options)
     with Session(request, on) as session, contextlib.suppress(CampaignFailed):
         session.run()
 
@@ -83,11 +86,18 @@ if __name__ == "__main__":
     policy.next_slice = lambda last, asked, others=0: 2e-3
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         sys.path.insert(0, folder)
-        for file in HERE.glob("programs_2_fields.*"):
+        for file in HERE.glob("programs_2_*.*"):
             shutil.copy(file, folder)
-        in_python()
-        with_cuda()
-        with tarfile.open(HERE / "stores_2_fields.tar.xz", "x:xz") as archive:
+        if ON_GPU:
+            twins(
+                "kernel",
+                lambda status: status.done and is_within_a_launch(status),
+                "programs_2_gpu.py:kernel",
+            )
+        else:
+            in_python()
+            with_cuda()
+        with tarfile.open(HERE / f"stores_2_{'gpu' if ON_GPU else 'fields'}.tar.xz", "x:xz") as archive:
             for store in sorted(Path().glob("*.zarr")):
                 status = read_status(store)
                 print(store, status.state, status.done, "of", status.total, status.paused_launch or "")
