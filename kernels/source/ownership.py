@@ -43,12 +43,18 @@ def installed_as(file: str) -> str:
     path = Path(file).resolve()
     if path.is_relative_to(Path(np.__file__).resolve().parent):
         return "numpy"
+    # Some installers fill site-packages with links into a cache.
+    linked = _package_at(Path(file).absolute())
+    return linked if linked in NUMERICAL else _package_at(path)
+
+
+def _package_at(path: Path) -> str:
     return next((path.relative_to(root).parts[0] for root in path.parents if _holds_packages(root)), "")
 
 
 @cache
 def _holds_packages(folder: Path) -> bool:
-    on_path = folder in {Path(entry).resolve() for entry in sys.path}
+    on_path = folder.resolve() in {Path(entry).resolve() for entry in sys.path}
     return on_path and any(next(folder.glob(pattern), None) for pattern in ("*.dist-info", "numba*.egg-info"))
 
 
