@@ -211,7 +211,7 @@ INLINED u32 pause(Control* control, Block* block, u32 place, u64 addresses) {
         report(control, NO_SLOT, 0, block->number);
         return 0;
     }
-    block->slot = slot;
+    atomicExch(&block->slot, slot);  // Other threads may be reading it.
     *saved_words(control, block) = place;
     atomicOr(&block->paused_lanes[thread() / 32], 1u << thread() % 32);
     if (!((volatile Block*)block)->is_paused && !atomicExch(&block->is_paused, 1)) {
