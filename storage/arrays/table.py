@@ -23,7 +23,7 @@ from .threads import WritingThreads
 
 CHUNK_ROWS = 2**18
 # Each thread writes a few chunks at once. With several threads, the disk never waits for encoding or for a sync.
-WRITING_THREADS, CHUNKS_AT_ONCE = 4, 4
+WRITING_THREADS, CHUNKS_AT_ONCE = 8, 2
 MARKS = f"{PRIVATE}/marks"
 
 Block = Mapping[str, NDArray[Any]]
