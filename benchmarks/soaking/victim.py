@@ -37,10 +37,12 @@ class Victim:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def checkpoint(self, faults=0):
-        """Wait for a checkpoint that follows this many faults. None if the run ended first."""
-        deadline = time.monotonic() + PATIENCE
+        """Wait for a checkpoint that follows this many faults. None if the run ended first.
+
+        That may be all of the run, since it is no fault to lose a worker that was being replaced.
+        """
         with suppress(Empty):
-            while line := self._lines.get(timeout=max(0, deadline - time.monotonic())):
+            while line := self._lines.get(timeout=PATIENCE):
                 if line["faults"] >= faults:
                     return line
             if status := self._process.wait(PATIENCE):
