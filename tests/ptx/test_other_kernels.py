@@ -72,9 +72,9 @@ def test_a_kernel_in_a_ptx_file_runs(kernel_device, store, tmp_path):
 @pytest.mark.gpu
 @pytest.mark.parametrize("options", [{}, {"sms": 8}, {"sms": 1}, {"share": 0.5}], ids=str)
 def test_curand_gives_what_it_gives_natively(store, options):
-    import cupy
     from workloads.other_kernels import RANDOM
 
+    cupy = pytest.importorskip("cupy")
     status = run(f"{OTHERS}:random", store, {"rounds": 2_000_000}, device="cuda:0", **BRIEF, **options)
     module, states, sums = cupy.RawModule(code=RANDOM), cupy.zeros(48 * 512, "u1"), cupy.zeros(512, "f4")
     module.get_function("seed")((4,), (128,), (states,))
