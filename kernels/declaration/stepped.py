@@ -40,8 +40,8 @@ class Stepped(Workload):
         declared = self._declared_state(p)
         if arrays := [name for name, entry in declared.items() if isinstance(entry, np.ndarray)]:
             raise WorkloadError(
-                f"The state variable {arrays[0]} is given as an array, which needs a KernelPass. Declare its type "
-                "and shape. Then fill it, from an input if you like, in a Simulation's `start` or as a lane begins."
+                f"The state variable {arrays[0]} is an array, which only a Simulation with a KernelPass takes. "
+                "Here, declare its type and shape, and fill it in a Simulation's `start` or as a lane begins."
             )
         return {name: variable_of(name, entry) for name, entry in declared.items()}
 
@@ -86,7 +86,9 @@ def variable_of(name: str, entry: Any, may_be_struct: bool = False) -> Variable:
         )
         if kind is not None and is_allowed and all(type(n) is int and n >= 1 for n in extents):
             return Variable(dtype, extents)
-        hint = " Elements of this type need a KernelPass." if is_struct and not may_be_struct else ""
+        hint = (
+            " Only a Simulation with a KernelPass takes this type." if is_struct and not may_be_struct else ""
+        )
     except (TypeError, ValueError):
         hint = ""
     raise WorkloadError(

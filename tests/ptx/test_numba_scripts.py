@@ -26,6 +26,7 @@ IMPORTS = {
     "fill": "from script import fill",
     "mine": "from script import fill as mine",
     "script.fill": "import script",
+    "kernel=fill": "from script import *",
 }
 
 
@@ -49,6 +50,23 @@ def test_so_is_one_in_the_workloads_own_file(tmp_path):
         loaded(tmp_path, "", start=SCRIPT + "main()")
 
 
-@pytest.mark.parametrize("host_code", ["if __name__ == '__main__':\n    main()", "[int][0](5)"])
+@pytest.mark.parametrize(
+    "host_code",
+    [
+        "if __name__ == '__main__':\n    main()",
+        "try:\n    if __name__ == '__main__':\n        main()\nfinally:\n    pass",
+        "class Solver:\n    def run(self):\n        main()\nsolver = Solver()",
+        "def make():\n    return lambda: main()\nlaunch = make()",
+        "[int][0](5)",
+    ],
+)
 def test_other_scripts_give_their_kernel(tmp_path, host_code):
     assert len(loaded(tmp_path, host_code).passes) == 1
+
+
+@pytest.mark.parametrize("other", ["from script import fill\nfill[1, 1](None)", "def half_saved("])
+def test_a_file_that_loading_does_not_import_may_hold_anything(tmp_path, other):
+    (tmp_path / "other.py").write_text(other)
+    assert (
+        len(loaded(tmp_path, "", start="from script import fill\ndef plot():\n    import other").passes) == 1
+    )

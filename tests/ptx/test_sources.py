@@ -193,8 +193,8 @@ def test_nvcc_compiles_what_nvrtc_cannot(monkeypatch):
 @pytest.mark.parametrize(
     ("state", "said"),
     [
-        ({"x": np.arange(100)}, "x is given as an array, which needs a KernelPass.*`start`"),
-        ({"x": (np.dtype("u8,u8"), 4)}, "Elements of this type need a KernelPass"),
+        ({"x": np.arange(100)}, "x is an array, which only a Simulation with a KernelPass.*`start`"),
+        ({"x": (np.dtype("u8,u8"), 4)}, "with a KernelPass takes this type"),
         (lambda p: {"x": 1 / 0}, r"ZeroDivisionError.*\n.*test_sources\.py, line \d+: .*1 / 0"),
     ],
 )
