@@ -1,5 +1,6 @@
 """The worker: the process that owns one device. A watchdog kill poisons it, and nothing else."""
 
+import gc
 import pickle
 import sys
 import threading
@@ -81,6 +82,9 @@ class Worker:
         self._checkpointer = (
             Checkpointer(backend, self._launcher, setup, self._source) if has_checkpoints else None
         )
+        # A full collection among the compiler's objects takes a tenth of a second, in which nothing is launched.
+        gc.collect()
+        gc.freeze()
         send(
             Ready(
                 program.kind,
