@@ -28,8 +28,10 @@ class QueueDevices:
         self._found = Discovery(())
         self._searches, self._next_search = 0, 0.0
         self._taken: set[str] = set()
+        self._allowed: dict[str, list[str]] = {}  # By `device` option, which thousands of entries may share.
 
     def refresh(self, client: SyncPrefectClient) -> None:
+        self._allowed = {}
         if time.monotonic() >= self._next_search:
             found = selection.discover()
             self._found = (
@@ -48,12 +50,9 @@ class QueueDevices:
 
     def allowed_for(self, entry: QueueEntry) -> list[str]:
         """Those of its devices that this machine has."""
-        found = []
-        for name in device_names(entry) if self.devices else ():
-            with suppress(BadInput):
-                if name == "cpu" or not self._may_yet_find_gpus():
-                    found += [device.id for device in selection.choose([name], self._found)]
-        return found
+        if (option := repr(entry.options.get("device"))) not in self._allowed:
+            self._allowed[option] = self._find(entry)
+        return self._allowed[option]
 
     def free_for(self, entry: QueueEntry) -> list[str]:
         """A run that a schedule or a person has started goes first."""
@@ -77,6 +76,14 @@ class QueueDevices:
         ):
             return ""
         return f"This campaign ran on a GPU, but {self._found.why_none}. To go on without, queue it with --device cpu."
+
+    def _find(self, entry: QueueEntry) -> list[str]:
+        found = []
+        for name in device_names(entry) if self.devices else ():
+            with suppress(BadInput):
+                if name == "cpu" or not self._may_yet_find_gpus():
+                    found += [device.id for device in selection.choose([name], self._found)]
+        return found
 
     def _may_yet_find_gpus(self) -> bool:
         return not self._found.gpus and time.time() - psutil.boot_time() < BOOT_SECONDS
