@@ -20,6 +20,7 @@ def check_workload(workload: str, params: Mapping[str, str], inputs: Mapping[str
         raise BadInput("With these parameters there are no items to check.")
     for doubt in doubts:
         print(f"note: {doubt}")
+    print(f"Checking {location.name}. It is compiled first, which takes a while.", file=sys.stderr)
     faults = warnings = 0
     for remark in check(Recipe.of(location, bound, describe(location, bound, code))):
         faults += remark.is_fault

@@ -193,4 +193,5 @@ def test_the_command_says_what_it_found_and_writes_nothing(tmp_path, value, stat
     (tmp_path / "mine.py").write_text(SWEEP.format(value))
     ended = command("check", "mine.py", cwd=tmp_path)
     assert ended.returncode == status and said in ended.stdout, ended.stdout + ended.stderr
+    assert "Checking mine" in ended.stderr
     assert [file.name for file in tmp_path.iterdir()] == ["mine.py"]
