@@ -123,6 +123,7 @@ class Bound:
     granule: int = 1  # Items are shared out in multiples of this many.
     # In form 1, the compiled code of one item or index shares no arithmetic with that of the next.
     loop_form: int = 2
+    first_format: int = 3  # That of the store in which its campaign began.
 
     # The defaults are those of work that has no state.
     has_hits: bool = False  # Whether an item or a step can end the campaign.

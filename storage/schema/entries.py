@@ -205,6 +205,14 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """Why the results of a campaign that went on may be wrong."""
+
+    kind: str
+    message: str
+
+
+@dataclass(frozen=True)
 class Event:
     time: float
     kind: str

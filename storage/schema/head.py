@@ -13,6 +13,7 @@ from .entries import (
     Claim,
     Event,
     Failure,
+    Finding,
     KnownPiece,
     LaneGroup,
     LaneProgress,
@@ -30,7 +31,7 @@ from .manifest import ChainsManifest, Manifest, SimulationManifest, SweepManifes
 from .spans import Span, merge
 from .timeline import Timeline
 
-FORMAT = 2
+FORMAT = 3
 MOST_EVENTS = 50
 
 
@@ -79,6 +80,7 @@ class Head(ABC):
     midsteps: tuple[Midstep, ...] = optional(())  # The last two of each piece of work, the later first.
     # Where a sweep once ended within a span of its kernel. That span is always computed in pieces that end there.
     cuts: tuple[int, ...] = optional(())
+    findings: tuple[Finding, ...] = optional(())  # Unlike events, they are never forgotten.
 
     @property
     def campaign(self) -> str:

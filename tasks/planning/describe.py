@@ -1,5 +1,7 @@
 """How a store describes a workload, and whether the disk has room for it."""
 
+from dataclasses import replace
+
 from ...kernels.declaration.workload import Bound
 from ...kernels.loading import Location
 from ...kernels.source.canonical import array_digest
@@ -50,7 +52,13 @@ def describe(location: Location, bound: Bound, code: dict[str, str]) -> Manifest
         coords=tuple((name, tuple(values)) for name, values in bound.coords.items()),
         has_frame_steps=bool(stepping.get("frames")),
         loop_form=bound.loop_form,
+        first_format=bound.first_format,
     )
+
+
+def as_begun(bound: Bound, manifest: Manifest) -> Bound:
+    """The workload as the campaign of `manifest` began to compute it."""
+    return replace(bound, loop_form=manifest.loop_form, first_format=manifest.first_format)
 
 
 def check_room(store: Store, manifest: Manifest, head: Head | None) -> None:

@@ -34,7 +34,7 @@ from ...storage.store import Store
 from ..errors import BadInput
 from ..options import Options
 from .compatibility import changes, code_changes
-from .describe import VARIES, check_room, describe
+from .describe import VARIES, as_begun, check_room, describe
 from .inputs import read_input
 from .recipe import Recipe
 from .reducer import UNTIL_WAS_TRUE, WorkloadReducer
@@ -210,7 +210,7 @@ def _plan(request: Request, will_write: bool) -> Plan:
                 _warn_of_other_defaults(workload, params)
     bound = bind(workload, params, inputs)
     if head:
-        bound = replace(bound, loop_form=head.manifest.loop_form)
+        bound = as_begun(bound, head.manifest)
     code, doubts = identify(location, bound)
     if head and head.format == 1 and head.done:
         doubts += _doubts_of_format_1(bound)

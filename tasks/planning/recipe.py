@@ -1,7 +1,7 @@
 """How another process binds a workload, and proves that it has the very one that this process has."""
 
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from ...kernels.declaration.workload import Bound, bind
 from ...kernels.errors import WorkloadError
 from ...kernels.loading import Location, load
 from ...storage.schema.manifest import Manifest
-from .describe import describe, differences
+from .describe import as_begun, describe, differences
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,7 @@ class Recipe:
 
     def bind(self) -> Bound:
         sys.path[:] = self.search_path
-        bound = replace(
-            bind(load(self.location), self.params, self.inputs), loop_form=self.manifest.loop_form
-        )
+        bound = as_begun(bind(load(self.location), self.params, self.inputs), self.manifest)
         if changed := differences(self.manifest, describe(self.location, bound, code_of(bound).digests)):
             question = "Was it edited, or does it draw values with no seed as it is imported?"
             if self.location.pickle:
