@@ -7,12 +7,13 @@ from .errors import Damaged, StoreError
 from .exporting.export import export
 from .pausing import pause, unpause
 from .reader import Results, Status, read_results, read_status
-from .schema.entries import Best
+from .schema.entries import Best, Finding
 from .studies import find_stores, read_table
 
 __all__ = [
     "Best",
     "Damaged",
+    "Finding",
     "Results",
     "Status",
     "StoreError",

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .arrays import frames, maps, state, table
 from .errors import Damaged, StoreError
 from .schema import claims
-from .schema.entries import CREATED, ComplexValue, Event, PausedLaunch, Ranking, Value
+from .schema.entries import CREATED, ComplexValue, Event, Finding, PausedLaunch, Ranking, Value
 from .schema.head import Head
 from .schema.manifest import Origin
 from .schema.spans import Span
@@ -46,6 +46,7 @@ class Status:
     history_counts: dict[str, int]  # How many events of each kind there have ever been.
     paused_launch: PausedLaunch | None = None  # If the last checkpoint is within a launch.
     origin: Origin | None = None  # Where a fork began. `done` and `total` count from there.
+    findings: tuple[Finding, ...] = ()  # Why the results may be wrong.
 
 
 class Records(Mapping[str, NDArray[Any]]):
@@ -154,6 +155,7 @@ class Results:
     state: StateArrays
     frames: dict[str, Frames]
     origin: Origin | None  # Where a fork began. All but the state is of the work since.
+    findings: tuple[Finding, ...]  # Why they may be wrong.
     _store: Store = field(repr=False)
     _head: Head = field(repr=False)
 
@@ -215,6 +217,7 @@ def status_of(store: Store, head: Head) -> Status:
         history_counts=head.event_counts,
         paused_launch=head.paused_launch,
         origin=head.manifest.origin,
+        findings=head.findings,
     )
 
 
@@ -240,6 +243,7 @@ def results_of(store: Store, head: Head) -> Results:
         StateArrays(store, head),
         {name: Frames(store, head, name) for name in frames.grids(manifest)},
         manifest.origin,
+        head.findings,
         store,
         head,
     )

@@ -95,7 +95,7 @@ PUBLIC = {
     "flows": "BadInput CampaignFailed adjust campaign list_queue prefect_server queue schedule serve unqueue "
     "unschedule",
     "tasks": "BadInput CampaignFailed auto_devices checkpoints create fork verify",
-    "storage": "Best Damaged Results Status StoreError export find_stores pause read_results read_status "
+    "storage": "Best Damaged Finding Results Status StoreError export find_stores pause read_results read_status "
     "read_table unpause",
     "kernels": "CFunction Chains Histogram HostPass KernelPass Max Min Pass Simulation SortPass SpanKernel Sum Sweep "
     "WorkloadError add below emit finish isqrt keep_max keep_min leading_zeros "
