@@ -1,5 +1,7 @@
 """What can go wrong with a store. An `OSError` is the one kind that is worth trying again."""
 
+from .commands import command
+
 
 class StoreError(ValueError):
     """This store cannot be used as asked, and nothing in it was changed."""
@@ -17,7 +19,7 @@ class Damaged(Exception):
     """A file of the store is missing or corrupt."""
 
     def __init__(self, store: object, key: str, problem: str, remedy: str = "") -> None:
-        advice = remedy or f'Run: slicewise verify "{store}" --repair'
+        advice = remedy or f"Run: {command('verify', store, '--repair')}"
         super().__init__(f"{store} is damaged: {key} {problem}. {advice}")
         self.store, self.key, self.problem, self.remedy = str(store), key, problem, remedy
 

@@ -80,6 +80,7 @@ LAYERS = {
         "schema",
         "files",
         "errors",
+        "commands",
     ],
 }
 INTERNAL = (

@@ -4,6 +4,7 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from ...storage.commands import command
 from ...storage.store import Store
 from ...tasks.errors import BadInput
 from ...tasks.options import Options, Settings
@@ -140,7 +141,7 @@ def fork(
     assert status.origin
     print(
         f"{new} holds {title(status)}, forked from {old} after {status.origin.step:,} steps. "
-        f'Run it with: slicewise resume "{new}"',
+        f"Run it with: {command('resume', new)}",
         file=sys.stderr,
     )
 

@@ -10,6 +10,7 @@ from typing import Self
 
 from ...storage import Damaged, Status, read_status
 from ...storage.arrays import table
+from ...storage.commands import command
 from ...storage.errors import Busy, StoreError
 from ...storage.schema import claims
 from ...storage.schema.entries import LONG_WORK
@@ -149,7 +150,7 @@ class Session:
         status = read_status(self._store.path)
         if status.state == "failed":
             failure = self._store.read().failure
-            debugging = f' To run this in plain Python: slicewise debug "{self._store.path}"'
+            debugging = f" To run this in plain Python: {command('debug', self._store.path)}"
             hint = debugging if failure and failure.span.size and not self.plan.bound.needs_gpu else ""
             raise CampaignFailed(f"{status.failure}\nThe last checkpoint is safe.{hint}")
         return status
