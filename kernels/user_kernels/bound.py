@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from traceback import extract_tb
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from ..language.state import Variable
 from ..ptx.machine import Dimensions
 from ..source.canonical import digest_of
 from .declaration import UserKernel, arity
+from .placeholders import Placeholders, ValueNeeded
 from .values import Array, normalised
 
 LARGEST = {"grid": (2**31 - 1, 65_535, 65_535), "block": (1024, 1024, 64)}
@@ -52,6 +54,10 @@ class BoundKernel:
         functions = self.declared.args, self.declared.to_symbols, self.declared.from_symbols
         return [one for one in functions if one and arity(one) == 3]
 
+    @cached_property
+    def _placeholders(self) -> Placeholders:
+        return Placeholders(vars(self.s))
+
     @property
     def functions(self) -> list[Any]:
         """The Python code that decides its results."""
@@ -60,14 +66,17 @@ class BoundKernel:
     def values(self, launch: int | range | None = None) -> Values:
         """For a step or a span. By default, the first."""
 
-        each_launch = self.launch_functions
+        each_launch, s = self.launch_functions, self._placeholders
 
         def call(name: str, kind: type) -> Any:
             if (function := getattr(self.declared, name)) is None:
                 return kind()
-            varying = self.first if launch is None else launch, self.s, self.plain_p
-            arguments = varying if function in each_launch else (self.s, self.p)
-            found = normalised(given(name, lambda _: function(*arguments), None), self.inputs)
+            varying = self.first if launch is None else launch, s, self.plain_p
+            arguments = varying if function in each_launch else (s, self.p)
+            try:
+                found = normalised(given(name, lambda _: function(*arguments), None), self.inputs)
+            except ValueNeeded as use:
+                raise _without_values(name, function, use) from None
             if kind is dict and not isinstance(found, dict):
                 raise WorkloadError(f'`{name}` must give values by name, like {{"table": s.table}}.')
             return found if isinstance(found, kind) else [found]
@@ -88,6 +97,16 @@ class BoundKernel:
         )
         files = self.program.digests() if self.program else {}
         return {f"the launch of {self.name}": digest_of(launch)} | {FILE + n: one for n, one in files.items()}
+
+
+def _without_values(name: str, function: Any, use: ValueNeeded) -> WorkloadError:
+    file = getattr(getattr(function, "__code__", None), "co_filename", None)
+    frames = [one for one in extract_tb(use.__traceback__) if one.filename == file]
+    return WorkloadError(
+        f"`{name}` cannot {use}: it runs ahead of the device, where `s` tells only where each array is. Give the "
+        "kernel the array and decide there, or compute the value in an earlier pass, and copy it with `to_symbols`."
+        + "".join(f"\n  {one.filename}, line {one.lineno}: {one.line}" for one in frames[-1:])
+    )
 
 
 class _PlainParams(SimpleNamespace):

@@ -16,7 +16,7 @@ from ..source.canonical import digest_bytes
 
 @dataclass(frozen=True, eq=False)
 class Array:
-    """Stands for an array on the device. Indexing it gives a part, as adding to a pointer would."""
+    """An array on the device. Indexing it gives a part, as adding to a pointer would."""
 
     name: str  # "s.NAME" for the state, "p.NAME" for an input, and otherwise a digest.
     dtype: np.dtype[Any]
@@ -54,7 +54,16 @@ class Array:
         return f"{self.name}+{self.offset} {self.dtype} {self.shape}"
 
 
+class ArrayHolder:
+    """How the user's functions hold an `Array`, whose own comparisons and text say nothing of its values."""
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+
 def normalised(value: Any, inputs: Mapping[str, NDArray[Any]]) -> Any:
+    if isinstance(value, ArrayHolder):
+        return value._array
     if value is None or isinstance(
         value, Array | bytes | bool | int | float | complex | np.number | np.bool_
     ):
