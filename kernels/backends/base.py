@@ -26,6 +26,7 @@ class Program:
     self_test: Any  # That of the known-answer test.
     launcher: Callable[..., Any]  # Makes the shape's launch loop, given a back end.
     kernels: dict[int, Any] = field(default_factory=dict)  # The user's own, made pausable.
+    uses_floats: bool = False  # In Python, or in any CUDA code.
     pausable: Any = None  # Where the work needs it, the kernel in that form too, and its machine code.
     refusal: str = ""  # Why there is no such form, though the work needs it.
 

@@ -29,7 +29,11 @@ def compile_with(target: Target, bound: Bound, is_pausing: bool = False) -> Prog
     kernels = bound.shape.compile_kernels(target, bound)
     function, spec = bound.shape.build_kernel(target, bound)
     machine_code = target.kernel(function), target.entry(self_test.kernel)
-    program = Program(target.kind, spec, *machine_code, bound.shape.launcher(bound), kernels)
+    uses_floats = (
+        bool(spec.floats) or target.calls_floats() or any(one.has_floats for one in kernels.values())
+    )
+    kind = _kind(target, bound, {one.compiler for one in kernels.values() if one.compiler})
+    program = Program(kind, spec, *machine_code, bound.shape.launcher(bound), kernels, uses_floats)
     try:
         return (
             replace(program, pausable=target.pausable(program.launch, spec.block_size))
@@ -41,6 +45,13 @@ def compile_with(target: Target, bound: Bound, is_pausing: bool = False) -> Prog
             program,
             refusal=f"Launches cannot end within this workload's functions: {str(error).rstrip('.')}.",
         )
+
+
+def _kind(target: Target, bound: Bound, compilers: set[str]) -> str:
+    """Format 2 had NVRTC's version as that of CUDA. Its campaigns must not take the same device for a new kind."""
+    if bound.first_format == 2 and all(one.startswith("NVRTC") for one in compilers):
+        return target.kind
+    return ", ".join([target.kind, *sorted(compilers)])
 
 
 def open_backend(

@@ -75,6 +75,10 @@ class Target(ABC):
         """What compiled code calls in its place."""
         raise WorkloadError(function._refusal())
 
+    def calls_floats(self) -> bool:
+        """Whether a function in C++ that its code calls computes with floats."""
+        return False
+
     def notes(self) -> list[Note]:
         """Of the functions in C++ that it has compiled calls of."""
         return []

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import Note, WorkloadError
 from ..ptx.effects import write_through
+from ..ptx.floats import has_floats
 from ..ptx.instructions import assumes_convergence, callee, is_barrier, member_mask
 from ..ptx.pausing.survey import PROVIDED, unordered_atomics
 from ..ptx.syntax import NAME, Function, Instruction, Module, integer
@@ -23,6 +24,7 @@ class CallSignature(NamedTuple):
     result: np.dtype[Any] | None
     written: frozenset[int] = frozenset()  # The parameters that it may write through.
     notes: tuple[Note, ...] = ()
+    has_floats: bool = False
 
 
 def number_type(kind: CType) -> np.dtype[Any] | None:
@@ -46,6 +48,9 @@ class Wrappers:
 
     def notes(self) -> list[Note]:
         return [note for key in self._symbols for note in _signature(*key, self._architecture).notes]
+
+    def have_floats(self) -> bool:
+        return any(_signature(*key, self._architecture).has_floats for key in self._symbols)
 
     def compiled(self) -> list[bytes]:
         """For the linker to optimise with the kernel. Functions of one program are compiled together."""
@@ -81,6 +86,7 @@ def _signature(program: CProgram, name: str, count: int, architecture: int) -> C
     return signature._replace(
         notes=tuple(Note(text, is_deterministic=False) for one in reached for text in unordered_atomics(one)),
         written=frozenset(n for n, own in pointers.items() if write_through(module, wrapper, [own])),
+        has_floats=has_floats(reached),
     )
 
 

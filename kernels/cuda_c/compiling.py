@@ -7,11 +7,12 @@ import tempfile
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import Note, WorkloadError
 from ..ptx.parser import parse
 from ..ptx.syntax import Module
-from ..ptx.toolchain import ANY_ARCHITECTURE, TO_LINK, compile_with_nvrtc
+from ..ptx.toolchain import ANY_ARCHITECTURE, TO_LINK, compile_with_nvrtc, nvrtc_name
 from .device_code import DeviceCode
 from .probe import PREFIX, TypeProbe
 from .program import CProgram, SourceFile, alias, encoded
@@ -21,10 +22,16 @@ MOST_ATTEMPTS = 30
 _ERROR = re.compile(r"^(.+)\((\d+)\): (?:catastrophic )?error", re.MULTILINE)
 
 
-def compile_program(program: CProgram, probe: TypeProbe, architecture: int) -> tuple[Module, list[Note]]:
+class CompiledModule(NamedTuple):
+    module: Module
+    notes: list[Note]
+    compiler: str = ""  # With its version, if the source is in C++.
+
+
+def compile_program(program: CProgram, probe: TypeProbe, architecture: int) -> CompiledModule:
     """It holds the kernels that the probe names, which then has its answers."""
     main = _main(program, probe.questions)
-    code, notes = DeviceCode(program, probe.questions), []
+    code, notes, compiler = DeviceCode(program, probe.questions), [], nvrtc_name()
     try:
         ptx = _with_nvrtc(program, code, main, architecture).decode(errors="replace")
         if unknown := ", ".join(code.unknown_headers()):
@@ -37,8 +44,9 @@ def compile_program(program: CProgram, probe: TypeProbe, architecture: int) -> t
                 f"\n{name} was not found. If it is needed, give `include`." for name in code.unknown_headers()
             )
             raise WorkloadError(f"{_explained(program, str(error))}{missing}") from None
+        compiler = "nvcc " + re.findall(r"(?m)^// Cuda compilation tools, release ([\d.]+)", ptx)[0]
     probe.read(module := parse(ptx, program.name))
-    return module, notes
+    return CompiledModule(module, notes, compiler)
 
 
 def compile_definitions(program: CProgram, definitions: str, architecture: int) -> Module:

@@ -12,6 +12,11 @@ ANY_ARCHITECTURE = 75  # The libraries of CUDA 12 and of CUDA 13 both compile fo
 TO_LINK = "-dlto"
 
 
+def nvrtc_name() -> str:
+    """With its version, as a store records it."""
+    return "NVRTC {}.{}".format(*nvrtc.nvrtcVersion()[1:])
+
+
 def compile_to_ptx(source: str, name: str, architecture: int, options: Sequence[str] = ()) -> str:
     """Device code in CUDA C++, with the lines of its source."""
     return compile_with_nvrtc(source, name, architecture, options, {}).decode(errors="replace")

@@ -3,8 +3,10 @@
 declaration.py  `KernelPass` and `SpanKernel`. `bound.py` has one with values for the parameters
 arrays.py       declaring the arrays that it works on
 values.py       what `args` gives: numbers, arrays and structs
-packing.py      those as bytes, checked against the kernel's types
+placeholders.py what it is given for the arrays of `s`
+packing.py      values as bytes, checked against the kernel's types
 compiling.py    from each kind of source to a pausable kernel. `numba_kernels.py` has @cuda.jit
+counters.py     which atomics only take a row for a record
 memory.py       where the arrays lie
 modules.py      the `__device__` and `__constant__` variables
 pacing.py       how much to queue before one deadline

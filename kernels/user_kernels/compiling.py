@@ -7,18 +7,22 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from ..cuda_c.compiling import compile_program
+from ..cuda_c.compiling import CompiledModule, compile_program
 from ..cuda_c.probe import CType, TypeProbe
 from ..cuda_c.program import CProgram
 from ..errors import Note, WorkloadError, suggest
 from ..ptx.assembler import assemble
+from ..ptx.floats import has_floats
 from ..ptx.machine import VARIABLES, VARIABLES_STRIDE
 from ..ptx.parser import parse
 from ..ptx.pausing.rewrite import Pausable, make_pausable
+from ..ptx.pausing.survey import USES_AN_ATOMIC, reachable_functions
 from ..ptx.syntax import BYTES, Module, Symbol
 from ..ptx.toolchain import ANY_ARCHITECTURE
 from . import numba_kernels
 from .bound import BoundKernel, Values
+from .counters import Holder, counting_lines
+from .declaration import SpanKernel
 from .packing import Packer, check_elements, members_of
 
 MOST_VARIABLE_BYTES = 2**31
@@ -45,6 +49,8 @@ class CompiledKernel:
     is_numba: bool
     constants: frozenset[str]  # The `__constant__` variables of its module.
     notes: tuple[Note, ...]
+    has_floats: bool
+    compiler: str  # With its version, if the source is in C++.
 
     def arguments(self, values: Values, packer: Packer) -> list[bytes]:
         return _arguments(self.name, self.signature, values, packer, self.is_numba)
@@ -75,22 +81,22 @@ def compile_kernels(
         groups.setdefault(kernel.program or k, []).append(k)
     compiled = {}
     for number, group in enumerate(groups.values()):
-        module, signatures, notes = _compile_module([kernels[k] for k in group], architecture)
+        source, signatures = _compile_module([kernels[k] for k in group], architecture)
         for k, signature in zip(group, signatures, strict=True):
             address = VARIABLES + number * VARIABLES_STRIDE
-            compiled[k] = _made_pausable(kernels[k], module, signature, notes, architecture, address)
+            compiled[k] = _made_pausable(kernels[k], source, signature, architecture, address)
     return compiled
 
 
 def _made_pausable(
     kernel: BoundKernel,
-    module: Module,
+    source: CompiledModule,
     signature: Signature,
-    notes: list[Note],
     architecture: int,
     address: int,
 ) -> CompiledKernel:
     _check(kernel.name, signature, kernel.values(), not kernel.program)
+    module = source.module
     pausable = make_pausable(
         module,
         signature.entry,
@@ -106,32 +112,64 @@ def _made_pausable(
         )
     constants = frozenset(one.name for one in module.variables if one.space == "const")
     cubin = assemble(pausable.ptx, architecture)
+    harmless = _notes_on_the_counter(kernel, module, signature)
     return CompiledKernel(
-        kernel.name, pausable, cubin, signature, not kernel.program, constants, (*notes, *pausable.notes)
+        kernel.name,
+        pausable,
+        cubin,
+        signature,
+        not kernel.program,
+        constants,
+        tuple(note for note in (*source.notes, *pausable.notes) if note.text not in harmless),
+        has_floats(reachable_functions(module, module.functions[signature.entry])),
+        source.compiler,
     )
+
+
+def _notes_on_the_counter(kernel: BoundKernel, module: Module, signature: Signature) -> set[str]:
+    """Where its address goes is found by packing the values with a mark in place of that."""
+    if not isinstance(kernel.declared, SpanKernel) or not kernel.declared.counter:
+        return set()
+    values, counter, mark = kernel.values(), f"s.{kernel.declared.counter}", b"counter!"
+    packer = Packer(
+        lambda array: int.from_bytes(mark, "little") if array.name == counter else 0, lambda array: b""
+    )
+    names = [one.name for one in module.functions[signature.entry].parameters]
+    given = dict(
+        zip(names, _arguments(kernel.name, signature, values, packer, not kernel.program), strict=True)
+    )
+    for name, value in values.to_symbols.items():
+        given[signature.variables[name].name] = packer.pack(value, signature.variables[name].type, name)
+    holders: set[Holder] = {
+        (name, at.start()) for name, data in given.items() for at in re.finditer(mark, data)
+    }
+    holders |= {
+        (signature.variables[n].name, None) for n, one in values.from_symbols.items() if one.name == counter
+    }
+    return {f"{line}: {USES_AN_ATOMIC}" for line in counting_lines(module, signature.entry, holders)}
 
 
 def _compile_module(
     kernels: Sequence[BoundKernel], architecture: int
-) -> tuple[Module, list[Signature], list[Note]]:
+) -> tuple[CompiledModule, list[Signature]]:
     first = kernels[0]
     if not first.program:
         if (values := first.values()).to_symbols or values.from_symbols:
             raise WorkloadError("A @cuda.jit kernel has no variables for `to_symbols` or `from_symbols`.")
         module, parameters = numba_kernels.compile_kernel(first.declared.kernel, values.args, architecture)
-        return module, [Signature(numba_kernels.NAME, parameters, {})], []
+        return CompiledModule(module, []), [Signature(numba_kernels.NAME, parameters, {})]
     if first.program.name.lower().endswith(".ptx"):
         module = parse(first.program.files[0].text, first.program.name)
         note = Note(
             f"{first.program.name} has no types of C++, so only the sizes of the arguments are checked."
         )
-        return module, [_signature_in_ptx(module, one) for one in kernels], [note]
+        return CompiledModule(module, [note]), [_signature_in_ptx(module, one) for one in kernels]
     return _compile_cuda_c(first.program, kernels, architecture)
 
 
 def _compile_cuda_c(
     program: CProgram, kernels: Sequence[BoundKernel], architecture: int
-) -> tuple[Module, list[Signature], list[Note]]:
+) -> tuple[CompiledModule, list[Signature]]:
     probe, asked = TypeProbe(), []
     for kernel in kernels:
         values, name = kernel.values(), kernel.name
@@ -143,7 +181,8 @@ def _compile_cuda_c(
             for key, one in (values.from_symbols | values.to_symbols).items()
         }
         asked.append((probe.name_of(name), parameters, variables))
-    module, notes = compile_program(program, probe, architecture)
+    source = compile_program(program, probe, architecture)
+    module = source.module
     spaces, signatures = {one.name: one.space for one in module.variables}, []
     for kernel, (entry, parameters, variables) in zip(kernels, asked, strict=True):
         if not (function := module.functions.get(entry())) or not function.is_kernel:
@@ -154,7 +193,7 @@ def _compile_cuda_c(
             for key, (name, kind) in variables.items()
         }
         signatures.append(Signature(entry(), [one() for one in parameters], found))
-    return module, signatures, notes
+    return source, signatures
 
 
 def _signature_in_ptx(module: Module, kernel: BoundKernel) -> Signature:

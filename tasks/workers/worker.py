@@ -88,7 +88,7 @@ class Worker:
         send(
             Ready(
                 program.kind,
-                bool(kernel.floats),
+                program.uses_floats,
                 threads,
                 kept or pickled_program(program),
                 program.notes,

@@ -32,7 +32,7 @@ def no_programs_on_the_path(monkeypatch):
 def value_of(expression, before, after=MAIN, options=()):
     source = f"{before}\n__global__ void mine(int* out) {{ *out = {expression}; }}{after}"
     name = (probe := TypeProbe()).name_of("mine")
-    module, _ = compile_program(read_program(source, Path(), {}, [], options), probe, 75)
+    module = compile_program(read_program(source, Path(), {}, [], options), probe, 75).module
     (move,) = (one for one in module.functions[name()].instructions() if one.operation == "mov")
     return int(move.operands[1])
 

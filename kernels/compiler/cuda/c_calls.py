@@ -25,7 +25,7 @@ def call_of(function: CFunction, wrappers: Wrappers) -> Callable[..., Any]:
     def definition(typing: Any, arguments: Any) -> Any:
         given = [types.unliteral(one) for one in arguments]
         try:
-            symbol, (parameters, result, written, _) = wrappers.of(function, len(given))
+            symbol, (parameters, result, written, *_) = wrappers.of(function, len(given))
         except WorkloadError as error:
             raise misuse(str(error)) from None
         for number, (one, kind) in enumerate(zip(given, parameters, strict=True)):

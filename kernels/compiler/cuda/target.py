@@ -88,6 +88,9 @@ class CudaTarget(Target):
     def notes(self) -> list[Note]:
         return self._wrappers.notes()
 
+    def calls_floats(self) -> bool:
+        return self._wrappers.have_floats()
+
     def _intermediate(self, function: Any) -> bytes:
         signature = types.void(*[WORD] * function.__code__.co_argcount)
         with numba_cuda_internals.assumed_device(self.capability):

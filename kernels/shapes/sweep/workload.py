@@ -1,7 +1,7 @@
 """`Sweep`: a workload of independent items."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from ...declaration.items import Items
@@ -83,7 +83,6 @@ class SweepShape(Shape):
 
 class SpanShape(SweepShape):
     def compile_kernels(self, target: Any, bound: BoundSpans) -> dict[int, Any]:
-        from ...ptx.pausing.survey import USES_AN_ATOMIC
         from ...user_kernels.compiling import compile_kernels
 
         (compiled,) = compile_kernels({0: bound.kernel}, getattr(target, "capability", None)).values()
@@ -93,11 +92,7 @@ class SpanShape(SweepShape):
             raise WorkloadError(
                 "This Sweep produces nothing. Declare `totals` or `records`, or let its kernel print."
             )
-        # The order in which records take their places does not matter, since they are sorted.
-        notes = [
-            note for note in compiled.notes if not (bound.counter and note.text.endswith(USES_AN_ATOMIC))
-        ]
-        return {0: replace(compiled, notes=tuple(notes))}
+        return {0: compiled}
 
     def launcher(self, bound: Bound) -> Callable[..., Any]:
         from .spans.launcher import SpanLauncher
