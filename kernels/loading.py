@@ -20,10 +20,10 @@ from .declaration.workload import Workload
 from .errors import WorkloadError, suggest
 from .pickling import pickled, unpickled
 from .source.canonical import definitions
-from .source.native_launches import refuse_native_launches
+from .source.import_guards import guarded_imports, refuse_unguarded, starting_line
+from .source.main_guard import GUARD, defines
 from .source.ownership import BUILT_IN_PACKAGE, installed_as
 from .source.references import plain_function
-from .source.script_pruning import defines, workload_part
 
 BUILT_IN = ("collatz", "ising", "lorenz", "npb-ep", "photon-slab", "pseudoprimes")
 STORED = "<in the store>"  # In place of a file. Stores hold this, so it never changes.
@@ -60,17 +60,19 @@ class Location:
 
     @classmethod
     def holding(cls, workload: Workload) -> Self:
-        """It is named after its variable, else after the function that made it, else after its own."""
+        """It is named after its variable, else after the function that made it, its file, or its own function."""
         names, function = _globals_of(workload), plain_function(workload._anchor())
         if function:
             definitions(function)  # Raises if it has no source, as at a prompt.
         known = [name for name, value in names.items() if value is workload and not name.startswith("_")]
-        known += [function.__qualname__.partition(".")[0]] if function else []
-        name = next((name for name in known if name.isidentifier() and name != "workload"), "unnamed")
         file = names.get("__file__") or ""
+        if function:
+            maker, _, inner = function.__qualname__.partition(".")
+            known += [maker] if inner or not known else [Path(file).stem, maker]
+        name = next((name for name in known if name.isidentifier() and name != "workload"), "unnamed")
         is_beside = Path(file).is_file() and not names.get("__package__") and not installed_as(file)
         folder = Path(file).resolve().parent if is_beside else Path.cwd()
-        return cls(f"{STORED}:{name}", str(folder), pickled(workload))
+        return cls(f"{STORED}:{name}", str(folder), pickled(workload, _unguarded_modules(names)))
 
     @property
     def name(self) -> str:
@@ -81,23 +83,18 @@ class Location:
 def load(location: Location) -> Workload:
     if outer := _loading.get():
         # Each worker imports the file too, so this would otherwise start workers without end.
-        raise WorkloadError(
-            f'{outer} starts a campaign when it is imported. Put that call under `if __name__ == "__main__":`.'
-        )
+        raise WorkloadError(f"{outer} starts a campaign when it is imported. Put that call under {GUARD}.")
     if location.pickle:
         return _load_pickle(location)
     source, name = _split(location.reference)
     if location.reference in BUILT_IN:
         source = f"{BUILT_IN_PACKAGE}.{source.replace('-', '_')}"
-    token = _loading.set(source)
     try:
-        with _imports_from(location.folder):
+        with _loading_of(source), _imports_from(location.folder):
             module = _run_file(Path(source)) if is_file_name(source) else importlib.import_module(source)
     except (Exception, SystemExit) as error:
         cause = None if isinstance(error, WorkloadError) else error
         raise WorkloadError(_import_failure(source, error)) from cause
-    finally:
-        _loading.reset(token)
     found = {key: value for key, value in vars(module).items() if isinstance(value, Workload)}
     name = name or (next(iter(found)) if len(found) == 1 else "workload")
     if not found:
@@ -119,23 +116,31 @@ def _globals_of(workload: Workload) -> dict[str, Any]:
     return getattr(plain_function(workload._anchor()), "__globals__", {})
 
 
+def _unguarded_modules(names: dict[str, Any]) -> list[ModuleType]:
+    """The module with these globals, if no worker may import it."""
+    module = sys.modules.get(names.get("__name__", ""))
+    return [module] if module and starting_line(names.get("__file__") or "") else []
+
+
 def _reference_to(workload: Workload) -> str:
     """The name by which another process would find it, if there is one."""
     names = _globals_of(workload)
     file, package = Path(names.get("__file__") or ""), names.get("__package__")
+    if starting_line(file):
+        return ""
     for name in (name for name, value in names.items() if value is workload):
         if not is_from_script(workload):
             return f"{names['__name__']}:{name}" if package else f"{file}:{name}" if file.is_file() else ""
         if is_file_name(file.name) and not package:
-            with suppress(OSError, SyntaxError, WorkloadError):
-                if defines(ast.parse(file.read_bytes()), name, _subclass_names(Workload)):
+            with suppress(OSError, SyntaxError):
+                if defines(ast.parse(file.read_bytes()), name):
                     return f"{file}:{name}"
     return ""
 
 
 def _load_pickle(location: Location) -> Workload:
     try:
-        with _imports_from(location.folder):
+        with _loading_of(f"A module that {location.name} uses"), _imports_from(location.folder):
             return unpickled(location.pickle)
     except Exception as error:
         cause = str(error) if isinstance(error, WorkloadError) else f"{type(error).__name__}: {error}"
@@ -149,6 +154,16 @@ def is_file_name(source: str) -> bool:
 def _split(reference: str) -> tuple[str, str]:
     source, colon, name = reference.rpartition(":")
     return (source, name) if colon and name.isidentifier() else (reference, "")
+
+
+@contextmanager
+def _loading_of(source: str) -> Iterator[None]:
+    token = _loading.set(source)
+    try:
+        with guarded_imports():
+            yield
+    finally:
+        _loading.reset(token)
 
 
 @contextmanager
@@ -180,18 +195,13 @@ def _imports_from(folder: str) -> Iterator[None]:
 def _run_file(file: Path) -> ModuleType:
     """Run from source each time: a cached .pyc can miss an edit made within the same second."""
     text = decode_source(file.read_bytes())
+    refuse_unguarded(file)
     linecache.checkcache(str(file))
     module = ModuleType(f"_workload_{file.stem.replace('.', '_')}")
     module.__file__ = str(file)
     sys.modules[module.__name__] = module  # Dataclasses look their module up.
-    tree = workload_part(ast.parse(text, file), _subclass_names(Workload))
-    refuse_native_launches(file, tree)
-    exec(compile(tree, file, "exec"), vars(module))
+    exec(compile(text, file, "exec"), vars(module))
     return module
-
-
-def _subclass_names(base: type) -> list[str]:
-    return [name for one in base.__subclasses__() for name in (one.__name__, *_subclass_names(one))]
 
 
 def _import_failure(source: str, error: BaseException) -> str:

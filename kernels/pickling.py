@@ -22,9 +22,10 @@ import pkgutil
 import re
 import sys
 import typing
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -35,28 +36,32 @@ from .declaration.workload import NoParams, Workload
 from .errors import WorkloadError
 from .source.canonical import digest_of
 from .source.dispatcher_internals import Decoration, decoration_of
+from .source.main_guard import GUARD
 from .source.ownership import is_library
 from .source.references import users_functions
 
 MOST_BYTES = 2**30
 CLOCK_SLACK = 2.0
 MODULE = "_workload"  # In place of `__main__`, which is another module in each process.
+PACKAGE = "slicewise.kernels"  # Stores name it, so it never changes.
 PYTHON = "{}.{}".format(*sys.version_info)
 
 _PUBLIC = {id(value): name for name, value in vars(public).items() if not name.startswith("_")}
 
 
-def pickled(workload: Workload) -> bytes:
+def pickled(workload: Workload, scripts: Iterable[ModuleType] = ()) -> bytes:
+    """What `scripts` define is copied, as is that of `__main__`. Other modules are only named."""
     try:
-        survey = _Pickler(io.BytesIO())
-        survey.dump(workload)
-        pickler = _Pickler(body := io.BytesIO())
-        pickler.dump([(cls, _own_annotations(cls)) for cls in survey.classes])
-        pickler.dump(workload)
+        with _by_value(scripts):
+            survey = _Pickler(io.BytesIO())
+            survey.dump(workload)
+            pickler = _Pickler(body := io.BytesIO())
+            pickler.dump([(cls, _own_annotations(cls)) for cls in survey.classes])
+            pickler.dump(workload)
     except (pickle.PicklingError, TypeError, NameError, RecursionError) as error:
         raise WorkloadError(
             f"This workload cannot be handed to a worker: {error}. Keep that out of what its functions use, or "
-            "define the workload at the top level of a .py file."
+            f"define the workload at the top level of a .py file that starts campaigns only under {GUARD}."
         ) from None
     if body.tell() > MOST_BYTES:
         raise WorkloadError(
@@ -81,6 +86,16 @@ def unpickled(data: bytes) -> Workload:
     return unpickler.load()
 
 
+@contextmanager
+def _by_value(modules: Iterable[ModuleType]) -> Iterator[None]:
+    with ExitStack() as undo:
+        for module in modules:
+            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                undo.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
+
+
 class _Pickler(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
@@ -90,7 +105,7 @@ class _Pickler(cloudpickle.Pickler):
 
     def reducer_override(self, obj: Any) -> Any:
         if name := _PUBLIC.get(id(obj)):
-            return pkgutil.resolve_name, (f"{__package__}:{name}",)
+            return pkgutil.resolve_name, (f"{PACKAGE}:{name}",)
         if obj is dataclasses.MISSING:  # cloudpickle would make another, which would be taken for a default.
             return pkgutil.resolve_name, ("dataclasses:MISSING",)
         if id(type(obj)) in _PUBLIC and dataclasses.is_dataclass(obj):

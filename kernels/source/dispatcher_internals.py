@@ -4,7 +4,10 @@ tests/kernels/test_internals.py fails by name when an upgrade changes one of the
 """
 
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, NamedTuple
+
+LAUNCHING_MODULE = "numba.cuda.dispatcher"
 
 
 class Decoration(NamedTuple):
@@ -28,6 +31,11 @@ def decoration_of(value: Any) -> Decoration | None:
     signatures = [compiled.signature for compiled in dispatcher.overloads.values()] if is_fixed else []
     told = dict(getattr(dispatcher, "locals", {})), dispatcher.targetoptions
     return Decoration(dispatcher.py_func, signatures, *told, module.startswith("numba.cuda"), is_ufunc)
+
+
+def launchers(module: ModuleType) -> list[Any]:
+    """The classes of `kernel[grid, block]` and `kernel.forall(n)`. Calling such an object launches its `dispatcher`."""
+    return [module._LaunchConfiguration, module.ForAll]
 
 
 def best_signature(signatures: Sequence[Any], given: Sequence[Any]) -> Any:

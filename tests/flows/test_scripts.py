@@ -2,11 +2,14 @@
 
 import subprocess
 import sys
-from contextlib import nullcontext
+from dataclasses import replace
 
 import pytest
 from slicewise.kernels import WorkloadError
 from slicewise.kernels.loading import Location, load
+from slicewise.storage import read_results, read_status
+from slicewise.storage.store import Store
+from slicewise.tasks.planning.plan import Request, make_plan
 
 HEAD = """
 import shutil
@@ -30,54 +33,100 @@ FACTOR = TABLE[0] * 2
 shutil.rmtree("s.zarr", ignore_errors=True)
 """
 RUN = 'status = list(checkpoints(workload, "s.zarr", device="cpu"))[-1]'
+REFUSAL = r'script\.py, line \d+, starts a campaign .* under `if __name__ == "__main__":`'
 
 
-def test_it_runs_and_nothing_else_that_it_does_is_repeated(tmp_path):
-    ending = "from slicewise.storage import read_results\nprint(status.state, read_results('s.zarr').totals)"
-    (tmp_path / "script.py").write_text(f"{HEAD}{RUN}\n{ending}\n")
-    ended = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
-    assert ended.stdout == f"done {{'sum': {6 * sum(range(100))}}}\n", ended.stderr
-    assert (tmp_path / "notes").read_text() == "ran "
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "script.py"
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
 
 
 @pytest.mark.parametrize(
-    ("tail", "is_whole"),
+    "arguments", [["script.py"], pytest.param(["-c", "import script"], marks=pytest.mark.slow)]
+)
+def test_it_runs_and_nothing_else_that_it_does_is_repeated(script, arguments):
+    script.write_text(HEAD + RUN)
+    ended = python(*arguments)
+    assert ended.returncode == 0, ended.stderr
+    assert read_results("s.zarr").totals == {"sum": 6 * sum(range(100))}
+    assert read_status("s.zarr").workload == "script"
+    assert script.with_name("notes").read_text() == "ran "
+
+
+@pytest.mark.slow
+def test_what_it_sets_in_another_module_is_never_lost(script):
+    script.with_name("physics.py").write_text("SCALE = 1")
+    script.write_text(
+        f"import physics\nphysics.SCALE = 3\n{HEAD.replace('* FACTOR', '* physics.SCALE')}{RUN}"
+    )
+    assert "other code in script than this run began with: physics.SCALE" in python("script.py").stderr
+    assert not script.with_name("s.zarr").exists()
+
+
+@pytest.mark.slow
+def test_a_campaign_that_names_such_a_script_ends_when_the_script_is_run(script):
+    head = HEAD.replace('shutil.rmtree("s.zarr", ignore_errors=True)', "")
+    script.write_text(head)
+    plan = make_plan(Request("script.py:workload", "s.zarr"))
+    plan.create_store(replace(plan.first_head(), format=2, checkpoints=1))
+    script.write_text(head + RUN)
+    with pytest.raises(WorkloadError, match=REFUSAL):
+        make_plan(Request(None, "s.zarr"))
+    assert python("script.py").returncode == 0
+    assert read_results("s.zarr").totals == {"sum": 6 * sum(range(100))}
+    assert make_plan(Request(None, "s.zarr")).changes(Store("s.zarr").read()) == []
+
+
+@pytest.mark.parametrize("reference", ["script.py", "script:workload", "importer.py"])
+@pytest.mark.parametrize(
+    "tail",
     [
-        (f"def main():\n    {RUN}\nmain()", False),
-        (f"for _ in range(2):\n    {RUN}\nFACTOR = status.done", False),
-        (f"if __name__ == '__main__':\n    {RUN}", True),
-        (f"def main():\n    {RUN}", True),
-        ("from slicewise.kernels import *\ndef campaign():\n    pass\ncampaign()", True),
+        RUN,
+        f"def main():\n    {RUN}\nmain()",
+        f"class Job:\n    def run(self):\n        {RUN}\nJob().run()",
+        f"if BASE:\n    for _ in range(2):\n        {RUN}",
+        f"if __name__ == '__main__':\n    pass\nelse:\n    {RUN}",
+        f"if __name__ != '__main__':\n    {RUN}",
+        "go = checkpoints\ngo(workload, 's.zarr')",
+        "import slicewise.flows\nslicewise.flows.campaign(workload, 's.zarr')",
+        "import slicewise.tasks as st\nst.create(workload, 's.zarr')",
+        "from slicewise import tasks\ntasks.fork('old.zarr', 's.zarr')",
+        "from slicewise.flows import *\nqueue(['s.zarr'])",
     ],
 )
-def test_only_a_file_that_would_start_a_campaign_is_cut(tmp_path, monkeypatch, tail, is_whole):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "script.py").write_text(HEAD + tail)
+def test_a_file_that_would_start_a_campaign_is_never_run(script, tail, reference):
+    script.write_text(HEAD + tail)
+    script.with_name("importer.py").write_text("from script import workload")
+    script.with_name("s.zarr").mkdir()
+    with pytest.raises(WorkloadError, match=REFUSAL):
+        load(Location.of(reference))
+    assert script.with_name("s.zarr").exists() and not script.with_name("notes").exists()
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        f"if __name__ == '__main__':\n    {RUN}",
+        f"try:\n    if BASE and '__main__' == __name__:\n        {RUN}\nfinally:\n    pass",
+        "from slicewise.tasks import *\nfork = 2",
+        f"def main():\n    {RUN}\nCOMMANDS = [main]",
+        f"class Job:\n    def run(self):\n        {RUN}\njob = Job()",
+        "from slicewise.kernels import *\ndef campaign():\n    pass\ncampaign()",
+    ],
+)
+def test_any_other_file_is_run_whole(script, tail):
+    script.write_text(HEAD + tail)
     assert load(Location.of("script.py")).visit.__globals__["FACTOR"] == 6
-    assert (tmp_path / "notes").exists() == is_whole
+    assert script.with_name("notes").exists()
 
 
-def test_a_call_that_cannot_be_seen_is_told_to_go_under_a_guard(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "script.py").write_text(f"{HEAD}go = checkpoints\ngo(workload, 's.zarr')")
+def test_a_call_that_cannot_be_seen_is_told_to_go_under_a_guard(script):
+    script.write_text(f"{HEAD}globals()['checkpoints'](workload, 's.zarr')")
     with pytest.raises(WorkloadError, match='under `if __name__ == "__main__":`'):
         load(Location.of("script.py"))
-    assert not (tmp_path / "s.zarr").exists()
-
-
-@pytest.mark.parametrize(
-    ("clearing", "is_refused"),
-    [
-        ("shutil.rmtree(STORE)", False),
-        ("if STORE.exists():\n    shutil.rmtree(STORE)", False),
-        ("def clear():\n    shutil.rmtree(f'{BASE}.zarr')\nclear()", False),
-        ("def prepare():\n    shutil.rmtree(STORE)\n    TABLE.append(1)\nprepare()", True),
-    ],
-)
-def test_a_store_named_after_a_constant_is_never_cleared_again(tmp_path, monkeypatch, clearing, is_refused):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "3.zarr").mkdir()
-    (tmp_path / "script.py").write_text(f"{HEAD}STORE = Path(f'{{BASE}}.zarr')\n{clearing}\n{RUN}")
-    with pytest.raises(WorkloadError, match="may delete files") if is_refused else nullcontext():
-        load(Location.of("script.py"))
-    assert (tmp_path / "3.zarr").exists()
+    assert not script.with_name("s.zarr").exists()

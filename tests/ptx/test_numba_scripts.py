@@ -1,11 +1,16 @@
 """A `@cuda.jit` script gives its kernel, and must not launch it natively as it is imported."""
 
+import subprocess
+import sys
+
 import pytest
 
 pytest.importorskip("cuda.core")
 
 from slicewise.kernels import WorkloadError
 from slicewise.kernels.loading import Location, load
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*Grid size 1")
 
 SCRIPT = """
 from numba import cuda
@@ -30,10 +35,10 @@ IMPORTS = {
 }
 
 
-def loaded(folder, host_code, name="fill", start=None):
+def loaded(folder, host_code, name="fill", start=None, reference=None):
     (folder / "script.py").write_text(SCRIPT + host_code)
     (folder / "ported.py").write_text((start or IMPORTS[name]) + WORKLOAD.format(name))
-    return load(Location.of(folder / "ported.py"))
+    return load(Location.of(reference or folder / "ported.py"))
 
 
 @pytest.mark.parametrize("name", IMPORTS)
@@ -41,8 +46,40 @@ def loaded(folder, host_code, name="fill", start=None):
     "host_code", ["fill[1, 1](None)", "main()", "for _ in range(9):\n    fill.forall(8)(None)"]
 )
 def test_a_launch_on_import_is_refused_before_it_runs(tmp_path, host_code, name):
-    with pytest.raises(WorkloadError, match=r"script\.py, line 11, launches fill .*__main__"):
+    with pytest.raises(WorkloadError, match=r"script\.py, line 1[12], launches fill .*__main__"):
         loaded(tmp_path, host_code, name)
+
+
+@pytest.mark.parametrize("reference", ["ported.py", "ported:workload"])
+@pytest.mark.parametrize(
+    "host_code",
+    [
+        "if len(__name__):\n    main()",
+        "k = fill[128, 1]\nk(None)",
+        "class Solver:\n    def run(self):\n        main()\nSolver().run()",
+        "try:\n    main()\nexcept Exception:\n    pass",
+    ],
+)
+def test_so_is_one_that_is_reached_in_any_other_way(tmp_path, monkeypatch, host_code, reference):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(WorkloadError, match=r"script\.py, line 1\d, launches fill"):
+        loaded(tmp_path, host_code, reference=reference)
+
+
+@pytest.mark.slow
+def test_the_guard_holds_if_the_script_is_the_first_to_import_numba_and_is_lifted_afterwards(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT + "main()")
+    program = """
+import sys
+from slicewise.kernels.loading import Location, load
+assert "numba.cuda" not in sys.modules
+try:
+    load(Location.of("script.py"))
+finally:
+    print(sys.modules["numba.cuda.dispatcher"].ForAll.__call__.__qualname__)
+"""
+    ended = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    assert "line 11, launches fill" in ended.stderr and ended.stdout == "ForAll.__call__\n"
 
 
 def test_so_is_one_in_the_workloads_own_file(tmp_path):

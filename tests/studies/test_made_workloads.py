@@ -194,8 +194,12 @@ def test_what_cannot_be_carried_is_refused(cell, module, tmp_path):
 @pytest.mark.parametrize(
     ("tail", "is_stored"),
     [
-        ("workload = make(3)\ncreate(workload, 's')", False),
-        ("import sys\nworkload = make(int(sys.argv[1]))\ncreate(workload, 's')", True),
+        ("workload = make(3)\nif __name__ == '__main__':\n    create(workload, 's')", False),
+        ("workload = make(3)\ncreate(workload, 's')", True),
+        (
+            "import sys\nworkload = make(int(sys.argv[1]))\nif __name__ == '__main__':\n    create(workload, 's')",
+            True,
+        ),
         ("for k in [3]:\n    workload = make(k)\n    create(workload, 's')", True),
         (
             "workload = make(2)\nif __name__ == '__main__':\n    workload = make(3)\n    create(workload, 's')",
