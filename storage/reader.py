@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from .arrays import frames, maps, state, table
 from .errors import Damaged, StoreError
+from .outcome import as_read
 from .schema import claims
 from .schema.entries import CREATED, ComplexValue, Event, Finding, PausedLaunch, Ranking, Value
-from .schema.head import Head
+from .schema.head import Head, Outcome
 from .schema.manifest import Origin
 from .schema.spans import Span
 from .store import Store
@@ -146,6 +147,8 @@ class Results:
 
     workload: str
     params: dict[str, Any]
+    outcome: Outcome  # Unless it is "done", these are only a part of the answer.
+    failure: str | None
     done: int
     total: int
     unit: str
@@ -196,12 +199,13 @@ def read_status(store: str | os.PathLike[str]) -> Status:
 
 
 def status_of(store: Store, head: Head) -> Status:
-    working = claims.running(head, store.path)
+    head, working = as_read(store.files, head), claims.running(head, store.path)
+    done, total, unit = head.amount
     return Status(
         state=_state(head, bool(working)),
-        done=head.done,
-        total=head.manifest.total,
-        unit=head.manifest.unit,
+        done=done + sum(parked.span.size for parked in head.parked),
+        total=total,
+        unit=unit,
         workload=head.manifest.workload,
         params=head.manifest.params,
         records=head.table.rows,
@@ -222,21 +226,21 @@ def status_of(store: Store, head: Head) -> Status:
 
 
 def _state(head: Head, is_running: bool) -> State:
-    if head.finished or head.failure:
-        return "done" if head.finished else "failed"
+    if head.outcome != "unfinished":
+        return head.outcome
     if is_running or head.paused:
         return "running" if is_running else "paused"
     return "created" if CREATED in head.event_counts and not head.checkpoints else "interrupted"
 
 
 def results_of(store: Store, head: Head) -> Results:
-    manifest = head.manifest
+    head, manifest = as_read(store.files, head), head.manifest
     return Results(
         manifest.workload,
         manifest.params,
-        head.frontier,
-        manifest.total,
-        manifest.unit,
+        head.outcome,
+        head.failure.message if head.failure else None,
+        *head.amount,
         head.reason or None,
         head.summary,
         Records(store, head),

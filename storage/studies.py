@@ -10,6 +10,7 @@ from .arrays.chunks import ROOT
 from .errors import StoreError
 from .exporting.contents import unique_names
 from .files.base import PRIVATE
+from .outcome import as_read
 from .reader import status_of
 from .schema.entries import Best, ComplexValue, Ranking
 from .store import HEAD, Store
@@ -71,6 +72,7 @@ def _natural(text: str) -> list[Any]:
 def read_table(stores: Place | Iterable[Place]) -> dict[str, list[Any]]:
     """One row for each campaign, by column: its store, state and progress, its parameters, totals and summary.
 
+    If any has findings, the column `findings` names their kinds.
     `stores` may be folders. A value that a campaign lacks is None, and totals that are arrays or lists are left out.
     A complex total has the columns NAME_real and NAME_imag, and a `Min` or `Max` has NAME and NAME_item.
     """
@@ -79,9 +81,9 @@ def read_table(stores: Place | Iterable[Place]) -> dict[str, list[Any]]:
 
 def row_of(store: str) -> Row:
     opened = Store(store).require()
-    head = opened.read()
+    head = as_read(opened.files, opened.read())
     manifest, totals = head.manifest, {}
-    for name, value in head.totals.items() if head.frontier or head.finished else ():
+    for name, value in head.totals.items() if head.frontier or head.amount.done or head.finished else ():
         if isinstance(value, Best):
             totals |= {name: value.value, f"{name}_item": value.item}
         elif isinstance(value, ComplexValue):
@@ -92,10 +94,10 @@ def row_of(store: str) -> Row:
         "store": store,
         "workload": manifest.workload,
         "state": status_of(opened, head).state,
-        "done": head.frontier,
-        "total": manifest.total,
-        "unit": manifest.unit,
+        **head.amount._asdict(),
     }
+    if head.findings:
+        campaign["findings"] = ", ".join(dict.fromkeys(finding.kind for finding in head.findings))
     groups = zip(GROUPS, (campaign, manifest.params, totals, head.summary), strict=True)
     return {(group, name): value for group, values in groups for name, value in values.items()}
 

@@ -75,7 +75,7 @@ LAYERS = {
         "commit",
         "reader",
         "exporting",
-        "store extras text origin",
+        "store extras text origin outcome",
         "arrays",
         "schema",
         "files",

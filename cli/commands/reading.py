@@ -38,6 +38,8 @@ def status(store: str, /, *more: str, json: bool = False, watch: bool = False) -
 def results(store: str, /, *more: str, json: bool = False, csv: bool = False, text: bool = False) -> int:
     """Show a campaign's totals and summary, as of its last checkpoint. Several make one table, with a row for each.
 
+    The exit status is 1 if a campaign has failed.
+
     Parameters
     ----------
     store
@@ -58,17 +60,28 @@ def results(store: str, /, *more: str, json: bool = False, csv: bool = False, te
     given = GivenStores([store, *more])
     if text and given.is_several:
         raise BadInput("--text prints what one campaign printed. Name a single store.")
+
+    def print_line(one: str) -> str:
+        print_results_json(found := storage.read_results(one), store=one)
+        return found.outcome
+
     if not given.is_several:
         show = print_results_json if json else print_csv if csv else print_text if text else print_results
-        show(storage.read_results(store))
-    elif json:
-        given.map(lambda one: print_results_json(storage.read_results(one), store=one))
+        show(found := storage.read_results(store))
+        return _exit_status(found.outcome)
+    if json:
+        outcomes = given.map(print_line).values()
     else:
-        print_table(list(given.map(row_of).values()), csv)
-    return given.exit_status
+        print_table(rows := list(given.map(row_of).values()), csv)
+        outcomes = [row["campaign", "state"] for row in rows]
+    return max(given.exit_status, _exit_status(*outcomes))
 
 
-def export(store: str, /, *, output: Output) -> None:
+def _exit_status(*outcomes: str) -> int:
+    return FAILED if "failed" in outcomes else 0
+
+
+def export(store: str, /, *, output: Output) -> int:
     """Write a campaign's results, parameters and provenance to one file.
 
     Parameters
@@ -80,10 +93,10 @@ def export(store: str, /, *, output: Output) -> None:
     """
     interrupt_on_signals()  # So that what was written is removed.
     with showing_notices():
-        storage.export(store, output)
+        return _exit_status(storage.export(store, output))
 
 
-def report(store: str, /, *, output: Output) -> None:
+def report(store: str, /, *, output: Output) -> int:
     """Write one self-contained HTML page: progress, rates, launch lengths, faults, results and provenance.
 
     Parameters
@@ -95,7 +108,7 @@ def report(store: str, /, *, output: Output) -> None:
     """
     from ..output.report import write_report
 
-    write_report(store, output)
+    return _exit_status(write_report(store, output))
 
 
 def verify(

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from ...storage import Results, Status
+from ...storage import Finding, Results, Status
 from ...storage.arrays.zarr_metadata import jsonable
 from ...storage.schema.entries import PausedLaunch
 from ...storage.schema.manifest import Origin
@@ -55,6 +55,10 @@ def print_rows(rows: Mapping[str, str]) -> None:
 def launch_text(launch: PausedLaunch) -> str:
     kernel = launch.kernel or "the launch under way"
     return f"{kernel} has finished {launch.finished_blocks:,} of {launch.blocks:,} blocks"
+
+
+def finding_text(finding: Finding) -> str:
+    return f"The results may be wrong ({finding.kind}): {finding.message}"
 
 
 def origin_text(origin: Origin) -> str:

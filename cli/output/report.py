@@ -10,9 +10,11 @@ import jinja2
 import numpy as np
 from numpy.typing import NDArray
 
-from ...storage import Best, read_results, read_status
+from ...storage import Best, read_results
 from ...storage.arrays import coordinates, table
-from ...storage.schema.head import Head
+from ...storage.outcome import caveats
+from ...storage.reader import status_of
+from ...storage.schema.head import Head, Outcome
 from ...storage.schema.timeline import Sample
 from ...storage.store import Store
 from ...tasks.errors import BadInput, Cause
@@ -33,7 +35,7 @@ class DeviceRow:
     seconds: float
 
 
-def write_report(store: str, file: Path) -> None:
+def write_report(store: str, file: Path) -> Outcome:
     opened = Store(store).require()
     if file.suffix.lower() not in (".html", ".htm"):
         raise BadInput(f"-o {file}: name a file that ends in .html.")
@@ -42,11 +44,12 @@ def write_report(store: str, file: Path) -> None:
         file.write_text(page, encoding="utf-8")
     except OSError as error:
         raise BadInput(f"-o {file} cannot be written: {error.strerror}.") from None
+    return opened.read().outcome
 
 
 def render(store: Store) -> str:
-    results, status = read_results(store.path), read_status(store.path)
-    head, totals = results._head, results.totals
+    results = read_results(store.path)
+    head, totals, status = results._head, results.totals, status_of(store, results._head)
     timeline, unit, maps = head.timeline, status.unit, head.manifest.maps
     pictures = {}
     if timeline.samples:
@@ -75,6 +78,7 @@ def render(store: Store) -> str:
         store=store,
         head=head,
         status=status,
+        caveats=caveats(head),
         summary=results.summary,
         totals={
             name: map_text(value) if name in maps else _figure(value, head.manifest.owner)
@@ -139,6 +143,7 @@ def _devices(samples: tuple[Sample, ...]) -> list[DeviceRow]:
 
 def _provenance(store: Store, head: Head) -> dict[str, str]:
     manifest = head.manifest
+    shares = {kind: f"{work / max(1, head.done):.1%} of the work" for kind, work in head.kinds.items()}
     code = {f"code of {name}": digest for name, digest in manifest.code.items()}
     return {
         "store": str(store.path),
@@ -146,7 +151,7 @@ def _provenance(store: Store, head: Head) -> dict[str, str]:
         **({"forked from": formats.origin_text(manifest.origin)} if manifest.origin else {}),
         **(code if manifest.version is None else {"its version": manifest.version}),
         **{f"input {name}": digest for name, digest in manifest.inputs.items()},
-        **{f"computed on {kind}": f"{work:,} {manifest.unit}" for kind, work in head.kinds.items()},
+        **{f"computed on {kind}": share for kind, share in shares.items()},
         "created": f"{_when(head.created)} by {head.created_by}",
         "this report": f"{_when(time.time())} by slicewise {version('slicewise')}",
     }

@@ -2,6 +2,7 @@
 
 import csv
 import sys
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ from numpy.typing import NDArray
 
 from ...storage import Best, Results
 from ...storage.exporting.contents import coordinates
+from ...storage.outcome import caveats
 from ...storage.schema.manifest import Manifest
 from ...tasks.errors import BadInput
-from .formats import amount, origin_text, print_json, print_rows, title
+from .formats import amount, finding_text, origin_text, print_json, print_rows, title
 
 SHOWN_BINS = 16
 SHOWN_PLACES = 10
@@ -19,8 +21,12 @@ MOST_CELLS_IN_JSON = 65_536
 
 
 def print_results(results: Results) -> None:
-    state = "done" if results._head.finished else "not finished"
+    state = "not finished" if results.outcome == "unfinished" else results.outcome
     print(f"{title(results)}: {state}, {amount(results.done, results.total, results.unit)}")
+    if results.outcome == "failed":
+        print(results.failure)
+    for finding in results.findings:
+        print(finding_text(finding))
     if results.origin:
         print(f"Forked from {origin_text(results.origin)}. All but the state is of the steps since.")
     if results.reason:
@@ -46,23 +52,29 @@ def print_results(results: Results) -> None:
         print(f"  {len(frames):,} of {name}, one every {steps}")
     if results.text.calls:
         print(f"text, from {results.text.calls:,} calls of printf")
-        print_text(results)
+        _write_text(results)
 
 
 def print_text(results: Results) -> None:
+    _say_caveats(results)
+    _write_text(results)
+
+
+def _write_text(results: Results) -> None:
     output: Any = sys.stdout
     for block in results.text.blocks():
         output.write_bytes(block)
 
 
 def print_results_json(results: Results, **more: str) -> None:
-    names = ("workload", "params", "done", "total", "unit", "reason", "summary", "origin")
+    names = ("workload", "params", "outcome", "done", "total", "unit", "reason", "failure", "findings")
     totals = {
         name: map_text(value) if getattr(value, "size", 0) > MOST_CELLS_IN_JSON else value
         for name, value in results.totals.items()
     }
     print_json(
         {name: getattr(results, name) for name in names}
+        | {"summary": results.summary, "origin": results.origin}
         | {"totals": totals, "records": results.records.rows}
         | more
     )
@@ -77,20 +89,25 @@ def map_text(cells: NDArray[Any]) -> str:
 
 
 def print_csv(results: Results) -> None:
+    _say_caveats(results)
     if not len(results.records):
         raise BadInput(f"{results.workload} has no records. Its totals and summary come with --json.")
-    _note_if_unfinished(results)
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    manifest, first = results._head.manifest, 0
+    manifest, marks, first = results._head.manifest, _marks(results), 0
     writer.writerow(
         [
             *manifest.coordinates,
             *(f"{n}_records" if n in manifest.coordinates else n for n in results.records),
+            *marks,
         ]
     )
     for block in results.records.blocks():
         rows = np.arange(first, first := first + len(next(iter(block.values()))))
-        columns = [*_points(manifest, rows), *block.values()]
+        columns = [
+            *_points(manifest, rows),
+            *block.values(),
+            *(np.full(len(rows), n) for n in marks.values()),
+        ]
         writer.writerows(zip(*(column.astype(str).tolist() for column in columns), strict=True))
 
 
@@ -103,12 +120,15 @@ def _points(manifest: Manifest, rows: NDArray[Any]) -> list[NDArray[Any]]:
     return found
 
 
-def _note_if_unfinished(results: Results) -> None:
-    if not results._head.finished:
-        print(
-            f"The campaign is not finished: these records are of {amount(results.done, results.total, results.unit)}.",
-            file=sys.stderr,
-        )
+def _marks(results: Results) -> dict[str, int]:
+    """Last columns that say what is amiss. Readers of CSV agree on no form of comment, and some take only numbers."""
+    marks = {f"{results.outcome}_after_{results.unit}": results.done} if results.outcome != "done" else {}
+    return marks | Counter(f"finding_{finding.kind.replace(' ', '_')}" for finding in results.findings)
+
+
+def _say_caveats(results: Results) -> None:
+    for caveat in caveats(results._head):
+        print(f"The campaign {caveat}", file=sys.stderr)
 
 
 def _value(value: Any, owner: str) -> str:

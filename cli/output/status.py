@@ -12,7 +12,17 @@ from ...storage.schema.entries import NOT_STARTED
 from ...storage.store import Store
 from ...tasks.loop.progress import time_left
 from ...tasks.options import span_text
-from .formats import amount, launch_text, origin_text, percent, print_json, print_rows, rate_text, title
+from .formats import (
+    amount,
+    finding_text,
+    launch_text,
+    origin_text,
+    percent,
+    print_json,
+    print_rows,
+    rate_text,
+    title,
+)
 from .tables import differing, print_columns
 
 SHOWN_EVENTS = SHOWN_LINES = 10
@@ -27,6 +37,11 @@ class StatusLine:
     @property
     def percent(self) -> str:
         return percent(self.status.done, self.status.total, self.status.unit)
+
+    @property
+    def findings(self) -> str:
+        kinds = ", ".join(dict.fromkeys(finding.kind for finding in self.status.findings))
+        return kinds and f"may be wrong ({kinds})"
 
     @property
     def note(self) -> str:
@@ -75,7 +90,10 @@ def _print_statuses(lines: Mapping[str, StatusLine], as_json: bool, in_brief: bo
             params = " ".join(
                 f"{name}={value}" for name, value in line.status.params.items() if name in names
             )
-            rows.append([store, line.status.state, line.percent, line.status.workload, params, line.note])
+            status = line.status
+            rows.append(
+                [store, status.state, line.percent, status.workload, params, line.findings, line.note]
+            )
         print_columns(rows, right={2})
     sys.stdout.flush()
 
@@ -116,6 +134,8 @@ def _print_status(status: Status) -> None:
         rows["settings"] = ", ".join(f"{name} {value}" for name, value in status.settings.items())
     if status.failure:
         rows["failure"] = status.failure
+    if status.findings:
+        rows["findings"] = "\n".join(map(finding_text, status.findings))
     if status.history:
         rows["history"] = ", ".join(f"{kind}: {count:,}" for kind, count in status.history_counts.items())
     print_rows(rows)

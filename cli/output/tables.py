@@ -23,12 +23,13 @@ def print_table(rows: Sequence[Row], as_csv: bool) -> None:
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerows(map(_for_spreadsheet, row) for row in [table, *zip(*table.values(), strict=True)])
         return
-    shown = differing(rows) - {("campaign", "total"), ("campaign", "unit")} | {
+    shown = differing(rows) | {
         ("campaign", "store"),
         ("campaign", "state"),
+        ("campaign", "findings"),
     }
-    if all(row["campaign", "state"] == "done" for row in rows):
-        shown.discard(("campaign", "done"))
+    progress = {("campaign", "done"), ("campaign", "total"), ("campaign", "unit")}
+    shown = shown - progress if all(row["campaign", "state"] == "done" for row in rows) else shown | progress
     table = table_of(
         [{key: row[key] for key in row if key in shown or key[0] in ("totals", "summary")} for row in rows]
     )

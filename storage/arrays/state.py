@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ..errors import Damaged
 from ..files.base import PRIVATE, Files
 from ..schema import lane_groups
-from ..schema.entries import SavedState
+from ..schema.entries import LaneGroup, LaneProgress, SavedState
 from ..schema.head import Head
 from ..schema.manifest import Manifest
 from ..schema.spans import Span, overlap
@@ -127,6 +127,11 @@ def read(
             yield max(0, chunk.offset - start), data[max(0, start - chunk.offset) : stop - chunk.offset]
 
 
+def require_saved(files: Files, progress: LaneProgress, group: LaneGroup) -> None:
+    if lane_groups.unsaved(progress, group):
+        raise Damaged(files.root, SAVES, "has lost some state", "Resume the campaign to compute it again.")
+
+
 def current(files: Files, head: Head, name: str, lanes: Span) -> NDArray[Any]:
     """One variable of these lanes, as of the head. Lanes that have not begun are zeros."""
     progress, grid = head.lane_progress, grids(head.manifest, lanes.size)[name]
@@ -135,10 +140,7 @@ def current(files: Files, head: Head, name: str, lanes: Span) -> NDArray[Any]:
     for group in progress.groups:
         if (wanted := group._replace(lanes=overlap(group.lanes, lanes))).lanes.size <= 0:
             continue
-        if lane_groups.unsaved(progress, wanted):
-            raise Damaged(
-                files.root, SAVES, "has lost some state", "Resume the campaign to compute it again."
-            )
+        require_saved(files, progress, wanted)
         for saved, part in lane_groups.sources(progress.saves, wanted):
             for offset, data in read(files, head.manifest, saved, name, part):
                 flat[(part.start - lanes.start) * (grid.nbytes // lanes.size) + offset :][: len(data)] = data

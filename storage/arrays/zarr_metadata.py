@@ -66,7 +66,7 @@ def render(head: Head) -> tuple[dict[str, bytes], dict[str, bytes]]:
     documents = {
         **{f"{path}/{ROOT}": node for path, node in arrays.items()},
         **{f"{group}/{ROOT}": group_node(members) for group, members in nodes.items()},
-        ROOT: group_node({**{group: group_node({}) for group in nodes}, **arrays}, attributes(head)),
+        ROOT: group_node({**{group: group_node({}) for group in nodes}, **arrays}, _stored_attributes(head)),
     }
     return chunks, {key: json.dumps(document, indent=1).encode() for key, document in documents.items()}
 
@@ -78,9 +78,10 @@ def attributes(head: Head) -> dict[str, Any]:
             "slicewise_format": head.format,
             "workload": manifest.workload,
             "parameters": manifest.params,
-            "done": head.frontier,
-            "total": manifest.total,
-            "unit": manifest.unit,
+            "outcome": head.outcome,
+            "failure": head.failure.message if head.failure else None,
+            "findings": head.findings,
+            **head.amount._asdict(),
             "reason": head.reason or None,
             "axes": [
                 _axis(name, given, *axis)
@@ -98,6 +99,15 @@ def attributes(head: Head) -> dict[str, Any]:
             },
         }
     )
+
+
+def _stored_attributes(head: Head) -> dict[str, Any]:
+    """A store of format 1 or 2 keeps those that it was written with, until its head gains what they lacked."""
+    found, manifest = attributes(head), head.manifest
+    if head.format > 2 or head.findings or head.lane_progress.steps_taken is not None:
+        return found
+    found |= {"done": head.frontier, "total": manifest.total, "unit": manifest.unit}
+    return {name: value for name, value in found.items() if name not in ("outcome", "failure", "findings")}
 
 
 def _axis(name: str, coordinates: list[Any] | None, start: int, step: int, length: int) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from typing import Any, Protocol
 from ..arrays import maps
 from ..arrays.table import Block
 from ..errors import Damaged
+from ..outcome import with_steps_counted
 from ..reader import Results, results_of
 from ..schema.entries import Parts, PausedLaunch, SavedState, Value
 from ..schema.head import Head
@@ -119,6 +120,9 @@ class Writer(ABC):
 
     def resummarise(self) -> None:
         """The summary is no part of a campaign's identity, so it may have been edited since it was stored."""
-        self.store.update(
-            lambda head: replace(head, summary=self._reducer.summary(results_of(self.store, head)))
-        )
+
+        def resummarised(head: Head) -> Head:
+            head = with_steps_counted(self._files, head)
+            return replace(head, summary=self._reducer.summary(results_of(self.store, head)))
+
+        self.store.update(resummarised)

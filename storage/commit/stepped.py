@@ -16,6 +16,7 @@ from typing import Any
 from ..arrays import frames, maps, pending_records, state, table
 from ..arrays.table import Block
 from ..errors import Damaged, Fenced
+from ..outcome import steps_since, with_steps_counted
 from ..reader import results_of
 from ..schema import claims, lane_groups
 from ..schema.entries import LaneGroup, Maps, PendingRecords
@@ -68,8 +69,11 @@ class SteppedWriter(Writer):
             mark = lane_groups.watermark(extent, lane_groups.advanced(progress.groups, moved))
             table_after = self._release(head, done.records, mark, name, lambda: confirm(self.store.read()))
 
+        may_be_fewer = head.manifest.unit == "steps" and (progress.finished_lanes or done.finished_lanes)
+        taken = steps_since(self._files, head, saved) if may_be_fewer else None
+
         def with_slice(now: Head) -> Head:
-            after = confirm(now).lane_progress
+            after, taken_before = confirm(now).lane_progress, now.steps_taken
             now = replace(
                 now.without_midsteps(saved.lanes, Span(0, lane_groups.EVERYTHING)), maps=add_to_maps(now)
             )
@@ -81,7 +85,10 @@ class SteppedWriter(Writer):
                 frames=new_frames,
                 finished_lanes=after.finished_lanes + done.finished_lanes,
                 printed=printed,
+                steps_taken=None,  # Unless it is known here, `_summarised` finds it.
             )
+            if taken is not None and taken_before is not None:
+                after = replace(after, steps_taken=taken_before + taken)
             if done.reason:  # With the goal here, no lane is unfinished.
                 now, after = replace(now, reason=done.reason), replace(after, goal=saved.step)
             if table_after:
@@ -137,7 +144,8 @@ class SteppedWriter(Writer):
             goal = manifest.extent.steps
         elif manifest.is_count(progress.goal):
             try:
-                reason = self._reducer.verdict(results_of(self.store, head), progress.goal)
+                results = results_of(self.store, with_steps_counted(self._files, head))
+                reason = self._reducer.verdict(results, progress.goal)
             except Damaged as damage:
                 if self.store.update(partial(without_damaged, damage)).carried == progress:
                     raise
@@ -213,6 +221,7 @@ class SteppedWriter(Writer):
 
     def _summarised(self, head: Head) -> Head:
         try:
+            head = with_steps_counted(self._files, head)
             summary: dict[str, Any] = self._reducer.summary(results_of(self.store, head))
         except Damaged as damage:
             # That state is computed again when its lanes are next taken up. Maps vanish if this swap is to lose.

@@ -8,7 +8,8 @@ import uuid
 from pathlib import Path
 
 from ..errors import Damaged, StoreError
-from ..schema.head import Head
+from ..outcome import as_read, caveats
+from ..schema.head import Head, Outcome
 from ..store import Store
 from .contents import arrays_of
 
@@ -18,8 +19,8 @@ METADATA_BYTES = 2**18
 log = logging.getLogger("slicewise")
 
 
-def export(store: str | os.PathLike[str], file: str | os.PathLike[str]) -> None:
-    """Write a campaign's results, parameters and provenance, as of its last checkpoint.
+def export(store: str | os.PathLike[str], file: str | os.PathLike[str]) -> Outcome:
+    """Write a campaign's results, parameters and provenance, as of its last checkpoint, and return its outcome.
 
     The file's name ends in .npz, .h5, .hdf5, .nc or .parquet. What that format cannot hold is logged as a warning.
     """
@@ -53,12 +54,9 @@ def export(store: str | os.PathLike[str], file: str | os.PathLike[str]) -> None:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
-    if not head.finished:
-        manifest = head.manifest
-        of_all = f" of {manifest.total:,}" if manifest.total else ""
-        notes.append(f"{opened.name} is not finished: this is {head.frontier:,}{of_all} {manifest.unit}.")
-    for note in notes:
+    for note in (*notes, *(f"{opened.name} {caveat}" for caveat in caveats(head))):
         log.warning(note)
+    return head.outcome
 
 
 def _beside(target: Path) -> Path:
@@ -85,7 +83,7 @@ def _check_room(store: Store, head: Head, target: Path) -> None:
 
 
 def _with_results(store: Store) -> Head:
-    head = store.read()
-    if not (head.checkpoints or head.finished):
+    head = as_read(store.files, store.read())
+    if not head.checkpoints and head.outcome == "unfinished":
         raise StoreError(f"{store.path} has no checkpoint yet, so there is nothing to export.")
     return head

@@ -185,6 +185,8 @@ class LaneProgress:
     finished_lanes: int = 0
     is_published: bool = False  # All is computed, and the state is in the public arrays.
     printed: Printed = optional(Printed())  # In whole steps.
+    # By all lanes of chains, where the frontier may be another number. Read it through `Head.steps_taken`.
+    steps_taken: int | None = optional(None)
 
 
 @dataclass(frozen=True)

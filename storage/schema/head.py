@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from .entries import (
     Claim,
@@ -33,6 +33,16 @@ from .timeline import Timeline
 
 FORMAT = 3
 MOST_EVENTS = 50
+
+Outcome = Literal["done", "failed", "unfinished"]
+
+
+class Amount(NamedTuple):
+    """The work that the results are of. `total` is that and what is thought to be left."""
+
+    done: int
+    total: int
+    unit: str
 
 
 @dataclass(frozen=True)
@@ -90,6 +100,27 @@ class Head(ABC):
     @property
     def done(self) -> int:
         return self.frontier + sum(parked.span.size for parked in self.parked)
+
+    @property
+    def outcome(self) -> Outcome:
+        return "done" if self.finished else "failed" if self.failure else "unfinished"
+
+    @property
+    def steps_taken(self) -> int | None:
+        """By all lanes, since any origin. None if some have finished, and their steps are yet to be counted."""
+        progress, first = self.lane_progress, self.manifest.first_step
+        at_most = sum(group.lanes.size * (group.step - first) for group in progress.groups)
+        return progress.steps_taken if at_most and progress.finished_lanes else at_most
+
+    @property
+    def amount(self) -> Amount:
+        manifest = self.manifest
+        if manifest.unit != "steps":
+            return Amount(self.frontier, manifest.total, manifest.unit)
+        if (taken := self.steps_taken) is not None:
+            return Amount(taken, taken + manifest.total - self.frontier, "steps")
+        before = manifest.origin.finished_lanes if manifest.origin else 0
+        return Amount(self.lane_progress.finished_lanes - before, manifest.extent.lanes - before, "lanes")
 
     @property
     def paused_launch(self) -> PausedLaunch | None:

@@ -67,7 +67,7 @@ class WorkloadReducer:
     def summary(self, results: Results) -> dict[str, Any]:
         """A summary that fails costs the figures, and never the checkpoint."""
         summarise = self._bound.workload.summary
-        if summarise is None or results.done == 0:
+        if summarise is None or not (results.done or results._head.frontier):
             return {}
         try:
             text = json.dumps(dict(summarise(results, self._bound.p)), default=_plain)

@@ -117,7 +117,7 @@ def test_chains_fork_within_a_round_and_with_finished_lanes(store, tmp_path, dev
     run(WALKS, old := tmp_path / "old.zarr", params, device=option(device))
     fork(old, store, {"steps": 400})
     status = run(None, store, device=option(device), slice="10ms", launch="100us")
-    assert status.done == status.total == 100 * 270
+    assert status.done == status.total == read_results(store).totals["residues"].sum() < 100 * 270
     state, totals, rows = walks.model(walks.Params(**params | {"steps": 400}))
     results = read_results(store)
     np.testing.assert_equal(dict(results.state), state)

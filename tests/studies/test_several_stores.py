@@ -66,8 +66,8 @@ def test_results_make_one_table_in_which_text_stays_text(study, slicewise):
     assert rows[0]["state_params"] == "'=1+1"
     header, first, *_ = map(str.split, slicewise("results", "runs")[1].splitlines())
     assert (header, first) == (
-        ["store", "state", "done", "t", "sum"],
-        [NAMES[0], "done", "120", "0", str(sums[0])],
+        ["store", "state", "done", "total", "unit", "t", "sum"],
+        [NAMES[0], "done", "120", "120", "items", "0", str(sums[0])],
     )
     assert [
         json.loads(line)["store"] for line in slicewise("results", "runs", "--json")[1].splitlines()
