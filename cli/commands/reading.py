@@ -81,7 +81,7 @@ def _exit_status(*outcomes: str) -> int:
     return FAILED if "failed" in outcomes else 0
 
 
-def export(store: str, /, *, output: Output) -> int:
+def export(store: str, /, *, output: Output, overwrite: bool = False) -> int:
     """Write a campaign's results, parameters and provenance to one file.
 
     Parameters
@@ -90,13 +90,15 @@ def export(store: str, /, *, output: Output) -> int:
         The campaign's folder.
     output
         The file. Its name ends in .npz, .h5, .nc or .parquet, which chooses the format.
+    overwrite
+        Replace the file even if Slicewise did not write it, or it has been changed since.
     """
     interrupt_on_signals()  # So that what was written is removed.
     with showing_notices():
-        return _exit_status(storage.export(store, output))
+        return _exit_status(storage.export(store, output, overwrite=overwrite))
 
 
-def report(store: str, /, *, output: Output) -> int:
+def report(store: str, /, *, output: Output, overwrite: bool = False) -> int:
     """Write one self-contained HTML page: progress, rates, launch lengths, faults, results and provenance.
 
     Parameters
@@ -105,10 +107,13 @@ def report(store: str, /, *, output: Output) -> int:
         The campaign's folder.
     output
         The page's file, such as report.html.
+    overwrite
+        Replace the file even if Slicewise did not write it, or it has been changed since.
     """
     from ..output.report import write_report
 
-    return _exit_status(write_report(store, output))
+    interrupt_on_signals()
+    return _exit_status(write_report(store, output, overwrite))
 
 
 def verify(

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ...storage import Best, read_results
 from ...storage.arrays import coordinates, table
+from ...storage.exporting.replacing import replacing
 from ...storage.outcome import caveats
 from ...storage.reader import status_of
 from ...storage.schema.head import Head, Outcome
@@ -35,15 +36,12 @@ class DeviceRow:
     seconds: float
 
 
-def write_report(store: str, file: Path) -> Outcome:
+def write_report(store: str, file: Path, overwrite: bool = False) -> Outcome:
     opened = Store(store).require()
     if file.suffix.lower() not in (".html", ".htm"):
         raise BadInput(f"-o {file}: name a file that ends in .html.")
-    page = render(opened)
-    try:
-        file.write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise BadInput(f"-o {file} cannot be written: {error.strerror}.") from None
+    with replacing(file, overwrite) as partial:
+        partial.write_text(render(opened), encoding="utf-8")
     return opened.read().outcome
 
 

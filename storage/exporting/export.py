@@ -4,7 +4,6 @@ import logging
 import math
 import os
 import shutil
-import uuid
 from pathlib import Path
 
 from ..errors import Damaged, StoreError
@@ -12,6 +11,7 @@ from ..outcome import as_read, caveats
 from ..schema.head import Head, Outcome
 from ..store import Store
 from .contents import arrays_of
+from .replacing import replacing
 
 ATTEMPTS = 3
 METADATA_BYTES = 2**18
@@ -19,10 +19,13 @@ METADATA_BYTES = 2**18
 log = logging.getLogger("slicewise")
 
 
-def export(store: str | os.PathLike[str], file: str | os.PathLike[str]) -> Outcome:
+def export(
+    store: str | os.PathLike[str], file: str | os.PathLike[str], *, overwrite: bool = False
+) -> Outcome:
     """Write a campaign's results, parameters and provenance, as of its last checkpoint, and return its outcome.
 
     The file's name ends in .npz, .h5, .hdf5, .nc or .parquet. What that format cannot hold is logged as a warning.
+    A file that Slicewise did not write, or that has been changed since, is replaced only with `overwrite`.
     """
     from .writers import WRITERS
 
@@ -32,12 +35,11 @@ def export(store: str | os.PathLike[str], file: str | os.PathLike[str]) -> Outco
             f"The name {file} does not tell a format. End it in one of {', '.join(WRITERS)}. "
             "For records as CSV, use: slicewise results STORE --csv"
         )
-    partial = _beside(target)
-    try:
+    with replacing(target, overwrite) as partial:
         for _ in range(ATTEMPTS):
             head = _with_results(opened)
             try:
-                _check_room(opened, head, target)
+                _check_room(opened, head, target, partial.parent)
                 notes = write(partial, opened.files, head)
                 break
             except Damaged:
@@ -49,34 +51,17 @@ def export(store: str | os.PathLike[str], file: str | os.PathLike[str]) -> Outco
             raise StoreError(
                 f"{opened.path} moves on faster than its state can be read. Pause it, and export again."
             )
-        with partial.open("r+b") as written:
-            os.fsync(written.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
     for note in (*notes, *(f"{opened.name} {caveat}" for caveat in caveats(head))):
         log.warning(note)
     return head.outcome
 
 
-def _beside(target: Path) -> Path:
-    """A new, empty file on the same disk, which can take the target's place in one step."""
-    if target.is_dir():
-        raise StoreError(f"{target} is a folder. Name a file.")
-    partial = target.with_name(f".{target.name[:100]}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        partial.touch(exist_ok=False)
-    except OSError as error:
-        raise StoreError(f"{target} cannot be written: {error.strerror}.") from None
-    return partial
-
-
-def _check_room(store: Store, head: Head, target: Path) -> None:
+def _check_room(store: Store, head: Head, target: Path, folder: Path) -> None:
     """HDF5's library can crash on a full disk. Parquet is compressed, so its size is not known."""
     needed = METADATA_BYTES + sum(
         math.prod(one.shape) * one.dtype.itemsize for one in arrays_of(store.files, head)
     )
-    if target.suffix.lower() != ".parquet" and needed > (free := shutil.disk_usage(target.parent).free):
+    if target.suffix.lower() != ".parquet" and needed > (free := shutil.disk_usage(folder).free):
         raise StoreError(
             f"{target} needs {needed / 2**20:,.1f} MiB, and its disk has {free / 2**20:,.1f} MiB free."
         )

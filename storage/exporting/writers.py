@@ -16,12 +16,14 @@ from ..extras import optional_library
 from ..files.base import Files
 from ..schema.head import Head
 from .contents import StreamedArray, arrays_of, flat_attributes
+from .replacing import BLANK_STAMP
 
 
 def write_npz(path: Path, files: Files, head: Head) -> list[str]:
     """np.savez would need each array in memory."""
     npy = np.lib.format
     with zipfile.ZipFile(path, "w") as archive:
+        archive.comment = BLANK_STAMP
         for array in arrays_of(files, head):
             with archive.open(f"{array.name}.npy", "w", force_zip64=True) as member:
                 descr = npy.dtype_to_descr(array.dtype)
@@ -83,6 +85,7 @@ def write_parquet(path: Path, files: Files, head: Head) -> list[str]:
     with path.open("wb") as file, parquet.ParquetWriter(file, schema, use_dictionary=False) as writer:
         for pieces in zip(*(column.pieces() for column in columns), strict=True):
             writer.write_batch(arrow.record_batch(list(pieces), schema=schema))
+        writer.add_key_value_metadata({"slicewise_stamp": BLANK_STAMP.decode()})
     left = [*head.manifest.maps, *(array.name for array in arrays if array.group in ("state", "frames"))]
     return (
         [f"Parquet holds one table, so it leaves out {', '.join(left)}. Use .npz, .h5 or .nc."]

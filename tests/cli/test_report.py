@@ -10,6 +10,7 @@ import toy_store
 from campaigns import STEADY, command, run
 from slicewise.cli.output import charts
 from slicewise.cli.output.report import write_report
+from slicewise.storage import StoreError
 from slicewise.storage.schema.entries import Failure
 from slicewise.storage.schema.spans import Span
 from slicewise.storage.schema.timeline import Sample, Timeline
@@ -86,5 +87,5 @@ def test_a_frame_is_a_line_or_a_picture(shape, is_picture):
 )
 def test_a_wrong_file_is_refused(store, tmp_path, name, message):
     toy_store.create(store)
-    with pytest.raises(BadInput, match=message):
+    with pytest.raises((BadInput, StoreError), match=message):
         write_report(store, tmp_path / name)
