@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from ..kernels.errors import DeviceError, ItemError, ResultError
+from ..storage.exporting.replacing import check_replaceable, replacing
 from ..tasks.devices import selection
 from ..tasks.errors import BadInput, CampaignFailed
 from ..tasks.options import Options, Settings, span_text
@@ -25,12 +26,15 @@ def profile_workload(
     as_json: bool,
     plot: str | None,
     card: str | None,
+    overwrite: bool,
 ) -> None:
     settings, file = Settings.of(options), Path(plot or "plot.png").expanduser()
     if file.suffix.lower() not in PLOT_FORMATS or not file.parent.is_dir():
         raise BadInput(
             f"--plot {plot}: name a file in a folder that exists, ending in {' or '.join(PLOT_FORMATS)}."
         )
+    if plot:
+        check_replaceable(file, overwrite)
     other = re.fullmatch(r"([1-9]\d{0,3})[@x](\d+\.?\d*)(ghz|mhz)", "".join((card or "").lower().split()))
     if card is not None and not (other and float(other[2])):
         raise BadInput(f"--card {card}: write its multiprocessors and its clock, like 128@2.5GHz.")
@@ -55,7 +59,7 @@ def profile_workload(
         profile = on_card(profile, int(other[1]), float(other[2]) * (1e9 if other[3] == "ghz" else 1e6))
     (print_json if as_json else _print_table)(profile)
     if plot:
-        _plot(profile, file)
+        _plot(profile, file, overwrite)
 
 
 def _print_table(profile: Profile) -> None:
@@ -99,7 +103,7 @@ def _print_table(profile: Profile) -> None:
         print(f"- {note}")
 
 
-def _plot(profile: Profile, file: Path) -> None:
+def _plot(profile: Profile, file: Path, overwrite: bool) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(15, 3.4), layout="constrained")
@@ -129,4 +133,5 @@ def _plot(profile: Profile, file: Path) -> None:
     )
     for axes in (samples, scaling, places):
         axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
-    figure.savefig(file)
+    with replacing(file, overwrite) as partial:
+        figure.savefig(partial, format=file.suffix[1:].lower())

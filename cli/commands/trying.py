@@ -59,6 +59,7 @@ def profile(
     json: bool = False,
     plot: str | None = None,
     card: str | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Measure a workload for some seconds: its undisturbed cost, how it fills the GPU, and how long it would take.
 
@@ -82,6 +83,8 @@ def profile(
         Also draw them in this .png, .svg or .pdf file.
     card
         Also estimate the duration on a card with these multiprocessors and this clock, such as 128@2.5GHz.
+    overwrite
+        Replace the file of --plot even if Slicewise did not write it, or it has been changed since.
     """
     from ..profiling import profile_workload
 
@@ -93,6 +96,7 @@ def profile(
         json,
         plot,
         card,
+        overwrite,
     )
 
 
