@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import frames, maps, state, table
+from .arrays import frame_checksums, frames, maps, state, table
 from .errors import Damaged, StoreError
 from .outcome import as_read
 from .schema import claims
@@ -127,8 +127,13 @@ class Frames(Sequence[NDArray[Any]]):
         grid = frames.grids(manifest)[name]
         stored = np.empty((len(chosen), *grid.shape), grid.dtype)
         for row, number in enumerate(chosen):
-            stored[row] = frames.read(self._files, manifest, name, number)
+            chunks = frames.chunks(self._files, self._head, name, number, int(self._checksums[number]))
+            stored[row] = np.concatenate(list(chunks)).view(grid.dtype).reshape(grid.shape)
         return state.typed(manifest, name, stored)
+
+    @cached_property
+    def _checksums(self) -> frame_checksums.Sums:
+        return frame_checksums.read(self._files, self._head, self._name)
 
     def __len__(self) -> int:
         return frames.count(self._head)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import origin
-from .arrays import frames, maps, pending_records, state, table
+from .arrays import frame_checksums, frames, maps, pending_records, state, table
 from .arrays.table import CHUNK_ROWS, Block, Mark
 from .commit import midsteps
 from .commit.sweep import discard
@@ -68,7 +68,9 @@ def _lanes(store: Store, head: Head) -> list[Damaged]:
     sealed = [key for file in (progress.held, *progress.queue) for key in pending_records.replicas(file)]
     sealed += [state.kernels_key(saved) for saved in progress.saves if head.manifest.extent.has_kernel_passes]
     sealed += [key(one.saved) for one in head.midsteps for key in (state.kernels_key, midsteps.held_key)]
-    sealed += origin.twin_keys(head)
+    sealed += origin.twin_keys(head) + ([progress.parked_frames.key] if progress.parked_frames else [])
+    lists = map(frame_checksums.list_key, head.manifest.extent.frames)
+    sealed += [key for key in lists if files.read(key).content is not None]  # Their absence costs only time.
     for key in sealed:
         found += _collect(partial(files.unseal, key))
     for name in head.manifest.extent.frames:
@@ -82,7 +84,7 @@ def _lanes(store: Store, head: Head) -> list[Damaged]:
 
 def _text(store: Store, head: Head) -> list[Damaged]:
     try:
-        keys = [key for run in runs.runs_of(store.files, head.printed) for key in run.chunk_keys()]
+        keys = runs.keys_of(store.files, head.printed)
     except Damaged as damage:
         return [damage]
     return [damage for key in keys for damage in _collect(partial(store.files.unseal, key))]
@@ -132,6 +134,9 @@ def mend(store: Store, damaged: set[str], recompute: Callable[[Span], Iterator[B
         for replica in damaged & set(maps.replicas(key, version)):
             with suppress(Damaged):
                 store.files.write(replica, seal(maps.cells(store.files, key, version).tobytes()))
+    for key in (key for key in damaged if key.startswith(f"{runs.TEXT}/")):
+        with suppress(Damaged):
+            runs.mend(store.files, key)
     with suppress(Damaged):  # A map that is lost must not keep the records from being mended.
         store.publish_all(head)
     _mend_records(store, damaged, recompute)
@@ -144,6 +149,10 @@ def _mend_lanes(store: Store, damaged: set[str]) -> None:
             origin.mend(store.files, key)
     for key in sorted(damaged):
         store.update(partial(without_damaged, Damaged(store.path, key, "is damaged")))
+    for name in store.read().manifest.extent.frames:
+        if frame_checksums.list_key(name) in damaged:
+            store.delete([frame_checksums.list_key(name)])
+            frame_checksums.write(store.files, store.read(), name)
     progress = store.read().lane_progress
     if any(key.startswith("state/") for key in damaged.difference(*store.derived(store.read()))):
         store.update(lambda head: head.unpublished())

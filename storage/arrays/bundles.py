@@ -12,10 +12,18 @@ from ..files.base import Files, seal
 Bundle = dict[str, NDArray[Any]]
 
 
-def write(files: Files, key: str, arrays: Mapping[str, NDArray[Any]]) -> None:
+def encode(arrays: Mapping[str, NDArray[Any]]) -> bytes:
     np.savez(buffer := io.BytesIO(), allow_pickle=False, **arrays)
-    files.write(key, seal(buffer.getvalue()))
+    return buffer.getvalue()
+
+
+def decode(content: bytes) -> Bundle:
+    return dict(np.load(io.BytesIO(content), allow_pickle=False))
+
+
+def write(files: Files, key: str, arrays: Mapping[str, NDArray[Any]]) -> None:
+    files.write(key, seal(encode(arrays)))
 
 
 def read(files: Files, key: str) -> Bundle:
-    return dict(np.load(io.BytesIO(files.unseal(key)), allow_pickle=False))
+    return decode(files.unseal(key))

@@ -114,8 +114,7 @@ class Writer(ABC):
         """That of slices which never counted. Finding it takes a look at every run, so it waits for the end."""
         keys, head = self._files.list(runs.TEXT), self.store.read()
         with suppress(Damaged):
-            found = runs.runs_of(self._files, head.printed)
-            needed = {key for run in found for key in (run.key, *run.chunk_keys())}
+            needed = set(runs.keys_of(self._files, head.printed))
             self.store.delete(key for key in keys if is_over(head) and key not in needed and "." not in key)
 
     def resummarise(self) -> None:

@@ -4,6 +4,7 @@
     beside other writers:              queue the records in a file  ->  swap the head; anyone merges the queue
 
 On S3 records are always queued, for the reason that `table.append` gives.
+Frames are parked only where other bytes are in their way, for the reason that `frames.append` gives.
 Whoever merges the queue's first file writes the same bytes as any other would, so that needs no owner.
 """
 
@@ -13,13 +14,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..arrays import frames, maps, pending_records, state, table
+from ..arrays import bundles, frames, maps, pending_records, state, table
 from ..arrays.table import Block
 from ..errors import Damaged, Fenced
 from ..outcome import steps_since, with_steps_counted
 from ..reader import results_of
 from ..schema import claims, lane_groups
-from ..schema.entries import LaneGroup, Maps, PendingRecords
+from ..schema.entries import LaneGroup, Maps, ParkedFrames, PendingRecords
 from ..schema.head import Head
 from ..schema.lane_groups import without_damaged
 from ..schema.spans import Span, subtract
@@ -43,7 +44,7 @@ class SteppedWriter(Writer):
                 raise Fenced  # An earlier try got through, though its reply did not.
             return head
 
-        head = confirm(self.store.restored())
+        head = confirm(self._unpark_frames(self.store.restored()))
         if done.paused:
             return midsteps.stage(self._files, head, done, confirm)
         printed = runs.append(self._files, head.printed, name, done.text)
@@ -56,7 +57,9 @@ class SteppedWriter(Writer):
                 summed[:] = now.maps, maps.added(self._files, now, done.additions, self._reducer.add_cells)
             return summed[1]
 
-        new_frames = frames.append(self._files, head, done.frames, lambda: confirm(self.store.read()))
+        new_frames, left = frames.append(self._files, head, done.frames, lambda: confirm(self.store.read()))
+        if parked := ParkedFrames(f"{saved.key}/parked-frames", new_frames) if left else None:
+            bundles.write(self._files, parked.key, left)
         others = subtract([group.lanes for group in lane_groups.unfinished(head)], [saved.lanes])
         if others or progress.queue or not table.may_append_uncommitted(self._files, done.records):
             queued = pending_records.write(
@@ -82,7 +85,8 @@ class SteppedWriter(Writer):
                 after,
                 groups=every,
                 saves=lane_groups.pruned([saved, *after.saves]),
-                frames=new_frames,
+                frames=after.frames if parked else new_frames,
+                parked_frames=parked,
                 finished_lanes=after.finished_lanes + done.finished_lanes,
                 printed=printed,
                 steps_taken=None,  # Unless it is known here, `_summarised` finds it.
@@ -108,7 +112,7 @@ class SteppedWriter(Writer):
     def settle(self) -> Head:
         # Listed before the head is read, so that a new claim's files are never mistaken for a dead one's.
         saves, files = self._files.list(state.SAVES), self._files.list(pending_records.PENDING)
-        head = self.store.restored()
+        head = self._unpark_frames(self.store.restored())
         while head.lane_progress.queue:
             head = self._merge_first(head)
         if not head.finished and not lane_groups.unfinished(head):
@@ -133,6 +137,31 @@ class SteppedWriter(Writer):
         self._files.delete(filter(is_garbage, files))
         self._clear_saves(saves, head)
         return head
+
+    def _unpark_frames(self, head: Head) -> Head:
+        if not (parked := head.lane_progress.parked_frames):
+            return head
+        loss = ""
+
+        def confirm(now: Head) -> Head:
+            if now.lane_progress.parked_frames != parked:
+                raise Fenced
+            return now
+
+        def unparked(now: Head) -> Head:
+            now = replace(
+                now, carried=replace(confirm(now).lane_progress, frames=parked.table, parked_frames=None)
+            )
+            return now.noting("damage", loss) if loss else self._summarised(now)
+
+        try:
+            try:
+                frames.unpark(self._files, parked, lambda: confirm(self.store.read()))
+            except Damaged as damage:  # Readers refuse those frames, and the rest can go on.
+                loss = f"{damage.key} {damage.problem}. `verify --repair` computes its frames again."
+            return self.store.update(unparked)
+        except Fenced:  # Another writer has done it, and may have parked more.
+            return self._unpark_frames(self.store.read())
 
     def _ask_until(self, head: Head) -> Head | None:
         """All lanes are at the goal. End the campaign there, or set the next. None if the head has changed since."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import frames, maps, state, table, zarr_metadata
+from ..arrays import frame_checksums, frames, maps, state, table, zarr_metadata
 from ..arrays.chunks import ChunkGrid
 from ..arrays.coordinates import frame_step
 from ..files.base import Files
@@ -143,6 +143,5 @@ def _state_pieces(files: Files, head: Head, name: str, grid: ChunkGrid) -> Piece
 
 
 def _frame_pieces(files: Files, head: Head, name: str, grid: ChunkGrid) -> Pieces:
-    for number in range(frames.count(head)):
-        for chunk in grid.chunks():
-            yield state.decode(files, f"frames/{name}/c.{number}{chunk.name}", grid, chunk).view(grid.dtype)
+    for number, expected in enumerate(frame_checksums.read(files, head, name).tolist()):
+        yield from (data.view(grid.dtype) for data in frames.chunks(files, head, name, number, expected))

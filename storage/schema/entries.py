@@ -131,6 +131,7 @@ class Printed:
 
     key: str = ""
     calls: int = 0
+    has_twins: bool = optional(False)  # Whether each of those files has a replica.
 
 
 @dataclass(frozen=True)
@@ -170,6 +171,14 @@ class PendingRecords:
 
 
 @dataclass(frozen=True)
+class ParkedFrames:
+    """A file with chunks of the last slice's frames, which are yet to replace those of a slice that never counted."""
+
+    key: str
+    table: Table  # The frames once they have.
+
+
+@dataclass(frozen=True)
 class LaneProgress:
     """How far chains or a simulation have come."""
 
@@ -187,6 +196,7 @@ class LaneProgress:
     printed: Printed = optional(Printed())  # In whole steps.
     # By all lanes of chains, where the frontier may be another number. Read it through `Head.steps_taken`.
     steps_taken: int | None = optional(None)
+    parked_frames: ParkedFrames | None = optional(None)
 
 
 @dataclass(frozen=True)

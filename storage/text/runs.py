@@ -1,11 +1,13 @@
 """The calls of one slice are a *run*: an index, and chunks of sorted calls.
 
 Each index names the run before it, and the head names the last. No name is used twice, so writing needs no fence.
+The order of arrival cannot be computed again, so each file has a twin.
 """
 
 import json
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import accumulate
 from typing import Any
@@ -13,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import bundles
+from ..errors import Damaged
 from ..files.base import PRIVATE, Files, seal
 from ..schema.entries import Printed
 from .calls import Calls, Key
@@ -34,11 +37,13 @@ class Run:
         return [f"{self.key}-{number}" for number in range(self.chunks)]
 
     def read(self, files: Files) -> Iterator[Calls]:
-        return (Calls.of(bundles.read(files, key)) for key in self.chunk_keys())
+        return (_calls(files, key) for key in self.chunk_keys())
 
 
 def append(files: Files, before: Printed, name: str, blocks: Sequence[Mapping[str, Any]]) -> Printed:
     """`blocks` are in the order of their arrival."""
+    if before.key and not before.has_twins:
+        before = _with_twins(files, before)
     if not blocks:
         return before
     calls = Calls.joined([Calls.of(block) for block in blocks])
@@ -46,16 +51,61 @@ def append(files: Files, before: Printed, name: str, blocks: Sequence[Mapping[st
     run = Run(f"{TEXT}/{name}", before.key, -(-len(calls) // CHUNK_ROWS), calls.key(0), calls.key(-1))
     files.make_folders([TEXT])
     for number, key in enumerate(run.chunk_keys()):
-        bundles.write(files, key, calls.between(number * CHUNK_ROWS, (number + 1) * CHUNK_ROWS).arrays())
-    files.write(run.key, seal(json.dumps(asdict(run)).encode()))
-    return Printed(run.key, before.calls + len(calls))
+        _write(
+            files, key, bundles.encode(calls.between(number * CHUNK_ROWS, (number + 1) * CHUNK_ROWS).arrays())
+        )
+    _write(files, run.key, json.dumps(asdict(run)).encode())
+    return Printed(run.key, before.calls + len(calls), has_twins=True)
+
+
+def keys_of(files: Files, printed: Printed) -> list[str]:
+    """Of all the files that hold this text."""
+    keys = [key for run in runs_of(files, printed) for key in (run.key, *run.chunk_keys())]
+    return [*keys, *map(_twin, keys)] if printed.has_twins else keys
+
+
+def mend(files: Files, key: str) -> None:
+    """Write a file again from its twin. Raises `Damaged` if both are lost."""
+    files.write(key, seal(_content(files, key)))
+
+
+def _with_twins(files: Files, printed: Printed) -> Printed:
+    """Text of format 2 has none. What is lost of it already must not stop the campaign."""
+    with suppress(Damaged):
+        for twin in set(map(_twin, keys_of(files, printed))).difference(files.list(TEXT)):
+            with suppress(Damaged):
+                mend(files, twin)
+    return replace(printed, has_twins=True)
+
+
+def _twin(key: str) -> str:
+    return key.removesuffix("-twin") if key.endswith("-twin") else f"{key}-twin"
+
+
+def _write(files: Files, key: str, content: bytes) -> None:
+    sealed = seal(content)
+    for replica in (key, _twin(key)):
+        files.write(replica, sealed)
+
+
+def _content(files: Files, key: str) -> bytes:
+    try:
+        return files.unseal(key)
+    except Damaged:
+        with suppress(Damaged):
+            return files.unseal(_twin(key))
+        raise
+
+
+def _calls(files: Files, key: str) -> Calls:
+    return Calls.of(bundles.decode(_content(files, key)))
 
 
 def runs_of(files: Files, printed: Printed) -> list[Run]:
     """From the first to the last."""
     found, key = [], printed.key
     while key:
-        run = Run(**json.loads(files.unseal(key)))
+        run = Run(**json.loads(_content(files, key)))
         found.append(replace(run, first=tuple(run.first), last=tuple(run.last)))
         key = run.previous
     return found[::-1]
@@ -104,7 +154,7 @@ class _Reader:
         return taken
 
     def _refill(self) -> None:
-        chunk = Calls.of(bundles.read(self._files, self._keys[0]))
+        chunk = _calls(self._files, self._keys[0])
         stop = min(len(chunk), self._row + self._most)
         self.held, self._row = chunk.take(np.arange(self._row, stop)), stop
         if stop == len(chunk):

@@ -10,16 +10,19 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import object_store
 import pytest
+import toy_lanes
 import toy_store
 from campaigns import RING, STEADY, assert_steady, command, run
 from object_store import BUCKET, KEY, SECRET
 from slicewise.storage import StoreError, read_results
+from slicewise.storage.arrays import frame_checksums, frames
 from slicewise.storage.errors import Fenced
 from slicewise.storage.schema import claims
 from slicewise.storage.schema.spans import Span
 from slicewise.storage.store import Store
 from slicewise.storage.verify import find_damage
-from slicewise.tasks import fork
+from slicewise.tasks import BadInput, fork
+from slicewise.tasks.planning.inputs import read_input
 from toy_store import TOTAL, Toy
 from workloads import ring
 
@@ -185,8 +188,8 @@ def test_a_simulation_resumes_from_a_bucket_as_from_a_disk(url, store):
     run("ising", store, params)
 
     def everything(results):
-        frames = {name: taken[:] for name, taken in results.frames.items()}
-        return dict(results.state), dict(results.records), frames
+        taken = {name: one[:] for name, one in results.frames.items()}
+        return dict(results.state), dict(results.records), taken
 
     np.testing.assert_equal(everything(read_results(url)), everything(read_results(store)))
     assert not find_damage(Store(url))
@@ -201,3 +204,22 @@ def test_a_fork_goes_to_a_bucket_and_back(url, store, tmp_path):
     run(None, store)
     np.testing.assert_equal(dict(read_results(store).state), ring.model(ring.Params(30, 40))[0])
     assert not find_damage(Store(url))
+
+
+def test_a_frozen_writer_cannot_spoil_a_frame(place):
+    """The first and the third write the same bytes, which on S3 then have the generation that the second saw."""
+    toy_lanes.create(place, "simulation")
+    files, head, right = Store(place).files, Store(place).read(), toy_lanes.state_of(0, 3)
+    frames.append(files, head, [{"x": np.array([right])}], lambda: None)
+
+    def third():
+        toy = toy_lanes.ToyLanes(place, "third")
+        toy.commit(toy.reserve(1), 3)
+        toy.settle()
+
+    frames.append(files, head, [{"x": np.array([-1])}], third)
+    assert read_results(place).frames["x"][:].tolist() == [[right]]
+    with pytest.raises(BadInput, match="is not finished: this is 3 of 12 steps"):
+        read_input("a", f"{place}:frames/x/", None)
+    files.delete([frame_checksums.list_key("x")])
+    assert read_results(place).frames["x"][0] == right and not find_damage(Store(place))

@@ -5,13 +5,19 @@ import ctypes.util
 import math
 import struct
 import sys
+from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import pytest
+import toy_store
+from faults import spoil
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from slicewise.storage import read_results, verify
 from slicewise.storage.files.disk import Disk
 from slicewise.storage.schema.entries import Printed
+from slicewise.storage.store import Store
 from slicewise.storage.text import runs
 from slicewise.storage.text.calls import ORDER, Calls
 from slicewise.storage.text.formatting import formatted
@@ -92,3 +98,26 @@ def test_the_order_does_not_depend_on_the_slices(tmp_path, monkeypatch, seed):
 
     assert printed.calls == 210 and read(None) == sorted(range(210), key=keys.__getitem__)
     assert read((1, 0)) == [*sorted(range(140), key=keys.__getitem__), *range(140, 210)]
+
+
+@pytest.mark.parametrize("began_without_twins", [False, True])
+def test_damage_to_any_one_file_loses_no_text(store, monkeypatch, began_without_twins):
+    monkeypatch.setattr(runs, "CHUNK_ROWS", 2)
+    toy_store.create(store)
+    opened, printed = Store(store), Printed()
+    for n in range(2):
+        if n and began_without_twins:
+            printed = replace(printed, has_twins=False)
+            opened.files.delete(key for key in opened.files.list(runs.TEXT) if key.endswith("-twin"))
+        printed = runs.append(
+            opened.files, printed, f"run{n}", [block(b"%d\n", [(n, 0, 0, 0, 0)] * 3, [n] * 3)]
+        )
+    opened.update(lambda head: replace(head, text=printed))
+    keys = opened.files.list(runs.TEXT)
+    assert len(keys) == 12
+    for key, how in zip(keys, cycle(["flip", "empty", "delete"])):
+        spoil(store / key, how)
+        assert list(read_results(store).text) == list("000111")
+        assert [damage.key for damage in verify.find_damage(opened)] == [key]
+        verify.mend(opened, {key}, None)
+    assert not verify.find_damage(opened)

@@ -1,5 +1,6 @@
 """Finds the array that a path names: in a NumPy, Zarr, HDF5, netCDF or text file, or among a campaign's results."""
 
+import json
 import logging
 import math
 import re
@@ -13,10 +14,9 @@ from numpy.typing import NDArray
 
 from ....kernels.declaration.parameters import MOST_INPUT_BYTES
 from ....kernels.errors import suggest
-from ....storage import StoreError, read_results
 from ....storage.extras import optional_library
-from ....storage.store import Store
 from ...errors import BadInput
+from .campaigns import campaign_at, caveat_of_export, read_result
 from .text_tables import read_text_table
 
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".asc", ".prn", ".xy")
@@ -30,16 +30,20 @@ class RawArray(NamedTuple):
 
     array: NDArray[Any]
     attributes: dict[str, Any]
+    caveat: str = ""  # If it is a campaign's result: why it may not be that campaign's answer.
 
 
 def opened(name: str, given: str, dtype: np.dtype[Any] | None) -> RawArray:
     """`given` is PATH, or PATH:MEMBER for one array of several or for some columns. `dtype` is the declared type."""
-    if (result := _result_at(name, given)) is not None:
-        return RawArray(result, {})
     path, member = _split(given)
+    if path.is_dir():
+        path, member = path / member.strip("/"), ""
+    if campaign := campaign_at(given, path):
+        array, caveat = read_result(f"--input {name}={given}", *campaign)
+        return RawArray(array, {}, caveat)
     try:
         if path.is_dir():
-            return _zarr(path / member)
+            return _zarr(path)
         with path.open("rb") as file:
             is_npy = file.read(np.lib.format.MAGIC_LEN).startswith(np.lib.format.MAGIC_PREFIX)
         suffix = ".npy" if is_npy else path.suffix.lower()
@@ -116,7 +120,12 @@ def _npy(path: Path, member: str) -> RawArray:
 def _npz(path: Path, member: str) -> RawArray:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
         usual = [name for name in arrays.files if not name.startswith("_")]
-        return RawArray(np.asarray(arrays[_chosen(member, arrays.files, usual)]), {})
+        exported = {}
+        with suppress(KeyError, ValueError, TypeError):  # It is some other file.
+            exported = dict(json.loads(arrays["_attributes"].item()))
+        return RawArray(
+            np.asarray(arrays[_chosen(member, arrays.files, usual)]), {}, caveat_of_export(exported)
+        )
 
 
 def _zarr(path: Path) -> RawArray:
@@ -140,7 +149,7 @@ def _hdf5(path: Path, member: str) -> RawArray:
         for source in array.virtual_sources() if array.is_virtual else ():
             if not (path.parent / source.file_name).exists():  # HDF5 would give zeros in its place.
                 raise ValueError(f"part of its data is in {source.file_name}, which is not beside it.")
-        return RawArray(np.asarray(array[()]), dict(array.attrs))
+        return RawArray(np.asarray(array[()]), dict(array.attrs), caveat_of_export(file.attrs))
 
 
 def _netcdf(path: Path, member: str) -> RawArray:
@@ -160,7 +169,8 @@ def _netcdf(path: Path, member: str) -> RawArray:
         values = array[...]
         if file.data_model.startswith("NETCDF3") and _is_cut_short(path, member, np.ma.getdata(values)):
             raise ValueError("it is cut short.")
-        return RawArray(values.astype(bool) if attributes.get("dtype") == "bool" else values, attributes)
+        values = values.astype(bool) if attributes.get("dtype") == "bool" else values
+        return RawArray(values, attributes, caveat_of_export(vars(file)))
 
 
 def _is_cut_short(path: Path, member: str, values: NDArray[Any]) -> bool:
@@ -178,26 +188,3 @@ _READERS = {
     **dict.fromkeys((".h5", ".hdf5", ".hdf", ".he5"), _hdf5),
     **dict.fromkeys((".nc", ".nc4", ".cdf"), _netcdf),
 }
-
-
-def _result_at(name: str, given: str) -> NDArray[Any] | None:
-    """Zarr alone would take a lost chunk for zeros, and an unfinished campaign's totals for its last word."""
-    parts = re.fullmatch(r"(.+?)[/\\](state|totals|records)[/\\](\w+)[/\\]?", given)
-    place, wanted = (parts[1], f"{parts[2]}/{parts[3]}") if parts else (given, None)
-    try:
-        if not Store(place).exists():
-            return None
-    except (StoreError, OSError):  # Some other Zarr group, or a file.
-        return None
-    results = read_results(place)
-    if not results._head.finished:
-        raise BadInput(f"--input {name}={given}: that campaign is not done. Finish it first.")
-    totals = {n: value for n, value in results.totals.items() if isinstance(value, np.ndarray)}
-    groups = {"state": results.state, "totals": totals, "records": results.records}
-    known = [f"{group}/{member}" for group, members in groups.items() for member in members]
-    if not parts or wanted not in known:
-        raise BadInput(
-            f"--input {name}={given}: name one of that campaign's arrays, as {place}/GROUP/NAME. "
-            f"It has {', '.join(known) or 'none'}."
-        )
-    return groups[parts[2]][parts[3]]

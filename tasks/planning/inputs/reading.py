@@ -15,6 +15,7 @@ from ....kernels.declaration.parameters import Field
 from ....kernels.errors import WorkloadError
 from ....kernels.source.canonical import array_digest
 from ...errors import BadInput
+from .campaigns import place_of_zarr_result
 from .containers import attributes_of, opened
 
 PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")  # Of the CF conventions.
@@ -24,8 +25,14 @@ log = logging.getLogger("slicewise")
 
 def read_input(name: str, given: Any, field: Field | None, stored: str = "") -> NDArray[Any]:
     """`given` is an array or a path. `stored` is the digest of the campaign's own copy, if any."""
+    given = place_of_zarr_result(given) or given
     if isinstance(given, str | os.PathLike):
-        array, attributes = opened(name, os.fspath(given), field.dtype if field else None)
+        array, attributes, caveat = opened(name, os.fspath(given), field.dtype if field else None)
+        if caveat and not (field and stored and _matches(field, array, stored)):
+            raise BadInput(
+                f"--input {name}={given}: that campaign {caveat}\n"
+                "Name one that is done and sound. To use these numbers all the same, save them with np.save."
+            )
     else:
         try:
             array = np.array(given, subok=True)  # A copy: the caller may go on to change theirs.
@@ -52,7 +59,7 @@ def read_input(name: str, given: Any, field: Field | None, stored: str = "") -> 
 
 
 def _matches(field: Field, raw: NDArray[Any], digest: str) -> bool:
-    """Whether the campaign began on the raw numbers, as those of format 1 did."""
+    """Whether the campaign began on these very numbers, as one of an earlier format may have."""
     with suppress(WorkloadError):
         return array_digest(field.array(raw)) == digest
     return False
