@@ -3,7 +3,9 @@
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
+from itertools import chain
 
+from ..tasks.checking.checker import remark_on
 from ..tasks.checking.checks import check
 from ..tasks.errors import BadInput
 from ..tasks.planning.describe import describe
@@ -15,21 +17,17 @@ from .output.formats import FAILED
 def check_workload(workload: str, params: Mapping[str, str], inputs: Mapping[str, str]) -> int:
     with redirect_stdout(sys.stderr):
         location, bound = bind_alone(workload, params, inputs)
-        code, doubts = identify(location, bound)
+        code, found = identify(location, bound)
     if not bound.length:
         raise BadInput("With these parameters there are no items to check.")
-    for doubt in doubts:
-        print(f"note: {doubt}")
     print(f"Checking {location.name}. It is compiled first, which takes a while.", file=sys.stderr)
-    faults = warnings = 0
-    for remark in check(Recipe.of(location, bound, describe(location, bound, code))):
+    faults, recipe = 0, Recipe.of(location, bound, describe(location, bound, code))
+    for remark in chain((remark_on(fault, bound) for fault in (*found, *bound.faults)), check(recipe)):
         faults += remark.is_fault
-        warnings += remark.is_warning
-        kind = "fault" if remark.is_fault else "warning" if remark.is_warning else "note"
-        print(f"{kind}: {remark.text}", flush=True)
+        print(f"{'fault' if remark.is_fault else 'note'}: {remark.text}", flush=True)
     if faults:
         print(f"{location.name}: {faults} {'fault was' if faults == 1 else 'faults were'} found.")
     else:
         where = "by compiling it" if bound.needs_gpu else "in these samples"
-        print(f"{location.name}: no fault was found {where}{', but see the warning' if warnings else ''}.")
+        print(f"{location.name}: no fault was found {where}.")
     return FAILED if faults else 0

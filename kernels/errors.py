@@ -25,24 +25,12 @@ class PortabilityWarning(RuntimeWarning):
     """The code is right, but may run only on the CPU."""
 
 
-class Caution(NamedTuple):
-    """A warning about one line of a workload."""
-
-    file: str
-    line: int
-    text: str
-    category: type[Warning] = RuntimeWarning
-
-
-class UnorderedWarning(RuntimeWarning):
-    """The result depends on the order of the threads."""
-
-
 class Note(NamedTuple):
     """What the user should know of a kernel of theirs, which runs all the same."""
 
     text: str
     is_deterministic: bool = True
+    affects_results: bool = True  # Then they carry it.
 
 
 class ItemError(Exception):

@@ -23,6 +23,7 @@ PLACE, FINISHED = "_place", np.uint64(2**63)
 
 def as_read(files: Files, head: Head) -> Head:
     """The head that readers are shown. That of format 1 or 2 lacks the count of steps, so it is made here."""
+    head = head.with_old_findings()
     try:
         counted = with_steps_counted(files, head)
     except Damaged:
@@ -41,7 +42,7 @@ def caveats(head: Head) -> list[str]:
     done, total, unit = head.amount
     reached = f"{done:,} of {total:,} {unit}" if total else f"{done:,} {unit}"
     found = [] if head.finished else [f"is not finished: this is {reached}."]
-    if head.failure and not head.finished:
+    if head.failure and head.outcome == "failed":
         found = [f"has failed, so this is only {reached}. {head.failure.message}"]
     return found + [f"may be wrong ({finding.kind}): {finding.message}" for finding in head.findings]
 

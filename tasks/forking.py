@@ -1,13 +1,11 @@
 """Makes a new campaign from the last checkpoint of another, which it only reads."""
 
-import logging
 import os
 from dataclasses import replace
-from typing import Any
 
 from ..kernels.declaration.parameters import differs
 from ..kernels.declaration.workload import Bound
-from ..kernels.source.references import attributes_read
+from ..kernels.faults import CodeFault, FaultKind
 from ..storage import Damaged, StoreError, origin
 from ..storage.commit.base import Change
 from ..storage.errors import Replaced
@@ -16,15 +14,14 @@ from ..storage.schema.entries import CREATED, LaneGroup
 from ..storage.schema.head import Head
 from ..storage.schema.manifest import Origin
 from ..storage.store import Store
-from .creation import with_checks
+from .creation import faults_of
 from .errors import BadInput
+from .planning import findings
 from .planning.compatibility import state_changes
-from .planning.describe import check_room
+from .planning.describe import as_begun, check_room, describe
 from .planning.plan import Plan, Request, make_plan
 
 ATTEMPTS = 8
-
-log = logging.getLogger("slicewise")
 
 
 def fork_campaign(source: str | os.PathLike[str], request: Request) -> None:
@@ -37,14 +34,15 @@ def fork_campaign(source: str | os.PathLike[str], request: Request) -> None:
     params = before.bound.given_params | dict(request.params or {})
     inputs = before.bound.given_inputs | dict(request.inputs)
     plan = make_plan(replace(request, workload=before.location, params=params, inputs=inputs))
-    plan = replace(plan, manifest=replace(plan.manifest, loop_form=before.manifest.loop_form))
+    bound = as_begun(plan.bound, before.manifest)
+    plan = replace(plan, bound=bound, manifest=describe(plan.location, bound, plan.manifest.code))
     new.check_writable()
     check_room(new, _at_checkpoint(plan, old, old.read()).manifest, None)
     _refuse_moved_variables(old, before.bound, plan.bound)
-    plan = replace(plan, doubts=[*plan.doubts, *_doubts_of_kept_values(before.bound, plan.bound)])
-    for doubt in plan.doubts:
-        log.warning("Warning: %s", doubt)
-    head = _with_copied_state(plan, old, with_checks(plan))
+    kept = _kept_values(before.bound, plan.bound)
+    findings.refuse(kept, plan.bound, None)  # Without waiting for the compiler.
+    head = _with_copied_state(plan, old, plan.admitting([*kept, *faults_of(plan)], None))
+    head = findings.carrying(head, old.read().findings)  # They hold of the state that it begins with.
     for change in before.changes(old.read()):
         head = head.noting("change", change)
     plan.create_store(head)
@@ -89,20 +87,18 @@ def _variables(bound: Bound) -> dict[tuple[int, str], tuple[int | None, int]]:
     return found
 
 
-def _doubts_of_kept_values(before: Bound, after: Bound) -> list[str]:
-    old, new = before.visible(), after.visible()
-    doubts = [
-        f"{_called(function)} reads {name}, and whatever it has put in the state from the old value stays there. "
-        "A fork does not start again: only the steps to come see the new value."
-        for function in after.start_functions()
-        for name in sorted(attributes_read(function) & old.keys() & new.keys())
-        if differs(old[name], new[name])
+def _kept_values(before: Bound, after: Bound) -> list[CodeFault]:
+    old, new = (one.params | one.derived | one.inputs for one in (before, after))
+    return [
+        CodeFault(
+            FaultKind.OLD_PARAMETER,
+            f"{'A lambda' if reader == '<lambda>' else f'`{reader}`'} reads p.{name} at the start, and a fork does not "
+            "start again. So whatever it computed from the old value would stay in the state. Read the parameter in "
+            "each step that uses it, or start a new campaign.",
+        )
+        for name, reader in sorted(after.read_at_start().items())
+        if name in old and name in new and differs(old[name], new[name])
     ]
-    return list(dict.fromkeys(doubts))
-
-
-def _called(function: Any) -> str:
-    return "A lambda that sets up the start" if function.__name__ == "<lambda>" else f"`{function.__name__}`"
 
 
 def _checkpoint(old: Store, head: Head) -> LaneGroup:

@@ -130,3 +130,18 @@ def audit_size(share: float, audited: int, computed: int, planned: int) -> int:
     if share == 0 or (share < 1 and audited > share * computed):
         return 0
     return min(planned, max(1, round(share * (computed + planned)) - audited))
+
+
+SHORTEST_CHECK, LONGEST_CHECK = 0.6, 8.0
+FIRST_CHECKED = 8  # The checkpoint. With slices of a minute it comes after four, so its check costs under 1%.
+CHECKING_SHARE = 0.001
+
+
+def is_checked(checkpoint: int) -> bool:
+    """Whether a simulation is sampled for races there. The intervals double."""
+    return checkpoint >= FIRST_CHECKED and checkpoint.bit_count() == 1
+
+
+def check_seconds(checkpoint: int, slice_seconds: float) -> float:
+    """A campaign that has run for longer can afford a larger sample."""
+    return min(max(SHORTEST_CHECK, CHECKING_SHARE * checkpoint * slice_seconds), LONGEST_CHECK)

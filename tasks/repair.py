@@ -83,9 +83,10 @@ def _run_afresh(request: Request, scratch: Store, head: Head, lost: list[str]) -
             session.stop()
 
     plan = make_plan(request)
+    first = plan.first_head()  # It has the campaign's loop form and first format, which a new one would not.
     if head.manifest.origin:
-        first = origin.begun_from(plan.store.files, origin.saves_of(head), scratch.files, plan.first_head())
-        replace(plan, store=scratch).create_store(first)
+        first = origin.begun_from(plan.store.files, origin.saves_of(head), scratch.files, first)
+    replace(plan, store=scratch).create_store(first)
     afresh = Request(
         plan.location,
         scratch.path,

@@ -11,8 +11,9 @@ from hypothesis import HealthCheck, settings
 from remembering import RememberingWorker
 from slicewise.cli import main
 from slicewise.tasks import policy
+from slicewise.tasks.checking import checkpoints, checks
 from slicewise.tasks.devices import discovery, selection
-from slicewise.tasks.loop import device_loop, session
+from slicewise.tasks.loop import device_loop
 from slicewise.tasks.replay.known_piece import Confirmation
 from slicewise.tasks.workers import handle, manager
 
@@ -89,7 +90,8 @@ def no_checks_beside_the_test(request, monkeypatch):
     And tests that share a GPU make each other's launches late.
     """
     if not request.node.get_closest_marker("checked"):
-        monkeypatch.setattr(session, "start_check", lambda recipe: None)
+        monkeypatch.setattr(checks, "start_short_check", lambda plan: None)
+        monkeypatch.setattr(checkpoints, "stops", lambda plan: set())
         monkeypatch.setattr(policy.LaunchWatch, "overrun", lambda self, lengths, budget: 0.0)
         monkeypatch.setattr(device_loop, "confirm", lambda workers, known, kind: Confirmation(known))
 

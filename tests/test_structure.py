@@ -67,7 +67,7 @@ LAYERS = {
         "cuda_c",
         "language source",
         "ptx",
-        "errors",
+        "errors faults",
     ],
     "kernels/shapes": ["sweep chains simulation"],
     "storage": [

@@ -33,7 +33,9 @@ class Program:
     @property
     def notes(self) -> tuple[Note, ...]:
         notes = [note for one in (self.kernel, *self.kernels.values()) for note in one.notes]
-        return tuple(dict.fromkeys([*notes, Note(self.refusal)] if self.refusal else notes))
+        return tuple(
+            dict.fromkeys([*notes, Note(self.refusal, affects_results=False)] if self.refusal else notes)
+        )
 
 
 class QueuedKernels(NamedTuple):

@@ -11,7 +11,8 @@ import numpy as np
 
 from ..cuda_c.function import c_functions
 from ..declaration.workload import Bound
-from ..errors import Caution, Note, UnorderedWarning, WorkloadError
+from ..errors import Note, PortabilityWarning, WorkloadError
+from ..faults import Caution, CodeFault
 from ..rewriting.array_shapes import ArrayLayout
 from ..rewriting.rewriter import Rewriter
 from .checks.inspection import inspect_types
@@ -21,7 +22,7 @@ from .target import Target
 
 
 class UserCode:
-    """Compiles the functions of one workload for one target, and gathers the warnings about them."""
+    """Compiles the functions of one workload for one target, and gathers what may be wrong with them."""
 
     def __init__(self, target: Target, bound: Bound) -> None:
         self._target, self._bound = target, bound
@@ -35,7 +36,7 @@ class UserCode:
         try:
             return self._compile(self._rewriter, function, argument_types)
         except WorkloadError:
-            for rewriter in self._rewriter.alternatives():
+            for rewriter in self._rewriter.alternatives(self._bound.first_format):
                 with suppress(WorkloadError):
                     return self._compile(rewriter, function, argument_types)
             raise
@@ -45,13 +46,15 @@ class UserCode:
         return math.inf if c_functions(function) else longest_run(self.dispatchers[function])
 
     def warn(self) -> None:
-        for file, line, text, category in dict.fromkeys(self._cautions):
-            warnings.warn_explicit(text, category, file, line)
+        for file, line, text, kind in dict.fromkeys(self._cautions):
+            if not kind:
+                warnings.warn_explicit(text, PortabilityWarning, file, line)
+
+    def faults(self) -> tuple[CodeFault, ...]:
+        return tuple(one.fault() for one in dict.fromkeys(self._cautions) if one.kind)
 
     def notes(self) -> tuple[Note, ...]:
-        is_unordered = any(one.category is UnorderedWarning for one in self._cautions)
-        note = Note("What a cuda.atomic gives depends on the order of the threads.", is_deterministic=False)
-        return (*self._target.notes(), *([note] if is_unordered else []))
+        return tuple(self._target.notes())
 
     def _compile(self, rewriter: Rewriter, function: Any, argument_types: tuple[Any, ...]) -> Any:
         target, known = self._target, [_unknown] * len(argument_types)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import users_traceback
+from ..faults import CodeFault, FaultKind
 
 
 class Shape(ABC):
@@ -36,7 +37,7 @@ class Shape(ABC):
     def interpret(self, bound: Any, work: range, lanes: range, state: Mapping[str, Any]) -> Iterator[Any]:
         """The `Outcome` of each item or step in plain Python. `state` has a row for each of `lanes`, and is changed."""
 
-    def findings(self, bound: Any, size: int) -> Iterator[str]:
+    def faults(self, bound: Any, size: int) -> Iterator[CodeFault]:
         """Run about `size` items or steps in plain Python, and tell what is certainly wrong with them."""
         for work, lanes in self.pieces(bound, size):
             state = {
@@ -45,10 +46,17 @@ class Shape(ABC):
             try:
                 deque(self.interpret(bound, work, lanes, state), maxlen=0)
             except (IndexError, UnboundLocalError) as error:
-                yield f"In plain Python the workload fails:\n{users_traceback(error)}"
+                message = f"In plain Python the workload fails:\n{users_traceback(error)}"
+                yield CodeFault(FaultKind.of(error), message)
                 return
             except Exception:
                 continue  # Compiled code may rightly go on where Python raises, as at a division by zero.
+
+    def faults_at(
+        self, bound: Any, size: int, step: int, read: Callable[[str, Any], Any], has_ended: bool
+    ) -> Iterator[CodeFault]:
+        """The same from the checkpoint before `step`, of which `read(name, cell)` gives a cell."""
+        return iter(())
 
     def pieces(self, bound: Any, size: int) -> list[tuple[range, range]]:
         """Work, each with its lanes, that can be computed from nothing: at both ends, and in the middle."""

@@ -3,7 +3,7 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from ..cuda_c.function import c_functions
 from ..cuda_c.program import CProgram
 from ..cuda_c.reference import sources_of
 from ..errors import WorkloadError, suggest
+from ..faults import CodeFault, FaultKind
 from ..language.maps import CELL_BYTES, maps_among
 from ..language.outputs import local_array
 from ..language.state import Variable
@@ -23,6 +24,7 @@ from ..source.canonical import array_digest, digest_of
 from ..source.references import reaches
 from .dimensions import Coords, Dims, checked_dimensions
 from .items import Item, Items, length
+from .parameter_reads import parameters_read
 from .parameters import NUMBER_TYPES, Scalar, differs, fields_of, instantiate
 from .shape import Shape
 from .validation import check_function, check_names, check_totals, given, given_count
@@ -52,6 +54,7 @@ class Workload(ABC):
         extend: The parameter that `--extend` may raise. Kernels cannot read it.
         version: Stands for the code in a campaign's identity. Change it when results change.
         depends_on: Other files whose contents decide the results, relative to the workload's own.
+        allow: The kinds of fault that are meant, such as `["race"]`. Any other that is found stops the campaign.
         dims: Names for the dimensions of arrays of the state and of maps, like `{"u": ("y", "x")}`.
         coords: The values along some of those dimensions. Either may be a function from `p`.
     """
@@ -65,6 +68,7 @@ class Workload(ABC):
     extend: str | None = None
     version: str | int | None = None
     depends_on: Given[Sequence[str | os.PathLike[str]]] = ()
+    allow: Collection[str] = ()
     dims: Given[Mapping[str, str | Sequence[str]]] | None = None
     coords: Given[Mapping[str, ArrayLike]] | None = None
 
@@ -89,6 +93,15 @@ class Workload(ABC):
         integers = [n for n, f in fields.items() if not f.is_input and f.dtype and f.dtype.kind in "iu"]
         if self.extend is not None and self.extend not in integers:
             raise WorkloadError(f"`extend` must name an integer parameter. {suggest(self.extend, integers)}")
+        if not isinstance(self.allow, Collection):
+            raise WorkloadError('`allow` lists kinds of fault, like ["race"].')
+        if unknown := [str(kind) for kind in self._allowed() if kind not in list(FaultKind)]:
+            raise WorkloadError(
+                f"`allow` names {unknown[0]}, which is no kind of fault. {suggest(unknown[0], FaultKind)}"
+            )
+
+    def _allowed(self) -> list[str]:
+        return [self.allow] if isinstance(self.allow, str) else list(self.allow)
 
     @abstractmethod
     def _anchor(self) -> object:
@@ -134,9 +147,9 @@ class Bound:
     emits: int = 1  # The most records from one call, where that is limited.
     check: Callable[[Any, Any], object] | None = None
     step_totals: dict[str, Total] = field(default_factory=dict)
-    ignored_in_format_1: tuple[
-        str, ...
-    ] = ()  # What releases of that format compiled otherwise, in this shape.
+    faults: tuple[CodeFault, ...] = ()  # Those that were found in binding it.
+    # What releases of that format compiled otherwise, in this shape.
+    ignored_in_format_1: tuple[str, ...] = ()
 
     @property
     def total(self) -> int:
@@ -151,6 +164,22 @@ class Bound:
     @property
     def needs_gpu(self) -> bool:
         return self.has_kernels or bool(c_functions(*self.functions))
+
+    @property
+    def has_python_work(self) -> bool:
+        """Whether any of its work can be sampled in plain Python."""
+        return not self.has_kernels
+
+    @property
+    def may_end_early(self) -> bool:
+        return self.has_hits or bool(self.until_every)
+
+    def allows(self, kind: str) -> bool:
+        return kind in self.workload._allowed()
+
+    def last_runs(self) -> set[int]:
+        """The last step of each pass that can have a race. A checkpoint is made before each, to look for one."""
+        return set()
 
     def axes(self) -> list[tuple[int, int, int]]:
         """The first value, the step and the length of each range of the work. Only the first may be extended."""
@@ -211,6 +240,20 @@ class Bound:
     def start_functions(self) -> list[Any]:
         """Those that make state once, and so do not run again in a fork."""
         return []
+
+    def step_functions(self) -> list[Any]:
+        """Those that take each step."""
+        return []
+
+    def read_at_start(self) -> dict[str, str]:
+        """The parameters whose values may stay in the state, each with the name of a function that reads it."""
+        # What was drawn at the start is as much history as what the steps have drawn since.
+        in_steps = {name for function in self.step_functions() for name in parameters_read(function)}
+        return {
+            name: function.__name__
+            for function in self.start_functions()
+            for name in parameters_read(function, with_seeds=False) | (parameters_read(function) - in_steps)
+        }
 
     def other_sources(self) -> dict[str, str]:
         """The text of its code that is not Python, by a name for each file."""

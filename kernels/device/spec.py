@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import Note
+from ..faults import CodeFault
 from ..language.state import Variable
 from ..language.totals import Total
 from .maps import MapPlace, StepMapPlace
@@ -49,3 +50,4 @@ class KernelSpec:
     whole_grid: bool = False  # Blocks wait for each other, so all must run at once.
     step_maps: dict[str, StepMapPlace] = field(default_factory=dict)
     notes: tuple[Note, ...] = ()
+    faults: tuple[CodeFault, ...] = ()

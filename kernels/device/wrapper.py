@@ -134,6 +134,7 @@ def assemble(
         state_bytes=bound.offsets()[1],
         memory_bytes=bound.map_offsets()[1],
         notes=calls.code.notes(),
+        faults=calls.code.faults(),
         **facts,
     )
 

@@ -6,6 +6,9 @@ NumPy keeps the sum of two bytes a byte, where Numba widens it. Without this, `c
 import ast
 import operator
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -19,10 +22,21 @@ _OPERATORS |= {ast.Mod: "mod", ast.Pow: "pow", ast.LShift: "lshift"}
 _OF_NUMBERS = ("math.", "cmath.", "numpy.", "builtins.min", "builtins.max", "builtins.int", "builtins.float")
 
 overflows: dict[tuple[str, int], None] = {}  # The files and lines, in the order in which they were met.
+_wraps = ContextVar("wraps", default=False)
 
 
 class Opaque:
     """A number whose value is not known. A library's function of it gives it back."""
+
+
+@contextmanager
+def wrapping() -> Iterator[None]:
+    """Meanwhile, such an integer wraps as a compiled one does. So a hash gives the index that it gives there."""
+    token = _wraps.set(True)
+    try:
+        yield
+    finally:
+        _wraps.reset(token)
 
 
 def widen_arithmetic(definition: Definition) -> None:
@@ -53,6 +67,8 @@ def _apply(operation: Any, a: Any, b: Any) -> Any:
     if type(result) is int and not -(2**63) <= result < 2**63:
         frame = sys._getframe(1)
         overflows[frame.f_code.co_filename, frame.f_lineno] = None
+        if _wraps.get():
+            return (result + 2**63) % 2**64 - 2**63
     return result
 
 

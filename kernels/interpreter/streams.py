@@ -10,27 +10,29 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import FrameType
 
+from ..faults import CodeFault, FaultKind
 from ..language.randomness import stream_watcher
 
 
 @dataclass
 class StreamWatcher:
     step: int | None = None  # The one that is running. A sweep has none.
-    warning: str = ""  # Of the first repeat.
+    fault: CodeFault | None = None  # The first repeat.
     _first_steps: dict[tuple[int, int], int] = field(default_factory=dict)
 
     def begin(self, seed: int, number: int, caller: FrameType) -> None:
-        if self.step is None or self.warning:
+        if self.step is None or self.fault:
             return
         if (first := self._first_steps.setdefault((seed, number), self.step)) != self.step:
             file, line = caller.f_code.co_filename, caller.f_lineno
             earlier, later = ("the start" if n < 0 else f"step {n}" for n in sorted((first, self.step)))
-            self.warning = (
+            message = (
                 f"The same random numbers are drawn in {earlier} and in {later}, at {file}, line {line}:\n"
                 f"    {linecache.getline(file, line).strip()}\n"
-                f"random_stream({seed}, {number}) starts from its beginning at each call. Unless you mean that, "
-                "write random_stream(seed, out), which never repeats itself."
+                f"random_stream({seed}, {number}) starts from its beginning at each call. Write "
+                "random_stream(seed, out), which never repeats itself."
             )
+            self.fault = CodeFault(FaultKind.SAME_DRAWS, message)
 
 
 @contextmanager

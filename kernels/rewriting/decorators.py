@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import Caution, WorkloadError
+from ..errors import WorkloadError
+from ..faults import Caution, FaultKind
 from ..source.dispatcher_internals import Decoration, best_signature
 from .definition import Definition
 from .syntax import Block, assign, blocks, copied, item, load, names, placed_at
@@ -58,8 +59,8 @@ def ignored_options(decoration: Decoration) -> Iterator[Caution]:
     code = decoration.function.__code__
     for (name, value), why in _IGNORED.items():
         if decoration.options.get(name) == value:
-            cause = f"{name}={value!r} has no effect, since {why}. Test for it, and `raise`."
-            yield Caution(code.co_filename, code.co_firstlineno, cause)
+            cause = f"{name}={value!r} has no effect, since {why}. Remove it, test for that, and `raise`."
+            yield Caution(code.co_filename, code.co_firstlineno, cause, FaultKind.IGNORED_OPTION)
 
 
 def ignored_types(decoration: Decoration) -> Caution:
@@ -68,7 +69,7 @@ def ignored_types(decoration: Decoration) -> Caution:
         f"The types declared for {code.co_name} are ignored, since the workload does not compile with them. Most "
         "likely a uint64 would meet a signed integer. Convert that one with np.uint64(...)."
     )
-    return Caution(code.co_filename, code.co_firstlineno, cause)
+    return Caution(code.co_filename, code.co_firstlineno, cause, FaultKind.IGNORED_OPTION)
 
 
 def convert_as_declared(definition: Definition, decoration: Decoration, signature: Any) -> None:

@@ -7,7 +7,8 @@ from functools import partial
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from ..errors import Caution, NoSource
+from ..errors import NoSource
+from ..faults import Caution
 from ..source.dispatcher_internals import Decoration, decoration_of
 from ..source.ownership import is_ours
 from ..source.references import plain_function
@@ -41,15 +42,15 @@ class Rewriter:
         """A plain function. Each of `arguments` gives the value of one when it is called, or raises."""
         return self._for_arguments(value, arguments).function
 
-    def alternatives(self) -> Iterator["Rewriter"]:
+    def alternatives(self, first_format: int) -> Iterator["Rewriter"]:
         """What to try if the code is refused as it was rewritten.
 
         numba-cuda's `math.floor` gives a float, which serves any size of number, but some code needs Python's integer.
-        And a helper's signature can bring a uint64 into code that was right with signed integers throughout.
+        And campaigns were begun in formats 1 and 2 that compile only without the signatures of their helpers.
         """
         if self._has_floors and self._platform == "gpu":
             yield Rewriter(self._platform, whole_floors=True)
-        if self._has_types:
+        if self._has_types and first_format <= 2:
             yield Rewriter(self._platform, ignore_types=True)
 
     def _for_arguments(self, value: Any, arguments: list[Any] | None) -> _Rewritten:
@@ -87,7 +88,7 @@ class Rewriter:
         try:
             definition = read(function)
         except NoSource:
-            return _Rewritten(function)  # The user has been told that its changes go unnoticed.
+            return _Rewritten(function)  # The fingerprint reports that its changes go unnoticed.
         self.cautions += objections(definition, self._platform)
         self._has_floors |= any(
             library_name(definition.static(n)) in ROUNDING for n in within(definition.body)

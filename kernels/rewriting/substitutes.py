@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..errors import Caution, PortabilityWarning
+from ..faults import Caution, FaultKind
 from . import stand_ins
 from .definition import Definition
 from .syntax import replace_nodes, replace_within, within
@@ -92,19 +92,19 @@ def substitute(definition: Definition, platform: Platform, whole_floors: bool = 
 
 
 def objections(definition: Definition, platform: Platform) -> Iterator[Caution]:
-    """Refuses what cannot work on this platform, and gives a warning for what only seems to."""
+    """Refuses what cannot work on this platform, and tells what only seems to."""
     file = definition.function.__code__.co_filename
     for node in within(definition.body):
         value, line = definition.static(node), getattr(node, "lineno", 0)
         if (name := library_name(value)) in _REFUSED or (name in _DOUBTFUL and platform == "cpu"):
             definition.refuse(node, f"{name} {(_REFUSED | _DOUBTFUL)[name]}")
         elif name in _DOUBTFUL:
-            yield Caution(file, line, f"{name} {_DOUBTFUL[name]}")
+            yield Caution(file, line, f"{name} {_DOUBTFUL[name]}", FaultKind.NOT_DETERMINISTIC)
         elif _is_unseeded(value) or isinstance(node, ast.Try):
-            cause, category = (_UNSEEDED, RuntimeWarning) if value else (_NO_TRY, PortabilityWarning)
+            cause, kind = (_UNSEEDED, FaultKind.NOT_DETERMINISTIC) if value else (_NO_TRY, None)
             if platform == "gpu":
                 definition.refuse(node, cause)
-            yield Caution(file, line, cause, category)
+            yield Caution(file, line, cause, kind)
 
 
 def _is_unseeded(value: Any) -> bool:

@@ -214,6 +214,7 @@ class Failure:
     message: str
     lanes: Span | None = None
     printed: Printed = optional(Printed())  # With what the work printed before it failed.
+    kinds: tuple[str, ...] = optional(())  # Those of the faults in the code, if such stopped the campaign.
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ from .timeline import Timeline
 
 FORMAT = 3
 MOST_EVENTS = 50
+OLD_FINDINGS = ("check", "doubt", "not deterministic", "new kind")
 
 Outcome = Literal["done", "failed", "unfinished"]
 
@@ -91,6 +92,8 @@ class Head(ABC):
     # Where a sweep once ended within a span of its kernel. That span is always computed in pieces that end there.
     cuts: tuple[int, ...] = optional(())
     findings: tuple[Finding, ...] = optional(())  # Unlike events, they are never forgotten.
+    # A campaign that was begun in format 1 or 2 goes on after a fault is found in its code.
+    stops_at_faults: bool = optional(False)
 
     @property
     def campaign(self) -> str:
@@ -103,7 +106,9 @@ class Head(ABC):
 
     @property
     def outcome(self) -> Outcome:
-        return "done" if self.finished else "failed" if self.failure else "unfinished"
+        if self.failure and (self.failure.kinds or not self.finished):
+            return "failed"
+        return "done" if self.finished else "unfinished"
 
     @property
     def steps_taken(self) -> int | None:
@@ -161,6 +166,13 @@ class Head(ABC):
             return self.frontier
         ends = [self.horizon, *(parked.span.stop for parked in self.parked if parked.reason)]
         return min([self.manifest.total, *(end for end in ends if end > self.frontier)])
+
+    def with_old_findings(self) -> "Head":
+        """Formats 1 and 2 kept those only in the history."""
+        if self.format > 2:
+            return self
+        old = [Finding(one.kind, one.message) for one in self.events if one.kind in OLD_FINDINGS]
+        return replace(self, findings=tuple(dict.fromkeys([*self.findings, *old])))
 
     def without_midsteps(self, lanes: Span, work: Span) -> "Head":
         return replace(self, midsteps=tuple(one for one in self.midsteps if not one.overlaps(lanes, work)))
@@ -236,7 +248,7 @@ HEADS: dict[str, type[Head]] = {"sweep": SweepHead, "chains": SteppedHead, "simu
 
 def new_head(manifest: Manifest, created_by: str, parts: Parts, totals: dict[str, Value]) -> Head:
     return HEADS[manifest.shape](
-        manifest, time.time(), created_by, 0, parts, totals, id=uuid.uuid4().hex
+        manifest, time.time(), created_by, 0, parts, totals, id=uuid.uuid4().hex, stops_at_faults=True
     ).begun()
 
 

@@ -1,52 +1,48 @@
 """Runs a check in a child process, which can be given up if the user's code never returns, and can harm nothing."""
 
-import logging
 import subprocess
 import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
-from functools import reduce
 from queue import Empty
 
-from ...storage.schema.head import Head
+from ...kernels.faults import CodeFault
+from .. import policy
 from ..options import span_text
+from ..planning.plan import Plan
 from ..planning.recipe import Recipe
 from ..process.child import Child
-from .messages import Remark
+from .messages import FullCheck, Remark, ShortCheck
 
 CHECKER = f"{__package__}.checker"
-MOST_DELAY = 1.0  # The short check runs beside the compiler, and may hold a campaign up for this long.
 PATIENCE = 300.0
+MOST_SLOWDOWN = 5  # How much longer than the processor's time the samples may take, on a busy machine.
 
-log = logging.getLogger("slicewise")
 
-
-def start_check(recipe: Recipe, is_short: bool = True) -> Child:
+def start_check(order: FullCheck | ShortCheck) -> Child:
     child = Child(CHECKER, stderr=subprocess.DEVNULL)  # What the workload prints there is not the campaign's.
-    threading.Thread(target=child.send, args=((recipe, is_short),), daemon=True).start()
+    threading.Thread(target=child.send, args=(order,), daemon=True).start()
     return child
 
 
-def short_findings(child: Child) -> list[str]:
-    """What it has found, or soon does."""
-    deadline, found = time.monotonic() + MOST_DELAY, []
-    with closing(child), suppress(Empty):
-        while remark := child.inbox.get(timeout=max(0, deadline - time.monotonic())):
-            found.append(remark.text)
+def start_short_check(plan: Plan) -> Child | None:
+    """From the start of the work, if there is any that plain Python can do."""
+    order = ShortCheck(plan.recipe(), policy.SHORTEST_CHECK)
+    return start_check(order) if plan.bound.has_python_work else None
+
+
+def short_faults(child: Child | None) -> list[CodeFault]:
+    """Waits for the short check to end."""
+    found: list[CodeFault] = []
+    if child:
+        with closing(child), suppress(Empty):
+            if sampling := child.inbox.get(timeout=PATIENCE):
+                found += iter(lambda: child.inbox.get(timeout=MOST_SLOWDOWN * sampling.most_seconds), None)
     return found
 
 
-def with_short_findings(child: Child) -> Callable[[Head], Head]:
-    """Warn of them now, and give the change that puts them in a campaign's history."""
-    found = short_findings(child)
-    for finding in found:
-        log.warning("Warning: %s\nFor a longer look, use `slicewise check`.", finding)
-    return lambda head: reduce(lambda noted, finding: noted.noting("check", finding), found, head)
-
-
 def check(recipe: Recipe) -> Iterator[Remark]:
-    with closing(start_check(recipe, is_short=False)) as child:
+    with closing(start_check(FullCheck(recipe))) as child:
         try:
             yield from iter(lambda: child.inbox.get(timeout=PATIENCE), None)
         except Empty:

@@ -17,7 +17,7 @@ from functools import partial
 
 from ...kernels.errors import ItemError, ResultError
 from ...storage.errors import Busy, Fenced
-from ...storage.schema.entries import LONG_WORK, NOT_DETERMINISTIC, Failure
+from ...storage.schema.entries import LONG_WORK, Failure
 from ...storage.schema.head import Head
 from ...storage.schema.spans import Span
 from .. import policy
@@ -35,6 +35,7 @@ from ..scheduling.base import Pace
 from ..workers.handle import SliceResult, WorkerHandle
 from ..workers.manager import WorkerManager
 from ..workers.messages import Ready
+from .fault_watch import FaultWatch
 
 HASTY_SLICES = 50  # So many that `until_every` cut short earn a warning.
 
@@ -84,6 +85,8 @@ class DeviceLoop:
         """Returns whether there may be more to do."""
         try:
             if not self._wait_for_work():
+                if self.lease.head.reason and self.slices:  # Nobody knew which step would be the last.
+                    self._watch.check_checkpoint()
                 return False
             retry(self._run_slice, f"slice {self.slices + 1} on {self.device.name}")
         except (Fault, Unfit) as reason:
@@ -126,13 +129,14 @@ class DeviceLoop:
         if not worker.job:
             if not self._has_work():
                 return
+            self._watch.compiled(worker.ready())
             worker = self._confirmed(worker)
-            self._pass_on_notes(worker.ready())
             scheduler.start()
+        self._watch.check_checkpoint()
 
         result = scheduler.validate(worker.collect(partial(setattr, self, "under_way")))
         self._update_pace(result)
-        self._note_new_kind(worker.ready())
+        self._watch.computed(worker.ready())
         self._note_long_work(result, worker.ready())
         is_last = self._stop.is_set() or lease.head.failure or self.workers.is_outdated
         following = None if is_last else scheduler.start_next(result)
@@ -185,9 +189,8 @@ class DeviceLoop:
         """A worker that has computed the campaign's known piece rightly, if there is one."""
         kind = self._status.kind
         if worker is not self._trusted:
-            piece, doubt = confirm(self.workers, known := self.lease.head.known_pieces.get(kind), kind)
-            if doubt:
-                self.lease.note("doubt", doubt)
+            piece, faults = confirm(self.workers, known := self.lease.head.known_pieces.get(kind), kind)
+            self._watch.found(faults)
             if piece and piece != known:
                 self.lease.change(lambda head: replace(head, known_pieces={**head.known_pieces, kind: piece}))
             self._trusted = self._ready_worker()
@@ -198,18 +201,6 @@ class DeviceLoop:
         pace.rate = policy.next_rate(pace.rate, result.slice.work, result.took, pace.seconds)
         pace.seconds, pace.took = policy.next_slice(pace.seconds, longest, others), result.took
         self.lease.seconds = policy.claim_seconds(max(longest, pace.took), self._settings.hang_after)
-
-    def _pass_on_notes(self, ready: Ready) -> None:
-        for note in ready.notes:
-            if not any(note.text.startswith(event.message) for event in self.lease.head.events):
-                self.lease.note("doubt" if note.is_deterministic else NOT_DETERMINISTIC, note.text)
-
-    def _note_new_kind(self, ready: Ready) -> None:
-        known = self.lease.head.kinds
-        if ready.uses_floats and known and ready.kind not in {*known, *self._context.kinds_noted}:
-            self._context.kinds_noted.add(ready.kind)
-            message = f"this is a new kind of device ({ready.kind}), after {'; '.join(known)}."
-            self.lease.note("new kind", f"{message} Floats may differ in their last bits.")
 
     def _note_long_work(self, result: SliceResult, ready: Ready) -> None:
         """Another program on the GPU makes launches late too, so only the kernel that pauses gives lasting proof."""
@@ -352,4 +343,5 @@ class DeviceLoop:
         context = self._context
         self.device, self.lease, self.workers = device, Lease(context, device), WorkerManager(context, device)
         self._status = context.devices[device.id] = DeviceStatus(device)
+        self._watch = FaultWatch(context, self.lease)
         self._scheduler = scheduler_for(context.plan.manifest)(context, self.lease, self.workers, self._pace)

@@ -8,14 +8,15 @@ from contextlib import suppress
 from functools import partial
 from typing import Self
 
+from ...kernels.faults import CodeFault
 from ...storage import Damaged, Status, read_status
 from ...storage.arrays import table
 from ...storage.commands import command
 from ...storage.errors import Busy, StoreError
 from ...storage.schema import claims
 from ...storage.schema.entries import LONG_WORK
-from ...storage.schema.head import Head
-from ..checking.checks import start_check, with_short_findings
+from ...storage.schema.head import FORMAT, Head
+from ..checking import checks
 from ..context import Checkpoint, RunContext
 from ..devices import selection
 from ..devices.limits import in_force, last_setting
@@ -50,7 +51,7 @@ class Session:
         self.stopping = self._context.stop
         self._store, self._allowed = self.plan.store, self.settings.duration or float("inf")
         self._loops: list[DeviceLoop] = []
-        self._check: Child | None = None  # The short check of a new campaign.
+        self._check: Child | None = None  # The short check of code that is new to the campaign.
         self._started = self._prepared = self._running = False
 
     def __enter__(self) -> Self:
@@ -66,7 +67,7 @@ class Session:
     def finish_if_done(self) -> bool:
         """Whether there is nothing to compute. A store that is in order is not written to."""
         head = self._head()
-        if not head or not head.finished or self.plan.changes(head):
+        if not head or head.outcome != "done" or self.plan.changes(head):
             return False
         self._store.write_inputs(head, self.plan.bound.given_inputs)
         if self.plan.location.pickle and head.manifest.is_workload_stored:
@@ -82,6 +83,7 @@ class Session:
         if self._started:
             return
         self._started, head = True, self._head()
+        self.plan.refuse_known_faults(head)
         self._settings_seen = 0 if self.plan.request.is_scheduled else last_setting(head)
         self._context.limits = in_force(head, self.settings.limits, self._settings_seen)
         if head:
@@ -98,27 +100,25 @@ class Session:
             if precompiled:
                 loop.workers.precompiled = precompiled.program_for(self.plan, loop.device)
             loop.workers.start()
-        for doubt in self.plan.doubts:
-            log.warning("Warning: %s", doubt)
-        if not head:
-            self._check = start_check(self.plan.recipe())
+        is_checked = head and head.format == FORMAT and repr(head.manifest) == repr(self.plan.manifest)
+        if not (is_checked or self.plan.request.is_replay):
+            self._check = checks.start_short_check(self.plan)
 
     def prepare(self) -> None:
-        """Create or amend the store, once the workload is known to compile: a mistake leaves nothing behind."""
+        """Create or amend the store, once the workload has passed its checks: a mistake leaves nothing behind."""
         self.start()
         if self._prepared:
             return
-        self._prepared, is_new = True, not self._head()
-        self._await_a_worker()
-        if is_new:
-            self.plan.create_store(self.plan.first_head())
-        if is_new or self.plan.request.take_over:
+        self._prepared, head = True, self._head()
+        faults = [*self._await_a_worker(), *checks.short_faults(self._check)]
+        with_findings = self.plan.admitting(faults, head)
+        if not head:
+            self.plan.create_store(with_findings(self.plan.first_head()))
+        if not head or self.plan.request.take_over:
             self._join()
         first = self._loops[0].lease
-        first.change(self._amended)
+        first.change(lambda head: with_findings(self._amended(head)))
         self.plan.complete_store(first.head)
-        if self._check:
-            first.change(with_short_findings(self._check))
         share = self._context.limits.share
         for loop in self._loops:
             limit = loop.lease.refresh().launch_limits.get(loop.device.id)
@@ -209,27 +209,30 @@ class Session:
                     raise
                 log.warning("%s", busy)
 
-    def _await_a_worker(self) -> None:
-        """Waits until one device has a worker, so that no store is made for a campaign that cannot start."""
+    def _await_a_worker(self) -> tuple[CodeFault, ...]:
+        """Waits until one device has a worker, so that no store is made for a campaign that cannot start.
+
+        Gives what its compiler found.
+        """
         for tries_left in range(FIRST_STARTS - 1, -1, -1):
             for loop in self._loops:
                 try:
-                    loop.workers.ready()
-                    return
+                    return loop.workers.ready().ready().faults
                 except Fault as fault:
                     loop.workers.close()
                     if loop.lease.token:
                         loop.adopt_launch_limit()
                         loop.record_fault(fault)
-                        return
+                        return ()
                     if not tries_left and loop is self._loops[-1]:
                         raise CampaignFailed(
                             f"{loop.device.name} cannot run the workload: {fault}."
                         ) from None
+        return ()
 
     def _amended(self, head: Head) -> Head:
         ours = {loop.lease.token for loop in self._loops}
         others = [claim for claim in head.claims if claim.token not in ours]
         if others and self.plan.changes(head):
             raise claims.busy(others[0], "Stop that process before changing the campaign.")
-        return self.plan.with_doubts(self.plan.amended(head))
+        return self.plan.amended(head)

@@ -5,7 +5,7 @@ import hashlib
 import logging
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,22 +17,24 @@ from ...kernels.declaration.identity import changes_in_memory, code_in_format_1,
 from ...kernels.declaration.parameters import fields_of
 from ...kernels.declaration.workload import Bound, Workload, bind
 from ...kernels.errors import ResultError
+from ...kernels.faults import CodeFault, FaultKind
 from ...kernels.language.totals import empty_parts
 from ...kernels.loading import Location, is_from_script, load
 from ...kernels.rewriting.format_1 import ignored_in_format_1
 from ...kernels.source.fingerprint import sources
 from ...storage.commit import WRITERS
-from ...storage.commit.base import Writer
+from ...storage.commit.base import Change, Writer
 from ...storage.errors import Replaced
 from ...storage.files.base import PRIVATE
 from ...storage.reader import results_of
-from ...storage.schema.entries import CREATED
+from ...storage.schema.entries import CREATED, Finding
 from ...storage.schema.head import FORMAT, Head, new_head
 from ...storage.schema.lane_groups import step_begun_again
 from ...storage.schema.manifest import Manifest, Origin
 from ...storage.store import Store
 from ..errors import BadInput
 from ..options import Options
+from . import findings
 from .compatibility import changes, code_changes
 from .describe import VARIES, as_begun, check_room, describe
 from .inputs import read_input
@@ -72,7 +74,7 @@ class Plan:
     bound: Bound
     manifest: Manifest
     reducer: WorkloadReducer
-    doubts: list[str]  # What the user should know cannot be vouched for.
+    faults: list[CodeFault]  # Those that show without compiling or running it.
     lifts_pause: bool  # Only one that was there when the run was asked for, and not a later one.
     reopens_at: int | None = None  # `until` ended the campaign after this much work, and is now false there.
 
@@ -125,7 +127,7 @@ class Plan:
         return new_head(self.manifest, f"slicewise {version('slicewise')}", parts, self.reducer.values(parts))
 
     def amended(self, head: Head) -> Head:
-        changed = self.changes(head)
+        changed, head = self.changes(head), head.with_old_findings()
         # A launch that failed, or that cannot go on here, is given up in the same way as one of other code.
         if code_changes(head.manifest, self.manifest) or (head.failure and self.request.options.accept_code):
             head = step_begun_again(head)
@@ -153,11 +155,29 @@ class Plan:
         manifest = replace(head.manifest, dims=self.manifest.dims, coords=self.manifest.coords)
         return replace(head, manifest=manifest) if head.format == FORMAT else self.amended(head)
 
-    def with_doubts(self, head: Head) -> Head:
-        for doubt in self.doubts:
-            if not any(doubt.startswith(one.message) for one in head.events):
-                head = head.noting("doubt", doubt)
-        return head
+    def admitting(self, faults: Iterable[CodeFault], head: Head | None) -> Change:
+        """Raises unless the campaign may go on with these and its own. Gives the change that records them."""
+        found = [] if self.request.is_replay else [*self.faults, *faults]
+        findings.refuse(found, self.bound, head)
+        carried = [
+            *found,
+            *(_doubts_of_format_1(self.bound) if head and head.format == 1 and head.done else ()),
+        ]
+        if head:
+            findings.announce(carried, self.bound, head)
+        return lambda now: findings.carrying(now, carried)
+
+    def refuse_known_faults(self, head: Head | None) -> None:
+        """Before anything is compiled. A fault that stopped the campaign counts, since a new sample may miss it."""
+        if self.request.is_replay:
+            return
+        findings.refuse(self.faults, self.bound, head)
+        if not (head and head.failure and head.done) or all(map(self.bound.allows, head.failure.kinds)):
+            return
+        if (head.manifest.code, head.manifest.version) == (self.manifest.code, self.manifest.version):
+            raise WorkloadError(
+                f"{self.store.path} was stopped by a fault that is still there.\n{head.failure.message}"
+            )
 
     def describe(self, indices: range, several: str) -> str:
         """The items or steps as the user knows them, and not by their indices."""
@@ -211,13 +231,11 @@ def _plan(request: Request, will_write: bool) -> Plan:
     bound = bind(workload, params, inputs)
     if head:
         bound = as_begun(bound, head.manifest)
-    code, doubts = identify(location, bound)
-    if head and head.format == 1 and head.done:
-        doubts += _doubts_of_format_1(bound)
+    code, faults = identify(location, bound)
     lifts_pause = bool(head and head.paused) and not (request.take_over or request.is_scheduled)
     manifest = describe(location, bound, code).forked_at(head.manifest.origin if head else None)
     reducer = WorkloadReducer(bound, asks_until=not request.is_replay)
-    plan = Plan(request, store, location, bound, manifest, reducer, doubts, lifts_pause)
+    plan = Plan(request, store, location, bound, manifest, reducer, [*faults, *bound.faults], lifts_pause)
     if (
         head
         and head.reason.startswith(UNTIL_WAS_TRUE)
@@ -257,8 +275,8 @@ def bind_alone(
     return location, bind(loaded, params, arrays)
 
 
-def identify(location: Location, bound: Bound) -> tuple[dict[str, str], list[str]]:
-    """The digests of the workload's code, and a warning for each thing in it whose changes would go unnoticed."""
+def identify(location: Location, bound: Bound) -> tuple[dict[str, str], list[CodeFault]]:
+    """The digests of the workload's code, and a fault for each thing in it whose changes would go unnoticed."""
     code = code_of(bound)
     if code.mutable:  # Such an object may hold the time, say, which cannot be told from an edit.
         again = code_of(bind(load(location), bound.given_params, bound.given_inputs)).digests
@@ -266,11 +284,14 @@ def identify(location: Location, bound: Bound) -> tuple[dict[str, str], list[str
             code.digests[name] = VARIES
             code.unknown[name] = "something that is different each time that the workload is loaded"
     remedy = "Give the workload a `version`, and raise that whenever its results change."
-    doubts = [
-        f"A change to {name} would go unnoticed, since it is or uses {what}. {remedy}"
+    faults = [
+        CodeFault(
+            FaultKind.UNHASHABLE_CODE,
+            f"A change to {name} would go unnoticed, since it is or uses {what}. {remedy}",
+        )
         for name, what in code.unknown.items()
     ]
-    return code.digests, doubts if bound.workload.version is None else []
+    return code.digests, faults if bound.workload.version is None else []
 
 
 def _warn_of_other_defaults(workload: Workload, stored: Mapping[str, object]) -> None:
@@ -285,10 +306,13 @@ def _warn_of_other_defaults(workload: Workload, stored: Mapping[str, object]) ->
             )
 
 
-def _doubts_of_format_1(bound: Bound) -> list[str]:
+def _doubts_of_format_1(bound: Bound) -> list[Finding]:
     return [
-        f"The Slicewise that began this campaign ignored {what}, so its finished work may differ from what is "
-        "computed now. If that matters, start again in a new store."
+        Finding(
+            "changed meaning",
+            f"The Slicewise that began this campaign ignored {what}, so its finished work may differ from what is "
+            "computed now. If that matters, start again in a new store.",
+        )
         for what in dict.fromkeys([*ignored_in_format_1(*bound.functions), *bound.ignored_in_format_1])
     ]
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...kernels.errors import ItemError, ResultError
+from ...kernels.faults import CodeFault, FaultKind
 from ...kernels.source.references import attributes_read
 from ...storage.commit.base import Slice
 from ...storage.schema.entries import KnownPiece
@@ -28,21 +29,22 @@ PATIENCE = 5.0  # A step cannot be cut short, so a long one is given up. A host 
 
 class Confirmation(NamedTuple):
     piece: KnownPiece | None  # What the store should hold for this kind of device.
-    doubt: str = ""
+    faults: tuple[CodeFault, ...] = ()
 
 
 def confirm(workers: WorkerManager, known: KnownPiece | None, kind: str) -> Confirmation:
     """Raises if the worker steadily computes the piece otherwise. Finds a piece if there is none yet."""
     context = workers.context
+    if _may_vary(workers):
+        return Confirmation(known)
     if not known and not workers.is_recovering:  # After a fault, the piece may be what crashed.
-        known = _find_piece(workers)
-    elif known and known.digest and (digest := _digest_of_piece(workers, known)) != known.digest:
+        found = _find_piece(workers)
+        context.kinds_confirmed.add(kind)
+        return found
+    if known and known.digest and (digest := _digest_of_piece(workers, known)) != known.digest:
         where = context.plan.describe(range(known.length), "")
         if any(_digest_of_piece(workers, known) != digest for _ in range(2)):
-            cause = "Either the workload is not deterministic, or this device is faulty."
-            return Confirmation(
-                known, f"the results of {where} differ from one computation to the next. {cause}"
-            )
+            return _varying(workers, known)
         if kind in context.kinds_confirmed:
             raise Fault(Cause.MISMATCH, f"a new worker computes {where} differently than the last did")
         raise BadInput(
@@ -55,8 +57,26 @@ def confirm(workers: WorkerManager, known: KnownPiece | None, kind: str) -> Conf
     return Confirmation(known)
 
 
-def _find_piece(workers: WorkerManager) -> KnownPiece:
-    """The start of the work, if that is short and gives the same twice. Otherwise a piece with no digest."""
+def _may_vary(workers: WorkerManager) -> bool:
+    """Whether the workload says so, or its CUDA code does."""
+    bound, notes = workers.context.plan.bound, workers.ready().ready().notes
+    is_declared = bound.allows(FaultKind.NOT_DETERMINISTIC) or bound.allows(FaultKind.RACE)
+    return is_declared or not all(note.is_deterministic for note in notes)
+
+
+def _varying(workers: WorkerManager, piece: KnownPiece) -> Confirmation:
+    where = workers.context.plan.describe(range(piece.length), "")
+    message = (
+        f"Two computations of {where} gave different results, so a resumed campaign would not be the same. Either "
+        f"{workers.device.name} is faulty, or the workload is not deterministic, as when it has a race, reads the "
+        "clock, or keeps something outside its state."
+    )
+    workers.close()  # Whatever made the two differ may have left its trace in this process.
+    return Confirmation(None, (CodeFault(FaultKind.NOT_DETERMINISTIC, message),))
+
+
+def _find_piece(workers: WorkerManager) -> Confirmation:
+    """The start of the work, if that is short. Otherwise a piece with no digest."""
     plan, worker = workers.context.plan, workers.ready()
     bound, lanes = plan.bound, min(plan.bound.window, MOST_LANES)
     size = (
@@ -65,9 +85,9 @@ def _find_piece(workers: WorkerManager) -> KnownPiece:
         - bound.offsets()[1]
     )
     if bound.has_kernels:
-        return KnownPiece()
+        return Confirmation(KnownPiece())
     if size > MOST_BYTES or any("print" in attributes_read(function) for function in bound.functions):
-        return KnownPiece()
+        return Confirmation(KnownPiece())
     most = MOST_ITEMS if plan.manifest.has_independent_items else MOST_STEPS
     piece, began = KnownPiece(min(most, plan.manifest.next_until(0)), lanes), time.monotonic()
     giving_up = threading.Timer(PATIENCE, worker.close)
@@ -76,8 +96,10 @@ def _find_piece(workers: WorkerManager) -> KnownPiece:
         first = next(_computed(workers, piece, PIECE_SECONDS))
         piece, began_again = replace(piece, length=first.span.stop), time.monotonic()
         digest = _digest_of_piece(workers, piece)
-        if digest == digest_of_work(plan, [first]) and time.monotonic() - began_again < SHORT_SECONDS:
-            return replace(piece, digest=digest)
+        if digest != digest_of_work(plan, [first]):
+            return _varying(workers, piece)
+        if time.monotonic() - began_again < SHORT_SECONDS:
+            return Confirmation(replace(piece, digest=digest))
     except (ItemError, ResultError):
         pass  # The campaign itself will come to that, and say so.
     except Fault:
@@ -86,8 +108,8 @@ def _find_piece(workers: WorkerManager) -> KnownPiece:
     finally:
         giving_up.cancel()
         worker.forget_state()
-    workers.close()  # Whatever made the two differ, or failed, may have left its trace in this process.
-    return KnownPiece()
+    workers.close()  # A failure may have left its trace in this process.
+    return Confirmation(KnownPiece())
 
 
 def _digest_of_piece(workers: WorkerManager, piece: KnownPiece) -> str:

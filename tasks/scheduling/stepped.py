@@ -13,6 +13,7 @@ from ...storage.commit.base import Slice
 from ...storage.schema import lane_groups
 from ...storage.schema.entries import NOT_DETERMINISTIC, Failure, LaneGroup
 from ...storage.schema.spans import Span
+from ..checking import checkpoints
 from ..options import span_text
 from ..replay.span import replay
 from ..workers.handle import SliceResult, WorkerHandle
@@ -154,7 +155,11 @@ class SteppedScheduler(Scheduler):
                 "If many more are to come, declare a shorter `round`, and start a new store.",
                 progress.held.size // 2**20,
             )
-        self._lanes, self._stop_at = group.lanes, load_balance.last_step(head, self.reservation(), group)
+        ahead = [step for step in checkpoints.stops(self._plan) if step > group.step]
+        self._lanes, self._stop_at = (
+            group.lanes,
+            min([load_balance.last_step(head, self.reservation(), group), *ahead]),
+        )
         job = self._job(range(group.step, self._stop_at), self._pace.seconds, copy=True)
         worker.submit(replace(job, may_pause=True))
 

@@ -12,7 +12,8 @@ def main(link: Link) -> None:
     recipe, device = link.receive()
     try:
         load_libraries(device)
-        link.send(pickled_program(compile_for(device, recipe.bind())))
+        program = compile_for(device, recipe.bind())
+        link.send((pickled_program(program), program.kernel.faults))
     except WorkloadError as error:
         link.send(error)
     except Exception as error:

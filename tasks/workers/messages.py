@@ -15,6 +15,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ...kernels.errors import Note
+from ...kernels.faults import CodeFault
 from ...storage.schema.entries import SavedState
 from ...storage.schema.spans import Span
 from ..planning.recipe import Recipe
@@ -41,6 +42,7 @@ class Ready:
     notes: tuple[Note, ...] = field(default=(), compare=False)
     # If its launches can end within an item: all that another worker must have in common with it, to go on from there.
     form: str = field(default="", compare=False)
+    faults: tuple[CodeFault, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from queue import Empty
 
+from ...kernels.faults import CodeFault
 from ...storage.schema.manifest import Manifest
 from ..devices.discovery import Device
 from ..errors import CampaignFailed
@@ -19,6 +20,7 @@ class Precompiled:
     manifest: Manifest
     model: str
     program: bytes = field(repr=False)
+    faults: tuple[CodeFault, ...] = ()
 
     def program_for(self, plan: Plan, device: Device) -> bytes:
         """Empty unless it is of this very code, for this model of device."""
@@ -35,8 +37,8 @@ def precompile(plan: Plan, device: Device) -> Precompiled:
             answer = child.inbox.get(timeout=COMPILE_SECONDS)
         except Empty:
             answer = "the compiler did not end"
-    if isinstance(answer, bytes):
-        return Precompiled(plan.manifest, device.model, answer)
+    if isinstance(answer, tuple):
+        return Precompiled(plan.manifest, device.model, *answer)
     if isinstance(answer, Exception):
         raise answer
     raise CampaignFailed(

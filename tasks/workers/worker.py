@@ -93,6 +93,7 @@ class Worker:
                 kept or pickled_program(program),
                 program.notes,
                 form,
+                kernel.faults,
             )
         )
 

@@ -1,15 +1,13 @@
 """`slicewise check`, and the short form of it that a new campaign runs."""
 
-import logging
 import textwrap
 
 import pytest
-from campaigns import EXAMPLES, command, run
+from campaigns import EXAMPLES, command
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.interpreter.functions import with_compiled_widths
 from slicewise.kernels.interpreter.streams import watching_streams
 from slicewise.kernels.loading import BUILT_IN, Location, load
-from slicewise.storage import read_status
 
 SIMULATION = """\
 import numba, numpy as np
@@ -24,7 +22,7 @@ def first(i, step, s, p, out):
 def main(i, step, s, p, out):
 {body}
 state = {{"u": (float, N), "v": (float, N), "cell": (int, N), "rho": (int, 4), "grid": (float, (N // 10, 10))}}
-workload = Simulation([Pass(main, over=N)], start=[Pass(first, over=N)], state=state, steps=3)
+workload = Simulation([Pass(main, over=N)], start=[Pass(first, over=N)], state=state, steps=10**6)
 """
 SWEEP = """\
 import numpy as np
@@ -78,7 +76,7 @@ def simulation(folder, body, size=1000):
 def findings(file, **params):
     bound = bind(load(Location.of(file)), params, {})
     with with_compiled_widths():
-        return list(bound.shape.findings(bound, 64))
+        return [fault.message for fault in bound.shape.faults(bound, 64)]
 
 
 @pytest.mark.parametrize("size", [20, 10**11])
@@ -95,6 +93,9 @@ def findings(file, **params):
         ("s.u[i] /= s.u.sum()", "u"),
         ("s.v[i] = np.sqrt(s.u[N // 3])\ns.rho[0] += 1", "rho"),
         ("if step == 1:\n    s.rho[0] += 1", "rho"),
+        ("if step >= 5:\n    s.rho[0] += 1", "rho"),
+        ("if step == 12_345:\n    s.rho[0] += 1", "rho"),
+        ("if 1000 < step / 7 < 5000.0:\n    s.rho[0] += 1", "rho"),
         ("cuda.atomic.add(s.rho, 0, 1)\ns.v[i] = s.rho[0]", "rho"),
     ],
 )
@@ -128,39 +129,28 @@ def drawing(folder, workload, number):
 def stream_warning(file):
     with watching_streams() as streams:
         assert findings(file) == []
-    return streams.warning
+    return streams.fault.message if streams.fault else ""
 
 
 @pytest.mark.parametrize("workload", STEPPED)
 @pytest.mark.parametrize("number", ["i", "0"])
-def test_a_stream_that_each_step_begins_again_is_warned_of_with_its_line(tmp_path, workload, number):
+def test_a_stream_that_each_step_begins_again_is_found_with_its_line(tmp_path, workload, number):
     warning = stream_warning(drawing(tmp_path, workload, number))
     assert "mine.py, line" in warning and f"+= normal(random_stream(1, {number}))" in warning
 
 
 @pytest.mark.parametrize("workload", [*STEPPED, "Chains(roam, lanes=100)"])
 @pytest.mark.parametrize("number", ["out", "100 * step + i", "step"])
-def test_streams_that_go_on_or_differ_by_step_are_not_warned_of(tmp_path, workload, number):
+def test_streams_that_go_on_or_differ_by_step_are_no_fault(tmp_path, workload, number):
     assert stream_warning(drawing(tmp_path, workload, number)) == ""
-
-
-@pytest.mark.slow
-@pytest.mark.checked
-def test_a_repeated_stream_may_be_meant_so_check_and_a_campaign_only_warn(tmp_path, store, caplog):
-    file = drawing(tmp_path, STEPPED[0], "i")
-    ended = command("check", file)
-    assert ended.returncode == 0 and "warning: The same random numbers" in ended.stdout
-    with caplog.at_level(logging.WARNING):
-        assert run(file, store).state == "done"
-    assert "drawn in step 0 and in step 1" in caplog.text
 
 
 @pytest.mark.parametrize("name", [one for one in SHIPPED if "queens" not in one], ids=lambda name: name[-12:])
 def test_the_short_check_finds_nothing_in_what_is_shipped(name):
     bound = bind(load(Location.of(name)), {"stop": 10**9} if name in ("collatz", "pseudoprimes") else {}, {})
     with watching_streams() as streams:
-        assert not list(bound.shape.findings(bound, 2))
-    assert not streams.warning
+        assert not list(bound.shape.faults(bound, 2))
+    assert not streams.fault
 
 
 @pytest.mark.slow
@@ -168,15 +158,6 @@ def test_the_short_check_finds_nothing_in_what_is_shipped(name):
 def test_the_command_finds_nothing_in_what_is_shipped(name):
     ended = command("check", name, *(["-p", "stop=1e9"] if name in ("collatz", "pseudoprimes") else []))
     assert (ended.returncode, "fault:" in ended.stdout) == (0, False), ended.stdout + ended.stderr
-
-
-@pytest.mark.slow
-@pytest.mark.checked
-def test_a_new_campaign_warns_of_a_race_and_keeps_that_in_its_history(tmp_path, store, caplog):
-    with caplog.at_level(logging.WARNING):
-        status = run(simulation(tmp_path, "s.rho[i % 4] += 1"), store)
-    assert "There is a race on s.rho[0]" in caplog.text and "s.rho[i % 4] += 1" in caplog.text
-    assert status.state == "done" and read_status(store).history_counts == {"check": 1}
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,10 @@ from campaigns import STEADY, assert_steady, option, run, workers
 from slicewise.kernels import WorkloadError
 from slicewise.kernels.declaration.identity import code_in_format_1
 from slicewise.kernels.declaration.parameters import Field
-from slicewise.storage import StoreError, read_results
+from slicewise.storage import StoreError, read_results, read_status
 from slicewise.storage.errors import Replaced
 from slicewise.storage.store import Store
-from slicewise.tasks.errors import BadInput
+from slicewise.tasks.errors import BadInput, CampaignFailed
 from slicewise.tasks.planning.inputs import read_input
 from slicewise.tasks.planning.plan import Request, make_plan
 
@@ -167,10 +167,13 @@ def test_the_known_piece_catches_what_no_fingerprint_can(write, store, tmp_path,
 
 @pytest.mark.slow
 @pytest.mark.checked
-def test_work_that_is_not_deterministic_has_no_known_piece(write, store, tmp_path):
+def test_work_that_differs_between_two_computations_stops_unless_that_is_declared(write, store, tmp_path):
     (tmp_path / "value.txt").write_text("1")
-    run(file := write(READS_A_FILE.format("time.time_ns() % 10**9")), store)
-    assert [piece.digest for piece in Store(store).read().known_pieces.values()] == [""]
+    source = READS_A_FILE.format("time.time_ns() % 10**9")
+    with pytest.raises(CampaignFailed, match=r'(?s)gave different results.*allow=\["not deterministic"\]'):
+        run(write(source), store)
+    assert (read_status(store).state, read_status(store).done) == ("failed", 0)
+    assert run(file := write(source.replace("extend=", 'allow=["not deterministic"], extend=')), store).done
     assert run(file, store, {"steps": 30}, extend=True).state == "done"
 
 
@@ -201,8 +204,9 @@ def test_a_store_of_format_1_whose_work_may_be_wrong_resumes_with_a_warning(
     head = plan.first_head()
     manifest = replace(head.manifest, code=code_in_format_1(plan.bound))
     Store(store).create(replace(head, format=1, id="", frontier=3, manifest=manifest), {})
-    (doubt,) = make_plan(Request(file, store)).doubts
-    assert said in doubt
+    head = Store(store).read()
+    (finding,) = make_plan(Request(file, store)).admitting([], head)(head).findings
+    assert said in finding.message
 
 
 PACKED = {"dtype": "int16", "scale_factor": 0.25, "add_offset": 273.0, "_FillValue": -9999}

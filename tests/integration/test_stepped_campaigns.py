@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import xarray
 import zarr
-from campaigns import RING, WALKS, command, option, run, session, workers
+from campaigns import RING, STEADY, WALKS, assert_steady, command, option, run, session, workers
 from launching import rows_of
 from slicewise.storage import Best, Damaged, StoreError, read_results, read_status, verify
 from slicewise.storage.store import Store
@@ -56,6 +56,27 @@ CASES = {
     ),
     "simulation": (RING, ring, {"cells": 3000, "steps": 200, "every": 50, "frame_every": 7}),
 }
+
+
+@pytest.mark.slow
+@pytest.mark.main_use
+@pytest.mark.checked
+@pytest.mark.parametrize("shape", ["sweep", *CASES])
+def test_kills_with_every_safety_check_on_give_the_bits_of_one_run(store, device, shape, monkeypatch):
+    file, workload, params = CASES.get(shape, (STEADY, None, {"stop": 10**6, "rounds": 10}))
+    seen = []
+    monkeypatch.setattr(policy, "next_slice", lambda *given: 1e-5 if len(seen) < 9 else 1.0)
+
+    def kill(checkpoint):
+        seen.append(checkpoint)
+        if len(seen) in (1, 3):
+            workers()[0].kill()
+
+    with session(file, store, params, device=option(device), launch="100us", on=kill) as running:
+        status = running.run()
+    assert status.history_counts["worker died"] == 2 and not status.findings
+    assert all(piece.digest for piece in Store(store).read().known_pieces.values())
+    assert_as_modelled(store, workload) if workload else assert_steady(store, params["stop"])
 
 
 @pytest.mark.slow

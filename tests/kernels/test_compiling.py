@@ -164,12 +164,12 @@ def test_a_compile_error_gives_the_users_line_and_the_cause(tmp_path, target, vi
 
 
 @pytest.mark.parametrize("target", ["cpu", "cuda"])
-def test_negating_what_int_left_unsigned_gets_a_warning_with_its_line(tmp_path, target):
+def test_negating_what_int_left_unsigned_is_a_fault_with_its_line(tmp_path, target):
     lines = ["a = int(p.data[0])", "add(out.total, a - int(p.data[1]))", "add(out.total, -int(p.data[0]))"]
     lines += ["add(out.total, a - 1)", "add(out.total, p.data[0] - p.data[1])"]
     source = TEMPLATE.format(visit=textwrap.indent("\n".join(lines), "    "), helper="    pass")
     (file := tmp_path / "mine.py").write_text(source)
     bound = bind(load(Location.of(file)), {}, {"data": np.zeros(2, np.uint8)})
-    with pytest.warns(RuntimeWarning, match="Write np.int64") as warned:
-        compile_for("cpu", bound) if target == "cpu" else for_gpu((9, 0), bound)
-    assert [source.splitlines()[one.lineno - 1].strip() for one in warned] == lines[1:3]
+    faults = (compile_for("cpu", bound) if target == "cpu" else for_gpu((9, 0), bound)).kernel.faults
+    assert [one.message.splitlines()[1].strip() for one in faults] == lines[1:3]
+    assert all(one.kind == "wrapping" and "Write np.int64" in one.message for one in faults)

@@ -4,6 +4,7 @@ import ast
 import itertools
 import textwrap
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -47,19 +48,22 @@ def write(tmp_path_factory):
 
 
 def said_for(target, file):
-    """Each refusal or warning, with the text of its line. Only the user's function is compiled."""
+    """Each refusal, fault or warning, with the text of its line. Only the user's function is compiled."""
     if target == "cuda":
         target = pytest.importorskip("slicewise.kernels.compiler.cuda.target").CudaTarget((7, 5))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
             bound = bind(load(Location.of(file)), {}, {})
-            bound.shape.build_kernel(CpuTarget() if target == "cpu" else target, bound)
+            _, kernel = bound.shape.build_kernel(CpuTarget() if target == "cpu" else target, bound)
         except WorkloadError as error:
             *_, line, cause = str(error).splitlines()
             return [("refused", line.strip(), cause)]
     lines = Path(file).read_text().splitlines()
-    return [("warned", lines[one.lineno - 1].strip(), str(one.message)) for one in caught]
+    faults = [one.message.splitlines() for one in (*bound.faults, *kernel.faults)]
+    return [("fault", line.strip(), cause) for _, line, cause in faults] + [
+        ("warned", lines[one.lineno - 1].strip(), str(one.message)) for one in caught
+    ]
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -68,6 +72,7 @@ def test_it_gives_what_python_gives_compiled_and_interpreted(device, name):
     compiled = Compiled(getattr(meanings, name), device)
     records = compiled.run().records
     assert records["found"].tolist() == records["expected"].tolist() != []
+    assert not compiled.backend.program.kernel.faults
     if name != "loops_and_arrays":  # NumPy's own integers overflow in that one.
         (outcome,) = compiled.bound.shape.interpret(compiled.bound, range(1), range(1), {})
         assert outcome.records == rows_of(records)
@@ -108,18 +113,18 @@ def remade(keep, read, make=MAKE):
         (remade("old = new.T, 1", "old[0][0, 0]"), "refused", "old = new.T, 1", "made again"),
         (remade("old = same(new)", "old[0, 0]"), "refused", "old = same(new)", "made again"),
         (remade("old = new", "old[0, 0]", "np.zeros((1, 2))"), "warned refused", "old = new", "made again"),
-        ("a = local_array(2, int)\na[0] += n / 2", "warned", "a[0] += n / 2", "drops its fraction"),
-        ("a = local_array(2, np.uint8)\na[:] = 0.5", "warned", "a[:] = 0.5", "array of uint8"),
-        ("a = local_array(2, int)\na.fill(0.5)", "warned", "a.fill(0.5)", "drops its fraction"),
-        ("for _ in range(n / 2):\n    pass", "warned", "for _ in range(n / 2):", "given a float"),
-        ("emit(out, len(range(np.uint64(n))))", "warned", None, "2**63 values or more"),
-        ("emit(out, np.random.normal())", "warned refused", None, "random_stream"),
-        ("emit(out, random.random())", "warned refused", None, "ignore the workload's seed"),
-        ("emit(out, strict(n))", "warned", "@numba.njit(boundscheck=True)", "has no effect"),
-        ("emit(out, low(n) == n)", "warned", "@numba.njit('uint64(uint64)')", "are ignored"),
+        ("a = local_array(2, int)\na[0] += n / 2", "fault", "a[0] += n / 2", "drops its fraction"),
+        ("a = local_array(2, np.uint8)\na[:] = 0.5", "fault", "a[:] = 0.5", "array of uint8"),
+        ("a = local_array(2, int)\na.fill(0.5)", "fault", "a.fill(0.5)", "drops its fraction"),
+        ("for _ in range(n / 2):\n    pass", "fault", "for _ in range(n / 2):", "given a float"),
+        ("emit(out, len(range(np.uint64(n))))", "fault", None, "2**63 values or more"),
+        ("emit(out, np.random.normal())", "fault refused", None, "random_stream"),
+        ("emit(out, random.random())", "fault refused", None, "ignore the workload's seed"),
+        ("emit(out, strict(n))", "fault", "@numba.njit(boundscheck=True)", "has no effect"),
+        ("emit(out, low(n) == n)", "refused", None, "compares a uint64 with an int64"),
         ("emit(out, cuda.grid(1))", "refused", None, "Use the function's first argument"),
         ("cuda.syncthreads()", "refused", None, "Make two passes"),
-        ("emit(out, cuda.threadIdx.x)", "refused warned", None, "use a local_array"),
+        ("emit(out, cuda.threadIdx.x)", "refused fault", None, "use a local_array"),
         ("emit(out, A.copy()[0])", "warned refused", None, "Loop over the elements"),
         ("emit(out, np.zeros(n)[0])", "warned refused", None, "whose size varies"),
         ("emit(out, A.max())", "warned refused", None, "Loop over the elements"),
@@ -170,6 +175,13 @@ def test_a_shape_is_never_taken_from_what_may_change_or_from_another_scope(write
     assert set(compute(write(body, "size = 4"), "cpu").records["v"]) == {142}
 
 
+def test_a_helpers_signature_is_ignored_only_for_a_campaign_that_a_release_began(write):
+    file = write("emit(out, low(n) == n)", "@numba.njit('uint64(uint64)')\ndef low(x):\n    return x")
+    bound = replace(bind(load(Location.of(file)), {}, {}), first_format=2)
+    _, kernel = bound.shape.build_kernel(CpuTarget(), bound)
+    assert [fault.kind for fault in kernel.faults] == ["ignored option"]
+
+
 ATOMICS = """
     import numpy as np
     from numba import cuda
@@ -193,7 +205,9 @@ ATOMICS = """
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_cudas_atomics_lose_nothing_on_either_back_end(tmp_path, device):
     (file := tmp_path / "atomics.py").write_text(textwrap.dedent(ATOMICS))
-    state = Stepping(str(file), device).run().state
+    compiled = Stepping(str(file), device)
+    state = compiled.run().state
+    assert not compiled.backend.program.kernel.faults
     assert state["counts"].tolist() == [[30_003, 30_000, 30_000], [30_000] * 3]
     assert state["words"].tolist() == [-360_006, np.bitwise_xor.reduce(np.arange(60_001)), 2**16 - 1]
     assert (state["floats"].tolist(), state["ring"].tolist()) == ([30_000, -60_000], [180_003 % 7])
@@ -274,7 +288,7 @@ def assert_as_python_or_flagged(file, device):
         except WorkloadError as error:
             assert file in str(error) and "Numba cannot" not in str(error)
             return
-    if any(one.filename == file for one in caught):
+    if compiled.backend.program.kernel.faults or any(one.filename == file for one in caught):
         return
     bound = compiled.bound
     for work in [range(bound.lanes)] if bound.state else [range(n, n + 1) for n in range(bound.length)]:

@@ -194,5 +194,5 @@ def races_after_a_read(i, step, s, p, out):
 
 
 def test_the_warning_of_a_race_points_to_maps():
-    (warning,) = find_races(declared(races_after_a_read), 100)
+    warning = next(find_races(declared(races_after_a_read), 100)).message
     assert "race on s.a[0]" in warning and "a Sum with a `shape` among the step_totals" in warning

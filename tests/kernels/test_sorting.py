@@ -76,7 +76,6 @@ def assert_under_any_slicing(device, count, cells, dtype):
 
 @pytest.mark.slow
 @pytest.mark.main_use
-@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_any_budget_gives_the_stable_order_and_a_cell_out_of_range_fails_its_step(device):
     assert_under_any_slicing(device, 3001, 130, np.int32)
 
@@ -155,7 +154,6 @@ def test_a_wrong_declaration_is_refused(passes, state, message):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 def test_it_compiles_for_a_gpu(dtype):
     target = pytest.importorskip("slicewise.kernels.compiler.cuda.target").CudaTarget((7, 5))

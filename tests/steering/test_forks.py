@@ -25,7 +25,7 @@ SIMULATION = f"{DRIFT}:simulation"
 def not_compiled_ahead(request, monkeypatch):
     """That takes two processes, and the run that follows compiles too."""
     if not request.node.get_closest_marker("checked"):
-        monkeypatch.setattr(forking, "with_checks", lambda plan: plan.with_doubts)
+        monkeypatch.setattr(forking, "faults_of", lambda plan: [])
 
 
 def everything(store):

@@ -1,7 +1,6 @@
 """An edit that changes a result is noticed, or the user is told that it would not be."""
 
 import itertools
-import logging
 
 import pytest
 from campaigns import run
@@ -10,7 +9,7 @@ from hypothesis import strategies as st
 from slicewise.kernels import WorkloadError
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.loading import Location, load
-from slicewise.storage import read_results, read_status
+from slicewise.storage import read_results
 from slicewise.tasks.errors import BadInput
 from slicewise.tasks.planning.plan import identify
 
@@ -155,13 +154,13 @@ def test_a_change_is_noticed_in_what_only_a_kernel_has(tmp_path, source, old, ne
     assert before != after and before == identity(str) and not before[1]
 
 
-def test_what_cannot_be_digested_is_named_unless_there_is_a_version(tmp_path, store, caplog):
-    source = HEAD + "import time\nCURVE, BEGAN = np.poly1d([1]), [time.time_ns()]\n"
+def test_what_cannot_be_digested_is_refused_unless_there_is_a_version(tmp_path, store):
+    source = HEAD + "import time\nCURVE, BEGAN = np.vectorize(abs), [time.time_ns()]\n"
     (file := tmp_path / "main.py").write_text(source + TAIL.format("CURVE(1) > BEGAN[0]", ""))
-    with caplog.at_level(logging.WARNING):
-        assert run(file, store).state == "done"
-    assert all(f"A change to {name} would go unnoticed" in caplog.text for name in ("CURVE", "BEGAN"))
-    assert "`version`" in caplog.text and read_status(store).history_counts == {"doubt": 2}
+    with pytest.raises(WorkloadError, match="`version`") as raised:
+        run(file, store)
+    assert all(f"A change to {name} would go unnoticed" in str(raised.value) for name in ("CURVE", "BEGAN"))
+    assert not store.exists()
     file.write_text(source + TAIL.format("CURVE(1) > BEGAN[0]", ", version=1"))
     assert identify(Location.of(file), bind(load(Location.of(file)), {}, {}))[1] == []
 

@@ -5,25 +5,24 @@ from types import FunctionType
 
 from numba import types
 
-from ...errors import Caution, error_at
+from ...errors import error_at
+from ...faults import Caution
 from ..numba_internals import typed_forms
 from ..target import Target
 from . import lifetimes, numbers, portability
 
 
 def inspect_types(target: Target, functions: Iterable[FunctionType]) -> tuple[set[int], list[Caution]]:
-    """Raises for what is certainly wrong. Returns the widths of the floats in them, and the warnings."""
+    """Raises for what is certainly wrong. Returns the widths of the floats in them, and what may be wrong."""
     floats, cautions = set(), []
     for function in functions:
         for typed in typed_forms(target.replacements.get(function)):
             parts = [getattr(one, "underlying_float", one) for one in typed.types.values()]
             floats |= {one.bitwidth for one in parts if isinstance(one, types.Float)}
-            found = [*lifetimes.findings(typed, function, target), *numbers.findings(typed)]
-            for line, cause, category in [
-                *found,
-                *(portability.findings(typed) if target.platform == "cpu" else ()),
-            ]:
-                if not category:
+            found = [*lifetimes.objections(typed, function, target), *numbers.objections(typed)]
+            found += portability.objections(typed) if target.platform == "cpu" else ()
+            for line, cause, kind, is_cpu_only in found:
+                if not (kind or is_cpu_only):
                     raise error_at(function.__code__.co_filename, line, cause)
-                cautions.append(Caution(function.__code__.co_filename, line, cause, category))
+                cautions.append(Caution(function.__code__.co_filename, line, cause, kind))
     return floats, cautions

@@ -5,16 +5,17 @@ from typing import Any
 
 from numba import types
 
-from ...errors import REMADE, PortabilityWarning
+from ...errors import REMADE
+from ...faults import FaultKind
 from ...language.outputs import local_array
 from ...language.randomness import random_stream
 from ...rewriting.stand_ins import cuda_local_array, zeros
 from ..numba_internals import Statement, TypedFunction
 from ..target import Target
-from .findings import Finding, Findings, derived, is_copy, variable
+from .objections import Objection, Objections, derived, is_copy, variable
 
 
-def findings(typed: TypedFunction, function: FunctionType, target: Target) -> Findings:
+def objections(typed: TypedFunction, function: FunctionType, target: Target) -> Objections:
     makers = {
         id(target.replacements.get(one)): one for one in (local_array, random_stream, cuda_local_array, zeros)
     }
@@ -27,8 +28,8 @@ def findings(typed: TypedFunction, function: FunctionType, target: Target) -> Fi
             continue
         views = derived(typed, {made.target}, borrows)
         # On the CPU, np.zeros takes new memory each time, as it does in Python.
-        category = PortabilityWarning if maker is zeros and target.platform == "cpu" else None
-        where = "On a GPU, " if category else ""
+        is_cpu_only = maker is zeros and target.platform == "cpu"
+        where = "On a GPU, " if is_cpu_only else ""
         if stale := views & made.live - {made.target}:
             own = {
                 variable(one.target)
@@ -44,16 +45,17 @@ def findings(typed: TypedFunction, function: FunctionType, target: Target) -> Fi
             line = next(
                 (one.line for one in taken if variable(one.target) in map(variable, stale)), made.line
             )
-            yield Finding(line, where + REMADE.format(name), category)
+            yield Objection(line, where + REMADE.format(name), is_cpu_only=is_cpu_only)
         if any(
             one.op == "cast" and one.target in views for one in typed.statements
         ):  # Only results are cast.
             cause = f"{function.__name__} returns an array or a random stream that ends with the function."
-            category = RuntimeWarning if maker is cuda_local_array else category
-            yield Finding(
+            kind = FaultKind.UNDEFINED_VALUE if maker is cuda_local_array else None
+            yield Objection(
                 function.__code__.co_firstlineno,
                 f"{where}{cause} Make it in the caller, and pass it in.",
-                category,
+                kind,
+                is_cpu_only,
             )
 
 

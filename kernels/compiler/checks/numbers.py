@@ -5,15 +5,15 @@ from typing import Any
 
 from numba import types
 
-from ...errors import UnorderedWarning
+from ...faults import FaultKind
 from ..numba_internals import TypedFunction
-from .findings import Finding, Findings, callee, derived, is_copy, variable
+from .objections import Objection, Objections, callee, derived, is_copy, variable
 
 _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 _ROUNDING = ("floor", "ceil", "trunc", "rint", "round")
 
 
-def findings(typed: TypedFunction) -> Findings:
+def objections(typed: TypedFunction) -> Objections:
     for check in (
         _lost_bits,
         _mixed_signs,
@@ -25,7 +25,7 @@ def findings(typed: TypedFunction) -> Findings:
         yield from check(typed)
 
 
-def _unsigned_conversions(typed: TypedFunction) -> Findings:
+def _unsigned_conversions(typed: TypedFunction) -> Objections:
     """Numba's `int` leaves an unsigned number unsigned. That is harmless until a result would be negative."""
     converted = derived(typed, {one.target for one in typed.statements if callee(one) == "int"}, is_copy)
     for one in typed.statements:
@@ -37,11 +37,11 @@ def _unsigned_conversions(typed: TypedFunction) -> Findings:
             and converted & {*one.operands}
         ):
             cause = "int() leaves this unsigned, so a negative result would wrap. Write np.int64(...)."
-            yield Finding(one.line, cause, RuntimeWarning)
+            yield Objection(one.line, cause, FaultKind.WRAPPING)
 
 
-def _truncations(typed: TypedFunction) -> Findings:
-    """NumPy too drops the fraction of a float that is stored among integers, so this is only a warning."""
+def _truncations(typed: TypedFunction) -> Objections:
+    """NumPy too drops the fraction of a float that is stored among integers, so this may be meant."""
     rounded = {one.target for one in typed.statements if callee(one) in _ROUNDING and len(one.operands) == 2}
     whole = derived(typed, rounded, is_copy)
     for one in typed.statements:
@@ -52,28 +52,32 @@ def _truncations(typed: TypedFunction) -> Findings:
             isinstance(_element(typed.types[value]), types.Float) for value in set(given) - whole
         )
         if has_floats and name in ("range", "loop_over"):
-            yield Finding(
-                one.line, "range() is given a float, and drops its fraction. Write int(...).", RuntimeWarning
+            yield Objection(
+                one.line,
+                "range() is given a float, and drops its fraction. Write int(...).",
+                FaultKind.LOST_FRACTION,
             )
         elif has_floats:
             array = typed.types[one.operands[name != "array.fill"] if is_call else one.target]
             if isinstance(declared := _element(getattr(array, "this", array)), types.Integer):
                 cause = f"This stores a float in an array of {declared}, and drops its fraction."
-                yield Finding(one.line, f"{cause} If you mean that, write int(...).", RuntimeWarning)
+                yield Objection(
+                    one.line, f"{cause} If you mean that, write int(...).", FaultKind.LOST_FRACTION
+                )
         elif (
             name == "range"
             and one.target[0] != "_"
             and types.uint64 in (types.unliteral(typed.types[v]) for v in given)
         ):
             cause = "A range of 2**63 values or more is counted rightly only where a `for` loops over it directly."
-            yield Finding(one.line, cause, RuntimeWarning)
+            yield Objection(one.line, cause, FaultKind.WRAPPING)
 
 
 def _element(numba_type: Any) -> Any:
     return numba_type.dtype if isinstance(numba_type, types.Array | types.UniTuple) else numba_type
 
 
-def _unordered_atomics(typed: TypedFunction) -> Findings:
+def _unordered_atomics(typed: TypedFunction) -> Objections:
     for one in typed.statements:
         if (operation := callee(one).removeprefix("atomic.")) == callee(one):
             continue
@@ -90,10 +94,10 @@ def _unordered_atomics(typed: TypedFunction) -> Findings:
         else:
             continue
         cause = f"{what} depends on the order of the threads, so two runs may differ. {remedy}"
-        yield Finding(one.line, cause, UnorderedWarning)
+        yield Objection(one.line, cause, FaultKind.NOT_DETERMINISTIC)
 
 
-def _lost_bits(typed: TypedFunction) -> Findings:
+def _lost_bits(typed: TypedFunction) -> Objections:
     """Numba makes a float of a variable that holds now a uint64 and now a signed integer."""
     for one in typed.statements:
         if one.op == "cast":  # Numba casts only what is returned.
@@ -107,7 +111,7 @@ def _lost_bits(typed: TypedFunction) -> Findings:
                 "and lose its low bits. A uint64 combined with a plain literal is signed: write np.uint64(2), not 2. "
                 "If you mean a float, write float(...)."
             )
-            yield Finding(one.line, cause)
+            yield Objection(one.line, cause)
 
 
 def _loses_bits(given: Any, receiver: Any) -> bool:
@@ -116,7 +120,7 @@ def _loses_bits(given: Any, receiver: Any) -> bool:
     return given == types.uint64 and isinstance(receiver, types.Float)
 
 
-def _mixed_signs(typed: TypedFunction) -> Findings:
+def _mixed_signs(typed: TypedFunction) -> Objections:
     """Numba compares a uint64 with an int64 as floats, which is exact only if one of them is small."""
     for one in typed.statements:
         if one.op == "binop" and one.value in _COMPARISONS:
@@ -124,18 +128,18 @@ def _mixed_signs(typed: TypedFunction) -> Findings:
             is_small = any(abs(s.literal_value) < 2**53 for s in sides if isinstance(s, types.IntegerLiteral))
             if set(map(types.unliteral, sides)) == {types.uint64, types.int64} and not is_small:
                 cause = "This compares a uint64 with an int64, which Numba would do in floats, losing the low bits."
-                yield Finding(one.line, f"{cause} Convert one with np.uint64(...) or np.int64(...).")
+                yield Objection(one.line, f"{cause} Convert one with np.uint64(...) or np.int64(...).")
 
 
-def _bad_assignments(typed: TypedFunction) -> Findings:
+def _bad_assignments(typed: TypedFunction) -> Objections:
     """Numba would truncate a float to fit a lane's integer, and rebind a lane's array without copying."""
     for one in typed.statements:
         if one.op == "setattr":
             declared, given = typed.types[one.target].typeof(one.name), typed.types[one.operands[0]]
             if isinstance(declared, types.Array):
-                yield Finding(
+                yield Objection(
                     one.line, f"s.{one.name} is an array. Assign to its elements: s.{one.name}[i] = ..."
                 )
             if isinstance(given, types.Float) and not isinstance(declared, types.Float | types.Complex):
                 cause = f"s.{one.name} is declared as {declared}, but is given a {given}."
-                yield Finding(one.line, f"{cause} If you mean to round, write int(...).")
+                yield Objection(one.line, f"{cause} If you mean to round, write int(...).")

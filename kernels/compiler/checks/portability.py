@@ -2,18 +2,17 @@
 
 from numba import types
 
-from ...errors import PortabilityWarning
 from ..diagnostics import NO_NEW_ARRAYS
 from ..numba_internals import Statement, TypedFunction
-from .findings import Finding, Findings, callee
+from .objections import Objection, Objections, callee
 
 # These take arrays on both back ends.
 _PORTABLE = "len enumerate zip sum prod mean max min argmax argmin any all searchsorted fill reshape view"
 
 
-def findings(typed: TypedFunction) -> Findings:
+def objections(typed: TypedFunction) -> Objections:
     for line in sorted({one.line for one in typed.statements if _is_for_the_cpu(typed, one)}):
-        yield Finding(line, f"This may run only on the CPU. {NO_NEW_ARRAYS}", PortabilityWarning)
+        yield Objection(line, f"This may run only on the CPU. {NO_NEW_ARRAYS}", is_cpu_only=True)
 
 
 def _is_for_the_cpu(typed: TypedFunction, statement: Statement) -> bool:

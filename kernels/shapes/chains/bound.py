@@ -21,6 +21,7 @@ class BoundChains(BoundStepped):
     )
     parts: tuple[Any, Any]  # The functions that start a lane and step it.
     yields: tuple[str, ...] = ()
+    read_before_loops: frozenset[str] = frozenset()  # The parameters that a generator may keep.
 
     @property
     def total(self) -> int:
@@ -30,7 +31,15 @@ class BoundChains(BoundStepped):
         return super().stepping() | {"round": self.round, "expected": self.expected, "yields": self.yields}
 
     def start_functions(self) -> list[Any]:
-        return [self.functions[0]]  # Any part of a generator may be one that has had its last turn.
+        return [self.functions[0]]
+
+    def step_functions(self) -> list[Any]:
+        return [self.functions[-1]]
+
+    def read_at_start(self) -> dict[str, str]:
+        if not self.yields:
+            return super().read_at_start()
+        return dict.fromkeys(self.read_before_loops, str(self.functions[0].__name__))
 
     def has_thread_arrays(self) -> bool:
         return super().has_thread_arrays() or any(v.shape for name, v in self.state.items() if name[0] != "_")

@@ -110,7 +110,12 @@ class Chains(Stepped):
             state, kept_words = made.state, len(KEPT_WORDS) if made.holds_own_stream else 1
             ignored = tuple(f"the type that `{name}` has before a yield" for name in made.widened)
             bound = replace(
-                bound, parts=(made.start, made.step), yields=made.yields, ignored_in_format_1=ignored
+                bound,
+                parts=(made.start, made.step),
+                yields=made.yields,
+                read_before_loops=made.read_before_loops,
+                faults=made.faults,
+                ignored_in_format_1=ignored,
             )
         word = np.dtype(np.uint64)
         state = {**state, PLACE: Variable(word, ()), DRAWS: Variable(word, (kept_words,))}

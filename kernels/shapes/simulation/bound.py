@@ -27,6 +27,12 @@ class BoundPass:
     def name(self) -> str:
         return self.kernel.name if self.kernel else self.function.__name__
 
+    @property
+    def functions(self) -> list[Any]:
+        """All through which parameters reach it."""
+        declared = vars(self.kernel.declared).values() if self.kernel else [self.function]
+        return list(filter(callable, declared))
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BoundSimulation(BoundStepped):
@@ -51,6 +57,14 @@ class BoundSimulation(BoundStepped):
     def has_kernels(self) -> bool:
         return bool(self.kernels)
 
+    @property
+    def has_python_work(self) -> bool:
+        return any(one.indices for one in self.passes)
+
+    def last_runs(self) -> set[int]:
+        steps = {self.length // one.every * one.every - 1 for one in self.passes if one.indices and one.every}
+        return {step for step in steps if step > 0}
+
     def stepping(self) -> dict[str, Any]:
         own = {
             "frames": self.frames,
@@ -60,10 +74,11 @@ class BoundSimulation(BoundStepped):
         return super().stepping() | own
 
     def start_functions(self) -> list[Any]:
-        starts = [one for one in self.passes if not one.every]
-        declared = [vars(one.kernel.declared).values() if one.kernel else [one.function] for one in starts]
         initial = [vars(self.workload)["state"]] if self.initial else []
-        return [*(f for some in declared for f in some if callable(f)), *initial]
+        return [*(f for one in self.passes if not one.every for f in one.functions), *initial]
+
+    def step_functions(self) -> list[Any]:
+        return [f for one in self.passes if one.every for f in one.functions]
 
     def programs(self) -> list[CProgram]:
         return [one.program for one in self.kernels.values() if one.program]

@@ -1,92 +1,105 @@
-"""Finds indices of one pass that touch the same cell, by running a sample of them in plain Python."""
+"""Finds races and indices out of bounds, by running a sample of each pass in plain Python."""
 
 import linecache
-import math
-import random
 from collections import namedtuple
-from collections.abc import Iterator
-from functools import reduce
-from itertools import islice, product
-from types import SimpleNamespace
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
-from ...declaration.items import Items, length
 from ...errors import users_traceback
-from ...interpreter.outputs import Out, plain_params
+from ...faults import CodeFault, FaultKind
+from ...interpreter.outputs import plain_params
 from ...source.references import attributes_read
 from .bound import MOST_DRAWS, PASSES_PER_STEP, BoundSimulation, first_pass, next_due_pass
-from .watching import UNKNOWN, Cells, Conflict, Undecided, UnknownMap, WatchedArray
+from .sampling import later_passes, sample_of
+from .watching import UNKNOWN, Cell, Cells, Conflict, Undecided, WatchedArray, WatchedOut
 
 STEPS = 2  # Enough to see both halves of a scheme that alternates.
+FEW_INDICES = 16
 
 
-def find_races(bound: BoundSimulation, size: int) -> Iterator[str]:
-    """Run about `size` indices of each pass, through the start and the first steps."""
-    cells = {name: Cells(*variable) for name, variable in bound.state.items()}
-    every = tuple(one.every for one in bound.passes)
-    pass_index, stop = next_due_pass(0, every), first_pass(min(STEPS, bound.length))
+def find_races(bound: BoundSimulation, size: int) -> Iterator[CodeFault]:
+    """Run about `size` indices of each pass: through the first steps, and then at later ones, in a state unknown."""
+    yield from _follow(bound, size, 0, partial(_initial, bound))
+    for rank, pass_index in enumerate(later_passes(bound)[: size // 2]):
+        sample = _Sample(bound, size if rank < len(bound.passes) else FEW_INDICES, lambda *_: UNKNOWN)
+        yield from _certain(sample.run(pass_index), is_reached=not bound.may_end_early)
+
+
+def find_races_at(
+    bound: BoundSimulation, size: int, step: int, read: Callable[[str, Cell], Any], has_ended: bool
+) -> Iterator[CodeFault]:
+    """The same from a checkpoint, whose cells `read` gives."""
+    return _certain(_follow(bound, size, step, read), is_reached=not has_ended)
+
+
+def _follow(
+    bound: BoundSimulation, size: int, first: int, read: Callable[[str, Cell], Any]
+) -> Iterator[CodeFault]:
+    """Where the passes are small, the sample is all of them, and is spent on more steps."""
+    widest = max(one.indices.count for one in bound.passes if one.indices)
+    stop = first_pass(min(first + max(STEPS, size // max(1, widest)), bound.length))
+    sample, every = _Sample(bound, size, read), tuple(one.every for one in bound.passes)
+    pass_index = next_due_pass(first_pass(first), every, stop)
     while pass_index < stop:
-        yield from _watch(bound, cells, pass_index, size)
-        pass_index = next_due_pass(pass_index + 1, every)
-    for k, one in enumerate(bound.passes):  # Those that come later meet a state of which nothing is known.
-        for steps in (one.every, 2 * one.every):  # Twice, since only then can its random numbers repeat.
-            if STEPS < steps <= bound.length:
-                unknown = {name: Cells(*variable, others=UNKNOWN) for name, variable in bound.state.items()}
-                yield from _watch(bound, unknown, steps * PASSES_PER_STEP + k, size)
+        is_reached = pass_index < first_pass(first + 1) or not bound.may_end_early
+        yield from _certain(sample.run(pass_index), is_reached)
+        pass_index = next_due_pass(pass_index + 1, every, stop)
 
 
-def _watch(bound: BoundSimulation, cells: dict[str, Cells], pass_index: int, size: int) -> Iterator[str]:
-    one, step = bound.passes[pass_index % PASSES_PER_STEP], pass_index // PASSES_PER_STEP - 1
-    s = namedtuple("State", cells)(*map(WatchedArray, cells.values()))  # pyright: ignore
-    p, finished, where = plain_params(bound), set(), f"the pass {one.function.__name__}, at step {step}"
-    for number in _sample(bound, one.indices, size) if one.indices else ():
-        index, out = one.indices[number], Out(bound, "", step)  # pyright: ignore[reportOptionalSubscript]
-        for name, total in bound.step_totals.items():
-            value = UnknownMap(shape[0]) if (shape := getattr(total, "shape", ())) else UNKNOWN
-            setattr(out, name, SimpleNamespace(value=value, add=_ignore, keep_max=_ignore, keep_min=_ignore))
-        for array in cells.values():
-            array.index = index
-        try:
-            out._call(one.function, index, step, s, p, stream=(number, pass_index * MOST_DRAWS))
-            finished.add(index)
-        except (IndexError, UnboundLocalError) as error:
-            if not any(array.conflict for array in cells.values()):
-                yield f"In plain Python, index {index} of {where}, fails:\n{users_traceback(error)}"
-            break
-        except (Undecided, Exception):
-            continue  # Compiled code may rightly go on where Python raises, as at a division by zero.
-    is_whole = one.indices and len(finished) == one.indices.count
-    # A host pass is not run, and may reach any array. A pass may also reach one by its position in `s`.
-    named = attributes_read(one.function) | vars(one.function).get("arrays", set()) if one.indices else cells
-    for name, array in cells.items():
-        if array.conflict:
-            yield _describe(name, where, array.conflict)
-        array.end_pass(None if is_whole or not (name in named or array.touched) else finished)
+def _certain(faults: Iterator[CodeFault], is_reached: bool) -> Iterator[CodeFault]:
+    """An array may rightly have no room for a step that the campaign never takes."""
+    return (fault for fault in faults if is_reached or fault.kind == FaultKind.RACE)
 
 
-def _sample(bound: BoundSimulation, indices: Items, size: int) -> list[int]:
-    """Boxes of neighbours at both ends and in the middle, indices a round number or a row apart, and some at random."""
-    if indices.count <= size:
-        return list(range(indices.count))
-    lengths, numbers = [length(axis) for axis in indices.axes], []
-    side = max(2, round((size / 6) ** (1 / len(lengths))))
-    for half in range(3):
-        ranges = [range(first := (n - min(n, side)) * half // 2, first + min(n, side)) for n in lengths]
-        corners = islice(product(*ranges), size)
-        numbers += [
-            reduce(lambda flat, pair: flat * pair[0] + pair[1], zip(lengths, at, strict=True), 0)
-            for at in corners
-        ]
-    extents = {
-        n
-        for variable in bound.state.values()
-        for n in (*variable.shape, math.isqrt(math.prod(variable.shape)))
-    }
-    scalars = {value for value in (bound.params | bound.derived).values() if type(value) is int}
-    apart = {*extents, *scalars, *(2**n for n in range(40)), *(10**n for n in range(12)), indices.count // 2}
-    numbers += [start + distance for distance in sorted(apart) for start in (0, indices.count // 2 + side)]
-    numbers += [indices.count // 2 + side, *map(random.Random(0).randrange, [indices.count] * (size // 2))]
-    return sorted({number for number in numbers if 0 <= number < indices.count})
+def _initial(bound: BoundSimulation, name: str, cell: Cell) -> Any:
+    return bound.initial[name][cell] if name in bound.initial else 0
+
+
+class _Sample:
+    """A state, and the passes that are run on it in turn."""
+
+    def __init__(self, bound: BoundSimulation, size: int, read: Callable[[str, Cell], Any]) -> None:
+        self._bound, self._size, self._p = bound, size, plain_params(bound)
+        self._cells = {name: Cells(*variable, partial(read, name)) for name, variable in bound.state.items()}
+        self._s = namedtuple("State", self._cells)(*map(WatchedArray, self._cells.values()))  # pyright: ignore
+        self._out: WatchedOut | None = None
+
+    def run(self, pass_index: int) -> Iterator[CodeFault]:
+        bound, cells = self._bound, self._cells
+        one, step = bound.passes[pass_index % PASSES_PER_STEP], pass_index // PASSES_PER_STEP - 1
+        if not self._out or self._out._step != step:
+            self._out = WatchedOut(bound, step, has_totals=self._is_first_due(pass_index))
+        finished, where = set(), f"the pass {one.name}, at step {step}"
+        for number in sample_of(bound, one.indices, self._size) if one.indices else ():
+            index = one.indices[number]  # pyright: ignore[reportOptionalSubscript]
+            for array in cells.values():
+                array.index = index
+            try:
+                stream = number, pass_index * MOST_DRAWS
+                self._out._call(one.function, index, step, self._s, self._p, stream=stream)
+                finished.add(index)
+            except (IndexError, UnboundLocalError) as error:
+                if not any(array.conflict for array in cells.values()):
+                    message = f"In plain Python, index {index} of {where}, fails:\n{users_traceback(error)}"
+                    yield CodeFault(FaultKind.of(error), message)
+                break
+            except (Undecided, Exception):
+                continue  # Compiled code may rightly go on where Python raises, as at a division by zero.
+        is_whole = bool(one.indices) and len(finished) == one.indices.count
+        # A host pass or a kernel is not run, and may reach any array. A pass may reach one by its position in `s`.
+        named = {*cells, *bound.step_totals}
+        if one.indices:
+            named = attributes_read(one.function) | vars(one.function).get("arrays", set())
+        self._out._end_pass(set() if is_whole else named)
+        for name, array in cells.items():
+            if array.conflict:
+                yield CodeFault(FaultKind.RACE, _describe(name, where, array.conflict))
+            array.end_pass(None if is_whole or not (name in named or array.touched) else finished)
+
+    def _is_first_due(self, pass_index: int) -> bool:
+        every = tuple(one.every for one in self._bound.passes)
+        return next_due_pass(pass_index - pass_index % PASSES_PER_STEP, every) == pass_index
 
 
 def _describe(name: str, where: str, conflict: Conflict) -> str:
@@ -99,7 +112,3 @@ def _describe(name: str, where: str, conflict: Conflict) -> str:
         "the cells of a grid, declare a Sum with a `shape` among the step_totals, and write add(out.NAME, cell, value)."
     )
     return "\n".join([*lines, f"Indices run at once, so the result would depend on their timing. {remedy}"])
-
-
-def _ignore(*values: Any) -> None:
-    pass

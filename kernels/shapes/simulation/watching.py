@@ -8,6 +8,8 @@ So every access that is seen is one that the real simulation makes.
 import math
 import operator
 import sys
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice, product
@@ -15,12 +17,17 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from ...declaration.workload import Bound
+from ...errors import ResultError
 from ...interpreter import arithmetic
 from ...interpreter.arithmetic import Opaque
+from ...interpreter.outputs import Out
 from ...rewriting import stand_ins
 
 MOST_CELLS_AT_ONCE = 4096
 REDUCTIONS = ("sum", "prod", "mean", "min", "max", "argmin", "argmax", "any", "all")
+
+Cell = tuple[int, ...]
 
 
 class Undecided(BaseException):
@@ -64,6 +71,50 @@ class UnknownMap:
         raise Undecided  # Python would otherwise index it without end.
 
 
+@dataclass
+class _WatchedTotal:
+    """A total that is unknown once any of its terms is."""
+
+    total: Any
+    is_known: bool
+
+    @property
+    def value(self) -> Any:
+        if self.is_known:
+            return self.total.value
+        return UnknownMap(shape[0]) if (shape := getattr(self.total.declared, "shape", ())) else UNKNOWN
+
+    def __getattr__(self, method: str) -> Any:
+        return partial(self._take, getattr(self.total, method))
+
+    def _take(self, method: Any, *values: Any) -> None:
+        try:
+            method(*values)
+        except Undecided:
+            self.is_known = False
+
+
+class WatchedOut(Out):
+    """`out` for the passes of one step. An unknown result decides nothing, so it does not end the call."""
+
+    def __init__(self, bound: Bound, step: int, has_totals: bool) -> None:
+        """`has_totals` unless earlier passes of the step are left out."""
+        super().__init__(bound, "", step)
+        self._step = step
+        vars(self).update({n: _WatchedTotal(getattr(self, n), has_totals) for n in self._outcome.totals})
+
+    def _emit(self, values: tuple[Any, ...]) -> None:
+        pass
+
+    def _end_pass(self, incomplete: set[str]) -> None:
+        """Calls that were not run may have added to the step totals in `incomplete`."""
+        for name in self._bound.step_totals:
+            watched = getattr(self, name)
+            watched.is_known &= name not in incomplete
+            with suppress(ResultError):  # The campaign itself will come to that, and say so.
+                watched.total.settle()
+
+
 class Access(NamedTuple):
     index: Any  # That of the pass.
     kind: str  # "reads", "writes", or for `cuda.atomic` "updates".
@@ -73,7 +124,7 @@ class Access(NamedTuple):
 
 
 class Conflict(NamedTuple):
-    cell: tuple[int, ...]
+    cell: Cell
     first: Access
     second: Access
 
@@ -84,18 +135,18 @@ class Cells:
 
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
-    values: dict[tuple[int, ...], Any] = field(default_factory=dict)
-    others: Any = 0  # The value of every other cell.
-    touched: dict[tuple[int, ...], list[Access]] = field(default_factory=dict)
+    others: Callable[[Cell], Any]  # Gives each cell that is not among the `values`.
+    values: dict[Cell, Any] = field(default_factory=dict)
+    touched: dict[Cell, list[Access]] = field(default_factory=dict)
     index: Any = None  # The index that is running.
     conflict: Conflict | None = None
 
-    def read(self, cell: tuple[int, ...]) -> Any:
-        value = self.values.get(cell, self.others)
+    def read(self, cell: Cell) -> Any:
+        value = self._value(cell)
         self._note(cell, "reads", value)
         return value if value is UNKNOWN else self.dtype.type(value)
 
-    def write(self, cell: tuple[int, ...], value: Any) -> None:
+    def write(self, cell: Cell, value: Any) -> None:
         self.values[cell] = value = value if value is UNKNOWN else np.array(value).astype(self.dtype)[()]
         self._note(cell, "writes", value)
 
@@ -107,10 +158,13 @@ class Cells:
                 for cell, accesses in self.touched.items()
                 if any(one.index in finished and one.kind != "updates" for one in accesses)
             ]
-            self.values, self.others = {cell: self.values.get(cell, self.others) for cell in kept}, UNKNOWN
+            self.values, self.others = {cell: self._value(cell) for cell in kept}, lambda cell: UNKNOWN
         self.touched, self.conflict = {}, None
 
-    def _note(self, cell: tuple[int, ...], kind: str, value: Any) -> None:
+    def _value(self, cell: Cell) -> Any:
+        return self.values[cell] if cell in self.values else self.others(cell)
+
+    def _note(self, cell: Cell, kind: str, value: Any) -> None:
         frame: Any = sys._getframe()
         while (module := frame.f_globals.get("__name__", "")).startswith(
             ("numpy", __name__, stand_ins.__name__, arithmetic.__name__)
@@ -187,7 +241,7 @@ class WatchedArray:
         is_known = len(values) == self.size and not any(value is UNKNOWN for value in values)
         return getattr(np.array(values), name)() if is_known else UNKNOWN
 
-    def _all(self) -> list[tuple[int, ...]]:
+    def _all(self) -> list[Cell]:
         if self.size > MOST_CELLS_AT_ONCE:
             raise Undecided
         return list(product(*(axis if isinstance(axis, range) else (axis,) for axis in self._axes)))

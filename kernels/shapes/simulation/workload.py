@@ -13,6 +13,7 @@ from ...declaration.stepped import Stepped
 from ...declaration.validation import check_function, check_step_totals, check_totals, given, given_count
 from ...declaration.workload import Given
 from ...errors import WorkloadError, suggest
+from ...faults import CodeFault
 from ...interpreter.outputs import Outcome
 from ...language.outputs import finish
 from ...language.state import Variable
@@ -217,10 +218,17 @@ class SimulationShape(Shape):
     ) -> Iterator[Outcome]:
         return run_steps(bound, {name: array[0] for name, array in state.items()}, work)
 
-    def findings(self, bound: BoundSimulation, size: int) -> Iterator[str]:
+    def faults(self, bound: BoundSimulation, size: int) -> Iterator[CodeFault]:
         from .races import find_races
 
         return find_races(bound, size)
+
+    def faults_at(
+        self, bound: BoundSimulation, size: int, step: int, read: Callable[[str, Any], Any], has_ended: bool
+    ) -> Iterator[CodeFault]:
+        from .races import find_races_at
+
+        return find_races_at(bound, size, step, read, has_ended)
 
 
 def _bind_passes(

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ....faults import CodeFault
 from ....language.state import Variable
 from ....rewriting.array_shapes import KnownValues, fix_shapes
 from ....rewriting.substitutes import substitute
 from .codegen import AT, start, step_function
 from .flags import add_flags
 from .liveness import analyse
+from .lowered import read_before_loops
 from .lowering import lower
 from .merges import convert_at_merges, types_at_merges
 from .state_layout import plan_storage
@@ -24,10 +26,13 @@ class Resumable(NamedTuple):
     yields: tuple[str, ...]  # Where each is, and what it keeps. A store holds these, to refuse any others.
     holds_own_stream: bool
     widened: list[str]  # The variables that are narrow on one path, and are converted where paths merge.
+    read_before_loops: frozenset[str]
+    faults: tuple[CodeFault, ...]
 
 
 def compile_generator(function: FunctionType, p: Any, infer: Inference) -> Resumable:
     generator = lower(function)
+    read_once = read_before_loops(generator)
     substitute(generator, "any")
     fix_shapes(generator, KnownValues(generator, {generator.parameters[1]: lambda: p}))
     liveness = analyse(generator)
@@ -47,4 +52,6 @@ def compile_generator(function: FunctionType, p: Any, infer: Inference) -> Resum
     widened = sorted(
         name for name in merged if set(storage.versions[name]) - set(map(np.dtype, (bool, int, float)))
     )
-    return Resumable(start, step, state, yields, bool(storage.own_streams), widened)
+    return Resumable(
+        start, step, state, yields, bool(storage.own_streams), widened, read_once, flags.faults(generator)
+    )

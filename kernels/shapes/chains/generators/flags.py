@@ -5,9 +5,9 @@ written without them resumes.
 """
 
 import ast
-import warnings
 from collections.abc import Mapping
 
+from ....faults import Caution, CodeFault, FaultKind
 from ....rewriting.syntax import Block, assign, blocks, copied, load, placed_at
 from ....rewriting.unassigned import check_reads
 from .liveness import Liveness
@@ -45,6 +45,16 @@ class Flags:
 
         return [assign(flag, value(name)) for name, flag in self._flags.items() if name in point.live]
 
+    def faults(self, generator: LoweredGenerator) -> tuple[CodeFault, ...]:
+        """Of the variables for whose flags there is no room."""
+        file = generator.function.__code__.co_filename
+        cause = "`{}` may have no value at this yield, and would then be read as 0. Assign it at the top."
+        return tuple(
+            Caution(file, generator.lines[number - 1], cause.format(name), FaultKind.UNDEFINED_VALUE).fault()
+            for number, doubtful in self.in_doubt.items()
+            for name in doubtful[FLAG_BITS:]
+        )
+
     def _bits(self, number: int) -> dict[str, int]:
         stored = self.in_doubt.get(number, [])[:FLAG_BITS]
         return {name: 2 ** (NUMBER_BITS + index) for index, name in enumerate(stored)}
@@ -56,10 +66,4 @@ def add_flags(generator: LoweredGenerator, liveness: Liveness) -> Flags:
         for entered in [one for one in block if isinstance(one, Entered)]:
             unset = [assign(flags[name], True) for name in sorted(entered.unassigned & set(flags))]
             block[block.index(entered) : block.index(entered)] = placed_at(entered, unset)
-    found = Flags(flags, liveness)
-    for number, doubtful in found.in_doubt.items():
-        for name in doubtful[FLAG_BITS:]:
-            cause = f"`{name}` may have no value at this yield, and would then be read as 0. Assign it at the top."
-            file = generator.function.__code__.co_filename
-            warnings.warn_explicit(cause, RuntimeWarning, file, generator.lines[number - 1])
-    return found
+    return Flags(flags, liveness)

@@ -1,9 +1,10 @@
 """A generator's body once it is lowered, and the statements that only such a body has."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from ....declaration.parameter_reads import parameters_among, parameters_read
 from ....rewriting.definition import Definition
 from ....rewriting.syntax import Block, within
 
@@ -47,3 +48,34 @@ def once(body: Block) -> ast.While:
 
 def pauses(nodes: Sequence[ast.AST]) -> list[Pause]:
     return [node for node in within(nodes) if isinstance(node, Pause)]
+
+
+def read_before_loops(generator: LoweredGenerator) -> frozenset[str]:
+    """The parameters that may be read ahead of some yield, but for those in the innermost loops that hold one."""
+    found, passed = set(), set()
+    for node in _outside_step_loops(generator.body):
+        if pauses([node]):
+            found |= passed
+            continue
+        passed |= parameters_among(within([node]), generator.parameters)
+        passed = passed.union(*(parameters_read(generator.static(part)) for part in within([node])))
+    return frozenset(found)
+
+
+def _outside_step_loops(body: Block) -> Iterator[ast.AST]:
+    """The statements and tests in order, with each innermost loop that holds a yield as one."""
+    for statement in body:
+        if isinstance(statement, ast.If | ast.While) and pauses([statement]) and not _is_step_loop(statement):
+            yield statement.test
+            yield from _outside_step_loops([*statement.body, *statement.orelse])
+        else:
+            yield statement
+
+
+def _is_step_loop(statement: ast.stmt) -> bool:
+    loops = [
+        one
+        for one in within([statement])
+        if isinstance(one, ast.While) and pauses([one]) and not isinstance(one.body[-1], ast.Break)
+    ]
+    return loops == [statement]

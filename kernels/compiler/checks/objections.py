@@ -3,16 +3,18 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from ...faults import FaultKind
 from ..numba_internals import Statement, TypedFunction
 
 
-class Finding(NamedTuple):
+class Objection(NamedTuple):
     line: int
     cause: str
-    category: type[Warning] | None = None  # Without one, the workload is refused.
+    kind: FaultKind | None = None  # Without one, the workload does not compile.
+    is_cpu_only: bool = False  # Instead, the line is right, but may not compile for a GPU.
 
 
-Findings = Iterator[Finding]
+Objections = Iterator[Objection]
 
 
 def variable(name: str) -> str:
