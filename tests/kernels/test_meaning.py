@@ -114,6 +114,7 @@ def remade(keep, read, make=MAKE):
         (remade("old = same(new)", "old[0, 0]"), "refused", "old = same(new)", "made again"),
         (remade("old = new", "old[0, 0]", "np.zeros((1, 2))"), "warned refused", "old = new", "made again"),
         ("a = local_array(2, int)\na[0] += n / 2", "fault", "a[0] += n / 2", "drops its fraction"),
+        ("a, x = local_array(2, int), 1.0\nif n:\n    x = n / 2\na[0] = x", "fault", "a[0] = x", "fraction"),
         ("a = local_array(2, np.uint8)\na[:] = 0.5", "fault", "a[:] = 0.5", "array of uint8"),
         ("a = local_array(2, int)\na.fill(0.5)", "fault", "a.fill(0.5)", "drops its fraction"),
         ("for _ in range(n / 2):\n    pass", "fault", "for _ in range(n / 2):", "given a float"),
@@ -173,6 +174,13 @@ def test_a_shape_is_never_taken_from_what_may_change_or_from_another_scope(write
         emit(out, len(np.zeros(len(found))) + 10 * len(np.zeros(size)) + 100 * inner())
     """
     assert set(compute(write(body, "size = 4"), "cpu").records["v"]) == {142}
+
+
+def test_a_float_that_is_certainly_whole_may_be_stored_among_integers(write):
+    assert (
+        said_for("cpu", write("a = local_array(3, int)\na[0], a[1], a[2] = 1.0, n // 0.3, np.floor(n / 2)"))
+        == []
+    )
 
 
 def test_a_helpers_signature_is_ignored_only_for_a_campaign_that_a_release_began(write):

@@ -6,7 +6,7 @@ from typing import Any
 from numba import types
 
 from ...faults import FaultKind
-from ..numba_internals import TypedFunction
+from ..numba_internals import Statement, TypedFunction
 from .objections import Objection, Objections, callee, derived, is_copy, variable
 
 _COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
@@ -42,14 +42,14 @@ def _unsigned_conversions(typed: TypedFunction) -> Objections:
 
 def _truncations(typed: TypedFunction) -> Objections:
     """NumPy too drops the fraction of a float that is stored among integers, so this may be meant."""
-    rounded = {one.target for one in typed.statements if callee(one) in _ROUNDING and len(one.operands) == 2}
-    whole = derived(typed, rounded, is_copy)
+    made = {one.target for one in typed.statements if not (is_copy(one) or _is_whole(one))}
+    fractional = derived(typed, made, is_copy)
     for one in typed.statements:
         name = callee(one)
         is_call = name in ("array.fill", "range", "loop_over") or name.startswith("atomic.")
         given = one.operands[1:] if is_call else one.operands if one.op == "setitem" else ()
         has_floats = any(
-            isinstance(_element(typed.types[value]), types.Float) for value in set(given) - whole
+            isinstance(_element(typed.types[value]), types.Float) for value in fractional & set(given)
         )
         if has_floats and name in ("range", "loop_over"):
             yield Objection(
@@ -71,6 +71,15 @@ def _truncations(typed: TypedFunction) -> Objections:
         ):
             cause = "A range of 2**63 values or more is counted rightly only where a `for` loops over it directly."
             yield Objection(one.line, cause, FaultKind.WRAPPING)
+
+
+def _is_whole(statement: Statement) -> bool:
+    if statement.op in ("const", "global"):
+        return isinstance(statement.value, float) and statement.value.is_integer()
+    is_rounded = callee(statement) in _ROUNDING and len(statement.operands) == 2
+    return is_rounded or (
+        "binop" in statement.op and statement.value in (operator.floordiv, operator.ifloordiv)
+    )
 
 
 def _element(numba_type: Any) -> Any:
