@@ -10,11 +10,11 @@ from ...kernels.faults import CodeFault
 from ...kernels.interpreter.arithmetic import wrapping
 from ...kernels.interpreter.functions import with_compiled_widths
 from ...kernels.interpreter.streams import watching_streams
-from ...storage.arrays.cells import SavedCells
 from ...storage.store import Store
 from ..planning.findings import likeness
 from ..process.time_limit import time_limit
 from .messages import ShortCheck
+from .saved_cells import SavedCells
 
 SIZES = (16, 256, 4096)  # Samples grow, so that what is quickly found is quickly reported.
 NUMBA_SECONDS = 5.0  # The first sample calls any helpers from `njit`, which are then compiled.

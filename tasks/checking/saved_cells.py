@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..files.base import Files
-from ..schema.entries import SavedState
-from ..schema.manifest import Manifest
-from . import state
+from ...storage.arrays import state
+from ...storage.files.base import Files
+from ...storage.schema.entries import SavedState
+from ...storage.schema.manifest import Manifest
 
 KEPT_CHUNKS = 64
 
