@@ -10,6 +10,7 @@ from itertools import count
 from typing import Protocol, TypeVar
 
 from ..storage.errors import Fenced, Replaced
+from ..storage.files.mounts import local_lock_option
 from ..storage.schema import claims
 from ..storage.schema.entries import Claim, Failure
 from ..storage.schema.head import Head
@@ -64,6 +65,13 @@ class Lease:
             claims.this_process(self._store.path),
             claims.taking_over if take_over else claims.joined,
         )
+        if option := local_lock_option(self._store.path):
+            for other in claims.running(self.refresh(), self._store.path):
+                if other.owner.host != owner.host:
+                    advice = (
+                        f"The folder is mounted with `{option}`, so only one machine at a time can run it."
+                    )
+                    raise claims.busy(other, advice)
         claim = Claim(uuid.uuid4().hex, owner, self._device.id, time.time() + self.seconds)
         self.change(lambda head: take(claims.left(head, self.token), claim))
         self.token = claim.token
