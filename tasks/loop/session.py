@@ -172,7 +172,10 @@ class Session:
         head = max((loop.lease.head for loop in loops), key=lambda head: head.checkpoints)
         done = head.done + sum(loop.under_way for loop in loops)
         done = min(done, head.manifest.total or done)
-        return Progress(done, head.manifest.total, head.checkpointed, head.manifest.unit, head.paused_launch)
+        total, unit = head.manifest.total, head.manifest.unit
+        # Lanes may have taken more steps than their estimate, or fewer.
+        more = head.amount.done - head.frontier if head.amount.unit == unit else 0
+        return Progress(done + more, total + more, head.checkpointed, unit, head.paused_launch)
 
     def _work(self, loop: DeviceLoop, retry: Retry) -> None:
         try:
