@@ -78,7 +78,7 @@ LAYERS = {
         "store extras text origin outcome",
         "arrays",
         "schema",
-        "files",
+        "files threads",
         "errors",
         "commands",
     ],

@@ -16,9 +16,9 @@ from ..files.base import PRIVATE, Files, seal
 from ..schema.entries import Maps
 from ..schema.head import Head
 from ..schema.manifest import Manifest, MapSpec
+from ..threads import WritingThreads
 from . import coordinates, state
 from .chunks import Chunk, ChunkGrid, array_node
-from .threads import WritingThreads
 
 MAPS = f"{PRIVATE}/maps"
 THREADS = 8

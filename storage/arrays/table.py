@@ -18,8 +18,8 @@ from ..errors import Damaged
 from ..files.base import PRIVATE, File, Files, seal
 from ..schema.entries import Table
 from ..schema.head import Head
+from ..threads import WritingThreads
 from .checksums import combine
-from .threads import WritingThreads
 
 CHUNK_ROWS = 2**18
 # Each thread writes a few chunks at once. With several threads, the disk never waits for encoding or for a sync.

@@ -1,7 +1,7 @@
 import threading
 
 import pytest
-from slicewise.storage.arrays.threads import WritingThreads
+from slicewise.storage.threads import WritingThreads
 
 
 def test_refused_work_is_done_by_the_caller():
