@@ -18,7 +18,7 @@ from ..storage.schema.spans import Span
 from ..storage.store import Store
 from ..tasks.errors import BadInput
 from ..tasks.options import Options
-from ..tasks.planning.plan import Request, make_plan
+from ..tasks.planning.plan import AS_STORED, Request, make_plan
 
 SHOWN_VALUES = 10
 
@@ -26,7 +26,7 @@ SHOWN_VALUES = 10
 def debug_campaign(store: str, workload: str | None, item: str | None) -> int:
     head = Store(store).require().read()
     # Adding a print or a breakpoint is the point, so changed code is fine. Nothing is written.
-    plan = make_plan(Request(workload, store, options=Options(accept_code=True), is_replay=True))
+    plan = make_plan(Request(workload or AS_STORED, store, options=Options(accept_code=True), is_replay=True))
     if plan.bound.needs_gpu:
         raise BadInput("CUDA code cannot run in plain Python. Use printf and assert in it.")
     chosen = None if item is None else _index(plan.bound.items, item)

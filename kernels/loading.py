@@ -22,7 +22,7 @@ from .pickling import pickled, unpickled
 from .source.canonical import definitions
 from .source.import_guards import guarded_imports, refuse_unguarded, starting_line
 from .source.main_guard import GUARD, defines
-from .source.ownership import BUILT_IN_PACKAGE, installed_as
+from .source.ownership import BUILT_IN_PACKAGE, file_of, installed_as
 from .source.references import plain_function
 
 BUILT_IN = ("collatz", "ising", "lorenz", "npb-ep", "photon-slab", "pseudoprimes")
@@ -91,7 +91,7 @@ def load(location: Location) -> Workload:
         source = f"{BUILT_IN_PACKAGE}.{source.replace('-', '_')}"
     try:
         with _loading_of(source), _imports_from(location.folder):
-            module = _run_file(Path(source)) if is_file_name(source) else importlib.import_module(source)
+            module = _run_file(Path(source)) if is_file_name(source) else _import(source)
     except (Exception, SystemExit) as error:
         cause = None if isinstance(error, WorkloadError) else error
         raise WorkloadError(_import_failure(source, error)) from cause
@@ -190,6 +190,15 @@ def _imports_from(folder: str) -> Iterator[None]:
             )
             if file == top.with_suffix(".py") or file.is_relative_to(top):
                 _neighbours.append(name)
+
+
+def _import(name: str) -> ModuleType:
+    """One of the user's own is imported afresh the next time, wherever it lies, so that an edit is seen."""
+    is_new = name not in sys.modules
+    module = importlib.import_module(name)
+    if is_new and not (name.startswith(BUILT_IN_PACKAGE) or installed_as(file_of(module))):
+        _neighbours.append(name)
+    return module
 
 
 def _run_file(file: Path) -> ModuleType:

@@ -1,9 +1,9 @@
 """A workload that no file defines by name, as bytes: one that a function made, or a notebook's cell.
 
-Workers and later runs get its functions, with their source and all that they close over. A store keeps these bytes,
-so of Slicewise they refer only to public names and arguments, which never change.
+Workers and later runs get its functions, with their source and the values that they read. A store keeps these bytes,
+so they hold nothing else of the program, and of Slicewise only public names and arguments, which never change.
 
-    a line of JSON: the version of Python, and the source files
+    a line of JSON: the version of Python, and the source of each function
     a pickle: the user's classes, with their annotations
     a pickle: the workload
 """
@@ -11,12 +11,14 @@ so of Slicewise they refer only to public names and arguments, which never chang
 import __future__
 
 import dataclasses
+import dis
 import inspect
 import io
 import json
 import linecache
 import marshal
 import operator
+import os
 import pickle
 import pkgutil
 import re
@@ -25,7 +27,7 @@ import typing
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -36,9 +38,11 @@ from .declaration.workload import NoParams, Workload
 from .errors import WorkloadError
 from .source.canonical import digest_of
 from .source.dispatcher_internals import Decoration, decoration_of
+from .source.excerpts import excerpt, written
 from .source.main_guard import GUARD
+from .source.narrowing import Narrowing, Route, routes_in
 from .source.ownership import is_library
-from .source.references import users_functions
+from .source.references import codes_in, references, users_functions
 
 MOST_BYTES = 2**30
 CLOCK_SLACK = 2.0
@@ -47,16 +51,19 @@ PACKAGE = "slicewise.kernels"  # Stores name it, so it never changes.
 PYTHON = "{}.{}".format(*sys.version_info)
 
 _PUBLIC = {id(value): name for name, value in vars(public).items() if not name.startswith("_")}
+_ENVIRONMENTS = {id(value): name for name, value in vars(os).items() if name in ("environ", "environb")}
 
 
 def pickled(workload: Workload, scripts: Iterable[ModuleType] = ()) -> bytes:
     """What `scripts` define is copied, as is that of `__main__`. Other modules are only named."""
     try:
         with _by_value(scripts):
-            survey = _Pickler(io.BytesIO())
+            survey = _Survey()
             survey.dump(workload)
-            pickler = _Pickler(body := io.BytesIO())
-            pickler.dump([(cls, _own_annotations(cls)) for cls in survey.classes])
+            survey.dump(classes := [(cls, _own_annotations(cls)) for cls in survey.classes])
+            survey.refuse_copied_environment()
+            pickler = _Pickler(body := io.BytesIO(), survey.narrowing)
+            pickler.dump(classes)
             pickler.dump(workload)
     except (pickle.PicklingError, TypeError, NameError, RecursionError) as error:
         raise WorkloadError(
@@ -97,11 +104,13 @@ def _by_value(modules: Iterable[ModuleType]) -> Iterator[None]:
 
 
 class _Pickler(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO) -> None:
+    def __init__(self, file: io.BytesIO, narrowing: Narrowing) -> None:
         super().__init__(file)
+        self.narrowing = narrowing
         self.sources: dict[str, str] = {}
         self.classes: list[type] = []  # Those that no import would find.
         self._checked: set[FunctionType] = set()
+        self._globals: dict[int, dict[str, Any]] = {}  # By the id of the original.
 
     def reducer_override(self, obj: Any) -> Any:
         if name := _PUBLIC.get(id(obj)):
@@ -111,16 +120,20 @@ class _Pickler(cloudpickle.Pickler):
         if id(type(obj)) in _PUBLIC and dataclasses.is_dataclass(obj):
             given = {field.name: getattr(obj, field.name) for field in dataclasses.fields(obj) if field.init}
             return partial(type(obj), **{n: value for n, value in given.items() if value is not NoParams}), ()
+        if name := _ENVIRONMENTS.get(id(obj)):  # As after `import os`, each process reads its own.
+            return pkgutil.resolve_name, (f"os:{name}",)
         if (told := decoration_of(obj)) and not is_library(told.function):
             # Numba would pickle the function itself, without its source.
             return operator.call, (_Decorator(told), told.function)
         if isinstance(obj, CodeType):
-            return marshal.loads, (marshal.dumps(self._with_source(obj)),)
+            return marshal.loads, (marshal.dumps(obj),)
         for function in users_functions(obj) if isinstance(obj, FunctionType) else ():
             if function not in self._checked:
                 self._checked.add(function)
                 _refuse_if_edited(function)
         reduced = super().reducer_override(obj)
+        if isinstance(obj, FunctionType) and reduced is not NotImplemented:
+            return super().reducer_override(self._stand_in(obj))
         if isinstance(obj, type) and reduced is not NotImplemented and len(reduced) > 2:
             self.classes.append(obj)
             # By this id, cloudpickle would find the original class in this process, and overwrite its methods.
@@ -129,14 +142,117 @@ class _Pickler(cloudpickle.Pickler):
             return reduced[0], tuple(arguments), *reduced[2:]
         return reduced
 
-    def _with_source(self, code: CodeType) -> CodeType:
+    def _stand_in(self, function: FunctionType) -> FunctionType:
+        """With only its own source, and only what is read of its variables. Functions of one module share theirs."""
+        narrowed = self.narrowing.narrowed
+        if id(names := function.__globals__) not in self._globals:
+            self._globals[id(names)] = {name: narrowed(value) for name, value in list(names.items())}
+        cells = [self._cell(cell) for cell in function.__closure__ or ()]
+        defaults = {name: narrowed(value) for name, value in _defaults(function).items()}
+        return _rebuilt(function, self._with_source(function), self._globals[id(names)], cells, defaults)
+
+    def _cell(self, cell: CellType) -> CellType:
+        with suppress(ValueError):  # It is empty.
+            return CellType(self.narrowing.narrowed(cell.cell_contents))
+        return cell
+
+    def _with_source(self, function: FunctionType) -> CodeType:
         """Under a name of its own, so that the source is never taken for that of the file as it is later."""
-        if not (text := "".join(linecache.getlines(code.co_filename))):
+        code = function.__code__
+        if not linecache.getlines(code.co_filename):
             return code
-        name = f"{code.co_filename.strip('<>')} (copy {digest_of(text)[:6]})"
+        text = excerpt(function)
+        name = f"{code.co_filename.strip('<>')} (copy {digest_of(text)[:12]})"
         self.sources[name] = text
-        constants = [self._with_source(one) if isinstance(one, CodeType) else one for one in code.co_consts]
-        return code.replace(co_filename=name, co_consts=tuple(constants))
+        return _in_file(code, name)
+
+
+class _Survey(_Pickler):
+    """A first pass, whose bytes are not kept. It finds the user's classes, and what the functions read."""
+
+    def __init__(self) -> None:
+        super().__init__(io.BytesIO(), Narrowing())
+        self._environment = os.environ.copy()
+        texts = [text for pair in self._environment.items() for text in pair]
+        self._texts = {form: text for text in texts for form in (text, os.fsencode(text))}
+        self._texts_met: set[str] = set()
+        self._cells: dict[int, bool] = {}  # By id, whether a function assigns it.
+
+    def persistent_id(self, obj: Any) -> None:
+        """Unlike `reducer_override`, this is shown dicts and strings too."""
+        if type(obj) in (str, bytes):
+            if obj in self._texts:
+                self._texts_met.add(self._texts[obj])
+        elif not isinstance(obj, int | float):
+            self.narrowing.whole.add(id(obj))
+
+    def refuse_copied_environment(self) -> None:
+        copied = [pair for pair in self._environment.items() if self._texts_met.issuperset(pair)]
+        if len(copied) >= max(3, len(self._environment) / 2):
+            raise WorkloadError(
+                f"This workload holds a copy of {len(copied)} environment variables, which its store would keep. "
+                "Give it only the values that it needs, or read os.environ within its functions."
+            )
+
+    def _stand_in(self, function: FunctionType) -> FunctionType:
+        """Each of its variables is replaced by a list of the parts that it reads."""
+        routes = routes_in(written(function))
+
+        def parts(name: str, value: Any) -> list[Any]:
+            whole: Route = ()
+            return [self.narrowing.follow(value, route) for route in routes.get(name, [whole])]
+
+        names, code = dict(function.__globals__), function.__code__
+        read = {path[0] for path in references(function)} - set(code.co_freevars)
+        names |= {name: parts(name, names[name]) for name in read & names.keys()}
+        self._globals[id(names)] = names  # cloudpickle goes by its id, so it must stay alive.
+        cells = list(function.__closure__ or ())
+        for n, name in enumerate(code.co_freevars):
+            self._refuse_shared_assignment(function, name, cells[n])
+            with suppress(ValueError):  # It is empty.
+                cells[n] = CellType(parts(name, cells[n].cell_contents))
+        defaults = {name: parts(name, value) for name, value in _defaults(function).items()}
+        return _rebuilt(function, code, names, cells, defaults)
+
+    def _refuse_shared_assignment(self, function: FunctionType, name: str, cell: CellType) -> None:
+        """cloudpickle gives each function a variable of its own, so the others would keep the old value."""
+        is_assigned = any(
+            one.opname == "STORE_DEREF" and one.argval == name and name in code.co_freevars
+            for code in codes_in(function)
+            for one in dis.get_instructions(code)
+        )
+        if id(cell) in self._cells and (is_assigned or self._cells[id(cell)]):
+            raise pickle.PicklingError(
+                f"its functions share the variable {name}, which one assigns as `nonlocal`"
+            )
+        self._cells[id(cell)] = is_assigned
+
+
+def _defaults(function: FunctionType) -> dict[str, Any]:
+    code, positional = function.__code__, function.__defaults__ or ()
+    names = code.co_varnames[code.co_argcount - len(positional) : code.co_argcount]
+    return dict(zip(names, positional, strict=True)) | (function.__kwdefaults__ or {})
+
+
+def _rebuilt(
+    function: FunctionType,
+    code: CodeType,
+    names: dict[str, Any],
+    cells: list[CellType],
+    defaults: dict[str, Any],
+) -> FunctionType:
+    by_keyword = {name: defaults[name] for name in function.__kwdefaults__ or ()}
+    positional = tuple(value for name, value in defaults.items() if name not in by_keyword)
+    copy = FunctionType(code, names, function.__name__, positional or None, tuple(cells) or None)
+    copy.__kwdefaults__ = by_keyword or None
+    for attribute in ("__qualname__", "__module__", "__doc__", "__annotations__", "__dict__"):
+        setattr(copy, attribute, getattr(function, attribute))
+    return copy
+
+
+def _in_file(code: CodeType, name: str) -> CodeType:
+    constants = [_in_file(one, name) if isinstance(one, CodeType) else one for one in code.co_consts]
+    return code.replace(co_filename=name, co_consts=tuple(constants))
 
 
 class _Decorator:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 from .arrays import state
 from .errors import Damaged
@@ -26,12 +27,13 @@ def begun_from(source: Files, saves: Sequence[SavedState], target: Files, head: 
     manifest = head.manifest
     copies = [replace(saved, key=f"{_folder(head)}/{n}") for n, saved in enumerate(saves)]
     old, new = ([key for one in some for key in state.sealed_keys(manifest, one)] for some in (saves, copies))
+    target.make_root_like(source)  # The fork's own checkpoints and results begin as that state, too.
     target.make_folders({key.rpartition("/")[0] for key in new})
 
     def copy(old_key: str, new_key: str) -> None:
         content = seal(_sound(source, old_key))
         for key in (new_key, _twin(new_key)):
-            target.write(key, content)
+            target.write_copy(key, content, _originals(source, old_key))
 
     with ThreadPoolExecutor(THREADS) as threads:
         list(threads.map(copy, old, new))
@@ -55,7 +57,13 @@ def holds(key: str) -> bool:
 
 def mend(files: Files, key: str) -> None:
     """Write a file again from its twin. Raises `Damaged` if both are lost."""
-    files.write(key, seal(_sound(files, key)))
+    files.write_copy(key, seal(_sound(files, key)), _originals(files, key))
+
+
+def _originals(files: Files, key: str) -> list[Path]:
+    """The file and its twin, as far as they are on a disk."""
+    paths = [files.root / one for one in (key, _twin(key))] if isinstance(files.root, Path) else []
+    return [path for path in paths if path.exists()]
 
 
 def _sound(files: Files, key: str) -> bytes:

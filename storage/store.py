@@ -7,10 +7,11 @@ import os
 import random
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from itertools import count
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +20,7 @@ from numpy.typing import NDArray
 from .arrays import maps, table, zarr_metadata
 from .errors import Damaged, Replaced, StoreError
 from .files.base import PRIVATE, File, Files, seal
+from .files.credentials import redacted
 from .files.disk import Disk
 from .files.s3 import Bucket
 from .schema import head as heads
@@ -26,7 +28,7 @@ from .schema.head import FORMAT, Head
 
 HEAD, HEAD_COPY = f"{PRIVATE}/head", f"{PRIVATE}/head.copy"
 INPUTS, PARKED, SOURCES = f"{PRIVATE}/inputs", f"{PRIVATE}/parked", f"{PRIVATE}/sources"
-WORKLOAD = f"{PRIVATE}/workload"
+WORKLOAD, DEFAULTS = f"{PRIVATE}/workload", f"{SOURCES}/defaults"
 LONGEST_BACKOFF = 1.0
 
 T = TypeVar("T")
@@ -66,13 +68,15 @@ class Store:
     def check_writable(self) -> None:
         self.files.check_writable()
 
-    def create(self, head: Head, inputs: Mapping[str, NDArray[Any]]) -> None:
+    def create(
+        self, head: Head, inputs: Mapping[str, NDArray[Any]], originals: Mapping[str, Sequence[Path]] = {}
+    ) -> None:
         """The head comes last, so a crash leaves no campaign. If another process gets there first, it stands."""
         self.files.make_folders([PRIVATE, INPUTS])
-        self.write_inputs(head, inputs)
+        self.write_inputs(head, inputs, originals)
         seen = self.files.see([HEAD])
         if seen[HEAD].content is None:
-            self.files.swap({HEAD: seal(heads.encode(head))}, seen)
+            self.files.swap({HEAD: seal(heads.encode(_without_credentials(head)))}, seen)
 
     def make_folders(self, head: Head) -> None:
         self.files.make_folders([PARKED, SOURCES, table.MARKS, *zarr_metadata.folders(head.manifest)])
@@ -126,38 +130,72 @@ class Store:
     def read_input(self, head: Head, name: str) -> NDArray[Any]:
         key = input_key(head, name)
         try:
-            return np.load(io.BytesIO(self.files.unseal(key)), allow_pickle=False)
+            return np.load(io.BytesIO(self._unseal_copy(key)), allow_pickle=False)
         except Damaged as damage:
             remedy = (
                 f"It cannot be recomputed: run the campaign again with --input {name}=PATH to restore it."
             )
             raise Damaged(self.path, key, damage.problem, remedy) from None
 
-    def write_inputs(self, head: Head, inputs: Mapping[str, NDArray[Any]]) -> None:
-        """Store those that are not there and sound already."""
+    def write_inputs(
+        self, head: Head, inputs: Mapping[str, NDArray[Any]], originals: Mapping[str, Sequence[Path]] = {}
+    ) -> None:
+        """Store those that are not there and sound already. `originals` has the files that each was read from."""
         for name, array in inputs.items():
             try:
-                self.files.unseal(input_key(head, name))
+                self._unseal_copy(input_key(head, name))
             except Damaged:
                 buffer = io.BytesIO()
                 np.save(buffer, array, allow_pickle=False)
-                self.files.write(input_key(head, name), seal(buffer.getvalue()))
+                self.files.write_copy(input_key(head, name), seal(buffer.getvalue()), originals.get(name, ()))
 
     def read_workload(self) -> bytes:
         """The pickle of a workload that no file defines. Only a command that would run the workload loads it."""
         try:
-            return self.files.unseal(WORKLOAD)
+            return self._unseal_copy(WORKLOAD)
         except Damaged as damage:
             remedy = "Run the program that made the campaign again to restore it."
             raise Damaged(self.path, WORKLOAD, damage.problem, remedy) from None
 
     def write_workload(self, pickle: bytes) -> None:
-        self._bring_up({WORKLOAD: seal(pickle)}, self.files.see([WORKLOAD]))
+        """It is for its owner alone, since it holds values from a process's memory."""
+        self._keep(WORKLOAD, seal(pickle), ())
 
-    def keep_sources(self, label: str, sources: Mapping[str, str]) -> None:
-        """Keep the workload's text for the record. Nothing reads it back."""
-        wanted = {f"{SOURCES}/{label}-{name}.txt": text.encode() for name, text in sources.items()}
-        self._bring_up(wanted, self.files.see(wanted))
+    def keep_source(self, name: str, text: str, originals: Sequence[Path]) -> None:
+        """For the record. Nothing runs it."""
+        with suppress(PermissionError):  # Another user's is there.
+            self._keep(f"{SOURCES}/{name}.txt", redacted(text).encode(), originals)
+
+    def read_sources(self) -> list[str]:
+        texts = []
+        for key in self.files.list(SOURCES):
+            with suppress(PermissionError):
+                texts += [self.files.read(key).content or b""] if key.endswith(".txt") else []
+        return [text.decode(errors="replace") for text in texts]
+
+    def read_defaults(self) -> dict[str, str] | None:
+        """A digest of each default of the workload's parameters, or None if the store has no such record."""
+        with suppress(ValueError):
+            return json.loads(self.files.read(DEFAULTS).content or b"")
+        return None
+
+    def write_defaults(self, digests: Mapping[str, str]) -> None:
+        self._bring_up({DEFAULTS: json.dumps(digests, sort_keys=True).encode()}, self.files.see([DEFAULTS]))
+
+    def _keep(self, key: str, content: bytes, originals: Sequence[Path]) -> None:
+        if self.files.read(key).content != content:
+            self.files.write_copy(key, content, originals)
+
+    def _unseal_copy(self, key: str) -> bytes:
+        try:
+            return self.files.unseal(key)
+        except PermissionError:
+            if not isinstance(self.path, Path):
+                raise
+            raise StoreError(
+                f"You may not read {self.path / key}, which is as private as what it was copied from. Its owner "
+                "can share it with chmod."
+            ) from None
 
     def _try_update(self, change: Callable[[Head], Head]) -> Head | None:
         seen = self.files.see([HEAD])
@@ -174,7 +212,10 @@ class Store:
             if self.files.read(HEAD).content == seen[HEAD].content:
                 raise
             return None  # Another writer has moved on, and cleared away files that `before` names.
-        return after if after is before or self._swap(after, seen) else None
+        if after is before:
+            return after
+        after = _without_credentials(after, before)
+        return after if self._swap(after, seen) else None
 
     def _swap(self, head: Head, seen: Mapping[str, File]) -> bool:
         content = seal(heads.encode(head))
@@ -235,6 +276,18 @@ class Store:
                 f"{self.path} is in format {stated}, according to its {key}, and this Slicewise reads up to "
                 f"format {FORMAT}. Upgrade Slicewise to open it."
             )
+
+
+def _without_credentials(head: Head, before: Head | None = None) -> Head:
+    """A message may quote an exception of the user's code, or a line of it. Those in `before` have been seen to."""
+    known = {*before.events, *before.findings} if before else set()
+
+    def cleaned(entry: Any) -> Any:
+        return entry if entry in known else replace(entry, message=redacted(entry.message))
+
+    failure = head.failure and replace(head.failure, message=redacted(head.failure.message))
+    events, findings = (tuple(map(cleaned, entries)) for entries in (head.events, head.findings))
+    return replace(head, failure=failure, events=events, findings=findings)
 
 
 def _in_turn(lock: AbstractContextManager[Any], attempt: Callable[[], T | None]) -> T:

@@ -1,9 +1,11 @@
 import ctypes
 import functools
 import json
+import linecache
 import os
 import sys
 from pathlib import Path
+from types import ModuleType
 from unittest.mock import patch
 
 import pytest
@@ -99,6 +101,22 @@ def no_checks_beside_the_test(request, monkeypatch):
 @pytest.fixture
 def store(tmp_path):
     return tmp_path / "s.zarr"
+
+
+@pytest.fixture
+def cell(monkeypatch):
+    """Runs source as IPython does: under a name that is in no file, with its lines in the cache."""
+
+    def execute(source):
+        name = f"<cell-{len(linecache.cache)}>"
+        monkeypatch.setitem(
+            linecache.cache, name, (len(source), None, source.splitlines(keepends=True), name)
+        )
+        monkeypatch.setitem(sys.modules, "__main__", main := ModuleType("__main__"))
+        exec(compile(source, name, "exec"), vars(main))
+        return vars(main)
+
+    return execute
 
 
 @pytest.fixture

@@ -2,12 +2,13 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from ..errors import WorkloadError
 from ..source.canonical import digest_of, running_form
-from ..source.fingerprint import Fingerprint, fingerprint
+from ..source.fingerprint import Fingerprint, fingerprint, fingerprint_2
 from ..source.fingerprint_1 import fingerprint_1
 from ..source.ownership import file_of
 from ..source.references import attributes_read, plain_function
@@ -18,12 +19,16 @@ FILE = "the file "  # How the entries of `depends_on` begin. They count even whe
 APPLIED_TWICE = "`__post_init__`, which an earlier Slicewise applied twice"
 
 
-def code_of(bound: Bound) -> Fingerprint:
+def code_of(bound: Bound, digest: Callable[..., Fingerprint] = fingerprint) -> Fingerprint:
     workload = bound.workload
     # Only `until` is given the dataclass itself, with its methods and whatever else it holds.
-    found = fingerprint(*bound.functions, workload.until, objects={"p": bound.p} if workload.until else {})
+    found = digest(*bound.functions, workload.until, objects={"p": bound.p} if workload.until else {})
     found.digests |= bound.declared_code() | _files(bound)
     return found
+
+
+def code_in_format_2(bound: Bound) -> dict[str, str]:
+    return code_of(bound, fingerprint_2).digests
 
 
 def code_in_format_1(bound: Bound) -> dict[str, str]:

@@ -44,14 +44,34 @@ def definitions(function: FunctionType) -> list[ast.AST]:
             raise NoSource(
                 f"The source of {function.__name__} cannot be found. Put it in a .py file, or in a notebook's cell."
             ) from None
-        _definitions[function] = [
-            node
-            for node in _functions_in("".join(lines))
-            if getattr(node, "name", "<lambda>") == code.co_name
-            and min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-            == code.co_firstlineno
-        ]
+        _definitions[function] = _on_its_line("".join(lines), code)
     return _definitions[function]
+
+
+def definition_of(function: FunctionType) -> Any:
+    if not (node := _chosen(definitions(function), function.__code__)):
+        raise NoSource(f"The source of {function.__name__} cannot be found in its file.")
+    return node
+
+
+def definition_in(source: str, code: CodeType) -> Any:
+    """None if it is not there."""
+    try:
+        return _chosen(_on_its_line(source, code), code)
+    except SyntaxError:
+        return None
+
+
+def first_line(node: Any) -> int:
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+
+
+def _on_its_line(source: str, code: CodeType) -> list[ast.AST]:
+    return [
+        node
+        for node in _functions_in(source)
+        if getattr(node, "name", "<lambda>") == code.co_name and first_line(node) == code.co_firstlineno
+    ]
 
 
 @lru_cache(32)
@@ -59,14 +79,29 @@ def _functions_in(source: str) -> list[ast.FunctionDef | ast.Lambda]:
     return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef | ast.Lambda)]
 
 
-def definition_of(function: FunctionType) -> Any:
-    spans = {(line, start) for line, _, start, end in function.__code__.co_positions() if end}
-    found: list[Any] = definitions(function)
-    if len(found) > 1:  # A lambda that holds another sees that one begin, but not its body.
-        found = [node for node in found if (node.body.lineno, node.body.col_offset) in spans]
-    if len(found) != 1:
-        raise NoSource(f"The source of {function.__name__} cannot be found in its file.")
-    return found[0]
+def _chosen(found: list[Any], code: CodeType) -> Any:
+    """Of the lambdas on one line, the innermost in whose body some of the instructions lie.
+
+    Python 3.12.3 gives no column to the return of a constant. Such a lambda is known by what it compiles to.
+    """
+    if len(found) < 2:
+        return found[0] if found else None
+    spans = [((line, start), (last, end)) for line, last, start, end in code.co_positions() if end]
+    for node in reversed(found):  # `ast.walk` comes to inner ones later.
+        body = node.body
+        begins, ends = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+        if any(begins <= start and end <= ends for start, end in spans):
+            return node
+    return next((node for node in found if _instructions(_compiled(node)) == _instructions(code)), None)
+
+
+def _compiled(node: ast.Lambda) -> CodeType:
+    constants = compile(ast.Expression(node), "<lambda>", "eval").co_consts
+    return [one for one in constants if isinstance(one, CodeType)][-1]  # Any before it are in its defaults.
+
+
+def _instructions(code: CodeType) -> str:
+    return ascii([code.co_varnames, *((one.opname, one.argval) for one in dis.get_instructions(code))])
 
 
 def canonical(node: Any) -> str:
@@ -90,6 +125,15 @@ def source_form(function: FunctionType) -> str:
         one for inner in ast.walk(node) if inner is not node for one in getattr(inner, "decorator_list", ())
     ]
     return canonical(node) + "".join(map(canonical, decorators))
+
+
+def source_form_2(function: FunctionType) -> str:
+    """As in stores of format 2. It told lambdas apart only by an instruction at the very start of the body."""
+    body, positions = definition_of(function).body, function.__code__.co_positions()
+    starts = {(line, start) for line, _, start, end in positions if end}
+    if len(definitions(function)) > 1 and (body.lineno, body.col_offset) not in starts:
+        raise NoSource(f"The source of {function.__name__} cannot be found in its file.")
+    return source_form(function)
 
 
 def running_form(function: FunctionType) -> str:

@@ -14,24 +14,24 @@ import functools
 import importlib.util
 import inspect
 import io
-import linecache
 import logging
 import re
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ..errors import NoSource
-from .canonical import array_digest, digest_bytes, source_form
+from .canonical import array_digest, digest_bytes, source_form, source_form_2
 from .dispatcher_internals import decoration_of
 from .ownership import file_of, installed_as, is_library, is_ours
-from .references import codes_in, plain_function, references, users_functions
+from .references import codes_in, plain_function, references
+from .value_objects import contents_of
 
 _PLAIN = bool | int | float | complex | str | bytes | range | slice | np.dtype | type(...) | None
 _PRINTABLE = (
@@ -58,16 +58,20 @@ def fingerprint(
     return _Walk(form, roots, objects).finish()
 
 
-def sources(*roots: object) -> dict[str, str]:
-    """The text of each file that holds some of the code, by its name."""
-    files = dict.fromkeys(function.__code__.co_filename for function in users_functions(*roots))
-    return {f"{n}-{Path(file).name}": "".join(linecache.getlines(file)) for n, file in enumerate(files)}
+def fingerprint_2(*roots: object, objects: Mapping[str, object] = {}) -> Fingerprint:
+    """The one that stores of format 2 hold, which understood less. It is only compared with such a store."""
+    return _Walk(source_form_2, roots, objects, contents=lambda value: None).finish()
 
 
 class _Walk:
     def __init__(
-        self, form: Callable[[FunctionType], str], roots: tuple[object, ...], objects: Mapping[str, object]
+        self,
+        form: Callable[[FunctionType], str],
+        roots: tuple[object, ...],
+        objects: Mapping[str, object],
+        contents: Callable[[Any], object] = contents_of,
     ) -> None:
+        self._contents = contents
         self._form, self._result, self._namespaces = form, Fingerprint(), dict(objects)
         self._names: dict[FunctionType, str] = {}
         self._waiting: deque[FunctionType] = deque()
@@ -250,6 +254,8 @@ class _Walk:
             parts = sorted(map(self._text, value))
         elif is_users or is_ours(cls) or isinstance(value, SimpleNamespace) or cls.__name__ == "Namespace":
             parts = []
+        elif (contents := self._contents(value)) is not None:
+            return self._all(_library_name(cls), contents)
         else:
             return self._unknown(f"a {_library_name(cls)}")
         return self._all("object", cls, object.__getstate__(value) if is_users or not parts else None, *parts)

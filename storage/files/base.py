@@ -58,6 +58,16 @@ class Files(ABC):
         """For a file whose name determines its content."""
         self._write_all([partial(self._store.write, key, content)])
 
+    def write_copy(self, key: str, content: bytes, originals: Sequence[Path]) -> None:
+        """Nobody may read it who could not read all of `originals`. With none, it is for its owner alone.
+
+        That is where files have modes. Elsewhere the folder or the bucket decides.
+        """
+        self.write(key, content)
+
+    def make_root_like(self, original: "Files") -> None:  # noqa: B027 (A bucket has no folders.)
+        """Let nobody in who could not enter `original`."""
+
     def array_writer(self, folder: str, node: Any) -> Callable[[tuple[slice, ...], Any], object]:
         """`write(part, values)`, for whole chunks of the Zarr array `node`. It copies and checksums without the GIL."""
         import tensorstore

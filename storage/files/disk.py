@@ -1,15 +1,20 @@
 """A store in a folder on a disk."""
 
 import errno
+import glob
 import os
 import shutil
+import stat
 import sys
+import uuid
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ..errors import StoreError
 from .base import PRIVATE, File, Files, Operation
+from .modes import OWNER, widest_mode
 
 if sys.platform == "win32":
     from .windows import is_in_use, patiently, read_bytes, unlink
@@ -30,6 +35,38 @@ class Disk(Files):
             return File(read_bytes(self._folder / key))
         except FileNotFoundError:
             return File(None)
+
+    def write_copy(self, key: str, content: bytes, originals: Sequence[Path]) -> None:
+        """Without TensorStore, which cannot be told a mode."""
+        if os.name != "posix":
+            super().write_copy(key, content, originals)
+            return
+        file = self._folder / key
+        _make_folder(file.parent)
+        mode = 0o666 & widest_mode(originals, file.parent)
+        partial = file.with_name(f"{file.name}.{uuid.uuid4().hex}.partial")
+        try:
+            with open(partial, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as opened:
+                opened.write(content)
+                opened.flush()
+                os.fsync(opened.fileno())
+            with suppress(FileNotFoundError):  # Another writer has finished first, and cleared up.
+                partial.replace(file)
+        finally:
+            partial.unlink(missing_ok=True)
+        for left in file.parent.glob(f"{glob.escape(file.name)}.*.partial"):  # By a writer that died.
+            left.unlink(missing_ok=True)
+        _sync_folder(file.parent)
+        if sys.platform == "darwin":
+            _flush_drive(self._folder)
+
+    def make_root_like(self, original: Files) -> None:
+        if os.name == "posix":
+            _make_folder(self._folder)
+            originals = [original.root / PRIVATE] if isinstance(original.root, Path) else []
+            allowed = OWNER | widest_mode(originals, self._folder)
+            if (mode := stat.S_IMODE(self._folder.stat().st_mode)) & 0o777 & ~allowed:
+                self._folder.chmod(mode & (allowed | ~0o777))
 
     def delete(self, keys: Iterable[str]) -> None:
         for key in keys:
@@ -119,8 +156,12 @@ def _make_folder(folder: Path) -> None:
     _make_folder(folder.parent)
     folder.mkdir(exist_ok=True)
     if os.name == "posix":  # Windows cannot open a folder to sync it.
-        descriptor = os.open(folder.parent, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        _sync_folder(folder.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

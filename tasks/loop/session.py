@@ -69,7 +69,7 @@ class Session:
         head = self._head()
         if not head or head.outcome != "done" or self.plan.changes(head):
             return False
-        self._store.write_inputs(head, self.plan.bound.given_inputs)
+        self._store.write_inputs(head, self.plan.bound.given_inputs, self.plan.originals)
         if self.plan.location.pickle and head.manifest.is_workload_stored:
             self._store.write_workload(self.plan.location.pickle)
         self._store.update(self.plan.relabelled)

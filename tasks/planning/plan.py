@@ -1,8 +1,6 @@
 """From what was asked for to a checked plan, before anything is started or written."""
 
-import dataclasses
 import hashlib
-import logging
 import os
 import threading
 from collections.abc import Iterable, Mapping
@@ -10,10 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from ...kernels import WorkloadError
-from ...kernels.declaration.identity import changes_in_memory, code_in_format_1, code_of
+from ...kernels.declaration.identity import changes_in_memory, code_in_format_1, code_in_format_2, code_of
 from ...kernels.declaration.parameters import fields_of
 from ...kernels.declaration.workload import Bound, Workload, bind
 from ...kernels.errors import ResultError
@@ -21,7 +20,7 @@ from ...kernels.faults import CodeFault, FaultKind
 from ...kernels.language.totals import empty_parts
 from ...kernels.loading import Location, is_from_script, load
 from ...kernels.rewriting.format_1 import ignored_in_format_1
-from ...kernels.source.fingerprint import sources
+from ...kernels.source.excerpts import sources
 from ...storage.commit import WRITERS
 from ...storage.commit.base import Change, Writer
 from ...storage.errors import Replaced
@@ -36,12 +35,17 @@ from ..errors import BadInput
 from ..options import Options
 from . import findings
 from .compatibility import changes, code_changes
+from .defaults import defaults_of, recorded_defaults, refuse_edited_defaults
 from .describe import VARIES, as_begun, check_room, describe
 from .inputs import read_input
+from .privacy import originals_of, refuse_credentials_in_params, refuse_credentials_in_workload
 from .recipe import Recipe
 from .reducer import UNTIL_WAS_TRUE, WorkloadReducer
 
-log = logging.getLogger("slicewise")
+AS_STORED = (
+    "stored"  # In place of a workload: the one that the store holds or names, whatever was edited since.
+)
+
 # Loading a workload changes sys.path for a moment. A script with no main guard comes here again meanwhile.
 _planning = threading.RLock()
 
@@ -49,6 +53,8 @@ _planning = threading.RLock()
 @dataclass(frozen=True)
 class Request:
     """`params` of None resumes with those in the store, and a `workload` of None from where it last was.
+
+    If the workload is named and one of its defaults was edited, what the caller means is unclear, and that is refused.
 
     With no `workload`, or with `keeps_params`, the parameters that are not given are the store's, and not the defaults.
     """
@@ -65,6 +71,15 @@ class Request:
     keeps_params: bool = False
     is_replay: bool = False  # Of work that is done. Where that ended stands, so `until` is not asked.
 
+    @property
+    def names_workload(self) -> bool:
+        return self.workload is not None and self.workload != AS_STORED
+
+    @property
+    def only_resumes(self) -> bool:
+        """Whether it asks for the store's campaign, whatever the workload's defaults are."""
+        return self.keeps_params or self.is_scheduled or self.is_replay or not self.names_workload
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -77,6 +92,8 @@ class Plan:
     faults: list[CodeFault]  # Those that show without compiling or running it.
     lifts_pause: bool  # Only one that was there when the run was asked for, and not a later one.
     reopens_at: int | None = None  # `until` ended the campaign after this much work, and is now false there.
+    originals: dict[str, list[Path]] = field(default_factory=dict)  # The files of each input.
+    defaults: dict[str, str] = field(default_factory=dict)  # The digests for the store to record.
 
     def recipe(self) -> Recipe:
         return Recipe.of(self.location, self.bound, self.manifest)
@@ -98,11 +115,9 @@ class Plan:
             raise BadInput(
                 f"{self.store.path} cannot be extended, since it stopped early. {head.reason} {remedy}"
             )
-        asked, extendable = self.manifest, self.bound.workload.extend
+        asked, extendable = self._comparable(head), self.bound.workload.extend
         if repr(head.manifest.origin) != repr(asked.origin):
             raise BadInput(f"Another process has made a fork at {self.store.path}. Run the command again.")
-        if head.format == 1:
-            asked = replace(asked, code=self._code_in_format_1)
         found = changes(self.store.path, head.manifest, asked, extendable, self.request.extend, accept_code)
         return [*found, f"{head.reason} It no longer is, so the campaign goes on."] if reopens else found
 
@@ -118,6 +133,23 @@ class Plan:
             f"Another run has changed {self.store.path} since this one began. Run the command again."
         )
 
+    def _comparable(self, head: Head) -> Manifest:
+        """The manifest, with digests as the head's format has them. A run then gives the head the present ones."""
+        stored = head.manifest.code
+        if head.format == 1:
+            return replace(self.manifest, code=self._code_in_format_1)
+        if head.format == 2 and self.manifest.code != stored:
+            varying = {name: VARIES for name in self._code_in_format_2 if stored.get(name) == VARIES}
+            return replace(self.manifest, code=self._code_in_format_2 | varying)
+        return self.manifest
+
+    @cached_property
+    def _code_in_format_2(self) -> dict[str, str]:
+        held, bound = self.request.workload, self.bound
+        if isinstance(held, Workload) and self.location.pickle:  # Its pickles held whole objects.
+            bound = as_begun(bind(held, bound.given_params, bound.given_inputs), self.manifest)
+        return code_in_format_2(bound)
+
     @cached_property
     def _code_in_format_1(self) -> dict[str, str]:
         return code_in_format_1(self.bound)
@@ -129,7 +161,9 @@ class Plan:
     def amended(self, head: Head) -> Head:
         changed, head = self.changes(head), head.with_old_findings()
         # A launch that failed, or that cannot go on here, is given up in the same way as one of other code.
-        if code_changes(head.manifest, self.manifest) or (head.failure and self.request.options.accept_code):
+        if code_changes(head.manifest, self._comparable(head)) or (
+            head.failure and self.request.options.accept_code
+        ):
             head = step_begun_again(head)
         for change in changed:
             head = head.noting("change", change)
@@ -190,18 +224,21 @@ class Plan:
         if self.location.pickle:  # Before the head, which refers to it.
             self.store.files.make_folders([PRIVATE])
             self.store.write_workload(self.location.pickle)
-        self.store.create(head, self.bound.given_inputs)
+        self.store.create(head, self.bound.given_inputs, self.originals)
         self.store.publish()
 
     def complete_store(self, head: Head) -> None:
         """Write whatever is missing of the folders, the inputs and the workload's code."""
         self.store.make_folders(head)
-        self.store.write_inputs(head, self.bound.given_inputs)
+        self.store.write_inputs(head, self.bound.given_inputs, self.originals)
         if self.location.pickle:
             self.store.write_workload(self.location.pickle)
+        self.store.write_defaults(self.defaults)
         label = hashlib.sha256(repr(sorted(self.manifest.code.items())).encode()).hexdigest()[:8]
-        texts = sources(*self.bound.functions, self.bound.workload.until) | self.bound.other_sources()
-        self.store.keep_sources(label, texts)
+        for n, (file, text) in enumerate(sources(*self.bound.functions, self.bound.workload.until).items()):
+            self.store.keep_source(f"{label}-{n}-{file.name}", text, [file])
+        for name, text in self.bound.other_sources().items():
+            self.store.keep_source(f"{label}-{name}", text, [])
 
 
 def make_plan(request: Request, will_write: bool = False) -> Plan:
@@ -212,30 +249,33 @@ def make_plan(request: Request, will_write: bool = False) -> Plan:
 
 def _plan(request: Request, will_write: bool) -> Plan:
     store = Store(request.store)
-    head = store.read() if (store.require() if request.workload is None else store).exists() else None
+    head = store.read() if (store if request.names_workload else store.require()).exists() else None
     location, workload = _find(request, store, head)
     fields, stored = fields_of(workload.params), head.manifest.inputs if head else {}
     inputs = {
         n: read_input(n, given, fields.get(n), stored.get(n, "")) for n, given in request.inputs.items()
     }
-    params = request.params or {}
+    params, defaults = request.params or {}, defaults_of(workload.params)
     if head:
+        defaults = _checked_defaults(request, store, head, workload.params)
         inputs |= {
             name: store.read_input(head, name) for name in stored if name in fields and name not in inputs
         }
-        if request.params is None or request.workload is None or request.keeps_params:
+        if request.params is None or not request.names_workload or request.keeps_params:
             kept = head.manifest.params | head.manifest.given
             params = {n: value for n, value in kept.items() if n in fields} | dict(params)
-            if request.params is None and isinstance(request.workload, Workload):
-                _warn_of_other_defaults(workload, params)
     bound = bind(workload, params, inputs)
     if head:
         bound = as_begun(bound, head.manifest)
+    elif not request.is_replay:
+        refuse_credentials_in_params(bound.params | bound.given_params)
     code, faults = identify(location, bound)
     lifts_pause = bool(head and head.paused) and not (request.take_over or request.is_scheduled)
     manifest = describe(location, bound, code).forked_at(head.manifest.origin if head else None)
     reducer = WorkloadReducer(bound, asks_until=not request.is_replay)
     plan = Plan(request, store, location, bound, manifest, reducer, [*faults, *bound.faults], lifts_pause)
+    originals = {name: originals_of(given) for name, given in request.inputs.items()}
+    plan = replace(plan, originals=originals, defaults=defaults)
     if (
         head
         and head.reason.startswith(UNTIL_WAS_TRUE)
@@ -294,16 +334,14 @@ def identify(location: Location, bound: Bound) -> tuple[dict[str, str], list[Cod
     return code.digests, faults if bound.workload.version is None else []
 
 
-def _warn_of_other_defaults(workload: Workload, stored: Mapping[str, object]) -> None:
-    """Whoever edits a default in a notebook, and runs the cell again, would take the old results for new ones."""
-    for one in dataclasses.fields(workload.params):
-        if one.name in stored and one.default not in (dataclasses.MISSING, stored[one.name]):
-            log.warning(
-                "Warning: no `params` were given, so this is the store's campaign with %s=%s, and not the default %s.",
-                one.name,
-                stored[one.name],
-                one.default,
-            )
+def _checked_defaults(request: Request, store: Store, head: Head, params: type) -> dict[str, str]:
+    """Raises if the request would get old results for an edited default. Gives the store's record from now on."""
+    recorded = recorded_defaults(store, params)
+    if request.only_resumes:
+        return recorded
+    unstated = {*head.manifest.inputs, *(head.manifest.params if request.params is None else ())}
+    refuse_edited_defaults(store, head.manifest, params, recorded, unstated - request.inputs.keys())
+    return defaults_of(params)
 
 
 def _doubts_of_format_1(bound: Bound) -> list[Finding]:
@@ -320,17 +358,21 @@ def _doubts_of_format_1(bound: Bound) -> list[Finding]:
 def _find(request: Request, store: Store, head: Head | None) -> tuple[Location, Workload]:
     given = request.workload
     if isinstance(given, Workload):
-        return _find_object(given)
-    if given is not None:
+        location, workload = _find_object(given)
+        refuse_credentials_in_workload(location.pickle)
+        return location, workload
+    is_the_copy = head and head.manifest.is_workload_stored and given == head.manifest.reference
+    if given is not None and request.names_workload and not is_the_copy:
         location = given if isinstance(given, Location) else Location.of(given)
         return location, load(location)
     assert head
     manifest = head.manifest
     if manifest.is_workload_stored:
-        if request.options.accept_code:
-            log.warning(
-                "Warning: this runs the copy of the workload in the store. An edit reaches it only when the program "
-                "that made it runs again, or with --workload."
+        if request.options.accept_code and given is None:
+            raise BadInput(
+                f"{store.path} holds a copy of its workload, which no edit to your program has reached. To accept an "
+                "edit, run that program again with accept_code=True, or name the workload with --workload. To go "
+                f"on with the copy, as when only a module that it imports has changed, add --workload {AS_STORED}."
             )
         location = Location(manifest.reference, manifest.folder, store.read_workload())
         return location, load(location)

@@ -1,21 +1,22 @@
 """Workloads that no file defines by name: those that a function makes, and those of a notebook."""
 
 import importlib
-import linecache
 import subprocess
 import sys
 from dataclasses import replace
-from types import ModuleType
 
 import pytest
-from campaigns import command, option, run
+from campaigns import begun, command, option, run
 from slicewise.kernels import WorkloadError
+from slicewise.kernels.declaration.identity import code_of
+from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.loading import Location, load
 from slicewise.kernels.source.canonical import source_form
 from slicewise.kernels.source.dispatcher_internals import decoration_of
 from slicewise.storage import Damaged, read_results, read_status
 from slicewise.storage.store import Store
 from slicewise.tasks import BadInput, verify
+from slicewise.tasks.options import Options
 from slicewise.tasks.planning.plan import Request, make_plan
 
 CELL = """
@@ -59,22 +60,6 @@ def total(k, stop=100):
 
 
 @pytest.fixture
-def cell(monkeypatch):
-    """Runs source as IPython does: under a name that is in no file, with its lines in the cache."""
-
-    def execute(source):
-        name = f"<cell-{len(linecache.cache)}>"
-        monkeypatch.setitem(
-            linecache.cache, name, (len(source), None, source.splitlines(keepends=True), name)
-        )
-        monkeypatch.setitem(sys.modules, "__main__", main := ModuleType("__main__"))
-        exec(compile(source, name, "exec"), vars(main))
-        return vars(main)
-
-    return execute
-
-
-@pytest.fixture
 def module(tmp_path, monkeypatch):
     def imported(source):
         (tmp_path / "maker.py").write_text(source)
@@ -84,13 +69,6 @@ def module(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     yield imported
     sys.modules.pop("maker", None)
-
-
-def begun(workload, store):
-    """A store that has a checkpoint, as far as a later plan can tell."""
-    plan = make_plan(Request(workload, store, {}))
-    plan.create_store(replace(plan.first_head(), checkpoints=1))
-    plan.complete_store(Store(store).read())
 
 
 @pytest.mark.slow
@@ -138,12 +116,25 @@ def test_a_helper_keeps_what_its_decorator_was_told(cell, decorator):
     assert ours.function is not theirs.function
 
 
-def test_a_changed_default_is_not_taken_for_the_stores_parameter(cell, store, caplog):
+def test_an_edit_is_never_taken_for_accepted_while_the_copy_runs(cell, store):
     begun(cell(CELL)["make"](3), store)
-    assert make_plan(Request(cell(CELL.replace("= 100", "= 200"))["make"](3), store)).bound.params == {
-        "stop": 100
-    }
-    assert "with stop=100, and not the default 200" in caplog.text
+    accepting = Options(accept_code=True)
+    with pytest.raises(BadInput, match=r"no edit to your program has reached.*--workload stored"):
+        make_plan(Request(None, store, options=accepting))
+    for name in ("stored", Store(store).read().manifest.reference):
+        assert make_plan(Request(name, store, options=accepting)).changes(Store(store).read()) == []
+
+
+def test_a_store_of_format_2_whose_pickle_held_a_whole_object_goes_on(cell, store):
+    source = CELL.replace('extend="stop"', "until=lambda r, p: r.done > LIMITS['done'], until_every=5")
+    source += "LIMITS = {'done': 50, 'other': 1}\n"
+    plan = make_plan(Request(held := cell(source)["make"](3), store))
+    whole = code_of(bind(held, {}, {})).digests
+    assert {name for name, _ in whole.items() ^ plan.manifest.code.items()} == {"LIMITS"}
+    head = replace(plan.first_head(), manifest=replace(plan.manifest, code=whole), format=2, checkpoints=1)
+    assert plan.changes(head) == [] and plan.amended(head).manifest.code == plan.manifest.code
+    with pytest.raises(BadInput, match="has changed since: LIMITS"):
+        make_plan(Request(cell(source.replace("50", "60"))["make"](3), store)).changes(head)
 
 
 def test_the_copy_and_the_original_do_not_affect_each_other(cell):
@@ -184,6 +175,9 @@ def test_a_damaged_copy_and_one_from_another_python_say_what_to_do(cell, store):
 def test_what_cannot_be_carried_is_refused(cell, module, tmp_path):
     with pytest.raises(WorkloadError, match=r"cannot be handed to a worker: .*generator"):
         Location.of(cell(CELL.replace('{"k": k}', "next(G)") + "G = (n for n in [])")["make"](3))
+    sharing = "def two(n=0):\n    def up():\n        nonlocal n\n        n += 1\n    return up, lambda: n\nG = two()"
+    with pytest.raises(WorkloadError, match="share the variable n"):
+        Location.of(cell(CELL.replace('{"k": k}', "len(G)") + sharing)["make"](3))
     held = module(CELL).make(3)
     (tmp_path / "maker.py").write_text(CELL.replace("k * cube", "k + cube") + "\n")
     with pytest.raises(WorkloadError, match="was edited after visit was defined"):

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from slicewise.storage.store import Store
 from slicewise.storage.verify import find_damage
 from slicewise.tasks.loop.session import Session
 from slicewise.tasks.options import Options
-from slicewise.tasks.planning.plan import Request
+from slicewise.tasks.planning.plan import Request, make_plan
 from workloads import jobs
 
 WORKLOADS = Path(__file__).parents[1] / "workloads"
@@ -138,3 +139,10 @@ def assert_steady(store, stop=None):
     assert results.summary == ({"mean": totals["inverses"] / len(n)} if len(n) else {})
     assert np.array_equal(results.records["n"], n[:: results.params["every"]])
     assert np.array_equal(results.records["x"], x[:: results.params["every"]])
+
+
+def begun(workload, store, params=None, inputs=None):
+    """A store that has a checkpoint, as far as a later plan can tell."""
+    plan = make_plan(Request(workload, store, params or {}, inputs or {}))
+    plan.create_store(replace(plan.first_head(), checkpoints=1))
+    plan.complete_store(Store(store).read())

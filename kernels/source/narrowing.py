@@ -1,0 +1,140 @@
+"""Keeps only those parts of a dict or of a settings object that functions read, since the others may be secrets.
+
+After `config["size"]`, `config.get("size")` or `config.size`, that member is enough. Any other use needs the whole.
+"""
+
+import argparse
+import ast
+import enum
+import inspect
+import os
+import sys
+from collections import defaultdict, namedtuple
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from numbers import Number
+from types import MappingProxyType, MemberDescriptorType, ModuleType, SimpleNamespace
+from typing import Any, Literal, NamedTuple
+
+from .ownership import is_library, is_ours
+
+_SEEING_EVERY_NAME = {"eval", "exec", "globals", "locals", "vars"}
+_PLAIN_GETS = dict.get, Mapping.get, MappingProxyType.get
+_ABSENT, _WHOLE = object(), object()
+
+
+class Lookup(NamedTuple):
+    how: Literal["attribute", "item", "get"]
+    key: Any
+
+
+Route = tuple[Lookup, ...]  # From a variable to what is then used whole.
+
+
+def routes_in(definition: ast.FunctionDef | ast.Lambda | None) -> dict[str, set[Route]]:
+    """For each name in a function's body. One that is left out may be used in any way."""
+    if not definition:
+        return {}
+    body = definition.body if isinstance(definition.body, list) else [definition.body]
+    nodes = [node for statement in body for node in ast.walk(statement)]
+    parents = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
+    routes = defaultdict[str, set[Route]](set)
+    for node in nodes:
+        if isinstance(node, ast.Name):
+            routes[node.id].add(tuple(_lookups(node, parents)))
+    return {} if routes.keys() & _SEEING_EVERY_NAME else dict(routes)
+
+
+def _lookups(node: ast.AST, parents: Mapping[ast.AST, ast.AST]) -> Iterator[Lookup]:
+    while parent := parents.get(node):
+        match parent, parents.get(parent):
+            case ast.Attribute(attr="get"), ast.Call(called, [ast.Constant(key), *_]) if called is parent:
+                yield Lookup("get", key)
+                node = parents[parent]
+            case ast.Attribute(attr=name, ctx=ast.Load()), _:
+                yield Lookup("attribute", name)
+                node = parent
+            case ast.Subscript(slice=ast.Constant(key), ctx=ast.Load()), _:
+                yield Lookup("item", key)
+                node = parent
+            case _:
+                return
+
+
+@dataclass
+class _Read:
+    original: Any
+    members: dict[Any, Any] = field(default_factory=dict)
+    narrowed: Any = None
+
+
+class Narrowing:
+    """First `follow` every route of every function, and note in `whole` all that is kept. Then ask for `narrowed`."""
+
+    def __init__(self) -> None:
+        self.whole: set[int] = set()  # By id.
+        self._reads: dict[int, _Read] = {}
+
+    def follow(self, value: Any, route: Route) -> Any:
+        """What must be kept whole for its sake."""
+        for lookup in route:
+            if (member := _member(value, lookup)) is _WHOLE:
+                break
+            read = self._reads.setdefault(id(value), _Read(value))
+            if member is _ABSENT:
+                return None
+            value = read.members.setdefault(lookup.key, member)
+        return value
+
+    def narrowed(self, value: Any) -> Any:
+        if id(value) in self.whole or not (read := self._reads.get(id(value))):
+            return value
+        if isinstance(value, tuple):  # Kernels can read a named tuple, so it stays one.
+            names = [name for name in getattr(value, "_fields") if name in read.members]  # noqa: B009
+            members = [self.narrowed(read.members[name]) for name in names]
+            read.narrowed = read.narrowed or namedtuple("Narrowed", names, module="__main__")(*members)
+        elif read.narrowed is None:  # It is noted before it is filled, since it may hold itself.
+            read.narrowed = _empty(value)
+            contents = read.narrowed if isinstance(value, Mapping) else vars(read.narrowed)
+            contents.update({key: self.narrowed(member) for key, member in read.members.items()})
+        return read.narrowed
+
+
+def _empty(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {}
+    return ModuleType(value.__name__) if isinstance(value, ModuleType) else SimpleNamespace()
+
+
+def _member(value: Any, lookup: Lookup) -> Any:
+    """`_WHOLE` unless this only fetches something that `value` holds."""
+    how, key = lookup
+    if isinstance(value, Mapping):
+        is_plain = how == "item" or (how == "get" and getattr(type(value), "get", None) in _PLAIN_GETS)
+        if not is_plain or isinstance(value, type(os.environ)):
+            return _WHOLE
+        return value[key] if key in value else _WHOLE if hasattr(value, "__missing__") else _ABSENT
+    if how != "attribute" or key.startswith("_") or not _is_record(value):
+        return _WHOLE
+    if isinstance(value, tuple):
+        return getattr(value, key) if key in getattr(value, "_fields", ()) else _WHOLE
+    found = inspect.getattr_static(value, key, _WHOLE)
+    if isinstance(found, MemberDescriptorType) and not isinstance(value, type):  # A slot.
+        return getattr(value, key, _WHOLE)
+    is_own = not isinstance(value, type) and getattr(value, "__dict__", {}).get(key, _ABSENT) is found
+    is_computed = hasattr(type(found), "__get__") and not is_own
+    return _WHOLE if is_computed or getattr(value, key, _WHOLE) is not found else found
+
+
+def _is_record(value: Any) -> bool:
+    """Whether a pickle would copy its attributes, and its type matters to no compiler."""
+    if isinstance(value, ModuleType):
+        return sys.modules.get(value.__name__) is not value
+    if isinstance(value, enum.Enum | enum.EnumType | Number):
+        return False
+    if isinstance(value, type):
+        return value.__module__ == "__main__" or "<locals>" in value.__qualname__
+    if isinstance(value, tuple):
+        return not all(isinstance(one, Number) for one in value)
+    cls = type(value)
+    return cls in (SimpleNamespace, argparse.Namespace) or not (is_library(cls) or is_ours(cls))
