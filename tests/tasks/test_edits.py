@@ -108,7 +108,7 @@ def assert_noticed(folder, holders, in_module=False):
 
 @pytest.mark.parametrize("holder", HOLDERS, ids=lambda holder: holder[0][:40])
 def test_a_change_is_noticed_in_each_kind_of_value(tmp_path, holder):
-    is_opaque = any(name in "".join(holder) for name in ("poly1d", "vectorize", "memoryview", "globals"))
+    is_opaque = any(name in "".join(holder) for name in ("vectorize", "memoryview", "globals"))
     assert not assert_noticed(tmp_path, [holder]) or is_opaque
 
 
