@@ -33,14 +33,13 @@ log = logging.getLogger("slicewise")
 _prepared: ContextVar[Callable[[], State] | None] = ContextVar("prepared", default=None)
 
 
-@taking(OPTIONS, by_position=True)
+@taking(OPTIONS)
 def _campaign(
     workload: Any,
     store: str | Path,
     params: Mapping[str, Any] | None = None,
     inputs: Mapping[str, Any] | None = None,
     extend: bool = False,
-    *more: Any,
     **options: Any,
 ) -> Status:
     """Run a campaign, or resume it, until it is done or its time is up.
@@ -52,7 +51,6 @@ def _campaign(
         inputs: Arrays, or paths of .npy files or Zarr arrays. They are copied into a new store.
         extend: Continue the campaign to a larger value of the parameter that the workload names for that.
     """
-    options |= dict(zip((option.name for option in OPTIONS), more, strict=False))
     ending: Any = _ending(_request(workload, store, params, inputs, extend, **options))
     return ending  # Prefect gives the caller the status that a state carries.
 

@@ -36,10 +36,7 @@ def _option(default: Any, help: str, flag: str = "", is_limit: bool = False) -> 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The options as they are typed. The flow and the command line both take them from here.
-
-    The flow also takes them by position, so a new one goes at the end.
-    """
+    """The options as they are typed. The flow and the command line both take them from here."""
 
     device: Sequence[str] | str = _option(("auto",), "auto, cpu or cuda:N. It may be given several times.")
     launch: Duration | None = _option(
@@ -84,14 +81,16 @@ def options_of(given: Mapping[str, Any]) -> Options:
     return Options(**given)
 
 
-def taking(options: Sequence[Field[Any]], by_position: bool = False) -> Callable[[F], F]:
-    """Declare that a function's `*` and `**` arguments are these options, for its help and for Prefect's forms."""
-    style = Parameter.POSITIONAL_OR_KEYWORD if by_position else Parameter.KEYWORD_ONLY
+def taking(options: Sequence[Field[Any]]) -> Callable[[F], F]:
+    """Declare that a function's `**` arguments are these options, for its help and for Prefect's forms."""
 
     def declare(function: Any) -> Any:
         own = signature(function)
         named = [one for one in own.parameters.values() if one.kind is one.POSITIONAL_OR_KEYWORD]
-        named += [Parameter(one.name, style, default=one.default, annotation=one.type) for one in options]
+        named += [
+            Parameter(one.name, Parameter.KEYWORD_ONLY, default=one.default, annotation=one.type)
+            for one in options
+        ]
         function.__signature__ = own.replace(parameters=named)
         function.__doc__ = "\n    ".join(
             [getdoc(function) or "", *(f"{o.name}: {o.metadata['help']}" for o in options)]

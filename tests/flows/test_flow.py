@@ -104,3 +104,9 @@ def test_the_flow_and_the_command_line_take_every_option():
         {field.name: defaults[field.name] for field in fields(Options)} == vars(Options()) == vars(RunFlags())
     )
     assert list(campaign.parameters.properties)[:4] == ["workload", "store", "params", "inputs"]
+
+
+def test_options_are_given_by_name(store):
+    with pytest.raises(TypeError, match="too many positional"):
+        campaign("collatz", store, {"stop": 10}, None, False, "cpu")
+    assert not store.exists()
