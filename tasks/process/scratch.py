@@ -15,13 +15,15 @@ def scratch_folder(prefix: str, parent: Path | None = None) -> Iterator[Path]:
     """An empty folder. Abandoned ones with the same prefix and parent are removed first."""
     from filelock import FileLock  # Each child imports this module, and needs no lock.
 
-    for other in (parent or Path(tempfile.gettempdir())).glob(f"{prefix}*"):
-        with suppress(OSError):  # It is in use, or another user's.
-            if not other.is_symlink() and (other / LOCKED).exists():
+    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+    for other in folder.parent.glob(f"{prefix}*"):
+        with suppress(OSError):  # It is in use.
+            # Another user could turn theirs into a link to files of ours.
+            is_ours = other.lstat().st_uid == folder.stat().st_uid and not other.is_symlink()
+            if is_ours and (other / LOCKED).exists():
                 with FileLock(other / LOCK, timeout=0):
                     pass
                 remove_scratch(other / FILES)
-    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
     try:
         with FileLock(folder / LOCK, thread_local=False):
             (folder / LOCKED).touch()
