@@ -3,6 +3,8 @@
 import logging
 import os
 import signal
+import stat
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -36,6 +38,7 @@ def run_deployed(request: Request) -> State:
             return pool.run_runner(client, run_owners.this_run(), stop)
     try:
         check_absolute(request)
+        check_owners(request)
         return _run(request)
     except (*REFUSALS, CampaignFailed, Damaged) as error:
         if isinstance(error, Busy) and run_owners.is_tick(run_owners.this_run()):
@@ -56,6 +59,32 @@ def check_absolute(request: Request) -> None:
                 f"The {what} {path} is a relative path. A deployment does not run in your folder, and a worker "
                 "deletes the one that it does run in. Give the absolute path."
             )
+
+
+def check_owners(request: Request) -> None:
+    """A reboot empties /tmp. Any user could then put code where a schedule or a queue will look for yours."""
+    store = Store(request.store)
+    if isinstance(store.path, Path):
+        _check_owner(store.path)
+    reference, folder = request.workload, ""
+    if reference is None and store.exists():
+        manifest = store.read().manifest
+        reference, folder = manifest.reference, manifest.folder
+    if isinstance(reference, str):
+        for path in filter(os.path.isabs, (reference, reference.rpartition(":")[0], folder)):
+            _check_owner(Path(path))
+
+
+def _check_owner(path: Path) -> None:
+    if sys.platform == "win32":  # There each user has a temporary folder of their own.
+        return
+    for part in (path, *path.parents):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if part.parent.stat().st_mode & stat.S_IWOTH and part.lstat().st_uid not in (0, os.geteuid()):
+                raise BadInput(
+                    f"{part} is another user's, in a folder where anyone can write, so its code is not run "
+                    "unattended. Keep the store and the workload in a folder of your own."
+                )
 
 
 def _run(request: Request) -> State:

@@ -18,6 +18,7 @@ from ..tasks.process.child import Link
 from ..tasks.process.threads import in_background
 from ..tasks.workers.precompiling import precompile
 from .campaign_flow import campaign
+from .deployed import check_owners
 from .queueing.run import QUEUED_TAG, Ended, Phase
 
 
@@ -36,11 +37,13 @@ def main(link: Link) -> None:
 def _run(link: Link) -> None:
     entry, likely_device = link.receive()
     request = Request(None, entry.store, options=options_of(entry.options), is_scheduled=True)
+    check_owners(request)
     precompiled = precompile(Session(request).plan, likely_device)
     link.send(Phase.READY)
 
-    # Days may have passed, so it plans again.
-    with Session(replace(request, options=replace(request.options, device=link.receive()))) as session:
+    request = replace(request, options=replace(request.options, device=link.receive()))
+    check_owners(request)  # Days may have passed, so it checks and plans again.
+    with Session(request) as session:
         in_background(lambda: (link.receive(), session.stop()))
         store = session.plan.store
         if session.finish_if_done():

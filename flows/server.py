@@ -8,9 +8,11 @@ import atexit
 import logging
 import os
 import secrets
+import socket
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from queue import Empty
@@ -30,18 +32,40 @@ from prefect.settings import (
     get_current_settings,
     temporary_settings,
 )
+from pydantic import TypeAdapter, ValidationError
 
+from ..storage.schema import claims
+from ..storage.schema.entries import Owner
 from ..tasks.errors import BadInput
 from ..tasks.process.child import Child
 from ..tasks.process.scratch import scratch_folder
-from .proxies import bypass_proxies, is_loopback
+from .hosts import LOOPBACK, bypass_proxies, is_loopback
 
 SERVER = f"{__package__}.server_process"
 START_SECONDS = 180
-PRIVATE_HOST = "127.0.0.1"
+URL_SETTING, PASSWORD_SETTING = "PREFECT_API_URL", "PREFECT_API_AUTH_STRING"
 
 log = logging.getLogger("slicewise")
 _starting = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Announcement:
+    """What `slicewise serve` says of its own server. It is removed at a clean stop, and outlasts a crash."""
+
+    url: str
+    password: str = field(repr=False)
+    owner: Owner
+    profile: str
+    added: dict[str, str] = field(repr=False)  # The settings that it put in that profile.
+    profiles_before: str = field(repr=False)  # The text of Prefect's profiles without those.
+    profiles_after: str = field(repr=False)  # The text with them.
+
+    def is_current(self) -> bool:
+        """If not, any user may be listening at that address."""
+        if self.owner.host == socket.gethostname():
+            return claims.is_alive(self.owner)
+        return not is_loopback(urlsplit(self.url).hostname or "")  # Machines can share a home folder.
 
 
 @contextmanager
@@ -59,13 +83,13 @@ def some_server(meanwhile: Callable[[], object]) -> Iterator[bool]:
         meanwhile()
         yield True
         return
-    configured = PREFECT_API_URL.value()
     with known_server() as url:
-        if (trouble := url and why_silent()) and configured:
+        if trouble := url and why_silent():
             log.warning("Prefect at %s does not answer (%s), so this run will not show there.", url, trouble)
-        if is_subflow or (url and not trouble):
+        is_up = bool(url) and not trouble
+        if is_subflow or is_up:
             meanwhile()
-            yield not trouble
+            yield is_up
             return
     with _starting:
         server = _private_server()
@@ -76,12 +100,12 @@ def some_server(meanwhile: Callable[[], object]) -> Iterator[bool]:
         yield False
         return
     settings: dict[Any, Any] = {
-        PREFECT_API_URL: f"http://{PRIVATE_HOST}:{port}/api",
+        PREFECT_API_URL: f"http://{LOOPBACK}:{port}/api",
         PREFECT_API_AUTH_STRING: server.password,
         PREFECT_API_KEY: None,
         PREFECT_LOGGING_TO_API_ENABLED: False,
     }
-    bypass_proxies(PRIVATE_HOST)
+    bypass_proxies(LOOPBACK)
     with temporary_settings(settings):
         if trouble := why_silent():
             log.warning(
@@ -92,12 +116,36 @@ def some_server(meanwhile: Callable[[], object]) -> Iterator[bool]:
 
 @contextmanager
 def known_server() -> Iterator[str | None]:
-    """Points Prefect at the configured server, else at where `slicewise serve` last listened."""
-    url = PREFECT_API_URL.value() or served_url()
-    if url and (host := urlsplit(url).hostname) and (is_loopback(host) or url.rstrip("/") == served_url()):
+    """Points Prefect at the configured server, else at that of `slicewise serve` if it is running."""
+    announcement = read_announcement()
+    url, password = users_server(announcement)
+    is_served = False
+    if (
+        announcement
+        and announcement.is_current()
+        and (url or announcement.url).rstrip("/") == announcement.url
+    ):
+        url, password, is_served = announcement.url, announcement.password, True
+    if url and (host := urlsplit(url).hostname) and (is_served or is_loopback(host)):
         bypass_proxies(host)
-    with temporary_settings({PREFECT_API_URL: url}):
+    with using_server(url, password):
         yield url
+
+
+def users_server(announcement: Announcement | None) -> tuple[str | None, str]:
+    """The address and the password in Prefect's settings, without those that `serve` put there."""
+    url, password = PREFECT_API_URL.value(), PREFECT_API_AUTH_STRING.value() or ""
+    added = announcement.added if announcement else {}
+    if url == added.get(URL_SETTING):
+        url = None
+    if password == added.get(PASSWORD_SETTING) and PASSWORD_SETTING not in os.environ:
+        password = ""
+    return url, password
+
+
+def using_server(url: str | None, password: str) -> AbstractContextManager[object]:
+    """No password is "" and not None, with which a child process would take the one in the profile."""
+    return temporary_settings({PREFECT_API_URL: url, PREFECT_API_AUTH_STRING: password})
 
 
 def is_private() -> bool:
@@ -106,7 +154,19 @@ def is_private() -> bool:
     return bool(has_one) and PREFECT_API_AUTH_STRING.value() == _private_server().password
 
 
+def announcement_file() -> Path:
+    return get_current_settings().home / "slicewise-server.json"
+
+
+def read_announcement() -> Announcement | None:
+    try:
+        return TypeAdapter(Announcement).validate_json(announcement_file().read_bytes())
+    except (OSError, ValidationError):
+        return None
+
+
 def served_url_file() -> Path:
+    """Holds the address at which `slicewise serve` last had its own server."""
     return get_current_settings().home / "slicewise-api-url"
 
 

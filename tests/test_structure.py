@@ -38,7 +38,7 @@ LAYERS = {
         "reporter scheduled_runs",
         "schedules",
         "run_owners server children",
-        "prefect_internals proxies",
+        "prefect_internals hosts",
     ],
     "tasks": [
         "api",

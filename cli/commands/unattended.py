@@ -7,7 +7,7 @@ from .. import queueing, scheduling
 from ..options import NO_QUEUE_FLAGS, NO_RUN_FLAGS, QueueFlags, RunFlags
 
 
-def serve(*, port: int | None = None, host: str | None = None) -> None:
+def serve(*, port: int | None = None, host: str | None = None, show_password: bool = False) -> None:
     """Serve the Prefect deployment campaign/default and its queue, on its own server unless another is configured.
 
     Parameters
@@ -16,8 +16,16 @@ def serve(*, port: int | None = None, host: str | None = None) -> None:
         The port of its own server, by default 4200.
     host
         Its address, by default 127.0.0.1. Any other needs PREFECT_SERVER_API_AUTH_STRING.
+    show_password
+        Print the password of the server that is running, for Prefect's UI.
     """
-    scheduling.serve_until_signalled(host, port)
+    if not show_password:
+        return scheduling.serve_until_signalled(host, port)
+    if port is not None or host is not None:
+        raise BadInput("--show-password goes alone.")
+    from ...flows.service.serving import served_password
+
+    return print(served_password())
 
 
 def schedule(

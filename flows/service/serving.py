@@ -4,32 +4,34 @@ import errno
 import logging
 import os
 import socket
+import sys
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from subprocess import TimeoutExpired
-from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.settings import (
-    PREFECT_API_AUTH_STRING,
-    PREFECT_API_URL,
-    get_current_settings,
-    temporary_settings,
-    update_current_profile,
-)
+from prefect.settings import PREFECT_API_URL, PREFECT_SERVER_API_AUTH_STRING, get_current_settings
 
 from ...tasks.errors import BadInput
 from ...tasks.process.child import Child
-from ..proxies import bypass_proxies, is_loopback
+from ..hosts import LOOPBACK, Binding, bypass_proxies, is_loopback
 from ..schedules import DEPLOYMENT
-from ..server import SERVER, impatient_client, served_url, served_url_file
+from ..server import (
+    SERVER,
+    Announcement,
+    impatient_client,
+    read_announcement,
+    served_url,
+    users_server,
+    using_server,
+)
+from . import access, announcing
 from .dispatcher import Dispatcher
 
-HOST, PORT = "127.0.0.1", 4200
+PORT = 4200
 POLL_SECONDS = 2
 PASSING_STATUSES = (408, 425, 429)  # The client's errors that mean: try again later.
 
@@ -44,7 +46,10 @@ class Listener:
     @property
     def origin(self) -> str:
         """As this machine reaches it."""
-        host = {"0.0.0.0": HOST, "::": "::1"}.get(self.host, self.host)
+        # To a client, localhost may first mean ::1, where another user could listen.
+        host = {"": LOOPBACK, "0.0.0.0": LOOPBACK, "localhost": LOOPBACK, "::": "::1"}.get(
+            self.host, self.host
+        )
         return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
 
     @property
@@ -55,44 +60,59 @@ class Listener:
 def serve(*, host: str | None = None, port: int | None = None, stop: threading.Event | None = None) -> None:
     """Serve the deployment campaign/default until `stop` is set, or until Ctrl-C. Its runs then checkpoint.
 
-    Unless PREFECT_API_URL names another server, this starts one, by default on 127.0.0.1:4200.
+    Unless PREFECT_API_URL names another server, this starts one, by default on 127.0.0.1:4200 with a new password.
     """
-    stop, settings = stop or threading.Event(), get_current_settings()
-    password = settings.server.api.auth_string
-    listener = own_listener(
-        host, port, settings.api.url, served_url(), bool(password and password.get_secret_value())
-    )
+    stop, last = stop or threading.Event(), read_announcement()
+    url, password = users_server(last)
+    chosen = PREFECT_SERVER_API_AUTH_STRING.value()
+    if not url or url.rstrip("/") == served_url():
+        chosen = chosen or password  # The user's clients would send that one, whatever the profile says.
+    # What a crash left in the profile still says where the server was.
+    listener = own_listener(host, port, PREFECT_API_URL.value(), served_url(), bool(chosen))
     with ExitStack() as stack:
-        server = None
+        stack.enter_context(using_server(url, password))
+        server = announcement = None
         if listener:
-            server = stack.enter_context(closing(_Server(listener)))
-            ours: dict[Any, Any] = {
-                PREFECT_API_URL: f"{listener.origin}/api",
-                PREFECT_API_AUTH_STRING: password,
-            }
-            if settings.api.url in (None, served_url()) and "PREFECT_API_URL" not in os.environ:
-                stack.enter_context(_in_profile(f"{listener.origin}/api"))
-            stack.enter_context(temporary_settings(ours))
-        api_host = urlsplit(PREFECT_API_URL.value()).hostname or ""
+            url, password = f"{listener.origin}/api", chosen or access.new_password()
+            _clear_the_way(last)
+            server = stack.enter_context(closing(_Server(listener, password)))
+            while not server.is_up():
+                if stop.wait(0.2):
+                    return
+            announcement = stack.enter_context(announcing.announced(url, password))
+            log.info(
+                "Prefect's UI is at %s. For its password: slicewise serve --show-password", listener.origin
+            )
+            stack.enter_context(using_server(url, password))
+        api_host = urlsplit(url or "").hostname or ""
         if listener or is_loopback(api_host):
             bypass_proxies(api_host)
         client = stack.enter_context(impatient_client())
         if dispatcher := _await_dispatcher(client, server, stop):
             stack.enter_context(closing(dispatcher))
-            url = PREFECT_API_URL.value()
             log.info("Serving %s at %s", DEPLOYMENT, url)
-            _keep_polling(dispatcher, server, stop)
+            _keep_polling(dispatcher, server, announcement, stop)
 
 
-@contextmanager
-def _in_profile(url: str) -> Iterator[None]:
-    """Otherwise the `prefect` command would start a server of its own, and --watch would never hear of the run."""
-    update_current_profile({PREFECT_API_URL: url})
-    log.info("Until this ends, your Prefect profile has PREFECT_API_URL=%s", url)
-    try:
-        yield
-    finally:
-        update_current_profile({PREFECT_API_URL: None})
+def served_password() -> str:
+    announcement = read_announcement()
+    if not (announcement and announcement.is_current()):
+        raise BadInput(
+            "`slicewise serve` is not running a server of its own, so there is no password to show."
+        )
+    return announcement.password
+
+
+def _clear_the_way(last: Announcement | None) -> None:
+    home = get_current_settings().home
+    if last and last.owner.host == socket.gethostname() and last.is_current():
+        raise BadInput(
+            f"`slicewise serve` is running already, at {last.url} in process {last.owner.pid}. "
+            f"A second server needs another PREFECT_HOME than {home}."
+        )
+    access.protect_home(home)
+    if last:
+        announcing.withdraw(last)
 
 
 def _await_dispatcher(
@@ -102,6 +122,8 @@ def _await_dispatcher(
     url, has_said = PREFECT_API_URL.value(), False
     while not stop.is_set():
         try:
+            if not server:
+                access.require_password()
             if not server or server.is_up():
                 return Dispatcher(client)
         except httpx.HTTPError as error:
@@ -119,9 +141,14 @@ def _await_dispatcher(
     return None
 
 
-def _keep_polling(dispatcher: Dispatcher, server: "_Server | None", stop: threading.Event) -> None:
+def _keep_polling(
+    dispatcher: Dispatcher, server: "_Server | None", announcement: Announcement | None, stop: threading.Event
+) -> None:
     is_down = False
     while not stop.is_set():
+        if announcement:
+            with suppress(OSError, ValueError):  # The user may be editing the file.
+                announcing.give_up_profile_if_moved(announcement)
         try:
             if server and not server.is_up():
                 raise ConnectionError("it is starting")
@@ -145,7 +172,7 @@ def own_listener(
             return None
         ours = urlsplit(configured)  # As after a reboot.
         host, port = ours.hostname, ours.port
-    listener = Listener(HOST if host is None else host, PORT if port is None else port)
+    listener = Listener(LOOPBACK if host is None else host, PORT if port is None else port)
     if not 0 < listener.port < 65536:
         raise BadInput(f"--port {port}: it must be from 1 to 65535.")
     if not listener.is_loopback and not has_password:
@@ -159,11 +186,12 @@ def own_listener(
 class _Server:
     """Prefect's full server, on the user's database. It is started again if it dies."""
 
-    def __init__(self, listener: Listener) -> None:
-        self._listener, self._has_worked = listener, False
+    def __init__(self, listener: Listener, password: str) -> None:
+        self._listener, self._password, self._has_worked = listener, password, False
         try:
             family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET
-            socket.create_server((listener.host, listener.port), family=family).close()
+            # Held until `serve` ends, so that no other user can take the port while the server starts again.
+            self._socket = socket.create_server((listener.host, listener.port), family=family)
         except OSError as error:
             problem = f"The server cannot listen on {listener.host}:{listener.port}: {error.strerror}."
             if error.errno in (errno.EADDRINUSE, errno.EACCES):
@@ -172,6 +200,8 @@ class _Server:
                 ) from None
             # Not bad input, so that a service manager tries again: at boot, an address or a name may come late.
             raise OSError(f"{problem} Check --host, or try again once the network is up.") from None
+        if sys.platform == "win32":  # There a child cannot inherit it.
+            self._socket.close()
         log.info("Starting a Prefect server. The first time, this takes about a minute.")
         self._start()
 
@@ -184,8 +214,6 @@ class _Server:
             self._start()
         if not self._listening and not self._child.inbox.empty() and self._child.inbox.get():
             self._listening = self._has_worked = True
-            log.info("Prefect's UI is at %s", self._listener.origin)
-            served_url_file().write_text(f"{self._listener.origin}/api\n")
         return self._listening
 
     def close(self) -> None:
@@ -193,6 +221,7 @@ class _Server:
         with suppress(TimeoutExpired):  # A migration should not be cut short.
             self._child.process.wait(20 if self._listening else 120)
         self._child.close()
+        self._socket.close()
 
     def _start(self) -> None:
         defaults = {
@@ -202,6 +231,15 @@ class _Server:
             "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": self._listener.origin,
         }
         chosen = get_current_settings().to_environment_variables(exclude_unset=True)
-        environment = defaults | dict(os.environ) | chosen | {"PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
-        self._child, self._listening = Child(SERVER, env=environment, start_new_session=True), False
-        self._child.send((self._listener.host, self._listener.port))
+        ours = {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "PREFECT_SERVER_API_AUTH_STRING": self._password}
+        environment = defaults | dict(os.environ) | chosen | ours
+        inherited = [] if sys.platform == "win32" else [self._socket.fileno()]
+        self._child = Child(SERVER, env=environment, start_new_session=True, pass_fds=inherited)
+        self._listening = False
+        self._child.send(Binding(self._listener.host, self._listener.port, self._names(), *inherited))
+
+    def _names(self) -> tuple[str, ...]:
+        names = [self._listener.host, urlsplit(get_current_settings().server.ui.api_url or "").hostname or ""]
+        if not self._listener.is_loopback:
+            names += [socket.gethostname(), f"{socket.gethostname()}.local", socket.getfqdn()]
+        return tuple(names)

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -13,10 +14,13 @@ from zoneinfo import ZoneInfo
 
 import published
 import pytest
-from campaigns import STEADY, WORKLOADS, assert_steady, checkpoints, option, run, wait_until
+from campaigns import STEADY, WORKLOADS, assert_steady, checkpoints, cmdline, option, run, wait_until
+from object_store import free_ports
 from served import Served, eventually, family, pull_the_plug
 from slicewise.storage import read_results, read_status
 from test_docs import blocks
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.sync.client import connect
 
 ENDLESS = {"stop": "1e15", "every": "1e6", "rounds": "20000"}
 
@@ -135,7 +139,9 @@ def test_a_schedule_outlasts_a_reboot_an_outage_a_cancellation_and_a_shutdown(se
 
     pull_the_plug(served.process)
     wait_until(lambda: read_status(store).state == "interrupted", 20)
+    old_password = served.password
     served.start()
+    assert served.password != old_password
     await_checkpoints(store)
     assert served.ending(first["id"])["type"] == "CRASHED"
     (second,) = served.runs(store, "Running")
@@ -144,6 +150,8 @@ def test_a_schedule_outlasts_a_reboot_an_outage_a_cancellation_and_a_shutdown(se
     served.server.suspend()
     await_checkpoints(store, 4)
     served.server.kill()
+    with pytest.raises(OSError, match="in use"):  # Whoever took the port would be sent the password.
+        socket.create_server(("127.0.0.1", served.port))
     await_checkpoints(store, 2)
     wait_until(lambda: "Starting it again" in served.log and served.answers())
     assert [one["id"] for one in served.runs(store, "Running")] == [second["id"]]
@@ -163,7 +171,7 @@ def test_a_schedule_outlasts_a_reboot_an_outage_a_cancellation_and_a_shutdown(se
     served.process.send_signal(signal.SIGTERM)
     assert served.process.wait() == 0 and not any(process.is_running() for process in processes)
     assert read_status(store).state == "interrupted" and checkpoints(store) > before
-    assert served.url not in (served.folder / "profiles.toml").read_text()
+    assert "PREFECT_API" not in (served.folder / "profiles.toml").read_text()
     assert "Paused at" in served.slicewise("pause", store).stderr
     served.start()
     assert served.ending(third["id"])["name"] == "Stopped"
@@ -202,6 +210,47 @@ def test_a_night_that_has_begun_is_joined_and_the_schedule_ends_with_the_campaig
     eventually(lambda: served.runs(store, "Completed"))
     assert_steady(store, 10**6)
     assert str(store) not in served.slicewise("schedule", "--list").stdout
+
+
+@pytest.mark.slow
+def test_only_the_owner_has_the_password_and_nothing_is_done_without_it(served):
+    password = served.slicewise("serve", "--show-password").stdout.strip()
+    path = f"/deployments/{served.deployment()['id']}/create_flow_run"
+    for auth in (None, ("slicewise", ""), ("slicewise", "0" * 32)):
+        assert served.api.post(path, json={}, auth=auth).status_code == 401
+    assert served.api.post("/flows/filter", auth=tuple(password.split(":"))).status_code == 200
+
+    secret = password.partition(":")[2]
+    holders = [
+        one for one in served.folder.iterdir() if one.is_file() and secret.encode() in one.read_bytes()
+    ]
+    assert {one.name for one in holders} == {"profiles.toml", "slicewise-server.json"}
+    assert {one.stat().st_mode & 0o777 for one in [*holders, *served.folder.glob("prefect.db*")]} == {0o600}
+    assert not any(secret in word for process in family(served.process.pid) for word in cmdline(process))
+
+    second = served.slicewise("serve", "--port", *free_ports(1))
+    assert second.returncode == 2 and "running already" in second.stderr
+
+
+@pytest.mark.slow
+def test_a_foreign_host_is_refused_and_a_websocket_needs_the_password(served):
+    def status(host):
+        return served.api.post("/flows/filter", headers={"Host": f"{host}:{served.port}"}).status_code
+
+    def greeting(host, token):
+        with (
+            socket.create_connection(("127.0.0.1", served.port)) as connection,
+            connect(f"ws://{host}/api/events/in", sock=connection, subprotocols=["prefect"]) as websocket,
+        ):
+            websocket.send(json.dumps({"type": "auth", "token": token}))
+            return json.loads(websocket.recv())
+
+    assert (status("localhost"), status("other.example")) == (200, 403)
+    assert greeting("localhost", served.password) == {"type": "auth_success"}
+    with pytest.raises(ConnectionClosed):
+        greeting("localhost", None)
+    with pytest.raises(InvalidStatus, match="403"):
+        greeting("other.example", served.password)
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ from urllib.request import getproxies
 import httpx
 import pytest
 from campaigns import STEADY, run
-from slicewise.flows import proxies
+from slicewise.flows import hosts
 from slicewise.flows.service import serving
 from slicewise.kernels import Sum, Sweep, WorkloadError
 from slicewise.storage.files.disk import Disk
@@ -130,15 +130,15 @@ def no_proxy_settings(monkeypatch):
 
 
 def test_other_traffic_keeps_its_proxy_even_if_that_is_the_systems(no_proxy_settings, monkeypatch):
-    monkeypatch.setattr(proxies, "getproxies", lambda: {"https": "http://proxy:1", "no": "intranet"})
-    proxies.bypass_proxies("127.0.0.1")
+    monkeypatch.setattr(hosts, "getproxies", lambda: {"https": "http://proxy:1", "no": "intranet"})
+    hosts.bypass_proxies("127.0.0.1")
     assert getproxies() == {"https": "http://proxy:1", "no": "intranet,127.0.0.1"}
 
 
 def test_without_a_proxy_the_environment_is_left_alone(no_proxy_settings, monkeypatch):
-    monkeypatch.setattr(proxies, "getproxies", dict)
+    monkeypatch.setattr(hosts, "getproxies", dict)
     before = dict(os.environ)
-    proxies.bypass_proxies("127.0.0.1")
+    hosts.bypass_proxies("127.0.0.1")
     assert os.environ == before
 
 
@@ -146,6 +146,7 @@ def test_serve_waits_for_a_server_that_is_busy_and_not_for_one_that_refuses(monk
     statuses = iter([429, 408, 503, 401])
     request = httpx.Request("GET", "http://127.0.0.1/api")
     monkeypatch.setattr(serving, "POLL_SECONDS", 0)
+    monkeypatch.setattr(serving.access, "require_password", lambda: None)
     monkeypatch.setattr(
         serving,
         "Dispatcher",
@@ -166,4 +167,4 @@ def test_serve_waits_for_a_server_that_is_busy_and_not_for_one_that_refuses(monk
 def test_an_address_that_may_yet_come_up_is_no_wrong_setting(monkeypatch, error, kind):
     monkeypatch.setattr(socket, "create_server", lambda *arguments, **options: fail(error))
     with pytest.raises(kind, match="cannot listen"):
-        serving._Server(serving.Listener("127.0.0.1", 4200))
+        serving._Server(serving.Listener("127.0.0.1", 4200), "a:b")

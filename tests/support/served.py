@@ -1,9 +1,11 @@
 """A real `slicewise serve` on loopback, and the ways in which a user talks to it."""
 
+import json
 import os
 import subprocess
 import sys
 import time
+from base64 import b64encode
 from contextlib import suppress
 
 import httpx
@@ -49,8 +51,16 @@ class Served:
                 "PREFECT_API_AUTH_STRING": password,
             }
         self.configured = {**self.environment, "PREFECT_API_URL": self.url}
-        auth = tuple(password.split(":")) if password else None
-        self.api = httpx.Client(base_url=self.url, trust_env=False, timeout=60, auth=auth)
+        self.api = httpx.Client(base_url=self.url, trust_env=False, timeout=60, auth=self.sign)
+
+    @property
+    def password(self):
+        return json.loads((self.folder / "slicewise-server.json").read_text())["password"]
+
+    def sign(self, request):
+        """Each start has a new password."""
+        request.headers["Authorization"] = f"Basic {b64encode(self.password.encode()).decode()}"
+        return request
 
     def __enter__(self):
         self.start()
