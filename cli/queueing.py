@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 from typing import Any
 
 from ..storage import Damaged, StoreError, read_status
+from ..storage.commands import command
 from .output.notices import showing_notices
 from .output.status import read_line
 from .output.tables import options_text, print_columns
@@ -27,8 +28,12 @@ def add(
     with showing_notices(), redirect_stdout(sys.stderr):
         paths = given.map(lambda store: api.checked(store, options))
     for store, state in given.map(lambda store: read_status(store).state).items():
-        if advice := {"done": "is not queued", "paused": "waits for `resume --later`"}.get(state):
-            print(f"{store} is {state}, so it {advice}.", file=sys.stderr)
+        if state == "done":
+            print(f"{store} is done, so it is not queued.", file=sys.stderr)
+        elif state == "paused":
+            print(
+                f"{store} is paused, so it waits for: {command('resume', store, '--later')}", file=sys.stderr
+            )
     if waiting := [path for path in paths.values() if path]:
         interrupt_on_signals()
         with showing_notices(with_times=wait):

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 
 from ..storage import pause, read_status, unpause
+from ..storage.commands import command
 from .output import formats
 from .output.notices import showing_notices
 from .output.tables import options_text
@@ -44,7 +45,8 @@ def print_schedules(deployment: str, only: str | None = None) -> None:
 
 def note_if_held(store: str) -> None:
     if (state := read_status(store).state) in ("paused", "failed"):
-        print(f"The campaign is {state}, so each tick skips it until `slicewise resume`.", file=sys.stderr)
+        remedy = command("resume", store, *(["--later"] if state == "paused" else []))
+        print(f"The campaign is {state}, so each tick skips it until: {remedy}", file=sys.stderr)
 
 
 def pause_and_wait(given: GivenStores) -> int:
@@ -64,7 +66,7 @@ def _await_pause(store: str, deadline: float) -> str:
     if status.state == "running":
         return f"Asked to pause, but {', '.join(status.devices)} has not stopped yet."
     if status.state == "paused":
-        return f'Paused at {where}. To go on: slicewise resume "{store}"'
+        return f"Paused at {where}. To go on: {command('resume', store)}"
     return f"The campaign is {status.state}, at {where}."
 
 

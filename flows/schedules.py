@@ -17,6 +17,7 @@ from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Scheduled
 
+from ..storage.commands import command
 from ..storage.files.base import Address
 from ..storage.store import Store
 from ..tasks.errors import BadInput
@@ -90,7 +91,9 @@ def unschedule(store: str | os.PathLike[str], *, deployment: str = DEPLOYMENT) -
     opened = Store(store)
     with connected(deployment, "A schedule") as (client, found):
         if not remove(client, found.id, opened.path):
-            raise BadInput(f"{opened.path} has no schedule on {deployment}. See: slicewise schedule --list")
+            raise BadInput(
+                f"{opened.path} has no schedule on {deployment}. See: {list_command('schedule', deployment)}"
+            )
 
 
 def list_schedules(deployment: str = DEPLOYMENT) -> list[Listed]:
@@ -101,6 +104,10 @@ def list_schedules(deployment: str = DEPLOYMENT) -> list[Listed]:
         options, timetable = dict(one.parameters or {}), _from_prefect(one)
         listed.append(Listed(options.pop("store", ""), str(timetable or one.schedule), options, one.active))
     return [one for one in listed if one.store != QUEUE]
+
+
+def list_command(name: str, deployment: str) -> str:
+    return command(name, "--list", *([] if deployment == DEPLOYMENT else ["--deployment", deployment]))
 
 
 def find(client: SyncPrefectClient, deployment_id: UUID, store: Address) -> list[DeploymentSchedule]:

@@ -24,7 +24,7 @@ from ...tasks.loop.session import Session
 from ...tasks.options import Settings, options_of
 from ...tasks.planning.plan import Request
 from ...tasks.process.threads import in_background
-from ..schedules import DEPLOYMENT, connected
+from ..schedules import DEPLOYMENT, connected, list_command
 from ..server import impatient_client, prefect_server
 from . import pool
 from .entries import LocalEntries, QueueEntry, StoredEntries
@@ -74,7 +74,7 @@ def unqueue(stores: Stores, *, deployment: str = DEPLOYMENT) -> None:
                 entries.remove(store)
     if strangers:
         raise BadInput(
-            f"Not in the queue of {deployment}: {', '.join(strangers)}. See: slicewise queue --list"
+            f"Not in the queue of {deployment}: {', '.join(strangers)}. See: {list_command('queue', deployment)}"
         )
 
 

@@ -1,5 +1,6 @@
 """The decisions behind `serve` and `schedule`, with no server and no clock."""
 
+import os
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -8,13 +9,14 @@ import toy_store
 from slicewise.flows.deployed import check_absolute
 from slicewise.flows.reporter import summary_of
 from slicewise.flows.scheduled_runs import Go, Holder, decide
+from slicewise.flows.schedules import list_command
 from slicewise.flows.service.serving import Listener, own_listener
 from slicewise.storage.schema.entries import Failure
 from slicewise.storage.schema.spans import Span
 from slicewise.storage.store import Store
 from slicewise.tasks.errors import BadInput
 from slicewise.tasks.options import Options, Settings
-from slicewise.tasks.planning.plan import Request
+from slicewise.tasks.planning.plan import Request, make_plan
 from slicewise.tasks.planning.timetable import Timetable
 
 HOUR = 3600
@@ -91,6 +93,14 @@ def test_a_deployment_refuses_each_kind_of_relative_path(store):
             check_absolute(request)
     check_absolute(Request("collatz", "s3://lab/b.zarr", inputs={"u": "s3://lab/a.zarr/state/u"}))
     check_absolute(Request("package.python:workload", "s3://bucket/s.zarr"))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="the quotes are a POSIX shell's")
+def test_the_commands_to_paste_are_quoted(slicewise, tmp_path):
+    plan = make_plan(Request("collatz", tmp_path / "a $(b).zarr", {"stop": 10}))
+    plan.create_store(plan.first_head())
+    assert slicewise("pause", "a $(b).zarr")[2].endswith("slicewise resume 'a $(b).zarr'\n")
+    assert list_command("queue", "campaign/a b") == "slicewise queue --list --deployment 'campaign/a b'"
 
 
 def test_a_summary_stays_text_in_its_artifact(head):
