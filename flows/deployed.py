@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
 
 import httpx
@@ -39,6 +40,7 @@ def run_deployed(request: Request) -> State:
     try:
         check_absolute(request)
         check_owners(request)
+        check_unrounded(request)
         return _run(request)
     except (*REFUSALS, CampaignFailed, Damaged) as error:
         if isinstance(error, Busy) and run_owners.is_tick(run_owners.this_run()):
@@ -58,6 +60,25 @@ def check_absolute(request: Request) -> None:
             raise BadInput(
                 f"The {what} {path} is a relative path. A deployment does not run in your folder, and a worker "
                 "deletes the one that it does run in. Give the absolute path."
+            )
+
+
+def check_unrounded(request: Request) -> None:
+    """Prefect's UI turns each number into a float, and sends the shortest digits that give that float."""
+
+    def is_doubtful(value: object) -> bool:
+        if isinstance(value, list):
+            return any(map(is_doubtful, value))
+        # From 1e21 on, it sends an exponent, so the value arrives as a float.
+        return (
+            isinstance(value, int) and 2**53 <= abs(value) < 10**21 and Decimal(repr(float(value))) == value
+        )
+
+    for name, value in (request.params or {}).items():
+        if is_doubtful(value):
+            raise BadInput(
+                f"The parameter {name} is {value}, to which a browser may have rounded another number. "
+                "Write it as a string, in quotes."
             )
 
 

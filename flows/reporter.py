@@ -9,6 +9,7 @@ import logging
 import re
 import threading
 import uuid
+from collections.abc import Sequence
 from typing import Self
 
 from prefect.client.orchestration import SyncPrefectClient
@@ -22,6 +23,7 @@ from ..storage import Status
 from ..storage.arrays.zarr_metadata import jsonable
 from ..storage.pausing import set_paused
 from ..storage.schema import claims
+from ..storage.schema.entries import Finding
 from ..storage.schema.head import Head
 from ..tasks.loop.progress import count_text
 from ..tasks.loop.session import Session
@@ -82,7 +84,7 @@ class Reporter:
         if self._cancelled:
             return Cancelled(message=f"Cancelled {where}. The campaign is paused, unless it is done.")
         if status and status.state == "done":
-            return Completed(message=_done(status.reason), data=status)
+            return Completed(message=_done(status.reason, status.findings), data=status)
         outlook = f"The campaign is {status.state}." if status else ""
         if status and status.state == "running":
             outlook = "Another run goes on with the campaign."
@@ -107,7 +109,7 @@ class Reporter:
             if event.kind in EVENTS:
                 self._emit(head, event.kind, event.time, event.message, event.device)
         if is_last and head.finished:
-            self._emit(head, "done", head.checkpointed, _done(head.reason))
+            self._emit(head, "done", head.checkpointed, _done(head.reason, head.findings))
 
     def _emit(self, head: Head, kind: str, when: float | None, message: str, device: str = "") -> None:
         """Each machine announces what it sees. They agree on the id, by which Prefect drops repeats."""
@@ -171,6 +173,10 @@ def summary_of(head: Head) -> str:
     progress = {"workload": head.manifest.workload, "done": head.done, "total": head.manifest.total}
     sections = {
         "Campaign": {**progress, "records": head.table.rows},
+        "Failure": {"cause": head.failure.message} if head.failure else {},
+        "Why the results may be wrong": {
+            f"{n}. {one.kind}": one.message for n, one in enumerate(head.findings, 1)
+        },
         "Parameters": head.manifest.params,
         "Summary": head.summary,
         "Totals": head.totals,
@@ -187,8 +193,9 @@ def summary_of(head: Head) -> str:
     return "\n".join(lines)
 
 
-def _done(reason: str | None) -> str:
-    return f"The campaign is done. {reason or ''}".strip()
+def _done(reason: str | None, findings: Sequence[Finding]) -> str:
+    doubts = [f"Its results may be wrong: {finding.message}" for finding in findings]
+    return " ".join(filter(None, ["The campaign is done.", reason, *doubts]))
 
 
 def _noted(head: Head) -> int:

@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 
 import pytest
 import toy_store
-from slicewise.flows.deployed import check_absolute
+from slicewise.flows.deployed import check_absolute, check_unrounded
 from slicewise.flows.reporter import summary_of
 from slicewise.flows.scheduled_runs import Go, Holder, decide
 from slicewise.flows.schedules import list_command
 from slicewise.flows.service.serving import Listener, own_listener
-from slicewise.storage.schema.entries import Failure
+from slicewise.storage.schema.entries import Failure, Finding
 from slicewise.storage.schema.spans import Span
 from slicewise.storage.store import Store
 from slicewise.tasks.errors import BadInput
@@ -101,6 +101,19 @@ def test_the_commands_to_paste_are_quoted(slicewise, tmp_path):
     plan.create_store(plan.first_head())
     assert slicewise("pause", "a $(b).zarr")[2].endswith("slicewise resume 'a $(b).zarr'\n")
     assert list_command("queue", "campaign/a b") == "slicewise queue --list --deployment 'campaign/a b'"
+
+
+def test_a_deployment_refuses_an_integer_that_a_browser_may_have_rounded(store):
+    # What JavaScript's JSON.stringify gives for 2^53 + 1, 10^16 + 1 and 2^64 - 59.
+    for rounded in (9007199254740992, -10000000000000000, [1, 18446744073709552000]):
+        with pytest.raises(BadInput, match="as a string"):
+            check_unrounded(Request("collatz", store, {"stop": rounded}))
+    check_unrounded(Request("collatz", store, {"a": 2**53 - 1, "b": 2**64 - 59, "c": "1e16", "d": 10**400}))
+
+
+def test_a_summary_says_why_its_figures_may_be_wrong(head):
+    text = summary_of(replace(head, findings=(Finding("race", "Two indices write u[3]."),)))
+    assert text.index("may be wrong") < text.index("Two indices write u[3].") < text.index("Totals")
 
 
 def test_a_summary_stays_text_in_its_artifact(head):
