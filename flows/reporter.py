@@ -22,6 +22,7 @@ from prefect.states import Cancelled, Completed
 from ..storage import Status
 from ..storage.arrays.zarr_metadata import jsonable
 from ..storage.pausing import set_paused
+from ..storage.reader import status_of
 from ..storage.schema import claims
 from ..storage.schema.entries import Finding
 from ..storage.schema.head import Head
@@ -114,6 +115,7 @@ class Reporter:
     def _emit(self, head: Head, kind: str, when: float | None, message: str, device: str = "") -> None:
         """Each machine announces what it sees. They agree on the id, by which Prefect drops repeats."""
         campaign = uuid.uuid5(uuid.NAMESPACE_URL, f"{self._store.path} {head.created}")
+        status = status_of(self._store, head)
         emit_event(
             EVENTS[kind],
             resource={
@@ -124,8 +126,8 @@ class Reporter:
                 "store": str(self._store.path),
                 "message": message,
                 "device": device,
-                "done": str(head.done),  # As text, since a browser would round them.
-                "total": str(head.manifest.total),
+                "done": str(status.done),  # As text, since a browser would round them.
+                "total": str(status.total),
             },
             id=uuid.uuid5(campaign, f"{kind} {when} {device}"),
         )
@@ -147,9 +149,9 @@ class Reporter:
     def _show(self, client: SyncPrefectClient, is_last: bool) -> None:
         head = self._store.read()
         if head.done != self._shown:
-            total, without_total = head.manifest.total, 100.0 if head.finished else 0.0
-            percent = head.done * 1000 // total / 10 if total else without_total
-            text = count_text(head.done, total, head.manifest.unit)
+            status, without_total = status_of(self._store, head), 100.0 if head.finished else 0.0
+            percent = status.done * 1000 // status.total / 10 if status.total else without_total
+            text = count_text(status.done, status.total, status.unit)
             if self._progress:
                 client.update_artifact(self._progress, ArtifactUpdate(data=percent, description=text))
             else:
@@ -170,7 +172,7 @@ class Reporter:
 
 def summary_of(head: Head) -> str:
     """Markdown. Names and figures go in indented blocks, where nothing in them is markup."""
-    progress = {"workload": head.manifest.workload, "done": head.done, "total": head.manifest.total}
+    progress = {"workload": head.manifest.workload, "outcome": head.outcome, **head.amount._asdict()}
     sections = {
         "Campaign": {**progress, "records": head.table.rows},
         "Failure": {"cause": head.failure.message} if head.failure else {},

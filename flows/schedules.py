@@ -67,7 +67,9 @@ def schedule(
         raise BadInput(
             "A schedule would accept every later edit too. Run `slicewise resume --accept-code` once."
         )
-    plan = make_plan(Request(workload, Store(store).require().path, options=chosen), will_write=True)
+    plan = make_plan(
+        Request(workload, Store(store).require().path, options=chosen, keeps_params=True), will_write=True
+    )
     if plan.store.read().finished:
         raise BadInput(f"{plan.store.path} is done, so there is nothing to schedule.")
     parameters = {"store": str(plan.store.path), "workload": plan.location.reference if workload else None}
