@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from campaigns import option, run
 from released.make import HERE, SHAPES
-from slicewise.kernels import pickling
+from slicewise.kernels import WorkloadError, pickling
 from slicewise.storage import Best, read_results, read_status
 from slicewise.storage.schema.head import FORMAT, Head, decode, encode
 from slicewise.storage.store import Store
@@ -128,8 +128,9 @@ def test_a_released_head_is_encoded_as_it_was_stored(released):
 
 
 def test_every_released_store_verifies(released):
-    """But for one whose writer died before it published. That one verifies after its resume."""
-    stores = set(released.glob("*/*.zarr")) - {released / "stores_1_fields/generator-half.zarr"}
+    """But for those whose writers died before they published. Those verify after their resumes."""
+    unpublished = "stores_1_fields/generator-half.zarr", "stores_3_fields/frames-half.zarr"
+    stores = set(released.glob("*/*.zarr")) - {released / name for name in unpublished}
     assert stores and not [store.name for store in stores if find_damage(Store(store))]
 
 
@@ -181,6 +182,22 @@ def test_a_store_with_the_fields_of_format_2_resumes_to_the_results_of_its_twin(
     assert after.state == "done" and not after.history_counts.keys() & {"change", "damage"}
     np.testing.assert_equal(everything(half), everything(done))
     assert after.origin == read_status(done).origin and not find_damage(Store(half))
+
+
+@pytest.mark.slow
+@pytest.mark.main_use
+def test_parked_frames_take_their_place_at_the_resume(copy_of, device):
+    half, done = copy_of("frames-half", 3), copy_of("frames-done", 3)
+    assert resume(f"{HERE}/programs_3.py:simulation", half, device).state == "done"
+    np.testing.assert_equal(everything(half), everything(done))
+    assert not find_damage(Store(half))
+
+
+def test_a_campaign_that_a_race_stopped_stays_stopped(copy_of):
+    store = copy_of("racy-failed", 3)
+    assert [finding.kind for finding in read_results(store).findings] == ["race"]
+    with pytest.raises(WorkloadError, match="still there"):
+        resume(f"{HERE}/programs_3.py:racy", store, "cpu")
 
 
 @pytest.mark.slow

@@ -21,8 +21,8 @@ interpreted = pytest.mark.parametrize("device", ["cpu"])
 
 
 @pytest.fixture
-def stores(tmp_path):
-    with tarfile.open(HERE / "stores_2_fields.tar.xz") as archive:
+def stores(request, tmp_path):
+    with tarfile.open(HERE / f"stores_{getattr(request, 'param', 2)}_fields.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     return tmp_path
 
@@ -57,6 +57,7 @@ def walked(steps, rounds=300):
 
 
 @interpreted
+@pytest.mark.parametrize("stores", [2, 3], indirect=True)
 def test_a_kernel_goes_on_from_its_saved_threads(stores, kernel_device):
     launch = read_status(stores / "kernel-half.zarr").paused_launch
     assert (launch.step, launch.kernel) == (1, "walk") and launch.finished_blocks and launch.threads
