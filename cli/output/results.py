@@ -123,7 +123,7 @@ def _points(manifest: Manifest, rows: NDArray[Any]) -> list[NDArray[Any]]:
 def _marks(results: Results) -> dict[str, int]:
     """Last columns that say what is amiss. Readers of CSV agree on no form of comment, and some take only numbers."""
     marks = {f"{results.outcome}_after_{results.unit}": results.done} if results.outcome != "done" else {}
-    return marks | Counter(f"finding_{finding.kind.replace(' ', '_')}" for finding in results.findings)
+    return marks | Counter(f"may_be_wrong_{finding.kind.replace(' ', '_')}" for finding in results.findings)
 
 
 def _say_caveats(results: Results) -> None:

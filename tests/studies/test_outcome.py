@@ -11,11 +11,13 @@ import pytest
 import toy_store
 import zarr
 from campaigns import WALKS, option, run, session
+from slicewise.kernels.declaration.parameters import Field
 from slicewise.storage import Finding, read_results, read_status, read_table
 from slicewise.storage.schema.entries import Failure
 from slicewise.storage.schema.spans import Span
 from slicewise.storage.store import Store
-from slicewise.tasks import fork, verify
+from slicewise.tasks import BadInput, fork, verify
+from slicewise.tasks.planning.inputs import read_input
 
 RACE = Finding("race", "Two indices write u[0].")
 CHANGES = {"unfinished": {}, "failed": {"failure": Failure(Span(30, 31), "Item 30 diverged.")}}
@@ -77,9 +79,13 @@ def test_every_output_gives_the_outcome_the_progress_and_the_findings(store, sli
     assert RACE.message in said("status", store)[0]
 
     out = said("results", store, "--csv")[0]
-    assert out.startswith(f"n,x,{outcome}_after_items,finding_race\n")
+    assert out.startswith(f"n,x,{outcome}_after_items,may_be_wrong_race\n")
     rows = np.loadtxt(io.StringIO(out), delimiter=",", skiprows=1)
     assert rows[:, 2:].tolist() == [[30, 1]] * results.records.rows
+    (tmp_path / "a.csv").write_text(out)
+    for given in ("a.csv", "a.csv:n"):
+        with pytest.raises(BadInput, match=f"its column {outcome}_after_items"):
+            read_input("a", tmp_path / given, Field("a", is_input=True))
 
     toy(tmp_path / "whole.zarr", 120)
     assert read_table(tmp_path)["findings"] == ["race", None]

@@ -18,6 +18,9 @@ from .text_numbers import BadCell, is_number, parse_cells
 from .text_rows import COMMENT, Row, cells_of, is_reading, is_text
 
 SAMPLED_LINES, HEADER_LINES = 100, 1000
+_MARK = re.compile(
+    r"\b((failed|unfinished)_after_(items|steps|lanes)\b|may_be_wrong_\w+)"
+)  # Of `results --csv`.
 _TOTALS = re.compile(r"(?i)(grand |sub)?(totals?|sum|mean|average)\W*")
 
 
@@ -27,6 +30,11 @@ def read_text_table(path: Path, columns: str, dtype: np.dtype[Any] | None) -> tu
     `columns` names those that are wanted, with commas between them, or is empty for all.
     """
     lines = [(number, line) for number, line in enumerate(read_text(path).splitlines(), 1) if line.strip()]
+    if lines and (mark := _MARK.search(lines[0][1])):
+        raise ValueError(
+            f"its column {mark[0]} says that it is from a campaign which is not done, or may be wrong. "
+            "To use it all the same, delete that column."
+        )
     content = [(number, line) for number, line in lines if not COMMENT.match(line)]
     delimiter = _delimiter([line.rstrip(" \t;") for _, line in content[-SAMPLED_LINES:]])
     rows = [row for number, line in content if (row := Row(number, cells_of(line, delimiter))).cells]
