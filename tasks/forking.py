@@ -1,10 +1,14 @@
 """Makes a new campaign from the last checkpoint of another, which it only reads."""
 
 import os
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
-from ..kernels.declaration.parameters import differs
+from ..kernels.declaration.parameters import differs, instantiate
 from ..kernels.declaration.workload import Bound
+from ..kernels.errors import WorkloadError
 from ..kernels.faults import CodeFault, FaultKind
 from ..storage import Damaged, StoreError, origin
 from ..storage.commit.base import Change
@@ -31,6 +35,7 @@ def fork_campaign(source: str | os.PathLike[str], request: Request) -> None:
     _refuse_taken(old, new)
     # Some digests of the code depend on the parameters, so it is compared under the old ones.
     before = make_plan(Request(request.workload, source, options=request.options, is_replay=True))
+    before.refuse_unmended(old.read())
     params = before.bound.given_params | dict(request.params or {})
     inputs = before.bound.given_inputs | dict(request.inputs)
     plan = make_plan(replace(request, workload=before.location, params=params, inputs=inputs))
@@ -39,7 +44,10 @@ def fork_campaign(source: str | os.PathLike[str], request: Request) -> None:
     new.check_writable()
     check_room(new, _at_checkpoint(plan, old, old.read()).manifest, None)
     _refuse_moved_variables(old, before.bound, plan.bound)
-    kept = _kept_values(before.bound, plan.bound)
+    kept = [
+        *_kept_values(before.bound, plan.bound),
+        *_filled_in(before.bound, plan.bound, request.params or {}),
+    ]
     findings.refuse(kept, plan.bound, None)  # Without waiting for the compiler.
     head = _with_copied_state(plan, old, plan.admitting([*kept, *faults_of(plan)], None))
     head = findings.carrying(head, old.read().findings)  # They hold of the state that it begins with.
@@ -98,6 +106,26 @@ def _kept_values(before: Bound, after: Bound) -> list[CodeFault]:
         )
         for name, reader in sorted(after.read_at_start().items())
         if name in old and name in new and differs(old[name], new[name])
+    ]
+
+
+def _filled_in(before: Bound, after: Bound, given: Collection[str]) -> list[CodeFault]:
+    """A fork is given the values that `__post_init__` chose for the old campaign, as if the user had."""
+
+    def chosen(bound: Bound, name: str) -> Any:
+        others = {other: value for other, value in bound.given_params.items() if other != name}
+        with suppress(WorkloadError):  # It has no default.
+            return instantiate(bound.workload.params, others, bound.given_inputs).values[name]
+
+    return [
+        CodeFault(
+            FaultKind.OLD_PARAMETER,
+            f"`__post_init__` made {name}={value} from the old parameters, and would make it {wanted} from the new "
+            f"ones. Give it too, with -p {name}=VALUE.",
+        )
+        for name, value in before.params.items()
+        if name not in given and not differs(value, chosen(before, name))
+        if differs(value, wanted := chosen(after, name))
     ]
 
 

@@ -39,6 +39,8 @@ class Out:
 
     def _call(self, function: Any, *arguments: Any, stream: tuple[int, int], emits: float = math.inf) -> None:
         self._stream[1:3], before = stream, len(self._outcome.records)
+        if watcher := stream_watcher.get():
+            watcher.begin_call()
         with np.errstate(over="ignore"):  # Unsigned arithmetic wraps on purpose.
             interpreted(function)(*arguments, self)
         if (count := len(self._outcome.records) - before) > emits:

@@ -1,4 +1,4 @@
-"""Finds a random stream that two steps both take from its beginning.
+"""Finds a random stream that two steps, or the turns of a loop, all take from its beginning.
 
 In CUDA a generator's state goes on from launch to launch, so `random_stream(seed, i)` looks like the port of
 `curand_init(seed, i, ...)`. But it gives the same draws at every step.
@@ -13,26 +13,39 @@ from types import FrameType
 from ..faults import CodeFault, FaultKind
 from ..language.randomness import stream_watcher
 
+REPEATS = (
+    3  # In a row, at one line and within one call. That is a loop, and not a helper that is asked twice.
+)
+
 
 @dataclass
 class StreamWatcher:
     step: int | None = None  # The one that is running. A sweep has none.
     fault: CodeFault | None = None  # The first repeat.
     _first_steps: dict[tuple[int, int], int] = field(default_factory=dict)
+    _latest: dict[tuple[str, int], list[tuple[int, int]]] = field(default_factory=dict)  # By file and line.
+
+    def begin_call(self) -> None:
+        self._latest.clear()
 
     def begin(self, seed: int, number: int, caller: FrameType) -> None:
-        if self.step is None or self.fault:
-            return
-        if (first := self._first_steps.setdefault((seed, number), self.step)) != self.step:
-            file, line = caller.f_code.co_filename, caller.f_lineno
-            earlier, later = ("the start" if n < 0 else f"step {n}" for n in sorted((first, self.step)))
-            message = (
-                f"The same random numbers are drawn in {earlier} and in {later}, at {file}, line {line}:\n"
-                f"    {linecache.getline(file, line).strip()}\n"
-                f"random_stream({seed}, {number}) starts from its beginning at each call. Write "
-                "random_stream(seed, out), which never repeats itself."
+        stream, (file, line) = (seed, number), (caller.f_code.co_filename, caller.f_lineno)
+        latest = self._latest[file, line] = [*self._latest.get((file, line), ()), stream][-REPEATS:]
+        if self.step is not None and (first := self._first_steps.setdefault(stream, self.step)) != self.step:
+            when = " and ".join(
+                "in the start" if n < 0 else f"in step {n}" for n in sorted((first, self.step))
             )
-            self.fault = CodeFault(FaultKind.SAME_DRAWS, message)
+        elif latest == [stream] * REPEATS:
+            when = "in each turn of a loop"
+        else:
+            return
+        self.fault = self.fault or CodeFault(
+            FaultKind.SAME_DRAWS,
+            f"The same random numbers are drawn {when}, at {file}, line {line}:\n"
+            f"    {linecache.getline(file, line).strip()}\n"
+            f"random_stream({seed}, {number}) starts from its beginning at each call. Write "
+            "random_stream(seed, out), which never repeats itself.",
+        )
 
 
 @contextmanager

@@ -18,7 +18,7 @@ class FaultWatch:
 
     def __init__(self, context: RunContext, lease: Lease) -> None:
         self._context, self._plan, self._lease = context, context.plan, lease
-        self._checked = 0  # The last checkpoint to have been sampled for races.
+        self._checked: int | None = None  # The last checkpoint to have been sampled for races.
 
     def compiled(self, ready: Ready) -> None:
         self.found(ready.faults)

@@ -152,7 +152,11 @@ class Session:
             failure = self._store.read().failure
             debugging = f" To run this in plain Python: {command('debug', self._store.path)}"
             hint = debugging if failure and failure.span.size and not self.plan.bound.needs_gpu else ""
-            raise CampaignFailed(f"{status.failure}\nThe last checkpoint is safe.{hint}")
+            is_sound = not (failure and failure.kinds and status.done)
+            kept = (
+                "The last checkpoint is safe." if is_sound else "The work so far is kept, but may be wrong."
+            )
+            raise CampaignFailed(f"{status.failure}\n{kept}{hint}")
         return status
 
     def close(self) -> None:

@@ -202,10 +202,13 @@ class Plan:
         return lambda now: findings.carrying(now, carried)
 
     def refuse_known_faults(self, head: Head | None) -> None:
-        """Before anything is compiled. A fault that stopped the campaign counts, since a new sample may miss it."""
-        if self.request.is_replay:
-            return
-        findings.refuse(self.faults, self.bound, head)
+        """Those that need no compiler and no sample."""
+        if not self.request.is_replay:
+            findings.refuse(self.faults, self.bound, head)
+            self.refuse_unmended(head)
+
+    def refuse_unmended(self, head: Head | None) -> None:
+        """A fault that stopped the campaign still counts, since a new sample may miss it."""
         if not (head and head.failure and head.done) or all(map(self.bound.allows, head.failure.kinds)):
             return
         if (head.manifest.code, head.manifest.version) == (self.manifest.code, self.manifest.version):

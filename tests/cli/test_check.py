@@ -90,6 +90,7 @@ def findings(file, **params):
         ("s.rho[0] = i", "rho"),
         ("row = s.grid[i // 10]\nrow[:] = i", "grid"),
         ("bump(s.rho, 0)", "rho"),
+        ("s.u.reshape(-1, 10)[i // 10, i % 10] = s.u[i - 1]", "u"),
         ("s.u[i] /= s.u.sum()", "u"),
         ("s.v[i] = np.sqrt(s.u[N // 3])\ns.rho[0] += 1", "rho"),
         ("if step == 1:\n    s.rho[0] += 1", "rho"),
@@ -115,6 +116,7 @@ def test_a_race_is_found_at_any_size_with_its_array_indices_and_line(tmp_path, b
         "cuda.atomic.add(s.rho, i % 4, 1)",
         "s.v[int(s.u[N - 1 - i])] = i",
         "s.grid[i // 10, i % 10] += 1",
+        "s.grid.ravel()[i] = s.grid[i // 10, i % 10] + 1",
     ],
 )
 def test_what_gives_the_same_in_any_order_is_no_race(tmp_path, body, size):
@@ -143,6 +145,16 @@ def test_a_stream_that_each_step_begins_again_is_found_with_its_line(tmp_path, w
 @pytest.mark.parametrize("number", ["out", "100 * step + i", "step"])
 def test_streams_that_go_on_or_differ_by_step_are_no_fault(tmp_path, workload, number):
     assert stream_warning(drawing(tmp_path, workload, number)) == ""
+
+
+@pytest.mark.parametrize(("number", "is_found"), [("n", True), ("n * 9 + k", False), ("out", False)])
+def test_a_stream_that_each_turn_of_a_loop_begins_again_is_found(tmp_path, number, is_found):
+    (file := tmp_path / "mine.py").write_text(
+        SWEEP.format(f"below(random_stream(1, {number}), 6)").replace(
+            "    add(", "    for k in range(9): add("
+        )
+    )
+    assert ("in each turn of a loop" in stream_warning(file)) == is_found
 
 
 @pytest.mark.parametrize("name", [one for one in SHIPPED if "queens" not in one], ids=lambda name: name[-12:])

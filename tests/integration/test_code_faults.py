@@ -137,6 +137,8 @@ def test_a_race_that_only_the_real_state_shows_stops_the_campaign_before_its_las
     assert (read_status(store).state, read_status(store).done, kinds(store)) == ("failed", 5998, ["race"])
     with pytest.raises(WorkloadError, match="still there"):
         run(file, store, accept_code=True)
+    with pytest.raises(WorkloadError, match="still there"):
+        fork(store, store.with_name("fork.zarr"))
     mended = write(simulation("s.u[i] += 1", steps=6000, every=7))
     assert run(mended, store, accept_code=True, device=option(device)).state == "done"
     assert kinds(store) == ["race"]
@@ -225,6 +227,8 @@ def test_a_generator_keeps_the_parameters_that_it_reads_ahead_of_its_loops(write
 
 
 FORKED = """
+def draw(out, seed, scale):
+    return scale * uniform(random_stream(seed, out))
 def start(i, step, s, p, out):
     s.heat[i] = {}
 def move(i, step, s, p, out):
@@ -240,6 +244,7 @@ workload = Simulation(
     ("value", "kept"),
     [
         ("p.heat", {"heat"}),
+        ("draw(out, p.seed, p.heat)", {"heat"}),
         ("s.heat[i] + uniform(random_stream(p.seed, out))", set()),
         ("uniform(random_stream(p.count, out)) + p.seed", {"count", "seed"}),
     ],
@@ -261,3 +266,32 @@ def test_a_fork_that_would_keep_an_old_parameter_is_refused_unless_that_is_decla
     assert read_results(store).state["x"].tolist() == [80, 80] and kinds(store) == ["old parameter"]
     fork(store, tmp_path / "next.zarr", {"steps": 30})
     assert kinds(tmp_path / "next.zarr") == ["old parameter"]
+
+
+def test_a_start_keeps_the_parameters_of_its_range(write):
+    source = FORKED.format(0, "").replace("start, over=2", "start, over=lambda p: p.count // 50")
+    assert "count" in bind(load(Location.of(write(source))), {}, {}).read_at_start()
+
+
+FILLED_IN = """
+@dataclass
+class Params:
+    heat: float = 4.0
+    beta: float = 0.0
+    steps: int = 10
+    def __post_init__(self):
+        self.beta = self.beta or 1 / self.heat
+def move(i, step, s, p, out):
+    s.x[0] += p.beta
+workload = Simulation([Pass(move)], params=Params, steps=lambda p: p.steps, state={"x": (float, 1)})
+"""
+
+
+@pytest.mark.slow
+def test_a_fork_must_be_given_what_was_filled_in_from_an_old_parameter(write, store, tmp_path):
+    run(write(FILLED_IN), old := tmp_path / "old.zarr")
+    with pytest.raises(WorkloadError, match=r"made beta=0\.25 .* would make it 1\.0"):
+        fork(old, store, {"heat": 1.0, "steps": 20})
+    fork(old, store, {"heat": 1.0, "beta": 1.0, "steps": 20})
+    run(None, store)
+    assert read_results(store).state["x"].tolist() == [12.5]

@@ -74,8 +74,10 @@ class BoundSimulation(BoundStepped):
         return super().stepping() | own
 
     def start_functions(self) -> list[Any]:
-        initial = [vars(self.workload)["state"]] if self.initial else []
-        return [*(f for one in self.passes if not one.every for f in one.functions), *initial]
+        declared = vars(self.workload)
+        initial = [declared["state"]] if self.initial else []
+        ranges = filter(callable, (getattr(one, "over", None) for one in declared["start"]))
+        return [*(f for one in self.passes if not one.every for f in one.functions), *ranges, *initial]
 
     def step_functions(self) -> list[Any]:
         return [f for one in self.passes if one.every for f in one.functions]

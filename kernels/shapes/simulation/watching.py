@@ -187,10 +187,28 @@ def _conflict(a: Access, b: Access) -> bool:
     return a.kind != b.kind
 
 
+@dataclass
+class _Reshaped:
+    """The cells of a whole array, under another shape."""
+
+    cells: "Cells | _Reshaped"
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def read(self, cell: Cell) -> Any:
+        return self.cells.read(self._own(cell))
+
+    def write(self, cell: Cell, value: Any) -> None:
+        self.cells.write(self._own(cell), value)
+
+    def _own(self, cell: Cell) -> Cell:
+        return tuple(map(int, np.unravel_index(np.ravel_multi_index(cell, self.shape), self.cells.shape)))
+
+
 class WatchedArray:
     """An array of the state, or a view of one. Each axis is a position, or a range of them."""
 
-    def __init__(self, cells: Cells, axes: tuple[int | range, ...] | None = None) -> None:
+    def __init__(self, cells: Cells | _Reshaped, axes: tuple[int | range, ...] | None = None) -> None:
         self._cells, self._axes = cells, tuple(map(range, cells.shape)) if axes is None else axes
         self.dtype, self.shape = (
             cells.dtype,
@@ -225,8 +243,17 @@ class WatchedArray:
 
     def __getattr__(self, name: str) -> Any:
         if name not in REDUCTIONS:
-            raise Undecided  # Such as `reshape`, whose result could be written to unseen.
+            raise Undecided  # Such as `view`, whose result could be written to unseen.
         return partial(self._reduced, name)
+
+    def reshape(self, *shape: Any) -> "WatchedArray":
+        if self._axes != tuple(map(range, self._cells.shape)):
+            raise Undecided
+        shape = np.broadcast_to(False, self.shape).reshape(*shape).shape  # This takes no memory.
+        return WatchedArray(_Reshaped(self._cells, shape, self.dtype))
+
+    def ravel(self) -> "WatchedArray":
+        return self.reshape(-1)
 
     def fill(self, value: Any) -> None:
         self[:] = value
