@@ -75,7 +75,11 @@ def _cause(report: str, bound: Bound) -> str:
     if (unknown := Wording.NO_ATTRIBUTE.search(report)) and unknown[2] in ("State", "Params", "Out"):
         return _no_attribute(unknown[1], unknown[2], bound)
     if untyped := Wording.UNTYPED_GLOBAL.search(report):
-        return f"A kernel cannot use `{untyped[1]}`, a {untyped[2]}. It can use numbers, tuples, arrays and functions."
+        # A pickled workload has a namespace in place of the user's own class or object.
+        kind = "class or object" if untyped[2] == "types.SimpleNamespace" else untyped[2]
+        return (
+            f"A kernel cannot use `{untyped[1]}`, a {kind}. It can use numbers, tuples, arrays and functions."
+        )
     if call and call[1] == "setitem" and call[2].startswith("readonly"):
         return "Inputs and module-level arrays are read-only. Use a local_array for scratch space."
     if call:
