@@ -27,7 +27,7 @@ import typing
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -43,6 +43,7 @@ from .source.main_guard import GUARD
 from .source.narrowing import Narrowing, Route, routes_in
 from .source.ownership import is_library
 from .source.references import codes_in, references, users_functions
+from .source.unused_members import is_generated, unused_members
 
 MOST_BYTES = 2**30
 CLOCK_SLACK = 2.0
@@ -58,11 +59,11 @@ def pickled(workload: Workload, scripts: Iterable[ModuleType] = ()) -> bytes:
     """What `scripts` define is copied, as is that of `__main__`. Other modules are only named."""
     try:
         with _by_value(scripts):
-            survey = _Survey()
+            survey = _Survey(left_out := _left_out(workload))
             survey.dump(workload)
             survey.dump(classes := [(cls, _own_annotations(cls)) for cls in survey.classes])
             survey.refuse_copied_environment()
-            pickler = _Pickler(body := io.BytesIO(), survey.narrowing)
+            pickler = _Pickler(body := io.BytesIO(), survey.narrowing, left_out)
             pickler.dump(classes)
             pickler.dump(workload)
     except (pickle.PicklingError, TypeError, NameError, RecursionError) as error:
@@ -93,6 +94,24 @@ def unpickled(data: bytes) -> Workload:
     return unpickler.load()
 
 
+def _left_out(workload: Workload) -> dict[type, set[str]]:
+    """The unused members of the parameters' class and its bases, unless the code could make an object of its own."""
+    if not dataclasses.is_dataclass(workload.params) or not (unused := unused_members(workload)):
+        return {}
+    left_out = dict.fromkeys(workload.params.__mro__[:-1], unused)
+    survey = _Survey({}, follows_annotations=False)
+    survey.dump([value for name, value in vars(workload).items() if name != "params"])
+    for cls in left_out:
+        survey.dump(
+            [
+                member
+                for name, member in vars(cls).items()
+                if name not in unused and not is_generated(name, member)
+            ]
+        )
+    return left_out if survey.narrowing.whole.isdisjoint(map(id, left_out)) else {}
+
+
 @contextmanager
 def _by_value(modules: Iterable[ModuleType]) -> Iterator[None]:
     with ExitStack() as undo:
@@ -104,9 +123,9 @@ def _by_value(modules: Iterable[ModuleType]) -> Iterator[None]:
 
 
 class _Pickler(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO, narrowing: Narrowing) -> None:
+    def __init__(self, file: io.BytesIO, narrowing: Narrowing, left_out: dict[type, set[str]]) -> None:
         super().__init__(file)
-        self.narrowing = narrowing
+        self.narrowing, self._left_out = narrowing, left_out
         self.sources: dict[str, str] = {}
         self.classes: list[type] = []  # Those that no import would find.
         self._checked: set[FunctionType] = set()
@@ -125,6 +144,8 @@ class _Pickler(cloudpickle.Pickler):
         if (told := decoration_of(obj)) and not is_library(told.function):
             # Numba would pickle the function itself, without its source.
             return operator.call, (_Decorator(told), told.function)
+        if isinstance(obj, MethodType) and isinstance(obj.__func__, FunctionType):
+            return self._method(obj)
         if isinstance(obj, CodeType):
             return marshal.loads, (marshal.dumps(obj),)
         for function in users_functions(obj) if isinstance(obj, FunctionType) else ():
@@ -139,8 +160,13 @@ class _Pickler(cloudpickle.Pickler):
             # By this id, cloudpickle would find the original class in this process, and overwrite its methods.
             is_id = re.compile("[0-9a-f]{32}").fullmatch
             arguments = [None if isinstance(one, str) and is_id(one) else one for one in reduced[1]]
-            return reduced[0], tuple(arguments), *reduced[2:]
+            members, slots = reduced[2]
+            kept = {name: one for name, one in members.items() if name not in self._left_out.get(obj, ())}
+            return reduced[0], tuple(arguments), (kept, slots), *reduced[3:]
         return reduced
+
+    def _method(self, method: MethodType) -> Any:
+        return MethodType, (method.__func__, self.narrowing.narrowed(method.__self__))
 
     def _stand_in(self, function: FunctionType) -> FunctionType:
         """With only its own source, and only what is read of its variables. Functions of one module share theirs."""
@@ -170,8 +196,9 @@ class _Pickler(cloudpickle.Pickler):
 class _Survey(_Pickler):
     """A first pass, whose bytes are not kept. It finds the user's classes, and what the functions read."""
 
-    def __init__(self) -> None:
-        super().__init__(io.BytesIO(), Narrowing())
+    def __init__(self, left_out: dict[type, set[str]], follows_annotations: bool = True) -> None:
+        super().__init__(io.BytesIO(), Narrowing(), left_out)
+        self._follows_annotations = follows_annotations
         self._environment = os.environ.copy()
         texts = [text for pair in self._environment.items() for text in pair]
         self._texts = {form: text for text in texts for form in (text, os.fsencode(text))}
@@ -194,9 +221,13 @@ class _Survey(_Pickler):
                 "Give it only the values that it needs, or read os.environ within its functions."
             )
 
+    def _method(self, method: MethodType) -> Any:
+        """As the items of a list, which unlike arguments may lead back to the method."""
+        return list, (), None, iter([method.__func__, *self.narrowing.follow_method(method)])
+
     def _stand_in(self, function: FunctionType) -> FunctionType:
         """Each of its variables is replaced by a list of the parts that it reads."""
-        routes = routes_in(written(function))
+        routes = routes_in(written(function)) or {}
 
         def parts(name: str, value: Any) -> list[Any]:
             whole: Route = ()
@@ -212,7 +243,9 @@ class _Survey(_Pickler):
             with suppress(ValueError):  # It is empty.
                 cells[n] = CellType(parts(name, cells[n].cell_contents))
         defaults = {name: parts(name, value) for name, value in _defaults(function).items()}
-        return _rebuilt(function, code, names, cells, defaults)
+        copy = _rebuilt(function, code, names, cells, defaults)
+        copy.__annotations__ = function.__annotations__ if self._follows_annotations else {}
+        return copy
 
     def _refuse_shared_assignment(self, function: FunctionType, name: str, cell: CellType) -> None:
         """cloudpickle gives each function a variable of its own, so the others would keep the old value."""

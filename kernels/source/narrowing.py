@@ -1,6 +1,7 @@
 """Keeps only those parts of a dict or of a settings object that functions read, since the others may be secrets.
 
-After `config["size"]`, `config.get("size")` or `config.size`, that member is enough. Any other use needs the whole.
+After `config["size"]`, `config.get("size")` or `config.size`, that member is enough. After `config.method()`, so is
+what the method reads of `self`. Any other use needs the whole.
 """
 
 import argparse
@@ -13,12 +14,20 @@ from collections import defaultdict, namedtuple
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from numbers import Number
-from types import MappingProxyType, MemberDescriptorType, ModuleType, SimpleNamespace
-from typing import Any, Literal, NamedTuple
+from types import (
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import Any, Literal, NamedTuple, TypeGuard
 
-from .ownership import is_library, is_ours
+from .excerpts import written
+from .ownership import file_of, installed_as, is_library, is_ours
 
-_SEEING_EVERY_NAME = {"eval", "exec", "globals", "locals", "vars"}
+_SEEING_EVERY_NAME = {"eval", "exec", "globals", "locals", "super", "vars"}
 _PLAIN_GETS = dict.get, Mapping.get, MappingProxyType.get
 _ABSENT, _WHOLE = object(), object()
 
@@ -31,10 +40,10 @@ class Lookup(NamedTuple):
 Route = tuple[Lookup, ...]  # From a variable to what is then used whole.
 
 
-def routes_in(definition: ast.FunctionDef | ast.Lambda | None) -> dict[str, set[Route]]:
-    """For each name in a function's body. One that is left out may be used in any way."""
+def routes_in(definition: ast.FunctionDef | ast.Lambda | None) -> dict[str, set[Route]] | None:
+    """For each name in a function's body. None if any variable may be used in any way."""
     if not definition:
-        return {}
+        return None
     body = definition.body if isinstance(definition.body, list) else [definition.body]
     nodes = [node for statement in body for node in ast.walk(statement)]
     parents = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
@@ -42,7 +51,7 @@ def routes_in(definition: ast.FunctionDef | ast.Lambda | None) -> dict[str, set[
     for node in nodes:
         if isinstance(node, ast.Name):
             routes[node.id].add(tuple(_lookups(node, parents)))
-    return {} if routes.keys() & _SEEING_EVERY_NAME else dict(routes)
+    return None if routes.keys() & _SEEING_EVERY_NAME else dict(routes)
 
 
 def _lookups(node: ast.AST, parents: Mapping[ast.AST, ast.AST]) -> Iterator[Lookup]:
@@ -86,6 +95,16 @@ class Narrowing:
             value = read.members.setdefault(lookup.key, member)
         return value
 
+    def follow_method(self, method: MethodType) -> list[Any]:
+        """What must be kept whole of the object that it is bound to."""
+        owner, function = method.__self__, method.__func__
+        if not _is_users(function) or not _is_record(owner) or isinstance(owner, tuple | Mapping):
+            return [owner]
+        if (routes := routes_in(written(function))) is None or not function.__code__.co_argcount:
+            return [owner]
+        self._reads.setdefault(id(owner), _Read(owner))
+        return [self.follow(owner, route) for route in routes.get(function.__code__.co_varnames[0], ())]
+
     def narrowed(self, value: Any) -> Any:
         if id(value) in self.whole or not (read := self._reads.get(id(value))):
             return value
@@ -114,7 +133,7 @@ def _member(value: Any, lookup: Lookup) -> Any:
         if not is_plain or isinstance(value, type(os.environ)):
             return _WHOLE
         return value[key] if key in value else _WHOLE if hasattr(value, "__missing__") else _ABSENT
-    if how != "attribute" or key.startswith("_") or not _is_record(value):
+    if how != "attribute" or key.startswith("__") or not _is_record(value):
         return _WHOLE
     if isinstance(value, tuple):
         return getattr(value, key) if key in getattr(value, "_fields", ()) else _WHOLE
@@ -122,8 +141,18 @@ def _member(value: Any, lookup: Lookup) -> Any:
     if isinstance(found, MemberDescriptorType) and not isinstance(value, type):  # A slot.
         return getattr(value, key, _WHOLE)
     is_own = not isinstance(value, type) and getattr(value, "__dict__", {}).get(key, _ABSENT) is found
+    if not is_own and _is_users(found) and isinstance(method := getattr(value, key), MethodType):
+        return method
     is_computed = hasattr(type(found), "__get__") and not is_own
     return _WHOLE if is_computed or getattr(value, key, _WHOLE) is not found else found
+
+
+def _is_users(function: Any) -> TypeGuard[FunctionType]:
+    if not isinstance(function, FunctionType):
+        return False
+    return not (
+        is_library(function) or is_ours(function) or (file_of(function) and installed_as(file_of(function)))
+    )
 
 
 def _is_record(value: Any) -> bool:

@@ -42,6 +42,39 @@ def grow(i, step, s, p, out):
     s.u[i] += p.table[i]
 workload = Simulation([Pass(grow, over=4)], params=Params, steps=lambda p: p.steps, state={"u": (int, 4)})
 """
+METHODS = """
+class C:
+    def __init__(self): self.key, self._job = KEY, '17'
+    def job(self): return self.again(2)
+    def again(self, n): return self.again(n - 1) if n else self._job
+    def constant(self): return '17'
+c = C()"""
+WITH_METHODS = """
+import dataclasses, functools
+from slicewise.kernels import *
+HOOK = {!r}
+@dataclasses.dataclass(frozen=True)
+class Base:
+    def notify(self): return HOOK
+    def __len__(self): return self.checked()
+    def checked(self): return 4
+@dataclasses.dataclass(frozen=True)
+class Params(Base):
+    k: int = 2
+    ADDRESS = HOOK
+    def __post_init__(self): assert self.double == 4
+    @property
+    def double(self): return 2 * self.k
+    def stop(self): return self.double + 1
+    def whole(self): return getattr(self, "notify")()
+def helper(n, p): return n * p.k
+def report(q): return q.notify()
+def visit(n, p: Params, out): add(out.t, helper(n, p))
+def make():
+    return Sweep(
+        visit, params=Params, items=lambda p: range(p.stop()), totals={{"t": Sum(int)}}, summary=lambda r, p: {}
+    )
+"""
 with_modes = pytest.mark.skipif(os.name != "posix", reason="Only POSIX files have modes.")
 
 
@@ -103,6 +136,13 @@ def test_the_environment_is_left_out(cell, store, monkeypatch, setup, reading):
         ("class C(typing.NamedTuple):\n    key: str = KEY\n    job: str = '17'\nc = C()", "c.job.strip()"),
         ("c = configparser.ConfigParser()\nc['a'] = {'key': KEY, 'job': '17'}", "c['a']['job']"),
         ("c = types.ModuleType('config')\nc.key, c.job = KEY, '17'", "c.job"),
+        (METHODS, "c.job()"),
+        (f"{METHODS}\njob = c.job", "job()"),
+        (f"{METHODS}\nconstant = c.constant", "constant()"),
+        (
+            "class C:\n    key, n = KEY, '17'\n    @classmethod\n    def job(cls): return cls.n\njob = C.job",
+            "job()",
+        ),
         ("key, job = KEY, lambda: '17'  # KEY", "job()"),
         (
             "def outer():\n    key = KEY\n    def job(): return '17'  # KEY\n    return job\njob = outer()",
@@ -125,12 +165,46 @@ def test_what_is_not_read_is_left_out(cell, store, setup, reading):
         ("c = collections.defaultdict(lambda: 3)", "c['a']", 3),
         ("class C:\n    a = 1\n    @property\n    def b(self): return self.a + 1\nc = C()", "c.a + c.b", 3),
         ("class C:\n    def get(self, name): return len(name)\nc = C()", "c.get('abc')", 3),
+        ("class C:\n    a = 3\n    def f(self): return getattr(self, 'a')\nf = C().f", "f()", 3),
+        ("class C:\n    def f(self): return len(self)\n    def __len__(self): return 3\nf = C().f", "f()", 3),
+        (
+            "class B:\n    def f(self): return self.a\n"
+            "class C(B):\n    a = 3\n    def f(self): return super().f()\nc = C()",
+            "c.f()",
+            3,
+        ),
+        ("class C:\n    a = 1\n    def put(self): self.a = 3\nc = C()\nput = c.put", "put() or c.a", 3),
         ("c = types.SimpleNamespace(a=3)\nc.me = c", "c.me.me.a", 3),
     ],
 )
 def test_all_that_is_read_is_kept(cell, setup, reading, value):
     copy = load(Location.of(cell(PROGRAM.format(setup, reading))["make"]()))
     assert copy.summary(None, None) == {"got": value}
+
+
+def test_members_of_the_parameters_that_nothing_uses_are_left_out(cell, store):
+    begun(cell(WITH_METHODS.format(KEY, "(len(r), p.stop())"))["make"](), store)
+    bound = make_plan(Request(None, store)).bound
+    assert not holding(store) and bound.workload.summary([], bound.p) == (0, 5) and len(bound.p) == 4
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [
+        "p.notify()",
+        "p.ADDRESS",
+        "p.whole()",
+        "report(p)",
+        "'{0.ADDRESS}'.format(p)",
+        "p.__class__.ADDRESS",
+        "Params().notify()",
+        "Base().notify()",
+        "eval('p.notify()')",
+    ],
+)
+def test_those_that_may_be_used_are_kept(cell, reading):
+    copy = load(Location.of(cell(WITH_METHODS.format(KEY, reading))["make"]()))
+    assert copy.summary(None, copy.params()) == KEY
 
 
 @pytest.mark.parametrize(
