@@ -1,6 +1,5 @@
 """Finding a workload by a built-in name, `file.py[:name]` or `module:name`, or carrying one that has no such name."""
 
-import ast
 import importlib
 import linecache
 import os
@@ -21,7 +20,7 @@ from .errors import WorkloadError, suggest
 from .pickling import pickled, unpickled
 from .source.canonical import definitions
 from .source.import_guards import guarded_imports, refuse_unguarded, starting_line
-from .source.main_guard import GUARD, defines
+from .source.main_guard import GUARD, LOADED, defines
 from .source.ownership import BUILT_IN_PACKAGE, file_of, installed_as
 from .source.references import plain_function
 
@@ -133,7 +132,7 @@ def _reference_to(workload: Workload) -> str:
             return f"{names['__name__']}:{name}" if package else f"{file}:{name}" if file.is_file() else ""
         if is_file_name(file.name) and not package:
             with suppress(OSError, SyntaxError):
-                if defines(ast.parse(file.read_bytes()), name):
+                if defines(file, name):
                     return f"{file}:{name}"
     return ""
 
@@ -206,7 +205,7 @@ def _run_file(file: Path) -> ModuleType:
     text = decode_source(file.read_bytes())
     refuse_unguarded(file)
     linecache.checkcache(str(file))
-    module = ModuleType(f"_workload_{file.stem.replace('.', '_')}")
+    module = ModuleType(f"{LOADED}{file.stem.replace('.', '_')}")
     module.__file__ = str(file)
     sys.modules[module.__name__] = module  # Dataclasses look their module up.
     exec(compile(text, file, "exec"), vars(module))
@@ -219,4 +218,8 @@ def _import_failure(source: str, error: BaseException) -> str:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
     where = traceback.format_list(frames[-1:])
     cause = [str(error)] if isinstance(error, WorkloadError) else traceback.format_exception_only(error)
+    if type(error).__name__ == "CudaSupportError":  # Numba asks for a driver, which loading never needs.
+        cause = [
+            f"This uses the GPU whenever the file is imported. Put the script's host code under {GUARD}."
+        ]
     return f"The workload {source} does not import:\n{''.join(where + cause).rstrip()}"

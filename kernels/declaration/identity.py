@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from ..errors import WorkloadError
@@ -41,11 +40,9 @@ def code_in_format_1(bound: Bound) -> dict[str, str]:
 
 def changes_in_memory(held: Workload, loaded: Workload) -> list[str]:
     """Where a workload object differs from what its file now defines, by the names of functions and constants."""
-    a, b = (
-        fingerprint(tuple(vars(one).items()), form=running_form).digests
-        for one in (replace(held, summary=None), replace(loaded, summary=None))
-    )
-    return sorted({name for name, _ in a.items() ^ b.items()})
+    a, b = (fingerprint(tuple(vars(one).items()), form=running_form).digests for one in (held, loaded))
+    # Loading gives the file a name of its own, which `logging.getLogger(__name__)` reads.
+    return sorted({name for name, _ in a.items() ^ b.items()} - {"__name__", "__file__"})
 
 
 def _files(bound: Bound) -> dict[str, str]:

@@ -4,7 +4,6 @@ A file that starts a campaign is never run: it may well delete that campaign's s
 is never launched, since it may hold the GPU for days.
 """
 
-import ast
 import sys
 import threading
 import traceback
@@ -17,15 +16,15 @@ from typing import Any
 
 from ..errors import WorkloadError
 from .dispatcher_internals import LAUNCHING_MODULE, launchers
-from .main_guard import GUARD, line_that_starts_a_campaign
-from .ownership import NUMERICAL
+from .main_guard import GUARD, line_running_unguarded, line_that_starts_a_campaign
+from .ownership import NUMERICAL, is_users_file
 
 
 def starting_line(file: str | Path) -> int | None:
     """Where importing the file would start a campaign."""
     with suppress(OSError, SyntaxError, ValueError):  # Importing it will say why.
-        if b"slicewise" in (text := Path(file).read_bytes()):
-            return line_that_starts_a_campaign(ast.parse(text))
+        if b"slicewise" in Path(file).read_bytes() or is_users_file(str(file)):
+            return line_that_starts_a_campaign(Path(file)) or line_running_unguarded(Path(file))
     return None
 
 

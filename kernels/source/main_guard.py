@@ -1,11 +1,18 @@
 """What a script does outside `if __name__ == "__main__":`, and so would do again in each worker that loads it."""
 
 import ast
+import os
+import sys
+import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
 from typing import TypeGuard
 
 GUARD = '`if __name__ == "__main__":`'
+LOADED = "_workload_"  # How the name of a module begins, when Slicewise itself runs its file.
 
 _STARTING = {
     *(f"slicewise.flows.{name}" for name in ("campaign", "queue", "schedule", "serve")),
@@ -15,66 +22,114 @@ _COMMAND_LINE = {"argv", "parse_args", "parse_known_args"}
 _FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef
 
 
-def line_that_starts_a_campaign(module: ast.Module) -> int | None:
-    """Of the first statement that would, if the file were imported."""
-    names = _starting_names(module)
+def line_that_starts_a_campaign(file: Path) -> int | None:
+    """Of the first statement that would, if the file were imported. It goes by names, so it can miss one."""
 
-    def starts(node: ast.AST) -> bool:
-        return isinstance(node, ast.Name | ast.Attribute) and ast.unparse(node) in names
+    def starts(source: _Source, node: ast.AST) -> bool:
+        is_name = isinstance(node, ast.Name | ast.Attribute)
+        return is_name and not _STARTING.isdisjoint(source.full_names(ast.unparse(node)))
 
-    return _first_line(module, starts) if names else None
+    return _first_line(file, starts)
 
 
-def defines(module: ast.Module, name: str) -> bool:
+def line_running_unguarded(file: Path) -> int | None:
+    """Of the statement that some thread is running now, if no guard lies between that and this call."""
+    for innermost in sys._current_frames().values():
+        lines = [
+            (line, frame.f_code.co_name)
+            for frame, line in traceback.walk_stack(innermost)
+            if _is_same(frame.f_code.co_filename, file)
+            and not frame.f_globals.get("__name__", "").startswith(LOADED)
+        ]
+        if outermost := next((line for line, name in lines if name == "<module>"), None):
+            module = ast.parse(file.read_bytes())
+            guards = [node for node in ast.walk(module) if isinstance(node, ast.If) and _is_guard(node.test)]
+            guarded = [range(one.body[0].lineno, (one.body[-1].end_lineno or 0) + 1) for one in guards]
+            if not any(line in span for line, _ in lines for span in guarded):
+                return outermost
+    return None
+
+
+def defines(file: Path, name: str) -> bool:
     """Whether importing the script assigns the name, without the command line that only this process has."""
 
-    def assigns(node: ast.AST) -> bool:
-        return _is_assigned(node) and node.id == name
+    def assigns(source: _Source, node: ast.AST) -> bool:
+        return source.file == file and _is_assigned(node) and node.id == name
 
-    def reads_command_line(node: ast.AST) -> bool:
-        return getattr(node, "id", getattr(node, "attr", "")) in _COMMAND_LINE
+    def reads_command_line(source: _Source, node: ast.AST) -> bool:
+        return source.file == file and getattr(node, "id", getattr(node, "attr", "")) in _COMMAND_LINE
 
-    return bool(_first_line(module, assigns)) and not _first_line(module, reads_command_line)
+    return bool(_first_line(file, assigns)) and not _first_line(file, reads_command_line)
+
+
+def _is_same(name: str, file: Path) -> bool:
+    return Path(name).name == file.name and Path(name).resolve() == file.resolve()
 
 
 def _is_assigned(node: ast.AST) -> TypeGuard[ast.Name]:
     return isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
 
 
-def _starting_names(module: ast.Module) -> set[str]:
-    """How this file would write each function that starts a campaign, going by its imports."""
-    imported: list[tuple[str, str]] = []  # The name in this file, and the full one.
-    for node in ast.walk(module):
-        if isinstance(node, ast.Import):
-            imported += [(one.asname, one.name) for one in node.names if one.asname]
-            imported += [("slicewise", "slicewise") for one in node.names if one.name.startswith("slicewise")]
-        elif isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
-            imported += [("", node.module or "")]
-        elif isinstance(node, ast.ImportFrom):
-            imported += [(one.asname or one.name, f"{node.module}.{one.name}") for one in node.names]
-    own = {node.id for node in ast.walk(module) if _is_assigned(node)}  # These hide names that `*` imports.
-    return {
-        (local + function.removeprefix(full)).lstrip(".")
-        for local, full in imported
-        for function in _STARTING
-        if f"{function}.".startswith(f"{full}.") and (local or function.rpartition(".")[2] not in own)
-    }
+class _Source:
+    """A file's functions, and what its imports stand for."""
+
+    def __init__(self, file: Path) -> None:
+        self.file, self.module = file, ast.parse(file.read_bytes())
+        self.uncalled = _bodies(self.module)
+        self.imported = defaultdict[str, list[str]](list)  # By the name in this file, which may be `*`.
+        for node in ast.walk(self.module):
+            for one in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+                first, within = one.name.partition(".")[0], getattr(node, "module", None) or ""
+                full = f"{within}.{one.name if one.asname else first}"
+                self.imported[one.asname or first].append(full.strip(".*"))
+        # These hide names that `*` imports.
+        self._own = {node.id for node in ast.walk(self.module) if _is_assigned(node)} | set(self.uncalled)
+
+    def full_names(self, name: str) -> list[str]:
+        first, dot, rest = name.partition(".")
+        starred = [] if first in self._own else [f"{module}.{name}" for module in self.imported.get("*", ())]
+        return [full + dot + rest for full in self.imported.get(first, ())] + starred
+
+    def in_neighbours(self, name: str) -> Iterator[tuple[Path, str]]:
+        """The files beside this one, or in its package, that a name may come from, and the name there."""
+        folder = self.file.parent
+        packages = takewhile(lambda one: (one / "__init__.py").is_file(), [folder, *folder.parents])
+        for root in [folder, *(package.parent for package in packages)]:
+            for parts in (full.split(".") for full in self.full_names(name)):
+                for n, _ in enumerate(takewhile(str.isidentifier, parts[:-1]), start=1):
+                    module = root.joinpath(*parts[:n])
+                    files = filter(os.path.isfile, [Path(f"{module}.py"), module / "__init__.py"])
+                    yield from ((file, ".".join(parts[n:])) for file in files if parts[0] != "slicewise")
 
 
-def _first_line(module: ast.Module, is_wanted: Callable[[ast.AST], bool]) -> int | None:
-    """Of a statement that comes to such a node, also through the file's own functions and methods."""
-    uncalled = _bodies(module)
-    for statement in module.body:
-        waiting: list[ast.AST] = [statement]
+def _first_line(file: Path, is_wanted: Callable[[_Source, ast.AST], bool]) -> int | None:
+    """Of a statement that comes to such a node, also through functions and methods of the file and its neighbours."""
+    sources, followed = {file: _Source(file)}, set[tuple[Path, str, str]]()
+
+    def run_by(source: _Source, called: str) -> Iterator[tuple[_Source, ast.AST]]:
+        yield from ((source, node) for node in source.uncalled.pop(called, ()))
+        if "." in called and called.partition(".")[0] not in source.imported:
+            method = f".{called.rpartition('.')[2]}"
+            yield from ((one, node) for one in sources.values() for node in one.uncalled.pop(method, ()))
+        for other, name in source.in_neighbours(called):
+            # By its two ends, since imports in a circle can lengthen a name for ever.
+            if (key := (other, name.partition(".")[0], name.rpartition(".")[2])) not in followed:
+                followed.add(key)
+                with suppress(OSError, SyntaxError, ValueError):  # Importing it will say why.
+                    sources[other] = sources.get(other) or _Source(other)
+                    yield sources[other], ast.parse(f"{name}()")
+
+    for statement in sources[file].module.body:
+        waiting: list[tuple[_Source, ast.AST | str]] = [(sources[file], statement)]
         while waiting:
-            if is_wanted(node := waiting.pop()):
+            source, node = waiting.pop()
+            if isinstance(node, str):
+                waiting += run_by(source, node)
+            elif is_wanted(source, node):
                 return statement.lineno
-            waiting += _parts_that_run(node)
-            match node:
-                case ast.Call(ast.Name(name)):
-                    waiting += uncalled.pop(name, ())
-                case ast.Call(ast.Attribute(attr=name)):
-                    waiting += uncalled.pop(f".{name}", ())
+            else:  # A call is followed after its parts, which may bring in the class of a method.
+                waiting += [(source, ast.unparse(node.func))] if isinstance(node, ast.Call) else []
+                waiting += [(source, part) for part in _parts_that_run(node)]
     return None
 
 

@@ -29,6 +29,10 @@ def is_ours(value: FunctionType | type) -> bool:
     return module.startswith("slicewise.") and not module.startswith(f"{BUILT_IN_PACKAGE}.")
 
 
+def is_users_file(file: str) -> bool:
+    return not (installed_as(file) or _is_pythons(file))
+
+
 def file_of(value: FunctionType | ModuleType | type) -> str:
     """Empty for what is built in, frozen or made by `exec`."""
     if isinstance(value, FunctionType):

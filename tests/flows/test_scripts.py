@@ -33,12 +33,26 @@ FACTOR = TABLE[0] * 2
 shutil.rmtree("s.zarr", ignore_errors=True)
 """
 RUN = 'status = list(checkpoints(workload, "s.zarr", device="cpu"))[-1]'
+RUNNER = """
+from slicewise.tasks import checkpoints, create
+def go(workload):
+    create(workload, "s.zarr")
+def harmless():
+    pass
+class Job:
+    def run(self, workload):
+        go(workload)
+"""
 REFUSAL = r'script\.py, line \d+, starts a campaign .* under `if __name__ == "__main__":`'
 
 
 @pytest.fixture
 def script(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "runner.py").write_text(RUNNER)
+    (tmp_path / "lab").mkdir()
+    (tmp_path / "lab/__init__.py").write_text("from .jobs import start")
+    (tmp_path / "lab/jobs.py").write_text(RUNNER.replace("go(", "start("))
     return tmp_path / "script.py"
 
 
@@ -97,6 +111,11 @@ def test_a_campaign_that_names_such_a_script_ends_when_the_script_is_run(script)
         "import slicewise.tasks as st\nst.create(workload, 's.zarr')",
         "from slicewise import tasks\ntasks.fork('old.zarr', 's.zarr')",
         "from slicewise.flows import *\nqueue(['s.zarr'])",
+        "import runner\nrunner.go(workload)",
+        "from runner import go as start\ndef main():\n    start(workload)\nmain()",
+        "from runner import *\nJob().run(workload)",
+        "import runner\nrunner.create(workload, 's.zarr')",
+        "import lab\nlab.start(workload)",
     ],
 )
 def test_a_file_that_would_start_a_campaign_is_never_run(script, tail, reference):
@@ -117,12 +136,32 @@ def test_a_file_that_would_start_a_campaign_is_never_run(script, tail, reference
         f"def main():\n    {RUN}\nCOMMANDS = [main]",
         f"class Job:\n    def run(self):\n        {RUN}\njob = Job()",
         "from slicewise.kernels import *\ndef campaign():\n    pass\ncampaign()",
+        "import runner\nrunner.harmless()\nCOMMANDS = [runner.go, runner.Job()]",
+        "import runner\ndef go():\n    runner.harmless()\ngo()",
     ],
 )
 def test_any_other_file_is_run_whole(script, tail):
     script.write_text(HEAD + tail)
     assert load(Location.of("script.py")).visit.__globals__["FACTOR"] == 6
     assert script.with_name("notes").exists()
+
+
+@pytest.mark.slow
+def test_a_running_script_is_known_to_be_unguarded_however_it_starts_its_campaign(script):
+    script.write_text(f"{HEAD}import runner\nfor job in [runner.go]:\n    job(workload)")
+    ended = python("script.py")
+    assert ended.returncode == 0, ended.stderr
+    assert script.with_name("notes").read_text() == "ran "
+
+
+@pytest.mark.slow
+def test_a_constant_that_only_the_summary_reads_is_kept_as_the_script_set_it(script):
+    head = HEAD.replace("Sum(int)}", "Sum(int)}, summary=lambda r, p: BASE")
+    script.write_text(
+        f"{head}import runner\nif __name__ == '__main__':\n    BASE = 7\n    runner.go(workload)"
+    )
+    assert python("script.py").returncode == 0
+    assert make_plan(Request(None, "s.zarr")).bound.workload.summary(None, None) == 7
 
 
 def test_a_call_that_cannot_be_seen_is_told_to_go_under_a_guard(script):

@@ -82,6 +82,11 @@ finally:
     assert "line 11, launches fill" in ended.stderr and ended.stdout == "ForAll.__call__\n"
 
 
+def test_host_code_that_finds_no_driver_is_told_of_the_guard(tmp_path):
+    with pytest.raises(WorkloadError, match=r"(?s)script\.py.*uses the GPU whenever .*__main__"):
+        loaded(tmp_path, "raise cuda.CudaSupportError('Error at driver init')")
+
+
 def test_so_is_one_in_the_workloads_own_file(tmp_path):
     with pytest.raises(WorkloadError, match=r"ported\.py, line 11, launches fill"):
         loaded(tmp_path, "", start=SCRIPT + "main()")

@@ -172,6 +172,20 @@ def test_a_damaged_copy_and_one_from_another_python_say_what_to_do(cell, store):
     assert not verify(store)
 
 
+def test_a_modules_summary_is_refused_only_if_it_was_changed_in_memory(module, store):
+    reading = "[OFFSET_2, logging.getLogger(__name__), LOG, FIT, RANDOM, plt.plot, __file__]"
+    maker = module(
+        CELL.replace('{"k": k}', reading)
+        + "import logging\nimport matplotlib.pyplot as plt\n"
+        + "LOG, FIT, RANDOM = logging.getLogger(__name__), np.poly1d([1, 2]), np.random.default_rng()\n"
+        + "OFFSET_2, workload = 1, make(3)"
+    )
+    assert not make_plan(Request(maker.workload, store)).location.pickle
+    maker.OFFSET_2 = 2
+    with pytest.raises(WorkloadError, match=r"They differ in: OFFSET_2\."):
+        make_plan(Request(maker.workload, store))
+
+
 def test_what_cannot_be_carried_is_refused(cell, module, tmp_path):
     with pytest.raises(WorkloadError, match=r"cannot be handed to a worker: .*generator"):
         Location.of(cell(CELL.replace('{"k": k}', "next(G)") + "G = (n for n in [])")["make"](3))
