@@ -8,6 +8,7 @@ pytest.importorskip("cuda.core")
 
 from campaigns import WORKLOADS, run
 from launching import rows_of
+from slicewise.kernels import WorkloadError
 from slicewise.storage import read_results
 from slicewise.tasks import BadInput, fork, verify
 from slicewise.tasks.replay.audit import Auditor
@@ -66,7 +67,7 @@ def test_a_fork_may_change_a_define_but_not_the_size_of_a_variable(kernel_device
     assert read_results(store).state["x"].tolist() == [22]
 
 
-def test_a_fork_warns_of_values_that_only_set_up_the_start(store, tmp_path, kernel_device, caplog):
+def test_a_fork_is_refused_values_that_only_set_up_the_start(store, tmp_path, kernel_device):
     (tmp_path / "count.cu").write_text(
         "__constant__ int table[TABLE]; __global__ void count(int* x) { x[0] += table[0]; }"
     )
@@ -75,8 +76,8 @@ def test_a_fork_warns_of_values_that_only_set_up_the_start(store, tmp_path, kern
     source = source.replace('{"x": ("int32", 1)}', 'lambda p: {"x": np.full(1, p.room, np.int32)}')
     (tmp_path / "count.py").write_text(f"import numpy as np{source}")
     run(str(tmp_path / "count.py"), old := tmp_path / "old.zarr", device=kernel_device)
-    fork(old, store, {"steps": 4, "gain": 10, "room": 5})
-    assert "start reads gain" in caplog.text and "start reads room" in caplog.text
+    with pytest.raises(WorkloadError, match=r"(?s)reads p\.gain at the start.*reads p\.room at the start"):
+        fork(old, store, {"steps": 4, "gain": 10, "room": 5})
 
 
 def test_whole_steps_pass_their_audits_with_their_text(kernel_device, store, monkeypatch):

@@ -305,7 +305,7 @@ def test_the_history_is_bounded_and_still_counts_everything(half_done):
 def test_a_newer_format_is_refused_by_name(half_done):
     fields = json.loads((half_done / HEAD).read_bytes()[:-4])
     (half_done / HEAD).write_bytes(seal(json.dumps({**fields, "format": 7, "claims": "otherwise"}).encode()))
-    with pytest.raises(StoreError, match=r"in format 7.*reads up to format 2"):
+    with pytest.raises(StoreError, match=r"in format 7.*reads up to format 3"):
         read_status(half_done)
 
 
