@@ -25,6 +25,7 @@ GPU = {
     "ising": "stepping:ising",
     "long-pass": "stepping:long_pass",
     "large-state": "large_state:measure",
+    "checking": "checking:measure",
     "yield": "yielding:measure",
     "map": "totals:dose_map",
     "top": "totals:top_list",

@@ -63,8 +63,10 @@ class SteppedScheduler(Scheduler):
 
     def start_next(self, result: SliceResult) -> Span | None:
         head, group = self._lease.head, LaneGroup(result.lanes, result.slice.span.stop)
+        is_checked = group.step in checkpoints.stops(self._plan)  # Its job ended only for a checkpoint there.
+        stop = lane_groups.current_extent(head).steps if is_checked else self._stop_at
         # After a fault, a crash of the next job must not keep taking this one's state with it.
-        is_over = group.step >= self._stop_at or self._workers.is_recovering
+        is_over = group.step >= stop or self._workers.is_recovering
         if result.slice.paused and not self._workers.is_recovering:
             self._workers.start().submit(self._going_on(range(group.step, self._stop_at), group.lanes))
             return group.lanes
