@@ -26,6 +26,7 @@ def compile_for(device: str, bound: Bound, is_pausing: bool = False) -> Program:
 
 def compile_with(target: Target, bound: Bound, is_pausing: bool = False) -> Program:
     """If it `is_pausing`, its launches can end within an item, an index or a step, or else a note says why not."""
+    target.read_sources_as(bound.first_format)
     kernels = bound.shape.compile_kernels(target, bound)
     function, spec = bound.shape.build_kernel(target, bound)
     machine_code = target.kernel(function), target.entry(self_test.kernel)

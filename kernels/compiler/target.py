@@ -75,6 +75,10 @@ class Target(ABC):
         """What compiled code calls in its place."""
         raise WorkloadError(function._refusal())
 
+    def read_sources_as(self, first_format: int) -> None:
+        """Give functions in C++ the meaning that they had when a campaign began in this format."""
+        return
+
     def calls_floats(self) -> bool:
         """Whether a function in C++ that its code calls computes with floats."""
         return False

@@ -1,5 +1,6 @@
 """Gives each `CFunction` a wrapper whose arguments and result are plain 64-bit values, for other code to link with."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -11,10 +12,10 @@ from ..ptx.floats import has_floats
 from ..ptx.instructions import assumes_convergence, callee, is_barrier, member_mask
 from ..ptx.pausing.survey import PROVIDED, unordered_atomics
 from ..ptx.syntax import NAME, Function, Instruction, Module, integer
-from .compiling import QUESTIONS, compile_definitions, compile_program, compile_to_link
+from .compiling import ask_nvrtc, compile_definitions, compile_to_link
 from .function import CFunction
 from .probe import CType, TypeProbe
-from .program import CProgram
+from .program import QUESTIONS, CProgram
 
 SYMBOL = "slicewise_wrapper"
 
@@ -37,13 +38,14 @@ def number_type(kind: CType) -> np.dtype[Any] | None:
 class Wrappers:
     """Those of one kernel."""
 
-    def __init__(self, architecture: int) -> None:
-        self._architecture = architecture
+    def __init__(self, architecture: int, is_of_format_2: bool = False) -> None:
+        self._architecture, self._is_of_format_2 = architecture, is_of_format_2
         self._symbols: dict[tuple[CProgram, str, int], str] = {}
 
     def of(self, function: CFunction, count: int) -> tuple[str, CallSignature]:
         """For a call with so many arguments."""
-        signature = _signature(*(key := (function._program, function._name, count)), self._architecture)
+        program = replace(function._program, is_of_format_2=self._is_of_format_2)
+        signature = _signature(*(key := (program, function._name, count)), self._architecture)
         return self._symbols.setdefault(key, f"{SYMBOL}_{len(self._symbols)}"), signature
 
     def notes(self) -> list[Note]:
@@ -65,7 +67,7 @@ class Wrappers:
 def _signature(program: CProgram, name: str, count: int, architecture: int) -> CallSignature:
     probe = TypeProbe()
     asked, returned = [probe.passed(name, number) for number in range(count + 1)], probe.result(name)
-    compile_program(program, probe, architecture)
+    ask_nvrtc(program, probe, architecture)
     *parameters, further = (answer() for answer in asked)
     if further.kind != "v" or any(one.kind == "v" for one in parameters):
         raise WorkloadError(
@@ -80,11 +82,14 @@ def _signature(program: CProgram, name: str, count: int, architecture: int) -> C
                 f"{name} takes or returns {kind}. Call it from a function in C++ that takes only numbers and pointers."
             )
     signature = CallSignature(parameters, number_type(result))
-    module = compile_definitions(program, _definition(name, SYMBOL, signature), architecture)
+    module, notes, _ = compile_definitions(
+        program, _definition(name, SYMBOL, signature), architecture, SYMBOL
+    )
     reached = _checked(name, module, wrapper := module.functions[SYMBOL])
     pointers = {n: one.name for n, one in enumerate(wrapper.parameters) if parameters[n].kind == "p"}
+    notes += [Note(text, is_deterministic=False) for one in reached for text in unordered_atomics(one)]
     return signature._replace(
-        notes=tuple(Note(text, is_deterministic=False) for one in reached for text in unordered_atomics(one)),
+        notes=tuple(notes),
         written=frozenset(n for n, own in pointers.items() if write_through(module, wrapper, [own])),
         has_floats=has_floats(reached),
     )

@@ -1,25 +1,50 @@
-"""Compiles a program's device code: with NVRTC, and if that fails and there is an nvcc, with that."""
+"""Compiles a program: whole with nvcc, or where that cannot be done, its device code with NVRTC."""
 
 import re
-import shutil
-import subprocess
-import tempfile
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import Note, WorkloadError
 from ..ptx.parser import parse
 from ..ptx.syntax import Module
-from ..ptx.toolchain import ANY_ARCHITECTURE, TO_LINK, compile_with_nvrtc, nvrtc_name
-from .device_code import DeviceCode
+from ..ptx.toolchain import ANY_ARCHITECTURE, TO_LINK, nvrtc_name
+from .format_2.compiling import compile_as_released
+from .nvcc import compile_with_nvcc, nvcc_name
+from .nvrtc import compile_device_code
 from .probe import PREFIX, TypeProbe
-from .program import CProgram, SourceFile, alias, encoded
+from .program import QUESTIONS, CProgram
+from .reached import is_same_code, reached
+from .tokens import tokens
 
-QUESTIONS = "the workload's names"  # In place of a file's name, in messages.
-MOST_ATTEMPTS = 30
-_ERROR = re.compile(r"^(.+)\((\d+)\): (?:catastrophic )?error", re.MULTILINE)
+MOST_ERRORS = 5
+_ERROR = r": (?:catastrophic |command-line |fatal )?error"
+_GET_NVCC = (
+    "Without nvcc, only device code and plain host code can be compiled. For any other, install NVIDIA's CUDA Toolkit "
+    + (
+        "and Visual Studio's C++ tools, and use their x64 command prompt"
+        if sys.platform == "win32"
+        else "and g++"
+    )
+    + ", so that nvcc is on the path. A card before compute capability 7.5 needs CUDA 12. Or move the device code to a "
+    "file of its own."
+)
+_ONLY_NVRTC = (
+    "NVRTC compiles a CFunction, and takes only plain host code. Move the function to a file of its own."
+)
+_HINTS = {
+    "open source file|No such file": "Give the folder of its headers as `include`.",
+    "device-side kernel launch|requires separate compilation": "Make the kernel that it launches another pass.",
+}
+_OF_PYCUDA = (
+    'Only PyCUDA puts a source within extern "C" { }. Remove the } that closes it, and the last extern "C" {.'
+)
+# With these, the host's compiler would read the source otherwise.
+_CHANGES_MEANING = re.compile(
+    r"(?:^|[\s,=\"'])([-/](?:[DUIJ]|Zp|include|f(?:un)?signed|fshort|fpack)[^\s,]*)"
+)
 
 
 class CompiledModule(NamedTuple):
@@ -30,109 +55,119 @@ class CompiledModule(NamedTuple):
 
 def compile_program(program: CProgram, probe: TypeProbe, architecture: int) -> CompiledModule:
     """It holds the kernels that the probe names, which then has its answers."""
-    main = _main(program, probe.questions)
-    code, notes, compiler = DeviceCode(program, probe.questions), [], nvrtc_name()
-    try:
-        ptx = _with_nvrtc(program, code, main, architecture).decode(errors="replace")
-        if unknown := ", ".join(code.unknown_headers()):
-            notes.append(
-                Note(f"{program.name} was compiled without {unknown}. If it needs that, give `include`.")
-            )
-    except WorkloadError as error:
-        if not (ptx := _with_nvcc(program, main, architecture)):
-            missing = "".join(
-                f"\n{name} was not found. If it is needed, give `include`." for name in code.unknown_headers()
-            )
-            raise WorkloadError(f"{_explained(program, str(error))}{missing}") from None
-        compiler = "nvcc " + re.findall(r"(?m)^// Cuda compilation tools, release ([\d.]+)", ptx)[0]
+    ptx, compiler = _ptx(program, probe.questions, architecture)
+    if program.is_of_format_2:  # Its variables keep their addresses only if all of them stay.
+        notes = _doubts(program, ptx, PREFIX, probe.questions, architecture) if "NVRTC" in compiler else []
+    else:
+        ptx, notes = reached(ptx), []
     probe.read(module := parse(ptx, program.name))
     return CompiledModule(module, notes, compiler)
 
 
-def compile_definitions(program: CProgram, definitions: str, architecture: int) -> Module:
-    """Some functions that follow the program."""
-    ptx = _with_definitions(program, definitions, architecture, "-rdc=true")
-    return parse(ptx.decode(errors="replace"), program.name)
-
-
-def compile_to_link(program: CProgram, definitions: str, architecture: int) -> bytes:
-    """The same, as intermediate code for the linker."""
-    return _with_definitions(program, definitions, architecture, TO_LINK)
-
-
-def _with_definitions(program: CProgram, definitions: str, architecture: int, option: str) -> bytes:
-    try:
-        return _with_nvrtc(
-            program, DeviceCode(program, definitions), _main(program, definitions), architecture, option
-        )
-    except WorkloadError as error:
-        raise _explained(program, str(error)) from None
-
-
 @cache
 def size_of(program: CProgram, name: str) -> int:
+    """Every process that binds the workload asks this. NVRTC gives nvcc's answer or none, and is far quicker."""
     answer = (probe := TypeProbe()).type(name)
-    compile_program(program, probe, ANY_ARCHITECTURE)
+    try:
+        ask_nvrtc(program, probe, ANY_ARCHITECTURE)
+    except WorkloadError:
+        compile_program(program, probe, ANY_ARCHITECTURE)
     return answer().nbytes
 
 
-def _main(program: CProgram, after: str) -> str:
-    return f'{TypeProbe.header()}{program.defines}#include "{alias(0)}"\n#line 1 "{QUESTIONS}"\n{after}'
+def ask_nvrtc(program: CProgram, probe: TypeProbe, architecture: int) -> None:
+    """Gives the probe its answers."""
+    probe.read(parse(reached(_to_call(program, probe.questions, architecture).decode(errors="replace"))))
 
 
-def _with_nvrtc(program: CProgram, code: DeviceCode, main: str, architecture: int, *more: str) -> bytes:
-    options, errors = ["--device-as-default-execution-space", *more, *program.options], []
-    options += ["--device-int128"] if any("int128" in file.text for file in program.files) else []
-    for _ in range(MOST_ATTEMPTS):
-        try:
-            return compile_with_nvrtc(
-                code.prelude() + main, program.name, architecture, options, _headers(code.files())
-            )
-        except WorkloadError as error:
-            errors.append(error)
-            if not sum(code.give_up(file, int(line)) for file, line in _ERROR.findall(str(error))):
-                break
-    raise errors[0]
+def compile_definitions(
+    program: CProgram, definitions: str, architecture: int, symbol: str
+) -> CompiledModule:
+    """A function that follows the program, with all that it calls."""
+    how = definitions, architecture, ["-rdc=true"]
+    ptx = _to_call(program, *how).decode(errors="replace")
+    notes = _doubts(program, ptx, symbol, *how) if program.is_of_format_2 else []
+    return CompiledModule(parse(reached(ptx, symbol), program.name), notes, nvrtc_name())
 
 
-def _with_nvcc(program: CProgram, main: str, architecture: int) -> str:
-    """Empty if it cannot."""
-    if not (nvcc := shutil.which("nvcc")):
-        return ""
-    with tempfile.TemporaryDirectory(prefix="slicewise-nvcc-") as folder:
-        for name, text in {"main.cu": main, **_headers(program.files)}.items():
-            Path(folder, name).write_bytes(encoded(text))
-        options = [
-            "-ptx",
-            f"-arch=compute_{architecture}",
-            "-lineinfo",
-            "--expt-relaxed-constexpr",
-            "--extended-lambda",
-        ]
-        ended = subprocess.run([nvcc, *options, *program.options, "main.cu"], cwd=folder, capture_output=True)
-        return "" if ended.returncode else Path(folder, "main.ptx").read_text("utf-8", "replace")
+def compile_to_link(program: CProgram, definitions: str, architecture: int) -> bytes:
+    """Some such functions, as intermediate code for the linker."""
+    return _to_call(program, definitions, architecture, [TO_LINK])
 
 
-def _headers(files: Iterable[SourceFile]) -> dict[str, str]:
-    return {alias(n): f'#line 1 "{name}"\n{text}\n' for n, (name, text) in enumerate(files)}
+def _to_call(program: CProgram, after: str, architecture: int, more: Sequence[str] = ()) -> bytes:
+    """The linker takes the intermediate code of its own version only, and nvcc may be of any."""
+    try:
+        return _nvrtc(program)(program, after, architecture, more)
+    except WorkloadError as error:
+        raise _explained(program, {"NVRTC": str(error)}, _ONLY_NVRTC) from None
 
 
-def _explained(program: CProgram, message: str) -> WorkloadError:
-    """With only the errors, since warnings and the probe's own text would hide them."""
-    head, *entries = re.split(
-        r"\n(?=\S.*: (?:catastrophic |command-line )?(?:error|warning|remark))", message
-    )
-    errors = [entry.strip() for entry in entries if "error" in entry.partition("\n")[0]]
-    own = [entry for entry in errors if not entry.startswith(QUESTIONS) and PREFIX not in entry]
-    if own or not errors:
-        hint = "\nGive the folder of its headers as `include`." if "open source file" in message else ""
-        hint += (
-            "\nMake the kernel that it launches another pass."
-            if "device-side kernel launch" in message
-            else ""
+def _nvrtc(program: CProgram) -> Callable[..., bytes]:
+    if program.is_of_format_2:
+        return compile_as_released
+    if found := _CHANGES_MEANING.search(" ".join(program.host_options)):
+        raise WorkloadError(
+            f"-Xcompiler is not passed on, so {found[1]} would be lost. Use `defines` or `include`."
         )
-        return WorkloadError("\n".join([head, *own[:10]]) + hint)
-    cause = errors[0].partition("\n")[0].partition("error: ")[2]
+    return compile_device_code
+
+
+def _ptx(program: CProgram, after: str, architecture: int) -> tuple[str, str]:
+    """With the name of the compiler that made it."""
+    with_nvrtc, errors = _nvrtc(program), {}
+    for compiler in ("NVRTC", "nvcc") if program.is_of_format_2 else ("nvcc", "NVRTC"):
+        try:
+            if compiler == "NVRTC":
+                return with_nvrtc(program, after, architecture).decode(errors="replace"), nvrtc_name()
+            ptx = compile_with_nvcc(program, after, architecture)
+            return ptx, nvcc_name(ptx)
+        except WorkloadError as error:
+            errors[compiler] = str(error)
+            if compiler == "nvcc" and "static assertion failed" in errors[compiler]:
+                break  # NVRTC could pass it only by meaning something else.
+    # Without an error in the source, nvcc is missing, lacks a host compiler or does not know the card.
+    raise _explained(program, errors, "" if _errors(errors["nvcc"]) else _GET_NVCC)
+
+
+def _doubts(program: CProgram, ptx: str, root: str, *how: Any) -> list[Note]:
+    """Unless the PTX from format 2's reading is shown to be right."""
+    with suppress(WorkloadError):
+        if is_same_code(ptx, compile_device_code(program, *how).decode(errors="replace"), root):
+            return []
+    return [
+        Note(
+            f"The Slicewise that began this campaign may have read {program.name} otherwise than nvcc does, and the "
+            "campaign keeps to that reading. Compare some of its results with those of a new store."
+        )
+    ]
+
+
+def _errors(message: str) -> list[str]:
+    """Without the warnings, which would hide them."""
+    message = re.split(r"\n+(?:\d+ .* detected in|compilation terminated)", message)[0]
+    _, *entries = re.split(rf"\n(?=\S.*(?:{_ERROR}|: warning|: remark))", message)
+    return [entry.strip() for entry in entries if re.search(_ERROR, entry.partition("\n")[0])]
+
+
+def _explained(program: CProgram, messages: dict[str, str], remedy: str) -> WorkloadError:
+    """`messages` has what each compiler said."""
+    said, own = {}, []
+    for compiler, message in messages.items():
+        errors = [one for one in _errors(message) if not one.startswith(QUESTIONS) and PREFIX not in one]
+        if _errors(message) and not errors:
+            return _not_found(program, _errors(message)[0].partition("\n")[0].partition("error: ")[2])
+        said[compiler] = "\n".join(errors[:MOST_ERRORS]) or message.rpartition("does not compile:\n")[2]
+        own = own or [one for one in errors if one.startswith(tuple(file.name for file in program.files))]
+    if len(set(said.values())) == 1:
+        said = {" and ".join(messages): said.popitem()[1]}
+    lines = [f"{program.name} does not compile.", *(f"With {name}: {text}" for name, text in said.items())]
+    lines += [hint for sign, hint in _HINTS.items() if any(re.search(sign, one) for one in own)]
+    braces = [one.text for one in tokens(program.files[0].text) if one.text in ("{", "}")]
+    return WorkloadError("\n".join([*lines, _OF_PYCUDA if braces[:1] == ["}"] else remedy]).strip())
+
+
+def _not_found(program: CProgram, cause: str) -> WorkloadError:
     kernels = re.findall(
         r"__global__[^;{]*?(\w+)\s*\([^()]*\)\s*\{", "\n".join(file.text for file in program.files)
     )

@@ -3,18 +3,22 @@
 import hashlib
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import WorkloadError
+from .probe import TypeProbe
 from .tokens import Token, directives, replaced, tokens, words
 
 MOST_FILES, MOST_BYTES = 2000, 2**26
 STRING = "source.cu"  # The name of a source that was given as text.
+MAIN = "main.cu"  # That of the file that a compiler is given, which includes the program.
+QUESTIONS = "the workload's names"  # In messages, that of the code which follows the program there.
+HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*("[^"\n]+"|<[^>\n]+>)\s*\)')
 # These are for the host, or choose a card, which Slicewise does.
 _NO_EFFECT = re.compile(
     r"-O\d|-g|-c|-w|-m64|--?lineinfo|-[lL].*|--?expt-.*|--?(arch|gencode|code|Xcompiler|ccbin)=.*"
@@ -36,6 +40,11 @@ class CProgram:
     files: tuple[SourceFile, ...]  # The first includes the others.
     options: tuple[str, ...] = ()
     defines: str = ""  # Directives, to come before the first file.
+    host_options: tuple[str, ...] = field(default=(), compare=False)  # Those of `-Xcompiler`.
+    present: frozenset[str] = frozenset()  # The user's headers that a `__has_include` asks for, and finds.
+    is_of_format_2: bool = (
+        False  # Its campaign began with a release of that format, and keeps that one's reading.
+    )
 
     @property
     def name(self) -> str:
@@ -47,6 +56,14 @@ class CProgram:
 
     def digests(self) -> dict[str, str]:
         return {name: hashlib.sha256(encoded(text)).hexdigest()[:32] for name, text in self.files}
+
+
+def main_file(program: CProgram, after: str) -> str:
+    return f'{TypeProbe.header()}{program.defines}#include "{alias(0)}"\n#line 1 "{QUESTIONS}"\n{after}'
+
+
+def by_alias(files: Iterable[SourceFile]) -> dict[str, str]:
+    return {alias(n): f'#line 1 "{name}"\n{text}\n' for n, (name, text) in enumerate(files)}
 
 
 def encoded(text: str) -> bytes:
@@ -76,7 +93,7 @@ def read_program(
     """`source` is a file or a text. Relative paths start at `folder`."""
     macros, folders, kept = {name: _macro(name, value) for name, value in defines.items()}, list(include), []
     overriding = set(macros)  # As for nvcc, a `-D` gives way to a `#define`.
-    for option in _joined(options):
+    for option in (given := list(_joined(options))):
         if option.startswith(("-I", "--include-path=")):
             folders.append(folder / option.removeprefix("--include-path").removeprefix("-I").lstrip("="))
         elif option.startswith("-D"):
@@ -92,10 +109,22 @@ def read_program(
         if not one.is_dir():
             raise WorkloadError(f"The include folder {one} does not exist.")
     first = (source, read_text(source)) if isinstance(source, Path) else (folder / STRING, _as_read(source))
-    files = tuple(_with_headers(*first, folders, macros, overriding))
+    by_path = list(_with_headers(*first, folders, macros, overriding))
+    files = tuple(file for _, file in by_path)
     # Defined earlier than the file does it, a name such as N could break the headers that it includes.
     early = sorted(macros.keys() - overriding.intersection(_always_defined(files[0].text)))
-    return CProgram(files, tuple(kept), "".join(f"#define {name} {macros[name]}\n" for name in early))
+    return CProgram(
+        files,
+        tuple(kept),
+        "".join(f"#define {name} {macros[name]}\n" for name in early),
+        tuple(option for option in given if re.match("--?Xcompiler=", option)),
+        frozenset(
+            wanted
+            for path, file in by_path
+            for wanted in HAS_INCLUDE.findall(file.text)
+            if _header(wanted, path, folders)
+        ),
+    )
 
 
 def _as_read(text: str) -> str:
@@ -132,15 +161,13 @@ def _macro(name: str, value: object) -> str:
 
 def _with_headers(
     first: Path, text: str, folders: list[Path], macros: Mapping[str, str], overriding: set[str]
-) -> Iterator[SourceFile]:
+) -> Iterator[tuple[Path, SourceFile]]:
     """All that it could include, whatever the conditions. A `#define` of one of `overriding` gets the value given."""
     paths, names = [first], set[str]()
     for path in paths:
         text, changes = text if path is first else read_text(path), []
         for directive, parts in directives(text, "include"):
-            wanted = included(text, parts, macros)
-            places = [path.parent, *folders] if wanted.startswith('"') else folders
-            if header := next((one for place in places if (one := place / wanted[1:-1]).is_file()), None):
+            if header := _header(included(text, parts, macros), path, folders):
                 paths += [] if header.resolve() in paths else [header.resolve()]
                 changes.append(
                     (directive.start, directive.end, f'#include "{alias(paths.index(header.resolve()))}"')
@@ -155,7 +182,12 @@ def _with_headers(
             )
         name = path.name if path.name not in names else f"{path.parent.name}/{path.name}"
         names.add(name := name if name not in names else f"{name} ({len(names)})")
-        yield SourceFile(name, replaced(text, changes))
+        yield path, SourceFile(name, replaced(text, changes))
+
+
+def _header(wanted: str, including: Path, folders: list[Path]) -> Path | None:
+    places = [including.parent, *folders] if wanted.startswith('"') else folders
+    return next((one for place in places if (one := place / wanted[1:-1]).is_file()), None)
 
 
 def included(text: str, parts: list[Token], macros: Mapping[str, str] = {}) -> str:

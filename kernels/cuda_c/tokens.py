@@ -1,7 +1,7 @@
 """Splits C++ into tokens. Directives are not obeyed, since only the compiler knows which conditions hold."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 _COMMENT = r"//(?:\\\n|[^\n])*|/\*.*?\*/"
@@ -56,3 +56,29 @@ def replaced(text: str, changes: list[tuple[int, int, str]]) -> str:
         pieces += [text[at:start], new, "\n" * text.count("\n", start, end)]
         at = end
     return "".join([*pieces, text[at:]])
+
+
+class Macros:
+    """Every `#define` of some texts, whatever its conditions."""
+
+    def __init__(self, *texts: str) -> None:
+        self._bodies: dict[str, list[list[str]]] = {}
+        for text in texts:
+            for _, (name, *body) in directives(text, "define"):
+                self._bodies.setdefault(name.text, []).append([one.text for one in body])
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._bodies
+
+    def bodies(self, name: str) -> list[list[str]]:
+        """Each begins with its parameters, if it has any."""
+        return self._bodies.get(name, [])
+
+    def reach(self, texts: Iterable[str], only_within: bool = False) -> set[str]:
+        """These tokens, or with `only_within` none of them, and all that they could expand to."""
+        given, found = set(texts), set[str]()
+        for name in (waiting := list(given & self._bodies.keys())):
+            new = {one for body in self._bodies[name] for one in body} - found
+            waiting += new & self._bodies.keys()
+            found |= new
+        return found if only_within else found | given

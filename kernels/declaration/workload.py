@@ -270,7 +270,12 @@ class Bound:
         return digests | {f"p.{name}": digest_of(value) for name, value in self.derived.items()}
 
 
-def bind(workload: Workload, params: Mapping[str, object], inputs: Mapping[str, Any]) -> Bound:
+def bind(
+    workload: Workload,
+    params: Mapping[str, object],
+    inputs: Mapping[str, Any],
+    first_format: int = Bound.first_format,
+) -> Bound:
     p, values, arguments = instantiate(workload.params, params, inputs)
     totals = dict(given("totals", workload.totals, p))
     check_totals(totals)
@@ -279,6 +284,7 @@ def bind(workload: Workload, params: Mapping[str, object], inputs: Mapping[str, 
     common = {
         "workload": workload,
         "p": p,
+        "first_format": first_format,
         "params": {name: value for name, value in scalars.items() if name in arguments},
         "derived": {name: value for name, value in scalars.items() if name not in arguments},
         "inputs": {name: value for name, value in values.items() if name not in scalars},

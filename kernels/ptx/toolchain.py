@@ -48,6 +48,10 @@ def compile_with_nvrtc(
     return bytes(found if output == "LTOIR" else found[:-1])
 
 
+def curand_folder() -> str | None:
+    return find_nvidia_header_directory("curand")
+
+
 @cache
 def _header_folders() -> list[str]:
     found = [find_nvidia_header_directory(name) for name in ("cudart", "cccl", "nvcc", "curand")]

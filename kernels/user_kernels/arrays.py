@@ -17,7 +17,7 @@ _NUMPY_NAMES = {name for name in np.sctypeDict if name[-1].isdigit()} | {"bool"}
 
 
 def variables_of(
-    declared: Mapping[str, Any], kernels: Sequence[UserKernel], p: Any
+    declared: Mapping[str, Any], kernels: Sequence[UserKernel], common: Mapping[str, Any]
 ) -> tuple[dict[str, Variable], dict[str, NDArray[Any]]]:
     """With the arrays that some start as. A type of C++ becomes its bytes, as a last axis."""
     variables, initial = {}, {}
@@ -26,7 +26,7 @@ def variables_of(
             initial[name] = np.ascontiguousarray(entry, entry.dtype.newbyteorder("="))
             entry = initial[name].dtype, initial[name].shape
         elif isinstance(entry, tuple) and len(entry) == 2 and _is_of_c(entry[0]):
-            entry = np.uint8, (*np.atleast_1d(entry[1]).tolist(), _size_of(entry[0], kernels, p))
+            entry = np.uint8, (*np.atleast_1d(entry[1]).tolist(), _size_of(entry[0], kernels, common))
         variables[name] = variable_of(name, entry, may_be_struct=True)
     return variables, initial
 
@@ -41,14 +41,20 @@ def _is_of_c(kind: object) -> bool:
     return True
 
 
-def _size_of(name: str, kernels: Sequence[UserKernel], p: Any) -> int:
+def _size_of(name: str, kernels: Sequence[UserKernel], common: Mapping[str, Any]) -> int:
+    """A workload is first bound before its store is asked, so a source that only format 2 takes must pass here."""
     from ..cuda_c.compiling import size_of
 
-    problem = WorkloadError(f"An array has the type {name}, and no kernel is in CUDA C++.")
-    for program in dict.fromkeys(one._program(p)[0] for one in reversed(kernels)):
+    problems = []
+    formats, p = (common["first_format"], 2), common["p"]
+    for program in dict.fromkeys(one._program(p, n)[0] for n in formats for one in reversed(kernels)):
         try:
             if program and not program.name.lower().endswith(".ptx"):
                 return size_of(program, name)
         except WorkloadError as error:
-            problem = error
-    raise problem
+            problems.append(error)
+    raise (
+        problems[0]
+        if problems
+        else WorkloadError(f"An array has the type {name}, and no kernel is in CUDA C++.")
+    )

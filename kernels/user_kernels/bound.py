@@ -140,9 +140,8 @@ def bind_kernel(
         raise WorkloadError(f"`shared` must be a count of bytes up to {MOST_SHARED:,}, not {shared!r:.80}.")
     s = SimpleNamespace(**{name: Array(f"s.{name}", *variable) for name, variable in arrays.items()})
     shape = grid, block, int(shared)
-    bound = BoundKernel(
-        declared, *declared._program(p), *shape, first, s, p, plain_params(common), common["inputs"]
-    )
+    program, name = declared._program(p, common["first_format"])
+    bound = BoundKernel(declared, program, name, *shape, first, s, p, plain_params(common), common["inputs"])
     bound.values()
     return bound
 

@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 from ..cuda_c.program import CProgram
@@ -59,10 +59,11 @@ class UserKernel(Reference):
         """Some code of the user's, by which the workload's module is found."""
         return self.args or self.to_symbols or self.from_symbols or self.kernel
 
-    def _program(self, p: Any) -> tuple[CProgram | None, str]:
+    def _program(self, p: Any, first_format: int) -> tuple[CProgram | None, str]:
         """Its source, unless it is Numba's, and its name."""
         if isinstance(self.kernel, str | os.PathLike):
-            return self._read(self.kernel, given("defines", self.defines, p))
+            program, name = self._read(self.kernel, given("defines", self.defines, p))
+            return replace(program, is_of_format_2=first_format == 2), name
         return None, self.kernel.__name__
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ...kernels.declaration.workload import Bound
+from ...kernels.declaration.workload import Bound, bind
 from ...kernels.loading import Location
 from ...kernels.source.canonical import array_digest
 from ...storage import StoreError
@@ -58,6 +58,10 @@ def describe(location: Location, bound: Bound, code: dict[str, str]) -> Manifest
 
 def as_begun(bound: Bound, manifest: Manifest) -> Bound:
     """The workload as the campaign of `manifest` began to compute it."""
+    if (
+        bound.programs() and bound.first_format != manifest.first_format
+    ):  # The sizes of its structs may differ.
+        bound = bind(bound.workload, bound.given_params, bound.given_inputs, manifest.first_format)
     return replace(bound, loop_form=manifest.loop_form, first_format=manifest.first_format)
 
 

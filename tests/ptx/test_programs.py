@@ -1,8 +1,12 @@
-"""Programs as people write them must mean what they mean to nvcc, though their host code is left out."""
+"""Programs as people write them must mean what they mean to nvcc, or be refused."""
 
+import os
+import shutil
 import struct
 import sys
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +14,7 @@ import pytest
 pytest.importorskip("cuda.core")
 
 from slicewise.kernels import KernelPass, Simulation, WorkloadError
+from slicewise.kernels.cuda_c import system_macros
 from slicewise.kernels.cuda_c.compiling import compile_program
 from slicewise.kernels.cuda_c.probe import CType, TypeProbe
 from slicewise.kernels.cuda_c.program import read_program
@@ -17,7 +22,9 @@ from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.user_kernels.compiling import compile_kernels
 from slicewise.kernels.user_kernels.packing import Packer
 from slicewise.kernels.user_kernels.values import normalised
+from slicewise.tasks.planning.describe import as_begun
 
+PATH = os.environ["PATH"]
 MAIN = "\nint main() { mine<<<1, 1>>>(0); }"
 ONE = "__device__ int f(float) { return 1; }\n"
 TEMPLATE = "template <class T> __device__ int f() { return 1; }\n"
@@ -29,11 +36,23 @@ def no_programs_on_the_path(monkeypatch):
     monkeypatch.setenv("PATH", "")
 
 
-def value_of(expression, before, after=MAIN, options=()):
+@pytest.fixture(params=[pytest.param(PATH, marks=[pytest.mark.slow, pytest.mark.main_use], id="nvcc")])
+def with_nvcc(request, monkeypatch, no_programs_on_the_path):
+    monkeypatch.setenv("PATH", request.param)
+    if not shutil.which("nvcc"):
+        pytest.skip("there is no nvcc")
+
+
+def compiled(source, architecture=75, options=(), is_of_format_2=False):
+    (probe := TypeProbe()).name_of("mine")
+    program = replace(read_program(source, Path(), {}, [], options), is_of_format_2=is_of_format_2)
+    return compile_program(program, probe, architecture)
+
+
+def value_of(expression, before, after=MAIN, **how):
     source = f"{before}\n__global__ void mine(int* out) {{ *out = {expression}; }}{after}"
-    name = (probe := TypeProbe()).name_of("mine")
-    module = compile_program(read_program(source, Path(), {}, [], options), probe, 75).module
-    (move,) = (one for one in module.functions[name()].instructions() if one.operation == "mov")
+    kernel = compiled(source, **how).module.functions["_Z4minePi"]
+    (move,) = (one for one in kernel.instructions() if one.operation == "mov")
     return int(move.operands[1])
 
 
@@ -48,7 +67,7 @@ def value_of(expression, before, after=MAIN, options=()):
             "f(1.0)",
             ONE + "#if A\n__device__ int g(double) {\n#else\n__device__ int f(double) {\n#endif\nreturn 2; }",
         ),
-        ("f()", "__device__ int f();\nint f() { return 2; }\nint f(std::string s) { return s.size(); }"),
+        ("f()", "__device__ int f();\nint f() { return 2; }"),
         (
             "A<int>::n",
             "template <class T> struct A { static const int n = 1; };\n"
@@ -65,13 +84,16 @@ def test_no_overload_or_specialisation_is_lost(expression, before):
     ("before", "size"),
     [
         ("using T = int; struct A { int (a); T (*b); T (&c)[2]; __builtin_align__(8) char d; };", 32),
-        ("struct A { int a; static std::string b; auto f() const -> std::string; A(std::string); };", 4),
+        (
+            "struct B { int a; char b; B() {} }; struct A : B { char c; };",
+            8 if sys.platform == "linux" else 12,
+        ),
         ('_Pragma("pack(1)")\nvoid host();\nstruct A { char a; int b; };', 5),
         ("void host() {\n/* # */ #define N 3\n}\nusing A = char[N];", 3),
         ("\ufeff#define N \\\r\n 3\r\nusing A = char[N];", 3),
         ("enum class E : uint8_t {}; constexpr uint64_t N = uint64_t(1) << 2; using A = E[N];", 4),
         ("#ifdef __APPLE__\ntypedef unsigned uint;\n#endif\nusing A = uint;", 4),
-        ("#include <cufft.h>\nusing A = cufftComplex;", 8),
+        ("#include <cuComplex.h>\nusing A = cuComplex;", 8),
     ],
     ids=range(8),
 )
@@ -82,7 +104,7 @@ def test_a_type_keeps_its_size(before, size):
 @on_linux
 def test_conditions_go_as_with_the_hosts_compiler():
     before = """
-    #if __BYTE_ORDER != __BIG_ENDIAN && __linux__ && __GNUC__ && defined(__NVCC__) && UINTPTR_MAX > 0xffffffffu
+    #if __linux__ && defined(__GNUC__) && defined(__NVCC__) && !defined(_WIN32) && !defined(__CUDACC_RTC__)
     #define N 2
     #endif"""
     assert value_of("N", before) == 2
@@ -99,17 +121,158 @@ def test_a_source_for_cupy_needs_no_marks():
     assert value_of("A().n + f()", "struct A { int n; A() : n(7) {} };\nint f() { return 1; }", after="") == 8
 
 
-def test_the_whole_of_cub_may_be_included():
-    assert value_of("sizeof(cub::WarpReduce<int>::TempStorage) > 0", "#include <cub/cub.cuh>") == 1
+def test_a_source_for_cupy_may_have_its_own_integers():
+    assert value_of("sizeof(uint64_t)", "typedef unsigned long long uint64_t;", after="") == 8
+
+
+@pytest.mark.slow
+def test_the_parts_of_cub_need_no_nvcc():
+    before = "#include <cub/block/block_reduce.cuh>"
+    assert value_of("sizeof(cub::BlockReduce<uint64_t, 64>::TempStorage) > 0", before) == 1
+
+
+def test_on_windows_pi_may_be_missing_so_only_its_true_value_may_stand_in(monkeypatch):
+    monkeypatch.setattr(system_macros, "sys", SimpleNamespace(platform="win32"))
+    guarded = "#ifndef M_PI\n#define M_PI {}\n#endif"
+    assert value_of("sizeof(M_PI)", guarded.format("3.14159265358979323846")) == 8
+    with pytest.raises(WorkloadError, match="make of M_PI"):
+        value_of("sizeof(M_PI)", guarded.format("3.14159f"))
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "#define FLT_MAX 1\n#include <cfloat>",
+        "#define NDEBUG\n#include <cooperative_groups.h>",
+        "#define JOIN(a, b) a##b\n#if JOIN(DBL_, DIG)\n#endif",
+        "#if __has_include(<optional>)\n#endif",
+    ],
+)
+def test_a_directive_that_the_systems_headers_could_affect_is_refused(before):
+    with pytest.raises(WorkloadError, match="depends on what the system's compiler and headers make of"):
+        value_of("1", before)
+
+
+def test_ndebug_turns_assertions_off():
+    before = "__device__ int f() { int calls = 1; assert(++calls); return calls; }"
+    assert (value_of("f()", before), value_of("f()", before, options=["-DNDEBUG"])) == (2, 1)
+
+
+# What only nvcc can tell, with its answer.
+FOR_NVCC = [
+    (
+        "#include <numeric>\nconstexpr int f(int n) { return n; }\n"
+        "constexpr int f(long n) { return std::lcm(n, 6L); }\nconstexpr int N = f(35L);",
+        210,
+    ),
+    ("#include <cfloat>\n#if DBL_MAX_10_EXP >= 308\n#define N 8\n#else\n#define N 4\n#endif", 8),
+    ("#include <string>\nstruct A { int a; std::string name() const; };\n#define N sizeof(A)", 4),
+    (
+        '#include <cstdio>\n__device__ char f(long);\nint f(int) { return puts(""); }\n#define N sizeof(f(1))',
+        4,
+    ),
+    ("#include <complex>\n#define N sizeof(std::complex<float>)", 8),
+]
+
+
+@pytest.mark.parametrize(("before", "value"), FOR_NVCC, ids=range(len(FOR_NVCC)))
+def test_what_needs_nvcc_is_refused_without_it(before, value):
+    with pytest.raises(
+        WorkloadError, match=r"(?s)nvcc: It is not on the path.*NVRTC: source.cu\(.*CUDA Toolkit"
+    ):
+        value_of("N", before)
+
+
+@pytest.mark.parametrize(("before", "value"), FOR_NVCC, ids=range(len(FOR_NVCC)))
+def test_nvcc_compiles_the_whole_program(with_nvcc, before, value):
+    assert value_of("N", before) == value
+
+
+def test_nvcc_is_given_macros_and_headers_as_by_its_user(with_nvcc, tmp_path):
+    (tmp_path / "near.h").write_text("#define M 10\n")
+    before = "#if __has_include(<near.h>)\n#include <near.h>\n#else\n#define M 0\n#endif\n"
+    before += "__device__ int f() { int calls = 1; assert(++calls); return calls; }"
+    assert value_of("M + f()", f"#include <cassert>\n{before}", options=["-DNDEBUG", f"-I{tmp_path}"]) == 11
+    with pytest.raises(WorkloadError, match="-funsigned-char would be lost"):
+        value_of("1", "", options=["-Xcompiler", "-Wall,-funsigned-char"])
+
+
+def test_if_both_compilers_fail_both_errors_are_shown(with_nvcc):
+    with pytest.raises(WorkloadError, match=r'(?s)With nvcc: source.cu\(3\).*"oops".*With NVRTC: .*"thread"'):
+        value_of("oops", "\n#include <thread>")
+
+
+def test_nvrtc_serves_a_card_or_a_source_that_nvcc_does_not(with_nvcc):
+    assert compiled("__global__ void mine() {}").compiler.startswith("nvcc 1")
+    assert (
+        compiled("int f() { return 1; }\n__global__ void mine(int* out) { *out = f(); }").compiler[:5]
+        == "NVRTC"
+    )
+    assert compiled("__global__ void mine() {}", 61).module.architecture == 61
+
+
+def test_only_what_the_kernel_reaches_is_kept_under_names_that_last(with_nvcc):
+    source = """namespace { __device__ int hidden; }
+    __device__ int unused;
+    __global__ void mine() { hidden++; }
+    __global__ void other(cudaTextureObject_t t, float* out) { *out = tex1D<float>(t, unused); }"""
+    first, second = (compiled(source).module for _ in range(2))
+    assert [*first.functions] == ["_Z4minev"] and len(first.variables) == 1 and first == second
+    assert {str(one.source) for one in first.functions["_Z4minev"].instructions()} == {"source.cu, line 3"}
+
+
+X_MACRO = """template <class T> struct Weight { static const int value = 1; };
+#define EACH(X) X(int, 2) X(float, 3)
+#define WEIGHT(T, n) template <> struct Weight<T> { static const int value = n; };
+EACH(WEIGHT)
+void host() {}
+"""
+
+
+def test_a_campaign_that_a_release_began_keeps_its_meaning_and_is_told_where_that_is_in_doubt():
+    assert value_of("Weight<float>::value", X_MACRO) == 3
+    assert value_of("Weight<float>::value", X_MACRO, is_of_format_2=True) == 1
+    kernel = "__global__ void mine(int* out) { *out = Weight<float>::value; }"
+    (note,) = compiled(X_MACRO + kernel + MAIN, is_of_format_2=True).notes
+    assert "may have read source.cu otherwise than nvcc does" in note.text
+
+
+@pytest.mark.parametrize(
+    "file", ["examples/fifth_powers.cu", "examples/wieferich.cu", "tests/released/programs_2_fields.cu"]
+)
+def test_the_examples_need_no_nvcc_and_mean_what_they_did(file):
+    source = (
+        (Path(__file__).parents[2] / file).read_text().replace("search", "mine").replace("walk(", "mine(")
+    )
+    assert compiled(source).module.functions and compiled(source, is_of_format_2=True).notes == []
+
+
+def test_a_released_campaign_keeps_the_sizes_of_its_structs():
+    source = """struct B { int a; char b; B() {} }; struct A : B { char c; };
+    struct Named { int n; std::string name() const; };
+    __global__ void mine(A* a, Named* named) {}"""
+    launch = KernelPass("mine", source=source + MAIN, grid=1, block=1, args=lambda s, p: (s.a, s.named))
+    bound = bind(Simulation([launch], state={"a": ("A", 1), "named": ("Named", 1)}, steps=1), {}, {})
+    with pytest.raises(WorkloadError, match="CUDA Toolkit"):
+        compile_kernels(bound.kernels, (7, 5))
+    begun = as_begun(bound, SimpleNamespace(loop_form=2, first_format=2))
+    assert begun.state["a"].shape == (1, 12) and begun.declared_code() == bound.declared_code()
+    assert compile_kernels(begun.kernels, (7, 5))[0].compiler.startswith("NVRTC")
+
+
+def test_a_source_that_closes_pycudas_brace_is_explained():
+    with pytest.raises(WorkloadError, match="PyCUDA puts a source within"):
+        value_of("1", '}\n#include <cuda_fp16.h>\nextern "C" {', after="")
 
 
 def test_an_option_gives_way_to_a_define_as_for_nvcc():
     assert value_of("N + M", "#define N 2\n#ifndef M\n#define M 0\n#endif", options=["-DN=5", "-DM=10"]) == 12
 
 
-def test_a_missing_header_is_not_taken_for_one_of_nvidias():
-    with pytest.raises(WorkloadError, match=r"cuda_config\.h"):
-        value_of("N", '#include "cuda_config.h"\n#ifndef N\n#define N 1\n#endif')
+@pytest.mark.parametrize("header", ['"cuda_config.h"', "<settings.h>", "<settings>"])
+def test_a_missing_header_is_not_passed_over(header):
+    with pytest.raises(WorkloadError, match=f"(?s){header[1:-1]}.*`include`"):
+        value_of("N", f"#include {header}\n#ifndef N\n#define N 1\n#endif")
 
 
 def pack(value, wanted):

@@ -1,8 +1,6 @@
-"""What a KernelPass takes, and what it refuses. Nothing here runs a kernel, or has an nvcc to fall back on."""
+"""What a KernelPass takes, and what it refuses. Nothing here runs a kernel, or has an nvcc."""
 
-import shutil
 import struct
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +12,6 @@ from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.user_kernels.compiling import compile_kernels
 from slicewise.kernels.user_kernels.packing import Packer
 
-NVCC = shutil.which("nvcc")
 STATE = {
     "floats": (np.float32, (4, 4)),
     "doubles": (np.float64, 4),
@@ -106,10 +103,11 @@ def test_an_argument_of_another_type_is_refused(parameter, value, said):
     "before",
     [
         "#include <stdint.h>\n#include <float.h>\n__device__ int f() { return UINT32_MAX / FLT_MAX + uint8_t(M_PI); }",
-        "typedef unsigned long long uint64_t;\n#define M_PI 3\n__device__ uint64_t f() { return M_PI; }",
+        "#include <cstdint>\n#include <curand_kernel.h>\n#include <cooperative_groups.h>\n"
+        "__device__ uint64_t f() { return DBL_MAX_EXP + isnormal(INFINITY); }",
         "#include <limits>\n#define size 1\n"
         "__device__ float f() { return std::sqrt(std::numeric_limits<float>::max()); }",
-        "#include <thrust/sort.h>\nusing namespace thrust;\n__device__ int f() { return 1; }",
+        "using std::cout;\nint out = 3;\nstruct Log { std::string text; };\n__device__ int f() { return 1; }",
         "#define MAKE(n) __device__ int g##n() { return n; }\nMAKE(1)\nMAKE(2)\n__device__ int f() { return g2(); }",
         "#define CALL(n) g##n()\n__device__ int g1() { return 1; }\n__device__ int f() { return CALL(1); }",
         "struct A { __device__ A(); int n; void show(); };\n__device__ A::A() : n{1} {}\nvoid A::show() { puts(0); }\n"
@@ -176,18 +174,6 @@ def test_defines_headers_and_options_reach_the_compiler_and_the_identity(tmp_pat
 def test_a_mistake_is_named(options, said):
     with pytest.raises(WorkloadError, match=said):
         compiled(**options)
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not NVCC, reason="there is no nvcc")
-def test_nvcc_compiles_what_nvrtc_cannot(monkeypatch):
-    source = (
-        "#include <complex>\n__global__ void mine(std::complex<float>* z) { ((float*)z)[0] = sizeof *z; }"
-    )
-    with pytest.raises(WorkloadError, match="does not compile"):
-        compiled(source=source, args=lambda s, p: s.pairs)
-    monkeypatch.setenv("PATH", f"{Path(NVCC).parent}:/usr/bin:/bin")
-    assert compiled(source=source, args=lambda s, p: s.pairs).cubin
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,9 @@ class CudaTarget(Target):
     def notes(self) -> list[Note]:
         return self._wrappers.notes()
 
+    def read_sources_as(self, first_format: int) -> None:
+        self._wrappers = Wrappers(self._architecture_number, first_format == 2)
+
     def calls_floats(self) -> bool:
         return self._wrappers.have_floats()
 

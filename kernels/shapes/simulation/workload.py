@@ -110,13 +110,13 @@ class Simulation(Stepped):
         functions = [one._anchor() if isinstance(one, KernelPass) else one.function for one in passes]
         return next(filter(plain_function, functions), None)
 
-    def _state(self, p: Any) -> tuple[dict[str, Variable], dict[str, Any]]:
+    def _state(self, p: Any, common: dict[str, Any]) -> tuple[dict[str, Variable], dict[str, Any]]:
         """Its variables, and the arrays that some begin as."""
         if not (kernels := [one for one in (*self.start, *self.passes) if isinstance(one, KernelPass)]):
             return self._variables(p), {}
         # A kernel may do nothing but print, and a checkpoint needs some state.
         declared = self._declared_state(p, may_be_empty=True) or {"unused": (np.uint8, 1)}
-        return variables_of(declared, kernels, p)
+        return variables_of(declared, kernels, common)
 
     def _bind(self, p: Any, common: dict[str, Any]) -> BoundSimulation:
         totals = common["totals"] | common["maps"]
@@ -131,7 +131,7 @@ class Simulation(Stepped):
             raise WorkloadError(f"{min(both)} names both a total and a step total. Rename one.")
         limit = given("steps", self.steps, p)
         (state, initial), steps = (
-            self._state(p),
+            self._state(p, common),
             MOST_STEPS if limit is None else given_count("steps", limit, p, MOST_STEPS),
         )
         for name, variable in state.items():

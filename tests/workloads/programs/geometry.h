@@ -17,9 +17,10 @@ struct __align__(8) Body {
     int visits;
 
     BOTH float first() const { return position[0]; }
-    std::string name() const { return "body " + std::to_string(visits); }
-    friend std::ostream& operator<<(std::ostream& to, const Body& body) { return to << body.name(); }
+    void reset() { visits = 0; }
 };
+
+inline std::string name_of(const Body& body) { return "body " + std::to_string(body.visits); }
 
 BOTH inline int operator-(const Body& a, const Body& b) { return a.visits - b.visits; }
 

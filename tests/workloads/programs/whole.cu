@@ -16,13 +16,13 @@ using geometry::Body;
 #define CHECK(call) do { if ((call) != cudaSuccess) { cerr << #call << endl; exit(1); } } while (0)
 
 #if 0
-This isn't code at all {
+void old_version() { this isn't code at all; }
 #endif
 
 typedef struct { int rounds; uint32_t* seeds; float2 scale; } Settings;
 enum Mode { PLAIN, DOUBLED = 2 };
 
-const string title = "whole";
+const string heading = "whole";
 static vector<int> rounds;
 constexpr uint32_t INCREMENT = 12345u;
 int step = 3;
@@ -79,5 +79,5 @@ int main(int argc, char** argv) {
     CHECK(cudaMalloc(&out, 1024));
     Timer().print();
     work::walk<<<2, 4>>>(out, Settings{step, out, {1, 2}}, PLAIN, 0);
-    cout << title << R"(a raw " string })" << Body{} << endl;
+    cout << heading << R"(a raw " string })" << name_of(Body{}) << endl;
 }

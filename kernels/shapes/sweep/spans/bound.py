@@ -87,7 +87,7 @@ def bind_spans(declared: SpanKernel, items: Any, shape: Shape, common: dict[str,
         if size % unit:
             raise WorkloadError(f"{what} is {size:,}, which is not a multiple of {of}, {unit:,}.")
     check_names("buffer", entries := dict(given("buffers", declared.buffers, p)))
-    buffers, initial = variables_of(entries, [declared], p)
+    buffers, initial = variables_of(entries, [declared], common)
     buffers = {name: Variable(dtype, extents or (1,)) for name, (dtype, extents) in buffers.items()}
     for name, total in (common["totals"] | common["maps"]).items():
         _check_total(name, total, buffers)

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
+from ..program import CProgram, SourceFile, included
+from ..tokens import Token, directives, replaced, tokens, words
 from .declarations import Declaration, Kind, code_tokens, declarations
 from .headers import OF_HOSTS, RENAMED, host_macros, is_for_devices, is_known, standard_library
-from .program import CProgram, SourceFile, included
-from .tokens import Token, directives, replaced, tokens, words
 
 _ON_DEVICE = {"__device__", "__global__", "__constant__", "__shared__", "__managed__"}
 # Member functions with these are needed by device code, or decide the layout of their class.

@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from ..tokens import Token, tokens, words
 from .headers import OF_OTHER_HOSTS
-from .tokens import Token, tokens, words
 
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 _CLASSES = ("struct", "class", "union", "enum")
