@@ -8,7 +8,15 @@ from ..output.notices import showing_notices
 from .arguments import Inputs, Params, pairs, values
 
 
-def check(workload: str, /, *, param: Params = (), params: Path | None = None, input: Inputs = ()) -> int:
+def check(
+    workload: str,
+    /,
+    *,
+    param: Params = (),
+    params: Path | None = None,
+    input: Inputs = (),
+    arch: str | None = None,
+) -> int:
     """Look for faults in a workload, with no store and no GPU: races, indices out of bounds, and integers that wrap.
 
     Parameters
@@ -21,11 +29,14 @@ def check(workload: str, /, *, param: Params = (), params: Path | None = None, i
         A TOML file of parameters, with lines like stop = 1e12. Each -p overrides it.
     input
         NAME=PATH, as for run.
+    arch
+        The compute capability to compile for, such as 8.6. By default that of the first GPU. With no GPU, CUDA kernels
+        are tried for several.
     """
     from ..checking import check_workload
 
     with showing_notices():
-        return check_workload(workload, values(params, param), pairs("--input", input))
+        return check_workload(workload, values(params, param), pairs("--input", input), arch)
 
 
 def debug(store: str, /, *, workload: str | None = None, item: str | None = None) -> int:

@@ -9,11 +9,11 @@ from ...kernels.interpreter.functions import with_compiled_widths
 from ..planning.findings import explanation
 from ..planning.recipe import Recipe
 from ..process.child import Link
-from .messages import Remark, Sampling, ShortCheck
+from .cards import ANY_CARD, try_cards
+from .messages import Capability, Remark, Sampling, ShortCheck
 from .samples import most_seconds, take_samples
 
 SAMPLING_SECONDS = 8.0
-GPU = (7, 5)  # The libraries of CUDA 12 and of CUDA 13 both compile for it.
 
 
 def main(link: Link) -> None:
@@ -25,7 +25,7 @@ def main(link: Link) -> None:
             for fault in take_samples(bound, order).faults.values():
                 link.send(fault)
         else:
-            for remark in _check(bound, order.recipe):
+            for remark in _check(bound, order.recipe, order.card):
                 link.send(remark)
     except WorkloadError as error:
         if not isinstance(order, ShortCheck):  # A campaign's worker reports this itself.
@@ -51,7 +51,7 @@ def _sample(bound: Bound, recipe: Recipe) -> Iterator[Remark]:
         )
 
 
-def _check(bound: Bound, recipe: Recipe) -> Iterator[Remark]:
+def _check(bound: Bound, recipe: Recipe, card: Capability | None) -> Iterator[Remark]:
     # The short check does without Numba, which takes seconds to import.
     from ...kernels.backends.selection import compile_for, compile_with
     from .comparison import compare
@@ -65,7 +65,9 @@ def _check(bound: Bound, recipe: Recipe) -> Iterator[Remark]:
             else:
                 from ...kernels.compiler.cuda.target import CudaTarget
 
-                compiled = compile_with(CudaTarget(GPU), bound)
+                if not card and bound.has_kernels:
+                    card = yield from try_cards(bound)
+                compiled = compile_with(CudaTarget(card or ANY_CARD), bound)
                 remarks = [Remark(text) for one in compiled.kernels.values() for text in one.findings()]
                 remarks += [] if is_plain else [Remark(note.text) for note in compiled.kernel.notes]
             remarks.insert(0, Remark(f"It compiles for {name}."))

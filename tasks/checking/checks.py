@@ -12,7 +12,7 @@ from ..options import span_text
 from ..planning.plan import Plan
 from ..planning.recipe import Recipe
 from ..process.child import Child
-from .messages import FullCheck, Remark, ShortCheck
+from .messages import Capability, FullCheck, Remark, ShortCheck
 
 CHECKER = f"{__package__}.checker"
 PATIENCE = 300.0
@@ -41,8 +41,8 @@ def short_faults(child: Child | None) -> list[CodeFault]:
     return found
 
 
-def check(recipe: Recipe) -> Iterator[Remark]:
-    with closing(start_check(FullCheck(recipe))) as child:
+def check(recipe: Recipe, card: Capability | None) -> Iterator[Remark]:
+    with closing(start_check(FullCheck(recipe, card))) as child:
         try:
             yield from iter(lambda: child.inbox.get(timeout=PATIENCE), None)
         except Empty:

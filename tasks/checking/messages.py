@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from ...storage.schema.entries import SavedState
 from ..planning.recipe import Recipe
 
+Capability = tuple[int, int]
+
 
 @dataclass(frozen=True)
 class FullCheck:
     """That of `slicewise check`. It is answered with remarks."""
 
     recipe: Recipe
+    card: Capability | None  # What to compile for, if that is known.
 
 
 @dataclass(frozen=True)

@@ -178,7 +178,7 @@ def test_an_illegal_address_names_the_kernel(store):
 
 
 def test_without_a_gpu_it_is_checked_but_not_run(slicewise, store):
-    status, out, _ = slicewise("check", UNMODIFIED, "-p", "rounds=10")
+    status, out, _ = slicewise("check", UNMODIFIED, "-p", "rounds=10", "--arch", "7.5")
     assert status == 0 and re.search(r"work::walk<uint32_t> can pause at whole.cu:5\d", out)
     assert "visit has no long loop" in out
     status, _, err = slicewise("run", UNMODIFIED, store, "-p", "rounds=10", "--device", "cpu")

@@ -1,0 +1,57 @@
+"""`check` speaks of the user's card, or else tells which cards would refuse a kernel."""
+
+import pytest
+
+pytest.importorskip("cuda.core")
+
+from slicewise.cli import checking
+from slicewise.tasks.devices.discovery import Device, Discovery
+
+# This sum is an instruction from compute capability 8.0 on, and is missing before.
+WORKLOAD = """import numpy as np
+from slicewise.kernels import KernelPass, Simulation
+SOURCE = "__global__ void k(int* x) { *x = __reduce_add_sync(~0u, *x); }"
+launch = KernelPass("k", source=SOURCE, grid=1, block=32, args=lambda s, p: s.x)
+workload = Simulation([launch], state={"x": (np.int32, 1)}, steps=1)
+"""
+
+
+@pytest.fixture
+def check(slicewise, tmp_path, monkeypatch):
+    def with_cards(capabilities, *options):
+        gpus = tuple(Device("cuda:0", "GPU-0", "", 1, 1, one) for one in capabilities)
+        monkeypatch.setattr(checking, "discover", lambda: Discovery(gpus))
+        return slicewise("check", "sum.py", *options)
+
+    (tmp_path / "sum.py").write_text(WORKLOAD)
+    return with_cards
+
+
+@pytest.mark.slow
+def test_it_compiles_for_the_card_or_for_the_option(check):
+    status, out, errors = check(["6.1"])
+    assert status == 1 and "__reduce_add_sync" in out and "for compute capability 6.1" in errors
+    status, out, errors = check(["6.1"], "--arch", "sm_120")
+    assert status == 0 and "refused" not in out and "for compute capability 12.0" in errors
+
+
+@pytest.mark.slow
+def test_with_neither_it_tells_where_the_kernel_would_be_refused(check):
+    status, out, _ = check([])
+    said = [line.partition(" capability ") for line in out.splitlines()]
+    assert status == 0
+    assert [name for what, _, name in said if "can run" in what] == ["8.6.", "9.0.", "12.0."]
+    assert ", ".join(rest.partition(":")[0] for what, _, rest in said if "be refused" in what) == "6.1, 7.5"
+
+
+@pytest.mark.parametrize("arch", ["3.5", "ampere", "8"])
+def test_a_bad_architecture_is_refused(check, arch):
+    status, _, errors = check([], "--arch", arch)
+    assert status == 2 and "such as 8.6" in errors
+
+
+@pytest.mark.gpu
+def test_it_finds_the_real_card(slicewise, tmp_path):
+    (tmp_path / "sum.py").write_text(WORKLOAD.replace("__reduce_add_sync(~0u, *x)", "1"))
+    status, out, errors = slicewise("check", "sum.py")
+    assert status == 0 and "for compute capability" in errors and "can run on" not in out
