@@ -13,6 +13,9 @@ from .calls import Calls
 # The device reads a format by the same rule. What follows a `%` and is no conversion stays as it is.
 _SPECIFICATION = re.compile(rb"(%[-+ #0-9.*hlLzjt]*(?:.|$))", re.DOTALL)
 _CONVERSIONS = b"aAeEfFgGcdiouxXsp"
+_LONGEST_GUESS = (
+    2**26
+)  # Bytes of one field. Past that, a failure of snprintf is taken to be an error of the format.
 # Python formats these as C does, if the numbers are finite.
 _AS_IN_PYTHON = re.compile(
     rb"%(?:[-+ 0]*\d*[di]|[-0]*\d*[ouxX]|[-+ 0]*\d*(?:\.\d+)?[eEfFgG]|-?(?:[1-9]\d*)?[cs])"
@@ -82,8 +85,9 @@ def _in_c(specification: bytes, *values: Any) -> bytes:
     snprintf = ctypes.pythonapi.PyOS_snprintf
     snprintf.argtypes = ctypes.c_char_p, ctypes.c_size_t, ctypes.c_char_p
     size = 64
-    while (
-        length := snprintf(buffer := ctypes.create_string_buffer(size), size, specification, *stars, value)
-    ) >= size:
-        size = length + 1
-    return buffer.raw[: max(0, length)]
+    while True:
+        buffer = ctypes.create_string_buffer(size)
+        length = snprintf(buffer, size, specification, *stars, value)
+        if 0 <= length < size or (length < 0 and size >= _LONGEST_GUESS):
+            return buffer.raw[: max(0, length)]
+        size = max(length + 1, 4 * size)  # On Windows the length is -1 if the buffer is too small.

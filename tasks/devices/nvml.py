@@ -44,13 +44,16 @@ class Sensors:
         Under WDDM the list has the desktop's processes too. Under WSL2 or in a container it may be empty. Its ids
         are the host's, and mean nothing in a container.
         """
-        if IS_WSL or (
-            sys.platform == "win32"
-            and pynvml.nvmlDeviceGetCurrentDriverModel(self._handle) == pynvml.NVML_DRIVER_WDDM
-        ):
+        if IS_WSL or (sys.platform == "win32" and self._may_be_wddm()):
             return None
         return len(pynvml.nvmlDeviceGetComputeRunningProcesses(self._handle)) or None
 
     def throttled_by(self) -> list[str]:
         reasons = pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(self._handle)
         return sorted({cause for bit, cause in _THROTTLES.items() if reasons & bit})
+
+    def _may_be_wddm(self) -> bool:
+        try:
+            return pynvml.nvmlDeviceGetCurrentDriverModel(self._handle) == pynvml.NVML_DRIVER_WDDM
+        except Unavailable:  # The function that pynvml calls came with driver 555.
+            return True
