@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
 from cuda.bindings import nvjitlink
 from cuda.pathfinder import find_nvidia_binary_utility
@@ -20,15 +21,25 @@ from ..errors import WorkloadError
 
 VOLTA = 70
 WHEEL = "nvidia-cuda-nvcc-cu12"
-_REGISTER_COUNT = re.compile(
-    rb"\x04\x2f\x08\x00.{4}(.)\x00{3}", re.DOTALL
-)  # The note that cuobjdump calls REGCOUNT.
+# The note that cuobjdump calls REGCOUNT.
+_REGISTER_COUNT = re.compile(rb"\x04\x2f\x08\x00.{4}(.)\x00{3}", re.DOTALL)
 _VERSION, _TARGET = re.compile(r"\.version (\d+)\.(\d+)"), re.compile(r"\.target sm_(\d+)\b")
+
+
+class Section(NamedTuple):
+    name: str
+    data: bytes
+    entry_bytes: int
 
 
 def assemble(ptx: str, architecture: int) -> bytes:
     """A cubin. PTX from a later compiler, or for a later card, serves if it uses nothing that is new in those."""
     return _assembled(ptx, architecture)[0]
+
+
+def assemble_with_lines(ptx: str, architecture: int) -> bytes:
+    """The same machine code, with a table of the lines that `.loc` gives."""
+    return _assembled(ptx, architecture, "-lineinfo")[0]
 
 
 def spilled_bytes(ptx: str, architecture: int) -> int:
@@ -37,13 +48,13 @@ def spilled_bytes(ptx: str, architecture: int) -> int:
 
 
 @lru_cache(4)
-def _assembled(ptx: str, architecture: int) -> tuple[bytes, str]:
+def _assembled(ptx: str, architecture: int, *options: str) -> tuple[bytes, str]:
     ptx = _VERSION.sub(
         lambda found: ".version {}.{}".format(*min(_numbers(found), _latest_version())), ptx, 1
     )
     # Before Volta, barriers must have another form.
     ptx = _TARGET.sub(lambda found: f".target sm_{min(int(found[1]), max(architecture, VOLTA))}", ptx, 1)
-    cubin, messages = _run(ptx, f"-arch=sm_{architecture}", "--verbose")
+    cubin, messages = _run(ptx, f"-arch=sm_{architecture}", "--verbose", *options)
     if not cubin:
         lines = [line for line in messages.splitlines() if "error" in line.lower() or "fatal" in line]
         raise WorkloadError(f"The kernel does not assemble for sm_{architecture}: {' '.join(lines[:4])}")
@@ -90,23 +101,23 @@ def _numbers(found: re.Match[str] | None) -> tuple[int, int]:
 
 def machine_code(cubin: bytes) -> list[bytes]:
     """The instructions of each function, without the names and notes around them."""
-    return _sections(cubin, b".text")
+    return [one.data for one in sections_of(cubin) if one.name.startswith(".text")]
 
 
 def register_count(cubin: bytes) -> int:
     """The most that any of its functions uses."""
-    counts = (count for notes in _sections(cubin, b".nv.info\0") for count in _REGISTER_COUNT.findall(notes))
-    return max((count[0] for count in counts), default=255)
+    notes = b"".join(one.data for one in sections_of(cubin) if one.name == ".nv.info")
+    return max((count[0] for count in _REGISTER_COUNT.findall(notes)), default=255)
 
 
-def _sections(cubin: bytes, prefix: bytes) -> list[bytes]:
-    (table,), (size, count, names) = (
-        struct.unpack_from("<Q", cubin, 0x28),
-        struct.unpack_from("<HHH", cubin, 0x3A),
-    )
-    sections = [struct.unpack_from("<I20xQQ", cubin, table + number * size) for number in range(count)]
-    return [
-        cubin[at : at + length]
-        for name, at, length in sections
-        if cubin.startswith(prefix, sections[names][1] + name)
-    ]
+def sections_of(cubin: bytes) -> list[Section]:
+    """A cubin is an ELF file."""
+    (table,) = struct.unpack_from("<Q", cubin, 0x28)
+    size, count, names = struct.unpack_from("<HHH", cubin, 0x3A)
+    headers = [struct.unpack_from("<I20xQQ16xQ", cubin, table + number * size) for number in range(count)]
+
+    def name_at(offset: int) -> str:
+        start = headers[names][1] + offset
+        return cubin[start : cubin.index(0, start)].decode()
+
+    return [Section(name_at(name), cubin[at : at + length], entry) for name, at, length, entry in headers]

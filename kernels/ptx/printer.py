@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from .syntax import Function, Instruction, Label, Module, Symbol
 
 
-def to_text(module: Module) -> str:
+def to_text(module: Module, has_lines: bool = False) -> str:
+    """If it `has_lines`, `.loc` gives the line of each instruction's source."""
     lines = [
         f".version {module.version[0]}.{module.version[1]}",
         f".target {module.target}",
@@ -15,7 +16,8 @@ def to_text(module: Module) -> str:
     lines += [f"{_heading(one)};" for one in module.functions.values() if not one.is_kernel]
     lines += [f"{_variable(one)};" for one in module.variables]
     for function in module.functions.values():
-        lines += _definition(function) if function.body else []
+        lines += _definition(function, has_lines) if function.body else []
+    lines += ['.file 1 "lines"'] if has_lines else []
     return "\n".join([*lines, ""])
 
 
@@ -29,7 +31,7 @@ def _heading(function: Function) -> str:
     return " ".join(filter(None, parts))
 
 
-def _definition(function: Function) -> Iterator[str]:
+def _definition(function: Function, has_lines: bool) -> Iterator[str]:
     yield from (_heading(function), "{")
     by_type = defaultdict(list)
     for name, kind in function.registers.items():
@@ -37,6 +39,8 @@ def _definition(function: Function) -> Iterator[str]:
     yield from (f"\t.reg .{kind} {', '.join(names)};" for kind, names in by_type.items())
     yield from (f"\t{_variable(one)};" for one in function.variables)
     for number, statement in enumerate(function.body):
+        if has_lines and isinstance(statement, Instruction) and statement.source:
+            yield f"\t.loc 1 {statement.source.line} 0"
         yield f"{statement.name}:" if isinstance(statement, Label) else _instruction(statement, number)
     yield "}"
 

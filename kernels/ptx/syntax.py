@@ -1,7 +1,7 @@
 """A PTX module as data. Nested scopes are flattened, so within a function each name means one thing."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, NoReturn
 
@@ -10,6 +10,10 @@ from ..errors import WorkloadError
 NAME = re.compile(r"(?<![\w$.%])[%$_A-Za-z][\w$]*")
 BYTES = {f"{kind}{bits}": bits // 8 for kind in "bus" for bits in (8, 16, 32, 64)}
 BYTES |= {"f16": 2, "bf16": 2, "f16x2": 4, "bf16x2": 4, "f32": 4, "f64": 8}
+INDIRECT = (
+    "$a_function_pointer"  # Every call through a pointer is read as one of this function, which has no body.
+)
+CLUSTER_DIRECTIVES = ("explicitcluster", "reqnctapercluster", "maxclusterrank")
 
 
 class Source(NamedTuple):
@@ -37,6 +41,11 @@ class Instruction:
     @property
     def modifiers(self) -> list[str]:
         return self.opcode.split(".")[1:]
+
+    @property
+    def where(self) -> str:
+        """For the start of a note. The functions of NVIDIA's libraries come without lines."""
+        return str(self.source or "A function of a library")
 
     def names(self) -> list[str]:
         return NAME.findall(" ".join((self.guard, *self.operands)))
@@ -134,7 +143,17 @@ def integer(text: str) -> int | None:
 
 
 def refuse(where: Instruction | Source | None, cause: str) -> NoReturn:
-    source = where.source if isinstance(where, Instruction) else where
+    refuse_all([(where.source if isinstance(where, Instruction) else where, cause)])
+
+
+def refuse_all(refusals: Iterable[tuple[Source | None, str]]) -> NoReturn:
+    """Each has a place and a cause."""
+    ordered = sorted(set(refusals), key=lambda refusal: (refusal[0] or Source("", 0), refusal[1]))
+    lines = [f"{source}: {cause}" if source else cause for source, cause in ordered]
+    if len(lines) > 1:
+        raise WorkloadError(
+            "\n  ".join([f"The kernel cannot be made to pause, for {len(lines)} reasons:", *lines])
+        )
     raise WorkloadError(
-        f"The kernel cannot be made to pause{f', because of {source}' if source else ''}: {cause}"
+        f"The kernel cannot be made to pause{', because of' if ordered[0][0] else ':'} {lines[0]}"
     )

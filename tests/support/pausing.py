@@ -12,10 +12,10 @@ from slicewise.kernels.ptx.launching.loaded import LoadedKernel, TextRoom
 from slicewise.kernels.ptx.launching.queue import LaunchQueue, ShortLaunch, check, report_of
 from slicewise.kernels.ptx.machine import STATE, VARIABLES
 from slicewise.kernels.ptx.parser import parse
-from slicewise.kernels.ptx.pausing.fusion import pin_roundings
 from slicewise.kernels.ptx.pausing.rewrite import make_pausable
 from slicewise.kernels.ptx.pausing.runtime import REPORT
 from slicewise.kernels.ptx.printer import to_text
+from slicewise.kernels.ptx.rounding.fusion import pin_roundings
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
 
 KERNELS = Path(__file__).parents[1] / "workloads" / "pausable.cu"

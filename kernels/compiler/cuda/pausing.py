@@ -7,8 +7,8 @@ from ...ptx.assembler import assemble, machine_code
 from ...ptx.instructions import callee
 from ...ptx.machine import OWN_VARIABLES, TIME_IS_UP
 from ...ptx.parser import parse
-from ...ptx.pausing.fusion import tally
 from ...ptx.pausing.rewrite import Pausable, make_pausable
+from ...ptx.rounding.opcodes import tally
 from ...ptx.syntax import Function, Instruction, Statement, code
 from ..target import KERNEL_NAME
 

@@ -3,7 +3,7 @@
 `rewrite.py` applies the steps. `runtime.cu` is what the kernel then calls, and `../launching/` is the host's part.
 
     survey.py           what cannot be paused, and what will not be deterministic
-    fusion.py           each rounding as the native build does it, so that no later step can change a bit
+    ../rounding/        each rounding as the native build does it, so that no later step can change a bit
     variables.py        the module's variables, at an address that is the same in every process
     pointers.py         the same for pointers to local and shared memory
     loops.py            a look at the clock in each long loop

@@ -17,10 +17,10 @@ from ..inlining import inline_calls
 from ..instructions import assumes_convergence, callee, is_barrier, member_mask
 from ..parser import parse
 from ..printer import to_text
+from ..rounding.fusion import pin_roundings
 from ..syntax import Function, Label, Module, Source, Statement, Symbol, code
 from . import synchronisation
 from .context import Context, OwnRegisters
-from .fusion import pin_roundings
 from .loops import add_looks, long_loops
 from .memory import BlockMemory
 from .pointers import fix_windows, is_generic
