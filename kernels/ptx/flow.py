@@ -97,6 +97,15 @@ class Graph:
             waiting += following
         return found
 
+    def reaching(self, target: str) -> set[str]:
+        """The blocks from which there is a way to this one, with itself."""
+        predecessors, found = self.predecessors(), {target}
+        for label in (waiting := [target]):
+            earlier = [one for one in predecessors[label] if one not in found]
+            found.update(earlier)
+            waiting += earlier
+        return found
+
     def loops(self) -> list[Loop]:
         """Every cycle of the graph passes from a latch to a head of one of these."""
         latches, predecessors, found = defaultdict(list), self.predecessors(), []

@@ -44,8 +44,8 @@ def _body_for(caller: Function, call: Instruction, function: Function) -> list[S
     names |= {one.name: caller.fresh(one.name) for one in function.body if isinstance(one, Label)}
     for variable in function.variables:  # All calls share one copy of a shared variable.
         names[variable.name] = variable.name if variable.space == "shared" else caller.fresh(variable.name)
-        if (own := replace(variable, name=names[variable.name])) not in caller.variables:
-            caller.variables.append(own)
+        if variable.space != "shared" or variable not in caller.variables:
+            caller.variables.append(replace(variable, name=names[variable.name]))
 
     def moved(one: Statement) -> Statement:
         if isinstance(one, Label):

@@ -8,9 +8,13 @@ _COMPUTING = """
     abs add addc and bfe bfi bfind bmsk brev clz cnot copysign cos cvt cvta div dp2a dp4a ex2 fma fns isspacep lg2
     lop3 mad mad24 madc max min mov mul mul24 neg not or popc prmt rcp rem rsqrt sad selp set setp shf shl shr sin
     slct sqrt sub subc szext tanh testp xor
+    vabsdiff vabsdiff2 vabsdiff4 vadd vadd2 vadd4 vavrg2 vavrg4 vmad vmax vmax2 vmax4 vmin vmin2 vmin4
+    vset vset2 vset4 vshl vshr vsub vsub2 vsub4
 """
 COMPUTING = frozenset(_COMPUTING.split())
-WARP_WIDE = frozenset(("shfl", "vote", "match", "redux", "mma", "wmma", "ldmatrix", "stmatrix", "movmatrix"))
+WARP_WIDE = frozenset(
+    ("shfl", "vote", "match", "redux", "elect", "mma", "wmma", "ldmatrix", "stmatrix", "movmatrix")
+)
 _WITHOUT_RESULT = {
     "",
     "st",
@@ -76,6 +80,15 @@ def member_mask(instruction: Instruction) -> str:
     if not (is_collective and "sync" in instruction.modifiers):
         return ""
     return "-1" if "aligned" in instruction.modifiers else instruction.operands[-1]
+
+
+def is_poll(instruction: Instruction) -> bool:
+    """Whether it can see what another thread writes meanwhile, or reads a clock."""
+    if instruction.operation == "ld":
+        return bool({"volatile", "relaxed", "acquire", "cv", "cg"} & set(instruction.modifiers))
+    return instruction.operation == "atom" or any(
+        name.startswith(("%clock", "%globaltimer")) for name in instruction.operands
+    )
 
 
 def assumes_convergence(instruction: Instruction) -> bool:

@@ -9,6 +9,8 @@ from typing import NoReturn, TypeVar
 
 from .syntax import (
     BYTES,
+    CLUSTER_DIRECTIVES,
+    INDIRECT,
     NAME,
     Function,
     Instruction,
@@ -38,13 +40,15 @@ _TOKEN = re.compile(
 _WORD = re.compile(r"[%$\w]", re.ASCII)
 _SPACES = (".global", ".const", ".shared", ".local", ".param")
 _LINKAGES = (".visible", ".extern", ".weak", ".common")
-_TUNING = (".maxntid", ".reqntid", ".minnctapersm", ".maxnreg", ".noreturn")
-_CLUSTERS = (".explicitcluster", ".reqnctapercluster", ".maxclusterrank")
+_TUNING = ("maxntid", "reqntid", "minnctapersm", "maxnreg", "noreturn", *CLUSTER_DIRECTIVES)
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 
 def parse(text: str, name: str = "the PTX") -> Module:
-    """An instruction's source is its line in the program, if the PTX tells that, and otherwise its line in the PTX."""
+    """An instruction's source is its line in the program, or in the PTX if that names no program.
+
+    It has none if it belongs to a library that came without lines.
+    """
     return _Parser(text, name).module()
 
 
@@ -62,6 +66,7 @@ class _Parser:
             for n, file in re.findall(r'^\s*\.file\s+(\d{1,9})\s+"(.*?)"', text, re.MULTILINE)
         }
         self._source: Source | None = None
+        self._has_indirect_calls = False
         self._callers: dict[tuple[int, ...], tuple[int, ...]] = {}
 
     def module(self) -> Module:
@@ -85,6 +90,8 @@ class _Parser:
                     module.functions[function.name] = function
             else:
                 self._skip_debugging()
+        if self._has_indirect_calls:
+            module.functions[INDIRECT] = Function(INDIRECT, is_kernel=False)
         return module
 
     def _skip_debugging(self) -> None:
@@ -101,7 +108,7 @@ class _Parser:
         results = self._listed("(", self._parameter) if self._peek() == "(" and not is_kernel else []
         function = Function(self._identifier(), is_kernel, results=results, linkage=linkage)
         function.parameters = self._listed("(", self._parameter) if self._peek() == "(" else []
-        while self._peek() in _TUNING:
+        while self._peek().startswith(".") and self._peek()[1:] in _TUNING:
             name, values = self._take()[1:], []
             while integer(self._peek()) is not None and (
                 not values or self._tokens[self._position - 1] == ","
@@ -109,8 +116,6 @@ class _Parser:
                 values.append(self._take())
                 self._accept(",")
             function.directives[name] = tuple(values)
-        if self._peek() in _CLUSTERS:
-            refuse(self._here(), "the blocks of a cluster must run together. Do without clusters.")
         if not self._accept(";"):
             self._source = None
             function.body = self._scope(function, 0) or [Instruction("ret")]
@@ -145,9 +150,9 @@ class _Parser:
                 if self._accept(".branchtargets"):
                     tables[name] = self._separated(self._identifier)
                 elif self._peek() in (".callprototype", ".calltargets"):
-                    refuse(
-                        self._here(), "it calls through a pointer. Call each function by name, in a switch."
-                    )
+                    self._has_indirect_calls = True
+                    while self._take() != ";":
+                        pass
                 else:
                     body.append(Label(names.setdefault(name, name + suffix)))
             else:
@@ -155,7 +160,7 @@ class _Parser:
         return [one.renamed(names) if depth and isinstance(one, Instruction) else one for one in body]
 
     def _instruction(self, tables: dict[str, list[str]]) -> Instruction:
-        source = self._here()
+        source = self._source if self._files else self._here()
         guard = ("!" if self._accept("!") else "") + self._identifier() if self._accept("@") else ""
         if not re.fullmatch(r"[a-z][\w.:]*", opcode := self._take()):
             self._fail("an instruction", back=1)
@@ -166,6 +171,11 @@ class _Parser:
             if len(operands) != 2 or operands[1] not in tables:
                 self._fail("an index and a list of targets")
             operands[1:] = tables[operands[1]]
+        if opcode.startswith("call") and len(operands) > 2 and not operands[-1].startswith("("):
+            operands[-3:] = (
+                INDIRECT,
+                operands[-2],
+            )  # In place of the pointer, the arguments and their prototype.
         return Instruction(opcode, tuple(operands), guard, source)
 
     def _operand(self) -> str:

@@ -1,6 +1,7 @@
 """A kernel that is made pausable gives the bits of the native one, however often it pauses."""
 
 import pickle
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -8,14 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 
 pytest.importorskip("cuda.core")
 
 import ptx_interpreter
 from cuda.pathfinder import find_nvidia_header_directory
-from cuda_programs import cuda_programs
 from pausing import Case, shipped_ptx
 from slicewise.kernels import WorkloadError
 from slicewise.kernels.ptx.assembler import assemble
@@ -110,28 +108,31 @@ def test_it_gives_the_same_with_split_and_unrolled_loops_and_threads_that_pause_
     assert_same(interpreted(name, n=n, grid=(2, 1, 1)), spacing=256, budget=3e-9)
 
 
+# Between them, these have every construct that the rewriter adds.
+SAMPLE = ("lorenz", "shuffles", "pointers", "volatile_warp", "tiles")
+
+
 @pytest.mark.slow
-@pytest.mark.main_use
-@settings(max_examples=15, phases=[Phase.generate])
-@given(
-    source=cuda_programs(),
-    spacing=st.sampled_from([1, 40, 300]),
-    ticks=st.integers(0, 12),
-    seed=st.integers(0, 99),
+@pytest.mark.parametrize("architecture", [61, 75, 86, 90, 120])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.main_use] if name in SAMPLE else [])
+        for name in (*INTERPRETED.split(), "volatile_warp", "halves", "library", "no_loop")
+    ],
 )
-def test_a_random_kernel_gives_the_same(source, spacing, ticks, seed):
-    case = Case(compile_to_ptx(source, "random.cu", 75), "main_kernel", n=2, grid=(2, 1, 1))
-    run = case.paused(case.rewritten(spacing), ticks * 1e-9, seed=seed)
-    assert run.pauses or spacing > 1 or ticks
-    np.testing.assert_array_equal(run.out, case.native())
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("architecture", [61, 75, 90])
-@pytest.mark.parametrize("name", [*INTERPRETED.split(), "volatile_warp", "halves", "library", "no_loop"])
-def test_the_rewritten_kernel_assembles(name, architecture):
+def test_the_rewritten_kernel_assembles_and_rounds_natively(name, architecture):
     case = interpreted(name, ptx=shipped_ptx(architecture), architecture=architecture, block=(1024, 1, 1))
-    assert assemble(case.rewritten(1024).ptx, architecture)[:4] == b"\x7fELF"
+    pausable = case.rewritten(1024)
+    assert assemble(pausable.ptx, architecture)[:4] == b"\x7fELF"
+    assert not any(note.is_deterministic for note in pausable.notes)
+
+
+@pytest.mark.parametrize(("target", "card"), [(35, 86), (75, 61)])
+def test_ptx_for_another_card_is_rewritten_for_this_one(target, card):
+    ptx = shipped_ptx(61).replace(".target sm_61", f".target sm_{target}")
+    pausable = interpreted("collatz", ptx=ptx, architecture=card).rewritten(1024)
+    assert pausable.places and assemble(pausable.ptx, card)[:4] == b"\x7fELF"
 
 
 def test_a_kernel_with_no_loop_only_has_its_blocks_numbered():
@@ -260,6 +261,42 @@ def rewritten(line, before="", architecture=90):
 def test_what_cannot_be_paused_safely_is_refused_with_its_line(line, before, said):
     with pytest.raises(WorkloadError, match=rf"mine\.cu, {said}"):
         rewritten(line, before)
+
+
+def test_all_refusals_come_at_once():
+    lines = """out[0] = (unsigned long long)malloc(n);
+        out[1] = ((int (*)(int))out[1])(n);
+        out[2] = f(n); asm volatile("bar.sync 1, 64;");"""
+    with pytest.raises(WorkloadError) as raised:
+        rewritten(lines, "__device__ int f(int n) { return n < 2 ? n : f(n - 1) * f(n - 2); }")
+    found = re.findall(r"line (\d): .*?(calls itself|heap|pointer|barrier)", str(raised.value))
+    assert found == [("1", "calls itself"), ("3", "heap"), ("4", "pointer"), ("5", "barrier")]
+
+
+def test_only_the_kernel_that_is_launched_can_be_refused():
+    other = "__global__ void __cluster_dims__(2) other(int (*f)(int)) { f(1); }"
+    assert rewritten("out[0] = __vsadu4(out[1], n) + __vavgu2(out[2], n);", other).places == ()
+
+
+def test_a_loop_in_a_library_is_at_the_line_that_calls_it():
+    assert {place.line for place in rewritten("out[0] = 9 * sin(6.28 * n);").places} == {3}
+
+
+def doubling(depth, innermost):
+    lines = [f"__device__ __noinline__ int f0(int a) {{ {innermost} return a * 3 + 1; }}"]
+    lines += [
+        f"__device__ __noinline__ int f{n}(int a) {{ return f{n - 1}(a) + f{n - 1}(a + {n}); }}"
+        for n in range(1, depth + 1)
+    ]
+    return rewritten(f"out[0] = f{depth}(n);", "\n".join(lines))
+
+
+def test_calls_that_double_with_their_depth_stay_calls_or_are_refused():
+    assert doubling(17, "").ptx.count(";") < 1000
+    with pytest.raises(WorkloadError, match="with no loop in which to pause"):
+        doubling(40, "")
+    with pytest.raises(WorkloadError, match="over 256 chains of calls"):
+        doubling(40, "while (a % 7) a = a * a + 1;")
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,7 @@ class Case:
     shared: int = 0
     gpu: object = None  # The driver's handle. Without one, the interpreter runs it.
     architecture: int = 75
+    first: str = ""  # A kernel that the native run launches before it.
 
     @property
     def arguments(self):
@@ -60,27 +61,22 @@ class Case:
             machine.map(STATE, OUT_BYTES)
             yield machine
 
-    def launched(self, ptx):
-        """The driver assembles it, as a whole program."""
+    def launched(self, ptx, cubin=b""):
+        """Without machine code the driver assembles it, as a whole program."""
         with self.machine() as machine:
-            machine.launch(
-                machine.load(ptx, ptx.encode() + b"\0"),
-                self.name,
-                self.grid,
-                self.block,
-                self.shared,
-                self.arguments,
-            )
+            module = machine.load(ptx, cubin or ptx.encode() + b"\0")
+            for name in filter(None, (self.first, self.name)):
+                machine.launch(module, name, self.grid, self.block, self.shared, self.arguments)
             machine.wait()
             return machine.read(STATE, OUT_BYTES).view(np.uint64)
 
-    def native(self):
+    def native(self, cubin=b""):
         """The interpreter fuses nothing by itself, so it is told what the assembler would."""
         if self.gpu is not None:
-            return self.launched(self.ptx)
+            return self.launched(self.ptx, cubin)
         module = parse(self.ptx)
         module.functions = {
-            n: one for n, one in module.functions.items() if n == self.name or not one.is_kernel
+            n: one for n, one in module.functions.items() if n in (self.first, self.name) or not one.is_kernel
         }
         pin_roundings(module, self.architecture)
         return self.launched(to_text(module))
@@ -97,19 +93,32 @@ class Case:
             spacing=spacing,
         )
 
-    def paused(self, pausable, budget=0.0, before=None, launches=math.inf, room=(64, 512), **options):
-        """Goes on from `before`, if that is given, for at most so many launches."""
-        run, variables, room = before or Run(), pausable.variables, TextRoom(*room)
+    def paused(
+        self,
+        pausable,
+        budget=0.0,
+        before=None,
+        launches=math.inf,
+        room=(64, 512),
+        cubin=b"",
+        variables=b"",
+        **options,
+    ):
+        """Goes on from `before`, if that is given, for at most so many launches. An earlier kernel left `variables`."""
+        run, layout, room = before or Run(variables=variables), pausable.variables, TextRoom(*room)
         with self.machine(**options) as machine:
-            kernel, report_at = LoadedKernel(machine, pausable, room=room), machine.allocate(REPORT.itemsize)
+            kernel, report_at = (
+                LoadedKernel(machine, pausable, cubin, room),
+                machine.allocate(REPORT.itemsize),
+            )
             queue = LaunchQueue(machine, prints=True, room=room)
-            machine.map(VARIABLES, variables.size)
-            for name, data in variables.initial.items():
-                machine.write(VARIABLES + variables.places[name][0], data)
+            machine.map(VARIABLES, layout.size)
+            for name, data in layout.initial.items():
+                machine.write(VARIABLES + layout.places[name][0], data)
             if before:
                 kernel.restore(before.blocks)
                 machine.write(STATE, before.memory)
-                machine.write(VARIABLES, before.variables)
+            machine.write(VARIABLES, run.variables)
             launch = ShortLaunch(kernel, self.arguments, 0, 1, max(kernel.resident + 1, kernel.blocks // 3))
             while launches > 0 and not run.is_finished:
                 machine.write(report_at, bytes(REPORT.itemsize))
@@ -128,7 +137,7 @@ class Case:
                 run.launches, run.pauses = run.launches + 1, run.pauses + int(report["waiting"])
                 run.is_finished = bool(report["due"])
             run.blocks, run.memory = kernel.paused(), machine.read(STATE, OUT_BYTES).tobytes()
-            run.variables = machine.read(VARIABLES, variables.size).tobytes()
+            run.variables = machine.read(VARIABLES, layout.size).tobytes()
             kernel.close()
         return run
 

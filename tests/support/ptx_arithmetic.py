@@ -91,6 +91,14 @@ def function_of(opcode):
         "min": min,
         "max": max,
         "fma": fused,
+        # The approximate ones are exact here.
+        "sin": math.sin,
+        "cos": math.cos,
+        "lg2": math.log2,
+        "ex2": math.exp2,
+        "sqrt": math.sqrt,
+        "rcp": lambda a: 1 / a,
+        "rsqrt": lambda a: a**-0.5,
         "div": operator.truediv if kind[0] == "f" else quotient,
         "rem": lambda a, b: a - quotient(a, b) * b,
     }

@@ -133,7 +133,9 @@ class LoadedModule:
                     )
                     running[thread] = self._run(thread, function)
             ready = [thread for thread in running if thread not in thread.block.waiting]
-            assert ready, "the threads wait for each other for ever"
+            assert ready or any(
+                type(key[0][1]) is int for thread in running for key, _ in thread.block.waiting.values()
+            ), "the threads wait for each other for ever"
             for thread in self._random.sample(ready, len(ready)):
                 if next(running[thread], "ended") == "ended":
                     thread.is_alive = False
@@ -146,8 +148,9 @@ class LoadedModule:
         groups = defaultdict(dict)
         for thread, (key, offered) in block.waiting.items():
             groups[key][thread.number] = offered
-        for (_, members), offers in groups.items():
-            if all(n in offers or not block.threads[n].is_alive for n in members):
+        for ((_, mode), members), offers in groups.items():
+            is_impatient = type(mode) is int and self._random.random() < 0.3  # See `_active_step`.
+            if is_impatient or all(n in offers or not block.threads[n].is_alive for n in members):
                 for number in offers:
                     block.threads[number].answer = offers
                     del block.waiting[block.threads[number]]
@@ -195,7 +198,8 @@ class LoadedModule:
             "atom": self._atomic_step,
             "red": self._atomic_step,
         }
-        maker |= dict.fromkeys(("bar", "barrier", "shfl", "vote"), self._meeting_step)
+        maker |= dict.fromkeys(("bar", "barrier", "shfl", "vote", "elect"), self._meeting_step)
+        maker["activemask"] = self._active_step
         return guard, (maker | {"call": self._call_step}).get(operation, self._computing_step)(function, one)
 
     def _source(self, function, text):
@@ -213,6 +217,8 @@ class LoadedModule:
             return lambda thread: self._coordinate(thread, *found.groups())
         if text.startswith(("%clock", "%globaltimer")):
             return self._tick
+        if text == "%dynamic_smem_size":
+            return lambda thread: len(thread.block.shared) - self._sizes["shared"]
         if text == "%laneid":
             return lambda thread: thread.number % 32
         constant = (
@@ -234,8 +240,6 @@ class LoadedModule:
     def _computing_step(self, function, one):
         target, *sources = one.operands
         kind, has_carry = one.modifiers[-1], one.operation in ("addc", "subc", "madc")
-        if one.operation == "activemask":  # The lanes of a warp never happen to run together here.
-            return lambda thread: thread.registers.__setitem__(target, 1 << thread.number % 32)
         if "{" in target + sources[0]:
             return self._packing_step(function, target, sources[0], width(kind))
         sources = [self._source(function, text) for text in sources]
@@ -322,7 +326,8 @@ class LoadedModule:
     def _atomic_step(self, function, one):
         target, place, *sources = one.operands if one.operation == "atom" else ("_", *one.operands)
         space, address, kind, size = self._access(function, one, place)
-        sources, name = [self._source(function, text) for text in sources], one.modifiers[-2]
+        sources = [self._source(function, text) for text in sources]
+        (name,) = {*ATOMICS, "add", "and", "or", "xor", "min", "max"}.intersection(one.modifiers)
         combine = ATOMICS.get(name) or function_of(f"{name}.{kind}")
 
         def step(thread):
@@ -335,14 +340,30 @@ class LoadedModule:
 
         return step
 
+    def _active_step(self, function, one):
+        """Lanes run together if they come to this very instruction at about the same time."""
+
+        def step(thread):
+            first = thread.number // 32 * 32
+            thread.block.waiting[thread] = (
+                ((True, id(one)), range(len(thread.block.threads))[first : first + 32]),
+                1,
+            )
+            yield
+            thread.registers[one.operands[0]] = sum(1 << n % 32 for n in thread.answer)
+
+        return step
+
     def _meeting_step(self, function, one):
         """A barrier or a warp collective. A thread that has exited counts as having come, and offers nothing."""
-        has_target = one.operation in ("shfl", "vote") or "red" in one.modifiers
+        has_target = one.operation in ("shfl", "vote", "elect") or "red" in one.modifiers
         targets, *sources = one.operands if has_target else ("_", *one.operands)
         sources, is_of_warp = [self._source(function, text) for text in sources], "warp" in one.modifiers
-        is_of_warp |= one.operation in ("shfl", "vote")
+        is_of_warp |= one.operation in ("shfl", "vote", "elect")
         mode = (
-            next(name for name in one.modifiers if name not in ("sync", "red", "cta")) if has_target else ""
+            next((name for name in one.modifiers if name not in ("sync", "red", "cta")), "elect")
+            if has_target
+            else ""
         )
 
         def step(thread):
@@ -375,6 +396,8 @@ class LoadedModule:
                     offers.get(first + (other if is_valid else lane), self._random.getrandbits(32)),
                     is_valid,
                 )
+            elif one.operation == "elect":
+                results = min(offers) % 32, min(offers) == thread.number
             else:
                 folds = {"popc": sum, "or": any, "any": any, "and": all, "all": all, "": all}
                 results = [

@@ -23,6 +23,7 @@ class SavedThreads:
 
     def stored(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         about, arrays = asdict(self.pausable), self.blocks._asdict()
+        del about["shared_pointer"]  # It matters only while the workload is compiled.
         about["started"], initial = arrays.pop("started"), about["variables"]["initial"]
         about["variables"]["initial"] = {name: data.hex() for name, data in initial.items()}
         return about, arrays | {"ptx": as_array(about.pop("ptx").encode()), "cubin": as_array(self.cubin)}

@@ -16,6 +16,7 @@ class PausePoint(NamedTuple):
     resume: str  # The block at which it goes on.
     source: Source | None
     gathers: bool = False  # Whether threads wait for each other there.
+    is_waiting: bool = False  # Whether it ends a turn of a loop that may wait for another thread.
 
 
 class OwnRegisters(NamedTuple):
@@ -50,9 +51,12 @@ class Context:
     def kernel(self) -> Function:
         return self.graph.function
 
-    def add_point(self, resume: str, source: Source | None, gathers: bool = False) -> str:
+    def add_point(
+        self, resume: str, source: Source | None, gathers: bool = False, is_waiting: bool = False
+    ) -> str:
         """Returns the label to jump to."""
-        self.points.append(point := PausePoint(self.kernel.fresh("pause"), resume, source, gathers))
+        point = PausePoint(self.kernel.fresh("pause"), resume, source, gathers, is_waiting)
+        self.points.append(point)
         self.graph.add(code(f"{point.pause}:; ret"))
         return point.pause
 
@@ -69,7 +73,7 @@ class Context:
             shr.s32 {left}, {left}, {CYCLES_SHIFT}; min.s32 {left}, {left}, {MOST_CYCLES}
             mov.u32 {cycles}, %clock; add.s32 {next_look}, {cycles}, {left}""")
 
-    def look(self, resume: str, source: Source | None) -> list[Statement]:
+    def look(self, resume: str, source: Source | None, is_waiting: bool = False) -> list[Statement]:
         """Pauses if the time is up, and else jumps to `resume`.
 
         Reading the time costs hundreds of cycles, and reading the count of cycles a few. So the time is read only when
@@ -77,9 +81,8 @@ class Context:
         """
         due, gap, check = self.kernel.register("pred"), self.kernel.register("b32"), self.kernel.fresh("time")
         late, test = self.is_late()
-        self.graph.add(
-            [Label(check), *test, *code(f"@{late} bra {self.add_point(resume, source)}; bra {resume}")]
-        )
+        pause = self.add_point(resume, source, is_waiting=is_waiting)
+        self.graph.add([Label(check), *test, *code(f"@{late} bra {pause}; bra {resume}")])
         return code(f"""mov.u32 {gap}, %clock; sub.s32 {gap}, {self.own.next_look}, {gap}
             setp.gt.u32 {due}, {gap}, {MOST_CYCLES}; @{due} bra {check}; bra {resume}""")
 

@@ -16,6 +16,7 @@ from ..flow import Graph, Loop
 from ..instructions import assumes_convergence, callee, is_barrier, member_mask, written
 from ..syntax import BYTES, Instruction, Label, Source, Statement, code, integer
 from .context import Context
+from .waiting import is_waiting
 
 MOST_COPIES = 8
 UNROLLED_SIZE = 160  # Instructions.
@@ -86,15 +87,18 @@ def add_looks(context: Context, loops: list[Loop]) -> None:
         one.head for one in loops if one.is_natural and (one.blocks - {one.head}).intersection(uncounted)
     }
     plans = [(loop, _is_innermost(loop, every_loop) and _is_plain(graph, loop)) for loop in loops]
-    for loop, is_plain in sorted(
-        plans, key=lambda plan: plan[1]
-    ):  # A plain loop's latch is its own, once the others look.
+    # That matters only where lanes are held back to keep a warp together.
+    is_fragile = any(assumes_convergence(one) for block in graph.blocks.values() for one in block)
+    waiting = {loop.head for loop in loops if is_fragile and is_waiting(graph, loop)}
+    # A plain loop's latch is its own, once the others look.
+    for loop, is_plain in sorted(plans, key=lambda plan: plan[1]):
         latches = [label for label in graph.jumping_to(loop.head) if label in loop.blocks]
         loop, cost = replace(loop, latches=latches), _cost(context, loop)
         source = next(
             (one.source for label in latches for one in graph.blocks[label][::-1] if one.source), None
         )
-        if is_plain and (counter := _counter(graph, loop)) and context.spacing >= 2 * cost:
+        waits = loop.head in waiting
+        if is_plain and not waits and (counter := _counter(graph, loop)) and context.spacing >= 2 * cost:
             _split(context, loop, counter, context.spacing // cost, source)
             continue
         if is_plain:
@@ -106,11 +110,11 @@ def add_looks(context: Context, loops: list[Loop]) -> None:
             # Lanes that paused here wait for those that paused in the inner loop, or they would stay a turn ahead.
             turn = context.kernel.fresh("turn")
             graph.add(
-                [Label(look), *context.look(turn, source), *code(f"{turn}:; bra {loop.head}")],
+                [Label(look), *context.look(turn, source, waits), *code(f"{turn}:; bra {loop.head}")],
                 after=latches[-1],
             )
         else:
-            graph.add([Label(look), *context.look(loop.head, source)], after=latches[-1])
+            graph.add([Label(look), *context.look(loop.head, source, waits)], after=latches[-1])
 
 
 def _is_innermost(loop: Loop, loops: list[Loop]) -> bool:

@@ -2,15 +2,20 @@
 
 A generic pointer is an offset plus the base of a window, and each process has its windows elsewhere. One may be
 saved in any register or word of memory, so the user's code sees fixed bases, and each access translates its address.
+
+The window of constants lies in global memory, so the compiler may also read it with a global load.
 """
 
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from ..instructions import read, written
-from ..syntax import Function, Instruction, Statement, code
+from ..syntax import Function, Instruction, Module, Source, Statement, code
 
 WINDOWS = {"local": 0xF0000001, "shared": 0xF0000002, "const": 0xF0000003}  # Upper halves, as in runtime.cu.
 _SPACES = {*WINDOWS, "global", "param"}
+_STORING = ("st", "atom", "red")
+_MEMORY = ""  # Among the registers that may hold a pointer, it stands for all of memory.
 
 
 def is_generic(one: Instruction) -> bool:
@@ -21,66 +26,104 @@ def is_generic(one: Instruction) -> bool:
     return not spaces and any(operand.startswith("[") for operand in one.operands)
 
 
-def fix_windows(kernel: Function) -> None:
-    suspects = _may_hold_pointers(kernel)
-    kernel.body = [
-        new
-        for one in kernel.body
-        for new in (
-            _translated(kernel, one, suspects) if isinstance(one, Instruction) and is_generic(one) else [one]
-        )
-    ]
+def stores_constant_pointers(module: Module) -> bool:
+    """Whether any of its functions may put a pointer to constant data in memory, where a later launch finds it."""
+    return any(_MEMORY in _holders(one, _made(one, ["const"])) for one in module.functions.values())
 
 
-def _may_hold_pointers(kernel: Function) -> set[str]:
-    """The registers, and "" for memory. A pointer goes on through any arithmetic, and any load once one is stored."""
-    instructions = list(kernel.instructions())
-    found = {
-        one.operands[0]
-        for one in instructions
-        if one.operation == "cvta" and is_generic(one) and "to" not in one.modifiers
-    }
-    count = 0
+def shares_constant_pointer(module: Module, kernel: Function) -> Source | None:
+    """A line that stores a pointer to constant data where another module may find it."""
+    pointers = _holders(kernel, _made(kernel, ["const"]), through_memory=False)
+    variables = {one.name for one in module.variables}
+    addresses = (one for one in kernel.instructions() if one.operation in ("mov", "cvta"))
+    own = [one.operands[0] for one in addresses if variables.intersection(read(one))]
+    own = variables | _holders(kernel, own, through_memory=False)
+    for one in kernel.instructions():
+        if one.opcode.startswith("st.global") and one.opcode.endswith("64"):
+            address, *values = read(replace(one, guard=""))
+            if pointers.intersection(values) and address not in own:
+                return one.source
+    return None
+
+
+def fix_windows(function: Function, finds_constants: bool) -> None:
+    """`finds_constants` tells whether memory may hold pointers to constant data when it begins."""
+    found = [_MEMORY] if finds_constants else []
+    suspects = _holders(function, [*_made(function, WINDOWS), *found])
+    constants = _holders(function, [*_made(function, ["const"]), *found])
+
+    def fixed(one: Statement) -> list[Statement]:
+        if not isinstance(one, Instruction):
+            return [one]
+        if one.operation == "cvta":
+            return _converted(function, one) if is_generic(one) else [one]
+        if is_generic(one):
+            return _translated(function, one, suspects, WINDOWS)
+        is_global_load = "global" in one.modifiers and one.operation not in _STORING
+        return _translated(function, one, constants, ["const"]) if is_global_load else [one]
+
+    function.body = [new for one in function.body for new in fixed(one)]
+
+
+def _space(conversion: Instruction) -> str:
+    return conversion.modifiers[-2].partition(":")[0]
+
+
+def _made(function: Function, spaces: Collection[str]) -> list[str]:
+    """The registers in which it makes generic pointers to these spaces."""
+    conversions = (one for one in function.instructions() if one.operation == "cvta")
+    return [one.operands[0] for one in conversions if "to" not in one.modifiers and _space(one) in spaces]
+
+
+def _holders(function: Function, first: Iterable[str], through_memory: bool = True) -> set[str]:
+    """A pointer goes on through any arithmetic, and through any load once one is stored."""
+    instructions, found, count = list(function.instructions()), set(first), 0
+    from_the_host = {one.name for one in function.parameters if function.is_kernel}
     while len(found) > count:
         count = len(found)
         for one in instructions:
             values = replace(
                 one, operands=tuple("0" if part.startswith("[") else part for part in one.operands)
             )
-            has_pointer = bool(found.intersection(read(values))) and not one.opcode.startswith("cvta.to")
-            if has_pointer and one.operation in ("st", "atom", "red"):
-                found.add("")
-            if has_pointer or ("" in found and one.operation in ("ld", "ldu", "atom")):
+            is_offset = one.opcode.startswith("cvta.to") and _space(one) != "global"
+            has_pointer = bool(found.intersection(read(values))) and not (
+                is_offset or one.operation == "setp"
+            )
+            if has_pointer and one.operation in _STORING and through_memory:
+                found.add(_MEMORY)
+            is_load = one.operation in ("ld", "ldu", "atom") and from_the_host.isdisjoint(one.names())
+            if has_pointer or (_MEMORY in found and is_load):
                 found.update(written(one))
     return found
 
 
-def _translated(kernel: Function, one: Instruction, suspects: set[str]) -> list[Statement]:
-    if one.operation == "cvta":
-        base, offset = WINDOWS[one.modifiers[-2].partition(":")[0]] << 32, kernel.register("b64")
-        change = replace(
-            one,
-            opcode="sub.u64" if "to" in one.modifiers else "add.u64",
-            operands=(one.operands[0], offset, str(base)),
-        )
-        return [*code(f"mov.u64 {offset}, {one.operands[1]}"), change]
-    pointer = (
-        next((part for part in one.operands if part.startswith("[")), one.operands[-1])
-        .strip("[]")
-        .partition("+")[0]
+def _converted(function: Function, one: Instruction) -> list[Statement]:
+    base, offset = WINDOWS[_space(one)] << 32, function.register("b64")
+    opcode = "sub.u64" if "to" in one.modifiers else "add.u64"
+    change = replace(one, opcode=opcode, operands=(one.operands[0], offset, str(base)))
+    return [*code(f"mov.u64 {offset}, {one.operands[1]}"), change]
+
+
+def _translated(
+    function: Function, one: Instruction, suspects: set[str], spaces: Iterable[str]
+) -> list[Statement]:
+    """The address is the last operand in brackets, or else the last of all."""
+    at = max(
+        (n for n, part in enumerate(one.operands) if part.startswith("[")), default=len(one.operands) - 1
     )
+    pointer, _, displacement = one.operands[at].strip("[]").partition("+")
     if pointer not in suspects:
         return [one]
-    real, offset, window, is_in = (kernel.register(kind) for kind in ("b64", "b64", "b64", "pred"))
-    lines = [
-        f"mov.u64 {real}, {pointer}; shr.u64 {window}, {pointer}, 32; and.b64 {offset}, {pointer}, 0xffffffff"
-    ]
+    real, offset, window, is_in = (function.register(kind) for kind in ("b64", "b64", "b64", "pred"))
+    # Only the sum need lie in a window: the register of `table[x + 128]` may point before the table.
+    lines = [f"add.s64 {real}, {pointer}, {displacement or 0}"]
+    lines += [f"shr.u64 {window}, {real}, 32; and.b64 {offset}, {real}, 0xffffffff"]
     lines += [
-        f"setp.eq.u64 {is_in}, {window}, {base}; @{is_in} cvta.{space}.u64 {real}, {offset}"
-        for space, base in WINDOWS.items()
+        f"setp.eq.u64 {is_in}, {window}, {WINDOWS[space]}; @{is_in} cvta.{space}.u64 {real}, {offset}"
+        for space in spaces
     ]
-    operands = tuple(part.replace(pointer, real) if part.startswith("[") else part for part in one.operands)
+    address = f"[{real}]" if one.operands[at].startswith("[") else real
     return [
         *code(";".join(lines)),
-        replace(one, operands=(operands[0], real) if one.operation == "isspacep" else operands),
+        replace(one, operands=(*one.operands[:at], address, *one.operands[at + 1 :])),
     ]

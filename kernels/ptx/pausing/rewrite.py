@@ -14,22 +14,23 @@ from ...errors import Note, WorkloadError, suggest
 from ..assembler import assemble, register_count, spilled_bytes
 from ..flow import Graph
 from ..inlining import inline_calls
-from ..instructions import assumes_convergence, callee, is_barrier, member_mask
 from ..parser import parse
 from ..printer import to_text
 from ..rounding.fusion import pin_roundings
 from ..syntax import Function, Label, Module, Source, Statement, Symbol, code
 from . import synchronisation
+from .calls import functions_to_inline
 from .context import Context, OwnRegisters
 from .loops import add_looks, long_loops
 from .memory import BlockMemory
-from .pointers import fix_windows, is_generic
+from .pointers import fix_windows, shares_constant_pointer, stores_constant_pointers
 from .resuming import FRAME, add_resumption
 from .runtime import BLOCK_BYTES, NEXT, SlotLayout, call, runtime
-from .survey import BLOCK_REGISTERS, CLOCKS, PROVIDED, reachable_functions, survey
-from .variables import Variables, relocate
+from .survey import CLOCKS, PROVIDED, reachable_functions, survey
+from .variables import Variables, declare_tile_scratch, relocate
 
 SPACING = 8192
+PASCAL = 61
 REGISTER_FILE, OWN_REGISTERS = 2**16, 6
 FEW_SPILLS = 32  # Bytes. The assembler puts so few where the code seldom runs.
 REGISTER_STEPS = (32, 40, 48, 56, 64, 72, 80, 96, 128, 168)  # Past each, a multiprocessor holds fewer warps.
@@ -62,6 +63,8 @@ class Pausable:
     sites: tuple[Source | None, ...]
     needs_scratch: bool  # Whether each block of a launch needs `BLOCK_BYTES` of device memory.
     notes: tuple[Note, ...]  # What may differ between two runs, or from the native kernel.
+    # A line that leaves a pointer to constant data in the state. It means nothing to the kernels of another module.
+    shared_pointer: Source | None = None
 
 
 def largest(grid: tuple[int, int, int]) -> tuple[int, int, int]:
@@ -85,21 +88,27 @@ def make_pausable(
     if name not in kernels:
         raise WorkloadError(f"There is no kernel {name}. {suggest(name, kernels)}")
     kernel = module.functions[name]
-    functions = reachable_functions(module, kernel)
     _check_block(kernel, block)
-    notes = [
-        Note(text, is_deterministic=False) for function in functions for text in survey(module, function)
-    ]
-    module.functions = {n: one for n, one in module.functions.items() if one in functions or n in PROVIDED}
+    notes = [Note(text, is_deterministic=False) for text in survey(module, kernel)]
+    if module.architecture > architecture:
+        module.target = f"sm_{architecture}"
+    finds_constants = stores_constant_pointers(module)
+    used = {*(one.name for one in reachable_functions(module, kernel)), *PROVIDED}
+    module.functions = {name: one for name, one in module.functions.items() if name in used}
+    provided = _provided()
+    inlined = functions_to_inline(replace(module, functions=module.functions | provided), kernel)
     notes += map(Note, pin_roundings(module, architecture))
 
     registers = register_count(assemble(to_text(module), architecture))
 
-    module.functions |= _provided()
-    inline_calls(kernel, module.functions, lambda callee: _must_be_inlined(module, callee, ()))
+    module.functions |= provided
+    declare_tile_scratch(module)
+    inline_calls(kernel, module.functions, inlined.__contains__)
     module.functions = {one.name: one for one in reversed(reachable_functions(module, kernel))}
+    shared_pointer = shares_constant_pointer(module, kernel)
     variables = relocate(module, module.functions.values(), variables_at)
-    fix_windows(kernel)
+    for function in module.functions.values():
+        fix_windows(function, finds_constants)
     context = Context(Graph(kernel), OwnRegisters.of(kernel), module.architecture, spacing, [], [])
     memory = BlockMemory(context, module, dynamic_shared)
     places = _transform(context, memory, grid, math.prod(block))
@@ -119,6 +128,9 @@ def make_pausable(
     used = {name for one in kernel.instructions() for name in one.names()}
     kernel.registers = {name: kind for name, kind in kernel.registers.items() if name in used}
     module.functions[NEXT], module.version = support.functions[NEXT], max(module.version, support.version)
+    if module.architecture < PASCAL <= support.architecture:
+        # The runtime may use Pascal's instructions. A later target would forbid the shuffles of old PTX.
+        module.target = f"sm_{PASCAL}"
     module.variables += [one for one in support.variables if one.name in used]
     if places and not {"maxnreg", "minnctapersm"} & kernel.directives.keys():
         _limit_registers(module, kernel, registers, math.prod(block), architecture)
@@ -134,6 +146,7 @@ def make_pausable(
         tuple(context.sites),
         needs_scratch,
         tuple(dict.fromkeys(notes)),
+        shared_pointer,
     )
 
 
@@ -165,27 +178,6 @@ def _provided() -> dict[str, Function]:
     for function in functions.values():
         function.body = [replace(one, source=None) for one in function.instructions()]
     return functions
-
-
-def _must_be_inlined(module: Module, name: str, callers: tuple[str, ...]) -> bool:
-    """A function runs whole only if it is short, and nothing in it is changed by a pause."""
-    function = module.functions[name]
-    if (
-        name in callers
-        or Graph(replace(function)).loops()
-        or any(one.space == "shared" for one in function.variables)
-    ):
-        return True
-    return any(
-        one.operation in ("print", "trap", "exit", "cp")
-        or is_barrier(one)
-        or is_generic(one)
-        or member_mask(one)
-        or assumes_convergence(one)
-        or {*BLOCK_REGISTERS, *CLOCKS}.intersection(one.names())
-        or (callee(one) and _must_be_inlined(module, callee(one), (*callers, name)))
-        for one in function.instructions()
-    )
 
 
 def _transform(
@@ -266,6 +258,7 @@ def _transform(
     context.functions.append(_outlined(kernel, LEAVE, arguments, [*pausing, *ending()]))
     for point in resumption.points:
         leaving = [
+            *(call(kernel, "note_waiting", own.block) if point.is_waiting else []),
             *save_clock,
             *drain,
             *find_digest,

@@ -59,6 +59,7 @@ struct Block {  // In shared memory if there is room.
     u32 slot;  // Plus one, or 0 for none.
     u32 is_resuming, is_paused, left;
     u32 paused_lanes[32];
+    u32 waiting_warps;  // A bit for each warp of which a lane has paused while it may wait for another.
 };
 
 const u64 NONE = ~0ull;
@@ -175,6 +176,7 @@ INLINED u64 take_block(Control* control, Block* block) {
             }
         }
         block->number = number, block->slot = slot, block->is_resuming = slot, block->is_paused = block->left = 0;
+        block->waiting_warps = 0;
     }
     __syncthreads();
     return block->number;
@@ -225,6 +227,18 @@ INLINED u32 pause(Control* control, Block* block, u32 place, u64 addresses) {
 INLINED u32 is_paused(Block* block) { return ((volatile Block*)placed(block))->is_paused; }
 
 INLINED u32 paused_lanes(Block* block) { return ((volatile Block*)placed(block))->paused_lanes[thread() / 32]; }
+
+INLINED void note_waiting(Block* block) {
+    atomicOr(&placed(block)->waiting_warps, 1u << thread() / 32);
+    __threadfence_block();
+}
+
+// The paused lanes for which the rest of their warp should pause too. A lane that waits may be waiting for those.
+INLINED u32 awaited_lanes(Block* block) {
+    volatile Block* own = placed(block);
+    u32 lanes = own->paused_lanes[thread() / 32];
+    return own->waiting_warps >> thread() / 32 & 1 ? 0 : lanes;
+}
 
 INLINED void move_local(Control* control, Block* block, u32 is_saving, u32* local, u32 first, u32 count) {
     control = global(control), block = placed(block);

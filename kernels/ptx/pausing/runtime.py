@@ -8,13 +8,14 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from cuda.bindings import nvrtc
 
 from ..parser import parse
 from ..syntax import Function, Module, Source, Statement, Symbol, code
 from ..toolchain import compile_to_ptx
 
 NEXT = "slicewise_next"  # The kernel to launch between launches of the user's.
-BLOCK_BYTES = 152
+BLOCK_BYTES = 160
 WORD_BITS = 42  # Of `text_taken`.
 
 
@@ -75,6 +76,9 @@ def _compiled(architecture: int, layout: SlotLayout, blocks: int, prints: bool, 
 
 def runtime(architecture: int, layout: SlotLayout, blocks: int, prints: bool, has_room: bool) -> Module:
     """Its functions and variables get names that the user's cannot have."""
+    # A file of PTX may be for a card that this compiler no longer knows, or does not know yet.
+    known = nvrtc.nvrtcGetSupportedArchs()[1]
+    architecture = max((one for one in known if one <= architecture), default=min(known))
     text = _compiled(architecture, layout, blocks, prints, has_room)
     module = parse(text)
     own = {*module.functions, *(one.name for one in module.variables)} - {NEXT}

@@ -4,10 +4,11 @@ A thread pauses by exiting, which releases any barrier or collective that waits 
 who came. If someone is missing and has paused, the others pause too, as not having passed it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from ..assembler import VOLTA
 from ..flow import Graph, Loop
 from ..instructions import assumes_convergence, is_barrier, member_mask, written
 from ..syntax import Instruction, Label, Statement, code
@@ -28,7 +29,7 @@ def look_at_barriers(context: Context) -> None:
     """All threads pass the same number of barriers, so their countdowns end at the same one."""
     countdown, kernel = context.own.countdown, context.kernel
 
-    def looking(barrier: Instruction, _: list[Instruction]) -> list[Statement]:
+    def looking(barrier: Instruction) -> list[Statement]:
         look, after, is_due = kernel.fresh("look"), kernel.fresh("after"), kernel.register("pred")
         late, test = context.is_late()
         vote = f"""bar.red.or.pred {late}, {_number(barrier)}, {late}
@@ -63,7 +64,7 @@ def keep_prints(context: Context) -> list[Statement]:
     kernel, own, graph = context.kernel, context.own, context.graph
     barriers, before = kernel.register("b64", "barriers"), len(context.points)
 
-    def printing(one: Instruction, _: list[Instruction]) -> list[Statement]:
+    def printing(one: Instruction) -> list[Statement]:
         again, is_full, (result, *arguments) = kernel.fresh("print"), kernel.register("pred"), one.operands
         site = context.add_site(one.source)
         printed = call(kernel, "print", own.control, own.number, barriers, site, *arguments, result=result)
@@ -77,42 +78,107 @@ def keep_prints(context: Context) -> list[Statement]:
         context,
         set(graph.blocks),
         is_barrier,
-        lambda one, _: [one, *code(f"add.u64 {barriers}, {barriers}, 1")],
+        lambda one: [one, *code(f"add.u64 {barriers}, {barriers}, 1")],
     )
     return code(f"mov.u64 {barriers}, 0")
 
 
 def wait_for_the_paused(context: Context) -> None:
+    """Threads may meet by different instructions. So if one of a kind can follow a pause, all of that kind count."""
     graph = context.graph
-    after_a_pause = graph.reachable(point.resume for point in context.points)
-    if any(is_barrier(one) for label in after_a_pause for one in graph.blocks[label]):
-        # All of them, since two warps may meet at one barrier by different instructions.
-        _replace(context, set(graph.blocks), is_barrier, lambda one, _: _counted_barrier(context, one))
-    counted = partial(_counted_collective, context)
-    _replace(
-        context,
-        graph.reachable(point.resume for point in context.points),
-        lambda one: bool(member_mask(one)),
-        counted,
-    )
+
+    def follows_a_pause(is_wanted: Callable[[Instruction], object]) -> bool:
+        labels = graph.reachable(point.resume for point in context.points)
+        return any(is_wanted(one) for label in labels for one in graph.blocks[label])
+
+    fragile = {one for block in graph.blocks.values() for one in block if assumes_convergence(one)}
+    if counts_barriers := follows_a_pause(is_barrier):
+        _replace(context, set(graph.blocks), is_barrier, partial(_counted_barrier, context))
+    if follows_a_pause(member_mask):
+        _count_collectives(context)
+    if not counts_barriers and follows_a_pause(is_barrier):
+        _replace(context, set(graph.blocks), is_barrier, partial(_counted_barrier, context))
+    _keep_warps_together(context, fragile.__contains__)
+
+
+def _count_collectives(context: Context) -> None:
+    graph = context.graph
+    _replace(context, set(graph.blocks), lambda one: bool(one.guard and member_mask(one)), lambda one: [one])
+    for label, block in list(graph.blocks.items()):
+        if any(map(member_mask, block)):
+            counted = (new for run in _runs(block) for new in _counted_run(context, run))
+            graph.add([Label(label), *counted], after=label)
+
+
+def _runs(block: list[Instruction]) -> Iterator[list[Instruction]]:
+    """Its parts. Each is one instruction, or leads from a collective to another of the same lanes."""
+    start = 0
+    while start < len(block):
+        first, end = block[start], start + 1
+        for at in range(end, len(block)) if (mask := member_mask(first)) else ():
+            one = block[at]
+            is_alike = member_mask(one) == mask and _is_aligned(one) == _is_aligned(first)
+            if (
+                mask in written(block[at - 1])
+                or assumes_convergence(one)
+                or (member_mask(one) and not is_alike)
+            ):
+                break
+            if is_alike:
+                end = at + 1
+        yield block[start:end]
+        start = end
+
+
+def _counted_run(context: Context, run: list[Instruction]) -> list[Statement]:
+    """Once all the lanes are known to be at its first instruction, none can be missing at a later one."""
+    kernel, (first, *rest) = context.kernel, run
+    if not (mask := member_mask(first)):
+        return [first]
+    if not rest or _is_aligned(first) or context.architecture < VOLTA:
+        return [*_roll_call(context, first, mask), *run]
+    apart, after = kernel.fresh("apart"), kernel.fresh("after")
+    counted = [
+        new for one in run for new in (*(_roll_call(context, one, mask) if member_mask(one) else ()), one)
+    ]
+    context.graph.add([Label(apart), *counted, *code(f"bra {after}")])
+    present, holds = kernel.register("b32"), kernel.register("pred")
+    test = f"""activemask.b32 {present}; and.b32 {present}, {present}, {mask}
+        setp.ne.b32 {holds}, {present}, {mask}; @{holds} bra {apart}"""
+    return [*code(test), *run, Label(after)]
+
+
+def _is_aligned(collective: Instruction) -> bool:
+    return "aligned" in collective.modifiers
+
+
+def _keep_warps_together(context: Context, is_fragile: Callable[[Instruction], bool]) -> None:
+    """Code that only assumes convergence pauses if another lane of its warp has."""
+    graph = context.graph
     # Only the first such place after a pause: a way out of a branch could keep its lanes from joining the others again.
-    fragile = {label for label, block in graph.blocks.items() if any(map(assumes_convergence, block))}
+    fragile = {label for label, block in graph.blocks.items() if any(map(is_fragile, block))}
     starts = [point.resume for point in context.points]
     following = [one for label in graph.reachable(starts, fragile) for one in graph.successors(label)]
-    for label in sorted(fragile.intersection([*starts, *following])):
-        _replace(
-            context,
-            {label},
-            assumes_convergence,
-            partial(counted, waits=_may_wait_for_the_warp(graph, label)),
-        )
+    firsts = sorted(fragile.intersection([*starts, *following]))
+    gathering = {label for label in firsts if _may_wait_for_the_warp(context, label)}
+    for label in firsts:
+        block = graph.blocks[label]
+        at = next(at for at, one in enumerate(block) if is_fragile(one))
+        check = _roll_call(context, block[at], "-1" if label in gathering else "", "awaited_lanes")
+        graph.add([Label(label), *block[:at], *check, *block[at:]], after=label)
 
 
-def _may_wait_for_the_warp(graph: Graph, label: str) -> bool:
-    """Whether each lane either comes to this block once, or exits without waiting for any other."""
-    others = {one for one in graph.reachable([graph.entry], [label]) if label not in graph.reachable([one])}
-    waits = any(is_barrier(one) or member_mask(one) for other in others for one in graph.blocks[other])
-    return not waits and not any(label in loop.blocks or loop.head in others for loop in graph.loops())
+def _may_wait_for_the_warp(context: Context, label: str) -> bool:
+    """Whether each lane comes to this block once, or else exits, and waits for no other lane on its way."""
+    graph = context.graph
+    before = graph.reachable([graph.entry], [label])
+    others = before - graph.reaching(label)
+    return not (
+        any(point.is_waiting and point.resume in before for point in context.points)
+        or any(member_mask(one) for other in before for one in graph.blocks[other])
+        or any(is_barrier(one) for other in others for one in graph.blocks[other])
+        or any(label in loop.blocks or loop.head in others for loop in graph.loops())
+    )
 
 
 def _counted_barrier(context: Context, barrier: Instruction) -> list[Statement]:
@@ -120,7 +186,7 @@ def _counted_barrier(context: Context, barrier: Instruction) -> list[Statement]:
     again, missing, after = (kernel.fresh(name) for name in ("barrier", "missing", "after"))
     count, paused, holds = (kernel.register(kind) for kind in ("b32", "b32", "pred"))
     # After a resume a warp's lanes may come one by one, which only `barrier` allows.
-    kind = "barrier" if context.architecture >= 70 else "bar"
+    kind = "barrier" if context.architecture >= VOLTA else "bar"
     # The second barrier keeps any thread from going on and pausing, before all have read whether one had.
     decision = f"""{kind}.sync {number}; setp.ne.u32 {holds}, {paused}, 0
         @{holds} bra {context.add_point(again, barrier.source, gathers=True)}
@@ -138,23 +204,15 @@ def _counted_barrier(context: Context, barrier: Instruction) -> list[Statement]:
     ]
 
 
-def _counted_collective(
-    context: Context, one: Instruction, earlier: list[Instruction], waits: bool = False
-) -> list[Statement]:
-    """Code that only assumes convergence pauses if any lane of its warp has. If it `waits`, it gathers them too."""
-    kernel, mask = context.kernel, member_mask(one)
-    for other in reversed(earlier):  # Nobody can have paused since the last check in this block.
-        if mask in written(other):
-            break
-        if member_mask(other) == mask and (mask or assumes_convergence(other)):
-            return [one]
-    mask = "-1" if waits else mask
+def _roll_call(context: Context, one: Instruction, mask: str, lanes: str = "paused_lanes") -> list[Statement]:
+    """Pauses before an instruction if one of the runtime's `lanes` is missing. It waits for those in `mask`."""
+    kernel = context.kernel
     again, missing, after = (kernel.fresh(name) for name in ("collective", "missing", "after"))
     absent, paused, holds = (kernel.register(kind) for kind in ("b32", "b32", "pred"))
     decision = f"""and.b32 {paused}, {paused}, {absent}; setp.ne.u32 {holds}, {paused}, 0
         @{holds} bra {context.add_point(again, one.source, bool(mask))}; bra {after}"""
     context.graph.add(
-        [Label(missing), *call(kernel, "paused_lanes", context.own.block, result=paused), *code(decision)]
+        [Label(missing), *call(kernel, lanes, context.own.block, result=paused), *code(decision)]
     )
     present = (
         f"setp.eq.u32 {holds}, 0, 0; vote.sync.ballot.b32 {absent}, {holds}, {mask}"
@@ -163,7 +221,7 @@ def _counted_collective(
     )
     counting = f"""{again}:; {present}; xor.b32 {absent}, {absent}, {mask or -1}
         setp.ne.u32 {holds}, {absent}, 0; @{holds} bra {missing}; {after}:"""
-    return [*code(counting), one]
+    return code(counting)
 
 
 def _number(barrier: Instruction) -> str:
@@ -174,24 +232,22 @@ def _replace(
     context: Context,
     labels: set[str],
     is_wanted: Callable[[Instruction], bool],
-    replacement: Callable[[Instruction, list[Instruction]], list[Statement]],
+    replacement: Callable[[Instruction], list[Statement]],
 ) -> None:
-    """`replacement` is given the instruction without its guard, and the unguarded ones before it in its block."""
+    """`replacement` is given the instruction without its guard."""
     graph = context.graph
     for label, block in list(graph.blocks.items()):
         if label not in labels or not any(map(is_wanted, block)):
             continue
         statements: list[Statement] = [Label(label)]
-        for index, one in enumerate(block):
+        for one in block:
             if not is_wanted(one):
                 statements.append(one)
             elif one.guard:
                 skip = Instruction(
                     "bra", (end := context.kernel.fresh("skip"),), f"!{one.guard}".removeprefix("!!")
                 )
-                statements += [skip, *replacement(replace(one, guard=""), []), Label(end)]
+                statements += [skip, *replacement(replace(one, guard="")), Label(end)]
             else:
-                statements += replacement(
-                    one, [other for other in block[:index] if not (other.guard and is_wanted(other))]
-                )
+                statements += replacement(one)
         graph.add(statements, after=label)

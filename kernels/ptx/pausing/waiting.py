@@ -1,0 +1,62 @@
+"""Finds the loops in which a thread may wait for another, by a flag or a lock in memory.
+
+Such a loop need not end until some other thread has gone on, so that one must never be held back for it.
+"""
+
+from ..flow import Graph, Loop
+from ..instructions import is_poll, read, written
+from ..syntax import Instruction
+
+_STACK = ""  # Stands for all of local memory, as if it were one register.
+
+
+def is_waiting(graph: Graph, loop: Loop) -> bool:
+    """Whether it sleeps, or what it reads of other threads' writes may decide when it ends."""
+    labels = loop.blocks
+    if not loop.is_natural:
+        labels = graph.reachable([loop.head]) & graph.reaching(loop.head)
+    instructions = [(label, one) for label in labels for one in graph.blocks[label]]
+    operations = {one.operation for _, one in instructions}
+    if "nanosleep" in operations:
+        return True
+    has_fence = bool(operations & {"membar", "fence"})  # After one, even a plain load is repeated.
+
+    # The registers whose values, and the blocks whose running, depend on a poll.
+    polled, steered = set[str](), set[str]()
+    while True:
+        known = len(polled), len(steered)
+        for label, one in instructions:
+            is_source = is_poll(one) or (has_fence and one.operation == "ld")
+            if not (is_source or label in steered or polled.intersection(_sources(one))):
+                continue
+            polled.update(_targets(one))
+            if one.operation in ("bra", "brx"):
+                if not labels.issuperset(graph.successors(label)):
+                    return True
+                if label not in steered:
+                    steered |= _chosen_by(graph, loop, labels, label)
+        if known == (len(polled), len(steered)):
+            return False
+
+
+def _chosen_by(graph: Graph, loop: Loop, labels: set[str], branch: str) -> set[str]:
+    """The blocks that follow a branch, up to one that every turn passes."""
+    found, waiting = set[str](), graph.successors(branch)
+    while waiting:
+        label = waiting.pop()
+        if label in labels and label not in found and not graph.always_passes(loop, [label]):
+            found.add(label)
+            waiting += graph.successors(label)
+    return found
+
+
+def _sources(one: Instruction) -> list[str]:
+    return [*read(one), _STACK] if one.operation == "ld" and _may_be_local(one) else read(one)
+
+
+def _targets(one: Instruction) -> list[str]:
+    return [_STACK] if one.operation == "st" and _may_be_local(one) else written(one)
+
+
+def _may_be_local(one: Instruction) -> bool:
+    return not {"global", "shared", "const", "param"} & set(one.modifiers)
