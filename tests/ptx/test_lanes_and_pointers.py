@@ -1,5 +1,6 @@
 """Lanes that meet or wait in unusual ways, and pointers that come by unusual ways, across pauses."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -7,6 +8,8 @@ import pytest
 pytest.importorskip("cuda.core")
 
 from pausing import Case
+from slicewise.kernels import KernelPass, Simulation, WorkloadError
+from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
 
 KERNEL = 'extern "C" __global__ void {}(unsigned long long* out, int n) {{ unsigned t = threadIdx.x; {} }}\n'
@@ -77,6 +80,24 @@ def test_a_kernel_may_leave_a_pointer_to_constant_data_for_another(device, load)
     before = """__constant__ int fixed[4] = {11, 12, 13, 14}; __device__ const int* chosen;
         __device__ __noinline__ int element(const int* table, int n) { return __ldg(table + n); }"""
     assert results(device, f"out[t] = {load};", before, first="chosen = fixed;") == [11, 12, 13, 14]
+
+
+@pytest.mark.parametrize(("target", "is_refused"), [("out[0]", True), ("own", False)])
+def test_such_a_pointer_is_not_left_for_the_kernels_of_another_source(tmp_path, target, is_refused):
+    leaving = KERNEL.format("mine", f"{target} = (unsigned long long)fixed;")
+    (tmp_path / "a.cu").write_text(
+        f"__constant__ int fixed[4]; __device__ unsigned long long own;\n{leaving}"
+    )
+    (tmp_path / "b.cu").write_text(KERNEL.format("mine", "out[1] = *(int*)out[0];"))
+    passes = [
+        KernelPass(f"{tmp_path / name}:mine", grid=1, block=1, args=lambda s, p: (s.out, 1))
+        for name in ("a.cu", "b.cu")
+    ]
+    bound = bind(Simulation(passes, state={"out": ("u8", 2)}, steps=1), {}, {})
+    with (
+        pytest.raises(WorkloadError, match=r"a\.cu, line 2 stores a pointer") if is_refused else nullcontext()
+    ):
+        assert len(bound.shape.compile_kernels(None, bound)) == 2
 
 
 GROUPS = """#include <cooperative_groups.h>

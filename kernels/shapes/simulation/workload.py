@@ -200,7 +200,15 @@ class SimulationShape(Shape):
             return {}
         from ...user_kernels.compiling import compile_kernels
 
-        return compile_kernels(bound.kernels, getattr(target, "capability", None))
+        compiled = compile_kernels(bound.kernels, getattr(target, "capability", None))
+        forms = [one.pausable for one in compiled.values()]
+        line = next(filter(None, (one.shared_pointer for one in forms)), None)
+        if line and len({one.variables.address for one in forms}) > 1:
+            raise WorkloadError(
+                f"{line} stores a pointer to __constant__ data, which the kernels of another source could not follow. "
+                "Store an index, or give all passes one source and the same options."
+            )
+        return compiled
 
     def launcher(self, bound: BoundSimulation) -> Callable[..., Any]:
         from .launcher import Schedule, SimulationLauncher
