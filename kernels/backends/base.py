@@ -1,7 +1,7 @@
 """What the launch loop needs of a device."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..device.spec import KernelSpec, LaunchArgs
 from ..errors import Note
 from ..language.state import Variable
-from ..ptx.machine import Machine
+from ..ptx.machine import ADDRESSES, Addresses, Machine
 
 # Windows may time queued launches as one, so never queue more than two.
 SLOTS = 2
@@ -27,6 +27,7 @@ class Program:
     launcher: Callable[..., Any]  # Makes the shape's launch loop, given a back end.
     kernels: dict[int, Any] = field(default_factory=dict)  # The user's own, made pausable.
     uses_floats: bool = False  # In Python, or in any CUDA code.
+    addresses: Addresses = ADDRESSES  # For the kernels that pause.
     pausable: Any = None  # Where the work needs it, the kernel in that form too, and its machine code.
     refusal: str = ""  # Why there is no such form, though the work needs it.
 
@@ -36,6 +37,10 @@ class Program:
         return tuple(
             dict.fromkeys([*notes, Note(self.refusal, affects_results=False)] if self.refusal else notes)
         )
+
+    def without_pausing(self, cause: Exception) -> "Program":
+        refusal = f"Launches cannot end within this workload's functions: {str(cause).rstrip('.')}."
+        return replace(self, pausable=None, refusal=refusal)
 
 
 class QueuedKernels(NamedTuple):

@@ -20,7 +20,6 @@ from ..errors import DeviceError
 from ..ptx.launching.loaded import LoadedKernel
 from ..ptx.launching.queue import Failed, LaunchQueue, ShortLaunch, check, report_of
 from ..ptx.launching.saved import SavedThreads, as_array
-from ..ptx.machine import INPUTS, OWN_CONTROL, OWN_RESULTS, OWN_ROWS, STATE, TIME_IS_UP
 from .base import SLOTS, Backend, QueuedKernels
 
 # A long launch takes new work for this many times as long as the last needed to finish what it had taken.
@@ -39,6 +38,7 @@ class PausingBackend:
     def __init__(self, backend: Backend) -> None:
         self._backend, self._kernel = backend, backend.program.kernel
         self._machine = machine = backend.for_kernel_pass()[0]
+        self._at = machine.addresses
         self._own = self._loaded = self._load(*backend.program.pausable)
         self._block, self._queue = (
             math.prod(self._own.pausable.layout.block),
@@ -46,9 +46,9 @@ class PausingBackend:
         )
         self.threads, self._wanted, self._fixed_width = self._own.resident * self._block, math.inf, 0
         self._sizes = {
-            OWN_RESULTS: 8 * self._kernel.layout.words(self._own.resident),
-            OWN_CONTROL: 8 * (self._kernel.control_words + self._kernel.thread_words * self.threads),
-            TIME_IS_UP: 8,
+            self._at.own_results: 8 * self._kernel.layout.words(self._own.resident),
+            self._at.own_control: 8 * (self._kernel.control_words + self._kernel.thread_words * self.threads),
+            self._at.time_is_up: 8,
         }
         for address, size in self._sizes.items():
             machine.map(address, size)
@@ -67,10 +67,10 @@ class PausingBackend:
         # A lane of chains stays with one thread until its lap ends, so a job that goes on keeps the grid.
         self._fixed_width = self._loaded.blocks if self.under_way else 0
         if not self.under_way:
-            self._machine.write(OWN_CONTROL, control.view(np.uint8))
+            self._machine.write(self._at.own_control, control.view(np.uint8))
 
     def control(self) -> NDArray[np.uint64]:
-        return self._read(OWN_CONTROL, self._kernel.control_words)
+        return self._read(self._at.own_control, self._kernel.control_words)
 
     def narrow(self, threads: int) -> None:
         self._wanted = -(-threads // self._block)
@@ -91,21 +91,24 @@ class PausingBackend:
         if not (args := self._next.pop(slot, None)):
             return self._backend.wait(slot)
         self._drive(self.under_way or self._begin(args), args.budget)
-        self.under_way, results = None, self._read(OWN_RESULTS, self._sizes[OWN_RESULTS] // 8)
+        self.under_way, results = (
+            None,
+            self._read(self._at.own_results, self._sizes[self._at.own_results] // 8),
+        )
         results[SLOW_TIME : SLOW_COUNT + 1] = results[FIRST_CYCLE : LAST_TIME + 1] = 0  # Those span pauses.
         return results
 
     def rows(self, slot: int, count: int) -> NDArray[np.uint64]:
-        return self._read(OWN_ROWS, count * self._kernel.row_words).reshape(count, -1)
+        return self._read(self._at.own_rows, count * self._kernel.row_words).reshape(count, -1)
 
     def wind_up(self) -> None:
         """Have the long launch take no more work."""
-        self._machine.write(TIME_IS_UP, b"\xff" * 8)
+        self._machine.write(self._at.time_is_up, b"\xff" * 8)
         self._deadline = 0.0
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
         assert self.under_way
-        loaded, sizes = self._loaded, self._sizes | {OWN_ROWS: self._filled_bytes()}
+        loaded, sizes = self._loaded, self._sizes | {self._at.own_rows: self._filled_bytes()}
         about, arrays = SavedThreads(loaded.pausable, loaded.cubin, loaded.paused()).stored()
         about |= {"width": loaded.blocks, "args": self.under_way}
         arrays |= {f"at {address}": self._machine.read(address, size) for address, size in sizes.items()}
@@ -127,7 +130,7 @@ class PausingBackend:
         self._use(self._load(threads.pausable, threads.cubin), self.under_way.capacity)
         self._loaded.resize((about["width"], 1, 1))
         self._loaded.restore(threads.blocks)
-        for address in (*self._sizes, OWN_ROWS):
+        for address in (*self._sizes, self._at.own_rows):
             self._machine.write(address, snapshot[f"at {address}"])
         self.wind_up()  # Its deadline is on a clock that may have been set since.
 
@@ -155,22 +158,29 @@ class PausingBackend:
                 self._machine.write(variables.address + variables.places[name][0], data)
         if capacity != self._capacity:
             self._capacity = capacity
-            self._machine.map(OWN_ROWS, 8 * capacity * self._kernel.row_words)
+            self._machine.map(self._at.own_rows, 8 * capacity * self._kernel.row_words)
 
     def _begin(self, args: LaunchArgs) -> LaunchArgs:
         seconds, machine = max(SHORTEST, LONGER * self._drain), self._machine
         self._use(self._own, args.capacity)
         width = self._fixed_width or min(self._wanted, machine.allowed(self._own.resident)[0])
         self._own.resize((int(width), 1, 1))
-        machine.clear(TIME_IS_UP, 8)
-        machine.clear(OWN_RESULTS, self._sizes[OWN_RESULTS])
-        machine.write(OWN_RESULTS + 8 * HEADER, self._thresholds.view(np.uint8))
+        machine.clear(self._at.time_is_up, 8)
+        machine.clear(self._at.own_results, self._sizes[self._at.own_results])
+        machine.write(self._at.own_results + 8 * HEADER, self._thresholds.view(np.uint8))
         self._deadline, self._drain = time.monotonic() + seconds, 0.0
         self.under_way = args._replace(budget=round(1e9 * seconds))
         return self.under_way
 
     def _drive(self, args: LaunchArgs, budget: int) -> None:
-        words = OWN_RESULTS, OWN_ROWS, OWN_CONTROL, INPUTS, STATE, *args
+        words = (
+            self._at.own_results,
+            self._at.own_rows,
+            self._at.own_control,
+            self._at.inputs,
+            self._at.state,
+            *args,
+        )
         launch = ShortLaunch(
             self._loaded, [word.to_bytes(8, "little") for word in words], 0, 1, self._loaded.blocks
         )
@@ -206,7 +216,7 @@ class PausingBackend:
         return bool(report["due"])
 
     def _filled_bytes(self) -> int:
-        emitted = int(self._read(OWN_RESULTS, HEADER)[EMITTED])
+        emitted = int(self._read(self._at.own_results, HEADER)[EMITTED])
         return 8 * min(emitted, self._capacity) * self._kernel.row_words
 
     def _read(self, address: int, words: int) -> NDArray[np.uint64]:

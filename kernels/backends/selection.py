@@ -34,18 +34,17 @@ def compile_with(target: Target, bound: Bound, is_pausing: bool = False) -> Prog
         bool(spec.floats) or target.calls_floats() or any(one.has_floats for one in kernels.values())
     )
     kind = _kind(target, bound, {one.compiler for one in kernels.values() if one.compiler})
-    program = Program(kind, spec, *machine_code, bound.shape.launcher(bound), kernels, uses_floats)
+    program = Program(
+        kind, spec, *machine_code, bound.shape.launcher(bound), kernels, uses_floats, bound.addresses
+    )
     try:
         return (
-            replace(program, pausable=target.pausable(program.launch, spec.block_size))
+            replace(program, pausable=target.pausable(program.launch, spec.block_size, bound.addresses))
             if is_pausing
             else program
         )
     except WorkloadError as error:
-        return replace(
-            program,
-            refusal=f"Launches cannot end within this workload's functions: {str(error).rstrip('.')}.",
-        )
+        return program.without_pausing(error)
 
 
 def _kind(target: Target, bound: Bound, compilers: set[str]) -> str:

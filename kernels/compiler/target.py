@@ -67,7 +67,7 @@ class Target(ABC):
     def compile(self, dispatcher: Any, argument_types: tuple[Any, ...]) -> Any:
         """Numba's compile result for a function that other compiled code calls."""
 
-    def pausable(self, kernel: Any, block_size: int) -> Any:
+    def pausable(self, kernel: Any, block_size: int, addresses: Any) -> Any:
         """The last `kernel`, rewritten to pause anywhere, and its machine code. Raises if that cannot be done."""
         raise WorkloadError("only a GPU's launches can")
 

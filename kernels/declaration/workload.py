@@ -20,6 +20,7 @@ from ..language.maps import CELL_BYTES, maps_among
 from ..language.outputs import local_array
 from ..language.state import Variable
 from ..language.totals import Sum, Total
+from ..ptx.machine import ADDRESSES, FORMAT_2_ADDRESSES, Addresses
 from ..source.canonical import array_digest, digest_of
 from ..source.references import reaches
 from .dimensions import Coords, Dims, checked_dimensions
@@ -155,6 +156,12 @@ class Bound:
     def total(self) -> int:
         """The campaign's work, in the unit in which its progress is counted."""
         return self.lanes * self.length
+
+    @property
+    def addresses(self) -> Addresses:
+        """Only kernel passes can leave pointers in a checkpoint, so only their campaigns keep a former base."""
+        keeps_pointers = self.has_kernels and not self.shape.has_independent_items
+        return FORMAT_2_ADDRESSES if keeps_pointers and self.first_format == 2 else ADDRESSES
 
     @property
     def has_kernels(self) -> bool:

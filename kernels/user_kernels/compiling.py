@@ -13,7 +13,7 @@ from ..cuda_c.program import CProgram
 from ..errors import Note, WorkloadError, suggest
 from ..ptx.assembler import assemble
 from ..ptx.floats import has_floats
-from ..ptx.machine import VARIABLES, VARIABLES_STRIDE
+from ..ptx.machine import ADDRESSES, Addresses
 from ..ptx.parser import parse
 from ..ptx.pausing.rewrite import Pausable, make_pausable
 from ..ptx.pausing.survey import USES_AN_ATOMIC, reachable_functions
@@ -72,7 +72,7 @@ class CompiledKernel:
 
 
 def compile_kernels(
-    kernels: Mapping[int, BoundKernel], capability: tuple[int, int] | None
+    kernels: Mapping[int, BoundKernel], capability: tuple[int, int] | None, addresses: Addresses = ADDRESSES
 ) -> dict[int, CompiledKernel]:
     """Passes with one source and the same options share a module, and so its variables."""
     architecture = 10 * capability[0] + capability[1] if capability else ANY_ARCHITECTURE
@@ -83,7 +83,7 @@ def compile_kernels(
     for number, group in enumerate(groups.values()):
         source, signatures = _compile_module([kernels[k] for k in group], architecture)
         for k, signature in zip(group, signatures, strict=True):
-            address = VARIABLES + number * VARIABLES_STRIDE
+            address = addresses.of_module(number)
             compiled[k] = _made_pausable(kernels[k], source, signature, architecture, address)
     return compiled
 

@@ -8,7 +8,6 @@ import numpy as np
 from ..backends.base import Backend
 from ..declaration.workload import packed
 from ..errors import ResultError, WorkloadError
-from ..ptx.machine import TABLES
 from .values import Array
 
 COMPARED_BYTES = 2**26
@@ -31,9 +30,9 @@ class ArrayMemory:
             if name not in self._addresses and one.content is not None
         }
         offsets, size = packed({name: table.nbytes for name, table in tables.items()})
-        self._machine.map(TABLES, size)
+        self._machine.map(self._machine.addresses.tables, size)
         for name, table in tables.items():
-            self._addresses[name] = TABLES + offsets[name]
+            self._addresses[name] = self._machine.addresses.tables + offsets[name]
             self._machine.write(self._addresses[name], _bytes(table))
 
     def address_of(self, array: Array) -> int:

@@ -75,7 +75,7 @@ class Worker:
 
             self._launcher = PausingLauncher(self._backend, self._source, self._show_life)  # pyright: ignore
             threads = self._launcher.threads
-            form = f"slicewise {version('slicewise')}, {program.kind}, {threads} threads"
+            form = f"slicewise {version('slicewise')}, {program.kind}, {threads} threads at {program.addresses.state:#x}"
         else:
             self._launcher = program.launcher(self._backend, self._source)
         has_checkpoints = kernel.memory_bytes or program.pausable

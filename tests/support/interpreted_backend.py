@@ -11,7 +11,6 @@ from slicewise.kernels.backends import selection as backends
 from slicewise.kernels.backends.base import QueuedKernels
 from slicewise.kernels.backends.selection import compile_with
 from slicewise.kernels.device.user_calls import input_offsets
-from slicewise.kernels.ptx.machine import INPUTS, STATE
 from slicewise.tasks.context import RunContext
 from slicewise.tasks.devices import selection
 
@@ -21,12 +20,14 @@ class InterpretedBackend(cpu.CpuBackend):
         super().__init__(*arguments)
         shared_at = int(os.environ.get("INTERPRET_SHARED_AT", "0"))
         self._machine = Interpreter(shared_at=shared_at, clock=time.monotonic_ns)
-        self._machine.regions |= {STATE: self._state.bytes, INPUTS: self._inputs}
+        self._machine.addresses = at = self.program.addresses
+        self._machine.regions |= {at.state: self._state.bytes, at.inputs: self._inputs}
         self._report = self._machine.allocate(0)
 
     def for_kernel_pass(self):
         offsets, _ = input_offsets(self._given)
-        return self._machine, STATE, {name: INPUTS + offset for name, offset in offsets.items()}
+        at = self.program.addresses
+        return self._machine, at.state, {name: at.inputs + offset for name, offset in offsets.items()}
 
     def enqueue(self, slot, args):
         if not isinstance(args, QueuedKernels):

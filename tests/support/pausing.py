@@ -10,7 +10,7 @@ import numpy as np
 from ptx_interpreter import Interpreter
 from slicewise.kernels.ptx.launching.loaded import LoadedKernel, TextRoom
 from slicewise.kernels.ptx.launching.queue import LaunchQueue, ShortLaunch, check, report_of
-from slicewise.kernels.ptx.machine import STATE, VARIABLES
+from slicewise.kernels.ptx.machine import ADDRESSES
 from slicewise.kernels.ptx.parser import parse
 from slicewise.kernels.ptx.pausing.rewrite import make_pausable
 from slicewise.kernels.ptx.pausing.runtime import REPORT
@@ -19,6 +19,7 @@ from slicewise.kernels.ptx.rounding.fusion import pin_roundings
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
 
 KERNELS = Path(__file__).parents[1] / "workloads" / "pausable.cu"
+STATE, VARIABLES = ADDRESSES.state, ADDRESSES.variables
 OUT_BYTES = 2**22
 
 
@@ -29,7 +30,7 @@ def gpu_machine(device):
 
     driver.call(driver.api.cuCtxSetCurrent, driver.call(driver.api.cuDevicePrimaryCtxRetain, device))
     grid = LaunchGrid(0, driver.attribute(device, "MULTIPROCESSOR_COUNT"), 0, 0)
-    machine = GpuMachine(device, lambda: grid)
+    machine = GpuMachine(device, lambda: grid, ADDRESSES)
     machine.wait = lambda: driver.call(driver.api.cuCtxSynchronize)
     return machine
 

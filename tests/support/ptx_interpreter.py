@@ -68,7 +68,7 @@ class Interpreter:
 
     def region(self, address):
         """The memory that has this address, and the offset in it."""
-        return self.regions.get(address >> 32 << 32, b""), address % 2**32
+        return self.regions.get(address >> 31 << 31, b""), address % 2**31
 
     def read(self, address, size):
         memory, at = self.region(address)

@@ -21,7 +21,7 @@ from ...device.spec import LaunchArgs
 from ...device.user_calls import input_offsets
 from ...errors import DeviceError
 from ...language.state import Variable
-from ...ptx.machine import INPUTS, STATE, Machine
+from ...ptx.machine import Machine
 from ..base import SLOTS, Fill, Grant, Memory, Program, QueuedKernels
 from . import driver
 from .driver import api, call
@@ -102,13 +102,15 @@ class CudaBackend:
 
         offsets, size = input_offsets(inputs)
         self._machine = (
-            GpuMachine(self._device, lambda: self._grid) if program.kernels or program.pausable else None
+            GpuMachine(self._device, lambda: self._grid, program.addresses)
+            if program.kernels or program.pausable
+            else None
         )
-        self._inputs = self._allocate(INPUTS, size, "the inputs")
+        self._inputs = self._allocate(program.addresses.inputs, size, "the inputs")
         self._given = {n: (self._inputs + offsets[n], Variable(a.dtype, a.shape)) for n, a in inputs.items()}
         for name, array in inputs.items():
             upload(self._inputs + offsets[name], array, self._stream)
-        state = self._allocate(STATE, kernel.memory_bytes, "the state and the maps")
+        state = self._allocate(program.addresses.state, kernel.memory_bytes, "the state and the maps")
         self._state = DeviceMemory(state, kernel.memory_bytes, lambda: self._stream)
         self.memory: Memory = self._state
         self._control = self._zeros(kernel.control_words + kernel.thread_words * self.threads)

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import DeviceError
-from ...ptx.machine import ADDRESS, RESERVED, Dimensions
+from ...errors import DeviceError, WorkloadError
+from ...ptx.machine import GIB, Addresses, Dimensions
 from ..base import Bytes
 from . import driver
 from .driver import api, call
@@ -35,17 +36,27 @@ class _Module:
 class GpuMachine:
     """A process can have one at a time. `grid` tells the stream and the multiprocessors that launches may use now."""
 
-    def __init__(self, device: Any, grid: Callable[[], LaunchGrid]) -> None:
+    def __init__(self, device: Any, grid: Callable[[], LaunchGrid], addresses: Addresses) -> None:
         self._device, self._grid, self._stream = device, grid, side_stream()
         self._processors = driver.attribute(device, "MULTIPROCESSOR_COUNT")
         self._mapped: dict[int, int] = {}
-        status, address = api.cuMemAddressReserve(RESERVED, GRANULE, ADDRESS, 0)
-        if status or int(address) != ADDRESS:
+        self.addresses, self._reserved = addresses, addresses.end - addresses.state
+        status, address = api.cuMemAddressReserve(self._reserved, GRANULE, addresses.state, 0)
+        if status or int(address) != addresses.state:
+            if not status:
+                call(api.cuMemAddressFree, address, self._reserved)
             raise DeviceError(
-                f"the driver did not grant the address {ADDRESS:#x}, at which a KernelPass works"
+                f"the driver did not grant {self._reserved // GIB:,} GiB of addresses from {addresses.state:#x}, "
+                "at which a kernel that pauses works"
             )
 
     def map(self, address: int, size: int) -> None:
+        part = bisect_right(self.addresses, address)
+        if size > (room := self.addresses[part] - address):
+            name = Addresses._fields[part - 1].removeprefix("own_")
+            raise WorkloadError(
+                f"A kernel that pauses has room for {room / GIB:,.0f} GiB of {name}, and {size / GIB:,.1f} are needed."
+            )
         size += -size % GRANULE
         if self._mapped.get(address, 0) != size:
             if address in self._mapped:
@@ -146,7 +157,7 @@ class GpuMachine:
         call(api.cuCtxSynchronize)
         for address in list(self._mapped):
             self.map(address, 0)
-        call(api.cuMemAddressFree, ADDRESS, RESERVED)
+        call(api.cuMemAddressFree, self.addresses.state, self._reserved)
 
     def _map(self, address: int, size: int, copies: int = 1) -> None:
         """The same memory appears `copies` times in a row."""

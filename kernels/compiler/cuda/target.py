@@ -57,10 +57,10 @@ class CudaTarget(Target):
             return assemble(self._kernel_ptx(), self._architecture_number)
         return self._link(self._kernel_parts)
 
-    def pausable(self, kernel: bytes, block_size: int) -> Any:
+    def pausable(self, kernel: bytes, block_size: int, addresses: Any) -> Any:
         from .pausing import pausable_form
 
-        return pausable_form(self._kernel_ptx(), kernel, self._architecture_number, block_size)
+        return pausable_form(self._kernel_ptx(), kernel, self._architecture_number, block_size, addresses)
 
     def _kernel_ptx(self) -> str:
         ptx = self._link(self._kernel_parts, "ptx").decode().rstrip("\0")

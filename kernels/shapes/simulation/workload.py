@@ -200,7 +200,7 @@ class SimulationShape(Shape):
             return {}
         from ...user_kernels.compiling import compile_kernels
 
-        compiled = compile_kernels(bound.kernels, getattr(target, "capability", None))
+        compiled = compile_kernels(bound.kernels, getattr(target, "capability", None), bound.addresses)
         forms = [one.pausable for one in compiled.values()]
         line = next(filter(None, (one.shared_pointer for one in forms)), None)
         if line and len({one.variables.address for one in forms}) > 1:

@@ -9,25 +9,26 @@ from numpy.typing import NDArray
 
 from ....declaration.workload import packed
 from ....language.totals import NAN_KEY, SIGN_BIT, Extremum, Histogram, Min, Part, Parts, Total
-from ....ptx.machine import STATE, Machine
+from ....ptx.machine import GIB, Machine
 from .bound import BoundSpans
 
 # Kernels write a record wherever their counter says. So each buffer of records has a range of addresses to itself:
 # what overflows it is thrown away, and then come pages that are not mapped at all.
-STRIDE, SPILL = 2**34, 2**33
+STRIDE, SPILL = 12 * GIB, 8 * GIB
 
 
 class Buffers:
     def __init__(self, machine: Machine, bound: BoundSpans) -> None:
         self._machine, self._bound, buffers = machine, bound, bound.buffers
+        self._address = machine.addresses.state
         self._of_records = list(dict.fromkeys(place.buffer for place in bound.places.values()))
         self.capacity = min((buffers[name].shape[0] for name in self._of_records), default=0)
         sizes = {name: one.nbytes for name, one in buffers.items() if name not in self._of_records}
         self.offsets, self._size = packed(sizes)
-        machine.map(STATE, self._size)
-        for number, name in enumerate(self._of_records, start=4):
+        machine.map(self._address, self._size)
+        for number, name in enumerate(self._of_records, start=1):
             self.offsets[name] = number * STRIDE
-            machine.map_guarded(STATE + number * STRIDE, buffers[name].nbytes, SPILL)
+            machine.map_guarded(self._address + number * STRIDE, buffers[name].nbytes, SPILL)
         extremes = {name: total for name, total in bound.totals.items() if isinstance(total, Extremum)}
         self._initial = {
             n: np.full(buffers[n].shape, _worst(one, buffers[n].dtype), buffers[n].dtype)
@@ -36,15 +37,15 @@ class Buffers:
         self._initial |= bound.initial
 
     def read(self, offset: int, out: NDArray[np.uint8]) -> None:
-        out[:] = self._machine.read(STATE + offset, len(out))
+        out[:] = self._machine.read(self._address + offset, len(out))
 
     def write(self, offset: int, data: NDArray[np.uint8]) -> None:
-        self._machine.write(STATE + offset, data)
+        self._machine.write(self._address + offset, data)
 
     def reset(self) -> None:
-        self._machine.clear(STATE, self._size)
+        self._machine.clear(self._address, self._size)
         for name in self._of_records:
-            self._machine.clear(STATE + self.offsets[name], self._bound.buffers[name].nbytes)
+            self._machine.clear(self._address + self.offsets[name], self._bound.buffers[name].nbytes)
         for name, array in self._initial.items():
             self.write(self.offsets[name], array.reshape(-1).view(np.uint8))
 
@@ -68,7 +69,7 @@ class Buffers:
     def _array(self, name: str, rows: int | None = None) -> NDArray[Any]:
         dtype, shape = self._bound.buffers[name]
         shape = (shape[0] if rows is None else rows, *shape[1:])
-        data = self._machine.read(STATE + self.offsets[name], math.prod(shape) * dtype.itemsize)
+        data = self._machine.read(self._address + self.offsets[name], math.prod(shape) * dtype.itemsize)
         return data.view(dtype).reshape(shape)
 
 
