@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ..compiler.target import Target
 from ..declaration.workload import Bound
 from ..device import self_test
-from ..errors import WorkloadError
+from ..errors import DeviceError, WorkloadError
 from .base import Backend, Program
 
 
@@ -57,8 +57,17 @@ def _kind(target: Target, bound: Bound, compilers: set[str]) -> str:
 def open_backend(
     device: str, program: Program, inputs: Mapping[str, NDArray[Any]], sms: int | None = None
 ) -> Backend:
-    """Load the program and the inputs, once the device has passed its known-answer test."""
-    return _backend(device)(device, program, {**inputs, **program.kernel.tables}, sms)
+    """Load the program and the inputs, once the device has passed its known-answer test.
+
+    If only its pausable form cannot be opened, the back end's `program` is without that, and has a note.
+    """
+    arrays = {**inputs, **program.kernel.tables}
+    try:
+        return _backend(device)(device, program, arrays, sms)
+    except (DeviceError, WorkloadError) as error:
+        if program.kernels or not program.pausable:
+            raise
+        return _backend(device)(device, program.without_pausing(error), arrays, sms)
 
 
 def _backend(device: str) -> Any:

@@ -62,7 +62,11 @@ class Worker:
         self._send, self._source = send, cache(setup.recipe.bind)
         load_libraries(device)
         program = pickle.loads(kept) if kept else compile_for(device, self._source(), setup.is_pausing)
-        backend, kernel = open_backend(device, program, setup.inputs, setup.sms), program.kernel
+        pickled = kept or pickled_program(
+            program
+        )  # With its pausable form, which the next worker tries again.
+        backend = open_backend(device, program, setup.inputs, setup.sms)
+        program, kernel = backend.program, program.kernel
         self._throttle = Throttle(device, lambda notice: send(Heartbeat(notice)))
         self._throttle.start()
         if device.startswith("GPU-"):
@@ -73,10 +77,14 @@ class Worker:
         if program.pausable:
             from ...kernels.launching.pausing import PausingLauncher  # It needs NVIDIA's libraries.
 
-            self._launcher = PausingLauncher(self._backend, self._source, self._show_life)  # pyright: ignore
-            threads = self._launcher.threads
-            form = f"slicewise {version('slicewise')}, {program.kind}, {threads} threads at {program.addresses.state:#x}"
-        else:
+            try:
+                self._launcher = PausingLauncher(self._backend, self._source, self._show_life)  # pyright: ignore
+            except (DeviceError, WorkloadError) as error:
+                program = program.without_pausing(error)
+            else:
+                threads, base = self._launcher.threads, program.addresses.state
+                form = f"slicewise {version('slicewise')}, {program.kind}, {threads} threads at {base:#x}"
+        if not program.pausable:
             self._launcher = program.launcher(self._backend, self._source)
         has_checkpoints = kernel.memory_bytes or program.pausable
         self._checkpointer = (
@@ -90,7 +98,7 @@ class Worker:
                 program.kind,
                 program.uses_floats,
                 threads,
-                kept or pickled_program(program),
+                pickled,
                 program.notes,
                 form,
                 kernel.faults,

@@ -175,3 +175,15 @@ def test_only_several_late_launches_or_one_very_late_count():
     assert OVERRUN(watch, [0.005, 0.025], 0.005) == pytest.approx(0.02)
     assert OVERRUN(policy.LaunchWatch(), [0.369], 0.005) == pytest.approx(0.364)
     assert OVERRUN(policy.LaunchWatch(), [0.138] * 9, 0.1) == 0
+
+
+@pytest.mark.slow
+@pytest.mark.main_use
+@pytest.mark.parametrize("device", ["cpu"])
+def test_it_goes_on_with_the_plain_kernel_if_the_pausable_cannot_be_opened(pausing, store, monkeypatch):
+    options, params = pausing
+    monkeypatch.setenv("INTERPRET_NO_ADDRESSES", "1")
+    status = run(f"{LONG}:sweep", store, params, **options)
+    assert status.state == "done" and "set aside" not in status.history_counts
+    assert sum("did not grant the addresses" in event.message for event in status.history) == 1
+    assert_as_the_model(store, "sweep", params)

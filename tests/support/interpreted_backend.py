@@ -11,6 +11,7 @@ from slicewise.kernels.backends import selection as backends
 from slicewise.kernels.backends.base import QueuedKernels
 from slicewise.kernels.backends.selection import compile_with
 from slicewise.kernels.device.user_calls import input_offsets
+from slicewise.kernels.errors import DeviceError
 from slicewise.tasks.context import RunContext
 from slicewise.tasks.devices import selection
 
@@ -18,6 +19,8 @@ from slicewise.tasks.devices import selection
 class InterpretedBackend(cpu.CpuBackend):
     def __init__(self, *arguments):
         super().__init__(*arguments)
+        if self.program.pausable and "INTERPRET_NO_ADDRESSES" in os.environ:
+            raise DeviceError("the driver did not grant the addresses")
         shared_at = int(os.environ.get("INTERPRET_SHARED_AT", "0"))
         self._machine = Interpreter(shared_at=shared_at, clock=time.monotonic_ns)
         self._machine.addresses = at = self.program.addresses
