@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ..compiler.target import Target
 from ..declaration.workload import Bound
 from ..device import self_test
-from ..errors import DeviceError, WorkloadError
+from ..errors import DeviceError, Note, WorkloadError
 from .base import Backend, Program
 
 
@@ -17,6 +17,12 @@ def load_libraries(device: str) -> None:
     """Before the workload is imported, since PyTorch or CuPy would load their own."""
     if device.startswith("GPU-"):
         _backend(device).load_libraries(device)
+
+
+ROUNDED_OTHERWISE = Note(
+    "The Slicewise that began this campaign may have rounded some floats of its kernels otherwise than the native "
+    "build does. They now round as in that build, so their last bits may have changed on the way."
+)
 
 
 def compile_for(device: str, bound: Bound, is_pausing: bool = False) -> Program:
@@ -29,6 +35,8 @@ def compile_with(target: Target, bound: Bound, is_pausing: bool = False) -> Prog
     target.read_sources_as(bound.first_format)
     kernels = bound.shape.compile_kernels(target, bound)
     function, spec = bound.shape.build_kernel(target, bound)
+    if bound.first_format == 2 and any(one.rounded_otherwise for one in kernels.values()):
+        spec = replace(spec, notes=(*spec.notes, ROUNDED_OTHERWISE))
     machine_code = target.kernel(function), target.entry(self_test.kernel)
     uses_floats = (
         bool(spec.floats) or target.calls_floats() or any(one.has_floats for one in kernels.values())

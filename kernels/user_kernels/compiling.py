@@ -17,6 +17,7 @@ from ..ptx.machine import ADDRESSES, Addresses
 from ..ptx.parser import parse
 from ..ptx.pausing.rewrite import Pausable, make_pausable
 from ..ptx.pausing.survey import USES_AN_ATOMIC, reachable_functions
+from ..ptx.rounding.approximations import is_approximate
 from ..ptx.syntax import BYTES, Module, Symbol
 from ..ptx.toolchain import ANY_ARCHITECTURE
 from . import numba_kernels
@@ -26,6 +27,7 @@ from .declaration import SpanKernel
 from .packing import Packer, check_elements, members_of
 
 MOST_VARIABLE_BYTES = 2**31
+UNIFORM_FLOATS = 100  # From this architecture on, the assembler may fuse in ways that format 2 did not see.
 
 
 class ModuleVariable(NamedTuple):
@@ -51,6 +53,7 @@ class CompiledKernel:
     notes: tuple[Note, ...]
     has_floats: bool
     compiler: str  # With its version, if the source is in C++.
+    rounded_otherwise: bool = False  # The rewriter of format 2 may have changed its last bits.
 
     def arguments(self, values: Values, packer: Packer) -> list[bytes]:
         return _arguments(self.name, self.signature, values, packer, self.is_numba)
@@ -113,6 +116,8 @@ def _made_pausable(
     constants = frozenset(one.name for one in module.variables if one.space == "const")
     cubin = assemble(pausable.ptx, architecture)
     harmless = _notes_on_the_counter(kernel, module, signature)
+    functions = reachable_functions(module, module.functions[signature.entry])
+    has_approximations = any(is_approximate(one) for function in functions for one in function.body)
     return CompiledKernel(
         kernel.name,
         pausable,
@@ -121,8 +126,9 @@ def _made_pausable(
         not kernel.program,
         constants,
         tuple(note for note in (*source.notes, *pausable.notes) if note.text not in harmless),
-        has_floats(reachable_functions(module, module.functions[signature.entry])),
+        has_floats(functions),
         source.compiler,
+        has_approximations or (architecture >= UNIFORM_FLOATS and has_floats(functions)),
     )
 
 

@@ -63,7 +63,8 @@ CASES = {
 @pytest.mark.checked
 @pytest.mark.parametrize("shape", ["sweep", *CASES])
 def test_kills_with_every_safety_check_on_give_the_bits_of_one_run(store, device, shape, monkeypatch):
-    file, workload, params = CASES.get(shape, (STEADY, None, {"stop": 10**6, "rounds": 10}))
+    sweep = {"stop": 10**6, "rounds": 10} if device == "cpu" else {"stop": 4 * 10**7, "rounds": 1, "every": 2}
+    file, workload, params = CASES.get(shape, (STEADY, None, sweep))
     seen = []
     monkeypatch.setattr(policy, "next_slice", lambda *given: 1e-5 if len(seen) < 9 else 1.0)
 
@@ -74,7 +75,8 @@ def test_kills_with_every_safety_check_on_give_the_bits_of_one_run(store, device
 
     with session(file, store, params, device=option(device), launch="100us", on=kill) as running:
         status = running.run()
-    assert status.history_counts["worker died"] == 2 and not status.findings
+    # A GPU may have ended the work before the second kill.
+    assert status.history_counts["worker died"] >= 1 + (device == "cpu") and not status.findings
     assert all(piece.digest for piece in Store(store).read().known_pieces.values())
     assert_as_modelled(store, workload) if workload else assert_steady(store, params["stop"])
 

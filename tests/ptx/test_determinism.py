@@ -10,7 +10,7 @@ pytest.importorskip("cuda.core")
 from campaigns import WORKLOADS, run
 from numba import cuda
 from slicewise.kernels import CFunction, SpanKernel, Sum, Sweep, add
-from slicewise.kernels.backends.selection import compile_with
+from slicewise.kernels.backends.selection import ROUNDED_OTHERWISE, compile_with
 from slicewise.kernels.compiler.cuda.target import CudaTarget
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.ptx.toolchain import nvrtc_name
@@ -115,3 +115,11 @@ def test_a_kernel_with_floats_is_told_of_a_new_kind(kernel_device, store):
     Store(store).update(lambda head: replace(head, kinds={"cuda sm_61, NVRTC 12.0": head.done}))
     status = run(None, store, {"count": 32}, device=kernel_device, extend=True)
     assert status.history_counts["new kind"] == 1
+
+
+@pytest.mark.parametrize(("first_format", "is_said"), [(2, True), (3, False)])
+def test_a_released_campaign_with_fast_mathematics_is_told_that_its_rounding_may_change(
+    first_format, is_said
+):
+    bound = replace(in_c("rows[0] = __fdividef(first, i) - 1;"), first_format=first_format)
+    assert (ROUNDED_OTHERWISE in compile_with(CudaTarget((7, 5)), bound).notes) == is_said

@@ -112,7 +112,7 @@ from slicewise.kernels import Pass, Simulation
 def deposit(i, step, s, p, out):
     cuda.atomic.add(s.x, 0, 0.1 * i)
 
-workload = Simulation([Pass(deposit, over=100_000)], state={"x": (float, 1)}, steps=3)
+workload = Simulation([Pass(deposit, over=100_000)], state={"x": (float, 1)}, steps=3, allow=["not deterministic"])
 """
 
 

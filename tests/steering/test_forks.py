@@ -10,6 +10,7 @@ import zarr
 from campaigns import RING, STEADY, WALKS, WORKLOADS, command, option, run, session, snapshot, workers
 from faults import Crash, before_write, crash, spoil
 from launching import rows_of
+from slicewise.kernels import WorkloadError
 from slicewise.storage import Damaged, StoreError, origin, read_results, read_status
 from slicewise.storage.schema.entries import LaneGroup
 from slicewise.storage.schema.spans import Span
@@ -127,12 +128,13 @@ def test_chains_fork_within_a_round_and_with_finished_lanes(store, tmp_path, dev
 
 
 @pytest.mark.slow
-def test_a_generator_that_until_ended_is_forked_with_the_lanes_that_are_left(store, tmp_path, device, caplog):
+def test_a_generator_that_until_ended_is_forked_with_the_lanes_that_are_left(store, tmp_path, device):
     old, whole, generator = tmp_path / "old.zarr", tmp_path / "whole.zarr", f"{DRIFT}:generator"
     first = run(generator, old, {"steps": 0, "stop_at": 1, "every": 40}, device=option(device))
     run(generator, whole, {"steps": 0}, device=option(device))
-    assert fork(old, store, {"stop_at": 10**6, "offset": 9}).total == 50 - first.done < 50
-    assert "`walk` reads offset" in caplog.text and "reads stop_at" not in caplog.text
+    with pytest.raises(WorkloadError, match=r"`walk` reads p\.offset"):
+        fork(old, store, {"stop_at": 10**6, "offset": 9})
+    assert fork(old, store, {"stop_at": 10**6}).total == 50 - first.done < 50
     status = run(None, store, device=option(device))
     assert (status.state, status.done, status.reason) == ("done", status.total, None)
     assert rows_of(read_results(old).records) + rows_of(read_results(store).records) == rows_of(

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 from slicewise.storage.files.base import Files
+from slicewise.storage.files.disk import Disk
 
 
 class Crash(BaseException):
@@ -13,7 +14,7 @@ class Crash(BaseException):
 @contextmanager
 def before_write(number, action):
     """Do `action` just before the file write with this number, which splits batches of writes too."""
-    swap, write, left = Files.swap, Files.write, [number]
+    swap, write, write_copy, left = Files.swap, Files.write, Disk.write_copy, [number]
 
     def count():
         left[0] -= 1
@@ -30,6 +31,7 @@ def before_write(number, action):
     with (
         mock.patch.object(Files, "swap", swapping),
         mock.patch.object(Files, "write", lambda *a: (count(), write(*a))),
+        mock.patch.object(Disk, "write_copy", lambda *a: (count(), write_copy(*a))),
     ):
         yield
 

@@ -53,6 +53,7 @@ shared = {
     "frames": ["u"],
     "frame_every": 5,
     "extend": "steps",
+    "allow": ["old parameter"],  # The start only tests the tolerance.
 }
 workload = Simulation([Pass(relax, over=cells), Pass(judge, over=cells), Pass(record)], **shared)
 with_host_passes = Simulation(
