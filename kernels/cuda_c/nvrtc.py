@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 
+from ..errors import WorkloadError
 from ..ptx.toolchain import compile_with_nvrtc
 from .host_code import without_host_code
 from .program import MAIN, CProgram, SourceFile, by_alias, included, main_file
@@ -42,6 +43,12 @@ _IN_LIBCUDACXX = {
     "remove_const_t remove_cv remove_cv_t remove_reference remove_reference_t is_arithmetic is_arithmetic_v",
 }
 _WRAPPED = ("pow", "isfinite", "isinf", "isnan", "signbit")  # standard.h says why.
+# NVRTC takes each of these, and gives it another meaning. The last two are literals beyond ASCII.
+_READ_OTHERWISE = re.compile(
+    r"""(push_macro|pop_macro|no_unique_address)$ | "\s*(push|pop)_macro
+      | (u8|[uUL])R?["'].*[^\x00-\x7f] | \w*["'].*\\[uU][0-9a-fA-F]{4}""",
+    re.VERBOSE | re.DOTALL,
+)
 
 
 def compile_device_code(program: CProgram, after: str, architecture: int, more: Sequence[str] = ()) -> bytes:
@@ -53,6 +60,7 @@ def compile_device_code(program: CProgram, after: str, architecture: int, more: 
     headers -= by_alias(files).keys()
     for file in files:
         check_directives(file, macros, Macros(program.defines), bool(headers))
+        _refuse_other_readings(file)
     options = ["--device-as-default-execution-space", *more, *program.options]
     options += ["--device-int128"] if any("int128" in name for name in used) else []
     stand_ins = {name: _ASSERT if "assert" in name else "\n" for name in headers.intersection(HEADERS)}
@@ -63,6 +71,16 @@ def compile_device_code(program: CProgram, after: str, architecture: int, more: 
     main = _prelude(used) + main_file(replace(program, defines=defines), after)
     renamed = by_alias(SourceFile(name, _renamed(text, macros)) for name, text in files)
     return compile_with_nvrtc(main, MAIN, architecture, options, renamed | stand_ins)
+
+
+def _refuse_other_readings(file: SourceFile) -> None:
+    for one in _all_tokens(file.text):
+        prefix = re.search(r"\b(u8|[uUL])$", file.text[max(0, one.start - 3) : one.start])
+        if _READ_OTHERWISE.match(f"{prefix[0] if prefix else ''}{one.text}"):
+            line = file.text.count("\n", 0, one.start) + 1
+            raise WorkloadError(
+                f"{file.name} does not compile:\n{file.name}({line}): error: NVRTC misreads {one.text}"
+            )
 
 
 def _prelude(used: Set[str]) -> str:

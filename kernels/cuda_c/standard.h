@@ -8,6 +8,8 @@
 #define SLICEWISE_FAST long
 #define SLICEWISE_SUFFIX(value, sign) value##sign##L
 #define SLICEWISE_PRI64 "l"
+#undef NULL
+#define NULL 0L  // Among overloads and in size, that is as the __null of GCC.
 #define RAND_MAX 2147483647
 #define LONG_MAX 9223372036854775807L
 #define ULONG_MAX 18446744073709551615UL

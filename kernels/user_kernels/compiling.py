@@ -71,7 +71,8 @@ class CompiledKernel:
             if pausable.places
             else "has no long loop, so it pauses between blocks."
         )
-        return [f"{self.name} {where}", *(note.text for note in self.notes)]
+        by = f" It was compiled by {self.compiler}." if self.compiler else ""
+        return [f"{self.name} {where}{by}", *(note.text for note in self.notes)]
 
 
 def compile_kernels(

@@ -153,6 +153,12 @@ def test_a_directive_that_the_systems_headers_could_affect_is_refused(before):
         value_of("1", before)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="NULL is an int there")
+def test_null_is_a_long_and_plain_text_is_utf_8():
+    before = "__device__ int f(int) { return 1; }\n__device__ int f(long) { return 2; }"
+    assert value_of('100 * f(NULL) + 10 * sizeof(NULL) + sizeof("\u00e9")', before) == 283
+
+
 def test_ndebug_turns_assertions_off():
     before = "__device__ int f() { int calls = 1; assert(++calls); return calls; }"
     assert (value_of("f()", before), value_of("f()", before, options=["-DNDEBUG"])) == (2, 1)
@@ -172,6 +178,10 @@ FOR_NVCC = [
         4,
     ),
     ("#include <complex>\n#define N sizeof(std::complex<float>)", 8),
+    ('#define N 3\n#pragma push_macro("N")\n#undef N\n#define N 4\n#pragma pop_macro("N")', 3),
+    ("struct E {};\nstruct A { [[no_unique_address]] E e; int i; };\n#define N sizeof(A)", 4),
+    ("#define N L'\u00e9'", 233),
+    ('#define N sizeof("\\u00e9")', 3),
 ]
 
 
