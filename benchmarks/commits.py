@@ -18,7 +18,7 @@ import psutil
 from harness.figures import Figure, Report, add_report_arguments, find_device
 from slicewise.tasks.loop.session import Session
 from slicewise.tasks.options import Options
-from slicewise.tasks.planning.plan import Request
+from slicewise.tasks.planning.request import Request
 
 PARAMS = {"start": 10**10, "stop": 10**18}
 OPTIONS = Options(device="cpu", slice="10ms", launch="1ms")

@@ -25,7 +25,7 @@ from slicewise.tasks.lease import Lease
 from slicewise.tasks.loop import device_loop
 from slicewise.tasks.loop.session import Session
 from slicewise.tasks.options import Options
-from slicewise.tasks.planning.plan import Request
+from slicewise.tasks.planning.request import Request
 from slicewise.tasks.replay.known_piece import Confirmation
 from slicewise.tasks.workers import manager
 from slicewise.tasks.workers.handle import SliceResult

@@ -18,7 +18,8 @@ from ..storage.schema.spans import Span
 from ..storage.store import Store
 from ..tasks.errors import BadInput
 from ..tasks.options import Options
-from ..tasks.planning.plan import AS_STORED, Request, make_plan
+from ..tasks.planning.plan import make_plan
+from ..tasks.planning.request import AS_STORED, Request
 
 SHOWN_VALUES = 10
 

@@ -8,7 +8,7 @@ from contextlib import redirect_stdout, suppress
 from ..storage import read_results, read_status
 from ..tasks.errors import Stopped
 from ..tasks.loop.session import Session
-from ..tasks.planning.plan import Request
+from ..tasks.planning.request import Request
 from .output import formats
 from .output.progress import Display
 from .output.results import print_results

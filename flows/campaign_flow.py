@@ -21,7 +21,7 @@ from ..storage.store import Store
 from ..tasks.errors import Stopped
 from ..tasks.loop.session import Session
 from ..tasks.options import OPTIONS, Options, taking
-from ..tasks.planning.plan import Request
+from ..tasks.planning.request import Request
 from .deployed import run_deployed
 from .prefect_internals import InterceptedFlow
 from .reporter import Reporter

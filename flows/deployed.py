@@ -23,7 +23,7 @@ from ..storage.schema import claims
 from ..storage.store import Store
 from ..tasks.errors import REFUSALS, BadInput, CampaignFailed, Stopped
 from ..tasks.loop.session import Session
-from ..tasks.planning.plan import Request
+from ..tasks.planning.request import Request
 from ..tasks.process.signals import on_shutdown, stop_signals
 from . import run_owners, scheduled_runs, schedules
 from .queueing import pool

@@ -13,7 +13,7 @@ from ..storage.schema import claims
 from ..tasks.errors import REFUSALS, CampaignFailed, Stopped
 from ..tasks.loop.session import Session
 from ..tasks.options import options_of
-from ..tasks.planning.plan import Request
+from ..tasks.planning.request import Request
 from ..tasks.process.child import Link
 from ..tasks.process.threads import in_background
 from ..tasks.workers.precompiling import precompile

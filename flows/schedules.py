@@ -22,7 +22,8 @@ from ..storage.files.base import Address
 from ..storage.store import Store
 from ..tasks.errors import BadInput
 from ..tasks.options import OPTIONS, Duration, Options, Settings
-from ..tasks.planning.plan import Request, make_plan
+from ..tasks.planning.plan import make_plan
+from ..tasks.planning.request import Request
 from ..tasks.planning.timetable import Timetable
 from . import run_owners
 from .prefect_internals import SCHEDULED_TAG

@@ -32,7 +32,7 @@ def checkpoints(
     """
     # The quick commands import this package too, and need neither of these.
     from .loop.session import Session
-    from .planning.plan import Request
+    from .planning.request import Request
 
     news = threading.Event()
     request = Request(workload, store, params, inputs or {}, extend, options_of(options))
@@ -53,7 +53,7 @@ def create(
     The arguments are those of `slicewise.flows.campaign`. A campaign that exists as asked is left as it is.
     """
     from .creation import create_campaign
-    from .planning.plan import Request
+    from .planning.request import Request
 
     create_campaign(Request(workload, store, params, inputs or {}, extend, Options(accept_code=accept_code)))
     return read_status(store)
@@ -74,7 +74,7 @@ def fork(
     records and frames begin empty. The old campaign may be running, and is not changed.
     """
     from .forking import fork_campaign
-    from .planning.plan import Request
+    from .planning.request import Request
 
     fork_campaign(old, Request(workload, new, params, inputs or {}, options=Options(accept_code=accept_code)))
     return read_status(new)
@@ -92,7 +92,7 @@ def verify(
     from ..storage.store import Store
     from ..storage.verify import find_damage
     from . import repair as repairing
-    from .planning.plan import Request
+    from .planning.request import Request
 
     found = find_damage(Store(store).require())
     if not (found and repair):

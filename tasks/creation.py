@@ -9,7 +9,8 @@ from ..storage.schema.entries import CREATED
 from ..storage.schema.head import Head
 from .checking import checks
 from .devices.discovery import cpu
-from .planning.plan import Plan, Request, make_plan
+from .planning.plan import Plan, make_plan
+from .planning.request import Request
 from .workers.precompiling import precompile
 
 

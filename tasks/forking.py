@@ -23,7 +23,8 @@ from .errors import BadInput
 from .planning import findings
 from .planning.compatibility import state_changes
 from .planning.describe import as_begun, check_room, describe
-from .planning.plan import Plan, Request, make_plan
+from .planning.plan import Plan, make_plan
+from .planning.request import Request
 
 ATTEMPTS = 8
 

@@ -23,7 +23,8 @@ from .devices.limits import ResourceLimits
 from .errors import CampaignFailed, Fault
 from .loop.session import Session
 from .options import Settings
-from .planning.plan import Request, make_plan
+from .planning.plan import make_plan
+from .planning.request import Request
 from .process.scratch import scratch_folder
 from .replay.span import replay
 from .workers.manager import WorkerManager

@@ -17,7 +17,8 @@ from slicewise.storage.schema.head import FORMAT, Head, decode, encode
 from slicewise.storage.store import Store
 from slicewise.storage.verify import find_damage
 from slicewise.tasks import CampaignFailed, checkpoints
-from slicewise.tasks.planning.plan import Request, make_plan
+from slicewise.tasks.planning.plan import make_plan
+from slicewise.tasks.planning.request import Request
 
 PROGRAMS = HERE / "programs_1_fields.py"
 # The state in which each workload's half store was left. `released/make_1_fields.py` shows how.

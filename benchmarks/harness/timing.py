@@ -12,7 +12,7 @@ from slicewise.storage import Results, read_results
 from slicewise.tasks.devices.discovery import Device
 from slicewise.tasks.loop.session import Session
 from slicewise.tasks.options import Options
-from slicewise.tasks.planning.plan import Request
+from slicewise.tasks.planning.request import Request
 
 # A timing lasts about 1.5 s, and would otherwise end before its first checkpoint.
 SLICE = "1s"

@@ -21,7 +21,7 @@ with some_server(lambda: None):
 COMPILE = """
 import sys, time
 from slicewise.tasks.options import Options
-from slicewise.tasks.planning.plan import Request
+from slicewise.tasks.planning.request import Request
 from slicewise.tasks.loop.session import Session
 with Session(Request("pseudoprimes", sys.argv[1], {"stop": 1000}, options=Options(device=sys.argv[2]))) as session:
     session.prepare()

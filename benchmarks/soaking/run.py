@@ -8,7 +8,7 @@ import time
 from slicewise.storage import read_status
 from slicewise.tasks.loop.session import Session
 from slicewise.tasks.options import Options
-from slicewise.tasks.planning.plan import Request
+from slicewise.tasks.planning.request import Request
 from slicewise.tasks.workers import handle
 
 WORKER = "soaking.worker"

@@ -144,7 +144,7 @@ def verify(
     """
     from ...storage.verify import find_damage
     from ...tasks import repair as repairing
-    from ...tasks.planning.plan import Request
+    from ...tasks.planning.request import Request
 
     def verify_one(one: str) -> bool:
         found = left = find_damage(Store(one).require())

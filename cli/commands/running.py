@@ -49,7 +49,7 @@ def run(
     verbose
         Show Prefect's own log.
     """
-    from ...tasks.planning.plan import Request
+    from ...tasks.planning.request import Request
     from ..running import run_campaign
 
     run_campaign(
@@ -184,7 +184,7 @@ def resume(
         return scheduling.lift_pauses(GivenStores([store, *more]))
     if more:
         raise BadInput("One command runs one campaign. For several, use `slicewise queue`, or add --later.")
-    from ...tasks.planning.plan import Request
+    from ...tasks.planning.request import Request
     from ..running import run_campaign
 
     Store(store).require()

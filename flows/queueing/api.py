@@ -22,7 +22,7 @@ from ...tasks.devices import selection
 from ...tasks.errors import BadInput, CampaignFailed
 from ...tasks.loop.session import Session
 from ...tasks.options import Settings, options_of
-from ...tasks.planning.plan import Request
+from ...tasks.planning.request import Request
 from ...tasks.process.threads import in_background
 from ..schedules import DEPLOYMENT, connected, list_command
 from ..server import impatient_client, prefect_server

@@ -22,7 +22,8 @@ from ..devices import selection
 from ..devices.limits import in_force, last_setting
 from ..errors import CampaignFailed, Fault, Stopped
 from ..options import Settings, span_text
-from ..planning.plan import Request, make_plan
+from ..planning.plan import make_plan
+from ..planning.request import Request
 from ..process.child import Child
 from ..process.threads import in_background
 from ..workers.precompiling import Precompiled

@@ -1,7 +1,6 @@
 """From what was asked for to a checked plan, before anything is started or written."""
 
 import hashlib
-import os
 import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -12,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from ...kernels import WorkloadError
-from ...kernels.declaration.identity import changes_in_memory, code_in_format_1, code_in_format_2, code_of
+from ...kernels.declaration.identity import code_in_format_1, code_in_format_2, code_of
 from ...kernels.declaration.parameters import fields_of
 from ...kernels.declaration.workload import Bound, Workload, bind
 from ...kernels.errors import ResultError
 from ...kernels.faults import CodeFault, FaultKind
 from ...kernels.language.totals import empty_parts
-from ...kernels.loading import Location, is_from_script, load
+from ...kernels.loading import Location, load
 from ...kernels.rewriting.format_1 import ignored_in_format_1
 from ...kernels.source.excerpts import sources
 from ...storage.commit import WRITERS
@@ -32,53 +31,18 @@ from ...storage.schema.lane_groups import step_begun_again
 from ...storage.schema.manifest import Manifest, Origin
 from ...storage.store import Store
 from ..errors import BadInput
-from ..options import Options
 from . import findings
 from .compatibility import changes, code_changes
 from .defaults import defaults_of, recorded_defaults, refuse_edited_defaults
 from .describe import VARIES, as_begun, check_room, describe
 from .inputs import read_input
-from .privacy import originals_of, refuse_credentials_in_params, refuse_credentials_in_workload
+from .privacy import originals_of, refuse_credentials_in_params
 from .recipe import Recipe
 from .reducer import UNTIL_WAS_TRUE, WorkloadReducer
-
-AS_STORED = (
-    "stored"  # In place of a workload: the one that the store holds or names, whatever was edited since.
-)
+from .request import Request, find_workload
 
 # Loading a workload changes sys.path for a moment. A script with no main guard comes here again meanwhile.
 _planning = threading.RLock()
-
-
-@dataclass(frozen=True)
-class Request:
-    """`params` of None resumes with those in the store, and a `workload` of None from where it last was.
-
-    If the workload is named and one of its defaults was edited, what the caller means is unclear, and that is refused.
-
-    With no `workload`, or with `keeps_params`, the parameters that are not given are the store's, and not the defaults.
-    """
-
-    workload: str | os.PathLike[str] | Workload | Location | None
-    store: str | os.PathLike[str]
-    params: Mapping[str, object] | None = None
-    inputs: Mapping[str, Any] = field(default_factory=dict)
-    extend: bool = False
-    options: Options = field(default_factory=Options)
-    # By a schedule or the queue. It was asked for long ago, so it overrides no setting and lifts no pause.
-    is_scheduled: bool = False
-    take_over: bool = False  # Once ready to compute, take the devices over from a process that has them.
-    keeps_params: bool = False
-    is_replay: bool = False  # Of work that is done. Where that ended stands, so `until` is not asked.
-
-    @property
-    def names_workload(self) -> bool:
-        return self.workload is not None and self.workload != AS_STORED
-
-    @property
-    def only_resumes(self) -> bool:
-        """Whether it asks for the store's campaign, whatever the workload's defaults are."""
-        return self.keeps_params or self.is_scheduled or self.is_replay or not self.names_workload
 
 
 @dataclass(frozen=True)
@@ -253,7 +217,7 @@ def make_plan(request: Request, will_write: bool = False) -> Plan:
 def _plan(request: Request, will_write: bool) -> Plan:
     store = Store(request.store)
     head = store.read() if (store if request.names_workload else store.require()).exists() else None
-    location, workload = _find(request, store, head)
+    location, workload = find_workload(request, store, head)
     fields, stored = fields_of(workload.params), head.manifest.inputs if head else {}
     inputs = {
         n: read_input(n, given, fields.get(n), stored.get(n, "")) for n, given in request.inputs.items()
@@ -356,50 +320,3 @@ def _doubts_of_format_1(bound: Bound) -> list[Finding]:
         )
         for what in dict.fromkeys([*ignored_in_format_1(*bound.functions), *bound.ignored_in_format_1])
     ]
-
-
-def _find(request: Request, store: Store, head: Head | None) -> tuple[Location, Workload]:
-    given = request.workload
-    if isinstance(given, Workload):
-        location, workload = _find_object(given)
-        refuse_credentials_in_workload(location.pickle)
-        return location, workload
-    is_the_copy = head and head.manifest.is_workload_stored and given == head.manifest.reference
-    if given is not None and request.names_workload and not is_the_copy:
-        location = given if isinstance(given, Location) else Location.of(given)
-        return location, load(location)
-    assert head
-    manifest = head.manifest
-    if manifest.is_workload_stored:
-        if request.options.accept_code and given is None:
-            raise BadInput(
-                f"{store.path} holds a copy of its workload, which no edit to your program has reached. To accept an "
-                "edit, run that program again with accept_code=True, or name the workload with --workload. To go "
-                f"on with the copy, as when only a module that it imports has changed, add --workload {AS_STORED}."
-            )
-        location = Location(manifest.reference, manifest.folder, store.read_workload())
-        return location, load(location)
-    location = Location(manifest.reference, manifest.folder)
-    try:
-        return location, load(location)
-    except WorkloadError as error:
-        raise WorkloadError(f"{error}\nIf the workload has moved, say where it is with --workload.") from None
-
-
-def _find_object(held: Workload) -> tuple[Location, Workload]:
-    """By its name where that gives this very workload, so that later runs follow the file. Otherwise as a copy."""
-    location = Location.of(held)
-    try:
-        loaded = load(location)
-        if not location.pickle and (changed := changes_in_memory(held, loaded)):
-            raise WorkloadError(
-                f"This workload is not what {location.reference} defines, and workers and later runs have only that "
-                f"file. They differ in: {', '.join(changed)}. Make what you set a parameter. If you edited the file, "
-                "import it again or pass its name. If it draws random values, seed them."
-            )
-        return location, loaded
-    except WorkloadError:
-        if location.pickle or not is_from_script(held):
-            raise
-    location = Location.holding(held)
-    return location, load(location)

@@ -20,7 +20,8 @@ from slicewise.flows.service import access
 from slicewise.flows.service.announcing import announced, give_up_profile_if_moved, withdraw
 from slicewise.flows.service.serving import served_password
 from slicewise.tasks.errors import BadInput
-from slicewise.tasks.planning.plan import Request, make_plan
+from slicewise.tasks.planning.plan import make_plan
+from slicewise.tasks.planning.request import Request
 
 URL, OTHER, PASSWORD = "http://127.0.0.1:4300/api", "https://prefect.example/api", "slicewise:dummy"
 MINE = '# Mine.\nactive = "work"\n\n[profiles.work]\nPREFECT_LOGGING_LEVEL = "ERROR"\n'

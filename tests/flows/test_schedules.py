@@ -16,7 +16,8 @@ from slicewise.storage.schema.spans import Span
 from slicewise.storage.store import Store
 from slicewise.tasks.errors import BadInput
 from slicewise.tasks.options import Options, Settings
-from slicewise.tasks.planning.plan import Request, make_plan
+from slicewise.tasks.planning.plan import make_plan
+from slicewise.tasks.planning.request import Request
 from slicewise.tasks.planning.timetable import Timetable
 
 HOUR = 3600

@@ -9,7 +9,8 @@ from slicewise.kernels import WorkloadError
 from slicewise.kernels.loading import Location, load
 from slicewise.storage import read_results, read_status
 from slicewise.storage.store import Store
-from slicewise.tasks.planning.plan import Request, make_plan
+from slicewise.tasks.planning.plan import make_plan
+from slicewise.tasks.planning.request import Request
 
 HEAD = """
 import shutil

@@ -12,7 +12,8 @@ from slicewise.storage import Finding, read_results, read_status
 from slicewise.storage.store import Store
 from slicewise.tasks import CampaignFailed, create, fork, policy
 from slicewise.tasks.checking import checks
-from slicewise.tasks.planning.plan import Request, make_plan
+from slicewise.tasks.planning.plan import make_plan
+from slicewise.tasks.planning.request import Request
 
 pytestmark = pytest.mark.checked
 

@@ -7,7 +7,7 @@ from slicewise.storage import read_results
 from slicewise.storage.store import Store
 from slicewise.storage.verify import find_damage
 from slicewise.tasks.options import Options
-from slicewise.tasks.planning.plan import Request
+from slicewise.tasks.planning.request import Request
 from slicewise.tasks.repair import repair
 
 TOY, N = "toy_shape:workload", 100_000

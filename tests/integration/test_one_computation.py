@@ -19,7 +19,8 @@ from slicewise.storage.errors import Replaced
 from slicewise.storage.store import Store
 from slicewise.tasks.errors import BadInput, CampaignFailed
 from slicewise.tasks.planning.inputs import read_input
-from slicewise.tasks.planning.plan import Request, make_plan
+from slicewise.tasks.planning.plan import make_plan
+from slicewise.tasks.planning.request import Request
 
 HEAD = """\
 import math, pathlib, random, time

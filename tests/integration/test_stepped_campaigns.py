@@ -15,7 +15,7 @@ from slicewise.tasks.devices import selection
 from slicewise.tasks.devices.discovery import Device, Discovery
 from slicewise.tasks.errors import BadInput, CampaignFailed
 from slicewise.tasks.options import Options
-from slicewise.tasks.planning.plan import Request
+from slicewise.tasks.planning.request import Request
 from slicewise.tasks.repair import repair
 from slicewise.tasks.scheduling import load_balance
 from workloads import ring, walks

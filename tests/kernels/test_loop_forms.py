@@ -19,7 +19,8 @@ from slicewise.kernels.errors import ItemError
 from slicewise.kernels.shapes.simulation.kernel import strips
 from slicewise.storage.store import Store
 from slicewise.tasks import create, fork
-from slicewise.tasks.planning.plan import Request, make_plan
+from slicewise.tasks.planning.plan import make_plan
+from slicewise.tasks.planning.request import Request
 from workloads import stencil
 
 

@@ -28,7 +28,8 @@ from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.ptx.assembler import machine_code
 from slicewise.storage import read_results
 from slicewise.tasks import BadInput
-from slicewise.tasks.planning.plan import Request, make_plan
+from slicewise.tasks.planning.plan import make_plan
+from slicewise.tasks.planning.request import Request
 
 HEADER = WORKLOADS / "programs/functions.cuh"
 fnv, divide, negated, is_odd, spring, weigh, double = (

@@ -14,7 +14,7 @@ from slicewise.storage import read_status
 from slicewise.tasks import policy
 from slicewise.tasks.loop.session import Session
 from slicewise.tasks.options import Options
-from slicewise.tasks.planning.plan import Request
+from slicewise.tasks.planning.request import Request
 
 HERE = Path(__file__).parent
 SHAPES = ["sweep", "chains", "generator", "simulation"]

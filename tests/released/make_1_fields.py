@@ -23,7 +23,7 @@ from slicewise.tasks.errors import Cause, Fault
 from slicewise.tasks.manners import adjust
 from slicewise.tasks.messages import Job
 from slicewise.tasks.options import Options
-from slicewise.tasks.plan import Request
+from slicewise.tasks.request import Request
 from slicewise.tasks.seat import Seat
 from slicewise.tasks.session import Session
 

@@ -21,7 +21,7 @@ from slicewise.tasks import CampaignFailed, fork, policy
 from slicewise.tasks.context import RunContext
 from slicewise.tasks.loop.session import Session
 from slicewise.tasks.options import Options
-from slicewise.tasks.planning.plan import Request
+from slicewise.tasks.planning.request import Request
 
 HERE = Path(__file__).parent
 SUPPORT = HERE.parent / "support"

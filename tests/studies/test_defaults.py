@@ -6,7 +6,8 @@ import sys
 import pytest
 from campaigns import begun
 from slicewise.tasks import BadInput, checkpoints, create
-from slicewise.tasks.planning.plan import Request, make_plan
+from slicewise.tasks.planning.plan import make_plan
+from slicewise.tasks.planning.request import Request
 
 SOURCE = """
 import random

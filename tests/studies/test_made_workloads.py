@@ -17,7 +17,8 @@ from slicewise.storage import Damaged, read_results, read_status
 from slicewise.storage.store import Store
 from slicewise.tasks import BadInput, verify
 from slicewise.tasks.options import Options
-from slicewise.tasks.planning.plan import Request, make_plan
+from slicewise.tasks.planning.plan import make_plan
+from slicewise.tasks.planning.request import Request
 
 CELL = """
 from __future__ import annotations

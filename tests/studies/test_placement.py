@@ -11,7 +11,8 @@ from slicewise.flows.queueing.entries import QueueEntry
 from slicewise.flows.queueing.placement import place
 from slicewise.flows.queueing.run import Ended, Phase
 from slicewise.flows.queueing.runner import QueueRunner
-from slicewise.tasks.planning.plan import Request, make_plan
+from slicewise.tasks.planning.plan import make_plan
+from slicewise.tasks.planning.request import Request
 
 
 def placed(priorities, running=(), pinned=(), held="", asked=None):

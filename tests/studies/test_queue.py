@@ -12,7 +12,8 @@ from campaigns import STEADY, WORKLOADS, assert_steady, checkpoints, command, op
 from served import PREFECT, Served, eventually, family, pull_the_plug
 from slicewise.storage import export, read_status, read_table
 from slicewise.storage.store import Store
-from slicewise.tasks.planning.plan import Request, make_plan
+from slicewise.tasks.planning.plan import make_plan
+from slicewise.tasks.planning.request import Request
 
 pytestmark = pytest.mark.slow
 

@@ -17,7 +17,8 @@ from slicewise.storage.schema.entries import Failure
 from slicewise.storage.schema.spans import Span
 from slicewise.storage.store import Store
 from slicewise.tasks import BadInput, fork
-from slicewise.tasks.planning.plan import Request, make_plan
+from slicewise.tasks.planning.plan import make_plan
+from slicewise.tasks.planning.request import Request
 
 KEY = "made-up-key-0123456789"
 PROGRAM = """

@@ -15,7 +15,8 @@ from slicewise.storage.store import Store
 from slicewise.storage.verify import find_damage
 from slicewise.tasks.loop.session import Session
 from slicewise.tasks.options import Options
-from slicewise.tasks.planning.plan import Request, make_plan
+from slicewise.tasks.planning.plan import make_plan
+from slicewise.tasks.planning.request import Request
 from workloads import jobs
 
 WORKLOADS = Path(__file__).parents[1] / "workloads"

@@ -13,7 +13,8 @@ import pytest
 from slicewise.kernels.source.canonical import definition_of
 from slicewise.kernels.source.fingerprint import fingerprint, fingerprint_2
 from slicewise.tasks import BadInput
-from slicewise.tasks.planning.plan import Request, make_plan
+from slicewise.tasks.planning.plan import make_plan
+from slicewise.tasks.planning.request import Request
 
 BODIES = [
     "1", "2", "1.0", "None", "(1, 2)", "-1", "'a'", "p", "not p", "1 if p else 2", "1 if False else p",

@@ -10,7 +10,8 @@ from slicewise.kernels.source.fingerprint import fingerprint
 from slicewise.kernels.source.fingerprint_1 import fingerprint_1
 from slicewise.tasks.errors import BadInput
 from slicewise.tasks.options import Options
-from slicewise.tasks.planning.plan import Request, make_plan
+from slicewise.tasks.planning.plan import make_plan
+from slicewise.tasks.planning.request import Request
 
 MAIN = """\
 import numpy as np
