@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from harness.figures import Figure, Report, add_report_arguments, find_device
 from harness.launch_loop import sliced
-from slicewise.kernels.backends.selection import compile_for, load_libraries, open_backend
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.loading import Location, load
+from slicewise.kernels.launching.backends.selection import compile_for, load_libraries, open_backend
+from slicewise.kernels.loading.finding import Location, load
 
 WORKLOADS = Path(__file__).parent / "workloads" / "ordinary.py"
 BUDGETS = (0.005, 0.1)
@@ -55,7 +55,7 @@ def measure_sweep(backend, job):
     from baselines import ordinary as baselines
 
     bound = bound_of(job)
-    launcher = backend.program.launcher(backend, lambda: bound)
+    launcher = backend.compiled.launcher(backend, lambda: bound)
     (in_numba, expected), (in_c, also_expected) = (
         baseline(job.workload, job.n, job.steps)
         for baseline in (baselines.sweep_in_numba, baselines.sweep_in_cuda_c)
@@ -72,8 +72,8 @@ def measure_stencil(backend, job):
     """The first step, which fills the grids, is not timed."""
     from baselines import ordinary as baselines
 
-    bound, kernel = bound_of(job), backend.program.kernel
-    launcher = backend.program.launcher(backend, lambda: bound)
+    bound, kernel = bound_of(job), backend.compiled.kernel
+    launcher = backend.compiled.launcher(backend, lambda: bound)
 
     def grid(name):
         cells = np.empty(kernel.state[name].shape, np.float32)

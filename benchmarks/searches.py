@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from harness.figures import Figure, Report, add_report_arguments, find_device
 from harness.launch_loop import sliced
-from slicewise.kernels.backends.cuda import driver
-from slicewise.kernels.backends.selection import compile_for, load_libraries, open_backend
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.launching.pausing import PausingLauncher
-from slicewise.kernels.loading import Location, load
+from slicewise.kernels.launching.backends.cuda import driver
+from slicewise.kernels.launching.backends.selection import compile_for, load_libraries, open_backend
+from slicewise.kernels.launching.pausable.launcher import PausingLauncher
+from slicewise.kernels.loading.finding import Location, load
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
 
 EXAMPLE, SEARCHING = (

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from harness.figures import Figure, Report, add_report_arguments, find_device
 from slicewise.kernels import KernelPass, Simulation
-from slicewise.kernels.backends.cuda import driver
-from slicewise.kernels.backends.selection import compile_for, load_libraries, open_backend
+from slicewise.kernels.cuda_kernels.compiling import compile_kernels
 from slicewise.kernels.declaration.workload import bind
+from slicewise.kernels.launching.backends.cuda import driver
+from slicewise.kernels.launching.backends.selection import compile_for, load_libraries, open_backend
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
-from slicewise.kernels.user_kernels.compiling import compile_kernels
 
 SOURCE = Path(__file__).parent / "workloads" / "unmodified.cu"
 OUT_WORDS = 2**21

@@ -9,7 +9,7 @@ import numpy as np
 from ..kernels.declaration.items import Items
 from ..kernels.declaration.literals import parse_integer
 from ..kernels.errors import users_traceback
-from ..kernels.interpreter.outputs import python_value
+from ..kernels.python.interpreter.outputs import python_value
 from ..storage import origin
 from ..storage.arrays import state
 from ..storage.schema import lane_groups

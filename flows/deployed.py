@@ -16,7 +16,7 @@ import httpx
 from prefect.client.schemas.objects import State
 from prefect.states import Completed, Failed
 
-from ..kernels.loading import is_file_name
+from ..kernels.loading.finding import is_file_name
 from ..storage import Damaged, read_status
 from ..storage.errors import Busy
 from ..storage.schema import claims

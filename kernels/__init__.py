@@ -1,4 +1,4 @@
-"""What workloads are written with.
+"""What workloads are written with, and all that turns them into launches. docs/design.md has a map.
 
 Importing this does not import Numba: every name here is plain Python, and is replaced by its
 compiled form when a workload is built for a device.

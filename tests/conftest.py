@@ -36,7 +36,7 @@ settings.load_profile("seeded")
 @functools.cache
 def first_gpu():
     try:
-        from slicewise.kernels.backends.cuda import driver
+        from slicewise.kernels.launching.backends.cuda import driver
 
         return next(iter(driver.devices()), None)
     except Exception:

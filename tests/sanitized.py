@@ -5,10 +5,10 @@ from pathlib import Path
 
 from launching import Compiled, Stepping
 from ptx.test_pausing import ON_A_GPU, on_gpu
-from slicewise.kernels.backends.cuda import driver
-from slicewise.kernels.backends.selection import compile_for, open_backend
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.launching.pausing import PausingLauncher
+from slicewise.kernels.launching.backends.cuda import driver
+from slicewise.kernels.launching.backends.selection import compile_for, open_backend
+from slicewise.kernels.launching.pausable.launcher import PausingLauncher
 from workloads import long_work
 
 WORKLOADS = Path(__file__).parent / "workloads"

@@ -21,7 +21,7 @@ def test_a_measure_gives_figures_at_a_toy_size(name, tmp_path):
 
 
 def test_a_baseline_can_call_a_workloads_functions(monkeypatch):
-    internals = pytest.importorskip("slicewise.kernels.compiler.cuda.numba_cuda_internals")
+    internals = pytest.importorskip("slicewise.kernels.python.compiler.cuda.numba_cuda_internals")
     monkeypatch.syspath_prepend(BENCHMARKS)
     from baselines.gpu import numba_kernel
     from numba import cuda

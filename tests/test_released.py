@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from campaigns import option, run
 from released.make import HERE, SHAPES
-from slicewise.kernels import WorkloadError, pickling
+from slicewise.kernels import WorkloadError
+from slicewise.kernels.loading import pickling
 from slicewise.storage import Best, read_results, read_status
 from slicewise.storage.schema.head import FORMAT, Head, decode, encode
 from slicewise.storage.store import Store

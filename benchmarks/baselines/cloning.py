@@ -1,8 +1,8 @@
 """Lets a hand-written kernel call a workload's own functions."""
 
-from slicewise.kernels.compiler import intrinsics
-from slicewise.kernels.compiler.cuda.target import CudaTarget
-from slicewise.kernels.device import arithmetic, random_streams
+from slicewise.kernels.python.compiler import intrinsics
+from slicewise.kernels.python.compiler.cuda.target import CudaTarget
+from slicewise.kernels.python.device import arithmetic, random_streams
 
 
 def cloned(kernel, capability, replacements=()):

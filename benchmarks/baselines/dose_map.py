@@ -7,7 +7,7 @@ from dataclasses import asdict
 import numpy as np
 from numba import cuda
 from slicewise.kernels import add
-from slicewise.kernels.loading import Location, load
+from slicewise.kernels.loading.finding import Location, load
 
 from baselines.cloning import cloned
 from baselines.gpu import GRIDS, PROBE

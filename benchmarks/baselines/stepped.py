@@ -10,7 +10,7 @@ import numpy as np
 from numba import cuda, typeof
 from slicewise.kernels import Sum, local_array, random_bits, random_stream
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.loading import Location, load
+from slicewise.kernels.loading.finding import Location, load
 from slicewise.kernels.workloads import ising, lorenz
 
 from baselines.cloning import cloned

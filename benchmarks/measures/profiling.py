@@ -6,7 +6,7 @@ from harness.figures import Figure
 from harness.subprocess_proxy import SubprocessProxy
 from harness.timing import Trial, prepared
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.loading import Location, load
+from slicewise.kernels.loading.finding import Location, load
 
 COMPUTE_BOUND = {
     "collatz": {"stop": 10**12},

@@ -18,7 +18,7 @@ def stray_cubin(major, minor):
 
 def stray_on_gpu():
     """The kernel shares the worker's context, so every later call there fails with error 700."""
-    from slicewise.kernels.backends.cuda.driver import api, call, capability
+    from slicewise.kernels.launching.backends.cuda.driver import api, call, capability
 
     device = call(api.cuDeviceGet, 0)
     call(api.cuCtxSetCurrent, call(api.cuDevicePrimaryCtxRetain, device))

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import WorkloadError
-from ..source.canonical import digest_of, running_form
-from ..source.fingerprint import Fingerprint, fingerprint, fingerprint_2
-from ..source.fingerprint_1 import fingerprint_1
-from ..source.ownership import file_of
-from ..source.references import attributes_read, plain_function
+from ..introspection.canonical import digest_of, running_form
+from ..introspection.fingerprint import Fingerprint, fingerprint, fingerprint_2
+from ..introspection.fingerprint_1 import fingerprint_1
+from ..introspection.ownership import file_of
+from ..introspection.references import attributes_read, plain_function
 from .validation import given
 from .workload import Bound, Workload
 

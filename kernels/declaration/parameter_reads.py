@@ -6,9 +6,9 @@ from contextlib import suppress
 from types import FunctionType
 
 from ..errors import NoSource
+from ..introspection.canonical import definition_of
+from ..introspection.references import attributes_read, plain_function, references, users_functions
 from ..language.randomness import random_stream
-from ..source.canonical import definition_of
-from ..source.references import attributes_read, plain_function, references, users_functions
 
 
 def parameters_read(root: object, with_seeds: bool = True) -> set[str]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import WorkloadError, suggest
-from ..source.canonical import array_digest
+from ..introspection.canonical import array_digest
 from .literals import parse_boolean, parse_float, parse_integer
 
 Scalar = bool | int | float | str

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import WorkloadError
+from ..introspection.references import plain_function
 from ..language.maps import maps_among
 from ..language.totals import Extremum, Histogram, Total, uint128
-from ..source.references import plain_function
 
 MOST_NAMES = 64
 WINDOWS_DEVICES = re.compile("aux|con|nul|prn|(com|lpt)[0-9]", re.IGNORECASE)

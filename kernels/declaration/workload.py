@@ -11,18 +11,18 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ..cuda_c.function import c_functions
-from ..cuda_c.program import CProgram
-from ..cuda_c.reference import sources_of
+from ..cpp.function import c_functions
+from ..cpp.program import CProgram
+from ..cpp.reference import sources_of
 from ..errors import WorkloadError, suggest
 from ..faults import CodeFault, FaultKind
+from ..introspection.canonical import array_digest, digest_of
+from ..introspection.references import reaches
 from ..language.maps import CELL_BYTES, maps_among
 from ..language.outputs import local_array
 from ..language.state import Variable
 from ..language.totals import Sum, Total
-from ..ptx.machine import ADDRESSES, FORMAT_2_ADDRESSES, Addresses
-from ..source.canonical import array_digest, digest_of
-from ..source.references import reaches
+from ..ptx.addresses import ADDRESSES, FORMAT_2_ADDRESSES, Addresses
 from .dimensions import Coords, Dims, checked_dimensions
 from .items import Item, Items, length
 from .parameter_reads import parameters_read

@@ -6,10 +6,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ..backends.base import Backend, Fill
-from ..batch import Batch
 from ..declaration.workload import Bound
-from ..device.spec import LaunchArgs
+from ..python.device.spec import LaunchArgs
+from .backends.base import Backend, Fill
+from .batch import Batch
 
 Enough = Callable[[], bool]  # Whether the caller has had enough.
 Source = Callable[
@@ -23,7 +23,7 @@ class Launcher(ABC):
     may_pause = False  # Whether the caller would keep a job that ends within an item, an index or a step.
 
     def __init__(self, backend: Backend, source: Source) -> None:
-        self._backend, self._kernel, self._source = backend, backend.program.kernel, source
+        self._backend, self._kernel, self._source = backend, backend.compiled.kernel, source
 
     @abstractmethod
     def run(

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends.base import Backend
-from ..batch import Batch, SlowTile
-from ..device import maps
-from ..device import result_buffer as word
-from ..device.spec import LaunchArgs
-from ..device.top_lists import TopLists
 from ..language.totals import empty_parts
+from ..python.device import maps
+from ..python.device import result_buffer as word
+from ..python.device.spec import LaunchArgs
+from ..python.device.top_lists import TopLists
+from .backends.base import Backend
+from .batch import Batch, SlowTile
 
 BUFFER_BYTES = 32 * 2**20
 NO_ROWS = np.empty((0, 0), np.uint64)
@@ -32,7 +32,7 @@ def timing(budget: float) -> tuple[int, int]:
 
 class Collector:
     def __init__(self, backend: Backend, start: int) -> None:
-        self._backend, self._kernel = backend, backend.program.kernel
+        self._backend, self._kernel = backend, backend.compiled.kernel
         self._lists = TopLists(self._kernel.totals)
         self.has_top_lists = bool(self._lists.thresholds.size)
         if self._kernel.maps:

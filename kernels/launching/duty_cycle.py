@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends.base import Backend, QueuedKernels
-from ..device.result_buffer import BEGAN, ENDED
-from ..device.spec import LaunchArgs
+from ..python.device.result_buffer import BEGAN, ENDED
+from ..python.device.spec import LaunchArgs
+from .backends.base import Backend, QueuedKernels
 from .collector import timing
 
 SLEEP_SECONDS = 0.05

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..batch import ORDER
+from .batch import ORDER
 
 u64 = np.uint64
 

@@ -8,12 +8,12 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from ..backends.base import Backend
-from ..batch import Batch
-from ..device import result_buffer as word
-from ..device.spec import LaunchArgs
 from ..errors import ItemError
+from ..python.device import result_buffer as word
+from ..python.device.spec import LaunchArgs
+from .backends.base import Backend
 from .base import Launcher, Source
+from .batch import Batch
 from .collector import BUFFER_BYTES, Collector, timing
 from .ordering import in_order
 
@@ -34,7 +34,7 @@ class SteppedLauncher(Launcher):
 
     @property
     def can_be_cut(self) -> bool:
-        return not self._backend.program.kernels
+        return not self._backend.compiled.kernels
 
     def last_batch(self) -> Batch:
         return self._collector.batch(self._step())

@@ -1,1 +1,1 @@
-"""A small compiler from PTX to PTX. `pausing/` makes a kernel stop at a deadline and go on in a later launch."""
+"""A small compiler from PTX to PTX. `rewriter/` makes a kernel stop at a deadline and go on in a later launch."""

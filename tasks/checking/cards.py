@@ -13,7 +13,7 @@ CARDS = ((6, 1), ANY_CARD, (8, 6), (9, 0), (12, 0))
 
 def try_cards(bound: Bound) -> Generator[Remark, None, Capability]:
     """Returns the one to go on with. If every card refuses, going on tells why."""
-    from ...kernels.compiler.cuda import libraries
+    from ...kernels.python.compiler.cuda import libraries
 
     libraries.prefer(CARDS[0])  # A process has one CUDA, and only 12 knows them all.
     accepting, refusing = list[Capability](), dict[str, list[str]]()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...kernels.declaration.workload import Bound
 from ...kernels.errors import WorkloadError
 from ...kernels.faults import CodeFault, FaultKind
-from ...kernels.interpreter.functions import with_compiled_widths
+from ...kernels.python.interpreter.functions import with_compiled_widths
 from ..planning.findings import explanation
 from ..planning.recipe import Recipe
 from ..process.child import Link
@@ -53,7 +53,7 @@ def _sample(bound: Bound, recipe: Recipe) -> Iterator[Remark]:
 
 def _check(bound: Bound, recipe: Recipe, card: Capability | None) -> Iterator[Remark]:
     # The short check does without Numba, which takes seconds to import.
-    from ...kernels.backends.selection import compile_for, compile_with
+    from ...kernels.launching.backends.selection import compile_for, compile_with
     from .comparison import compare
 
     program, said, is_plain = None, set(), not bound.needs_gpu
@@ -63,7 +63,7 @@ def _check(bound: Bound, recipe: Recipe, card: Capability | None) -> Iterator[Re
             if name == "the CPU":
                 compiled = program = compile_for("cpu", bound)
             else:
-                from ...kernels.compiler.cuda.target import CudaTarget
+                from ...kernels.python.compiler.cuda.target import CudaTarget
 
                 if not card and bound.has_kernels:
                     card = yield from try_cards(bound)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels.backends.base import Backend, Program
-from ...kernels.backends.selection import open_backend
 from ...kernels.declaration.workload import Bound
 from ...kernels.errors import ItemError, ResultError, users_traceback
-from ...kernels.interpreter.arithmetic import overflows
 from ...kernels.language.totals import Extremum, Histogram, Max, Total, empty_parts, merge_parts
+from ...kernels.launching.backends.base import Backend, CompiledWorkload
+from ...kernels.launching.backends.selection import open_backend
 from ...kernels.launching.base import Launcher
+from ...kernels.python.interpreter.arithmetic import overflows
 from ..process.time_limit import time_limit
 from .messages import Remark
 
@@ -27,17 +27,17 @@ CANCELLED = 1e-12  # What rounding may leave of a sum that cancels.
 Values = dict[str, NDArray[Any]]  # By what the user calls them, such as "out.count" or "s.u".
 
 
-def compare(bound: Bound, program: Program) -> Iterator[Remark]:
+def compare(bound: Bound, compiled: CompiledWorkload) -> Iterator[Remark]:
     is_wide = (
-        not bound.shape.has_independent_items and bound.lanes == 1 and program.kernel.width > MOST_INDICES
+        not bound.shape.has_independent_items and bound.lanes == 1 and compiled.kernel.width > MOST_INDICES
     )
     if is_wide or bound.map_offsets()[1] // bound.window > MOST_BYTES:
         yield Remark(
             "One step is too large to compute here, so nothing was compared. Try smaller parameters."
         )
         return
-    backend = open_backend("cpu", program, bound.inputs)
-    launcher, compared = program.launcher(backend, lambda: bound), 0
+    backend = open_backend("cpu", compiled, bound.inputs)
+    launcher, compared = compiled.launcher(backend, lambda: bound), 0
     pieces = bound.shape.pieces(bound, SIZE)
     for work, lanes in pieces:
         plain, work = _longest_plain(bound, work, lanes, PLAIN_SECONDS / len(pieces))
@@ -55,7 +55,7 @@ def compare(bound: Bound, program: Program) -> Iterator[Remark]:
                 else error
             )
             # A host pass may be written for a GPU alone.
-            yield Remark(f"Compiled for the CPU, {cause}", is_fault=not program.kernel.has_host_passes)
+            yield Remark(f"Compiled for the CPU, {cause}", is_fault=not compiled.kernel.has_host_passes)
             return
         if difference := _difference(whole, cut, exact=True):
             yield Remark(f"Cut in two ways, {where} give different results: {difference}.", is_fault=True)
@@ -66,7 +66,7 @@ def compare(bound: Bound, program: Program) -> Iterator[Remark]:
             )
             return
         if plain and (difference := _difference(plain, whole, exact=False)):
-            yield _explained(f"Plain Python and compiled code differ over {where}: {difference}.", program)
+            yield _explained(f"Plain Python and compiled code differ over {where}: {difference}.", compiled)
             return
         compared += len(work) * len(lanes) if plain else 0
     yield Remark("The compiled code gives the same bits when it is cut in two ways.")
@@ -76,13 +76,13 @@ def compare(bound: Bound, program: Program) -> Iterator[Remark]:
         yield Remark("Plain Python is too slow to be compared with it. Try smaller parameters.")
 
 
-def _explained(difference: str, program: Program) -> Remark:
+def _explained(difference: str, compiled: CompiledWorkload) -> Remark:
     for file, line in overflows:
         text = linecache.getline(file, line).strip()
         return Remark(
             f"{difference} An integer outgrows 64 bits at {file}, line {line}:\n    {text}", is_fault=True
         )
-    if program.kernel.floats:
+    if compiled.kernel.floats:
         return Remark(f"{difference} No integer overflowed, so this may be rounding that the work amplifies.")
     return Remark(f"{difference} Look for an unsigned integer that wraps.", is_fault=True)
 

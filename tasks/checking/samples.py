@@ -7,9 +7,9 @@ from functools import partial
 
 from ...kernels.declaration.workload import Bound
 from ...kernels.faults import CodeFault
-from ...kernels.interpreter.arithmetic import wrapping
-from ...kernels.interpreter.functions import with_compiled_widths
-from ...kernels.interpreter.streams import watching_streams
+from ...kernels.python.interpreter.arithmetic import wrapping
+from ...kernels.python.interpreter.functions import with_compiled_widths
+from ...kernels.python.interpreter.streams import watching_streams
 from ...storage.store import Store
 from ..planning.findings import likeness
 from ..process.time_limit import time_limit

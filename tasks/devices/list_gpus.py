@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ...kernels.compiler.cuda import libraries
 from ...kernels.errors import DeviceError
+from ...kernels.python.compiler.cuda import libraries
 from ..process.child import Link
 from .discovery import Device, Discovery
 from .nvml import IS_WSL, Sensors, Unavailable
@@ -35,7 +35,7 @@ def main(link: Link) -> None:
 
 def list_gpus() -> Discovery:
     try:
-        from ...kernels.backends.cuda import driver
+        from ...kernels.launching.backends.cuda import driver
     except ImportError:
         if sys.platform == "darwin":
             return Discovery((), "macOS has no CUDA")

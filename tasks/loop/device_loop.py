@@ -21,6 +21,8 @@ from ...storage.schema.entries import LONG_WORK, Failure
 from ...storage.schema.head import Head
 from ...storage.schema.spans import Span
 from .. import policy
+from ..claiming import claimer_for
+from ..claiming.base import Pace
 from ..context import Checkpoint, DeviceStatus, RunContext
 from ..devices import selection
 from ..devices.discovery import Device
@@ -30,8 +32,6 @@ from ..options import span_text
 from ..process.awake import staying_awake
 from ..replay.isolate import narrow
 from ..replay.known_piece import confirm
-from ..scheduling import scheduler_for
-from ..scheduling.base import Pace
 from ..workers.handle import SliceResult, WorkerHandle
 from ..workers.manager import WorkerManager
 from ..workers.messages import Ready
@@ -76,7 +76,7 @@ class DeviceLoop:
                 raise
 
     def close(self) -> None:
-        self._scheduler.close()
+        self._claimer.close()
         self._context.devices.pop(self.device.id, None)
 
     # One slice.
@@ -122,7 +122,7 @@ class DeviceLoop:
             self.workers.close()
 
     def _compute_and_commit(self) -> None:
-        scheduler, lease = self._scheduler, self.lease
+        claimer, lease = self._claimer, self.lease
         if len(self._faults) >= policy.FAULTS_BEFORE_DIAGNOSIS:
             self._diagnose()
         worker = self._ready_worker()
@@ -131,16 +131,16 @@ class DeviceLoop:
                 return
             self._watch.compiled(worker.ready())
             worker = self._confirmed(worker)
-            scheduler.start()
+            claimer.start()
         self._watch.check_checkpoint()
 
-        result = scheduler.validate(worker.collect(partial(setattr, self, "under_way")))
+        result = claimer.validate(worker.collect(partial(setattr, self, "under_way")))
         self._update_pace(result)
         self._watch.computed(worker.ready())
         self._note_long_work(result, worker.ready())
         is_last = self._stop.is_set() or lease.head.failure or self.workers.is_outdated
-        following = None if is_last else scheduler.start_next(result)
-        lease.commit(scheduler.save(result), following, scheduler.reservation())
+        following = None if is_last else claimer.start_next(result)
+        lease.commit(claimer.save(result), following, claimer.reservation())
         self.under_way = 0
 
         if lease.head.reason or self.workers.is_outdated:
@@ -165,7 +165,7 @@ class DeviceLoop:
             return False
         try:
             if not self.lease.spans:
-                self.lease.reserve(self._scheduler.reservation())
+                self.lease.reserve(self._claimer.reservation())
             return bool(self.lease.spans) and not self.lease.head.failure
         except Fenced:
             self.lease.join()
@@ -231,7 +231,7 @@ class DeviceLoop:
             times = (
                 f"{span_text(result.slow.seconds)}, and the launch budget is {span_text(self.workers.budget)}"
             )
-            log.warning("%s: %s took %s. %s", name, what, times, self._scheduler.slow_advice)
+            log.warning("%s: %s took %s. %s", name, what, times, self._claimer.slow_advice)
         every = plan.manifest.until_every
         if result.slice.span.size != every or result.took >= policy.COMMIT_SPACING:
             return
@@ -296,7 +296,7 @@ class DeviceLoop:
         self._context.raise_if_stopped()
         self._ready_worker()  # One that cannot start says nothing about the work, so that fault goes to the caller.
         try:
-            for _ in self._scheduler.replay(work):
+            for _ in self._claimer.replay(work):
                 pass
         except ItemError:
             return True
@@ -306,7 +306,7 @@ class DeviceLoop:
         return False
 
     def _blame(self, culprit: range, error: ItemError) -> None:
-        if failure := self._scheduler.failure(culprit, error):
+        if failure := self._claimer.failure(culprit, error):
             self._fail(failure)
 
     def _fail(self, failure: Failure) -> None:
@@ -344,4 +344,4 @@ class DeviceLoop:
         self.device, self.lease, self.workers = device, Lease(context, device), WorkerManager(context, device)
         self._status = context.devices[device.id] = DeviceStatus(device)
         self._watch = FaultWatch(context, self.lease)
-        self._scheduler = scheduler_for(context.plan.manifest)(context, self.lease, self.workers, self._pace)
+        self._claimer = claimer_for(context.plan.manifest)(context, self.lease, self.workers, self._pace)

@@ -9,9 +9,9 @@ from typing import Any
 
 from ...kernels import WorkloadError
 from ...kernels.declaration.parameters import Field, fields_of
-from ...kernels.source.canonical import array_digest, digest_of
-from ...kernels.source.fingerprint import fingerprint
-from ...kernels.source.ownership import BUILT_IN_PACKAGE
+from ...kernels.introspection.canonical import array_digest, digest_of
+from ...kernels.introspection.fingerprint import fingerprint
+from ...kernels.introspection.ownership import BUILT_IN_PACKAGE
 from ...storage.schema.manifest import Manifest
 from ...storage.store import Store
 from ..errors import BadInput

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from ...kernels.declaration.workload import Bound, bind
-from ...kernels.loading import Location
-from ...kernels.source.canonical import array_digest
+from ...kernels.introspection.canonical import array_digest
+from ...kernels.loading.finding import Location
 from ...storage import StoreError
 from ...storage.arrays import frames, state
 from ...storage.schema.head import Head

@@ -16,10 +16,10 @@ from ...kernels.declaration.parameters import fields_of
 from ...kernels.declaration.workload import Bound, Workload, bind
 from ...kernels.errors import ResultError
 from ...kernels.faults import CodeFault, FaultKind
+from ...kernels.introspection.excerpts import sources
 from ...kernels.language.totals import empty_parts
-from ...kernels.loading import Location, load
-from ...kernels.rewriting.format_1 import ignored_in_format_1
-from ...kernels.source.excerpts import sources
+from ...kernels.loading.finding import Location, load
+from ...kernels.python.transforms.format_1 import ignored_in_format_1
 from ...storage.commit import WRITERS
 from ...storage.commit.base import Change, Writer
 from ...storage.errors import Replaced

@@ -10,7 +10,7 @@ from ...kernels.declaration.identity import code_of
 from ...kernels.declaration.parameters import Scalar
 from ...kernels.declaration.workload import Bound, bind
 from ...kernels.errors import WorkloadError
-from ...kernels.loading import Location, load
+from ...kernels.loading.finding import Location, load
 from ...storage.schema.manifest import Manifest
 from .describe import as_begun, describe, differences
 

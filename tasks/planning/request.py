@@ -8,7 +8,7 @@ from typing import Any
 from ...kernels import WorkloadError
 from ...kernels.declaration.identity import changes_in_memory
 from ...kernels.declaration.workload import Workload
-from ...kernels.loading import Location, is_from_script, load
+from ...kernels.loading.finding import Location, is_from_script, load
 from ...storage.schema.head import Head
 from ...storage.store import Store
 from ..errors import BadInput

@@ -3,8 +3,8 @@
 import time
 from dataclasses import dataclass, replace
 
-from ...kernels.backends.selection import compile_for, open_backend
 from ...kernels.declaration.workload import Bound
+from ...kernels.launching.backends.selection import compile_for, open_backend
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Probe:
         bound = replace(bound, has_hits=False)  # A piece that ended early would say nothing of the cost.
         self.bound, self.backend = bound, open_backend(device, compile_for(device, bound), bound.inputs, sms)
         self.grant = self.backend.confine(sms)
-        self.launcher = self.backend.program.launcher(self.backend, lambda: bound)
+        self.launcher = self.backend.compiled.launcher(self.backend, lambda: bound)
         self.length = bound.length
         self.typical = self.length // 2 if bound.shape.has_independent_items else 0  # Where to take a sample.
 
@@ -40,7 +40,7 @@ class Probe:
         for batch in self.launcher.run(work, budget, enough, lanes, min(1, seconds)):
             launches += batch.launches
             reached, hertz, finished = batch.done.stop, batch.hertz or hertz, finished + batch.finished_lanes
-        if self.backend.program.kernel.has_host_passes:  # Their kernels leave no times.
+        if self.backend.compiled.kernel.has_host_passes:  # Their kernels leave no times.
             busy = elapsed = time.perf_counter() - began
         else:
             busy, elapsed = (

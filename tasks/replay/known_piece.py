@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ...kernels.errors import ItemError, ResultError
 from ...kernels.faults import CodeFault, FaultKind
-from ...kernels.source.references import attributes_read
+from ...kernels.introspection.references import attributes_read
 from ...storage.commit.base import Slice
 from ...storage.schema.entries import KnownPiece
 from ...storage.schema.spans import Span

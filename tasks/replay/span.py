@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from ...kernels.source.canonical import array_digest, digest_of
+from ...kernels.introspection.canonical import array_digest, digest_of
 from ...storage.arrays import maps, pending_records
 from ...storage.arrays.table import Block
 from ...storage.commit.base import Slice

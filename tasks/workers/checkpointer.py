@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...kernels.backends.base import Backend
 from ...kernels.errors import users_traceback
+from ...kernels.launching.backends.base import Backend
 from ...kernels.launching.base import Launcher, Snapshot
 from ...storage.arrays import bundles, maps, state
 from ...storage.arrays.chunks import CHUNK_BYTES, Chunk
@@ -21,7 +21,7 @@ WRITING_THREADS = 8
 
 class Checkpointer:
     def __init__(self, backend: Backend, launcher: Launcher, setup: Setup, source: Callable[[], Any]) -> None:
-        self._memory, self._kernel = backend.memory, backend.program.kernel
+        self._memory, self._kernel = backend.memory, backend.compiled.kernel
         self._launcher, self._snapshot = launcher, Snapshot()
         self._files, self._manifest = Store(setup.store).files, setup.recipe.manifest
         self._bound = source() if setup.has_check else None

@@ -2,8 +2,8 @@
 
 import traceback
 
-from ...kernels.backends.selection import compile_for, load_libraries
 from ...kernels.errors import WorkloadError
+from ...kernels.launching.backends.selection import compile_for, load_libraries
 from ..process.child import Link
 from .worker import pickled_program
 
@@ -12,8 +12,8 @@ def main(link: Link) -> None:
     recipe, device = link.receive()
     try:
         load_libraries(device)
-        program = compile_for(device, recipe.bind())
-        link.send((pickled_program(program), program.kernel.faults))
+        compiled = compile_for(device, recipe.bind())
+        link.send((pickled_program(compiled), compiled.kernel.faults))
     except WorkloadError as error:
         link.send(error)
     except Exception as error:

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from queue import Empty
 from typing import Any
 
-from ...kernels.batch import Batch, SlowTile
 from ...kernels.language.totals import merge_parts
+from ...kernels.launching.batch import Batch, SlowTile
 from ...storage.arrays.table import Block
 from ...storage.commit.base import Slice
 from ...storage.schema.entries import ONLY_LANE, LaneGroup, PausedLaunch, SavedState

@@ -14,9 +14,9 @@ from importlib.metadata import version
 from queue import Queue, SimpleQueue
 from typing import Any
 
-from ...kernels.backends.base import Program
-from ...kernels.backends.selection import compile_for, load_libraries, open_backend
 from ...kernels.errors import DeviceError, ItemError, ResultError, WorkloadError
+from ...kernels.launching.backends.base import CompiledWorkload
+from ...kernels.launching.backends.selection import compile_for, load_libraries, open_backend
 from ...kernels.launching.duty_cycle import DutyCycle
 from ...storage import Damaged
 from ..devices.display import await_display
@@ -61,12 +61,12 @@ class Worker:
         sys.path[:], device, kept = setup.recipe.search_path, setup.device, setup.program
         self._send, self._source = send, cache(setup.recipe.bind)
         load_libraries(device)
-        program = pickle.loads(kept) if kept else compile_for(device, self._source(), setup.is_pausing)
+        compiled = pickle.loads(kept) if kept else compile_for(device, self._source(), setup.is_pausing)
         pickled = kept or pickled_program(
-            program
+            compiled
         )  # With its pausable form, which the next worker tries again.
-        backend = open_backend(device, program, setup.inputs, setup.sms)
-        program, kernel = backend.program, program.kernel
+        backend = open_backend(device, compiled, setup.inputs, setup.sms)
+        compiled, kernel = backend.compiled, compiled.kernel
         self._throttle = Throttle(device, lambda notice: send(Heartbeat(notice)))
         self._throttle.start()
         if device.startswith("GPU-"):
@@ -74,19 +74,19 @@ class Worker:
         self._backend = DutyCycle(backend, self._throttle.share, self._on_rest)
         self._must_end, self._last_heartbeat, self._sms = (lambda: False), 0.0, None
         threads, form = backend.threads, ""
-        if program.pausable:
-            from ...kernels.launching.pausing import PausingLauncher  # It needs NVIDIA's libraries.
+        if compiled.pausable:
+            from ...kernels.launching.pausable.launcher import PausingLauncher  # It needs NVIDIA's libraries.
 
             try:
                 self._launcher = PausingLauncher(self._backend, self._source, self._show_life)  # pyright: ignore
             except (DeviceError, WorkloadError) as error:
-                program = program.without_pausing(error)
+                compiled = compiled.without_pausing(error)
             else:
-                threads, base = self._launcher.threads, program.addresses.state
-                form = f"slicewise {version('slicewise')}, {program.kind}, {threads} threads at {base:#x}"
-        if not program.pausable:
-            self._launcher = program.launcher(self._backend, self._source)
-        has_checkpoints = kernel.memory_bytes or program.pausable
+                threads, base = self._launcher.threads, compiled.addresses.state
+                form = f"slicewise {version('slicewise')}, {compiled.kind}, {threads} threads at {base:#x}"
+        if not compiled.pausable:
+            self._launcher = compiled.launcher(self._backend, self._source)
+        has_checkpoints = kernel.memory_bytes or compiled.pausable
         self._checkpointer = (
             Checkpointer(backend, self._launcher, setup, self._source) if has_checkpoints else None
         )
@@ -95,11 +95,11 @@ class Worker:
         gc.freeze()
         send(
             Ready(
-                program.kind,
-                program.uses_floats,
+                compiled.kind,
+                compiled.uses_floats,
                 threads,
                 pickled,
-                program.notes,
+                compiled.notes,
                 form,
                 kernel.faults,
             )
@@ -184,14 +184,14 @@ class Worker:
         self._sms, grant = sms, self._backend.confine(sms)
         what = "multiprocessors" if self._backend.fill() else "cores"
         notice = f"keeping to {grant.granted} of its {grant.of} {what}."
-        if not grant.holds_host_passes and self._backend.program.kernel.has_host_passes:
+        if not grant.holds_host_passes and self._backend.compiled.kernel.has_host_passes:
             notice += " Host passes cannot be held to those here, and may use all."
         self._send(Heartbeat(notice))
 
 
-def pickled_program(program: Program) -> bytes:
+def pickled_program(compiled: CompiledWorkload) -> bytes:
     """Empty if it cannot be passed to another process."""
     try:
-        return pickle.dumps(program)
+        return pickle.dumps(compiled)
     except pickle.PicklingError:
         return b""

@@ -5,9 +5,9 @@ import textwrap
 import pytest
 from campaigns import EXAMPLES, command
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.interpreter.functions import with_compiled_widths
-from slicewise.kernels.interpreter.streams import watching_streams
-from slicewise.kernels.loading import BUILT_IN, Location, load
+from slicewise.kernels.loading.finding import BUILT_IN, Location, load
+from slicewise.kernels.python.interpreter.functions import with_compiled_widths
+from slicewise.kernels.python.interpreter.streams import watching_streams
 
 SIMULATION = """\
 import numba, numpy as np

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 from slicewise.kernels import WorkloadError
-from slicewise.kernels.loading import Location, load
+from slicewise.kernels.loading.finding import Location, load
 from slicewise.storage import read_results, read_status
 from slicewise.storage.store import Store
 from slicewise.tasks.planning.plan import make_plan

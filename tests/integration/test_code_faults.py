@@ -7,7 +7,7 @@ import pytest
 from campaigns import EXAMPLES, command, option, run
 from slicewise.kernels import WorkloadError
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.loading import Location, load
+from slicewise.kernels.loading.finding import Location, load
 from slicewise.storage import Finding, read_results, read_status
 from slicewise.storage.store import Store
 from slicewise.tasks import CampaignFailed, create, fork, policy

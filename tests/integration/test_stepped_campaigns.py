@@ -11,13 +11,13 @@ from launching import rows_of
 from slicewise.storage import Best, Damaged, StoreError, read_results, read_status, verify
 from slicewise.storage.store import Store
 from slicewise.tasks import policy
+from slicewise.tasks.claiming import load_balance
 from slicewise.tasks.devices import selection
 from slicewise.tasks.devices.discovery import Device, Discovery
 from slicewise.tasks.errors import BadInput, CampaignFailed
 from slicewise.tasks.options import Options
 from slicewise.tasks.planning.request import Request
 from slicewise.tasks.repair import repair
-from slicewise.tasks.scheduling import load_balance
 from workloads import ring, walks
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from launching import compute
 from slicewise.kernels import WorkloadError
-from slicewise.kernels.backends.selection import compile_for, compile_with
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.loading import BUILT_IN, Location, load
+from slicewise.kernels.launching.backends.selection import compile_for, compile_with
+from slicewise.kernels.loading.finding import BUILT_IN, Location, load
 from workloads import jobs
 
 TEMPLATE = """\
@@ -33,7 +33,7 @@ workload = Sweep(visit, params=Params, items=lambda p: range(p.stop), extend="st
 
 
 def for_gpu(capability, bound):
-    target = pytest.importorskip("slicewise.kernels.compiler.cuda.target").CudaTarget(capability)
+    target = pytest.importorskip("slicewise.kernels.python.compiler.cuda.target").CudaTarget(capability)
     return compile_with(target, bound)
 
 
@@ -42,7 +42,7 @@ def for_gpu(capability, bound):
 )
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_every_built_in_workload_compiles_to_a_cubin(name, capability):
-    target = pytest.importorskip("slicewise.kernels.compiler.cuda.target")
+    target = pytest.importorskip("slicewise.kernels.python.compiler.cuda.target")
     if capability < (7, 5) and "CUDA 12" not in target.CudaTarget(capability).kind:
         pytest.skip("only the CUDA 12 libraries compile for Pascal")
     params = {"stop": 10**12} if name in ("collatz", "pseudoprimes") else {}

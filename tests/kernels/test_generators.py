@@ -15,7 +15,7 @@ from launching import Stepping, rows_of
 from programs import by_plain_python, programs
 from slicewise.kernels import Chains, WorkloadError, emit, local_array, normal, random_stream
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.loading import Location, load
+from slicewise.kernels.loading.finding import Location, load
 from slicewise.kernels.shapes.chains import inference
 from slicewise.kernels.shapes.chains.bound import FINISHED_BIT
 from slicewise.kernels.shapes.chains.generators.value_types import Members

@@ -11,10 +11,10 @@ import pytest
 from numba import types
 from numba.core import cgutils, codegen
 from numba.core.base import BaseContext
-from slicewise.kernels.compiler.cpu_target import CpuTarget
-from slicewise.kernels.compiler.numba_internals import Wording, lines_on_stack, typed_forms
-from slicewise.kernels.compiler.primitives import words_at
-from slicewise.kernels.source.dispatcher_internals import best_signature, decoration_of
+from slicewise.kernels.introspection.dispatcher_internals import best_signature, decoration_of
+from slicewise.kernels.python.compiler.cpu_target import CpuTarget
+from slicewise.kernels.python.compiler.numba_internals import Wording, lines_on_stack, typed_forms
+from slicewise.kernels.python.compiler.primitives import words_at
 
 TABLE = {}
 
@@ -79,7 +79,7 @@ def test_numba_words_its_error_as_expected(pattern, function, found):
 
 
 def test_numba_cuda_compiles_a_helper_with_no_device_and_is_left_as_it_was():
-    internals = pytest.importorskip("slicewise.kernels.compiler.cuda.numba_cuda_internals")
+    internals = pytest.importorskip("slicewise.kernels.python.compiler.cuda.numba_cuda_internals")
     real, device_function = internals.dispatcher.get_current_device, numba.cuda.jit(device=True)
     helper, wrong = device_function(lambda x: x + 1), device_function(lambda x: x.missing)
     assert internals.compile_device(helper, (types.int64,), (6, 1)).signature.return_type == types.int64

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from launching import Stepping
 from ptx_interpreter import Interpreter
-from slicewise.kernels.backends import cpu
-from slicewise.kernels.backends.selection import compile_with
-from slicewise.kernels.compiler.target import KERNEL_NAME
 from slicewise.kernels.errors import ItemError
+from slicewise.kernels.launching.backends import cpu
+from slicewise.kernels.launching.backends.selection import compile_with
+from slicewise.kernels.python.compiler.target import KERNEL_NAME
 from slicewise.kernels.shapes.simulation.kernel import strips
 from workloads import stencil
 
@@ -20,8 +20,8 @@ pytestmark = pytest.mark.slow
 class InterpretedGpu(cpu.CpuBackend):
     """Its clock ticks once for each read, so a budget is a number of reads."""
 
-    def __init__(self, program, ptx, blocks, block_size):
-        super().__init__("cpu", program, {}, None)
+    def __init__(self, compiled, ptx, blocks, block_size):
+        super().__init__("cpu", compiled, {}, None)
         self._machine, self._block_size = Interpreter(resident=blocks), block_size
         self._module, self._allowed, self.threads = self._machine.load(ptx), blocks, blocks * block_size
 
@@ -29,7 +29,7 @@ class InterpretedGpu(cpu.CpuBackend):
         self._blocks = self._allowed
 
     def _run(self, slot, args):
-        results = np.zeros(self.program.kernel.layout.words(self._blocks), np.uint64)
+        results = np.zeros(self.compiled.kernel.layout.words(self._blocks), np.uint64)
         addresses = [self._machine.allocate(0) for _ in range(5)]
         arrays = results, self._rows[slot], self._control, self._inputs, self._state.bytes
         self._machine.regions |= {
@@ -44,7 +44,7 @@ class InterpretedGpu(cpu.CpuBackend):
 
 def interpreted(monkeypatch, **params):
     """The stencil in strips, on three blocks of two warps."""
-    target = pytest.importorskip("slicewise.kernels.compiler.cuda.target").CudaTarget((9, 0))
+    target = pytest.importorskip("slicewise.kernels.python.compiler.cuda.target").CudaTarget((9, 0))
     monkeypatch.setattr(strips, "FEWEST_CELLS", 1)
     monkeypatch.setattr(strips, "SHORTEST_AXIS", 8)
 
@@ -55,7 +55,7 @@ def interpreted(monkeypatch, **params):
     monkeypatch.setattr(
         launching,
         "open_backend",
-        lambda _, program, inputs: InterpretedGpu(program, target._kernel_ptx(), 3, 64),
+        lambda _, compiled, inputs: InterpretedGpu(compiled, target._kernel_ptx(), 3, 64),
     )
     return Stepping(stencil.workload, "cpu", **params)
 

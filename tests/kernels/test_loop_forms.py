@@ -11,11 +11,11 @@ from campaigns import WORKLOADS, run
 from launching import Compiled, Stepping, rows_of
 from programs import by_plain_python
 from slicewise.kernels import Chains, Max, Sum, Sweep, add, emit, finish, keep_max
-from slicewise.kernels.backends.selection import compile_with
-from slicewise.kernels.compiler.cpu_target import CpuTarget
-from slicewise.kernels.compiler.cuda.delayed_stores import END_OF_INDEX, with_delayed_stores
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.errors import ItemError
+from slicewise.kernels.launching.backends.selection import compile_with
+from slicewise.kernels.python.compiler.cpu_target import CpuTarget
+from slicewise.kernels.python.compiler.cuda.delayed_stores import END_OF_INDEX, with_delayed_stores
 from slicewise.kernels.shapes.simulation.kernel import strips
 from slicewise.storage.store import Store
 from slicewise.tasks import create, fork
@@ -82,7 +82,7 @@ def in_strips(device, monkeypatch):
 def test_strips_give_the_models_grid_and_sums(device, in_strips, depth, extra):
     side = 70 if depth > 3 else in_strips
     grid = Stepping(stencil.workload, device, depth=depth, rows=side + extra, columns=side + 9)
-    assert grid.backend.program.kernel.width < grid.bound.passes[0].indices.count
+    assert grid.backend.compiled.kernel.width < grid.bound.passes[0].indices.count
     expected, sums = stencil.model(grid.bound.p)
     for budget in (1e-6, 0.1):
         found = grid.run(budget, cuts=[1])
@@ -195,7 +195,7 @@ def skipping(lane, p, out):
 )
 def test_a_gpu_has_one_copy_of_such_a_loop_besides_its_first_turn(generator, constant, form):
     """A second might round differently, and which of them ran would depend on where launches end."""
-    target = pytest.importorskip("slicewise.kernels.compiler.cuda.target").CudaTarget((9, 0))
+    target = pytest.importorskip("slicewise.kernels.python.compiler.cuda.target").CudaTarget((9, 0))
     bound = bind(Chains(generator, lanes=9, totals={"sum": Sum(int)}), {}, {})
     compile_with(target, replace(bound, loop_form=form))
     assert target._kernel_ptx().count(constant) == 2

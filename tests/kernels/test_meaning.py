@@ -13,11 +13,11 @@ from hypothesis import Phase, given, settings
 from kernel_programs import by_plain_python, kernel_programs
 from launching import Compiled, Stepping, compute, rows_of
 from slicewise.kernels import WorkloadError
-from slicewise.kernels.compiler.cpu_target import CpuTarget
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.errors import ItemError
-from slicewise.kernels.loading import Location, load
-from slicewise.kernels.rewriting.definition import read
+from slicewise.kernels.loading.finding import Location, load
+from slicewise.kernels.python.compiler.cpu_target import CpuTarget
+from slicewise.kernels.python.transforms.definition import read
 from workloads import meanings
 
 NUMBERS = itertools.count()
@@ -50,7 +50,7 @@ def write(tmp_path_factory):
 def said_for(target, file):
     """Each refusal, fault or warning, with the text of its line. Only the user's function is compiled."""
     if target == "cuda":
-        target = pytest.importorskip("slicewise.kernels.compiler.cuda.target").CudaTarget((7, 5))
+        target = pytest.importorskip("slicewise.kernels.python.compiler.cuda.target").CudaTarget((7, 5))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
@@ -72,7 +72,7 @@ def test_it_gives_what_python_gives_compiled_and_interpreted(device, name):
     compiled = Compiled(getattr(meanings, name), device)
     records = compiled.run().records
     assert records["found"].tolist() == records["expected"].tolist() != []
-    assert not compiled.backend.program.kernel.faults
+    assert not compiled.backend.compiled.kernel.faults
     if name != "loops_and_arrays":  # NumPy's own integers overflow in that one.
         (outcome,) = compiled.bound.shape.interpret(compiled.bound, range(1), range(1), {})
         assert outcome.records == rows_of(records)
@@ -215,7 +215,7 @@ def test_cudas_atomics_lose_nothing_on_either_back_end(tmp_path, device):
     (file := tmp_path / "atomics.py").write_text(textwrap.dedent(ATOMICS))
     compiled = Stepping(str(file), device)
     state = compiled.run().state
-    assert not compiled.backend.program.kernel.faults
+    assert not compiled.backend.compiled.kernel.faults
     assert state["counts"].tolist() == [[30_003, 30_000, 30_000], [30_000] * 3]
     assert state["words"].tolist() == [-360_006, np.bitwise_xor.reduce(np.arange(60_001)), 2**16 - 1]
     assert (state["floats"].tolist(), state["ring"].tolist()) == ([30_000, -60_000], [180_003 % 7])
@@ -296,7 +296,7 @@ def assert_as_python_or_flagged(file, device):
         except WorkloadError as error:
             assert file in str(error) and "Numba cannot" not in str(error)
             return
-    if compiled.backend.program.kernel.faults or any(one.filename == file for one in caught):
+    if compiled.backend.compiled.kernel.faults or any(one.filename == file for one in caught):
         return
     bound = compiled.bound
     for work in [range(bound.lanes)] if bound.state else [range(n, n + 1) for n in range(bound.length)]:

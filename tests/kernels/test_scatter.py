@@ -7,11 +7,11 @@ import pytest
 from campaigns import WORKLOADS
 from launching import Stepping, rows_of
 from slicewise.kernels import Histogram, HostPass, Pass, Simulation, Sum, WorkloadError, add, emit, total_of
-from slicewise.kernels.backends.selection import compile_with
-from slicewise.kernels.compiler.cpu_target import CpuTarget
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.device.maps import MapUses
 from slicewise.kernels.errors import ItemError, ResultError
+from slicewise.kernels.launching.backends.selection import compile_with
+from slicewise.kernels.python.compiler.cpu_target import CpuTarget
+from slicewise.kernels.python.device.maps import MapUses
 from slicewise.kernels.shapes.simulation.interpreter import run_steps
 from slicewise.kernels.shapes.simulation.kernel import turns
 from slicewise.kernels.shapes.simulation.races import find_races
@@ -63,7 +63,7 @@ def test_plain_python_gives_them_too_and_finds_no_race():
 
 @pytest.mark.slow
 def test_they_compile_for_a_gpu():
-    target = pytest.importorskip("slicewise.kernels.compiler.cuda.target").CudaTarget((7, 5))
+    target = pytest.importorskip("slicewise.kernels.python.compiler.cuda.target").CudaTarget((7, 5))
     assert compile_with(target, bind(scattering.workload, {}, {})).launch.startswith(b"\x7fELF")
 
 
@@ -174,7 +174,7 @@ def declared(*functions, rho=Sum(int, shape=4)):  # noqa: B008
     ],
 )
 def test_misuse_is_refused_with_its_line(platform, functions, message):
-    cuda = platform == "cuda" and pytest.importorskip("slicewise.kernels.compiler.cuda.target")
+    cuda = platform == "cuda" and pytest.importorskip("slicewise.kernels.python.compiler.cuda.target")
     target, bound = cuda.CudaTarget((7, 5)) if cuda else CpuTarget(), declared(*functions)
     with pytest.raises(WorkloadError, match=rf"(?s)test_scatter.py, line.*out.rho.*{message}"):
         bound.shape.build_kernel(target, bound)

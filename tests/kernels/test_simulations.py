@@ -79,7 +79,9 @@ def test_wider_blocks_give_the_same_bits(gpu, monkeypatch):
     """The liquid needs so many registers that blocks of 256 threads leave some unused."""
     liquid = str(EXAMPLES / "lennard_jones.py")
     wide = Stepping(liquid, gpu, side=50, steps=20)
-    monkeypatch.setattr("slicewise.kernels.backends.cuda.backend.widened", lambda function, grid, most: grid)
+    monkeypatch.setattr(
+        "slicewise.kernels.launching.backends.cuda.backend.widened", lambda function, grid, most: grid
+    )
     plain = Stepping(liquid, gpu, side=50, steps=20)
     found, expected = wide.run(budget=1e-4), plain.run()
     np.testing.assert_equal(found.state, expected.state)

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from launching import Stepping
 from slicewise.kernels import Pass, Simulation, SortPass, WorkloadError
-from slicewise.kernels.backends.selection import compile_with
 from slicewise.kernels.declaration.identity import code_of
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.errors import ItemError
-from slicewise.kernels.pickling import pickled, unpickled
+from slicewise.kernels.launching.backends.selection import compile_with
+from slicewise.kernels.loading.pickling import pickled, unpickled
 from slicewise.kernels.shapes.simulation.interpreter import run_steps
 from slicewise.kernels.shapes.simulation.races import find_races
 
@@ -156,6 +156,6 @@ def test_a_wrong_declaration_is_refused(passes, state, message):
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 def test_it_compiles_for_a_gpu(dtype):
-    target = pytest.importorskip("slicewise.kernels.compiler.cuda.target").CudaTarget((7, 5))
+    target = pytest.importorskip("slicewise.kernels.python.compiler.cuda.target").CudaTarget((7, 5))
     bound = bind(sorting(dtype), {"cells": 9}, {"keys": keys_for(50, 9)})
     assert compile_with(target, bound).launch.startswith(b"\x7fELF")

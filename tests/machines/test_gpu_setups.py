@@ -10,8 +10,8 @@ import pytest
 import toy_store
 from campaigns import STEADY, session
 from slicewise.cli.output.devices import print_devices
-from slicewise.kernels.compiler.cuda import libraries
-from slicewise.kernels.compiler.cuda.libraries import WHEELS, Misfit, choose
+from slicewise.kernels.python.compiler.cuda import libraries
+from slicewise.kernels.python.compiler.cuda.libraries import WHEELS, Misfit, choose
 from slicewise.storage.store import Store
 from slicewise.tasks import BadInput, policy
 from slicewise.tasks.devices import display, list_gpus, nvml, selection, throttle

@@ -4,7 +4,7 @@ import sys
 from types import ModuleType
 
 import pytest
-from slicewise.kernels.source.ownership import is_library
+from slicewise.kernels.introspection.ownership import is_library
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege there")

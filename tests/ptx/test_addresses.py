@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from slicewise.kernels import KernelPass, Simulation, WorkloadError
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.ptx.machine import ADDRESSES, GIB
+from slicewise.kernels.ptx.addresses import ADDRESSES, GIB
 from workloads import long_work
 
 
@@ -27,7 +27,7 @@ def test_only_kernel_passes_of_format_2_keep_their_former_base(tmp_path):
 @pytest.mark.gpu
 def test_what_outgrows_its_addresses_is_refused(gpu):
     from pausing import Case
-    from slicewise.kernels.backends.cuda import driver
+    from slicewise.kernels.launching.backends.cuda import driver
 
     refusal = pytest.raises(WorkloadError, match="room for 14 GiB of tables, and 15")
     with Case("", "", 0, gpu=driver.devices()[gpu]).machine() as machine, refusal:

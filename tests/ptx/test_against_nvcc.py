@@ -13,9 +13,9 @@ pytest.importorskip("cuda.core")
 
 from cpp_programs import HEADERS, program
 from slicewise.kernels import WorkloadError
-from slicewise.kernels.cuda_c import nvrtc, system_macros
-from slicewise.kernels.cuda_c.format_2.compiling import compile_as_released
-from slicewise.kernels.cuda_c.program import read_program
+from slicewise.kernels.cpp import nvrtc, system_macros
+from slicewise.kernels.cpp.format_2.compiling import compile_as_released
+from slicewise.kernels.cpp.program import read_program
 
 pytestmark = [
     pytest.mark.skipif(not shutil.which("nvcc"), reason="there is no nvcc"),

@@ -22,10 +22,10 @@ from slicewise.kernels import (
     emit,
     local_array,
 )
-from slicewise.kernels.backends.selection import compile_for, compile_with
-from slicewise.kernels.compiler.cuda.target import CudaTarget
 from slicewise.kernels.declaration.workload import bind
+from slicewise.kernels.launching.backends.selection import compile_for, compile_with
 from slicewise.kernels.ptx.assembler import machine_code
+from slicewise.kernels.python.compiler.cuda.target import CudaTarget
 from slicewise.storage import read_results
 from slicewise.tasks import BadInput
 from slicewise.tasks.planning.plan import make_plan

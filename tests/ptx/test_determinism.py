@@ -10,10 +10,10 @@ pytest.importorskip("cuda.core")
 from campaigns import WORKLOADS, run
 from numba import cuda
 from slicewise.kernels import CFunction, SpanKernel, Sum, Sweep, add
-from slicewise.kernels.backends.selection import ROUNDED_OTHERWISE, compile_with
-from slicewise.kernels.compiler.cuda.target import CudaTarget
 from slicewise.kernels.declaration.workload import bind
+from slicewise.kernels.launching.backends.selection import ROUNDED_OTHERWISE, compile_with
 from slicewise.kernels.ptx.toolchain import nvrtc_name
+from slicewise.kernels.python.compiler.cuda.target import CudaTarget
 from slicewise.storage.store import Store
 
 SOURCE = """struct Out {{ int spare; unsigned* found; }};

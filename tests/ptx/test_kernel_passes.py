@@ -145,7 +145,7 @@ def test_a_later_rewriter_finishes_the_launch_with_the_stored_kernel(
     stand_in = Path(__file__).parents[1] / "support/interpreted_gpu/sitecustomize.py"
     (tmp_path / "sitecustomize.py").write_text(
         (f"import runpy; runpy.run_path({str(stand_in)!r})\n" if kernel_device == "cpu" else "")
-        + "from slicewise.kernels.ptx.pausing.rewrite import make_pausable\n"
+        + "from slicewise.kernels.ptx.rewriter.rewrite import make_pausable\n"
         + "make_pausable.__kwdefaults__['spacing'] = 40\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)

@@ -26,7 +26,7 @@ def results(device, body, before="", threads=4, first="", architecture=75):
     """Of each thread, with a pause at every chance. The kernel `first` runs earlier."""
     gpu = None
     if device != "cpu":
-        from slicewise.kernels.backends.cuda import driver
+        from slicewise.kernels.launching.backends.cuda import driver
 
         major, minor = driver.capability(gpu := driver.devices()[device])
         architecture = 10 * major + minor

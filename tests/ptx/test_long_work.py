@@ -12,10 +12,10 @@ pytest.importorskip("cuda.core")
 from campaigns import EXAMPLES, WORKLOADS, checkpoints, run, session, start, wait_until
 from launching import Stepping, rows_of
 from slicewise.kernels import Sum, Sweep, add
-from slicewise.kernels.backends.selection import compile_for, compile_with, open_backend
-from slicewise.kernels.compiler.cuda.target import CudaTarget
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.launching.pausing import PausingLauncher
+from slicewise.kernels.launching.backends.selection import compile_for, compile_with, open_backend
+from slicewise.kernels.launching.pausable.launcher import PausingLauncher
+from slicewise.kernels.python.compiler.cuda.target import CudaTarget
 from slicewise.kernels.shapes.simulation.kernel import strips, turns
 from slicewise.storage import StoreError, read_results, read_status
 from slicewise.storage.store import Store

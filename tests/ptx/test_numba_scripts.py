@@ -8,7 +8,7 @@ import pytest
 pytest.importorskip("cuda.core")
 
 from slicewise.kernels import WorkloadError
-from slicewise.kernels.loading import Location, load
+from slicewise.kernels.loading.finding import Location, load
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Grid size 1")
 
@@ -71,7 +71,7 @@ def test_the_guard_holds_if_the_script_is_the_first_to_import_numba_and_is_lifte
     (tmp_path / "script.py").write_text(SCRIPT + "main()")
     program = """
 import sys
-from slicewise.kernels.loading import Location, load
+from slicewise.kernels.loading.finding import Location, load
 assert "numba.cuda" not in sys.modules
 try:
     load(Location.of("script.py"))

@@ -16,11 +16,11 @@ import ptx_interpreter
 from cuda.pathfinder import find_nvidia_header_directory
 from pausing import Case, shipped_ptx
 from slicewise.kernels import WorkloadError
+from slicewise.kernels.launching.pausable.queue import Failed
 from slicewise.kernels.ptx.assembler import assemble
-from slicewise.kernels.ptx.launching.queue import Failed
 from slicewise.kernels.ptx.parser import parse
-from slicewise.kernels.ptx.pausing import rewrite
-from slicewise.kernels.ptx.pausing.context import Context
+from slicewise.kernels.ptx.rewriter import rewrite
+from slicewise.kernels.ptx.rewriter.context import Context
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
 from slicewise.storage.text.calls import Calls
 from slicewise.storage.text.formatting import formatted
@@ -54,7 +54,7 @@ def interpreted(name, **changes):
 
 
 def on_gpu(gpu, name, **changes):
-    from slicewise.kernels.backends.cuda import driver
+    from slicewise.kernels.launching.backends.cuda import driver
 
     major, minor = driver.capability(device := driver.devices()[gpu])
     options = ()
@@ -356,7 +356,7 @@ def test_another_process_finishes_it(gpu, name, tmp_path):
     script = f"""
 import pickle, pathlib, sys
 sys.path.insert(0, {str(Path(__file__).parents[1] / "support")!r})
-from slicewise.kernels.backends.cuda import driver
+from slicewise.kernels.launching.backends.cuda import driver
 file = pathlib.Path(sys.argv[1])
 case, pausable, half = pickle.loads(file.read_bytes())
 case.gpu = driver.devices()[sys.argv[2]]

@@ -14,14 +14,14 @@ import pytest
 pytest.importorskip("cuda.core")
 
 from slicewise.kernels import KernelPass, Simulation, WorkloadError
-from slicewise.kernels.cuda_c import system_macros
-from slicewise.kernels.cuda_c.compiling import compile_program
-from slicewise.kernels.cuda_c.probe import CType, TypeProbe
-from slicewise.kernels.cuda_c.program import read_program
+from slicewise.kernels.cpp import system_macros
+from slicewise.kernels.cpp.compiling import compile_program
+from slicewise.kernels.cpp.probe import CType, TypeProbe
+from slicewise.kernels.cpp.program import read_program
+from slicewise.kernels.cuda_kernels.compiling import compile_kernels
+from slicewise.kernels.cuda_kernels.packing import Packer
+from slicewise.kernels.cuda_kernels.values import normalised
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.user_kernels.compiling import compile_kernels
-from slicewise.kernels.user_kernels.packing import Packer
-from slicewise.kernels.user_kernels.values import normalised
 from slicewise.tasks.planning.describe import as_begun
 
 PATH = os.environ["PATH"]

@@ -8,9 +8,9 @@ import pytest
 pytest.importorskip("cuda.core")
 
 from slicewise.kernels import KernelPass, Pass, Simulation, WorkloadError
+from slicewise.kernels.cuda_kernels.compiling import compile_kernels
+from slicewise.kernels.cuda_kernels.packing import Packer
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.user_kernels.compiling import compile_kernels
-from slicewise.kernels.user_kernels.packing import Packer
 
 STATE = {
     "floats": (np.float32, (4, 4)),

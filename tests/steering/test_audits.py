@@ -13,10 +13,10 @@ from slicewise.storage.schema.spans import Span
 from slicewise.storage.store import Store
 from slicewise.storage.text.calls import ORDER
 from slicewise.tasks import fork, policy, verify
+from slicewise.tasks.claiming import load_balance
+from slicewise.tasks.claiming.kernel_passes import KernelPassClaimer
 from slicewise.tasks.replay.audit import Auditor
 from slicewise.tasks.replay.span import digest_of_work
-from slicewise.tasks.scheduling import load_balance
-from slicewise.tasks.scheduling.pausing import PausingScheduler
 from slicewise.tasks.workers.handle import SliceResult
 from workloads import ring, walks
 
@@ -129,11 +129,11 @@ def test_only_slices_between_steps_are_audited_where_kernels_can_pause(store, ca
     with session(file, store, params, audit="100%") as running:
         running.prepare()
         (loop,) = running._loops
-        scheduler = PausingScheduler(running._context, loop.lease, loop.workers, loop._pace)
+        claimer = KernelPassClaimer(running._context, loop.lease, loop.workers, loop._pace)
         whole = SliceResult(Slice(Span(0, 3), {}, [], "cpu"), 1, [], None, Span(0, 1))
         paused = replace(whole, slice=replace(whole.slice, paused=PausedLaunch(3, 0, "kernel", 1, 0, {})))
-        assert scheduler._can_audit(whole) and not scheduler._can_audit(paused)
-        assert not scheduler._can_audit(replace(whole, went_on=True))
+        assert claimer._can_audit(whole) and not claimer._can_audit(paused)
+        assert not claimer._can_audit(replace(whole, went_on=True))
     assert (
         caplog.text.count("within one step are not audited")
         == Store(store).read().event_counts["not audited"]

@@ -10,9 +10,9 @@ from campaigns import begun, command, option, run
 from slicewise.kernels import WorkloadError
 from slicewise.kernels.declaration.identity import code_of
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.loading import Location, load
-from slicewise.kernels.source.canonical import source_form
-from slicewise.kernels.source.dispatcher_internals import decoration_of
+from slicewise.kernels.introspection.canonical import source_form
+from slicewise.kernels.introspection.dispatcher_internals import decoration_of
+from slicewise.kernels.loading.finding import Location, load
 from slicewise.storage import Damaged, read_results, read_status
 from slicewise.storage.store import Store
 from slicewise.tasks import BadInput, verify

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import zarr
 from slicewise.kernels.declaration.parameters import Field
-from slicewise.kernels.source.canonical import array_digest
+from slicewise.kernels.introspection.canonical import array_digest
 from slicewise.storage import Damaged, Finding, export
 from slicewise.storage.store import Store
 from slicewise.tasks import BadInput

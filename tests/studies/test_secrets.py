@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from campaigns import begun, run
 from slicewise.kernels import WorkloadError
-from slicewise.kernels.loading import Location, load
-from slicewise.kernels.source.canonical import source_form
+from slicewise.kernels.introspection.canonical import source_form
+from slicewise.kernels.loading.finding import Location, load
 from slicewise.storage import origin, read_results
 from slicewise.storage.files.credentials import credentials
 from slicewise.storage.files.modes import widest_mode

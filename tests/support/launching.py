@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from slicewise.kernels.backends.selection import compile_for, open_backend
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.language.totals import Extremum, empty_parts, merge_parts
+from slicewise.kernels.launching.backends.selection import compile_for, open_backend
 from slicewise.kernels.launching.collector import BUFFER_BYTES
-from slicewise.kernels.loading import Location, load
+from slicewise.kernels.loading.finding import Location, load
 from slicewise.storage.arrays.pending_records import in_order
 
 
@@ -28,7 +28,7 @@ class Compiled:
         sweep = load(Location.of(sweep)) if isinstance(sweep, str) else sweep
         self.bound = bind(sweep, params, inputs or {})
         self.backend = open_backend(device, compile_for(device, self.bound), self.bound.inputs)
-        self.launcher = self.backend.program.launcher(
+        self.launcher = self.backend.compiled.launcher(
             self.backend, lambda: self.bound, buffer_bytes=buffer_bytes
         )
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 from ptx_interpreter import Interpreter
-from slicewise.kernels.ptx.launching.loaded import LoadedKernel, TextRoom
-from slicewise.kernels.ptx.launching.queue import LaunchQueue, ShortLaunch, check, report_of
-from slicewise.kernels.ptx.machine import ADDRESSES
+from slicewise.kernels.launching.pausable.loaded import LoadedKernel, TextRoom
+from slicewise.kernels.launching.pausable.queue import LaunchQueue, ShortLaunch, check, report_of
+from slicewise.kernels.ptx.addresses import ADDRESSES
 from slicewise.kernels.ptx.parser import parse
-from slicewise.kernels.ptx.pausing.rewrite import make_pausable
-from slicewise.kernels.ptx.pausing.runtime import REPORT
 from slicewise.kernels.ptx.printer import to_text
+from slicewise.kernels.ptx.rewriter.rewrite import make_pausable
+from slicewise.kernels.ptx.rewriter.runtime import REPORT
 from slicewise.kernels.ptx.rounding.fusion import pin_roundings
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
 
@@ -24,9 +24,9 @@ OUT_BYTES = 2**22
 
 
 def gpu_machine(device):
-    from slicewise.kernels.backends.cuda import driver
-    from slicewise.kernels.backends.cuda.grid import LaunchGrid
-    from slicewise.kernels.backends.cuda.ptx_machine import GpuMachine
+    from slicewise.kernels.launching.backends.cuda import driver
+    from slicewise.kernels.launching.backends.cuda.grid import LaunchGrid
+    from slicewise.kernels.launching.backends.cuda.machine import GpuMachine
 
     driver.call(driver.api.cuCtxSetCurrent, driver.call(driver.api.cuDevicePrimaryCtxRetain, device))
     grid = LaunchGrid(0, driver.attribute(device, "MULTIPROCESSOR_COUNT"), 0, 0)

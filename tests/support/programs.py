@@ -5,7 +5,7 @@ import textwrap
 
 import numpy as np
 from hypothesis import strategies as st
-from slicewise.kernels.interpreter.outputs import Out, plain_params
+from slicewise.kernels.python.interpreter.outputs import Out, plain_params
 
 VARIABLES = ["a", "b", "c"]
 HEADER = """\

@@ -74,7 +74,7 @@ def outcome(trial, gpu=None, launches=MOST_LAUNCHES):
 
 def outcomes_on_gpu(gpu, seeds, kinds=KINDS):
     """Other processes compile, and this one has the device."""
-    from slicewise.kernels.backends.cuda import driver
+    from slicewise.kernels.launching.backends.cuda import driver
 
     major, minor = driver.capability(device := driver.devices()[gpu])
     prepare = partial(prepared, architecture=10 * major + minor, is_for_gpu=True, kinds=kinds)
@@ -84,7 +84,7 @@ def outcomes_on_gpu(gpu, seeds, kinds=KINDS):
 
 
 def main(count):
-    from slicewise.kernels.backends.cuda import driver
+    from slicewise.kernels.launching.backends.cuda import driver
 
     verdicts, paused = Counter(), 0
     for seed, verdict, pauses in outcomes_on_gpu(next(iter(driver.devices())), range(count)):

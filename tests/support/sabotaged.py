@@ -9,8 +9,8 @@ import os
 from pathlib import Path
 
 import numpy as np
-from slicewise.kernels.backends.selection import open_backend
 from slicewise.kernels.errors import DeviceError
+from slicewise.kernels.launching.backends.selection import open_backend
 from slicewise.tasks.workers import worker
 
 
@@ -27,7 +27,7 @@ def next_order(device):
 def time_out(backend, device):
     """Error 702 cannot be had from a GPU without a watchdog, so the driver's answer is faked."""
     if device.startswith("GPU-"):
-        from slicewise.kernels.backends.cuda.driver import api
+        from slicewise.kernels.launching.backends.cuda.driver import api
 
         def cuEventSynchronize(event):
             return (api.CUresult.CUDA_ERROR_LAUNCH_TIMEOUT,)
@@ -50,7 +50,7 @@ def stray(backend, device):
 def sabotaged(device, *arguments):
     order = next_order(device)
     if order.get("do") == "miscompute":
-        from slicewise.kernels.device import self_test
+        from slicewise.kernels.python.device import self_test
 
         self_test.INPUT = (1, *self_test.INPUT[1:])
     backend = open_backend(device, *arguments)

@@ -6,20 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 from numba import types
 from slicewise.kernels import Sum, add, emit
-from slicewise.kernels.compiler.primitives import clock
 from slicewise.kernels.declaration.items import Items
 from slicewise.kernels.declaration.shape import Shape
 from slicewise.kernels.declaration.workload import Bound, Workload
-from slicewise.kernels.device.context import begin_call
-from slicewise.kernels.device.result_buffer import RAISED, STOP
-from slicewise.kernels.device.spec import LaunchArgs
-from slicewise.kernels.device.user_calls import UserCalls
-from slicewise.kernels.device.wrapper import assemble, grid_thread
 from slicewise.kernels.errors import ItemError
-from slicewise.kernels.interpreter.outputs import Out, plain_params
 from slicewise.kernels.launching.base import Launcher
 from slicewise.kernels.launching.collector import Collector, timing
 from slicewise.kernels.launching.ordering import in_order
+from slicewise.kernels.python.compiler.primitives import clock
+from slicewise.kernels.python.device.context import begin_call
+from slicewise.kernels.python.device.result_buffer import RAISED, STOP
+from slicewise.kernels.python.device.spec import LaunchArgs
+from slicewise.kernels.python.device.user_calls import UserCalls
+from slicewise.kernels.python.device.wrapper import assemble, grid_thread
+from slicewise.kernels.python.interpreter.outputs import Out, plain_params
 
 CAPACITY = 10_000
 

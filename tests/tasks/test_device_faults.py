@@ -191,8 +191,8 @@ def test_a_campaign_that_ran_on_a_gpu_waits_for_one_and_any_will_do(store, monke
 
 @pytest.mark.gpu
 def test_out_of_device_memory_gives_the_need_and_what_is_free(gpu):
-    from slicewise.kernels.backends.cuda import driver, memory
     from slicewise.kernels.errors import DeviceError
+    from slicewise.kernels.launching.backends.cuda import driver, memory
 
     driver.call(
         driver.api.cuCtxSetCurrent, driver.call(driver.api.cuDevicePrimaryCtxRetain, driver.devices()[gpu])

@@ -8,7 +8,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from slicewise.kernels import WorkloadError
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.loading import Location, load
+from slicewise.kernels.loading.finding import Location, load
 from slicewise.storage import read_results
 from slicewise.tasks.errors import BadInput
 from slicewise.tasks.planning.plan import identify

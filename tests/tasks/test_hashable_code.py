@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from slicewise.kernels.source.canonical import definition_of
-from slicewise.kernels.source.fingerprint import fingerprint, fingerprint_2
+from slicewise.kernels.introspection.canonical import definition_of
+from slicewise.kernels.introspection.fingerprint import fingerprint, fingerprint_2
 from slicewise.tasks import BadInput
 from slicewise.tasks.planning.plan import make_plan
 from slicewise.tasks.planning.request import Request

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 from campaigns import STEADY
-from slicewise.kernels.loading import Location, load
-from slicewise.kernels.source.fingerprint import fingerprint
-from slicewise.kernels.source.fingerprint_1 import fingerprint_1
+from slicewise.kernels.introspection.fingerprint import fingerprint
+from slicewise.kernels.introspection.fingerprint_1 import fingerprint_1
+from slicewise.kernels.loading.finding import Location, load
 from slicewise.tasks.errors import BadInput
 from slicewise.tasks.options import Options
 from slicewise.tasks.planning.plan import make_plan

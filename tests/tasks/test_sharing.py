@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from campaigns import EXAMPLES, RING, STEADY, WALKS, WORKLOADS, command, option, session
 from launching import Compiled, Stepping
-from slicewise.kernels.device import result_buffer
-from slicewise.kernels.device.spec import LaunchArgs
 from slicewise.kernels.errors import DeviceError
 from slicewise.kernels.launching.duty_cycle import DutyCycle
+from slicewise.kernels.python.device import result_buffer
+from slicewise.kernels.python.device.spec import LaunchArgs
 from slicewise.storage import read_status
 from slicewise.storage.store import Store
 from slicewise.tasks.devices import limits, throttle
@@ -197,7 +197,7 @@ def test_both_ways_keep_kernels_on_the_multiprocessors_granted(gpu, shape, monke
     for wanted, is_green in ((16, True), (9, True), (None, True), (5, False), (12, False)):
         if not is_green:
             monkeypatch.setattr(
-                "slicewise.kernels.backends.cuda.green_contexts.green_split", no_green_contexts
+                "slicewise.kernels.launching.backends.cuda.green_contexts.green_split", no_green_contexts
             )
         grant = compiled.backend.confine(wanted)
         seen = np.count_nonzero(compiled.run(budget=1.0).totals["seen"])

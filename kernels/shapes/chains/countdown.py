@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ...compiler.primitives import compute_here
-from ...compiler.target import Target
-from ...device.context import EMITS, FINISHING, FULL, HELD, KEY, LAST, LEFT, SPARE
 from ...language.randomness import NUMBER
+from ...python.compiler.primitives import compute_here
+from ...python.compiler.target import Target
+from ...python.device.context import EMITS, FINISHING, FULL, HELD, KEY, LAST, LEFT, SPARE
 from .bound import BoundChains
 from .generators import stepping
 

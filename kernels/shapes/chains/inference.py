@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from ...compiler.cpu_target import CpuTarget
-from ...compiler.numba_internals import typed_forms
 from ...declaration.workload import Bound
-from ...device.user_calls import UserCalls
+from ...python.compiler.cpu_target import CpuTarget
+from ...python.compiler.numba_internals import typed_forms
+from ...python.device.user_calls import UserCalls
 from .generators.value_types import Members, ValueType
 from .kernel import end_lane
 

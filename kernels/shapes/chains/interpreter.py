@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ...errors import suggest
-from ...interpreter.outputs import Out, Outcome, plain_params, python_value
+from ...python.interpreter.outputs import Out, Outcome, plain_params, python_value
 from .bound import DRAWS, FINISHED_BIT, KEPT_WORDS, PLACE, BoundChains
 
 

@@ -14,7 +14,10 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from ...compiler.primitives import (
+from ...introspection.references import reaches
+from ...language import outputs
+from ...language.randomness import NUMBER, RandomStream, own_stream
+from ...python.compiler.primitives import (
     atomic_add,
     atomic_max,
     barrier,
@@ -29,10 +32,10 @@ from ...compiler.primitives import (
     threads,
     warp_max,
 )
-from ...compiler.target import Target
-from ...device import top_lists
-from ...device.context import EMITS, FINISHING, FULL, HELD, LAST, LEFT, begin_call
-from ...device.result_buffer import (
+from ...python.compiler.target import Target
+from ...python.device import top_lists
+from ...python.device.context import EMITS, FINISHING, FULL, HELD, LAST, LEFT, begin_call
+from ...python.device.result_buffer import (
     BEGAN,
     BUSY,
     EMITTED,
@@ -43,12 +46,9 @@ from ...device.result_buffer import (
     START,
     STOP,
 )
-from ...device.spec import KernelSpec
-from ...device.user_calls import UserCalls
-from ...device.wrapper import assemble, clear, grid_thread, next_steps
-from ...language import outputs
-from ...language.randomness import NUMBER, RandomStream, own_stream
-from ...source.references import reaches
+from ...python.device.spec import KernelSpec
+from ...python.device.user_calls import UserCalls
+from ...python.device.wrapper import assemble, clear, grid_thread, next_steps
 from . import countdown
 from .bound import DRAWS, FINISHED_BIT, KEPT_WORDS, PLACE, BoundChains
 from .lane_state import lane_state

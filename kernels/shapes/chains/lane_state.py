@@ -12,8 +12,8 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils
 
-from ...compiler.intrinsics import I64, WORD, WORDS, array_over, byte_at
-from ...compiler.target import Target
+from ...python.compiler.intrinsics import I64, WORD, WORDS, array_over, byte_at
+from ...python.compiler.target import Target
 from .bound import DRAWS, PLACE, BoundChains
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...batch import Batch
 from ...errors import ItemError
 from ...launching.base import Enough
+from ...launching.batch import Batch
 from ...launching.collector import Collector
 from ...launching.stepped import SteppedLauncher
 from .kernel import LAP, THREADS

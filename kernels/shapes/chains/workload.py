@@ -14,9 +14,9 @@ from ...declaration.stepped import Stepped
 from ...declaration.validation import check_function, given, given_count
 from ...declaration.workload import Given
 from ...errors import WorkloadError
-from ...interpreter.outputs import Outcome
+from ...introspection.references import plain_function
 from ...language.state import Variable
-from ...source.references import plain_function
+from ...python.interpreter.outputs import Outcome
 from .bound import DRAWS, KEPT_WORDS, PLACE, BoundChains
 from .interpreter import run_lane
 
@@ -101,7 +101,7 @@ class Chains(Stepped):
         state, kept_words = (self._variables(p), 1) if self.step else ({}, 1)
         if not self.step:
             # Only a generator needs these, and Numba, to be loaded.
-            from ...compiler.user_code import constant_params
+            from ...python.compiler.user_code import constant_params
             from .generators.compiler import compile_generator
             from .inference import variable_types
 

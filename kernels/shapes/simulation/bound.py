@@ -5,12 +5,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ...cuda_c.program import CProgram
+from ...cpp.program import CProgram
+from ...cuda_kernels.bound import BoundKernel
+from ...cuda_kernels.values import digest_of_array
 from ...declaration.items import Items
 from ...declaration.stepped import BoundStepped
-from ...source.canonical import digest_of
-from ...user_kernels.bound import BoundKernel
-from ...user_kernels.values import digest_of_array
+from ...introspection.canonical import digest_of
 
 # These divide a random stream's 64-bit position among step, pass and draw, and so are part of the format.
 MOST_STEPS, PASSES_PER_STEP, MOST_DRAWS = 2**40 - 1, 64, 2**18

@@ -6,8 +6,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ...interpreter.outputs import Out, Outcome, plain_params
 from ...language.randomness import POSITION
+from ...python.interpreter.outputs import Out, Outcome, plain_params
 from .bound import MOST_DRAWS, PASSES_PER_STEP, BoundSimulation, first_pass, next_due_pass
 
 

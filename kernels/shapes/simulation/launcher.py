@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...backends.base import SLOTS
-from ...batch import Batch, SlowTile
 from ...declaration.parameters import INPUT_TYPES
-from ...device.spec import LaunchArgs
 from ...errors import ItemError, users_traceback
-from ...interpreter.outputs import python_value
+from ...launching.backends.base import SLOTS
 from ...launching.base import Enough
+from ...launching.batch import Batch, SlowTile
 from ...launching.collector import Collector
 from ...launching.stepped import SteppedLauncher
+from ...python.device.spec import LaunchArgs
+from ...python.interpreter.outputs import python_value
 from .bound import PASSES_PER_STEP, BoundSimulation, first_pass, next_due_pass
 from .kernel.words import END
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from ...errors import users_traceback
 from ...faults import CodeFault, FaultKind
-from ...interpreter.outputs import plain_params
-from ...source.references import attributes_read
+from ...introspection.references import attributes_read
+from ...python.interpreter.outputs import plain_params
 from .bound import MOST_DRAWS, PASSES_PER_STEP, BoundSimulation, first_pass, next_due_pass
 from .sampling import later_passes, sample_of
 from .watching import UNKNOWN, Cell, Cells, Conflict, Undecided, WatchedArray, WatchedOut

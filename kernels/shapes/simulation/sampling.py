@@ -6,7 +6,7 @@ from functools import reduce
 from itertools import islice, product, zip_longest
 
 from ...declaration.items import Items, length
-from ...source.references import codes_in, references, users_functions
+from ...introspection.references import codes_in, references, users_functions
 from .bound import PASSES_PER_STEP, BoundPass, BoundSimulation
 
 # Of a campaign that may end early. Its `steps` is only a limit, near which the user's arithmetic need not hold.

@@ -17,7 +17,7 @@ from ...declaration.items import Items
 from ...declaration.workload import Given
 from ...errors import WorkloadError, suggest
 from ...language.state import Variable
-from ...rewriting.stand_ins import ATOMICS
+from ...python.transforms.stand_ins import ATOMICS
 from .bound import BoundPass
 
 atomic_add = ATOMICS["add"]

@@ -19,10 +19,10 @@ import numpy as np
 
 from ...declaration.workload import Bound
 from ...errors import ResultError
-from ...interpreter import arithmetic
-from ...interpreter.arithmetic import Opaque
-from ...interpreter.outputs import Out
-from ...rewriting import stand_ins
+from ...python.interpreter import arithmetic
+from ...python.interpreter.arithmetic import Opaque
+from ...python.interpreter.outputs import Out
+from ...python.transforms import stand_ins
 
 MOST_CELLS_AT_ONCE = 4096
 REDUCTIONS = ("sum", "prod", "mean", "min", "max", "argmin", "argmax", "any", "all")

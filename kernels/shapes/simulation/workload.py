@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ...cuda_kernels.arrays import variables_of
+from ...cuda_kernels.bound import bind_kernel, dimensions
+from ...cuda_kernels.declaration import KernelPass
 from ...declaration.items import Items
 from ...declaration.shape import Shape
 from ...declaration.stepped import Stepped
@@ -14,14 +17,11 @@ from ...declaration.validation import check_function, check_step_totals, check_t
 from ...declaration.workload import Given
 from ...errors import WorkloadError, suggest
 from ...faults import CodeFault
-from ...interpreter.outputs import Outcome
+from ...introspection.references import plain_function, reaches
 from ...language.outputs import finish
 from ...language.state import Variable
 from ...language.totals import Total, top_lists
-from ...source.references import plain_function, reaches
-from ...user_kernels.arrays import variables_of
-from ...user_kernels.bound import bind_kernel, dimensions
-from ...user_kernels.declaration import KernelPass
+from ...python.interpreter.outputs import Outcome
 from .bound import MOST_STEPS, PASSES_PER_STEP, BoundPass, BoundSimulation
 from .interpreter import run_steps
 from .sorting import SortPass, sorting_passes
@@ -198,7 +198,7 @@ class SimulationShape(Shape):
     def compile_kernels(self, target: Any, bound: BoundSimulation) -> dict[int, Any]:
         if not bound.kernels:
             return {}
-        from ...user_kernels.compiling import compile_kernels
+        from ...cuda_kernels.compiling import compile_kernels
 
         compiled = compile_kernels(bound.kernels, getattr(target, "capability", None), bound.addresses)
         forms = [one.pausable for one in compiled.values()]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...declaration.workload import Bound
-from ...interpreter.outputs import Out, Outcome, plain_params
+from ...python.interpreter.outputs import Out, Outcome, plain_params
 
 
 def run_items(bound: Bound, indices: range) -> Iterator[Outcome]:

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ...compiler.primitives import atomic_add, atomic_max, broadcast, clock, fresh_load, warp_lane
-from ...compiler.target import Target
 from ...declaration.workload import Bound
-from ...device.context import OWNER
-from ...device.result_buffer import (
+from ...python.compiler.primitives import atomic_add, atomic_max, broadcast, clock, fresh_load, warp_lane
+from ...python.compiler.target import Target
+from ...python.device.context import OWNER
+from ...python.device.result_buffer import (
     EMITTED,
     HIT,
     RAISED,
@@ -26,9 +26,9 @@ from ...device.result_buffer import (
     STOP,
     TAKEN,
 )
-from ...device.spec import KernelSpec
-from ...device.user_calls import UserCalls
-from ...device.wrapper import assemble, grid_thread, next_steps
+from ...python.device.spec import KernelSpec
+from ...python.device.user_calls import UserCalls
+from ...python.device.wrapper import assemble, grid_thread, next_steps
 from .tiles import tile_loop
 
 u64 = np.uint64

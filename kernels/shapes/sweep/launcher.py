@@ -8,14 +8,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ...backends.base import Backend
-from ...batch import Batch
-from ...device import result_buffer as word
-from ...device.spec import LaunchArgs
 from ...errors import ItemError, WorkloadError, users_traceback
+from ...launching.backends.base import Backend
 from ...launching.base import Enough, Launcher, Source
+from ...launching.batch import Batch
 from ...launching.collector import BUFFER_BYTES, NO_ROWS, Collector, timing
 from ...launching.ordering import in_order
+from ...python.device import result_buffer as word
+from ...python.device.spec import LaunchArgs
 
 MOST_BUFFER_BYTES = 2**30
 NO_QUOTA = 2**62

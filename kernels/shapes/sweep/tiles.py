@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...compiler.indexing import Indexer
-from ...compiler.primitives import atomic_max, warp_lane, wide_add
-from ...cuda_c.function import c_functions
-from ...device import top_lists
-from ...device.context import EMITS, begin_call
-from ...device.result_buffer import RAISED
-from ...device.user_calls import UserCalls
+from ...cpp.function import c_functions
 from ...language.randomness import NUMBER, POSITION
 from ...language.totals import Sum
+from ...python.compiler.indexing import Indexer
+from ...python.compiler.primitives import atomic_max, warp_lane, wide_add
+from ...python.device import top_lists
+from ...python.device.context import EMITS, begin_call
+from ...python.device.result_buffer import RAISED
+from ...python.device.user_calls import UserCalls
 
 u32, u64 = np.uint32, np.uint64
 ZERO, ONE = u64(0), u64(1)

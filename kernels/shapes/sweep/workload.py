@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from ...cuda_kernels.declaration import SpanKernel
 from ...declaration.items import Items
 from ...declaration.shape import Shape
 from ...declaration.validation import check_function, check_names, given
 from ...declaration.workload import Bound, Given, Workload
 from ...errors import WorkloadError
-from ...interpreter.outputs import Outcome
+from ...introspection.references import reaches
 from ...language.outputs import finish
-from ...source.references import reaches
-from ...user_kernels.declaration import SpanKernel
+from ...python.interpreter.outputs import Outcome
 from .interpreter import run_items
 from .spans.bound import BoundSpans, bind_spans
 
@@ -83,7 +83,7 @@ class SweepShape(Shape):
 
 class SpanShape(SweepShape):
     def compile_kernels(self, target: Any, bound: BoundSpans) -> dict[int, Any]:
-        from ...user_kernels.compiling import compile_kernels
+        from ...cuda_kernels.compiling import compile_kernels
 
         (compiled,) = compile_kernels(
             {0: bound.kernel}, getattr(target, "capability", None), bound.addresses

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ....kernels.declaration.parameters import Field
 from ....kernels.errors import WorkloadError
-from ....kernels.source.canonical import array_digest
+from ....kernels.introspection.canonical import array_digest
 from ...errors import BadInput
 from .campaigns import place_of_zarr_result
 from .containers import attributes_of, opened

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ....compiler.primitives import never_copied
 from ....language.outputs import finish
 from ....language.randomness import RandomStream, own_stream
-from ....rewriting.stand_ins import filled
-from ....rewriting.syntax import Block, assign, copied, item, last_of, load, placed_at
+from ....python.compiler.primitives import never_copied
+from ....python.transforms.stand_ins import filled
+from ....python.transforms.syntax import Block, assign, copied, item, last_of, load, placed_at
 from .flags import NUMBER_BITS, Flags
 from .liveness import Liveness
 from .lowered import Counted, LoweredGenerator, Pause

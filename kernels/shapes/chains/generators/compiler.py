@@ -7,8 +7,8 @@ import numpy as np
 
 from ....faults import CodeFault
 from ....language.state import Variable
-from ....rewriting.array_shapes import KnownValues, fix_shapes
-from ....rewriting.substitutes import substitute
+from ....python.transforms.array_shapes import KnownValues, fix_shapes
+from ....python.transforms.substitutes import substitute
 from .codegen import AT, start, step_function
 from .flags import add_flags
 from .liveness import analyse

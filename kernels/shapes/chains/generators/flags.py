@@ -8,8 +8,8 @@ import ast
 from collections.abc import Mapping
 
 from ....faults import Caution, CodeFault, FaultKind
-from ....rewriting.syntax import Block, assign, blocks, copied, load, placed_at
-from ....rewriting.unassigned import check_reads
+from ....python.transforms.syntax import Block, assign, blocks, copied, load, placed_at
+from ....python.transforms.unassigned import check_reads
 from .liveness import Liveness
 from .lowered import Entered, LoweredGenerator
 

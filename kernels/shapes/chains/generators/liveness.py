@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from ....rewriting.syntax import Block, names
-from ....rewriting.unassigned import Names, find_unassigned
+from ....python.transforms.syntax import Block, names
+from ....python.transforms.unassigned import Names, find_unassigned
 from .lowered import LoweredGenerator, pauses
 
 Key = TypeVar("Key")

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ....declaration.parameter_reads import parameters_among, parameters_read
-from ....rewriting.definition import Definition
-from ....rewriting.syntax import Block, within
+from ....python.transforms.definition import Definition
+from ....python.transforms.syntax import Block, within
 
 Compound = ast.If | ast.While | ast.For
 

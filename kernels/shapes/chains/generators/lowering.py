@@ -7,11 +7,11 @@ from types import FunctionType
 from typing import Any, NoReturn
 
 from ....errors import error_at
-from ....rewriting.definition import outer_names
-from ....rewriting.ranges import bounds_of, count_of
-from ....rewriting.syntax import Block, assign, copied, load, names, within
-from ....source.canonical import definition_of
-from ....source.references import plain_function
+from ....introspection.canonical import definition_of
+from ....introspection.references import plain_function
+from ....python.transforms.definition import outer_names
+from ....python.transforms.ranges import bounds_of, count_of
+from ....python.transforms.syntax import Block, assign, copied, load, names, within
 from .lowered import Counted, Entered, LoweredGenerator, Pause, once, pauses
 
 MOST_YIELDS = 128

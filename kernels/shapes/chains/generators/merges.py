@@ -10,7 +10,7 @@ import copy
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ....rewriting.syntax import Block, assign, blocks, copied, load, names, placed_at
+from ....python.transforms.syntax import Block, assign, blocks, copied, load, names, placed_at
 from .liveness import Liveness, Point
 from .lowered import Compound, LoweredGenerator, Pause
 from .value_types import Inference, ValueType, converted, is_storable, placeholder

@@ -8,7 +8,7 @@ import ast
 from collections.abc import Iterator
 from typing import Any
 
-from ....rewriting.syntax import Block, copied
+from ....python.transforms.syntax import Block, copied
 from .lowered import Compound, Counted, Pause, once, pauses
 
 

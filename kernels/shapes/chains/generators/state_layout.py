@@ -11,9 +11,9 @@ from ....errors import REMADE
 from ....language.outputs import local_array
 from ....language.randomness import random_stream
 from ....language.state import Variable
-from ....rewriting.array_shapes import KnownValues
-from ....rewriting.stand_ins import cuda_local_array, zeros
-from ....rewriting.syntax import Block, assign, assignments, copied, load, names, within
+from ....python.transforms.array_shapes import KnownValues
+from ....python.transforms.stand_ins import cuda_local_array, zeros
+from ....python.transforms.syntax import Block, assign, assignments, copied, load, names, within
 from .liveness import Liveness
 from .lowered import LoweredGenerator, Pause
 from .value_types import Inference, Members, ValueType, is_storable, is_uniform

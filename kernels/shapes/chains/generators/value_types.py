@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....rewriting.syntax import copied, item
+from ....python.transforms.syntax import copied, item
 from .lowered import LoweredGenerator
 
 

@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from ....compiler.primitives import (
+from ....introspection.references import reaches
+from ....language.outputs import finish
+from ....python.compiler.primitives import (
     acquire_load,
     atomic_add,
     atomic_max,
@@ -23,8 +25,8 @@ from ....compiler.primitives import (
     release_add,
     words_after,
 )
-from ....device.maps import StepMapPlace
-from ....device.result_buffer import (
+from ....python.device.maps import StepMapPlace
+from ....python.device.result_buffer import (
     ARRIVED,
     EMITTED,
     HIT,
@@ -35,8 +37,6 @@ from ....device.result_buffer import (
     VOTES,
     ResultLayout,
 )
-from ....language.outputs import finish
-from ....source.references import reaches
 from ..bound import PASSES_PER_STEP, BoundSimulation, next_due_pass
 from . import step_totals
 from .passes import CompiledPass

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import from_dtype, types
 
-from ....compiler.intrinsics import I64, WORDS, array_over, byte_at
-from ....compiler.primitives import atomic_max, thread, threads
-from ....compiler.target import Target
-from ....device.context import EMITS, ThreadContext, begin_call
-from ....device.maps import MapUses
-from ....device.result_buffer import RAISED, RAISED_AT, ResultLayout
-from ....device.user_calls import UserCalls
+from ....introspection.references import attributes_read, reaches
 from ....language.outputs import emit, local_array
 from ....language.randomness import NUMBER, POSITION
-from ....source.references import attributes_read, reaches
+from ....python.compiler.intrinsics import I64, WORDS, array_over, byte_at
+from ....python.compiler.primitives import atomic_max, thread, threads
+from ....python.compiler.target import Target
+from ....python.device.context import EMITS, ThreadContext, begin_call
+from ....python.device.maps import MapUses
+from ....python.device.result_buffer import RAISED, RAISED_AT, ResultLayout
+from ....python.device.user_calls import UserCalls
 from ..bound import MOST_DRAWS, PASSES_PER_STEP, BoundSimulation
 from . import step_totals
 from .strips import LIGHT, Strips

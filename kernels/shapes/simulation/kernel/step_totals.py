@@ -12,8 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from ....compiler.diagnostics import misuse
-from ....compiler.primitives import (
+from ....declaration.workload import Bound
+from ....language import outputs
+from ....language.arithmetic import leading_zeros
+from ....language.maps import maps_among
+from ....language.outputs import local_array
+from ....language.totals import Extremum, Min, Sum
+from ....python.compiler.diagnostics import misuse
+from ....python.compiler.primitives import (
     atomic_max,
     bits_of,
     float_of,
@@ -23,14 +29,13 @@ from ....compiler.primitives import (
     warp_max,
     words_after,
 )
-from ....compiler.target import Target
-from ....compiler.views import ViewType, view_maker
-from ....declaration.workload import Bound
-from ....device import maps, reductions
-from ....device.context import DeviceFunction, in_sequence
-from ....device.maps import MapUses, StepMapPlace
-from ....device.reductions import ALL, DIGIT, DIGIT_MASK, SIGN, ZERO
-from ....device.result_buffer import (
+from ....python.compiler.target import Target
+from ....python.compiler.views import ViewType, view_maker
+from ....python.device import maps, reductions
+from ....python.device.context import DeviceFunction, in_sequence
+from ....python.device.maps import MapUses, StepMapPlace
+from ....python.device.reductions import ALL, DIGIT, DIGIT_MASK, SIGN, ZERO
+from ....python.device.result_buffer import (
     DIGIT_BITS,
     FLOAT_DIGITS,
     INFINITIES,
@@ -39,12 +44,7 @@ from ....device.result_buffer import (
     ResultLayout,
     TotalPlace,
 )
-from ....device.wrapper import grid_thread
-from ....language import outputs
-from ....language.arithmetic import leading_zeros
-from ....language.maps import maps_among
-from ....language.outputs import local_array
-from ....language.totals import Extremum, Min, Sum
+from ....python.device.wrapper import grid_thread
 
 i64, u64 = np.int64, np.uint64
 

@@ -12,12 +12,12 @@ from typing import Any, Self
 import numpy as np
 from numba import types
 
-from ....compiler.indexing import I32, Indexer, positions_of
-from ....compiler.intrinsics import I64, WORD, WORDS
-from ....compiler.primitives import end_of_index
-from ....compiler.target import Target
 from ....declaration.items import Items, length
-from ....device.context import in_sequence
+from ....python.compiler.indexing import I32, Indexer, positions_of
+from ....python.compiler.intrinsics import I64, WORD, WORDS
+from ....python.compiler.primitives import end_of_index
+from ....python.compiler.target import Target
+from ....python.device.context import in_sequence
 
 u64 = np.uint64
 

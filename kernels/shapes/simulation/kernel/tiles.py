@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ....compiler.primitives import atomic_add, clock, fresh_load, threads
-from ....compiler.target import Target
-from ....device.result_buffer import EMITTED, TAKEN
-from ....device.wrapper import next_steps
+from ....python.compiler.primitives import atomic_add, clock, fresh_load, threads
+from ....python.compiler.target import Target
+from ....python.device.result_buffer import EMITTED, TAKEN
+from ....python.device.wrapper import next_steps
 from ..bound import PASSES_PER_STEP, BoundSimulation, next_due_pass
 from .passes import CompiledPass
 from .words import (

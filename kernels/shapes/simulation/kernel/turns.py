@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ....compiler.primitives import (
+from ....python.compiler.primitives import (
     barrier,
     block_counters,
     block_words,
@@ -22,13 +22,13 @@ from ....compiler.primitives import (
     threads,
     words_after,
 )
-from ....compiler.target import Target
-from ....device.context import ThreadContext, in_sequence
-from ....device.maps import MapUses
-from ....device.result_buffer import HIT, START, STOP
-from ....device.spec import KernelSpec
-from ....device.user_calls import UserCalls
-from ....device.wrapper import assemble, clear, grid_thread
+from ....python.compiler.target import Target
+from ....python.device.context import ThreadContext, in_sequence
+from ....python.device.maps import MapUses
+from ....python.device.result_buffer import HIT, START, STOP
+from ....python.device.spec import KernelSpec
+from ....python.device.user_calls import UserCalls
+from ....python.device.wrapper import assemble, clear, grid_thread
 from ..bound import BoundSimulation
 from . import step_totals, tiles
 from .barriers import grid_syncer, quick_passes, vote

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ....backends.base import SLOTS, QueuedKernels
-from ....batch import Batch
 from ....errors import DeviceError, ItemError
+from ....launching.backends.base import SLOTS, QueuedKernels
 from ....launching.base import Enough, Snapshot
-from ....ptx.launching.queue import Failed, LaunchQueue, ShortLaunch, check, report_of
-from ....user_kernels.pacing import Pacer
+from ....launching.batch import Batch
+from ....launching.pausable.pacing import Pacer
+from ....launching.pausable.queue import Failed, LaunchQueue, ShortLaunch, check, report_of
 from ..bound import PASSES_PER_STEP, BoundSimulation, next_due_pass
 from ..launcher import SimulationLauncher
 from .resident import ResidentKernels
@@ -40,7 +40,7 @@ class KernelPassLauncher(SimulationLauncher):
         bound = self._source()
         assert isinstance(bound, BoundSimulation)
         self._kernels, self._pacer = ResidentKernels(self._backend, bound), Pacer()
-        prints = any(one.pausable.sites for one in self._backend.program.kernels.values())
+        prints = any(one.pausable.sites for one in self._backend.compiled.kernels.values())
         self._queue = LaunchQueue(self._backend.for_kernel_pass()[0], prints, SLOTS)
         self._paused_at: int | None = None  # The pass whose launch is under way, between jobs.
         self._control = np.zeros(self._kernel.control_words, np.uint64)

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ....backends.base import Backend
+from ....cuda_kernels.compiling import CompiledKernel
+from ....cuda_kernels.packing import Packer
+from ....cuda_kernels.values import arrays_in
 from ....errors import ResultError, WorkloadError
+from ....introspection.canonical import digest_of
+from ....launching.backends.base import Backend
 from ....launching.base import Snapshot
-from ....ptx.launching.loaded import LoadedKernel, PausedBlocks
-from ....ptx.launching.saved import SavedThreads
-from ....source.canonical import digest_of
-from ....user_kernels.compiling import CompiledKernel
-from ....user_kernels.memory import ArrayMemory
-from ....user_kernels.modules import Changed, modules_of
-from ....user_kernels.packing import Packer
-from ....user_kernels.values import arrays_in
+from ....launching.pausable.loaded import LoadedKernel, PausedBlocks
+from ....launching.pausable.memory import ArrayMemory
+from ....launching.pausable.modules import Changed, modules_of
+from ....launching.pausable.saved import SavedThreads
 from ..bound import PASSES_PER_STEP, BoundSimulation
 from .snapshots import SavedKernels, SavedLaunch
 
@@ -25,13 +25,13 @@ class ResidentKernels:
 
     def __init__(self, backend: Backend, bound: BoundSimulation) -> None:
         self._bound, self._kernels, self.has_step_totals = bound, bound.kernels, bool(bound.step_totals)
-        self._compiled: dict[int, CompiledKernel] = backend.program.kernels
+        self._compiled: dict[int, CompiledKernel] = backend.compiled.kernels
         self._machine, _, _ = backend.for_kernel_pass()
         self._values = {k: one.values() for k, one in self._kernels.items()}
         self.memory = ArrayMemory(
             backend,
             backend.memory,
-            backend.program.kernel.offsets,
+            backend.compiled.kernel.offsets,
             arrays_in([list(values) for values in self._values.values()]),
         )
         self._packer = Packer(self.memory.address_of)

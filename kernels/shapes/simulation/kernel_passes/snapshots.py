@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....launching.base import Snapshot
-from ....ptx.launching.saved import SavedThreads, as_array
-from ....user_kernels.modules import Changed
+from ....launching.pausable.modules import Changed
+from ....launching.pausable.saved import SavedThreads, as_array
 
 
 @dataclass(frozen=True)

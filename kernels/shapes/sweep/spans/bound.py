@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ....cuda_c.program import CProgram
+from ....cpp.program import CProgram
+from ....cuda_kernels.arrays import variables_of
+from ....cuda_kernels.bound import BoundKernel, bind_kernel, dimensions, plain_params
+from ....cuda_kernels.declaration import SpanKernel
+from ....cuda_kernels.values import arrays_in, digest_of_array
 from ....declaration.items import Items
 from ....declaration.shape import Shape
 from ....declaration.validation import check_names, given, given_count
 from ....declaration.workload import Bound
 from ....errors import WorkloadError, suggest
+from ....introspection.canonical import digest_of
 from ....language.state import Variable
 from ....language.totals import Histogram, Sum, Total
-from ....ptx.machine import Dimensions
-from ....source.canonical import digest_of
-from ....user_kernels.arrays import variables_of
-from ....user_kernels.bound import BoundKernel, bind_kernel, dimensions, plain_params
-from ....user_kernels.declaration import SpanKernel
-from ....user_kernels.values import arrays_in, digest_of_array
+from ....ptx.addresses import Dimensions
 
 MOST_RECORD_BUFFERS, MOST_RECORD_BYTES = 12, 2**30
 

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from ....declaration.workload import packed
 from ....language.totals import NAN_KEY, SIGN_BIT, Extremum, Histogram, Min, Part, Parts, Total
-from ....ptx.machine import GIB, Machine
+from ....launching.backends.machine import Machine
+from ....ptx.addresses import GIB
 from .bound import BoundSpans
 
 # Kernels write a record wherever their counter says. So each buffer of records has a range of addresses to itself:

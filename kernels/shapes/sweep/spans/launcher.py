@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from ....backends.base import SLOTS, Backend, Fill, QueuedKernels
-from ....batch import Batch
+from ....cuda_kernels.compiling import CompiledKernel
+from ....cuda_kernels.packing import Packer
+from ....cuda_kernels.values import arrays_in
 from ....errors import DeviceError, ItemError, ResultError
 from ....language.totals import empty_parts, merge_parts
+from ....launching.backends.base import SLOTS, Backend, Fill, QueuedKernels
 from ....launching.base import Enough, Launcher, Source
+from ....launching.batch import Batch
 from ....launching.collector import Collector
+from ....launching.pausable.loaded import LoadedKernel
+from ....launching.pausable.memory import ArrayMemory
+from ....launching.pausable.modules import ModuleMemory
+from ....launching.pausable.pacing import Pacer
+from ....launching.pausable.queue import Failed, LaunchQueue, ShortLaunch, check, report_of
 from ....ptx.assembler import register_count
-from ....ptx.launching.loaded import LoadedKernel
-from ....ptx.launching.queue import Failed, LaunchQueue, ShortLaunch, check, report_of
-from ....user_kernels.compiling import CompiledKernel
-from ....user_kernels.memory import ArrayMemory
-from ....user_kernels.modules import ModuleMemory
-from ....user_kernels.pacing import Pacer
-from ....user_kernels.packing import Packer
-from ....user_kernels.values import arrays_in
 from .bound import BoundSpans
 from .buffers import Buffers
 from .outcomes import SpanOutcome, difference
@@ -38,7 +38,7 @@ class SpanLauncher(Launcher):
         super().__init__(backend, source)
         bound, (machine, _, _) = source(), backend.for_kernel_pass()
         assert isinstance(bound, BoundSpans)
-        compiled: CompiledKernel = backend.program.kernels[0]
+        compiled: CompiledKernel = backend.compiled.kernels[0]
         self._bound, self._compiled, self._buffers = bound, compiled, Buffers(machine, bound)
         self._memory = ArrayMemory(
             backend, self._buffers, self._buffers.offsets, arrays_in(list(bound.kernel.values()))

@@ -1,0 +1,263 @@
+"""From each kind of source to a pausable kernel, whose arguments have been checked."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from ..cpp.compiling import CompiledModule, compile_program
+from ..cpp.probe import CType, TypeProbe
+from ..cpp.program import CProgram
+from ..errors import Note, WorkloadError, suggest
+from ..ptx.addresses import ADDRESSES, Addresses
+from ..ptx.assembler import assemble
+from ..ptx.floats import has_floats
+from ..ptx.parser import parse
+from ..ptx.rewriter.rewrite import Pausable, make_pausable
+from ..ptx.rewriter.survey import USES_AN_ATOMIC, reachable_functions
+from ..ptx.rounding.approximations import is_approximate
+from ..ptx.syntax import BYTES, Module, Symbol
+from ..ptx.toolchain import ANY_ARCHITECTURE
+from . import numba_kernels
+from .bound import BoundKernel, Values
+from .counters import Holder, counting_lines
+from .declaration import SpanKernel
+from .packing import Packer, check_elements, members_of
+
+MOST_VARIABLE_BYTES = 2**31
+UNIFORM_FLOATS = 100  # From this architecture on, the assembler may fuse in ways that format 2 did not see.
+
+
+class ModuleVariable(NamedTuple):
+    name: str  # In the PTX.
+    type: CType
+    is_constant: bool
+
+
+class Signature(NamedTuple):
+    entry: str  # The kernel's name in the PTX.
+    parameters: list[CType]
+    variables: dict[str, ModuleVariable]  # Those that the pass names.
+
+
+@dataclass(frozen=True)
+class CompiledKernel:
+    name: str
+    pausable: Pausable
+    cubin: bytes
+    signature: Signature
+    is_numba: bool
+    constants: frozenset[str]  # The `__constant__` variables of its module.
+    notes: tuple[Note, ...]
+    has_floats: bool
+    compiler: str  # With its version, if the source is in C++.
+    rounded_otherwise: bool = False  # The rewriter of format 2 may have changed its last bits.
+
+    def arguments(self, values: Values, packer: Packer) -> list[bytes]:
+        return _arguments(self.name, self.signature, values, packer, self.is_numba)
+
+    def check(self, values: Values) -> None:
+        _check(self.name, self.signature, values, self.is_numba)
+
+    def findings(self) -> list[str]:
+        pausable, layout = self.pausable, self.pausable.layout
+        by_file = groupby(sorted(set(filter(None, pausable.places))), lambda place: place.file)
+        lines = "; ".join(f"{file}:{', '.join(str(one.line) for one in places)}" for file, places in by_file)
+        size = f"A paused block takes {layout.size:,} bytes, for {math.prod(layout.block)} threads."
+        where = (
+            f"can pause at {lines}. {size}"
+            if pausable.places
+            else "has no long loop, so it pauses between blocks."
+        )
+        by = f" It was compiled by {self.compiler}." if self.compiler else ""
+        return [f"{self.name} {where}{by}", *(note.text for note in self.notes)]
+
+
+def compile_kernels(
+    kernels: Mapping[int, BoundKernel], capability: tuple[int, int] | None, addresses: Addresses = ADDRESSES
+) -> dict[int, CompiledKernel]:
+    """Passes with one source and the same options share a module, and so its variables."""
+    architecture = 10 * capability[0] + capability[1] if capability else ANY_ARCHITECTURE
+    groups: dict[object, list[int]] = {}
+    for k, kernel in kernels.items():
+        groups.setdefault(kernel.program or k, []).append(k)
+    compiled = {}
+    for number, group in enumerate(groups.values()):
+        source, signatures = _compile_module([kernels[k] for k in group], architecture)
+        for k, signature in zip(group, signatures, strict=True):
+            address = addresses.of_module(number)
+            compiled[k] = _made_pausable(kernels[k], source, signature, architecture, address)
+    return compiled
+
+
+def _made_pausable(
+    kernel: BoundKernel,
+    source: CompiledModule,
+    signature: Signature,
+    architecture: int,
+    address: int,
+) -> CompiledKernel:
+    _check(kernel.name, signature, kernel.values(), not kernel.program)
+    module = source.module
+    pausable = make_pausable(
+        module,
+        signature.entry,
+        architecture=architecture,
+        grid=kernel.grid,
+        block=kernel.block,
+        variables_at=address,
+        dynamic_shared=kernel.shared,
+    )
+    if pausable.variables.size > MOST_VARIABLE_BYTES:
+        raise WorkloadError(
+            f"The variables of {kernel.name} are over the limit of 2 GiB. Make the largest state."
+        )
+    constants = frozenset(one.name for one in module.variables if one.space == "const")
+    cubin = assemble(pausable.ptx, architecture)
+    harmless = _notes_on_the_counter(kernel, module, signature)
+    functions = reachable_functions(module, module.functions[signature.entry])
+    has_approximations = any(is_approximate(one) for function in functions for one in function.body)
+    return CompiledKernel(
+        kernel.name,
+        pausable,
+        cubin,
+        signature,
+        not kernel.program,
+        constants,
+        tuple(note for note in (*source.notes, *pausable.notes) if note.text not in harmless),
+        has_floats(functions),
+        source.compiler,
+        has_approximations or (architecture >= UNIFORM_FLOATS and has_floats(functions)),
+    )
+
+
+def _notes_on_the_counter(kernel: BoundKernel, module: Module, signature: Signature) -> set[str]:
+    """Where its address goes is found by packing the values with a mark in place of that."""
+    if not isinstance(kernel.declared, SpanKernel) or not kernel.declared.counter:
+        return set()
+    values, counter, mark = kernel.values(), f"s.{kernel.declared.counter}", b"counter!"
+    packer = Packer(
+        lambda array: int.from_bytes(mark, "little") if array.name == counter else 0, lambda array: b""
+    )
+    names = [one.name for one in module.functions[signature.entry].parameters]
+    given = dict(
+        zip(names, _arguments(kernel.name, signature, values, packer, not kernel.program), strict=True)
+    )
+    for name, value in values.to_symbols.items():
+        given[signature.variables[name].name] = packer.pack(value, signature.variables[name].type, name)
+    holders: set[Holder] = {
+        (name, at.start()) for name, data in given.items() for at in re.finditer(mark, data)
+    }
+    holders |= {
+        (signature.variables[n].name, None) for n, one in values.from_symbols.items() if one.name == counter
+    }
+    return {f"{line}: {USES_AN_ATOMIC}" for line in counting_lines(module, signature.entry, holders)}
+
+
+def _compile_module(
+    kernels: Sequence[BoundKernel], architecture: int
+) -> tuple[CompiledModule, list[Signature]]:
+    first = kernels[0]
+    if not first.program:
+        if (values := first.values()).to_symbols or values.from_symbols:
+            raise WorkloadError("A @cuda.jit kernel has no variables for `to_symbols` or `from_symbols`.")
+        module, parameters = numba_kernels.compile_kernel(first.declared.kernel, values.args, architecture)
+        return CompiledModule(module, []), [Signature(numba_kernels.NAME, parameters, {})]
+    if first.program.name.lower().endswith(".ptx"):
+        module = parse(first.program.files[0].text, first.program.name)
+        note = Note(
+            f"{first.program.name} has no types of C++, so only the sizes of the arguments are checked."
+        )
+        return CompiledModule(module, [note]), [_signature_in_ptx(module, one) for one in kernels]
+    return _compile_cuda_c(first.program, kernels, architecture)
+
+
+def _compile_cuda_c(
+    program: CProgram, kernels: Sequence[BoundKernel], architecture: int
+) -> tuple[CompiledModule, list[Signature]]:
+    probe, asked = TypeProbe(), []
+    for kernel in kernels:
+        values, name = kernel.values(), kernel.name
+        if not name:
+            raise WorkloadError(f'Name the kernel too, as "{program.name}:NAME".')
+        parameters = [probe.parameter(name, n, members_of(one)) for n, one in enumerate(values.args)]
+        variables = {
+            key: (probe.name_of(key), probe.variable(key, members_of(one)))
+            for key, one in (values.from_symbols | values.to_symbols).items()
+        }
+        asked.append((probe.name_of(name), parameters, variables))
+    source = compile_program(program, probe, architecture)
+    module = source.module
+    spaces, signatures = {one.name: one.space for one in module.variables}, []
+    for kernel, (entry, parameters, variables) in zip(kernels, asked, strict=True):
+        if not (function := module.functions.get(entry())) or not function.is_kernel:
+            raise WorkloadError(f"{kernel.name} in {program.name} is not a __global__ function.")
+        _check_count(kernel.name, len(function.parameters), len(parameters))
+        found = {
+            key: ModuleVariable(name(), kind(), spaces[name()] == "const")
+            for key, (name, kind) in variables.items()
+        }
+        signatures.append(Signature(entry(), [one() for one in parameters], found))
+    return source, signatures
+
+
+def _signature_in_ptx(module: Module, kernel: BoundKernel) -> Signature:
+    entry = _named(
+        kernel.name, {name: one for name, one in module.functions.items() if one.is_kernel}, "kernel"
+    )
+    values, known = kernel.values(), {one.name: one for one in module.variables}
+    variables = {key: _named(key, known, "variable") for key in values.from_symbols | values.to_symbols}
+    _check_count(kernel.name, len(entry.parameters), len(values.args))
+    return Signature(
+        entry.name,
+        [_untyped(one) if one.count is None else CType("?", one.size, one.size) for one in entry.parameters],
+        {
+            key: ModuleVariable(one.name, _untyped(one), one.space == "const")
+            for key, one in variables.items()
+        },
+    )
+
+
+def _named(name: str, known: Mapping[str, Any], what: str) -> Any:
+    """By its name in the PTX, or in C++ if only one has that."""
+    mangled = re.compile("_Z[LN]?" + "".join(f"{len(part)}{re.escape(part)}" for part in name.split("::")))
+    found = [name] if name in known else list(filter(mangled.match, known))
+    if len(found) != 1:
+        raise WorkloadError(
+            f"The PTX has {'more than one' if found else 'no'} {what} {name}. {suggest(name, found or known)}"
+        )
+    return known[found[0]]
+
+
+def _untyped(symbol: Symbol) -> CType:
+    size = BYTES[symbol.type]
+    return CType("f" if symbol.type in ("f32", "f64") else "?", size, size, count=symbol.count or 1)
+
+
+def _check_count(name: str, count: int, given: int) -> None:
+    if count != given:
+        raise WorkloadError(f"{name} takes {count} arguments, and `args` gives {given}.")
+
+
+def _check(kernel: str, signature: Signature, values: Values, is_numba: bool) -> None:
+    _arguments(kernel, signature, values, packer := Packer(lambda array: 0), is_numba)
+    for name, value in values.to_symbols.items():
+        Packer(packer.address_of, lambda array: b"").pack(value, signature.variables[name].type, name)
+    for name, array in values.from_symbols.items():
+        check_elements(array, (variable := signature.variables[name]).type, name)
+        if variable.is_constant or array.nbytes > variable.type.nbytes:
+            problem = "is __constant__" if variable.is_constant else f"is smaller than {array.label}"
+            raise WorkloadError(f"`from_symbols` names {name}, which {problem}.")
+
+
+def _arguments(
+    name: str, signature: Signature, values: Values, packer: Packer, is_numba: bool
+) -> list[bytes]:
+    args = numba_kernels.flattened(values.args) if is_numba else values.args
+    _check_count(name, len(signature.parameters), len(args))
+    return [
+        packer.pack(value, wanted, f"An argument of {name}" if is_numba else f"Argument {number} of {name}")
+        for number, (value, wanted) in enumerate(zip(args, signature.parameters, strict=True), start=1)
+    ]

@@ -1,0 +1,95 @@
+"""A `@cuda.jit` kernel as PTX, and its arguments as Numba passes them."""
+
+import inspect
+import math
+from typing import Any
+
+import numpy as np
+
+from ..cpp.probe import CType
+from ..errors import WorkloadError
+from ..introspection.dispatcher_internals import best_signature, decoration_of
+from ..ptx.parser import parse
+from ..ptx.syntax import Module
+from ..python.compiler.cuda import numba_cuda_internals
+from .values import Array
+
+NAME = "numba_kernel"
+_WORD = CType("i", 8, 8)
+
+
+def compile_kernel(kernel: Any, args: list[Any], architecture: int) -> tuple[Module, list[CType]]:
+    """With the type of each of the `flattened` arguments."""
+    from numba import cuda
+    from numba.core.errors import NumbaError
+
+    told, capability = decoration_of(kernel), divmod(architecture, 10)
+    assert told
+    name, options = told.function.__name__, told.options
+    for option in ("debug", "link", "device"):
+        if options.get(option):
+            raise WorkloadError(f"A KernelPass cannot launch {name}, which has `{option}`. Leave that out.")
+    if (count := len(inspect.signature(told.function).parameters)) != len(args):
+        raise WorkloadError(f"{name} takes {count} arguments, and `args` gives {len(args)}.")
+    kinds = [_numba_type(one) for one in args]
+    if told.signatures:
+        if not (signature := best_signature(told.signatures, kinds)):
+            raise WorkloadError(
+                f"{name} has no signature for the types that `args` gives: {', '.join(map(str, kinds))}."
+            )
+        kinds = list(signature.args)
+    try:
+        with numba_cuda_internals.assumed_device(capability):
+            ptx, _ = cuda.compile_ptx(
+                told.function,
+                tuple(kinds),
+                cc=capability,
+                lineinfo=True,
+                fastmath=options.get("fastmath", False),
+                launch_bounds=options.get("launch_bounds"),  # pyright: ignore[reportCallIssue]
+            )
+    except NumbaError as error:
+        raise WorkloadError(f"{name} does not compile: {error}") from None
+    module = parse(ptx, name)
+    (entry,) = (one for one in module.functions.values() if one.is_kernel)
+    module.functions[NAME] = module.functions.pop(entry.name)
+    entry.name = NAME
+    return module, [part for kind in kinds for part in _parts(kind)]
+
+
+def flattened(args: list[Any]) -> list[Any]:
+    """An array is a struct of Numba's, and each of its members is a parameter."""
+    found = []
+    for one in args:
+        if isinstance(one, Array):
+            strides = [
+                one.dtype.itemsize * math.prod(one.shape[axis + 1 :]) for axis in range(len(one.shape))
+            ]
+            found += [0, 0, one.size, one.dtype.itemsize, one, *one.shape, *strides]
+        elif isinstance(one, complex | np.complexfloating):
+            found += [one.real, one.imag]
+        else:
+            found += flattened(one) if isinstance(one, list) else [one]
+    return found
+
+
+def _numba_type(value: Any) -> Any:
+    import numba
+
+    if isinstance(value, Array):
+        return numba.types.Array(numba.from_dtype(value.dtype), len(value.shape), "C")
+    if isinstance(value, list):
+        return numba.types.BaseTuple.from_types([_numba_type(one) for one in value])
+    if value is None or isinstance(value, dict | bytes):
+        raise WorkloadError(f"A @cuda.jit kernel takes numbers, arrays and tuples here, not {value!r:.80}.")
+    return numba.typeof(value)
+
+
+def _parts(kind: Any) -> list[CType]:
+    if hasattr(kind, "ndim"):
+        return [*[_WORD] * 4, CType("p", 8, 8), *[_WORD] * 2 * kind.ndim]
+    if hasattr(kind, "types"):
+        return [part for one in kind.types for part in _parts(one)]
+    dtype = np.dtype(kind.name)
+    size = dtype.itemsize // (2 if dtype.kind == "c" else 1)
+    return [CType(dtype.kind.replace("c", "f"), size, size)] * (dtype.itemsize // size)

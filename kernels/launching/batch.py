@@ -1,0 +1,44 @@
+"""What a device reports of its launches. These cross from the worker, so they need no Numba."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ..language.totals import Parts
+
+ORDER = "_order"  # The records of chains come with this column too: round * lanes + lane.
+
+
+@dataclass(frozen=True)
+class SlowTile:
+    """A tile, or a step with host passes, that alone outlasted the launch budget."""
+
+    indices: range
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The results of a few consecutive launches."""
+
+    done: range  # Items, or steps that every lane on the device has taken.
+    totals: Parts
+    records: list[dict[str, NDArray[Any]]]  # Blocks of rows, in order, each by column.
+    launches: list[tuple[int, int]]  # When each began and ended, in nanoseconds on the device's clock.
+    slow: SlowTile | None
+    frames: list[dict[str, NDArray[Any]]] = field(default_factory=list)
+    finished_lanes: int = 0
+    is_hit: bool = False  # Its last item or step called `finish`.
+    hertz: float = 0.0  # The clock rate of a GPU's multiprocessors meanwhile.
+    text: list[dict[str, NDArray[Any]]] = field(default_factory=list)  # Calls of printf, as they arrived.
+    paused: dict[str, Any] | None = None  # The job ends within a launch: the fields of a `PausedLaunch`.
+    drain: float = (
+        0.0  # Of a kernel that pauses: the most seconds that the work in hand took after a deadline.
+    )
+
+    @property
+    def nbytes(self) -> int:
+        return sum(
+            one.nbytes for block in (*self.records, *self.frames, *self.text) for one in block.values()
+        )

@@ -1,0 +1,123 @@
+"""A pausable kernel on a device. Between two short launches, all that is left of the user's is in its memory."""
+
+import math
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...errors import WorkloadError
+from ...ptx.addresses import Dimensions
+from ...ptx.rewriter.rewrite import Pausable, largest
+from ...ptx.rewriter.runtime import BLOCK_BYTES, CONTROL, SLOT
+from ..backends.machine import Machine
+
+MOST_BLOCKS = 2**20  # In one short launch.
+_FIRST_BLOCK = dict(CONTROL.fields or {})["first_block"][1]  # `blocks` follows it.
+
+
+class TextRoom(NamedTuple):
+    """For the calls of printf before one deadline."""
+
+    calls: int
+    words: int
+
+
+ROOM = TextRoom(2**18, 2**21)
+
+
+class PausedBlocks(NamedTuple):
+    """A launch that is under way. It does not depend on how many blocks a device holds."""
+
+    started: int
+    numbers: NDArray[np.uint64]  # Of the blocks that are paused, in the order of their turns.
+    addresses: NDArray[np.uint64]  # For each, a digest of where its shared and local variables lay.
+    contents: NDArray[np.uint8]  # A row for each, as its `SlotLayout` says.
+
+
+class LoadedKernel:
+    def __init__(
+        self, machine: Machine, pausable: Pausable, cubin: bytes = b"", room: TextRoom = ROOM
+    ) -> None:
+        self._machine, self._room, self.pausable, self.cubin = machine, room, pausable, cubin
+        self.module, self.grid = machine.load(pausable.ptx, cubin), largest(pausable.grid)
+        self.blocks = math.prod(self.grid)
+        threads, shared = math.prod(pausable.layout.block), pausable.dynamic_shared
+        self.resident = min(self.blocks, machine.resident(self.module, pausable.kernel, threads, shared))
+        if not self.resident:
+            raise WorkloadError(
+                f"A block of {pausable.kernel}, with {threads} threads and {shared:,} bytes of dynamic shared memory, "
+                "does not fit on this GPU."
+            )
+        self.address = 0  # That of its `Control`.
+        self.restore(None)
+
+    def restore(self, paused: PausedBlocks | None) -> None:
+        """With None, it is ready for a new launch."""
+        pausable, count = self.pausable, len(paused.numbers) if paused else 0
+        # New blocks begin only once all that wait have had their turn.
+        blocks = math.prod(largest(pausable.grid))
+        most = min(blocks, max(count, self.resident) + self.resident)
+        slots = 2 ** (most - 1).bit_length() if pausable.places else 0
+        sizes = {"slots": slots * SLOT.itemsize, "queue": slots * 8, "saved": slots * pausable.layout.size}
+        sizes["scratch"] = min(blocks, MOST_BLOCKS) * BLOCK_BYTES if pausable.needs_scratch else 0
+        self.close()
+        self.address = end = self._machine.allocate(256 + sum(size + 256 for size in sizes.values()))
+        control, end = np.zeros((), CONTROL), end + 256
+        for name, size in sizes.items():
+            control[name], end = end, end + size + -size % 256
+        control["blocks"] = control["first_block"] = self.blocks
+        control["slot_count"], control["most_calls"], control["most_words"] = slots, *self._room
+        if paused:
+            control["started"], control["waiting"], control["tail"] = paused.started, count, count
+            headers = np.ones(count, SLOT)
+            headers["owner"], headers["addresses"] = paused.numbers + 1, paused.addresses
+            for name, data in (
+                ("slots", headers),
+                ("queue", np.arange(count, dtype="<u4")),
+                ("saved", paused.contents),
+            ):
+                self._machine.write(int(control[name]), data.reshape(-1).view(np.uint8))
+        self._machine.write(self.address, control.tobytes())
+
+    def resize(self, grid: Dimensions) -> None:
+        """For the next launch of the user's, where the kernel takes its width from the host."""
+        if grid != self.grid:
+            self.grid, self.blocks = grid, math.prod(grid)
+            self._machine.write(self.address + _FIRST_BLOCK, np.full(2, self.blocks, "<u8").tobytes())
+
+    def paused(self) -> PausedBlocks:
+        """Nothing may be queued."""
+        control, size = self._read(self.address, 1, CONTROL)[0], self.pausable.layout.size
+        slots, turns = int(control["slot_count"]), np.arange(int(control["head"]), int(control["tail"]))
+        queued = self._read(control["queue"], 2 * slots, np.dtype("<u4"))[turns % max(1, 2 * slots)]
+        headers = self._read(control["slots"], slots, SLOT)[queued]
+        contents = np.empty((len(queued), size), np.uint8)
+        # Mostly the slots lie together, and one copy for each would be slow.
+        order = np.argsort(queued)
+        for rows in np.split(order, np.flatnonzero(np.diff(queued[order]) > 1) + 1) if len(order) else ():
+            first = int(control["saved"]) + int(queued[rows[0]]) * size
+            contents[rows] = self._machine.read(first, len(rows) * size).reshape(-1, size)
+        return PausedBlocks(
+            int(control["started"]), headers["owner"] - 1, headers["addresses"].copy(), contents
+        )
+
+    def threads_by_line(self, paused: PausedBlocks) -> dict[str, int]:
+        layout, found = self.pausable.layout, Counter[str]()
+        places = (
+            paused.contents[:, layout.shared_bytes :][:, : 4 * math.prod(layout.block)].copy().view("<u4")
+        )
+        for source, count in zip(
+            self.pausable.places, np.bincount(places.reshape(-1))[1:].tolist(), strict=False
+        ):
+            found[str(source or "an unknown line")] += count
+        return dict(+found)
+
+    def close(self) -> None:
+        if self.address:
+            self._machine.free(self.address)
+        self.address = 0
+
+    def _read(self, address: Any, count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+        return self._machine.read(int(address), count * dtype.itemsize).view(dtype)

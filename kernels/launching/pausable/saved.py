@@ -1,0 +1,56 @@
+"""A paused launch as a checkpoint keeps it: named arrays, and some facts for JSON. docs/format.md describes them."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...errors import Note
+from ...ptx.rewriter.rewrite import Pausable
+from ...ptx.rewriter.runtime import SlotLayout
+from ...ptx.rewriter.variables import Variables
+from ...ptx.syntax import Source
+from .loaded import PausedBlocks
+
+
+@dataclass(frozen=True)
+class SavedThreads:
+    pausable: Pausable  # They mean something only beside this very PTX.
+    cubin: bytes  # Another assembler might put their local variables elsewhere.
+    blocks: PausedBlocks
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        about, arrays = asdict(self.pausable), self.blocks._asdict()
+        del about["shared_pointer"]  # It matters only while the workload is compiled.
+        about["started"], initial = arrays.pop("started"), about["variables"]["initial"]
+        about["variables"]["initial"] = {name: data.hex() for name, data in initial.items()}
+        return about, arrays | {"ptx": as_array(about.pop("ptx").encode()), "cubin": as_array(self.cubin)}
+
+    @classmethod
+    def of(cls, about: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Self:
+        layout, variables = about["layout"], about["variables"]
+        pausable = Pausable(
+            arrays["ptx"].tobytes().decode(),
+            about["kernel"],
+            tuple(about["grid"]),
+            SlotLayout(tuple(layout["block"]), layout["shared_bytes"], layout["thread_words"]),
+            about["dynamic_shared"],
+            Variables(
+                variables["address"],
+                variables["size"],
+                {name: (offset, size) for name, (offset, size) in variables["places"].items()},
+                {name: bytes.fromhex(data) for name, data in variables["initial"].items()},
+            ),
+            tuple(one and Source(*one) for one in about["places"]),
+            tuple(one and Source(*one) for one in about["sites"]),
+            about["needs_scratch"],
+            tuple(Note(*one) for one in about["notes"]),
+        )
+        blocks = PausedBlocks(about["started"], arrays["numbers"], arrays["addresses"], arrays["contents"])
+        return cls(pausable, arrays["cubin"].tobytes(), blocks)
+
+
+def as_array(data: bytes) -> NDArray[np.uint8]:
+    return np.frombuffer(data, np.uint8)

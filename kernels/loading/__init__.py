@@ -1,0 +1,6 @@
+"""Finds a workload by its name or file, or carries one that has neither.
+
+finding.py        from a name, a file or an object to the workload
+pickling.py       one that no file defines by name
+import_guards.py  what a file must not do while it is imported. `main_guard.py` reads a script for that
+"""

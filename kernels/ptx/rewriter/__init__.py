@@ -1,0 +1,15 @@
+"""Rewrites a kernel so that its threads save themselves at a deadline, and go on in a later launch.
+
+`rewrite.py` applies the steps. `runtime.cu` is what the kernel then calls, and `launching/pausable/` drives it.
+
+    survey.py           what cannot be paused, and what will not be deterministic
+    ../rounding/        each rounding as the native build does it, so that no later step can change a bit
+    calls.py            which functions to inline
+    variables.py        the module's variables, at an address that is the same in every process
+    pointers.py         the same for pointers to local and shared memory
+    loops.py            a look at the clock in each long loop
+    waiting.py          which of those loops may wait for another thread
+    synchronisation.py  barriers, warp collectives and printf, where a thread may have to pause for others
+    resuming.py         saving registers at each pause, and the way back to it
+    memory.py           saving local and shared variables
+"""

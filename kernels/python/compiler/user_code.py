@@ -1,0 +1,86 @@
+"""The user's functions, from source to checked machine code: transformed, compiled, and then inspected."""
+
+import math
+import warnings
+from collections import namedtuple
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ...cpp.function import c_functions
+from ...declaration.workload import Bound
+from ...errors import Note, PortabilityWarning, WorkloadError
+from ...faults import Caution, CodeFault
+from ..transforms.array_shapes import ArrayLayout
+from ..transforms.transformer import Transformer
+from .checks.inspection import inspect_types
+from .diagnostics import explained
+from .numba_internals import longest_run
+from .target import Target
+
+
+class UserCode:
+    """Compiles the functions of one workload for one target, and gathers what may be wrong with them."""
+
+    def __init__(self, target: Target, bound: Bound) -> None:
+        self._target, self._bound = target, bound
+        self._transformer = Transformer(target.platform)
+        self._cautions: list[Caution] = []
+        self.floats: set[int] = set()  # The widths of those that it computes with.
+        self.dispatchers: dict[Any, Any] = {}  # By the function that was given.
+
+    def compile(self, function: Any, argument_types: tuple[Any, ...]) -> Any:
+        """Its last arguments are `s`, if it has one, then `p` and `out`."""
+        try:
+            return self._compile(self._transformer, function, argument_types)
+        except WorkloadError:
+            for transformer in self._transformer.alternatives(self._bound.first_format):
+                with suppress(WorkloadError):
+                    return self._compile(transformer, function, argument_types)
+            raise
+
+    def longest_run(self, function: Any) -> float:
+        """The most of Numba's statements that a call of a compiled function can run, which may be infinitely many."""
+        return math.inf if c_functions(function) else longest_run(self.dispatchers[function])
+
+    def warn(self) -> None:
+        for file, line, text, kind in dict.fromkeys(self._cautions):
+            if not kind:
+                warnings.warn_explicit(text, PortabilityWarning, file, line)
+
+    def faults(self) -> tuple[CodeFault, ...]:
+        return tuple(one.fault() for one in dict.fromkeys(self._cautions) if one.kind)
+
+    def notes(self) -> tuple[Note, ...]:
+        return tuple(self._target.notes())
+
+    def _compile(self, transformer: Transformer, function: Any, argument_types: tuple[Any, ...]) -> Any:
+        target, known = self._target, [_unknown] * len(argument_types)
+        known[-3:-1] = self._state if self._bound.state else _unknown, lambda: constant_params(self._bound)
+        with explained(self._bound, function):
+            self.dispatchers[function] = target.translate(transformer.transform(function, known))
+            compiled = target.compile(self.dispatchers[function], argument_types)
+        floats, cautions = inspect_types(target, transformer.functions)
+        self.floats |= floats
+        self._cautions += transformer.cautions + cautions
+        return compiled
+
+    def _state(self) -> Any:
+        arrays = {
+            name: ArrayLayout(shape, dtype) for name, (dtype, shape) in self._bound.state.items() if shape
+        }
+        return SimpleNamespace(**arrays)
+
+
+def constant_params(bound: Bound) -> Any:
+    """`p`, to compute shapes with. Compiled code widens a small integer before it computes, and NumPy does not."""
+    visible = {
+        name: one.item() if isinstance(one, np.generic) else one for name, one in bound.visible().items()
+    }
+    return namedtuple("Params", visible)(**visible)  # pyright: ignore
+
+
+def _unknown() -> Any:
+    raise LookupError

@@ -1,0 +1,53 @@
+"""What the host must know of a compiled kernel, and the arguments of each launch."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...errors import Note
+from ...faults import CodeFault
+from ...language.state import Variable
+from ...language.totals import Total
+from .maps import MapPlace, StepMapPlace
+from .result_buffer import ResultLayout
+
+
+class LaunchArgs(NamedTuple):
+    """A launch's arguments, after the addresses of its memory."""
+
+    stop: int  # The item, step or pass index not to reach.
+    shape_argument: (
+        int  # A sweep's most items, the nanoseconds of a lap of chains, or a simulation's first pass.
+    )
+    budget: int  # Nanoseconds for the launch.
+    tile_time: int  # Nanoseconds for one tile.
+    capacity: int  # How many records the buffer holds.
+
+
+@dataclass(frozen=True)
+class KernelSpec:
+    """What a back end and a launch loop must know of a kernel."""
+
+    floats: frozenset[int]  # The widths of those that the user's code computes with.
+    totals: dict[str, Total]
+    columns: dict[str, np.dtype[Any]]
+    layout: ResultLayout
+    row_words: int  # The width of the buffer for records, or 0 if it needs none.
+    rows_per_call: int  # The most rows from one call, where that is limited.
+    width: int  # The most threads that it could ever use.
+    tables: dict[str, NDArray[Any]]  # Coordinates, which follow the inputs in memory.
+    maps: dict[str, MapPlace]
+    state: dict[str, Variable]
+    offsets: dict[str, int]  # Where each variable of the state starts.
+    state_bytes: int
+    memory_bytes: int  # The state, and the maps that follow it.
+    control_words: int
+    thread_words: int = 0  # Further words of control for each thread.
+    has_host_passes: bool = False
+    block_size: int = 0  # The threads in a block of a GPU, or 0 for whatever fills it best.
+    whole_grid: bool = False  # Blocks wait for each other, so all must run at once.
+    step_maps: dict[str, StepMapPlace] = field(default_factory=dict)
+    notes: tuple[Note, ...] = ()
+    faults: tuple[CodeFault, ...] = ()
