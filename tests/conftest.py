@@ -4,6 +4,7 @@ import json
 import linecache
 import os
 import sys
+import tempfile
 from pathlib import Path
 from types import ModuleType
 from unittest.mock import patch
@@ -12,6 +13,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from remembering import RememberingWorker
 from slicewise.cli import main
+from slicewise.kernels import cache
 from slicewise.tasks import policy
 from slicewise.tasks.checking import checkpoints, checks
 from slicewise.tasks.devices import discovery, selection
@@ -45,6 +47,14 @@ def first_gpu():
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_configure(config):
+    """Never the user's cache. The processes of one run inherit the folder, and so compile each kernel once."""
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="slicewise-tests-", ignore_cleanup_errors=True)
+        config.add_cleanup(folder.cleanup)
+        os.environ[cache.FOLDER_VARIABLE] = os.environ.get("SLICEWISE_TEST_CACHE", folder.name)
 
 
 def pytest_runtest_setup(item):

@@ -64,7 +64,7 @@ LAYERS = {
         "cpp",
         "language introspection",
         "ptx",
-        "errors faults",
+        "cache errors faults",
     ],
     "kernels/python": ["interpreter", "device", "compiler", "transforms"],
     "kernels/launching": ["pausable", "stepped duty_cycle", "base collector ordering", "backends batch"],
