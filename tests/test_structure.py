@@ -55,6 +55,7 @@ LAYERS = {
     ],
     "kernels": [
         "workloads loading",
+        "programs",
         "public",
         "shapes",
         "launching",

@@ -1,0 +1,80 @@
+"""Compiles the loader and the library."""
+
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...cache import cached, stamp
+from ...errors import WorkloadError
+from .native import layout
+
+NATIVE = Path(__file__).parent / "native"
+_FLAGS = [
+    *("-std=gnu11", "-O2", "-fPIC", "-shared", "-Wl,-z,noexecstack", f"-I{NATIVE}"),
+    f"-DCONTROL_ADDRESS={layout.CONTROL_ADDRESS}",
+    f"-DSTAMP_ADDRESS={layout.STAMP_ADDRESS}",
+    f"-DTEXT_OFFSET={layout.Control.text.offset}",
+]
+_LOADER_FLAGS = [
+    *("-ffreestanding", "-nostdlib", "-fno-stack-protector", "-fcf-protection=none", "-fvisibility=hidden"),
+    *("-U_FORTIFY_SOURCE", "-fasynchronous-unwind-tables", "-fno-strict-aliasing"),
+    "-Wl,-e,_start,-z,defs,-z,max-page-size=4096,-Bsymbolic,--hash-style=both,--eh-frame-hdr",
+    f"-Wl,-soname,linux-vdso.so.1,-Ttext-segment={layout.LOADER_ADDRESS:#x}",
+]
+_ELF_TYPE_AT, _EXECUTABLE = 16, 2
+
+
+@dataclass(frozen=True)
+class Runtime:
+    loader: bytes
+    library: bytes
+
+
+def build_runtime(
+    more_sources: Sequence[Path] = (),
+    soname: str = "libslicewise.so",
+    exported: Sequence[str] = (),
+    include_folders: Sequence[Path] = (),
+) -> Runtime:
+    """The library is loaded into every program, and stands in for any other that is called `soname`.
+
+    It exports only `exported` (names or globs), with `soname` as their version. Sources may include "channel.h".
+    """
+    if sys.platform != "linux" or platform.machine() != "x86_64":
+        raise WorkloadError("A whole program can be saved only under Linux on x86-64, which includes WSL2.")
+    if not (compiler := shutil.which("gcc")):
+        raise WorkloadError("Running a whole program needs gcc, which is not on the PATH. Install it.")
+    headers = sorted(header for source in more_sources for header in source.parent.glob("*.h"))
+    headers += sorted(header for folder in include_folders for header in Path(folder).glob("*.h"))
+    names = "".join(f"{name}; " for name in exported)
+    script = f"{soname} {{ {f'global: {names}' if names else ''} local: *; }};"
+
+    def make() -> Runtime:
+        with tempfile.TemporaryDirectory() as folder:
+            versions = Path(folder, "versions")
+            versions.write_text(script)
+            loader_sources = [NATIVE / f"{name}.c" for name in ("loader", "threads", "clocks", "traps")]
+            loader = bytearray(_compile(compiler, folder, *_LOADER_FLAGS, *loader_sources))
+            loader[_ELF_TYPE_AT] = _EXECUTABLE  # So that Linux maps it at its own address.
+            flags = [f"-I{one}" for one in include_folders]
+            flags += ["-pthread", f"-Wl,-z,now,-soname,{soname}", f"-Wl,--version-script={versions}"]
+            library = _compile(compiler, folder, *flags, NATIVE / "channel.c", *more_sources)
+            return Runtime(bytes(loader), library)
+
+    sources = [source.read_bytes() for source in more_sources]
+    return cached(
+        ["runtime", stamp(compiler), platform.libc_ver(), script, sources, [*map(stamp, headers)]], make
+    )
+
+
+def _compile(compiler: str, folder: str, *arguments: str | Path) -> bytes:
+    built = Path(folder, "built")
+    ended = subprocess.run([compiler, *_FLAGS, *arguments, "-o", built], capture_output=True, text=True)
+    if ended.returncode:
+        raise WorkloadError(f"{compiler} cannot build Slicewise's runtime:\n{ended.stderr.strip()}")
+    return built.read_bytes()

@@ -1,0 +1,1 @@
+"""The C that runs within the program, and its layout in Python."""

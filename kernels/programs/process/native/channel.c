@@ -1,0 +1,52 @@
+/* The part of the runtime that is in the library, and so may use libc. */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "layout.h"
+
+static void queue(uint32_t op, uint32_t asker, const void *payload, size_t size) {
+    if (size > SW_MOST_PAYLOAD) {
+        fprintf(stderr, "Slicewise: request %u has %zu bytes, and the limit is %d.\n", op, size, SW_MOST_PAYLOAD);
+        abort();
+    }
+    lock(&lasting->ring_lock);
+    uint32_t start = lasting->sent.value;
+    uint32_t end = start + record_size(size);
+    uint32_t received;
+    while (end - (received = lasting->received.value) > RING_SIZE) wait_while(&lasting->received, received);
+    struct header *header = (struct header *)(lasting->ring + start % RING_SIZE);
+    *header = (struct header){.op = op, .asker = asker, .size = size};
+    if (size) memcpy(header + 1, payload, size);
+    lasting->sent.value = end;
+    unlock(&lasting->ring_lock);
+    ring_doorbell();
+}
+
+void sw_send(uint32_t op, const void *payload, size_t size) { queue(op, 0, payload, size); }
+
+/* There is one for each thread that there can be. */
+static uint32_t claim_mailbox(void) {
+    for (uint32_t index = 0;; index = (index + 1) % MOST_THREADS) {
+        uint32_t idle = IDLE;
+        if (atomic_compare_exchange_strong(&lasting->mailboxes[index].turn.value, &idle, ASKED)) return index;
+    }
+}
+
+size_t sw_ask(uint32_t op, const void *payload, size_t size, void *reply, size_t room) {
+    uint32_t index = claim_mailbox();
+    struct mailbox *mailbox = &lasting->mailboxes[index];
+    queue(op, index + 1, payload, size);
+    wait_while(&mailbox->turn, ASKED);
+    size_t copied = mailbox->size < room ? mailbox->size : room;
+    if (copied) memcpy(reply, mailbox->reply, copied);
+    mailbox->turn.value = IDLE;
+    return copied;
+}
+
+/* libc asks whether stdout is a terminal only if it is a device, and ours is a pipe. */
+__attribute__((constructor)) static void buffer_as_on_a_terminal(void) {
+    if (isatty(STDOUT_FILENO)) setvbuf(stdout, NULL, _IOLBF, 0);
+}

@@ -1,0 +1,151 @@
+/* System calls that the filter stops come here, with all signals blocked, so that no checkpoint falls within one. */
+#include "loader.h"
+
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+/* A page of a file in the journal. A file that is newer than this was changed by someone else. */
+#define last_change (*(volatile long *)STAMP_ADDRESS)
+
+static long perform_and_stamp(struct call *call) {
+    last_change = real_time(CLOCK_REALTIME) + 2 * SECOND; /* In case it is killed within the call. */
+    long result = perform(call);
+    last_change = real_time(CLOCK_REALTIME);
+    return result;
+}
+
+static long ask_supervisor(struct call *call) {
+    control->trap = *call;
+    control->trap_turn.value = ASKED;
+    ring_doorbell();
+    wait_while(&control->trap_turn, ASKED);
+    return control->trap.number == NO_CALL ? control->trap.result : perform_and_stamp(&control->trap);
+}
+
+static int queue_text(long stream, const void *text, size_t size) {
+    uint64_t start = control->text_written;
+    if (size > TEXT_SIZE || start + record_size(size) - control->text_read > TEXT_SIZE) return 0;
+    struct header *header = (struct header *)(control->text + start % TEXT_SIZE);
+    *header = (struct header){.op = stream, .size = size};
+    memcpy(header + 1, text, size);
+    control->text_written = start + record_size(size);
+    return 1;
+}
+
+static long write_file(struct call *call) {
+    long *arg = call->arg;
+    struct stat file;
+    long error = CALL(SYS_fstat, arg[0], &file);
+    if (error) return error;
+    struct window *window = &control->windows[file.st_ino % WINDOWS];
+    int is_known = window->inode == file.st_ino && window->device == file.st_dev;
+    if (is_known && window->stream && call->number == SYS_write && queue_text(window->stream, (void *)arg[1], arg[2]))
+        return arg[2];
+
+    long size = arg[2], position = arg[3];
+    if (call->number == SYS_writev || call->number == SYS_pwritev) {
+        size = 0;
+        for (int index = 0; index < (int)arg[2]; index++) size += ((struct iovec *)arg[1])[index].iov_len;
+    }
+    if (CALL(SYS_fcntl, arg[0], F_GETFL) & O_APPEND) position = file.st_size;
+    else if (call->number == SYS_write || call->number == SYS_writev) position = CALL(SYS_lseek, arg[0], 0, SEEK_CUR);
+    if (is_known && !window->stream && window->start <= position && position + size <= window->end)
+        return perform_and_stamp(call);
+    control->write_position = position;
+    control->write_size = size;
+    return ask_supervisor(call);
+}
+
+static long change_mask(struct call *call, uint64_t *mask) {
+    uint64_t *given = (void *)call->arg[1], *old = (void *)call->arg[2], before = *mask;
+    if (given) switch (call->arg[0]) {
+        case SIG_BLOCK: *mask |= *given & ~OUR_SIGNALS; break;
+        case SIG_UNBLOCK: *mask &= ~*given; break;
+        case SIG_SETMASK: *mask = *given & ~OUR_SIGNALS; break;
+        default: return -EINVAL;
+        }
+    if (old) *old = before;
+    return 0;
+}
+
+static long change_action(struct call *call) {
+    int signal = call->arg[0];
+    if (signal == SIGSYS || signal == STOP_SIGNAL) return -EINVAL;
+    if (!call->arg[1]) return perform(call);
+    struct action action = *(struct action *)call->arg[1];
+    action.mask &= ~OUR_SIGNALS;
+    return CALL(SYS_rt_sigaction, signal, &action, call->arg[2], call->arg[3]);
+}
+
+/* Makes a call whose argument at `index` is the id of one of the program's threads, or 0 for the caller. */
+static long with_real_id(struct call *call, int index) {
+    struct thread *thread = (int)call->arg[index] ? thread_with_id(call->arg[index]) : this_thread();
+    if (!thread) return -ESRCH;
+    call->arg[index] = thread->real_id;
+    return perform(call);
+}
+
+static long under_lock(struct call *call, ucontext_t *context) {
+    switch (call->number) {
+    case SYS_write:
+    case SYS_writev:
+    case SYS_pwrite64:
+    case SYS_pwritev: return write_file(call);
+    case SYS_clone:
+        if (call->arg[0] & CLONE_THREAD && call->arg[0] & CLONE_CHILD_CLEARTID) return clone_thread(call, context);
+    }
+    return ask_supervisor(call);
+}
+
+static long emulate(struct call *call, ucontext_t *context) {
+    enum { CANCEL_SIGNAL = 32 };
+    int futex_command = call->arg[1] & FUTEX_CMD_MASK;
+    switch (call->number) {
+    case SYS_clock_gettime:
+    case SYS_gettimeofday:
+    case SYS_time:
+    case SYS_getrusage:
+    case SYS_times: return tell_time(call);
+    case SYS_futex:
+        if (futex_command != FUTEX_WAIT && futex_command != FUTEX_WAIT_BITSET) break;
+        /* Falls through. */
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_pause:
+    case SYS_poll:
+    case SYS_ppoll:
+    case SYS_select:
+    case SYS_pselect6:
+    case SYS_rt_sigsuspend:
+    case SYS_rt_sigtimedwait: return wait_for(call, *mask_of(context));
+    case SYS_rt_sigprocmask: return change_mask(call, mask_of(context));
+    case SYS_rt_sigaction: return change_action(call);
+    /* libc's handler for pthread_cancel compares this with the real sender. */
+    case SYS_getpid: return *mask_of(context) & BIT(CANCEL_SIGNAL) ? perform(call) : lasting->process_id;
+    case SYS_getppid: return 1;
+    case SYS_gettid: return this_thread()->id;
+    case SYS_set_tid_address: this_thread()->id_word = (int *)call->arg[0]; return this_thread()->id;
+    case SYS_exit: exit_thread(); break;
+    case SYS_tgkill: call->arg[0] = CALL(SYS_getpid); return with_real_id(call, 1);
+    case SYS_sched_getaffinity:
+    case SYS_sched_setaffinity:
+    case SYS_sched_getparam:
+    case SYS_sched_setparam:
+    case SYS_sched_getscheduler:
+    case SYS_sched_setscheduler:
+    case SYS_prlimit64: return with_real_id(call, 0);
+    }
+    lock(&control->trap_lock);
+    long result = under_lock(call, context);
+    unlock(&control->trap_lock);
+    return result;
+}
+
+void on_trap(int signal, siginfo_t *about, ucontext_t *context) {
+    greg_t *r = context->uc_mcontext.gregs;
+    if (about->si_code <= 0) return; /* Someone has sent the signal. */
+    struct call call = {about->si_syscall, {r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10], r[REG_R8], r[REG_R9]}, 0};
+    r[REG_RAX] = emulate(&call, context);
+}

@@ -1,0 +1,308 @@
+"""A running program, as its supervisor sees it."""
+
+import os
+import signal
+import struct
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from ...errors import WorkloadError
+from .building import Runtime
+from .channel import Channel, ProgramOutput, ProgramRequest, SharedRegion
+from .command import Command
+from .files.inputs import ReadFiles
+from .files.journal import Journal
+from .loader import Bytes, Loader, wait_while
+from .native import layout
+from .native.layout import Phase
+from .saving import descriptors, kernel_state, memory
+from .saving.first_image import first_image
+from .saving.image import PRIVATE, SHARED, Image, ImageReader, ImageWriter, Json
+from .system_calls import CannotResume, seccomp_filter
+from .traps import Traps
+
+_PATIENCE = 600  # Seconds for a thread to stop. It may be within one long write.
+
+
+@dataclass(frozen=True)
+class Ending:
+    """Exactly one of the fields is not None."""
+
+    status: int | None = None
+    signal: int | None = None
+    refusal: str | None = None
+
+    def __str__(self) -> str:
+        if self.signal:
+            return f"The program was ended by signal {self.signal} ({signal.strsignal(self.signal)})."
+        return self.refusal or f"The program exited with status {self.status}."
+
+
+class Process:
+    """Use it from one thread at a time, and close it."""
+
+    @classmethod
+    def start(cls, command: Command, runtime: Runtime, journal_folder: Path) -> Self:
+        """First undoes what an earlier start did to files. That is refused once `forget_before` has been called."""
+        image, journal = first_image(command, runtime), Journal(journal_folder)
+        journal.roll_back(None, lambda _: None)
+        inputs = ReadFiles()
+        if command.stdin and (stdin := Path(command.folder, command.stdin)).exists():
+            if not (stdin.is_file() or stdin.samefile(os.devnull)):
+                raise WorkloadError(f"{stdin} cannot be the program's stdin, since it is not a regular file.")
+            inputs.note(stdin.resolve())
+        return cls(ImageReader(image), journal, inputs)
+
+    @classmethod
+    def restore(cls, image: Image, journal_folder: Path) -> Self:
+        """Checks the files and rolls them back. Images that were saved after this one are then of no use."""
+        reader, journal, inputs = _checked(image), Journal(journal_folder), ReadFiles(image.about["inputs"])
+        journal.roll_back(image.about["epoch"], inputs.check)
+        return cls(reader, journal, inputs)
+
+    @staticmethod
+    def try_restore(image: Image) -> None:
+        """Makes its memory and threads in another process, which touches no file and runs none of the user's code."""
+        reader = _checked(image)
+        with closing(Loader(reader.loader, ["trial"])) as loader:
+            mappings = [memory.MemoryMapping(*one) for one in reader.description["mappings"]]
+            memory.map_again(loader, mappings, opens_files=False)
+            _fill(loader, reader, mappings, {})
+            _bring_threads_to(Phase.STARTING, loader)
+            _bring_threads_to(
+                Phase.STOPPING, loader
+            )  # Each returns to its saved registers, and is stopped at once.
+
+    def __init__(self, reader: ImageReader, journal: Journal, inputs: ReadFiles) -> None:
+        self._description = reader.description
+        self._journal, self._inputs = journal, inputs
+        self._loader = loader = Loader(reader.loader, self._description["arguments"])
+        self._channel, self._output = Channel(loader), ProgramOutput(loader)
+        self._traps = Traps(loader, journal, inputs, self._output, self._description)
+        self._doorbell, self._rings_seen = loader.control.doorbell, -1
+        self._refusal: str | None = None
+        self.pid = loader.pid
+        try:
+            self._load(reader)
+        except BaseException:
+            self.close()
+            raise
+
+    def _load(self, reader: ImageReader) -> None:
+        loader, description = self._loader, reader.description
+        mappings = [memory.MemoryMapping(*one) for one in description["mappings"]]
+        files = [descriptors.OpenFile(*one) for one in description["files"]]
+        descriptors.check_unchanged(files)
+        kernel_state.restore_surroundings(loader, description["state"])
+        memory.map_again(loader, mappings, opens_files=True)
+        stamp = layout.STAMP_ADDRESS, layout.STAMP_ADDRESS + layout.PAGE, memory.READ | memory.WRITE
+        memory.map_file(loader, memory.MemoryMapping(*stamp, str(self._journal.stamp)))
+        unnamed = descriptors.open_again(loader, files, self._journal.folder)
+        _fill(loader, reader, mappings, unnamed)
+        descriptors.finish_unnamed(files, unnamed)
+        _install_filter(loader, seccomp_filter(description["traps_stdin"]))
+        _bring_threads_to(Phase.STARTING, loader)
+        kernel_state.restore_signals_and_clocks(loader, description["state"])
+        loader.begin(Phase.RUNNING)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Kills the program, if it still runs."""
+        self._loader.close()
+        self._journal.close()
+        if shared := self.__dict__.pop("shared", None):
+            shared.close()
+
+    def requests(self, timeout: float = 0) -> list[ProgramRequest]:
+        """Waits at most `timeout` seconds for something to happen, and may return none before that.
+
+        The program's calls on files wait for this. If the journal's disk is full, it raises, and can be called again.
+        """
+        if self._doorbell.value == self._rings_seen:
+            if not timeout or self._loader.status is not None:
+                return []
+            wait_while(self._doorbell, self._rings_seen, timeout)
+        rings = self._doorbell.value
+        self._serve()
+        self._rings_seen = rings
+        return self._channel.receive()
+
+    def _serve(self) -> None:
+        try:
+            if self._loader.status is None:
+                self._traps.serve()
+        except CannotResume as refusal:
+            self._refuse(refusal)
+        except OSError:
+            if not self._loader.is_dying():
+                raise
+
+    def _refuse(self, refusal: CannotResume) -> None:
+        self._refusal = f"The program {refusal}. That cannot be resumed from a checkpoint, so it was stopped."
+        self._loader.kill()
+
+    def answer(self, asker: int, reply: bytes = b"") -> None:
+        self._channel.answer(asker, reply)
+
+    def read(self, address: int, size: int) -> bytes:
+        """This and the next two raise OSError for a bad address, and ProcessLookupError once the program has ended."""
+        return self._loader.read(address, size)
+
+    def read_into(self, address: int, buffer: Bytes) -> None:
+        """With a single copy."""
+        self._loader.read_into(address, buffer)
+
+    def write(self, address: int, data: Bytes) -> None:
+        self._loader.write(address, data)
+
+    @cached_property
+    def shared(self) -> SharedRegion:
+        """Only one open `Process` at a time can have it."""
+        return SharedRegion(self._loader)
+
+    def owns(self, address: int) -> bool:
+        """Whether that is private memory of the program."""
+        if address < 1 << 16 or address >> 47 or layout.SHARED_ADDRESS <= address < layout.LINKER_ADDRESS:
+            return False
+        return self._loader.read_some(address, bytearray(1)) == 1
+
+    def output(self) -> list[tuple[int, bytes]]:
+        """New text of streams 1 and 2. The first call after a save gives all from before it, and nothing later."""
+        return self._output.take()
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """The SHA-256 of each file that it has read and not changed, apart from libraries and the system's files."""
+        return self._inputs.digests()
+
+    @property
+    def ending(self) -> Ending | None:
+        """None until it has ended and `requests` has given all that it sent."""
+        status = self._loader.status
+        if status is None or not self._channel.is_empty():
+            return None
+        if self._refusal:
+            return Ending(refusal=self._refusal)
+        return Ending(status=status) if status >= 0 else Ending(signal=-status)
+
+    def save(self, shared_in_use: int = layout.SHARED_SIZE) -> Image | None:
+        """None if the program has ended. Requests that were already returned are the caller's to keep.
+
+        Only the first `shared_in_use` bytes of the shared region are looked at. Give it: gVisor cannot find holes.
+        """
+        loader = self._loader
+        try:
+            _bring_threads_to(Phase.STOPPING, loader, self._serve)
+            _bring_threads_to(Phase.NOTING, loader)
+            return self._copy(shared_in_use)
+        except CannotResume as refusal:
+            self._refuse(refusal)
+        except OSError:
+            if not loader.is_dying():
+                raise
+        finally:
+            loader.begin(Phase.RUNNING)
+        return None
+
+    def _copy(self, shared_in_use: int) -> Image:
+        loader, writer = self._loader, ImageWriter()
+        description = self._description | {
+            "state": kernel_state.save_state(loader),
+            "files": descriptors.save_descriptors(loader, writer),
+            "mappings": memory.save_private(loader, writer),
+        }
+        memory.save_shared(loader, shared_in_use, writer)
+        loader.call("gettid")  # Had it been killed meanwhile, /proc would have shown less than all.
+        pieces = writer.finish(description, loader.code)
+        epoch, make_durable = self._journal.begin_epoch()
+        self._traps.close_windows()
+        self._output.mark_save()
+        about = {
+            "version": layout.VERSION,
+            "size": sum(map(len, pieces)),
+            "epoch": epoch,
+            "processor": kernel_state.processor(),
+            "inputs": self._inputs.save(),
+        }
+        return Image(about, pieces, make_durable)
+
+    def make_durable(self) -> None:
+        """Syncs all that the program has written, for when it has ended."""
+        self._journal.make_durable()
+
+    def forget_before(self, about: Json) -> None:
+        """No image older than this one will be restored. Any thread may call it."""
+        self._journal.forget_before(about["epoch"])
+
+
+def _checked(image: Image) -> ImageReader:
+    if image.about["version"] != layout.VERSION:
+        raise WorkloadError(
+            "Another version of Slicewise saved this program. Resume it with that one, or start anew."
+        )
+    kernel_state.check_processor(image.about["processor"])
+    return ImageReader(image)
+
+
+def _fill(
+    loader: Loader, reader: ImageReader, mappings: list[memory.MemoryMapping], unnamed: dict[int, Path]
+) -> None:
+    for space, at, data in reader.contents():
+        if space == PRIVATE:
+            loader.write(at, data)
+        elif space == SHARED:
+            os.pwrite(loader.memory_file, data, at)
+        elif space in unnamed:
+            with unnamed[space].open("r+b") as file:
+                file.seek(at)
+                file.write(data)
+    memory.protect(loader, mappings)
+
+
+def _install_filter(loader: Loader, code: bytes) -> None:
+    no_new_privileges, set_filter, for_all_threads = 38, 1, 1
+    address = layout.CONTROL_ADDRESS + layout.Control.text.offset  # Nothing has been printed yet.
+    loader.write(address, code)
+    try:
+        loader.call("prctl", no_new_privileges, 1)
+        loader.call("seccomp", set_filter, for_all_threads, struct.pack("HQ", len(code) // 8, address))
+    except OSError as error:
+        raise WorkloadError(
+            f"A whole program needs a seccomp filter, which this system refuses: {error}."
+        ) from None
+
+
+def _bring_threads_to(phase: Phase, loader: Loader, serve: Callable[[], None] = lambda: None) -> None:
+    """Returns when each has acted on the phase. A thread within a trap stops only once that is served."""
+    signalled: set[int] = set()
+
+    def are_all_there() -> bool:
+        late = {thread.real_id for thread in loader.threads() if thread.phase != phase}
+        for real_id in late - signalled if phase == Phase.STOPPING else []:
+            loader.stop_thread(real_id)
+        signalled.update(late)
+        return not late
+
+    if loader.control.phase.value == Phase.STARTING:  # A trial, whose threads must find their signal waiting.
+        are_all_there()
+    loader.begin(phase)
+    give_up = time.monotonic() + _PATIENCE
+    while not (
+        are_all_there() and are_all_there()
+    ):  # Twice, since a thread may have started another meanwhile.
+        serve()
+        loader.check_alive()
+        if time.monotonic() > give_up:
+            raise TimeoutError(f"A thread of the program has not stopped within {_PATIENCE} s.")
+        time.sleep(100e-6)
+    loader.check_alive()

@@ -1,0 +1,1 @@
+"""The image, and each part of a process that goes into it."""
