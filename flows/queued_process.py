@@ -38,7 +38,7 @@ def _run(link: Link) -> None:
     entry, likely_device = link.receive()
     request = Request(None, entry.store, options=options_of(entry.options), is_scheduled=True)
     check_owners(request)
-    precompiled = precompile(Session(request).plan, likely_device)
+    precompile(Session(request).plan, likely_device)
     link.send(Phase.READY)
 
     request = replace(request, options=replace(request.options, device=link.receive()))
@@ -48,7 +48,7 @@ def _run(link: Link) -> None:
         store = session.plan.store
         if session.finish_if_done():
             return
-        session.start(precompiled)
+        session.start()
         head = store.read()
         if head.paused or head.failure or len(claims.running(head, store.path)) > 1:
             return  # Since the runner looked. Another machine's runner may have taken it in the same moment.

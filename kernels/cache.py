@@ -25,23 +25,26 @@ MOST_BYTES = 1 << 30
 _BLOCK_BYTES = 1 << 16  # A file counts as at least this, which bounds their number too.
 _CHECKSUM_BYTES = 32
 _PATTERN = "*.slicewise"  # The folder may hold files that are not ours.
+_HEEDED = ("NUMBA_", "CUDA", "NVCC", "NVRTC", "NVVM", "LIBNVVM", "NV_", "PTXAS", "CICC", "OPENCC")
+_NOT_HEEDED = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "NUMBA_NUM_THREADS")
 
 
-def cached(key: Sequence[object], make: Callable[[], T]) -> T:
-    """What `make` gave for this key before, or gives now. It must pickle. If it raises, nothing is kept.
+def cached(key: Sequence[object] | None, make: Callable[[], T]) -> T:
+    """What `make` gave for this key before, or gives now. If it raises, or gives what does not pickle, nothing is kept.
 
-    The key's parts are strings, bytes, numbers, and tuples, lists or dicts of those. They must cover all that the
-    result depends on, apart from Slicewise's own source and the Python that runs it.
+    The key's parts are strings, bytes, numbers, and tuples, lists, dicts or dataclasses of those. They must cover all
+    that the result depends on, apart from what every key has: Slicewise's own source, Python, the versions of the
+    installed packages, and the compilers' environment variables. Where no such key can be had, give None.
     """
-    if not (folder := _private_folder()) or not (source := _own_source()):
+    if key is None or not (folder := _private_folder()) or not (software := _software()):
         return make()
-    name = hashlib.sha256(ascii((source, sys.version, sys.platform, *key)).encode()).hexdigest()
+    name = hashlib.sha256(ascii((software, _settings(), *key)).encode()).hexdigest()
     entry = folder / _PATTERN.replace("*", name)
     if data := _read(entry):
         return pickle.loads(data)
     made = make()
-    if _is_source_unchanged():
-        with suppress(OSError):
+    if _is_software_unchanged():
+        with suppress(OSError, pickle.PicklingError):
             _write(entry, pickle.dumps(made))
     return made
 
@@ -108,27 +111,41 @@ def _make_room(folder: Path, needed: int) -> None:
                 file.unlink()
 
 
+def _settings() -> list[tuple[str, str]]:
+    heeded = (name for name in os.environ if name.startswith(_HEEDED) and name not in _NOT_HEEDED)
+    return [(name, os.environ[name]) for name in sorted(heeded)]
+
+
 @cache
-def _source_files() -> list[Path]:
+def _own_files() -> list[Path]:
     files = Path(__file__).parent.rglob("*.*")
     return sorted(file for file in files if file.suffix in {".py", ".c", ".cu", ".h", ".txt"})
 
 
 @cache
-def _own_source() -> str | None:
-    """A digest of this package, or None if what this process imported may differ from its files."""
-    digest = hashlib.sha256()
+def _packages() -> list[Path]:
+    """The folders in which installers record them, whose names have the versions."""
+    of_pip = [one for folder in dict.fromkeys(sys.path) for one in sorted(Path(folder).glob("*.dist-info"))]
+    return of_pip + sorted(Path(sys.prefix).glob("conda-meta/*.json"))
+
+
+@cache
+def _software() -> str | None:
+    """A digest, or None if what this process has imported may differ from the files."""
+    digest = hashlib.sha256(ascii((sys.version, sys.platform, [one.name for one in _packages()])).encode())
     with suppress(OSError):
-        for file in _source_files():
+        for file in _own_files():
             digest.update(file.name.encode() + hashlib.sha256(file.read_bytes()).digest())
-    return digest.hexdigest() if _is_source_unchanged() else None
+        return digest.hexdigest() if _is_software_unchanged() else None
+    return None
 
 
-def _is_source_unchanged() -> bool:
-    """Since this process began. Slicewise may be upgraded under a campaign that runs for weeks."""
+def _is_software_unchanged() -> bool:
+    """Since this process began. Packages may be upgraded under a campaign that runs for weeks."""
     began = psutil.Process().create_time()
     try:
-        statuses = [file.stat() for file in _source_files()]
+        statuses = [file.stat() for file in (*_own_files(), *_packages())]
     except OSError:
         return False
-    return not any(began <= max(one.st_mtime, one.st_ctime) <= time.time() for one in statuses)
+    now = time.time()
+    return not any(began <= max(one.st_mtime, one.st_ctime) <= now for one in statuses)

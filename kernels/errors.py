@@ -4,6 +4,7 @@ import linecache
 import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,12 +26,21 @@ class PortabilityWarning(RuntimeWarning):
     """The code is right, but may run only on the CPU."""
 
 
+class NoteKind(StrEnum):
+    DOUBT = "doubt"  # Results may differ from those of the native build. They carry the note.
+    NOT_DETERMINISTIC = "not deterministic"  # They may differ between two runs, and carry the note.
+    REMARK = "remark"  # It has no bearing on them.
+
+
 class Note(NamedTuple):
     """What the user should know of a kernel of theirs, which runs all the same."""
 
     text: str
-    is_deterministic: bool = True
-    affects_results: bool = True  # Then they carry it.
+    kind: NoteKind = NoteKind.DOUBT
+
+    @property
+    def may_vary(self) -> bool:
+        return self.kind is NoteKind.NOT_DETERMINISTIC
 
 
 class ItemError(Exception):

@@ -34,8 +34,8 @@ def faults_of(plan: Plan) -> list[CodeFault]:
     with ExitStack() as stack:
         if check := checks.start_short_check(plan):
             stack.enter_context(closing(check))
-        compiled = precompile(plan, cpu())  # Both back ends take the same code.
-        return [*compiled.faults, *checks.short_faults(check)]
+        faults = precompile(plan, cpu())  # Both back ends take the same code.
+        return [*faults, *checks.short_faults(check)]
 
 
 def _amended(plan: Plan, head: Head) -> Head:

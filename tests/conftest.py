@@ -1,17 +1,19 @@
 import ctypes
 import functools
+import inspect
 import json
 import linecache
 import os
+import re
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 from types import ModuleType
 from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, settings
-from remembering import RememberingWorker
 from slicewise.cli import main
 from slicewise.kernels import cache
 from slicewise.tasks import policy
@@ -19,7 +21,7 @@ from slicewise.tasks.checking import checkpoints, checks
 from slicewise.tasks.devices import discovery, selection
 from slicewise.tasks.loop import device_loop
 from slicewise.tasks.replay.known_piece import Confirmation
-from slicewise.tasks.workers import handle, manager
+from slicewise.tasks.workers import handle
 
 os.environ["DO_NOT_TRACK"] = "1"
 # A run would ask the desktop to stay awake.
@@ -91,8 +93,19 @@ def no_change_to_the_environment():
 
 
 @pytest.fixture(autouse=True)
-def each_kernel_compiled_once(monkeypatch):
-    monkeypatch.setattr(manager, "WorkerHandle", RememberingWorker)
+def a_cache_for_each_change_to_the_compiler(monkeypatch):
+    """Keys cover the source of kernels/, and not what a test sets there."""
+    plain = monkeypatch.setattr
+
+    def setting(target, *rest, **options):
+        owner = target if isinstance(target, str) else getattr(inspect.getmodule(target), "__name__", "")
+        if owner.startswith("slicewise.kernels") and target is not cache:
+            change = re.sub("0x[0-9a-fA-F]+", "", repr((owner, rest)))
+            folder = Path(os.environ[cache.FOLDER_VARIABLE], f"{zlib.crc32(change.encode()):x}")
+            monkeypatch.setenv(cache.FOLDER_VARIABLE, str(folder))
+        plain(target, *rest, **options)
+
+    monkeypatch.setattr = setting
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import Note, WorkloadError
+from ..errors import Note, NoteKind, WorkloadError
 from ..ptx.effects import write_through
 from ..ptx.floats import has_floats
 from ..ptx.instructions import assumes_convergence, callee, is_barrier, member_mask
@@ -87,7 +87,7 @@ def _signature(program: CProgram, name: str, count: int, architecture: int) -> C
     )
     reached = _checked(name, module, wrapper := module.functions[SYMBOL])
     pointers = {n: one.name for n, one in enumerate(wrapper.parameters) if parameters[n].kind == "p"}
-    notes += [Note(text, is_deterministic=False) for one in reached for text in unordered_atomics(one)]
+    notes += [Note(text, NoteKind.NOT_DETERMINISTIC) for one in reached for text in unordered_atomics(one)]
     return signature._replace(
         notes=tuple(notes),
         written=frozenset(n for n, own in pointers.items() if write_through(module, wrapper, [own])),

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
+from ..cache import cached
 from ..errors import Note, WorkloadError
 from ..ptx.parser import parse
 from ..ptx.syntax import Module
@@ -56,11 +57,13 @@ class CompiledModule(NamedTuple):
 def compile_program(program: CProgram, probe: TypeProbe, architecture: int) -> CompiledModule:
     """It holds the kernels that the probe names, which then has its answers."""
     ptx, compiler = _ptx(program, probe.questions, architecture)
-    if program.is_of_format_2:  # Its variables keep their addresses only if all of them stay.
-        notes = _doubts(program, ptx, PREFIX, probe.questions, architecture) if "NVRTC" in compiler else []
-    else:
-        ptx, notes = reached(ptx), []
-    probe.read(module := parse(ptx, program.name))
+    is_whole = program.is_of_format_2  # Its variables keep their addresses only if all of them stay.
+    has_doubts = is_whole and "NVRTC" in compiler
+    notes = _doubts(program, ptx, PREFIX, probe.questions, architecture) if has_doubts else []
+    module = cached(
+        [ptx, program.name, is_whole], lambda: parse(ptx if is_whole else reached(ptx), program.name)
+    )
+    probe.read(module)
     return CompiledModule(module, notes, compiler)
 
 

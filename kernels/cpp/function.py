@@ -35,6 +35,14 @@ class CFunction(Reference):
         """What a fingerprint takes of it, which is not where its files are."""
         return self._name, tuple(self._program.digests().items()), self._program.settings
 
+    def _exact_identity(self) -> str:
+        """The same for the cache. Empty if the compiler may read more than this holds."""
+        from ..ptx.toolchain import is_self_contained
+
+        program = self._program
+        texts = [program.defines, *program.options, *(file.text for file in program.files)]
+        return ascii((self._name, program)) if is_self_contained(texts) else ""
+
     def __call__(self, *arguments: Any) -> NoReturn:
         raise WorkloadError(self._refusal())
 

@@ -1,44 +1,55 @@
 """Compiles a whole program with the nvcc on the path."""
 
+import locale
 import re
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
+from ..cache import cached, stamp
 from ..errors import WorkloadError
 from ..ptx.toolchain import curand_folder
 from .program import HAS_INCLUDE, MAIN, CProgram, SourceFile, by_alias, encoded, main_file
 
 # nvcc reads some of the system's headers before the first line, and these macros are meant for them.
 _FOR_HEADERS = re.compile(r"(?m)^#define (_\w+|NDEBUG|CUDA_\w+) (\w*)$")
+# Preprocessed, this has all that the compiler will read, with the system's headers, and the versions of both compilers.
+_KEY_FILE = "key.cu"
+_KEY_TEXT = f"""#include "{MAIN}"
+__CUDACC_VER_MAJOR__ __CUDACC_VER_MINOR__ __CUDACC_VER_BUILD__ __VERSION__ _MSC_FULL_VER
+"""
 
 
 def compile_with_nvcc(program: CProgram, after: str, architecture: int) -> str:
     """The PTX of the program, and `after` it some code of ours."""
     if not (nvcc := shutil.which("nvcc")):
         raise WorkloadError("It is not on the path.")
-    options = [
-        "-ptx",
-        f"-arch=compute_{architecture}",
-        "-lineinfo",
-        "--expt-relaxed-constexpr",
-        "--extended-lambda",
-    ]
+    options = [f"-arch=compute_{architecture}", "-lineinfo", "--expt-relaxed-constexpr", "--extended-lambda"]
     if not program.is_of_format_2:
         options += [f"-D{name}={value}" for name, value in _FOR_HEADERS.findall(program.defines)]
     options += ["-isystem", folder] if (folder := curand_folder()) else []  # A toolkit may lack it.
+    command = [nvcc, *options, *program.options]
     with tempfile.TemporaryDirectory(prefix="slicewise-nvcc-") as folder:
-        for name, text in {MAIN: main_file(program, after), **by_alias(_files(program))}.items():
+        files = {MAIN: main_file(program, after), _KEY_FILE: _KEY_TEXT, **by_alias(_files(program))}
+        for name, text in files.items():
             Path(folder, name).write_bytes(encoded(text))
-        command = [nvcc, *options, *program.options, MAIN]
-        try:
-            ended = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-        except OSError as error:
-            raise WorkloadError(f"{nvcc} cannot be run: {error.strerror}.") from None
-        if ended.returncode:
-            raise WorkloadError(f"{program.name} does not compile:\n{ended.stdout}{ended.stderr}".strip())
-        return Path(folder, MAIN).with_suffix(".ptx").read_text("utf-8", "replace")
+
+        def run(*arguments: str) -> subprocess.CompletedProcess[bytes]:
+            try:
+                return subprocess.run([*command, *arguments], cwd=folder, capture_output=True)
+            except OSError as error:
+                raise WorkloadError(f"{nvcc} cannot be run: {error.strerror}.") from None
+
+        def make() -> str:
+            if (ended := run("-ptx", MAIN)).returncode:
+                said = (ended.stdout + ended.stderr).decode(locale.getencoding(), "replace").splitlines()
+                raise WorkloadError("\n".join([f"{program.name} does not compile:", *said]).strip())
+            return Path(folder, MAIN).with_suffix(".ptx").read_text("utf-8", "replace")
+
+        preprocessed = run("-E", _KEY_FILE)
+        read = preprocessed.stdout.replace(Path(folder).name.encode(), b"")
+        return cached(None if preprocessed.returncode else [stamp(nvcc), command, files, read], make)
 
 
 def _files(program: CProgram) -> list[SourceFile]:

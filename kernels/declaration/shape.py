@@ -25,7 +25,7 @@ class Shape(ABC):
     def build_kernel(self, target: Any, bound: Any) -> tuple[Any, Any]:
         """The function that each block runs on a `Target`, and its `KernelSpec`."""
 
-    def compile_kernels(self, target: Any, bound: Any) -> dict[int, Any]:
+    def compile_kernels(self, capability: tuple[int, int] | None, bound: Any) -> dict[int, Any]:
         """Any CUDA kernels of the user's, made pausable. Each has `notes`."""
         return {}
 

@@ -4,7 +4,7 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
@@ -74,8 +74,8 @@ class Workload(ABC):
     coords: Given[Mapping[str, ArrayLike]] | None = None
 
     def __post_init__(self) -> None:
-        fields = fields_of(self.params)
-        check_names("parameter", fields)
+        declared = fields_of(self.params)
+        check_names("parameter", declared)
         if not isinstance(self.records, Mapping):
             raise WorkloadError('`records` gives each column a type, like {"n": np.int64}.')
         check_names("record column", self.records)
@@ -91,7 +91,7 @@ class Workload(ABC):
             )
         if self.until is not None:
             check_function("`until`", self.until, "results, p")
-        integers = [n for n, f in fields.items() if not f.is_input and f.dtype and f.dtype.kind in "iu"]
+        integers = [n for n, f in declared.items() if not f.is_input and f.dtype and f.dtype.kind in "iu"]
         if self.extend is not None and self.extend not in integers:
             raise WorkloadError(f"`extend` must name an integer parameter. {suggest(self.extend, integers)}")
         if not isinstance(self.allow, Collection):
@@ -269,6 +269,12 @@ class Bound:
     def programs(self) -> list[CProgram]:
         """The sources of its kernels in CUDA C++."""
         return []
+
+    def compiled_from(self) -> dict[str, Any]:
+        """All that its Python code is compiled from. A field counts unless it is known not to."""
+        unused = {"workload", "p", "params", "derived", "arguments", "inputs", "check"}
+        used = {one.name: getattr(self, one.name) for one in fields(self) if one.name not in unused}
+        return used | {"p": self.visible(), "inputs": list(self.inputs)}
 
     def declared_code(self) -> dict[str, str]:
         """A digest of each thing that decides the results, other than functions, parameters and inputs."""

@@ -55,15 +55,15 @@ def fingerprint(
     *roots: object, objects: Mapping[str, object] = {}, form: Callable[[FunctionType], str] = source_form
 ) -> Fingerprint:
     """Of each of `objects`, only the attributes that the code names count."""
-    return _Walk(form, roots, objects).finish()
+    return Walk(form, roots, objects).finish()
 
 
 def fingerprint_2(*roots: object, objects: Mapping[str, object] = {}) -> Fingerprint:
     """The one that stores of format 2 hold, which understood less. It is only compared with such a store."""
-    return _Walk(source_form_2, roots, objects, contents=lambda value: None).finish()
+    return Walk(source_form_2, roots, objects, contents=lambda value: None).finish()
 
 
-class _Walk:
+class Walk:
     def __init__(
         self,
         form: Callable[[FunctionType], str],
@@ -183,7 +183,7 @@ class _Walk:
             if not is_library(value) and not value.__name__.startswith("slicewise") and self._owns(value):
                 self._namespaces[value.__name__] = value
             return value.__name__
-        if isinstance(value, FunctionType) and not is_library(value) and not is_ours(value):
+        if isinstance(value, FunctionType) and self._follows(value):
             if value not in self._names:
                 self._same_named[value.__name__] += 1
                 self._names[value] = f"{value.__name__} {self._same_named[value.__name__]}".removesuffix(" 1")
@@ -259,6 +259,9 @@ class _Walk:
         else:
             return self._unknown(f"a {_library_name(cls)}")
         return self._all("object", cls, object.__getstate__(value) if is_users or not parts else None, *parts)
+
+    def _follows(self, function: FunctionType) -> bool:
+        return not is_library(function) and not is_ours(function)
 
     def _owns(self, value: Any) -> bool:
         return not (file := file_of(value)) or installed_as(file) in self._own_packages

@@ -17,6 +17,7 @@ from typing import NamedTuple
 from cuda.bindings import nvjitlink
 from cuda.pathfinder import find_nvidia_binary_utility
 
+from ..cache import cached, stamp
 from ..errors import WorkloadError
 
 VOLTA = 70
@@ -47,8 +48,20 @@ def spilled_bytes(ptx: str, architecture: int) -> int:
     return sum(map(int, re.findall(r"(\d+) bytes spill loads", _assembled(ptx, architecture)[1])))
 
 
+def assembler_key() -> tuple[object, ...]:
+    """All that decides which assembler is run."""
+    return nvjitlink.version(), *map(stamp, _programs())
+
+
 @lru_cache(4)
 def _assembled(ptx: str, architecture: int, *options: str) -> tuple[bytes, str]:
+    """With the assembler's messages."""
+    return cached(
+        [assembler_key(), ptx, architecture, options], lambda: _assemble(ptx, architecture, options)
+    )
+
+
+def _assemble(ptx: str, architecture: int, options: tuple[str, ...]) -> tuple[bytes, str]:
     ptx = _VERSION.sub(
         lambda found: ".version {}.{}".format(*min(_numbers(found), _latest_version())), ptx, 1
     )
@@ -66,17 +79,21 @@ def _run(ptx: str, *options: str) -> tuple[bytes, str]:
         Path(folder, "kernel.ptx").write_bytes(ptx.encode())
         command = [_program(), *options, "kernel.ptx", "-o", "kernel.cubin"]
         ended = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-        return b"" if ended.returncode else Path(
-            folder, "kernel.cubin"
-        ).read_bytes(), ended.stderr + ended.stdout
+        cubin = b"" if ended.returncode else Path(folder, "kernel.cubin").read_bytes()
+    return cubin, ended.stderr + ended.stdout
+
+
+@cache
+def _programs() -> list[str]:
+    found = [find_nvidia_binary_utility("ptxas"), shutil.which("ptxas")]
+    with suppress(metadata.PackageNotFoundError):
+        found += [str(file.locate()) for file in metadata.files(WHEEL) or () if file.stem == "ptxas"]
+    return list(dict.fromkeys(filter(None, found)))
 
 
 @cache
 def _program() -> str:
     """Of those that are here, the nearest in version to the linker, which was chosen to suit the card."""
-    found = [find_nvidia_binary_utility("ptxas"), shutil.which("ptxas")]
-    with suppress(metadata.PackageNotFoundError):
-        found += [str(file.locate()) for file in metadata.files(WHEEL) or () if file.stem == "ptxas"]
     major, minor = nvjitlink.version()
 
     def distance(program: str) -> tuple[int, int]:
@@ -84,9 +101,9 @@ def _program() -> str:
         release = _numbers(re.search(r"release (\d+)\.(\d+)", said))
         return abs(release[0] - major), abs(release[1] - minor)
 
-    if not any(found):
+    if not _programs():
         raise WorkloadError(f"NVIDIA's assembler, ptxas, is missing. Run: pip install {WHEEL}")
-    return min(filter(None, found), key=distance)
+    return min(_programs(), key=distance)
 
 
 @cache

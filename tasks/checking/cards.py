@@ -1,7 +1,6 @@
 """Which cards take a workload's CUDA kernels. NVIDIA's headers choose other instructions for each."""
 
 from collections.abc import Generator
-from types import SimpleNamespace
 
 from ...kernels.declaration.workload import Bound
 from ...kernels.errors import WorkloadError
@@ -20,7 +19,7 @@ def try_cards(bound: Bound) -> Generator[Remark, None, Capability]:
     for card in CARDS:
         name = "{}.{}".format(*card)
         try:
-            bound.shape.compile_kernels(SimpleNamespace(capability=card), bound)
+            bound.shape.compile_kernels(card, bound)
         except WorkloadError as error:
             refusing.setdefault(str(error), []).append(name)
         else:

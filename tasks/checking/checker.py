@@ -53,7 +53,7 @@ def _sample(bound: Bound, recipe: Recipe) -> Iterator[Remark]:
 
 def _check(bound: Bound, recipe: Recipe, card: Capability | None) -> Iterator[Remark]:
     # The short check does without Numba, which takes seconds to import.
-    from ...kernels.launching.backends.selection import compile_for, compile_with
+    from ...kernels.launching.backends.selection import compile_for_card
     from .comparison import compare
 
     program, said, is_plain = None, set(), not bound.needs_gpu
@@ -61,13 +61,11 @@ def _check(bound: Bound, recipe: Recipe, card: Capability | None) -> Iterator[Re
         try:
             remarks = []
             if name == "the CPU":
-                compiled = program = compile_for("cpu", bound)
+                compiled = program = compile_for_card(None, bound)
             else:
-                from ...kernels.python.compiler.cuda.target import CudaTarget
-
                 if not card and bound.has_kernels:
                     card = yield from try_cards(bound)
-                compiled = compile_with(CudaTarget(card or ANY_CARD), bound)
+                compiled = compile_for_card(card or ANY_CARD, bound)
                 remarks = [Remark(text) for one in compiled.kernels.values() for text in one.findings()]
                 remarks += [] if is_plain else [Remark(note.text) for note in compiled.kernel.notes]
             remarks.insert(0, Remark(f"It compiles for {name}."))

@@ -124,7 +124,7 @@ class SteppedClaimer(Claimer):
 
     def _can_audit(self, result: SliceResult) -> bool:
         notes = self._workers.ready().ready().notes
-        if NOT_DETERMINISTIC in self._lease.head.event_counts or not all(n.is_deterministic for n in notes):
+        if NOT_DETERMINISTIC in self._lease.head.event_counts or any(n.may_vary for n in notes):
             self._say_unaudited(
                 "--audit does nothing here: this workload is not deterministic, so two right computations of a "
                 "step may differ. Declare a `check` of its state instead."

@@ -53,12 +53,8 @@ def cpu() -> Device:
 
 
 def discover() -> Discovery:
-    child = Child(f"{__package__}.list_gpus")
     try:
-        return child.inbox.get(timeout=DISCOVERY_SECONDS) or Discovery(
-            (), "the NVIDIA driver crashed when it was asked"
-        )
+        found = Child.ask(f"{__package__}.list_gpus", None, DISCOVERY_SECONDS)
     except Empty:
         return Discovery((), f"the NVIDIA driver did not answer within {DISCOVERY_SECONDS} s")
-    finally:
-        child.close()
+    return found or Discovery((), "the NVIDIA driver crashed when it was asked")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ...kernels.errors import NoteKind
 from ...kernels.faults import CodeFault
 from ...storage.schema.entries import NOT_DETERMINISTIC, Failure, Finding
 from ...storage.schema.spans import Span
@@ -23,8 +24,8 @@ class FaultWatch:
     def compiled(self, ready: Ready) -> None:
         self.found(ready.faults)
         for note in ready.notes:
-            if note.affects_results:
-                self._carry([Finding("doubt" if note.is_deterministic else NOT_DETERMINISTIC, note.text)])
+            if note.kind is not NoteKind.REMARK:
+                self._carry([Finding(NOT_DETERMINISTIC if note.may_vary else "doubt", note.text)])
             elif not any(note.text.startswith(event.message) for event in self._lease.head.events):
                 self._lease.note("doubt", note.text)
 

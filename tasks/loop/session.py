@@ -26,7 +26,6 @@ from ..planning.plan import make_plan
 from ..planning.request import Request
 from ..process.child import Child
 from ..process.threads import in_background
-from ..workers.precompiling import Precompiled
 from .device_loop import DeviceLoop, Retry, retry_plainly
 from .notebook import progress_bar
 from .progress import Progress
@@ -79,7 +78,7 @@ class Session:
         writer.settle()
         return True
 
-    def start(self, precompiled: Precompiled | None = None) -> None:
+    def start(self) -> None:
         """Choose devices and start their workers."""
         if self._started:
             return
@@ -98,8 +97,6 @@ class Session:
         if head and not self.plan.request.take_over:
             self._join()
         for loop in self._loops:
-            if precompiled:
-                loop.workers.precompiled = precompiled.program_for(self.plan, loop.device)
             loop.workers.start()
         is_checked = head and head.format == FORMAT and repr(head.manifest) == repr(self.plan.manifest)
         if not (is_checked or self.plan.request.is_replay):

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import threading
 import traceback
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any, NoReturn
@@ -41,6 +41,13 @@ class Child:
         if self.process.stderr:
             threading.Thread(target=_relay, args=(self.process.stderr,), daemon=True).start()
         threading.Thread(target=_receive, args=(self.process.stdout, self.inbox), daemon=True).start()
+
+    @classmethod
+    def ask(cls, module: str, question: object, seconds: float) -> Any:
+        """The one answer of a new child, or None if it died. Raises `queue.Empty` if it takes longer."""
+        with closing(cls(module)) as child:
+            child.send(question)
+            return child.inbox.get(timeout=seconds)
 
     def send(self, message: object) -> None:
         with suppress(OSError, ValueError):  # Its death is reported through the inbox.
@@ -105,9 +112,8 @@ def _enlarge(*pipes: IO[bytes]) -> None:
 def _relay(errors: IO[bytes]) -> None:
     with io.TextIOWrapper(errors, "utf-8", "backslashreplace") as lines:
         for line in lines:
-            with suppress(
-                OSError, ValueError
-            ):  # Whatever became of our own stream, the child must not block.
+            # Whatever became of our own stream, the child must not block.
+            with suppress(OSError, ValueError):
                 print(line, end="", file=sys.stderr, flush=True)
 
 

@@ -61,7 +61,7 @@ def _may_vary(workers: WorkerManager) -> bool:
     """Whether the workload says so, or its CUDA code does."""
     bound, notes = workers.context.plan.bound, workers.ready().ready().notes
     is_declared = bound.allows(FaultKind.NOT_DETERMINISTIC) or bound.allows(FaultKind.RACE)
-    return is_declared or not all(note.is_deterministic for note in notes)
+    return is_declared or any(note.may_vary for note in notes)
 
 
 def _varying(workers: WorkerManager, piece: KnownPiece) -> Confirmation:

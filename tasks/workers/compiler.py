@@ -5,15 +5,13 @@ import traceback
 from ...kernels.errors import WorkloadError
 from ...kernels.launching.backends.selection import compile_for, load_libraries
 from ..process.child import Link
-from .worker import pickled_program
 
 
 def main(link: Link) -> None:
     recipe, device = link.receive()
     try:
         load_libraries(device)
-        compiled = compile_for(device, recipe.bind())
-        link.send((pickled_program(compiled), compiled.kernel.faults))
+        link.send(compile_for(device, recipe.bind()).kernel.faults)
     except WorkloadError as error:
         link.send(error)
     except Exception as error:

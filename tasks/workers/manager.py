@@ -11,10 +11,9 @@ class WorkerManager:
         self.context, self.device = context, device
         self._worker: WorkerHandle | None = None
         self.last_ready: Ready | None = None
-        self._programs: dict[
-            bool, bytes
-        ] = {}  # The machine code for the next worker, by whether it is to pause.
-        self.precompiled = b""  # That for the first, if it was made ahead.
+        # The machine code for the next worker, by whether it is to pause. With it, that worker needs neither the
+        # source, which may have been edited, nor the cache.
+        self._programs: dict[bool, bytes] = {}
         self.is_recovering = False  # There was a fault, and no checkpoint since.
 
     @property
@@ -33,7 +32,7 @@ class WorkerManager:
     def start(self) -> WorkerHandle:
         """The worker, which may still be compiling."""
         is_pausing = self.context.must_pause(self.device)
-        program = self._programs.get(is_pausing, b"" if is_pausing else self.precompiled)
+        program = self._programs.get(is_pausing, b"")
         self._worker = self._worker or WorkerHandle(self.context, self.device, program, is_pausing)
         return self._worker
 

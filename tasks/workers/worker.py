@@ -62,9 +62,7 @@ class Worker:
         self._send, self._source = send, cache(setup.recipe.bind)
         load_libraries(device)
         compiled = pickle.loads(kept) if kept else compile_for(device, self._source(), setup.is_pausing)
-        pickled = kept or pickled_program(
-            compiled
-        )  # With its pausable form, which the next worker tries again.
+        pickled = kept or _pickled(compiled)  # With its pausable form, which the next worker tries again.
         backend = open_backend(device, compiled, setup.inputs, setup.sms)
         compiled, kernel = backend.compiled, compiled.kernel
         self._throttle = Throttle(device, lambda notice: send(Heartbeat(notice)))
@@ -189,7 +187,7 @@ class Worker:
         self._send(Heartbeat(notice))
 
 
-def pickled_program(compiled: CompiledWorkload) -> bytes:
+def _pickled(compiled: CompiledWorkload) -> bytes:
     """Empty if it cannot be passed to another process."""
     try:
         return pickle.dumps(compiled)

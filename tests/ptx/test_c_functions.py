@@ -148,7 +148,7 @@ def test_array_references_and_distances_pass_and_a_float_atomic_is_noted():
     state = {"x": (np.float32, 1), "place": (np.int64, 1)}
     bound = bind(Simulation([Pass(each, over=3)], params=Params, state=state, steps=1), {}, {})
     (note,) = compile_with(CudaTarget((7, 5)), bound).notes
-    assert "adds floats atomically" in note.text and not note.is_deterministic
+    assert "adds floats atomically" in note.text and note.may_vary
 
 
 WORKLOAD = """

@@ -12,7 +12,6 @@ from campaigns import WORKLOADS, run
 from slicewise.storage import read_results
 from slicewise.storage.store import Store
 from slicewise.tasks import create
-from slicewise.tasks.workers import handle, manager
 
 WORKLOAD = """from dataclasses import dataclass
 from slicewise.kernels import KernelPass, Simulation
@@ -27,8 +26,7 @@ workload = Simulation([tell], params=Params, state={}, steps=lambda p: p.steps, 
 
 
 @pytest.fixture
-def workload(tmp_path, monkeypatch):
-    monkeypatch.setattr(manager, "WorkerHandle", handle.WorkerHandle)  # So that each worker compiles.
+def workload(tmp_path):
     shutil.copy(WORKLOADS / "programs/meaning.cu", tmp_path)
     (tmp_path / "meaning.py").write_text(WORKLOAD)
     return str(tmp_path / "meaning.py")

@@ -70,10 +70,7 @@ def test_taking_a_row_is_deterministic(body, options):
 )
 def test_any_other_use_of_an_atomic_is_not(body):
     (note,) = compiled(in_c(body)).notes
-    assert (
-        not note.is_deterministic
-        and f"line {4 if 'take' in body else 7}: it uses what an atomic" in note.text
-    )
+    assert note.may_vary and f"line {4 if 'take' in body else 7}: it uses what an atomic" in note.text
 
 
 def test_a_numba_kernel_takes_rows_too():

@@ -125,7 +125,7 @@ def test_the_rewritten_kernel_assembles_and_rounds_natively(name, architecture):
     case = interpreted(name, ptx=shipped_ptx(architecture), architecture=architecture, block=(1024, 1, 1))
     pausable = case.rewritten(1024)
     assert assemble(pausable.ptx, architecture)[:4] == b"\x7fELF"
-    assert not any(note.is_deterministic for note in pausable.notes)
+    assert all(note.may_vary for note in pausable.notes)
 
 
 @pytest.mark.parametrize(("target", "card"), [(35, 86), (75, 61)])

@@ -24,7 +24,7 @@ def builds(body, architecture, *options, before=""):
         opcodes.tally(machine_code(assemble(text, architecture)), architecture)
         for text in (ptx, pausable.ptx)
     )
-    return native, found, [note.text for note in pausable.notes if note.is_deterministic]
+    return native, found, [note.text for note in pausable.notes if not note.may_vary]
 
 
 @pytest.mark.parametrize("architecture", CARDS)

@@ -10,7 +10,7 @@ from slicewise.kernels.errors import DeviceError
 from slicewise.kernels.launching.backends import cpu
 from slicewise.kernels.launching.backends import selection as backends
 from slicewise.kernels.launching.backends.base import QueuedKernels
-from slicewise.kernels.launching.backends.selection import compile_with
+from slicewise.kernels.launching.backends.selection import compile_python
 from slicewise.kernels.python.device.user_calls import input_offsets
 from slicewise.tasks.context import RunContext
 from slicewise.tasks.devices import selection
@@ -43,19 +43,19 @@ class InterpretedBackend(cpu.CpuBackend):
 
 
 def with_a_gpus_pausable_kernel(target, bound, is_pausing=False):
-    compiled = compile_with(target, bound)
+    compiled = compile_python(target, bound)
     if not is_pausing:
         return compiled
     from slicewise.kernels.python.compiler.cuda import pausable_form as pausing
     from slicewise.kernels.python.compiler.cuda import target
 
     pausing.BLOCK = 32
-    other = compile_with(target.CudaTarget((7, 5)), bound, is_pausing)
+    other = compile_python(target.CudaTarget((7, 5)), bound, is_pausing)
     return replace(other, launch=compiled.launch, self_test=compiled.self_test, kind=compiled.kind)
 
 
 def install(set_attribute):
-    set_attribute(backends, "compile_with", with_a_gpus_pausable_kernel)
+    set_attribute(backends, "compile_python", with_a_gpus_pausable_kernel)
     set_attribute(RunContext, "can_pause", lambda self, device: "INTERPRET_OWN" in os.environ)
     set_attribute(cpu, "CpuBackend", InterpretedBackend)
     set_attribute(selection, "only_gpus", lambda chosen, why_none: list(chosen))

@@ -66,7 +66,7 @@ def outcome(trial, gpu=None, launches=MOST_LAUNCHES):
     )
     if not run.is_finished:
         return "never ends", run.pauses
-    note = ", with a note" if any(one.is_deterministic for one in trial.main.notes) else ""
+    note = ", with a note" if any(not one.may_vary for one in trial.main.notes) else ""
     differing = np.flatnonzero(run.out != expected) % 3
     verdict = "same" if not len(differing) else "other floats" if (differing == 1).all() else "other integers"
     return verdict + note, run.pauses

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ...errors import Note
+from ...errors import Note, NoteKind
 from ...language.state import Variable
 from ...ptx.addresses import ADDRESSES, Addresses
 from ...python.device.spec import KernelSpec, LaunchArgs
@@ -35,9 +35,7 @@ class CompiledWorkload:
     @property
     def notes(self) -> tuple[Note, ...]:
         notes = [note for one in (self.kernel, *self.kernels.values()) for note in one.notes]
-        return tuple(
-            dict.fromkeys([*notes, Note(self.refusal, affects_results=False)] if self.refusal else notes)
-        )
+        return tuple(dict.fromkeys([*notes, Note(self.refusal, NoteKind.REMARK)] if self.refusal else notes))
 
     def without_pausing(self, cause: Exception) -> "CompiledWorkload":
         refusal = f"Launches cannot end within this workload's functions: {str(cause).rstrip('.')}."

@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 
 from ...errors import DeviceError, WorkloadError
 from ...language.state import Variable
-from ...python.compiler.cpu_target import CpuTarget
-from ...python.compiler.target import Target
 from ...python.device import self_test
 from ...python.device.result_buffer import HEADER
 from ...python.device.spec import LaunchArgs
@@ -27,8 +25,8 @@ class CpuBackend:
     slots = SLOTS
 
     @staticmethod
-    def target(device: str) -> Target:
-        return CpuTarget()
+    def capability(device: str) -> None:
+        return None
 
     def __init__(
         self, device: str, compiled: CompiledWorkload, inputs: Mapping[str, NDArray[Any]], sms: int | None

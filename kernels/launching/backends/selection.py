@@ -1,13 +1,17 @@
-"""Compiles a workload for a device, and opens the back end that runs it. Importing this brings in Numba."""
+"""Compiles a workload for a device, or finds it in the cache, and opens the back end that runs it."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from numpy.typing import NDArray
 
+from ...cache import cached
 from ...declaration.workload import Bound
-from ...errors import DeviceError, Note, WorkloadError
+from ...errors import DeviceError, Note, PortabilityWarning, WorkloadError
+from ...python.compiler.cuda import libraries
+from ...python.compiler.keys import Capability, key_of
 from ...python.compiler.target import Target
 from ...python.device import self_test
 from .base import Backend, CompiledWorkload
@@ -27,39 +31,65 @@ ROUNDED_OTHERWISE = Note(
 
 def compile_for(device: str, bound: Bound, is_pausing: bool = False) -> CompiledWorkload:
     """`device` is a GPU's UUID. Anything else is the CPU."""
-    return compile_with(_backend(device).target(device), bound, is_pausing)
+    return compile_for_card(_backend(device).capability(device), bound, is_pausing)
+
+
+def compile_for_card(card: Capability | None, bound: Bound, is_pausing: bool = False) -> CompiledWorkload:
+    """With no card, for the CPU."""
+    if card:
+        libraries.prefer(card)
+    kernels = bound.shape.compile_kernels(card, bound)
+    key = key_of(card, bound.compiled_from(), is_pausing)
+    return _completed(cached(key, lambda: compile_python(_target(card), bound, is_pausing)), kernels, bound)
 
 
 def compile_with(target: Target, bound: Bound, is_pausing: bool = False) -> CompiledWorkload:
+    """The target compiles the Python code, whatever is in the cache."""
+    kernels = bound.shape.compile_kernels(target.capability, bound)
+    return _completed(compile_python(target, bound, is_pausing), kernels, bound)
+
+
+def compile_python(target: Target, bound: Bound, is_pausing: bool = False) -> CompiledWorkload:
     """If it `is_pausing`, its launches can end within an item, an index or a step, or else a note says why not."""
     target.read_sources_as(bound.first_format)
-    kernels = bound.shape.compile_kernels(target, bound)
     function, spec = bound.shape.build_kernel(target, bound)
-    if bound.first_format == 2 and any(one.rounded_otherwise for one in kernels.values()):
-        spec = replace(spec, notes=(*spec.notes, ROUNDED_OTHERWISE))
-    machine_code = target.kernel(function), target.entry(self_test.kernel)
-    uses_floats = (
-        bool(spec.floats) or target.calls_floats() or any(one.has_floats for one in kernels.values())
-    )
-    kind = _kind(target, bound, {one.compiler for one in kernels.values() if one.compiler})
-    compiled = CompiledWorkload(
-        kind, spec, *machine_code, bound.shape.launcher(bound), kernels, uses_floats, bound.addresses
-    )
+    launch, test = target.kernel(function), target.entry(self_test.kernel)
+    uses_floats = bool(spec.floats) or target.calls_floats()
+    launcher = bound.shape.launcher(bound)
+    compiled = CompiledWorkload(target.kind, spec, launch, test, launcher, {}, uses_floats, bound.addresses)
+    if not is_pausing:
+        return compiled
     try:
-        return (
-            replace(compiled, pausable=target.pausable(compiled.launch, spec.block_size, bound.addresses))
-            if is_pausing
-            else compiled
-        )
+        return replace(compiled, pausable=target.pausable(launch, spec.block_size, bound.addresses))
     except WorkloadError as error:
         return compiled.without_pausing(error)
 
 
-def _kind(target: Target, bound: Bound, compilers: set[str]) -> str:
-    """Format 2 had NVRTC's version as that of CUDA. Its campaigns must not take the same device for a new kind."""
-    if bound.first_format == 2 and all(one.startswith("NVRTC") for one in compilers):
-        return target.kind
-    return ", ".join([target.kind, *sorted(compilers)])
+def _completed(compiled: CompiledWorkload, kernels: dict[int, Any], bound: Bound) -> CompiledWorkload:
+    """With the user's own kernels. It gives the compiler's warnings, which may have come from the cache."""
+    spec, is_of_format_2 = compiled.kernel, bound.first_format == 2
+    for file, line, text, _ in spec.cautions:
+        warnings.warn_explicit(text, PortabilityWarning, file, line)
+    if is_of_format_2 and any(one.rounded_otherwise for one in kernels.values()):
+        spec = replace(spec, notes=(*spec.notes, ROUNDED_OTHERWISE))
+    compilers = sorted({one.compiler for one in kernels.values() if one.compiler})
+    # Format 2 had NVRTC's version as that of CUDA. Its campaigns must not take the same device for a new kind.
+    if is_of_format_2 and all(one.startswith("NVRTC") for one in compilers):
+        compilers = []
+    uses_floats = compiled.uses_floats or any(one.has_floats for one in kernels.values())
+    kind = ", ".join([compiled.kind, *compilers])
+    return replace(compiled, kind=kind, kernel=spec, kernels=kernels, uses_floats=uses_floats)
+
+
+def _target(card: Capability | None) -> Target:
+    """Importing either takes longer than finding the code in the cache."""
+    if card:
+        from ...python.compiler.cuda.target import CudaTarget
+
+        return CudaTarget(card)
+    from ...python.compiler.cpu_target import CpuTarget
+
+    return CpuTarget()
 
 
 def open_backend(

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ...errors import Note
 from ...ptx.rewriter.rewrite import Pausable
 from ...ptx.rewriter.runtime import SlotLayout
 from ...ptx.rewriter.variables import Variables
@@ -46,7 +45,7 @@ class SavedThreads:
             tuple(one and Source(*one) for one in about["places"]),
             tuple(one and Source(*one) for one in about["sites"]),
             about["needs_scratch"],
-            tuple(Note(*one) for one in about["notes"]),
+            notes=(),  # The campaign took them when it compiled the kernel.
         )
         blocks = PausedBlocks(about["started"], arrays["numbers"], arrays["addresses"], arrays["contents"])
         return cls(pausable, arrays["cubin"].tobytes(), blocks)

@@ -10,14 +10,16 @@ import math
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
-from ...errors import Note, WorkloadError, suggest
-from ..assembler import assemble, register_count, spilled_bytes
+from ...cache import cached
+from ...errors import Note, NoteKind, WorkloadError, suggest
+from ..assembler import assemble, assembler_key, register_count, spilled_bytes
 from ..flow import Graph
 from ..inlining import inline_calls
 from ..parser import parse
 from ..printer import to_text
 from ..rounding.fusion import pin_roundings
 from ..syntax import Function, Label, Module, Source, Statement, Symbol, code
+from ..toolchain import nvrtc_key
 from . import synchronisation
 from .calls import functions_to_inline
 from .context import Context, OwnRegisters
@@ -83,13 +85,26 @@ def make_pausable(
     spacing: int = SPACING,
 ) -> Pausable:
     """Roundings are those of the native build for `architecture`. `spacing` is the instructions between looks."""
-    module = deepcopy(module)
+    how = name, architecture, grid, block, variables_at, dynamic_shared, spacing
+    return cached([assembler_key(), nvrtc_key(), module, *how], lambda: _rewritten(deepcopy(module), *how))
+
+
+def _rewritten(
+    module: Module,
+    name: str,
+    architecture: int,
+    grid: tuple[int, int, int],
+    block: tuple[int, int, int],
+    variables_at: int,
+    dynamic_shared: int,
+    spacing: int,
+) -> Pausable:
     kernels = [one.name for one in module.functions.values() if one.is_kernel]
     if name not in kernels:
         raise WorkloadError(f"There is no kernel {name}. {suggest(name, kernels)}")
     kernel = module.functions[name]
     _check_block(kernel, block)
-    notes = [Note(text, is_deterministic=False) for text in survey(module, kernel)]
+    notes = [Note(text, NoteKind.NOT_DETERMINISTIC) for text in survey(module, kernel)]
     if module.architecture > architecture:
         module.target = f"sm_{architecture}"
     finds_constants = stores_constant_pointers(module)

@@ -2,6 +2,7 @@
 
 import platform
 import sys
+import uuid
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -67,7 +68,10 @@ class CpuTarget(Target):
         """Python may call it from several threads at once."""
         signature = types.void(*[WORD] * function.__code__.co_argcount)
         options = {**_OPTIONS, "nogil": True, "forceinline": False, "no_cpython_wrapper": False}
-        return Entry(compiled_for(numba.njit(**options)(self.clone(function)), signature.args))
+        clone = self.clone(function)
+        # Machine code is found by its name, which code from another process must not share.
+        clone.__qualname__ += uuid.uuid4().hex
+        return Entry(compiled_for(numba.njit(**options)(clone), signature.args))
 
     def like_a_record(self, type_class: type) -> None:
         numba.extending.register_model(type_class)(models.RecordModel)

@@ -1,7 +1,6 @@
 """The user's functions, from source to checked machine code: transformed, compiled, and then inspected."""
 
 import math
-import warnings
 from collections import namedtuple
 from contextlib import suppress
 from types import SimpleNamespace
@@ -11,7 +10,7 @@ import numpy as np
 
 from ...cpp.function import c_functions
 from ...declaration.workload import Bound
-from ...errors import Note, PortabilityWarning, WorkloadError
+from ...errors import Note, WorkloadError
 from ...faults import Caution, CodeFault
 from ..transforms.array_shapes import ArrayLayout
 from ..transforms.transformer import Transformer
@@ -45,10 +44,9 @@ class UserCode:
         """The most of Numba's statements that a call of a compiled function can run, which may be infinitely many."""
         return math.inf if c_functions(function) else longest_run(self.dispatchers[function])
 
-    def warn(self) -> None:
-        for file, line, text, kind in dict.fromkeys(self._cautions):
-            if not kind:
-                warnings.warn_explicit(text, PortabilityWarning, file, line)
+    def cautions(self) -> tuple[Caution, ...]:
+        """Of lines that may run only on the CPU."""
+        return tuple(one for one in dict.fromkeys(self._cautions) if not one.kind)
 
     def faults(self) -> tuple[CodeFault, ...]:
         return tuple(one.fault() for one in dict.fromkeys(self._cautions) if one.kind)
@@ -57,8 +55,10 @@ class UserCode:
         return tuple(self._target.notes())
 
     def _compile(self, transformer: Transformer, function: Any, argument_types: tuple[Any, ...]) -> Any:
-        target, known = self._target, [_unknown] * len(argument_types)
-        known[-3:-1] = self._state if self._bound.state else _unknown, lambda: constant_params(self._bound)
+        target = self._target
+        state = self._state if self._bound.state else _unknown
+        last = [state, lambda: constant_params(self._bound), _unknown]
+        known = [_unknown] * (len(argument_types) - len(last)) + last
         with explained(self._bound, function):
             self.dispatchers[function] = target.translate(transformer.transform(function, known))
             compiled = target.compile(self.dispatchers[function], argument_types)

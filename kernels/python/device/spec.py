@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import Note
-from ...faults import CodeFault
+from ...faults import Caution, CodeFault
 from ...language.state import Variable
 from ...language.totals import Total
 from .maps import MapPlace, StepMapPlace
@@ -18,9 +18,8 @@ class LaunchArgs(NamedTuple):
     """A launch's arguments, after the addresses of its memory."""
 
     stop: int  # The item, step or pass index not to reach.
-    shape_argument: (
-        int  # A sweep's most items, the nanoseconds of a lap of chains, or a simulation's first pass.
-    )
+    # A sweep's most items, the nanoseconds of a lap of chains, or a simulation's first pass.
+    shape_argument: int
     budget: int  # Nanoseconds for the launch.
     tile_time: int  # Nanoseconds for one tile.
     capacity: int  # How many records the buffer holds.
@@ -50,4 +49,5 @@ class KernelSpec:
     whole_grid: bool = False  # Blocks wait for each other, so all must run at once.
     step_maps: dict[str, StepMapPlace] = field(default_factory=dict)
     notes: tuple[Note, ...] = ()
+    cautions: tuple[Caution, ...] = ()  # Of lines that may run only on the CPU.
     faults: tuple[CodeFault, ...] = ()

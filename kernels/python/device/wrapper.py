@@ -57,7 +57,6 @@ def assemble(
     calls: UserCalls, work: DeviceFunction, close: DeviceFunction, **facts: Any
 ) -> tuple[Any, KernelSpec]:
     """Every thread does `work(launch, ctx)`. Then the last one to end does `close(launch, ctx)`."""
-    calls.code.warn()
     layout, bound = calls.layout, calls.bound
     flush, prepare = reductions.flush(layout), read_thresholds(layout)
     cell_count, counter_count = max(1, layout.cells), max(1, layout.block_counters)
@@ -134,6 +133,7 @@ def assemble(
         state_bytes=bound.offsets()[1],
         memory_bytes=bound.map_offsets()[1],
         notes=calls.code.notes(),
+        cautions=calls.code.cautions(),
         faults=calls.code.faults(),
         **facts,
     )

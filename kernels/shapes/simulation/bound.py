@@ -85,6 +85,11 @@ class BoundSimulation(BoundStepped):
     def programs(self) -> list[CProgram]:
         return [one.program for one in self.kernels.values() if one.program]
 
+    def compiled_from(self) -> dict[str, Any]:
+        passes = [one if one.indices else (one.every, bool(one.kernel)) for one in self.passes]
+        own = {"passes": passes, "functions": self.has_thread_arrays(), "initial": None}
+        return super().compiled_from() | own
+
     def declared_code(self) -> dict[str, str]:
         passes = [
             (one.name, one.indices and (one.indices.axes, one.indices.nested), one.every)

@@ -195,12 +195,12 @@ class SimulationShape(Shape):
 
         return build(target, bound)
 
-    def compile_kernels(self, target: Any, bound: BoundSimulation) -> dict[int, Any]:
+    def compile_kernels(self, capability: tuple[int, int] | None, bound: BoundSimulation) -> dict[int, Any]:
         if not bound.kernels:
             return {}
         from ...cuda_kernels.compiling import compile_kernels
 
-        compiled = compile_kernels(bound.kernels, getattr(target, "capability", None), bound.addresses)
+        compiled = compile_kernels(bound.kernels, capability, bound.addresses)
         forms = [one.pausable for one in compiled.values()]
         line = next(filter(None, (one.shared_pointer for one in forms)), None)
         if line and len({one.variables.address for one in forms}) > 1:

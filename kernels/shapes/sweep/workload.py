@@ -82,12 +82,10 @@ class SweepShape(Shape):
 
 
 class SpanShape(SweepShape):
-    def compile_kernels(self, target: Any, bound: BoundSpans) -> dict[int, Any]:
+    def compile_kernels(self, capability: tuple[int, int] | None, bound: BoundSpans) -> dict[int, Any]:
         from ...cuda_kernels.compiling import compile_kernels
 
-        (compiled,) = compile_kernels(
-            {0: bound.kernel}, getattr(target, "capability", None), bound.addresses
-        ).values()
+        (compiled,) = compile_kernels({0: bound.kernel}, capability, bound.addresses).values()
         for span in bound.sample_spans():  # An offset may fit its type only at first.
             compiled.check(bound.kernel.values(span))
         if not (bound.totals or bound.columns or compiled.pausable.sites):

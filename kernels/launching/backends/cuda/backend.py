@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ....errors import DeviceError
 from ....language.state import Variable
 from ....python.compiler.cuda import libraries
-from ....python.compiler.target import KERNEL_NAME, Target
+from ....python.compiler.target import KERNEL_NAME
 from ....python.device import self_test
 from ....python.device.result_buffer import HEADER
 from ....python.device.spec import LaunchArgs
@@ -79,12 +79,8 @@ class CudaBackend:
         libraries.prefer(driver.capability(_handle(device)), driver.version())
 
     @staticmethod
-    def target(device: str) -> Target:
-        from ....python.compiler.cuda.target import (
-            CudaTarget,  # A worker that has its machine code does without it.
-        )
-
-        return CudaTarget(driver.capability(_handle(device)))
+    def capability(device: str) -> tuple[int, int]:
+        return driver.capability(_handle(device))
 
     def __init__(
         self, device: str, compiled: CompiledWorkload, inputs: Mapping[str, NDArray[Any]], sms: int | None

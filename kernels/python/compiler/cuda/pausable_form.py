@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ....errors import WorkloadError
+from ....errors import NoteKind, WorkloadError
 from ....ptx.addresses import Addresses
 from ....ptx.assembler import assemble, machine_code
 from ....ptx.instructions import callee
@@ -43,7 +43,7 @@ def pausable_form(
         variables_at=addresses.own_variables,
     )
     # The other notes are of our own clocks and counters, on which no result depends.
-    if any(note.is_deterministic for note in pausable.notes):
+    if any(note.kind is NoteKind.DOUBT for note in pausable.notes):
         raise WorkloadError("some of its floats might then be rounded differently")
     return replace(pausable, notes=()), assemble(pausable.ptx, architecture)
 

@@ -66,6 +66,9 @@ class BoundSpans(Bound):
     def programs(self) -> list[CProgram]:
         return [self.kernel.program] if self.kernel.program else []
 
+    def compiled_from(self) -> dict[str, Any]:
+        return super().compiled_from() | dict.fromkeys(("kernel", "functions", "initial"))
+
     def declared_code(self) -> dict[str, str]:
         initial = {name: digest_of_array(one) for name, one in self.initial.items()}
         digests = {"`span`": digest_of((self.granule, self.multiple))}

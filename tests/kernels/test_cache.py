@@ -6,11 +6,13 @@ import pytest
 from slicewise.kernels import cache
 from slicewise.kernels.cache import cached
 
+IS_SOFTWARE_UNCHANGED = cache._is_software_unchanged
+
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv(cache.FOLDER_VARIABLE, str(tmp_path / "cache"))
-    monkeypatch.setattr(cache, "_is_source_unchanged", lambda: True)
+    monkeypatch.setattr(cache, "_is_software_unchanged", lambda: True)
     return tmp_path / "cache"
 
 
@@ -68,3 +70,24 @@ def test_only_a_private_folder_is_used(folder):
     assert not any(one.stat().st_mode & 0o077 for one in (folder, *folder.iterdir()))
     folder.chmod(0o777)
     assert cached(["key"], lambda: "second") == "second"
+
+
+def test_a_change_to_slicewise_or_to_a_package_is_a_change_to_every_key(tmp_path, monkeypatch):
+    (source := tmp_path / "one.py").write_text("a")
+    packages = [tmp_path / "numba-1.dist-info"]
+    monkeypatch.setattr(cache, "_own_files", lambda: [source])
+    monkeypatch.setattr(cache, "_packages", lambda: packages)
+    monkeypatch.setattr(cache, "_software", cache._software.__wrapped__)
+    found = [cached(["key"], lambda: 1)]
+    source.write_text("b")
+    found.append(cached(["key"], lambda: 2))
+    packages[0] = tmp_path / "numba-2.dist-info"
+    assert [*found, cached(["key"], lambda: 3), cached(["key"], lambda: 4)] == [1, 2, 3, 3]
+
+
+def test_a_process_that_was_upgraded_as_it_ran_keeps_nothing(tmp_path, monkeypatch):
+    cached(["other"], lambda: 0)
+    (source := tmp_path / "one.py").write_text("a")
+    monkeypatch.setattr(cache, "_own_files", lambda: [source])
+    monkeypatch.setattr(cache, "_is_software_unchanged", IS_SOFTWARE_UNCHANGED)
+    assert [cached(["key"], lambda: 1), cached(["key"], lambda: 2)] == [1, 2]
