@@ -19,7 +19,7 @@ import numpy as np
 
 from ...errors import WorkloadError
 from .native import layout
-from .native.layout import Control, FutexWord, Phase, ThreadSlot
+from .native.layout import Control, FutexWord, ThreadPhase, ThreadSlot
 from .system_calls import NUMBERS
 
 Bytes = bytes | bytearray | memoryview | np.ndarray
@@ -162,7 +162,7 @@ class Loader:
         real_ids = np.frombuffer(slots, np.int32).reshape(len(slots), -1)[:, 0]
         return (slots[index] for index in np.flatnonzero(real_ids.copy()).tolist())
 
-    def begin(self, phase: Phase) -> None:
+    def begin(self, phase: ThreadPhase) -> None:
         set_word(self.control.phase, phase)
 
     def signal_thread(self, real_id: int, number: int) -> None:

@@ -19,7 +19,7 @@ from .files.inputs import ReadFiles
 from .files.journal import Journal
 from .loader import Bytes, Loader, wait_while
 from .native import layout
-from .native.layout import Phase
+from .native.layout import ThreadPhase
 from .saving import descriptors, kernel_state, memory
 from .saving.first_image import first_image
 from .saving.image import PRIVATE, SHARED, Image, ImageReader, ImageWriter, Json
@@ -73,9 +73,9 @@ class Process:
             mappings = [memory.MemoryMapping(*one) for one in reader.description["mappings"]]
             memory.map_again(loader, mappings, opens_files=False)
             _fill(loader, reader, mappings, {})
-            _bring_threads_to(Phase.STARTING, loader)
+            _bring_threads_to(ThreadPhase.STARTING, loader)
             _bring_threads_to(
-                Phase.STOPPING, loader
+                ThreadPhase.STOPPING, loader
             )  # Each returns to its saved registers, and is stopped at once.
 
     def __init__(self, reader: ImageReader, journal: Journal, inputs: ReadFiles) -> None:
@@ -106,9 +106,9 @@ class Process:
         _fill(loader, reader, mappings, unnamed)
         descriptors.finish_unnamed(files, unnamed)
         _install_filter(loader, seccomp_filter(description["traps_stdin"]))
-        _bring_threads_to(Phase.STARTING, loader)
+        _bring_threads_to(ThreadPhase.STARTING, loader)
         kernel_state.restore_signals_and_clocks(loader, description["state"])
-        loader.begin(Phase.RUNNING)
+        loader.begin(ThreadPhase.RUNNING)
 
     def __enter__(self) -> Self:
         return self
@@ -202,8 +202,8 @@ class Process:
         """
         loader = self._loader
         try:
-            _bring_threads_to(Phase.STOPPING, loader, self._serve)
-            _bring_threads_to(Phase.NOTING, loader)
+            _bring_threads_to(ThreadPhase.STOPPING, loader, self._serve)
+            _bring_threads_to(ThreadPhase.NOTING, loader)
             return self._copy(shared_in_use)
         except CannotResume as refusal:
             self._refuse(refusal)
@@ -211,7 +211,7 @@ class Process:
             if not loader.is_dying():
                 raise
         finally:
-            loader.begin(Phase.RUNNING)
+            loader.begin(ThreadPhase.RUNNING)
         return None
 
     def _copy(self, shared_in_use: int) -> Image:
@@ -282,18 +282,20 @@ def _install_filter(loader: Loader, code: bytes) -> None:
         ) from None
 
 
-def _bring_threads_to(phase: Phase, loader: Loader, serve: Callable[[], None] = lambda: None) -> None:
+def _bring_threads_to(phase: ThreadPhase, loader: Loader, serve: Callable[[], None] = lambda: None) -> None:
     """Returns when each has acted on the phase. A thread within a trap stops only once that is served."""
     signalled: set[int] = set()
 
     def are_all_there() -> bool:
         late = {thread.real_id for thread in loader.threads() if thread.phase != phase}
-        for real_id in late - signalled if phase == Phase.STOPPING else []:
+        for real_id in late - signalled if phase == ThreadPhase.STOPPING else []:
             loader.stop_thread(real_id)
         signalled.update(late)
         return not late
 
-    if loader.control.phase.value == Phase.STARTING:  # A trial, whose threads must find their signal waiting.
+    if (
+        loader.control.phase.value == ThreadPhase.STARTING
+    ):  # A trial, whose threads must find their signal waiting.
         are_all_there()
     loader.begin(phase)
     give_up = time.monotonic() + _PATIENCE

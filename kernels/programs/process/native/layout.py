@@ -24,7 +24,7 @@ NO_CALL = -1
 ENDLESS = 2**63 - 1
 
 
-class Phase(IntEnum):
+class ThreadPhase(IntEnum):
     LOADING, STARTING, RUNNING, STOPPING, NOTING = range(5)
 
 
