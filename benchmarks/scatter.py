@@ -5,7 +5,6 @@ import os
 import sys
 import tempfile
 import traceback
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -107,7 +106,7 @@ def main():
             workload, rival, _ = MEASURES[name]
             trials[name] = Trial(bench, workload, sizes[name], slice="60s")
             trials[name, "rival"] = SubprocessProxy(f"baselines.particles:{rival}", sizes[name])
-        with ExitStack() as stack, some_server(meanwhile=lambda: stack.enter_context(prepared(trials))):
+        with prepared(trials), some_server():
             for name in names:
                 try:
                     timing, rival, compare = (

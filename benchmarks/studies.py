@@ -25,7 +25,7 @@ COMMAND = [sys.executable, "-m", "slicewise.cli"]
 FLOOD = Path(__file__).with_name("workloads") / "flood.py"
 MANY, RECORDS = 200, 10**8
 FAR = 10**12  # Items cost about the same from here on.
-CAMPAIGNS, CAMPAIGN_SECONDS, WATCH_SECONDS = 6, 30, 40
+CAMPAIGNS, CAMPAIGN_SECONDS, WATCH_SECONDS = 4, 2, 40
 
 
 def slicewise(*arguments):
@@ -56,7 +56,7 @@ def served(folder):
 
 
 def idle(folder, device):
-    """From the last commit of one campaign to the start of the next one's first slice."""
+    """From the last commit of one short campaign to the start of the next one's first slice."""
     *_, trial = checkpoints(
         "pseudoprimes", folder / "trial", {"start": FAR, "stop": 2**62}, device=device, duration=3
     )
@@ -64,11 +64,10 @@ def idle(folder, device):
     stores = [folder / f"runs/{number}.zarr" for number in range(CAMPAIGNS)]
     for number, store in enumerate(stores):
         create("pseudoprimes", store, {"start": FAR + number * size, "stop": FAR + (number + 1) * size})
-    with served(folder):
-        slicewise("queue", *stores, "--device", device, "--wait")
+    slicewise("queue", *stores, "--device", device, "--wait")
     timelines = [Store(store).read().timeline.samples for store in stores]
     gaps = [after[0].time - after[0].seconds - before[-1].time for before, after in pairwise(timelines)]
-    yield Figure("longest idle time", max(gaps), "s", most=5, basis=f"median {statistics.median(gaps):.2f} s")
+    yield Figure("longest idle time", max(gaps), "s", most=3, basis=f"median {statistics.median(gaps):.2f} s")
 
 
 def waiting(folder, device):

@@ -48,8 +48,7 @@ def run_campaign(request: Request, verbose: bool) -> None:
 def _conduct(session: Session) -> None:
     with session, suppress(Stopped):
         if not session.finish_if_done():
-            session.start()
-            # Importing Prefect takes as long as compiling, so the workers go first.
-            from ..flows import campaign
+            session.begin()
+            from ..flows import campaign  # Prefect takes seconds to import, and the devices work meanwhile.
 
             campaign.conduct(session)

@@ -2,15 +2,13 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future
-from contextlib import suppress
+from collections.abc import Mapping
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import httpx
-from prefect.client.schemas.objects import State
+from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.exceptions import Abort, CancelledRun
 from prefect.runtime import flow_run
@@ -24,13 +22,14 @@ from ..tasks.options import OPTIONS, Options, taking
 from ..tasks.planning.request import Request
 from .deployed import run_deployed
 from .prefect_internals import InterceptedFlow
-from .reporter import Reporter
+from .reporter import run_reported
 from .run_owners import FLOW, this_run
 from .server import some_server
 
 log = logging.getLogger("slicewise")
 
-_prepared: ContextVar[Callable[[], State] | None] = ContextVar("prepared", default=None)
+# What `conduct` hands to the flow's body: its session, and the flow run that it is a subflow of.
+_conducted: ContextVar[tuple[Session, FlowRun | None] | None] = ContextVar("conducted", default=None)
 
 
 @taking(OPTIONS)
@@ -51,22 +50,14 @@ def _campaign(
         inputs: Arrays, or paths of .npy files or Zarr arrays. They are copied into a new store.
         extend: Continue the campaign to a larger value of the parameter that the workload names for that.
     """
-    ending: Any = _ending(_request(workload, store, params, inputs, extend, **options))
+    if conducted := _conducted.get():
+        ending: Any = run_reported(*conducted)
+    elif this_run().deployment_id:
+        ending = run_deployed(_request(workload, store, params, inputs, extend, **options))
+    else:  # `with_options` gives a plain flow, which starts here.
+        with Session(_request(workload, store, params, inputs, extend, **options)) as session:
+            ending = run_reported(session)
     return ending  # Prefect gives the caller the status that a state carries.
-
-
-def _ending(request: Request) -> State | Status:
-    if perform := _prepared.get():
-        return perform()
-    if this_run().deployment_id:
-        return run_deployed(request)
-    with Session(request) as session:  # `with_options` gives a plain flow, which starts here.
-        if session.finish_if_done():
-            return read_status(request.store)
-        status = None
-        with Reporter(session) as reporter, suppress(Stopped):
-            status = reporter.run()
-        return reporter.state_of(status or read_status(request.store))
 
 
 class _Campaign(InterceptedFlow):
@@ -77,37 +68,36 @@ class _Campaign(InterceptedFlow):
             if session.finish_if_done() and not return_state:
                 return read_status(session.plan.store.path)
             try:
-                return self.conduct(session, return_state=return_state, wait_for=wait_for)
+                return self.conduct(session, return_state, wait_for)
             except Stopped:  # Its time ran out while it waited for a GPU.
                 status = read_status(session.plan.store.path)
                 return Completed(name="Stopped", data=status) if return_state else status
 
-    def conduct(self, session: Session, **prefect: Any) -> Any:
-        outcome: Future[Status] = Future()
-        parent = FlowRunContext.get()
+    def conduct(self, session: Session, return_state: bool = False, wait_for: Any = None) -> Any:
+        """Run the session in a new flow run, or without one if no server can be had. It may have begun already."""
 
-        def perform() -> State:
-            with Reporter(session, parent.flow_run if parent else None) as reporter:
-                try:
-                    outcome.set_result(reporter.run())
-                except Exception as error:
-                    outcome.set_exception(error)
-            return reporter.state_of(outcome.result())
+        def begin() -> None:
+            """A mistake in the workload is raised here, and not after the wait for a server."""
+            if not wait_for:
+                session.begin()
+            session.prepare()
 
         session.start()
-        token = _prepared.set(perform)
+        parent = FlowRunContext.get()
+        token = _conducted.set((session, parent.flow_run if parent else None))
         try:
-            with some_server(meanwhile=session.prepare) as is_up:
-                if is_up and not session.stopping.is_set():
-                    return self.run_in_engine(**_shown(session), **prefect)
+            with some_server(begin, session.interrupted) as is_up:
+                session.prepare()
+                if is_up and not session.interrupted.is_set():
+                    return self.run_in_engine(**_shown(session), return_state=return_state, wait_for=wait_for)
         except httpx.HTTPError as error:
             log.warning("Prefect stopped answering (%s), so it does not show all of this run.", error)
         except (CancelledRun, Abort):
-            if not outcome.done():
+            if not (session.outcome and session.outcome.done()):
                 raise
         finally:
-            _prepared.reset(token)
-        return outcome.result() if outcome.done() else session.run()
+            _conducted.reset(token)
+        return session.run()
 
 
 def _request(workload: Any, store: Any, params: Any, inputs: Any, extend: bool, **options: Any) -> Request:

@@ -14,20 +14,20 @@ from pathlib import Path
 
 import httpx
 from prefect.client.schemas.objects import State
-from prefect.states import Completed, Failed
+from prefect.states import Failed
 
 from ..kernels.loading.finding import is_file_name
-from ..storage import Damaged, read_status
+from ..storage import Damaged
 from ..storage.errors import Busy
 from ..storage.schema import claims
 from ..storage.store import Store
-from ..tasks.errors import REFUSALS, BadInput, CampaignFailed, Stopped
+from ..tasks.errors import REFUSALS, BadInput, CampaignFailed
 from ..tasks.loop.session import Session
 from ..tasks.planning.request import Request
 from ..tasks.process.signals import on_shutdown, stop_signals
 from . import run_owners, scheduled_runs, schedules
 from .queueing import pool
-from .reporter import Reporter
+from .reporter import run_reported
 from .server import impatient_client
 
 
@@ -122,15 +122,11 @@ def _run(request: Request) -> State:
             run_owners.mark_crashed_runs(client)
 
     with Session(request) as session, _stopping_on_signals(session.stop):
-        if session.finish_if_done():
-            return Completed(message="The campaign was done already.", data=read_status(store.path))
-        status = None
-        with Reporter(session) as reporter, suppress(Stopped):
-            status = reporter.run()
-        if status and status.state == "done":
-            with suppress(httpx.HTTPError), impatient_client() as client:  # Else the next tick does it.
-                schedules.remove(client, run.deployment_id, store.path)
-        return reporter.state_of(status)
+        state = run_reported(session)
+    if store.exists() and store.read().finished:
+        with suppress(httpx.HTTPError), impatient_client() as client:  # Else the next tick does it.
+            schedules.remove(client, run.deployment_id, store.path)
+    return state
 
 
 @contextmanager

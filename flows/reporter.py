@@ -10,6 +10,7 @@ import re
 import threading
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Self
 
 from prefect.client.orchestration import SyncPrefectClient
@@ -19,16 +20,17 @@ from prefect.events import emit_event
 from prefect.logging.handlers import APILogHandler
 from prefect.states import Cancelled, Completed
 
-from ..storage import Status
+from ..storage import Status, read_status
 from ..storage.arrays.zarr_metadata import jsonable
 from ..storage.pausing import set_paused
 from ..storage.reader import status_of
 from ..storage.schema import claims
 from ..storage.schema.entries import Finding
 from ..storage.schema.head import Head
+from ..tasks.errors import Stopped
 from ..tasks.loop.progress import count_text
 from ..tasks.loop.session import Session
-from ..tasks.loop.slice_task import retry_with_prefect
+from ..tasks.loop.slice_task import run_as_task
 from . import run_owners
 from .prefect_internals import without_tags
 from .server import impatient_client, is_private
@@ -46,12 +48,24 @@ log = logging.getLogger("slicewise")
 _reporter: contextvars.ContextVar["Reporter | None"] = contextvars.ContextVar("reporter", default=None)
 
 
+def run_reported(session: Session, parent: FlowRun | None = None) -> State:
+    """The body of every flow run, however it was started: run the session, with each slice as a task.
+
+    Cancelling `parent`, the run of the user's own flow, cancels this one too.
+    """
+    store = session.plan.store
+    if session.finish_if_done():
+        return Completed(message="The campaign was done already.", data=read_status(store.path))
+    with Reporter(session, parent) as reporter, without_tags(), suppress(Stopped):
+        session.run(run_as_task)
+    return reporter.state_of(read_status(store.path) if store.exists() else None)
+
+
 class Reporter:
-    def __init__(self, session: Session, parent: FlowRun | None = None) -> None:
-        """Cancelling `parent`, the run of the user's own flow, cancels this one too."""
+    def __init__(self, session: Session, parent: FlowRun | None) -> None:
         self._session, self._store = session, session.plan.store
         self._run, self._parent = run_owners.this_run(), parent
-        self._noted = _noted(self._store.read()) if self._store.exists() else 0
+        self._noted = _noted(session.head_before) if session.head_before else 0
         self._progress: uuid.UUID | None = None
         self._shown: int | None = None
         self._labelled = self._cancelled = False
@@ -74,13 +88,8 @@ class Reporter:
         log.removeHandler(self._logs)
         _reporter.reset(self._token)
 
-    def run(self) -> Status:
-        """Run the session, with each slice as a task of this flow run."""
-        with without_tags():
-            return self._session.run(retry_with_prefect)
-
     def state_of(self, status: Status | None) -> State:
-        """How the flow run ends. There is no status if it was stopped before it began."""
+        """How the flow run ends. There is no status if it was stopped before it had a store."""
         where = f"at {count_text(status.done, status.total, status.unit)}" if status else "before the start"
         if self._cancelled:
             return Cancelled(message=f"Cancelled {where}. The campaign is paused, unless it is done.")

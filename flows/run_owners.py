@@ -15,6 +15,7 @@ from ..storage.schema.entries import Owner
 from .prefect_internals import SCHEDULED_TAG
 
 FLOW = "campaign"
+QUEUED_TAG = "queued"
 
 _UNDER_WAY: Any = {"type": {"any_": [StateType.PENDING, StateType.RUNNING, StateType.CANCELLING]}}
 

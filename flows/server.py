@@ -11,11 +11,10 @@ import secrets
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from queue import Empty
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -39,6 +38,7 @@ from ..storage.schema.entries import Owner
 from ..tasks.errors import BadInput
 from ..tasks.process.child import Child
 from ..tasks.process.scratch import scratch_folder
+from ..tasks.process.threads import in_background
 from .hosts import LOOPBACK, bypass_proxies, is_loopback
 
 SERVER = f"{__package__}.server_process"
@@ -71,16 +71,17 @@ class Announcement:
 @contextmanager
 def prefect_server() -> Iterator[None]:
     """Call a flow of your own within this, and it runs on the server that `campaign` would use."""
-    with some_server(meanwhile=lambda: None):
+    with some_server():
         yield
 
 
 @contextmanager
-def some_server(meanwhile: Callable[[], object]) -> Iterator[bool]:
-    """Gives whether there is one. `meanwhile` is called while a private server starts."""
+def some_server(
+    meanwhile: Callable[[], object] = lambda: None, stop: threading.Event | None = None
+) -> Iterator[bool]:
+    """Gives whether there is one. If a private one must start, `meanwhile` is called, and `stop` ends the wait."""
     is_subflow = bool(FlowRunContext.get() or TaskRunContext.get())
     if is_subflow and not PREFECT_API_URL.value():  # The parent is on Prefect's temporary server.
-        meanwhile()
         yield True
         return
     with known_server() as url:
@@ -88,15 +89,16 @@ def some_server(meanwhile: Callable[[], object]) -> Iterator[bool]:
             log.warning("Prefect at %s does not answer (%s), so this run will not show there.", url, trouble)
         is_up = bool(url) and not trouble
         if is_subflow or is_up:
-            meanwhile()
             yield is_up
             return
     with _starting:
         server = _private_server()
     meanwhile()
-    if not (port := server.port()):
-        log.warning("Prefect's server did not start, so this run goes on without Prefect.")
-        _private_server.cache_clear()
+    stop = stop or threading.Event()
+    if not (port := server.port(stop)):
+        if not stop.is_set():
+            log.warning("Prefect's server did not start, so this run goes on without Prefect.")
+            _private_server.cache_clear()
         yield False
         return
     settings: dict[Any, Any] = {
@@ -225,13 +227,14 @@ class _PrivateServer:
         # In a session of its own, it survives a kill of the whole group for long enough to remove its folder.
         self._child = Child(SERVER, str(home), env=environment, cwd=home, start_new_session=True)
         self._child.send(None)
-        self._port: int | None = None
+        self._port = in_background(partial(self._child.inbox.get, timeout=START_SECONDS))
         at_exit.callback(self._child.close, grace=5)
 
-    def port(self) -> int | None:
-        with _starting, suppress(Empty):
-            self._port = self._port or self._child.inbox.get(timeout=START_SECONDS)
-        return self._port
+    def port(self, stop: threading.Event) -> int | None:
+        while not self._port.done():
+            if stop.wait(0.05):
+                return None
+        return None if self._port.exception() else self._port.result()
 
 
 _private_server = cache(_PrivateServer)

@@ -11,6 +11,7 @@ from .devices.limits import ResourceLimits
 from .errors import Stopped
 from .options import Settings, span_text
 from .planning.plan import Plan
+from .process.child import Child
 
 log = logging.getLogger("slicewise")
 
@@ -40,6 +41,7 @@ class RunContext:
     stop: threading.Event = field(default_factory=threading.Event)
     limits: ResourceLimits = field(default_factory=ResourceLimits)  # Those now in force.
     devices: dict[str, DeviceStatus] = field(default_factory=dict)  # By id.
+    spare_workers: list[Child] = field(default_factory=list)  # Started ahead, and given no device yet.
     # The new kinds of device that the history has been told of.
     kinds_noted: set[str] = field(default_factory=set)
     kinds_confirmed: set[str] = field(default_factory=set)  # Those that have reproduced their known piece.

@@ -31,7 +31,6 @@ LAYERS = {
     ],
     "flows": [
         "service",
-        "queued_process",
         "campaign_flow server_process",
         "deployed",
         "queueing",

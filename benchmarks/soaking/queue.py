@@ -9,7 +9,7 @@ from collections import Counter
 from contextlib import suppress
 
 import psutil
-from slicewise.flows.queueing.run import PROCESS
+from slicewise.flows.children import PROCESS
 from slicewise.storage import read_status
 from slicewise.tasks.workers.handle import WORKER
 

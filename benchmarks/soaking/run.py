@@ -30,7 +30,7 @@ def main(workload, store, params, options, prefect):
         if session.finish_if_done():
             return
         if prefect:
-            session.start()
+            session.begin()
             from slicewise.flows import campaign
 
             campaign.conduct(session)

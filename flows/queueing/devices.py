@@ -17,7 +17,6 @@ from ...tasks.devices.discovery import Device, Discovery, cpu
 from ...tasks.errors import BadInput
 from .. import run_owners
 from .entries import QueueEntry, device_names
-from .run import QUEUED_TAG
 
 BOOT_SECONDS = 120  # The driver may load this late.
 
@@ -92,7 +91,7 @@ class QueueDevices:
 def _taken_by_other_runs(client: SyncPrefectClient) -> set[str]:
     taken, host = set(), socket.gethostname()
     for run, owner in run_owners.on_this_machine(client):
-        if QUEUED_TAG not in run.tags and claims.is_alive(owner):
+        if run_owners.QUEUED_TAG not in run.tags and claims.is_alive(owner):
             with suppress(StoreError, Damaged, OSError):
                 store = Store(owner.store)
                 running = claims.running(store.read(), store.path)

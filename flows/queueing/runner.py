@@ -23,11 +23,11 @@ from ...tasks import policy
 from ...tasks.options import span_text
 from ...tasks.process.child import Child
 from .. import run_owners
-from ..children import close_all
+from ..children import Ended, RunPhase, close_all
 from .devices import QueueDevices
 from .entries import Entries, QueueEntry
 from .placement import place
-from .run import DIED, Ended, Phase, QueuedRun
+from .run import DIED, QueuedRun
 
 TICK, POLL_SECONDS = 0.1, 2.0
 HELD_SECONDS = 5.0  # How often the store of a campaign that cannot start is read again.
@@ -117,16 +117,18 @@ class QueueRunner:
                 self._runs.pop(store).child.close()
         for store, device in placed.items():
             run = self._runs.get(store) or self._prepare(store, device)
-            if run.phase is Phase.READY and device not in running.values():
+            if run.phase is RunPhase.READY and device not in running.values():
                 log.info("Starting %s on %s.", store, machine.devices[device].name)
                 run.start(machine.devices[device])
         successors = {device: self._runs[store] for store, device in placed.items()}
         for store, device in running.items():
             # It keeps the device until its successor has compiled.
-            if store not in placed and (device not in successors or successors[device].phase is Phase.READY):
+            if store not in placed and (
+                device not in successors or successors[device].phase is RunPhase.READY
+            ):
                 self._runs[store].stop()
         # Those that are due get the CPU first.
-        if all(run.phase is Phase.RUNNING for run in successors.values()):
+        if all(run.device for run in successors.values()):
             for store in upcoming.keys() - self._runs.keys():
                 self._prepare(store, upcoming[store])
 
@@ -166,7 +168,7 @@ class QueueRunner:
         delay = policy.backoff(setbacks, HELD_SECONDS, policy.LONGEST_REST)
         self._holds[entry.store] = Hold(entry, time.monotonic() + delay, setbacks + 1, checkpoints)
         # One death may be chance, and the next run records one that had begun.
-        if ended.problem and (ended is not DIED or (setbacks and run.phase is not Phase.RUNNING)):
+        if ended.problem and (ended is not DIED or (setbacks and run.phase is not RunPhase.RUNNING)):
             self._report(entry, ended.problem)
         if ended.problem:
             self._machine.doubt_devices()

@@ -5,7 +5,6 @@ goes. It would also start a process for each tick, only to find that there is no
 """
 
 import logging
-import os
 import threading
 from concurrent.futures import wait
 from contextlib import suppress
@@ -19,7 +18,6 @@ from prefect.client.schemas.actions import DeploymentUpdate
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.client.schemas.responses import SetStateStatus
 from prefect.exceptions import ObjectNotFound
-from prefect.settings import get_current_settings
 from prefect.states import Failed, Pending
 
 from ...storage import Damaged
@@ -31,7 +29,7 @@ from ...tasks.process.child import Child
 from ...tasks.process.threads import in_background
 from .. import run_owners, scheduled_runs, schedules
 from ..campaign_flow import campaign
-from ..children import close_all
+from ..children import close_all, start_run
 from ..queueing.entries import StoredEntries
 from ..queueing.runner import QueueRunner
 from ..server import impatient_client
@@ -109,9 +107,7 @@ class Dispatcher:
         if isinstance(verdict, scheduled_runs.Skip):
             self._propose(run, scheduled_runs.skipped(verdict.reason))
         elif self._propose(run, Pending()):  # Only one proposal wins, if another machine serves this too.
-            environment = os.environ | get_current_settings().to_environment_variables(exclude_unset=True)
-            child = Child(f"{__package__}.run_process", env=environment, start_new_session=True)
-            child.send(run.id)
+            child = start_run(run.id)
             self._children.append(child)
             self._unlabelled.append((run, claims.owner_of(child.process.pid, store.path)))
             self._label()

@@ -57,15 +57,16 @@ def for_run(
     kinds: Collection[str] = (),
     stop: threading.Event | None = None,
     needs_gpu: bool = False,
+    found: Device | None = None,
 ) -> tuple[list[Device], float]:
-    """The devices, and the seconds that it waited for them.
+    """The devices, and the seconds that it waited for them. One that is `found` already is not looked for again.
 
     If the `kinds` that have worked on the campaign include a GPU, this waits for one, or for `stop`. After a boot
     the driver may load late, and the CPU is no stand-in.
     """
     if settings.devices == ("cpu",):
         return only_gpus([cpu()], "its only device is the CPU") if needs_gpu else [cpu()], 0
-    discovery, attempt, waited = discover(), 0, 0.0
+    discovery, attempt, waited = Discovery((found,)) if found else discover(), 0, 0.0
     began, had_gpu = time.monotonic(), any(kind.startswith("cuda") for kind in kinds)
     if had_gpu and not (discovery.gpus or discovery.misfits):
         log.warning(

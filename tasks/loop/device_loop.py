@@ -10,8 +10,7 @@ nothing but itself is.
 
 import logging
 import time
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -36,20 +35,11 @@ from ..workers.handle import SliceResult, WorkerHandle
 from ..workers.manager import WorkerManager
 from ..workers.messages import Ready
 from .fault_watch import FaultWatch
+from .slice_runner import SliceRunner
 
 HASTY_SLICES = 50  # So many that `until_every` cut short earn a warning.
 
-Retry = Callable[[Callable[[], None], str], object]  # Runs a slice of this name, and again after a `Fault`.
-
 log = logging.getLogger("slicewise")
-
-
-def retry_plainly(run_slice: Callable[[], None], name: str) -> None:
-    """What Prefect does for a slice's task, for those who run without it."""
-    for _ in range(policy.RETRIES):
-        with suppress(Fault):
-            return run_slice()
-    return run_slice()
 
 
 class DeviceLoop:
@@ -66,10 +56,10 @@ class DeviceLoop:
         self._trusted: WorkerHandle | None = None  # The last worker to have reproduced the known piece.
         self._move_to(device)
 
-    def run(self, retry: Retry) -> None:
+    def run(self, runner: SliceRunner) -> None:
         try:
             with nullcontext() if self._settings.allow_sleep else staying_awake():
-                while self._take_turn(retry):
+                while self._take_turn(runner):
                     pass
         except Busy:
             if not self._stop.is_set():  # Otherwise it is the run that has taken over from this one.
@@ -81,14 +71,14 @@ class DeviceLoop:
 
     # One slice.
 
-    def _take_turn(self, retry: Retry) -> bool:
+    def _take_turn(self, runner: SliceRunner) -> bool:
         """Returns whether there may be more to do."""
         try:
             if not self._wait_for_work():
                 if self.lease.head.reason and self.slices:  # Nobody knew which step would be the last.
                     self._watch.check_checkpoint()
                 return False
-            retry(self._run_slice, f"slice {self.slices + 1} on {self.device.name}")
+            runner.run(self._run_slice, f"slice {self.slices + 1} on {self.device.name}")
         except (Fault, Unfit) as reason:
             self._set_aside(str(reason))
         except ResultError as error:

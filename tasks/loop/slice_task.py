@@ -10,7 +10,6 @@ from typing import Any
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from .. import policy
 from ..errors import Fault
 
 
@@ -19,16 +18,10 @@ def _is_fault(task: Any, run: Any, state: Any) -> bool:
 
 
 # The waits between retries are the loop's own, since they depend on the store and must yield to a stop.
-@task(
-    name="slice",
-    retries=policy.RETRIES,
-    retry_condition_fn=_is_fault,
-    cache_policy=NO_CACHE,
-    persist_result=False,
-)
+@task(name="slice", retry_condition_fn=_is_fault, cache_policy=NO_CACHE, persist_result=False)
 def run_slice(work: Any) -> None:
     work()
 
 
-def retry_with_prefect(work: Callable[[], None], name: str) -> None:
-    run_slice.with_options(task_run_name=name)(work)
+def run_as_task(work: Callable[[], None], name: str, retries: int) -> None:
+    run_slice.with_options(task_run_name=name, retries=retries)(work)

@@ -61,13 +61,19 @@ class SliceResult:
     overrun: float = 0.0  # By how many seconds the work outlasts the budget, if that is too much.
 
 
+def start_worker() -> Child:
+    """It imports what it needs, and touches no device until a `WorkerHandle` takes it."""
+    return Child(WORKER)
+
+
 class WorkerHandle:
     def __init__(
         self, context: RunContext, device: Device, program: bytes = b"", is_pausing: bool = False
     ) -> None:
         self._context, self._plan, self._device = context, context.plan, device
         self._hang_after, self._limits_sent = context.settings.hang_after, None
-        self._child, self.is_pausing = Child(WORKER), is_pausing
+        self._child = context.spare_workers.pop() if context.spare_workers else start_worker()
+        self.is_pausing = is_pausing
         self._ready: Ready | None = None
         self._early: deque[Any] = deque()
         self.job: Job | None = None

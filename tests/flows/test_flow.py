@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import fields
@@ -12,6 +13,9 @@ from campaigns import STEADY, assert_steady
 from object_store import free_ports
 from slicewise.cli.options import RunFlags
 from slicewise.flows import campaign
+from slicewise.tasks import policy
+from slicewise.tasks.errors import Cause, Fault
+from slicewise.tasks.loop.slice_runner import SliceRunner
 from slicewise.tasks.options import Options
 
 
@@ -66,6 +70,50 @@ def test_a_script_needs_no_server_even_if_the_configured_one_is_down(tmp_path):
     ended = python(tmp_path, SCRIPT + "main()\n", PREFECT_API_URL=down)
     assert json.loads(ended.stdout) == ["interrupted", "interrupted", 2, 2.0]
     assert "does not answer" in ended.stderr and "slice 1 on cpu" in ended.stderr
+
+
+LATE_SERVER = f"""
+from slicewise.flows import campaign, server
+from slicewise.storage import read_status
+import time
+
+def once_it_has_computed(self, stop, port=server._PrivateServer.port):
+    while read_status("s.zarr").checkpoints < 3:
+        time.sleep(0.05)
+    return port(self, stop)
+
+server._PrivateServer.port = once_it_has_computed
+print(campaign({STEADY!r}, "s.zarr", {{"stop": "1e15"}}, device="cpu", slice=0.5, duration=8).checkpoints)
+"""
+
+
+@pytest.mark.slow
+def test_slices_do_not_wait_for_the_private_server_and_each_is_a_task_there(tmp_path):
+    ended = python(tmp_path, LATE_SERVER)
+    tasks = re.findall(r"'slice (\d+) on cpu' - Finished in state Completed", ended.stderr)
+    assert sorted(map(int, tasks)) == list(range(1, int(ended.stdout) + 1)), ended.stderr
+
+
+def test_a_slice_before_the_flow_run_is_retried_and_its_task_ends_as_it_did():
+    runner, tries, shown = SliceRunner(), [], []
+
+    def failing():
+        tries.append(None)
+        raise Fault(Cause.DIED, "it died")
+
+    def as_task(work, name, retries):
+        shown.append((name, retries))
+        work()
+        shown.append("completed")
+
+    with pytest.raises(Fault):
+        runner.run(failing, "first")
+    runner.run(lambda: None, "second")
+    with runner.shown_by(as_task):
+        pass
+    runner.run(lambda: None, "third")
+    assert shown == [("first", 0), ("second", 0), "completed", ("third", policy.RETRIES), "completed"]
+    assert len(tries) == policy.RETRIES + 1
 
 
 THREADS = f"""

@@ -7,9 +7,9 @@ import pytest
 from campaigns import STEADY
 from hypothesis import given
 from hypothesis import strategies as st
+from slicewise.flows.children import Ended, RunPhase
 from slicewise.flows.queueing.entries import QueueEntry
 from slicewise.flows.queueing.placement import place
-from slicewise.flows.queueing.run import Ended, Phase
 from slicewise.flows.queueing.runner import QueueRunner
 from slicewise.tasks.planning.plan import make_plan
 from slicewise.tasks.planning.request import Request
@@ -60,7 +60,7 @@ def test_the_wait_after_a_setback_doubles_until_the_campaign_has_made_progress(s
     plan = make_plan(Request(STEADY, store, {"stop": 9}))
     plan.create_store(plan.first_head())
     runner = QueueRunner(None, None)
-    run = SimpleNamespace(entry=QueueEntry(str(store), 0, 0), phase=Phase.RUNNING, is_stopping=False)
+    run = SimpleNamespace(entry=QueueEntry(str(store), 0, 0), phase=RunPhase.RUNNING, is_stopping=False)
     for checkpoints in (0, 0, 0, 1, 1):
         plan.store.update(lambda head, count=checkpoints: replace(head, checkpoints=count))
         runner._note_ending(run, Ended("The disk is full."))
