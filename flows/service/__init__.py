@@ -1,1 +1,1 @@
-"""`slicewise serve`: the process that starts each run of the deployment when it is due, and the processes of those runs."""
+"""`slicewise serve`, which starts each run of the deployment when it is due, and the process of a run."""
