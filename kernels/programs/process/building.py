@@ -18,6 +18,8 @@ _FLAGS = [
     *("-std=gnu11", "-O2", "-fPIC", "-shared", "-Wl,-z,noexecstack", f"-I{NATIVE}"),
     f"-DCONTROL_ADDRESS={layout.CONTROL_ADDRESS}",
     f"-DSTAMP_ADDRESS={layout.STAMP_ADDRESS}",
+    f"-DHEAP_ADDRESS={layout.HEAP_ADDRESS}",
+    f"-DSTAMP_LAG={layout.STAMP_LAG}",
     f"-DTEXT_OFFSET={layout.Control.text.offset}",
 ]
 _LOADER_FLAGS = [

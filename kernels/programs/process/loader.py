@@ -5,12 +5,11 @@ import errno
 import functools
 import mmap
 import os
-import signal
 import struct
 import subprocess
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +18,7 @@ import numpy as np
 
 from ...errors import WorkloadError
 from .native import layout
-from .native.layout import Control, FutexWord, ThreadPhase, ThreadSlot
+from .native.layout import Control, FutexWord
 from .system_calls import NUMBERS
 
 Bytes = bytes | bytearray | memoryview | np.ndarray
@@ -156,21 +155,6 @@ class Loader:
 
     def stream_of(self, file: os.stat_result) -> int | None:
         return self._streams.get(identity(file))
-
-    def threads(self) -> Iterator[ThreadSlot]:
-        slots = self.lasting.threads
-        real_ids = np.frombuffer(slots, np.int32).reshape(len(slots), -1)[:, 0]
-        return (slots[index] for index in np.flatnonzero(real_ids.copy()).tolist())
-
-    def begin(self, phase: ThreadPhase) -> None:
-        set_word(self.control.phase, phase)
-
-    def signal_thread(self, real_id: int, number: int) -> None:
-        with suppress(ProcessLookupError):
-            system_call(NUMBERS["tgkill"], self.pid, real_id, number)
-
-    def stop_thread(self, real_id: int) -> None:
-        self.signal_thread(real_id, signal.SIGSTKFLT)
 
     def read_into(self, address: int, buffer: Bytes) -> None:
         self._copy_all(_READ_MEMORY, address, buffer)

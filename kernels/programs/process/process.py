@@ -3,8 +3,6 @@
 import os
 import signal
 import struct
-import time
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,14 +17,11 @@ from .files.inputs import ReadFiles
 from .files.journal import Journal
 from .loader import Bytes, Loader, wait_while
 from .native import layout
-from .native.layout import ThreadPhase
-from .saving import descriptors, kernel_state, memory
+from .saving import descriptors, kernel_state, memory, threads
 from .saving.first_image import first_image
 from .saving.image import PRIVATE, SHARED, Image, ImageReader, ImageWriter, Json
 from .system_calls import CannotResume, seccomp_filter
 from .traps import Traps
-
-_PATIENCE = 600  # Seconds for a thread to stop. It may be within one long write.
 
 
 @dataclass(frozen=True)
@@ -73,10 +68,10 @@ class Process:
             mappings = [memory.MemoryMapping(*one) for one in reader.description["mappings"]]
             memory.map_again(loader, mappings, opens_files=False)
             _fill(loader, reader, mappings, {})
-            _bring_threads_to(ThreadPhase.STARTING, loader)
-            _bring_threads_to(
-                ThreadPhase.STOPPING, loader
-            )  # Each returns to its saved registers, and is stopped at once.
+            try:
+                threads.start_and_stop_at_once(loader)
+            except ProcessLookupError as error:
+                raise RuntimeError(f"The program's image cannot be restored: {error}.") from None
 
     def __init__(self, reader: ImageReader, journal: Journal, inputs: ReadFiles) -> None:
         self._description = reader.description
@@ -98,7 +93,8 @@ class Process:
         mappings = [memory.MemoryMapping(*one) for one in description["mappings"]]
         files = [descriptors.OpenFile(*one) for one in description["files"]]
         descriptors.check_unchanged(files)
-        kernel_state.restore_surroundings(loader, description["state"])
+        name = os.fsencode(Path(description["arguments"][0]).name)
+        kernel_state.restore_surroundings(loader, description["state"], name)
         memory.map_again(loader, mappings, opens_files=True)
         stamp = layout.STAMP_ADDRESS, layout.STAMP_ADDRESS + layout.PAGE, memory.READ | memory.WRITE
         memory.map_file(loader, memory.MemoryMapping(*stamp, str(self._journal.stamp)))
@@ -106,9 +102,9 @@ class Process:
         _fill(loader, reader, mappings, unnamed)
         descriptors.finish_unnamed(files, unnamed)
         _install_filter(loader, seccomp_filter(description["traps_stdin"]))
-        _bring_threads_to(ThreadPhase.STARTING, loader)
+        threads.start(loader)
         kernel_state.restore_signals_and_clocks(loader, description["state"])
-        loader.begin(ThreadPhase.RUNNING)
+        threads.let_go(loader)
 
     def __enter__(self) -> Self:
         return self
@@ -202,8 +198,7 @@ class Process:
         """
         loader = self._loader
         try:
-            _bring_threads_to(ThreadPhase.STOPPING, loader, self._serve)
-            _bring_threads_to(ThreadPhase.NOTING, loader)
+            threads.stop(loader, self._serve)
             return self._copy(shared_in_use)
         except CannotResume as refusal:
             self._refuse(refusal)
@@ -211,7 +206,7 @@ class Process:
             if not loader.is_dying():
                 raise
         finally:
-            loader.begin(ThreadPhase.RUNNING)
+            threads.let_go(loader)
         return None
 
     def _copy(self, shared_in_use: int) -> Image:
@@ -280,31 +275,3 @@ def _install_filter(loader: Loader, code: bytes) -> None:
         raise WorkloadError(
             f"A whole program needs a seccomp filter, which this system refuses: {error}."
         ) from None
-
-
-def _bring_threads_to(phase: ThreadPhase, loader: Loader, serve: Callable[[], None] = lambda: None) -> None:
-    """Returns when each has acted on the phase. A thread within a trap stops only once that is served."""
-    signalled: set[int] = set()
-
-    def are_all_there() -> bool:
-        late = {thread.real_id for thread in loader.threads() if thread.phase != phase}
-        for real_id in late - signalled if phase == ThreadPhase.STOPPING else []:
-            loader.stop_thread(real_id)
-        signalled.update(late)
-        return not late
-
-    if (
-        loader.control.phase.value == ThreadPhase.STARTING
-    ):  # A trial, whose threads must find their signal waiting.
-        are_all_there()
-    loader.begin(phase)
-    give_up = time.monotonic() + _PATIENCE
-    while not (
-        are_all_there() and are_all_there()
-    ):  # Twice, since a thread may have started another meanwhile.
-        serve()
-        loader.check_alive()
-        if time.monotonic() > give_up:
-            raise TimeoutError(f"A thread of the program has not stopped within {_PATIENCE} s.")
-        time.sleep(100e-6)
-    loader.check_alive()

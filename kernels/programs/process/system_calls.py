@@ -40,7 +40,7 @@ _ABSENT = _numbered(
 )
 NUMBERS = _HARMLESS | _numbered(
     """
-    read=0 readv=19 write=1 writev=20 pwrite64=18 pwritev=296 dup=32 fcntl=72 ioctl=16 mmap=9 brk=12 futex=202
+    read=0 readv=19 write=1 writev=20 pwrite64=18 pwritev=296 dup=32 fcntl=72 ioctl=16 mmap=9 futex=202
     open=2 openat=257 creat=85 truncate=76 ftruncate=77 fallocate=285 unlink=87 unlinkat=263 rmdir=84 mkdir=83
     mkdirat=258 rename=82 renameat=264 renameat2=316 link=86 linkat=265 symlink=88 symlinkat=266 readlink=89
     readlinkat=267 chmod=90 fchmod=91 fchmodat=268 utimensat=280 kill=62 tgkill=234 prctl=157 arch_prctl=158
@@ -58,6 +58,7 @@ _SYMBOLS = {
     "uses a pipe": r"pipe2?|mkfifo",
     "uses MPI": r"P?MPI_\w+|ompi_\w+",
     "shares memory with other processes": r"shm_open|shmget|sem_open|semget|mq_open|msgget",
+    "makes a hard link": r"link|linkat",
     "locks a file": r"flock|lockf(64)?",
     "uses a timer, event or lock that Linux keeps": r"timer_create|timerfd_create|eventfd|signalfd|epoll_create1?"
     r"|inotify_init1?|pthread_mutexattr_setrobust",
@@ -135,7 +136,6 @@ def seccomp_filter(traps_stdin: bool) -> bytes:
             "fcntl", _argument(1), allow_if(0, 1, 2, 3, 4, 1030)
         ),  # Copies a descriptor, gets or sets its flags.
         call("arch_prctl", _argument(0), allow_if(0x1002, 0x1003)),  # Sets or gets the thread's pointer.
-        call("brk", _step(_RETURN, _FAIL)),  # Then malloc uses mmap, whose memory can be put back anywhere.
         *(_when(_IF_EQUAL, number, _step(_RETURN, _FAIL | errno.ENOSYS)) for number in _ABSENT.values()),
         trap,
     ]

@@ -9,25 +9,22 @@ import stat
 import struct
 from pathlib import Path
 
+from .arguments import HERE, CallArguments, CallFails, as_int
 from .channel import ProgramOutput
+from .files.epoch import is_folder
 from .files.inputs import ReadFiles
 from .files.journal import Journal
 from .loader import Loader, identity, set_word
 from .native import layout
-from .native.layout import ENDLESS, PAGE, WriteWindow
+from .native.layout import ENDLESS, WriteWindow
 from .saving.first_image import LIBRARY_DESCRIPTOR, LIBRARY_PATH
 from .saving.image import Json
 from .system_calls import NAMES, CannotResume
 
-_HERE = -100  # AT_FDCWD
 _NO_REPLACE = 1
 _DEVICES = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
 _LARGE_INPUT = 16 << 20
 _STDIN = "reads stdin, and no file was named for it"
-
-
-class _Fails(Exception):
-    """The call fails with this errno."""
 
 
 class Traps:
@@ -38,6 +35,7 @@ class Traps:
     ) -> None:
         self._loader, self._journal, self._inputs, self._output = loader, journal, inputs, output
         self._control, self._call = loader.control, loader.control.trap
+        self._given = CallArguments(loader)
         self._executable = os.fsencode(description["arguments"][0])
         self._is_terminal = description["is_terminal"]
 
@@ -48,8 +46,8 @@ class Traps:
             result = self._decide(
                 NAMES.get(self._call.number, f"system call {self._call.number}"), self._call.arg[:]
             )
-        except _Fails as failure:
-            result = -failure.args[0]
+        except CallFails as failure:
+            result = failure.args[0] and -failure.args[0]
         if result is not None:
             self._call.number, self._call.result = layout.NO_CALL, result
         set_word(self._control.trap_turn, layout.ANSWERED)
@@ -59,60 +57,61 @@ class Traps:
         ctypes.memset(windows, 0, ctypes.sizeof(windows))
 
     def _decide(self, name: str, arguments: list[int]) -> int | None:
+        given = self._given
         match name, *arguments:
             case "write" | "writev" | "pwrite64" | "pwritev", descriptor, address, count, *_:
                 return self._write(name, descriptor, address, count)
             case "openat", folder, path, flags, *_:
                 return self._open(folder, 1, flags)
             case "open", path, flags, *_:
-                return self._open(_HERE, 0, flags)
+                return self._open(HERE, 0, flags)
             case "creat", *_:
-                return self._open(_HERE, 0, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+                return self._open(HERE, 0, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
             case "mmap", _, size, access, flags, descriptor, _:
                 self._map(size, access, flags, descriptor)
             case "read" | "readv" | "dup", descriptor, *_:
-                if self._loader.stream_of(self._opened(descriptor).stat()) == 0:
+                if self._loader.stream_of(given.opened(descriptor).stat()) == 0:
                     raise CannotResume(_STDIN)
             case "truncate", path, size, *_:
-                self._change(self._find(_HERE, path), size, ENDLESS)
+                self._change(given.find(HERE, path), size, ENDLESS)
             case "ftruncate", descriptor, size, *_:
-                self._change(self._opened(descriptor), size, ENDLESS)
+                self._change(given.opened(descriptor), size, ENDLESS)
             case "fallocate", descriptor, mode, *_:
-                self._change(self._opened(descriptor), 0, ENDLESS if _int(mode) > 1 else 0)
+                self._change(given.opened(descriptor), 0, ENDLESS if as_int(mode) > 1 else 0)
             case "chmod", path, *_:
-                self._change(self._find(_HERE, path))
+                self._change(given.find(HERE, path))
             case ("fchmod", descriptor, *_) | ("utimensat", descriptor, 0, *_):
-                self._change(self._opened(descriptor))
+                self._change(given.opened(descriptor))
             case "fchmodat" | "utimensat", folder, path, *_:
-                self._change(self._find(folder, path))
+                self._change(given.find(folder, path))
             case ("unlink" | "rmdir", path, *_) | ("mkdir", path, *_) | ("symlink", _, path, *_):
-                self._name(self._entry(_HERE, path), must_exist=name in ("unlink", "rmdir"))
+                self._name(given.entry(HERE, path), must_exist=name in ("unlink", "rmdir"))
             case ("unlinkat" | "mkdirat", folder, path, *_) | ("symlinkat", _, folder, path, *_):
-                self._name(self._entry(folder, path), must_exist=name == "unlinkat")
+                self._name(given.entry(folder, path), must_exist=name == "unlinkat")
             case "rename", old, new, *_:
-                self._rename(self._entry(_HERE, old), self._entry(_HERE, new))
+                self._rename(given.entry(HERE, old), given.entry(HERE, new))
             case "renameat" | "renameat2", old_folder, old, new_folder, new, flags, _ if (
-                name == "renameat" or _int(flags) in (0, _NO_REPLACE)
+                name == "renameat" or as_int(flags) in (0, _NO_REPLACE)
             ):
-                self._rename(self._entry(old_folder, old), self._entry(new_folder, new))
-            case "link", old, new, *_:
-                self._link(self._find(_HERE, old), self._entry(_HERE, new))
-            case "linkat", old_folder, old, new_folder, new, *_:
-                self._link(self._find(old_folder, old), self._entry(new_folder, new))
+                self._rename(given.entry(old_folder, old), given.entry(new_folder, new))
             case ("readlink", path, buffer, room, *_) | ("readlinkat", _, path, buffer, room, _, _):
-                if self._own_path(self._text(path)) == "/proc/self/exe":
-                    return self._put(buffer, self._executable[: _int(room)])
+                if given.own_path(given.text(path)) == "/proc/self/exe":
+                    return given.put(buffer, self._executable[: as_int(room)])
             case "ioctl", descriptor, request, address, *_:
-                return self._control_device(descriptor, _int(request), address)
-            case "kill", target, *_ if _int(target) in (0, self._loader.lasting.process_id, self._loader.pid):
+                return self._control_device(descriptor, as_int(request), address)
+            case "kill", target, *_ if as_int(target) in (
+                0,
+                self._loader.lasting.process_id,
+                self._loader.pid,
+            ):
                 self._call.arg[0] = self._loader.pid
             case "setpriority", *_:
                 self._call.arg[1] = 0
-            case "prctl", option, *_ if _int(option) in (15, 16):  # The thread's name.
+            case "prctl", option, *_ if as_int(option) in (15, 16):  # The thread's name.
                 pass
             case "prctl" | "arch_prctl", *_:
                 return -errno.EINVAL
-            case "socket", family, kind, *_ if (_int(family), _int(kind)) == (
+            case "socket", family, kind, *_ if (as_int(family), as_int(kind)) == (
                 1,
                 1 | os.O_CLOEXEC | os.O_NONBLOCK,
             ):
@@ -120,78 +119,22 @@ class Traps:
             case "clone" | "fork" | "vfork" | "execve", *_:
                 raise CannotResume(f"starts another process ({name}, as fork, system and popen do)")
             case "fcntl", _, command, *_:
-                is_lock = _int(command) in (5, 6, 7, 36, 37, 38)
+                is_lock = as_int(command) in (5, 6, 7, 36, 37, 38)
                 raise CannotResume(
-                    "locks a file (fcntl)" if is_lock else f"calls fcntl with command {_int(command)}"
+                    "locks a file (fcntl)" if is_lock else f"calls fcntl with command {as_int(command)}"
                 )
             case _:
                 raise CannotResume(f"calls {name}")
         return None
 
-    # The program's arguments, as this process sees them.
-
-    def _text(self, address: int) -> str:
-        buffer = bytearray(PAGE)
-        within_page = PAGE - address % PAGE
-        size = self._loader.read_some(address, memoryview(buffer)[:within_page])
-        if size and b"\0" not in buffer[:size]:
-            size += self._loader.read_some(address + size, memoryview(buffer)[size:])
-        text, end, _ = buffer[:size].partition(b"\0")
-        if not end:
-            raise _Fails(errno.ENAMETOOLONG if size == PAGE else errno.EFAULT)
-        return os.fsdecode(bytes(text))
-
-    def _put(self, address: int, data: bytes) -> int:
-        try:
-            self._loader.write(address, data)
-        except OSError:
-            raise _Fails(errno.EFAULT) from None
-        return len(data)
-
-    def _opened(self, descriptor: int) -> Path:
-        link = self._loader.proc / ("cwd" if _int(descriptor) == _HERE else f"fd/{_int(descriptor)}")
-        if not link.is_symlink():
-            raise _Fails(errno.EBADF)
-        return link
-
-    def _own_path(self, text: str) -> str:
-        return re.sub(rf"^/proc/{self._loader.lasting.process_id}(?=/|$)", "/proc/self", text)
-
-    def _entry(self, folder: int, address: int) -> Path:
-        """The name that a path stands for, which may be that of a symbolic link."""
-        text = self._text(address)
-        return self._within(Path("/") if text.startswith("/") else self._opened(folder), text)
-
-    def _within(self, folder: Path, text: str) -> Path:
-        text = re.sub(r"^/dev/fd(?=/)", "/proc/self/fd", self._own_path(text))
-        path = folder / re.sub(r"^/proc/(thread-)?self(?=/)", str(self._loader.proc), text)
-        try:
-            path.lstat()
-        except FileNotFoundError:
-            pass
-        except OSError as error:
-            raise _Fails(error.errno) from None
-        return path.resolve() if path.name == ".." else path.parent.resolve() / path.name
-
-    def _find(self, folder: int, address: int) -> Path:
-        """The file that a path leads to, or a descriptor's link in /proc."""
-        path = self._entry(folder, address)
-        for _ in range(40):
-            if not path.is_symlink() or path.is_relative_to("/proc"):
-                return path
-            path = self._within(path.parent, str(path.readlink()))
-        raise _Fails(errno.ELOOP)
-
-    # Files.
-
     def _open(self, folder: int, index: int, flags: int) -> int | None:
-        text = self._text(self._call.arg[index])
+        text = self._given.text(self._call.arg[index])
         if text == LIBRARY_PATH:
             return LIBRARY_DESCRIPTOR
         if re.search(r"(^|/)libcuda\.so[.\d]*$", text):
             raise CannotResume("opens the CUDA driver (libcuda.so)")
-        path = self._find(folder, self._call.arg[index])
-        if (own := self._own_path(text)).startswith("/proc/self/"):
+        path = self._given.find(folder, self._call.arg[index])
+        if (own := self._given.own_path(text)).startswith("/proc/self/"):
             self._control.trap_path = self._executable if own == "/proc/self/exe" else os.fsencode(own)
             self._call.arg[index] = layout.CONTROL_ADDRESS + layout.Control.trap_path.offset
         access = flags & os.O_ACCMODE
@@ -213,7 +156,7 @@ class Traps:
         return None
 
     def _write(self, name: str, descriptor: int, address: int, count: int) -> int | None:
-        link = self._opened(descriptor)
+        link = self._given.opened(descriptor)
         file, start, size = link.stat(), self._control.write_position, self._control.write_size
         stream = self._loader.stream_of(file)
         if stream == 0:
@@ -232,7 +175,7 @@ class Traps:
             parts = (
                 [(address, count)]
                 if name == "write"
-                else struct.iter_unpack("QQ", read(address, 16 * _int(count)))
+                else struct.iter_unpack("QQ", read(address, 16 * as_int(count)))
             )
             self._output.add(stream, b"".join(read(*part) for part in parts))
         except OSError:
@@ -259,23 +202,18 @@ class Traps:
 
     def _rename(self, old: Path, new: Path) -> None:
         if os.path.lexists(old) and os.access(old.parent, os.W_OK) and os.access(new.parent, os.W_OK):
-            is_folder = old.is_dir() and not old.is_symlink()
-            for path in [old, *(old.rglob("*") if is_folder else [])]:
+            for path in [old, *(old.rglob("*") if is_folder(old) else [])]:
                 self._before_naming(path)
                 self._before_naming(new / path.relative_to(old))
 
-    def _link(self, old: Path, new: Path) -> None:
-        self._change(old)  # It may be written under the new name.
-        self._name(new, must_exist=False)
-
     def _map(self, size: int, access: int, flags: int, descriptor: int) -> None:
         sharing = mmap.MAP_SHARED | mmap.MAP_PRIVATE
-        if flags & mmap.MAP_ANONYMOUS or not self._opened(descriptor).is_file():
+        if flags & mmap.MAP_ANONYMOUS or not self._given.opened(descriptor).is_file():
             self._call.arg[3] = (
                 flags & ~sharing | mmap.MAP_PRIVATE
             )  # There is no other process to share it with.
             return
-        path = _named(self._opened(descriptor))
+        path = _named(self._given.opened(descriptor))
         if flags & mmap.MAP_SHARED and (access & mmap.PROT_WRITE or not path.exists()):
             raise CannotResume(f"changes {path} through a shared mapping (mmap)")
         if access == mmap.PROT_READ and size >= _LARGE_INPUT and path in self._inputs:
@@ -291,16 +229,11 @@ class Traps:
         if (
             self._is_terminal
             and request in replies
-            and self._loader.stream_of(self._opened(descriptor).stat())
+            and self._loader.stream_of(self._given.opened(descriptor).stat())
         ):
-            self._put(address, replies[request])
+            self._given.put(address, replies[request])
             return 0
         return -errno.ENOTTY
-
-
-def _int(argument: int) -> int:
-    """The upper half of a register that holds a C int may be anything."""
-    return ctypes.c_int(argument).value
 
 
 def _named(path: Path) -> Path:

@@ -11,7 +11,7 @@ import stat
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,15 +40,41 @@ class Before(NamedTuple):
 def sync(paths: Iterable[Path]) -> None:
     """Syncs those that are files or folders."""
     for path in paths:
-        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
             try:
                 os.fsync(descriptor)
-            except OSError as error:
-                if error.errno != errno.EINVAL:  # This kind of file cannot be synced.
-                    raise
             finally:
                 os.close(descriptor)
+        except PermissionError:
+            os.sync()
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL):
+                raise
+
+
+def status_of(path: Path) -> os.stat_result | None:
+    """None if there is nothing there, or if a symbolic link has replaced one of its folders."""
+    is_there = os.path.lexists(path) and os.path.realpath(path.parent) == str(path.parent)
+    return path.lstat() if is_there else None
+
+
+def is_folder(path: Path) -> bool:
+    return bool((file := status_of(path)) and stat.S_ISDIR(file.st_mode))
+
+
+@contextmanager
+def accessible(path: Path) -> Iterator[None]:
+    """A program may write a file that it has made read-only, through a descriptor that it had opened before."""
+    mode = path.stat().st_mode
+    must_change = not os.access(path, os.R_OK | os.W_OK) and path.stat().st_uid == os.getuid()
+    if must_change:
+        path.chmod(mode | stat.S_IRUSR | stat.S_IWUSR)
+    try:
+        yield
+    finally:
+        if must_change:
+            path.chmod(mode)
 
 
 def with_parents(paths: Iterable[Path]) -> set[Path]:
@@ -90,24 +116,19 @@ class Epoch:
         """Puts the files back, syncs them, and empties the log."""
         records = [record for record, _ in self.records()]
         self._undo_names(records)
-        # One file may have records under two names, and then the first is the oldest.
-        files = [one for one in reversed(records) if one.kind == "file" and Path(one.path).exists()]
-        for record in files:
-            if not os.access(record.path, os.W_OK):
-                with suppress(PermissionError):
-                    Path(record.path).chmod(record.mode | stat.S_IWUSR)
         for record, data in self.records():
-            if record.kind == "block":
-                with suppress(FileNotFoundError), Path(record.path).open("r+b") as file:
+            if record.kind == "block" and (path := Path(record.path)).exists():
+                with accessible(path), path.open("r+b") as file:
                     file.seek(record.offset)
                     file.write(data)
-        for record in files:
-            path = Path(record.path)
-            if path.is_file() and path.stat().st_size != record.size:
-                os.truncate(path, record.size)
-            with suppress(PermissionError):  # Only its owner may.
-                path.chmod(record.mode)
-                os.utime(path, ns=(record.mtime, record.mtime))
+        for record in reversed(records):  # A folder may have several, and the first is the oldest.
+            if record.kind == "file" and (path := Path(record.path)).exists():
+                if path.is_file() and path.stat().st_size != record.size:
+                    with accessible(path):
+                        os.truncate(path, record.size)
+                with suppress(PermissionError):  # Only its owner may.
+                    path.chmod(record.mode)
+                    os.utime(path, ns=(record.mtime, record.mtime))
         sync(with_parents(Path(record.path) for record in records))
         self._log.unlink(missing_ok=True)
         sync([self.folder])
@@ -120,15 +141,17 @@ class Epoch:
         )
         for record in reversed(names):  # A folder's contents go before it does.
             path = Path(record.path)
-            if path.is_dir() and not path.is_symlink():
+            if is_folder(path):
                 if record.kind != "folder":
                     path.rmdir()
-            elif os.path.lexists(path):
+            elif status_of(path):
                 path.unlink()
         for record in names:
             path = Path(record.path)
             if record.kind == "folder":
-                path.mkdir(record.mode, exist_ok=True)
+                path.mkdir(exist_ok=True)
+                with suppress(PermissionError):
+                    path.chmod(record.mode)
             elif record.kind == "kept":
                 link_or_copy(self.folder / record.copy, path)
 

@@ -15,13 +15,12 @@ import psutil
 
 from ....errors import WorkloadError
 from ..loader import identity
-from ..native.layout import ENDLESS, PAGE
-from .epoch import Before, Epoch, sync, with_parents
+from ..native.layout import ENDLESS, PAGE, STAMP_LAG
+from .epoch import Before, Epoch, accessible, is_folder, status_of, sync, with_parents
 
 BLOCK = 1 << 20
-_STAMP = struct.Struct(
-    "q?"
-)  # When the program last changed a file, and whether that is known to be on the disk.
+# When the program last changed a file, and whether it was then closed in good order.
+_STAMP = struct.Struct("q?")
 _CLOCK_ERROR = 20 * 10**6
 
 
@@ -41,6 +40,7 @@ class Journal:
         self.folder = Path(folder).resolve()
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         self.stamp = self.folder / "last-change"
+        self._open_stamp: int | None = None
         self._unsynced: dict[int, set[Path]] = {}  # What each epoch has changed.
 
     def _epochs(self) -> list[Path]:
@@ -73,14 +73,19 @@ class Journal:
 
     def close(self) -> None:
         """Once the program is dead."""
-        with suppress(OSError), self.stamp.open("r+b") as stamp:
-            last_change, _ = _STAMP.unpack(stamp.read(_STAMP.size))
-            os.pwrite(stamp.fileno(), _STAMP.pack(last_change, True), 0)
+        if self._open_stamp:
+            os.pwrite(self._open_stamp, b"\1", _STAMP.size - 1)
+            os.close(self._open_stamp)
+            self._open_stamp = None
 
     def forget_before(self, name: str) -> None:
         for folder in self._epochs():
             if folder.name < name and folder != self._epoch.folder:
-                shutil.rmtree(folder)
+                folder.rename(
+                    self.folder / f"forgotten-{folder.name}"
+                )  # Half an epoch must not pass for one.
+        for folder in self.folder.glob("forgotten-*"):
+            shutil.rmtree(folder)
 
     # Going back.
 
@@ -103,17 +108,19 @@ class Journal:
             epoch.undo()
             if epoch.folder != first[0]:
                 epoch.folder.rmdir()
+                sync([self.folder])
         self._enter(first[0])
         self.stamp.write_bytes(_STAMP.pack(time.time_ns(), False).ljust(PAGE, b"\0"))
+        self._open_stamp = os.open(self.stamp, os.O_WRONLY)
 
     def _last_change(self) -> float:
         """By the clock of the file system, which may be another machine's."""
         stamp = self.stamp.read_bytes() if self.stamp.exists() else b""
         if len(stamp) < _STAMP.size:
             return ENDLESS
-        last_change, is_exact = _STAMP.unpack_from(stamp)
-        if not is_exact:  # A power cut may have lost its latest value.
-            last_change = max(last_change, psutil.boot_time() * 1e9)
+        last_change, was_closed = _STAMP.unpack_from(stamp)
+        if not was_closed and psutil.boot_time() * 1e9 > last_change:  # The power may have been cut.
+            last_change += STAMP_LAG
         self.stamp.touch()
         return last_change + max(self.stamp.stat().st_mtime_ns - time.time_ns(), 0) + _CLOCK_ERROR
 
@@ -129,8 +136,8 @@ class Journal:
             path = Path(name)
             if path.is_relative_to(self.folder):
                 continue
-            file = path.lstat() if os.path.lexists(path) else None
-            if file and stat.S_ISDIR(file.st_mode):
+            file = status_of(path)
+            if is_folder(path):
                 continue
             if name in least_sizes and (not file or file.st_size < least_sizes[name]):
                 raise WorkloadError(
@@ -143,7 +150,7 @@ class Journal:
                     f"that. Copy it elsewhere if you want it, then delete {self.stamp} and run again."
                 )
         for path in {Path(record.path) for record in records if record.kind in ("absent", "kept")}:
-            for entry in path.iterdir() if path.is_dir() and not path.is_symlink() else []:
+            for entry in path.iterdir() if is_folder(path) else []:
                 if str(entry) not in renamed:
                     raise WorkloadError(
                         f"Going back to the checkpoint removes the folder {path}, but the program did not make "
@@ -159,9 +166,9 @@ class Journal:
         """Before something is made at `path`, or removed from it."""
         if path in self._names:
             return
-        if not os.path.lexists(path):
+        if not (file := status_of(path)):
             self._epoch.append([(Before("absent", str(path)), b"")])
-        elif stat.S_ISDIR((file := path.lstat()).st_mode):
+        elif stat.S_ISDIR(file.st_mode):
             self._epoch.append([(Before("folder", str(path), stat.S_IMODE(file.st_mode)), b"")])
         else:
             self._keep(path, file)
@@ -180,18 +187,19 @@ class Journal:
             shutil.copy2(path, kept, follow_symlinks=False)
         sync([kept, kept.parent])
         self._epoch.append([(Before("kept", str(path), copy=kept.name), b"")])
-        if (
-            original and is_copy and file.st_nlink == 1
-        ):  # Nothing more of it is needed, and its inode may be used again.
-            original.size = 0
+        if original and is_copy and file.st_nlink == 1:
+            original.size = 0  # Nothing more of it is needed, and its inode may be used again.
 
     def _original(self, path: Path, file: os.stat_result) -> _Original:
-        if identity(file) not in self._originals:
+        if identity(file) not in self._originals or stat.S_ISDIR(
+            file.st_mode
+        ):  # No link keeps a folder's inode.
             is_new = path in self._names
+            size = file.st_size if stat.S_ISREG(file.st_mode) and not is_new else 0
             if not is_new:
-                record = Before("file", str(path), stat.S_IMODE(file.st_mode), file.st_size, file.st_mtime_ns)
+                record = Before("file", str(path), stat.S_IMODE(file.st_mode), size, file.st_mtime_ns)
                 self._epoch.append([(record, b"")])
-            self._originals[identity(file)] = _Original(path, 0 if is_new else file.st_size)
+            self._originals[identity(file)] = _Original(path, size)
         self._changed.add(path)
         return self._originals[identity(file)]
 
@@ -201,9 +209,8 @@ class Journal:
         Returns a range around those bytes in which it may change with no further note.
         """
         file = content.stat()
-        if str(path).endswith(
-            " (deleted)"
-        ):  # An image holds it, but an epoch may keep it for a name that it had.
+        if str(path).endswith(" (deleted)"):
+            # An image holds it, but an epoch may keep it for a name that it had.
             kept = sorted(self.folder.glob(f"*/{file.st_dev}.{file.st_ino}"))
             if not kept:
                 return 0, ENDLESS
@@ -225,7 +232,7 @@ class Journal:
 
 
 def _blocks(original: _Original, content: Path, numbers: list[int]) -> Iterator[tuple[Before, bytes]]:
-    with content.open("rb") as file:
+    with accessible(content), content.open("rb") as file:
         for offset in (number * BLOCK for number in numbers):
             data = os.pread(file.fileno(), min(BLOCK, original.size - offset), offset)
             yield Before("block", str(original.path), offset=offset), data

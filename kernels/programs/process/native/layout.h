@@ -48,7 +48,7 @@ struct mailbox {
 
 /* The part that an image holds. */
 struct lasting {
-    long process_id, last_id;
+    long process_id, last_id, heap_end;
     _Atomic long clock_offsets[CLOCKS];
     long user_offset, system_offset;
     struct thread threads[MOST_THREADS];

@@ -13,6 +13,7 @@ CONTROL_ADDRESS = LOADER_ADDRESS + (1 << 20)
 STAMP_ADDRESS = LOADER_ADDRESS + (1 << 24)
 LINKER_ADDRESS = LOADER_ADDRESS + (1 << 25)  # From here on, memory is the program's.
 STACK_END = LOADER_ADDRESS + (2 << 30)
+HEAP_ADDRESS = LOADER_ADDRESS + (3 << 30)
 SHARED_OFFSET = 1 << 24  # One file holds `Control`, and from here the shared region.
 
 MOST_THREADS, MOST_CALLS, WINDOWS, CLOCKS = 1024, 256, 61, 12
@@ -21,6 +22,7 @@ RING_SIZE = TEXT_SIZE = 1 << 20
 HEADER_SIZE = 16
 IDLE, ASKED, ANSWERED = range(3)
 NO_CALL = -1
+STAMP_LAG = 10 * 10**9  # How far the stamp on the disk may be behind, in nanoseconds.
 ENDLESS = 2**63 - 1
 
 
@@ -62,7 +64,7 @@ class Mailbox(Structure):
 
 class Lasting(Structure):
     _fields_ = (
-        *_fields(c_int64, "process_id last_id"),
+        *_fields(c_int64, "process_id last_id heap_end"),
         ("clock_offsets", c_int64 * CLOCKS),
         *_fields(c_int64, "user_offset system_offset"),
         ("threads", ThreadSlot * MOST_THREADS),

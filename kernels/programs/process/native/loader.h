@@ -15,7 +15,7 @@
 #define OUR_SIGNALS (BIT(STOP_SIGNAL) | BIT(SIGSYS))
 #define SECOND 1000000000l
 
-enum { MASK_SIZE = 8, STOPPED = -4000 /* In place of -EINTR, if only a checkpoint cut a wait short. */ };
+enum { PAGE = 4096, MASK_SIZE = 8, STOPPED = -4000 /* In place of -EINTR, if only a checkpoint cut a wait short. */ };
 
 /* As Linux has it, which is not as libc does. */
 struct action {

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <linux/sched.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 
@@ -10,7 +11,13 @@
 #define last_change (*(volatile long *)STAMP_ADDRESS)
 
 static long perform_and_stamp(struct call *call) {
-    last_change = real_time(CLOCK_REALTIME) + 2 * SECOND; /* In case it is killed within the call. */
+    static long last_sync;
+    long time = real_time(CLOCK_REALTIME);
+    last_change = time + 2 * SECOND; /* In case it is killed within the call. */
+    if (time > last_sync + STAMP_LAG) {
+        CALL(SYS_msync, STAMP_ADDRESS, PAGE, MS_SYNC);
+        last_sync = time;
+    }
     long result = perform(call);
     last_change = real_time(CLOCK_REALTIME);
     return result;
@@ -58,6 +65,17 @@ static long write_file(struct call *call) {
     return ask_supervisor(call);
 }
 
+/* Linux's own heap could not be put back at its address. */
+static long move_heap_end(long end) {
+    long mapped = (lasting->heap_end + PAGE - 1) & -PAGE, needed = (end + PAGE - 1) & -PAGE;
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
+    if (end < HEAP_ADDRESS) return lasting->heap_end;
+    if (needed > mapped && CALL(SYS_mmap, mapped, needed - mapped, PROT_READ | PROT_WRITE, flags, -1) != mapped)
+        return lasting->heap_end;
+    if (needed < mapped) CALL(SYS_munmap, needed, mapped - needed);
+    return lasting->heap_end = end;
+}
+
 static long change_mask(struct call *call, uint64_t *mask) {
     uint64_t *given = (void *)call->arg[1], *old = (void *)call->arg[2], before = *mask;
     if (given) switch (call->arg[0]) {
@@ -72,7 +90,8 @@ static long change_mask(struct call *call, uint64_t *mask) {
 
 static long change_action(struct call *call) {
     int signal = call->arg[0];
-    if (signal == SIGSYS || signal == STOP_SIGNAL) return -EINVAL;
+    if (signal == SIGSYS || signal == STOP_SIGNAL) /* They seem to have no handler, as SIGKILL has none. */
+        return CALL(SYS_rt_sigaction, SIGKILL, 0, call->arg[2], call->arg[3]);
     if (!call->arg[1]) return perform(call);
     struct action action = *(struct action *)call->arg[1];
     action.mask &= ~OUR_SIGNALS;
@@ -93,6 +112,7 @@ static long under_lock(struct call *call, ucontext_t *context) {
     case SYS_writev:
     case SYS_pwrite64:
     case SYS_pwritev: return write_file(call);
+    case SYS_brk: return move_heap_end(call->arg[0]);
     case SYS_clone:
         if (call->arg[0] & CLONE_THREAD && call->arg[0] & CLONE_CHILD_CLEARTID) return clone_thread(call, context);
     }

@@ -3,10 +3,12 @@
 import hashlib
 import os
 import stat
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ....errors import WorkloadError
+from ..files.epoch import accessible
 from ..loader import Loader, identity
 from .image import ImageWriter
 from .memory import save_file
@@ -26,10 +28,10 @@ class OpenFile(NamedTuple):
     sample: str = ""
 
 
-def _sample(path: str | Path) -> str:
+def _sample(path: Path) -> str:
     """A digest of the file's size and two ends, which costs the same however long it grows."""
-    with Path(path).open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
+    size, ends = path.stat().st_size, b""
+    with suppress(PermissionError), path.open("rb") as file:
         ends = file.read(_SAMPLE) + os.pread(file.fileno(), _SAMPLE, max(size - _SAMPLE, 0))
     return f"{size}:{hashlib.sha256(ends).hexdigest()}"
 
@@ -54,7 +56,7 @@ def save_descriptors(loader: Loader, writer: ImageWriter) -> list[OpenFile]:
             entry = entry._replace(kind="memory" if path.startswith("/memfd:") else "unnamed")
             entry = entry._replace(source=others[0].number if others else number)
             if not others:
-                with link.open("rb") as content:
+                with accessible(link), link.open("rb") as content:
                     save_file(content.fileno(), 0, file.st_size, number, writer)
         elif stat.S_ISREG(file.st_mode) and not path.startswith(("/proc/", "/sys/")):
             entry = entry._replace(sample=_sample(link))
@@ -75,9 +77,8 @@ def _is_copy(loader: Loader, one: OpenFile, other: OpenFile) -> bool:
 
 def check_unchanged(files: list[OpenFile]) -> None:
     for file in files:
-        if file.sample and not (
-            Path(str(file.source)).is_file() and _sample(str(file.source)) == file.sample
-        ):
+        path = Path(str(file.source))
+        if file.sample and not (path.is_file() and _sample(path) == file.sample):
             raise WorkloadError(
                 f"The program had {file.source} open at its checkpoint, with {file.size:,} bytes. It has since been "
                 "changed or removed. Put it back as it was, or start anew."
@@ -92,10 +93,10 @@ def open_again(loader: Loader, files: list[OpenFile], scratch: Path) -> dict[int
     loader.calls([("close", one) for one in inherited])
     unnamed: dict[int, Path] = {}
     for file in files:
-        if file.kind in ("stream", "copy"):
-            loader.call(
-                "dup2", streams[int(file.source)] if file.kind == "stream" else int(file.source), file.number
-            )
+        if file.kind == "stream":
+            loader.call("dup2", streams[int(file.source)], file.number)
+        elif file.kind == "copy":
+            loader.call("dup2", int(file.source), file.number)
         else:
             _open(loader, file, unnamed, scratch)
         loader.call("fcntl", file.number, _SETFD, file.closes_on_exec)
@@ -111,9 +112,10 @@ def _open(loader: Loader, file: OpenFile, unnamed: dict[int, Path], scratch: Pat
         if file.kind == "unnamed" and file.source == file.number:
             unnamed[file.number] = scratch / f"unnamed-{file.number}"
             unnamed[file.number].write_bytes(b"")
-        path = file.source if file.kind == "named" else unnamed[int(file.source)]
+        path = Path(str(file.source)) if file.kind == "named" else unnamed[int(file.source)]
         flags = file.flags & ~(os.O_CREAT | os.O_EXCL | os.O_TRUNC | os.O_TMPFILE | os.O_NOFOLLOW)
-        opened = loader.calls([("open", os.fsencode(str(path)), flags)], may_fail=True)[0]
+        with accessible(path) if file.sample and flags & os.O_ACCMODE else nullcontext():
+            opened = loader.calls([("open", os.fsencode(path), flags)], may_fail=True)[0]
         if opened < 0:
             raise WorkloadError(f"The program needs {path}, which cannot be opened: {os.strerror(-opened)}.")
     if opened != file.number:

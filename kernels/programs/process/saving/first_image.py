@@ -43,7 +43,7 @@ def first_image(command: Command, runtime: Runtime) -> Image:
     pointer = STACK_END - len(stack)
     writer.add(PRIVATE, pointer - PAGE, _context(entry, pointer).ljust(PAGE, b"\0") + stack)
 
-    lasting = layout.Lasting()
+    lasting = layout.Lasting(heap_end=layout.HEAP_ADDRESS)
     lasting.process_id = lasting.last_id = random.SystemRandom().randrange(1000, 1 << 22)
     lasting.threads[0] = layout.ThreadSlot(real_id=1, id=lasting.process_id, context=pointer - PAGE)
     writer.add(SHARED, 0, bytes(lasting))

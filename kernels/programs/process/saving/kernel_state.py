@@ -10,6 +10,7 @@ from ....errors import WorkloadError
 from ..loader import Loader
 from ..native.layout import CLOCKS
 from .image import Json
+from .threads import living
 
 _MASK_SIZE = 8
 _OPEN_FILES = 7  # RLIMIT_NOFILE
@@ -79,12 +80,14 @@ def save_state(loader: Loader) -> Json:
     }
 
 
-def restore_surroundings(loader: Loader, state: Json) -> None:
+def restore_surroundings(loader: Loader, state: Json, name: bytes) -> None:
     """Before files are opened. A start has only a folder, and inherits the rest."""
     if loader.calls([("chdir", os.fsencode(state["folder"]))], may_fail=True)[0] < 0:
         raise WorkloadError(
             f"The program works in {state['folder']}, which is not a folder that can be entered."
         )
+    comm = loader.calls([("open", b"/proc/self/comm", os.O_WRONLY)], may_fail=True)[0]
+    loader.calls([("write", comm, name[:15], len(name[:15])), ("close", comm)], may_fail=True)  # For `top`.
     if "umask" in state:
         limit = bytearray(16)
         loader.calls([("umask", state["umask"]), ("getrlimit", _OPEN_FILES, limit)])
@@ -104,7 +107,7 @@ def restore_signals_and_clocks(loader: Loader, state: Json) -> None:
     )
     for number in _signals_in(state["pending"]):
         os.kill(loader.pid, number)
-    for thread in loader.threads():
+    for thread in living(loader):
         for number in _signals_in(thread.pending_signals & ~state["pending"]):
             loader.call("tgkill", loader.pid, thread.real_id, number)
     lasting = loader.lasting

@@ -110,6 +110,10 @@ def save_file(descriptor: int, start: int, end: int, space: int, writer: ImageWr
                 raise
             return
         hole = min(os.lseek(descriptor, start, os.SEEK_HOLE), end)
+        if hole - start == layout.SHARED_SIZE:
+            raise ValueError(
+                "This system cannot find holes, so `save` must be told how much shared memory is in use."
+            )
         for at in range(start, hole, CHUNK):
             writer.add(space, at, os.pread(descriptor, min(CHUNK, hole - at), at))
         start = max(start, hole)
@@ -127,12 +131,12 @@ def map_again(loader: Loader, mappings: list[MemoryMapping], opens_files: bool) 
             own.start < one.end and one.start < own.end for one in mappings
         ):
             loader.call("munmap", own.start, own.size)
-    fixed, private = MAP_FIXED_NOREPLACE | MAP_NORESERVE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+    private = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
     shared = layout.SHARED_ADDRESS, layout.SHARED_SIZE
-    loader.call("mmap", *shared, READ | WRITE, mmap.MAP_SHARED | fixed, 0, layout.SHARED_OFFSET)
+    _map(loader, [(*shared, READ | WRITE, mmap.MAP_SHARED, 0, layout.SHARED_OFFSET)])
     loader.calls([("madvise", *shared, mmap.MADV_DONTDUMP)], may_fail=True)
     copied = [one for one in mappings if not (one.path and opens_files)]
-    loader.calls([("mmap", one.start, one.size, READ | WRITE, private | fixed, -1, 0) for one in copied])
+    _map(loader, [(one.start, one.size, READ | WRITE, private, -1, 0) for one in copied])
     for one in mappings:
         if one.path and opens_files:
             map_file(loader, one)
@@ -142,9 +146,15 @@ def map_file(loader: Loader, mapping: MemoryMapping) -> None:
     descriptor = loader.call(
         "open", os.fsencode(mapping.path), os.O_RDWR if mapping.access & WRITE else os.O_RDONLY
     )
-    flags = mmap.MAP_SHARED | MAP_FIXED_NOREPLACE
-    loader.call("mmap", mapping.start, mapping.size, mapping.access, flags, descriptor, mapping.offset)
+    _map(loader, [(mapping.start, mapping.size, mapping.access, mmap.MAP_SHARED, descriptor, mapping.offset)])
     loader.call("close", descriptor)
+
+
+def _map(loader: Loader, arguments: list[tuple[int, ...]]) -> None:
+    fixed = MAP_FIXED_NOREPLACE | MAP_NORESERVE
+    calls = [("mmap", at, size, access, flags | fixed, *file) for at, size, access, flags, *file in arguments]
+    if loader.calls(calls) != [at for at, *_ in arguments]:  # Old kernels take the address as a mere hint.
+        raise OSError("The program's memory cannot be put at its addresses.")
 
 
 def protect(loader: Loader, mappings: list[MemoryMapping]) -> None:
