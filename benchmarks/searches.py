@@ -12,7 +12,7 @@ from harness.launch_loop import sliced
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.launching.backends.cuda import driver
 from slicewise.kernels.launching.backends.selection import compile_for, load_libraries, open_backend
-from slicewise.kernels.launching.pausable.launcher import PausingLauncher
+from slicewise.kernels.launching.pausable.long_items import PausingLauncher
 from slicewise.kernels.loading.finding import Location, load
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
 
@@ -81,7 +81,7 @@ def host_loop(machine, architecture, kernel, test):
 
 def searches(gpu, programs, architecture):
     backends = {job: open_backend(gpu, programs[job], {}) for job in ("search", "call", "hash")}
-    machine = backends["search"].for_kernel_pass()[0]
+    machine = backends["search"]
     for job, kernel, test, name in (
         ("search", "search", "is_prime", "a CUDA C search as a sweep"),
         ("call", "count", "is_prime", "a call of C: primes"),

@@ -68,7 +68,7 @@ def compiled(gpu, job):
 def measure(gpu, program, ptx, job):
     """The launch loop of a campaign, without its store. Both are timed by the host."""
     bound, backend = bound_of(job), open_backend(gpu, program, {})
-    launcher, (machine, state, _) = program.launcher(backend, lambda: bound), backend.for_kernel_pass()
+    launcher, machine, state = program.launcher(backend, lambda: bound), backend, backend.addresses.state
     native_module, arguments = (
         machine.load(ptx, ptx.encode() + b"\0"),
         [np.uint64(state).tobytes(), np.int32(job.n).tobytes()],

@@ -42,12 +42,9 @@ class RunContext:
     limits: ResourceLimits = field(default_factory=ResourceLimits)  # Those now in force.
     devices: dict[str, DeviceStatus] = field(default_factory=dict)  # By id.
     spare_workers: list[Child] = field(default_factory=list)  # Started ahead, and given no device yet.
-    # The new kinds of device that the history has been told of.
-    kinds_noted: set[str] = field(default_factory=set)
     kinds_confirmed: set[str] = field(default_factory=set)  # Those that have reproduced their known piece.
-    has_long_work: bool = (
-        False  # Items or steps are known to be so long that any launch must be able to end in one.
-    )
+    # Items or steps are known to be so long that any launch must be able to end in one.
+    has_long_work: bool = False
 
     def launch_budget(self, device: Device) -> float:
         ceilings = (
@@ -60,9 +57,7 @@ class RunContext:
 
     def can_pause(self, device: Device) -> bool:
         """Whether there is a kernel of our own to make pausable."""
-        return device.is_gpu and not (
-            self.plan.bound.has_kernels and self.plan.manifest.has_independent_items
-        )
+        return device.is_gpu and self.plan.bound.has_python_kernel
 
     def must_pause(self, device: Device) -> bool:
         status = self.devices.get(device.id, DeviceStatus(device))

@@ -8,7 +8,7 @@ from ptx.test_pausing import ON_A_GPU, on_gpu
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.launching.backends.cuda import driver
 from slicewise.kernels.launching.backends.selection import compile_for, open_backend
-from slicewise.kernels.launching.pausable.launcher import PausingLauncher
+from slicewise.kernels.launching.pausable.long_items import PausingLauncher
 from workloads import long_work
 
 WORKLOADS = Path(__file__).parent / "workloads"

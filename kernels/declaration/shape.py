@@ -23,7 +23,10 @@ class Shape(ABC):
 
     @abstractmethod
     def build_kernel(self, target: Any, bound: Any) -> tuple[Any, Any]:
-        """The function that each block runs on a `Target`, and its `KernelSpec`."""
+        """The function that each block runs on a `Target`, and its `KernelSpec`.
+
+        With no function, its launcher gets a bare `Machine`, and the `kernels` of `compile_kernels`.
+        """
 
     def compile_kernels(self, capability: tuple[int, int] | None, bound: Any) -> dict[int, Any]:
         """Any CUDA kernels of the user's, made pausable. Each has `notes`."""

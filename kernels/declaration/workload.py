@@ -169,6 +169,11 @@ class Bound:
         return False
 
     @property
+    def has_python_kernel(self) -> bool:
+        """Whether Slicewise makes a kernel of its own for it."""
+        return True
+
+    @property
     def needs_gpu(self) -> bool:
         return self.has_kernels or bool(c_functions(*self.functions))
 
@@ -183,6 +188,10 @@ class Bound:
 
     def allows(self, kind: str) -> bool:
         return kind in self.workload._allowed()
+
+    @property
+    def is_declared_to_vary(self) -> bool:
+        return self.allows(FaultKind.NOT_DETERMINISTIC) or self.allows(FaultKind.RACE)
 
     def last_runs(self) -> set[int]:
         """The last step of each pass that can have a race. A checkpoint is made before each, to look for one."""

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from ..declaration.workload import Bound
 from ..python.device.spec import LaunchArgs
-from .backends.base import Backend, Fill
+from .backends.base import Backend
+from .backends.machine import Fill
 from .batch import Batch
 
 Enough = Callable[[], bool]  # Whether the caller has had enough.
-Source = Callable[
-    [], Bound
-]  # Loads the workload. A worker that was handed its machine code may never need to.
+# Loads the workload. A worker that has its machine code may never need to.
+Source = Callable[[], Bound]
 Snapshot = dict[str, NDArray[Any]]
 
 
@@ -38,13 +38,8 @@ class Launcher(ABC):
         """How the kernel that does the work fits the GPU."""
         return self._backend.fill()
 
-    @property
-    def can_be_cut(self) -> bool:
-        """Whether `last_batch` and the device have all that the job needs, should a wait for a launch raise."""
-        return False
-
     def last_batch(self) -> Batch:
-        """What the job had not yet given when it was cut."""
+        """What the job had not yet given when it was cut, by an exception from a wait for its launch."""
         raise NotImplementedError
 
     def go_on(self, launch: LaunchArgs) -> None:  # noqa: B027

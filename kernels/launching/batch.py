@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from ..language.totals import Parts
 
+BATCH_SECONDS, BATCH_BYTES = 0.2, 4 * 2**20  # A batch is sent once it has either.
 ORDER = "_order"  # The records of chains come with this column too: round * lanes + lane.
 
 
@@ -33,9 +34,8 @@ class Batch:
     hertz: float = 0.0  # The clock rate of a GPU's multiprocessors meanwhile.
     text: list[dict[str, NDArray[Any]]] = field(default_factory=list)  # Calls of printf, as they arrived.
     paused: dict[str, Any] | None = None  # The job ends within a launch: the fields of a `PausedLaunch`.
-    drain: float = (
-        0.0  # Of a kernel that pauses: the most seconds that the work in hand took after a deadline.
-    )
+    # Of a kernel that pauses: the most seconds that the work in hand took after a deadline.
+    drain: float = 0.0
 
     @property
     def nbytes(self) -> int:

@@ -12,12 +12,11 @@ from ..python.device import result_buffer as word
 from ..python.device.spec import LaunchArgs
 from ..python.device.top_lists import TopLists
 from .backends.base import Backend
-from .batch import Batch, SlowTile
+from .batch import BATCH_BYTES, BATCH_SECONDS, Batch, SlowTile
 
 BUFFER_BYTES = 32 * 2**20
 NO_ROWS = np.empty((0, 0), np.uint64)
 
-BATCH_SECONDS = 0.2
 BATCH_LAUNCHES = 64
 
 # If the cost of an item jumps a hundredfold, the tiles under way still end within one more budget.
@@ -51,19 +50,15 @@ class Collector:
 
     def keep(self, slot: int, results: NDArray[np.uint64]) -> NDArray[np.uint64]:
         """Count the slot's last launch. Returns its records, for the caller to put in order."""
-        self.buffers.append(results)
+        self._buffers.append(results)
+        self.launches.append((int(results[word.BEGAN]), int(results[word.ENDED])))
         emitted = int(results[word.EMITTED])
         return self._lists.sift(self._backend.rows(slot, emitted)) if emitted else NO_ROWS
 
-    def count_launch(self, results: NDArray[np.uint64]) -> None:
-        """One of the user's own kernels, whose result buffer has only its times where ours has them."""
-        times, kept = np.zeros_like(results), [word.BEGAN, word.ENDED]
-        times[kept] = results[kept]
-        self.buffers.append(times)
-
     def _begin(self, start: int) -> None:
         self._start, self._since = start, time.monotonic()
-        self.buffers: list[NDArray[np.uint64]] = []
+        self._buffers: list[NDArray[np.uint64]] = []
+        self.launches: list[tuple[int, int]] = []
         self.records: list[dict[str, NDArray[Any]]] = []
         self.frames: list[dict[str, NDArray[Any]]] = []
         self.text: list[dict[str, NDArray[Any]]] = []
@@ -74,11 +69,11 @@ class Collector:
             array.nbytes for block in (*self.records, *self.frames, *self.text) for array in block.values()
         )
         waited = time.monotonic() - self._since
-        return waited >= BATCH_SECONDS or len(self.buffers) >= BATCH_LAUNCHES or size > BUFFER_BYTES // 8
+        return waited >= BATCH_SECONDS or len(self.launches) >= BATCH_LAUNCHES or size > BATCH_BYTES
 
     def batch(self, reached: int) -> Batch:
         """Take out all that is here."""
-        buffers, slow = self.buffers, self.slow
+        buffers, slow = self._buffers, self.slow
         slowest = max(buffers, key=lambda results: results[word.SLOW_TIME], default=None)
         if slowest is not None and slowest[word.SLOW_TIME]:
             took, first, count = slowest[word.SLOW_TIME : word.SLOW_COUNT + 1].tolist()
@@ -92,7 +87,7 @@ class Collector:
             done=range(self._start, reached),
             totals=totals | self._lists.changes(),
             records=self.records,
-            launches=[(int(results[word.BEGAN]), int(results[word.ENDED])) for results in buffers],
+            launches=self.launches,
             slow=slow,
             frames=self.frames,
             text=self.text,

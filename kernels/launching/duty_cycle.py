@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from ..python.device.result_buffer import BEGAN, ENDED
 from ..python.device.spec import LaunchArgs
-from .backends.base import Backend, QueuedKernels
+from .backends.base import Backend
+from .backends.machine import Machine, QueuedKernels
 from .collector import timing
 
 SLEEP_SECONDS = 0.05
@@ -30,13 +31,14 @@ class DutyCycle:
 
     def __init__(
         self,
-        backend: Backend,
+        backend: Backend | Machine,
         share: Callable[[], float],
         on_rest: Callable[[], bool] = lambda: False,
         clock: Callable[[], float] = time.perf_counter,
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
-        self._backend, self._share, self._on_rest = backend, share, on_rest
+        self._backend: Any = backend
+        self._share, self._on_rest = share, on_rest
         self._clock, self._sleep = clock, sleep
         self._held: dict[int, LaunchArgs | QueuedKernels] = {}
         self._since = clock()

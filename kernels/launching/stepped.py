@@ -32,10 +32,6 @@ class SteppedLauncher(Launcher):
         self._at = self._midway = 0  # What the last launch left in its result buffer's STOP and START.
         self._end = 0  # And in its HIT: where the cursor will stop because of `finish`, if anywhere.
 
-    @property
-    def can_be_cut(self) -> bool:
-        return not self._backend.compiled.kernels
-
     def last_batch(self) -> Batch:
         return self._collector.batch(self._step())
 

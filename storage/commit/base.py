@@ -53,6 +53,7 @@ class Slice:
     paused: PausedLaunch | None = None
     goal: int = 0
     form: str = ""
+    device: str = ""
 
     @property
     def work(self) -> int:

@@ -42,7 +42,7 @@ def stage(files: Files, head: Head, done: Slice, confirm: Callable[[Head], Head]
     printed = runs.append(files, head.printed, done.saved.key.rpartition("/")[2], done.text)
     return partial(
         _with,
-        Midstep(done.saved, done.paused, printed, Span(done.span.start, done.goal), done.form),
+        Midstep(done.saved, done.paused, printed, Span(done.span.start, done.goal), done.form, done.device),
         replace(done, progress=0),
         confirm,
     )

@@ -22,7 +22,7 @@ from ..errors import Damaged, Fenced
 from ..files.base import seal
 from ..reader import results_of
 from ..schema import claims
-from ..schema.entries import LONG_WORK, ONLY_LANE, ParkedSlice
+from ..schema.entries import ONLY_LANE, ParkedSlice
 from ..schema.head import Head
 from ..schema.spans import Span, subtract
 from ..store import PARKED, Store
@@ -36,6 +36,8 @@ log = logging.getLogger("slicewise")
 
 
 class SweepWriter(Writer):
+    _may_have_saves = True  # Most sweeps have none, and on S3 each look costs a request.
+
     def stage(self, token: str, done: Slice) -> Change:
         def released(head: Head) -> Head:
             claim = claims.held(head, token, done.span)
@@ -47,6 +49,7 @@ class SweepWriter(Writer):
             return head
 
         head, self._token = self.store.restored(), token
+        self._may_have_saves |= bool(done.paused or head.midsteps)
         if done.paused:
             return midsteps.stage(self._files, still_held(head), done, still_held)
         claims.held(head, token, done.span)
@@ -69,8 +72,10 @@ class SweepWriter(Writer):
         self.store.publish_all(head)
         # Only now, since the head's copy may have needed them until it was published.
         self.store.delete(key for key in self._files.list(PARKED) if _passed(key, head))
-        if LONG_WORK in head.event_counts:
-            self._clear_saves(self._files.list(state.SAVES), self.store.read())
+        if self._may_have_saves:
+            saves = self._files.list(state.SAVES)
+            self._clear_saves(saves, self.store.read())
+            self._may_have_saves = bool(saves)
         if head.finished and head.printed.key:
             self._clear_lost_text(lambda now: now.finished)
         return head

@@ -4,6 +4,7 @@ import os
 import socket
 import sys
 import time
+from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 
@@ -136,12 +137,23 @@ def held(head: Head, token: str, span: Span | None = None) -> Claim:
 
 
 def reserved(
-    head: Head, token: str, keep: Span | None, more: int, rate: float, expires: float, granule: int = 1
+    head: Head,
+    token: str,
+    keep: Span | None,
+    more: int,
+    rate: float,
+    expires: float,
+    granule: int = 1,
+    neighbours: Container[str] = (),
 ) -> Head:
-    """Make a claim cover `keep`, which it must hold already, and the lowest `more` other items, in whole granules."""
+    """Make a claim cover `keep`, which it must hold already, and the lowest `more` other items, in whole granules.
+
+    Work that one of the devices `neighbours` has paused is left to that, since another card may be unable to go on.
+    """
     claim, others = held(head, token, keep), left(head, token)
     spans = [keep] if keep else []
-    for span in subtract(free(others), spans):
+    theirs = [one.work for one in head.midsteps if one.device in neighbours]
+    for span in subtract(free(others), [*spans, *theirs]):
         if more > 0:
             stop = round_up(span.start + more, granule)
             # Work that was saved within an item can be taken up only as a whole.

@@ -155,6 +155,7 @@ class Midstep:
     printed: Printed
     work: Span  # From the checkpoint that it follows, to where its job was to stop.
     form: str = ""  # If there is one, only a worker that has this too can go on from it.
+    device: str = optional("")  # That which paused it, and so is sure to be able to go on.
 
     def overlaps(self, lanes: Span, work: Span) -> bool:
         return overlap(self.saved.lanes, lanes).size > 0 and overlap(self.work, work).size > 0
@@ -188,9 +189,8 @@ class LaneProgress:
     held: PendingRecords = field(default_factory=PendingRecords)
     queue: tuple[PendingRecords, ...] = ()  # Committed, and not yet merged with `held`.
     frames: Table = field(default_factory=Table)
-    goal: int = (
-        0  # The step at which all lanes wait for the answer of `until`, or at which `finish` ended them.
-    )
+    # The step at which all lanes wait for the answer of `until`, or at which `finish` ended them.
+    goal: int = 0
     finished_lanes: int = 0
     is_published: bool = False  # All is computed, and the state is in the public arrays.
     printed: Printed = optional(Printed())  # In whole steps.

@@ -26,9 +26,8 @@ class Stepping:
     state: dict[str, tuple[str, tuple[int, ...]]]  # The type of each variable, and its shape in one lane.
     round: int = 0  # The steps in a round of records, or 0 for all.
     open_ended: bool = False  # Lanes run until they finish, and `steps` is only a limit.
-    expected: int = (
-        0  # About how many steps such a lane takes. With 0, progress is counted in finished lanes.
-    )
+    # About how many steps such a lane takes. With 0, progress is counted in finished lanes.
+    expected: int = 0
     yields: tuple[str, ...] = ()  # Of a generator: where each is, and the variables that it keeps.
     frames: tuple[str, ...] = ()
     frame_every: int = 0
@@ -65,9 +64,8 @@ class Manifest(ABC):
     owner: ClassVar[str]  # What a `Min` or `Max` names beside its value.
     has_independent_items: ClassVar[bool] = False  # Any span can be computed again by itself.
     is_divisible: ClassVar[bool] = True  # Several devices can share the work.
-    lane_dimensions: ClassVar[
-        tuple[str, ...]
-    ] = ()  # The dimensions that arrays of state have before their own.
+    # The dimensions that arrays of state have before their own.
+    lane_dimensions: ClassVar[tuple[str, ...]] = ()
 
     workload: str
     reference: str  # Where the workload was last found, and the folder of its imports: only a hint.

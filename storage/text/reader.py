@@ -26,7 +26,7 @@ class Text:
     def __init__(self, files: Files, head: Head) -> None:
         launch = head.paused_launch
         self._files, self._printed = files, head.printed
-        self._running = launch and (launch.step, launch.pass_number)
+        self._running = (launch.step, launch.pass_number) if launch and launch.kernel else None
         if head.failure and head.failure.printed.key:
             self._running = None  # Its threads may have gone on to later launches.
         self.calls = self._printed.calls

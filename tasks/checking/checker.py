@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...kernels.declaration.workload import Bound
 from ...kernels.errors import WorkloadError
-from ...kernels.faults import CodeFault, FaultKind
+from ...kernels.faults import CodeFault
 from ...kernels.python.interpreter.functions import with_compiled_widths
 from ..planning.findings import explanation
 from ..planning.recipe import Recipe
@@ -85,7 +85,7 @@ def _check(bound: Bound, recipe: Recipe, card: Capability | None) -> Iterator[Re
             "Its CUDA code needs a GPU, so races and indices out of bounds were not looked for there."
         )
     # Work that is declared to vary cannot be compared with itself.
-    may_vary = bound.allows(FaultKind.RACE) or bound.allows(FaultKind.NOT_DETERMINISTIC)
+    may_vary = bound.is_declared_to_vary
     if program and not may_vary and not any(remark.is_fault for remark in sampled):
         with with_compiled_widths():
             yield from compare(bound, program)

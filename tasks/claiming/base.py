@@ -41,9 +41,8 @@ class Claimer(ABC):
     """
 
     slow_advice: str  # What to do about work that outlasts the launch budget.
-    _held: Slice | None = (
-        None  # What has been produced since the last whole checkpoint, if a later one is not.
-    )
+    # What has been produced since the last whole checkpoint, if a later one is not whole.
+    _held: Slice | None = None
     _said_unaudited = False
 
     def __init__(self, context: RunContext, lease: Lease, workers: WorkerManager, pace: Pace) -> None:
@@ -94,9 +93,8 @@ class Claimer(ABC):
             ) or midstep.work.stop > within.stop:
                 continue
             if midstep.form not in forms:
-                lease.note(
-                    "change", f"Work that was paused by {midstep.form} cannot go on here, so it begins again."
-                )
+                message = f"Work that was paused by {midstep.form} cannot go on here, so it begins again."
+                lease.note("change", message, lambda head: head.without_midsteps(lanes, midstep.work))  # noqa: B023
                 break
             try:
                 lease.retrying(partial(load, midstep))

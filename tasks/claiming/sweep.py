@@ -21,6 +21,7 @@ class ItemReservation:
     rate: float
     seconds: float
     granule: int = 1
+    neighbours: frozenset[str] = frozenset()  # The other devices that are at work in this run.
 
     def size(self, head: Head, token: str) -> int:
         return policy.claim_size(head, token, self.rate, self.seconds)
@@ -28,7 +29,9 @@ class ItemReservation:
     def applied(self, head: Head, token: str, keep: Span | None, expires: float) -> Head:
         # The campaign has just ended, so the job under way is of no use.
         keep = None if head.reason else keep
-        return claims.reserved(head, token, keep, self.size(head, token), self.rate, expires, self.granule)
+        return claims.reserved(
+            head, token, keep, self.size(head, token), self.rate, expires, self.granule, self.neighbours
+        )
 
 
 class SweepClaimer(Claimer):
@@ -41,7 +44,9 @@ class SweepClaimer(Claimer):
     def reservation(self) -> ItemReservation:
         # A slice that overran was as short as this workload allows, and fewer items would only idle the device.
         seconds = max(self._pace.seconds, self._pace.took)
-        return ItemReservation(self._pace.rate, seconds, self._plan.bound.granule)
+        working = {name for name, status in list(self._context.devices.items()) if not status.is_set_aside}
+        neighbours = frozenset(working - {self._workers.device.id})
+        return ItemReservation(self._pace.rate, seconds, self._plan.bound.granule, neighbours)
 
     def start(self) -> None:
         worker, available = self._workers.ready(), self._lease.spans[0]

@@ -31,8 +31,7 @@ class FaultWatch:
 
     def computed(self, ready: Ready) -> None:
         known = self._lease.head.kinds
-        if ready.uses_floats and known and ready.kind not in {*known, *self._context.kinds_noted}:
-            self._context.kinds_noted.add(ready.kind)
+        if ready.uses_floats and known and ready.kind not in known:
             message = f"There is a new kind of device ({ready.kind}), after {'; '.join(known)}."
             self._carry([Finding("new kind", f"{message} Floats may differ in their last bits.")])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...kernels.launching.backends.base import Fill
+from ...kernels.launching.backends.machine import Fill
 
 TOLERANCE = 0.1  # An interruption costs far more than this, and ordinary jitter far less.
 THROTTLED = 0.9

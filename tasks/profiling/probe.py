@@ -19,9 +19,11 @@ class Timing:
 class Probe:
     def __init__(self, bound: Bound, device: str, sms: int | None) -> None:
         bound = replace(bound, has_hits=False)  # A piece that ended early would say nothing of the cost.
-        self.bound, self.backend = bound, open_backend(device, compile_for(device, bound), bound.inputs, sms)
+        compiled = compile_for(device, bound)
+        self.bound, self.kernel = bound, compiled.kernel
+        self.backend = open_backend(device, compiled, bound.inputs, sms)
         self.grant = self.backend.confine(sms)
-        self.launcher = self.backend.compiled.launcher(self.backend, lambda: bound)
+        self.launcher = compiled.launcher(self.backend, lambda: bound)
         self.length = bound.length
         self.typical = self.length // 2 if bound.shape.has_independent_items else 0  # Where to take a sample.
 
@@ -40,7 +42,7 @@ class Probe:
         for batch in self.launcher.run(work, budget, enough, lanes, min(1, seconds)):
             launches += batch.launches
             reached, hertz, finished = batch.done.stop, batch.hertz or hertz, finished + batch.finished_lanes
-        if self.backend.compiled.kernel.has_host_passes:  # Their kernels leave no times.
+        if self.kernel.has_host_passes:  # Their kernels leave no times.
             busy = elapsed = time.perf_counter() - began
         else:
             busy, elapsed = (

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from ...kernels.declaration.workload import Bound
-from ...kernels.launching.backends.base import Fill
+from ...kernels.launching.backends.machine import Fill
 from .. import policy
 from ..devices.discovery import Device
 from ..devices.nvml import Sensors, Unavailable
@@ -83,7 +83,7 @@ def take_profile(name: str, bound: Bound, device: Device, sms: int | None) -> Pr
     is_piecewise = shape.has_independent_items
     rates, seconds = over_items(probe, usual) if is_piecewise else _over_steps(probe, bound, usual, by_lanes)
 
-    fill, kernel, notes = probe.launcher.fill(), probe.backend.compiled.kernel, []
+    fill, kernel, notes = probe.launcher.fill(), probe.kernel, []
     if fill:
         notes = analysis.advice(
             fill, kernel.floats, kernel.width, shape.thread_work, bound.has_thread_arrays()

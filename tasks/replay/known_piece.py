@@ -35,16 +35,16 @@ class Confirmation(NamedTuple):
 def confirm(workers: WorkerManager, known: KnownPiece | None, kind: str) -> Confirmation:
     """Raises if the worker steadily computes the piece otherwise. Finds a piece if there is none yet."""
     context = workers.context
-    if _may_vary(workers):
-        return Confirmation(known)
-    if not known and not workers.is_recovering:  # After a fault, the piece may be what crashed.
+    may_vary = _may_vary(workers)
+    # After a fault, the piece may be what crashed.
+    if not (known or may_vary or workers.is_recovering):
         found = _find_piece(workers)
         context.kinds_confirmed.add(kind)
         return found
     if known and known.digest and (digest := _digest_of_piece(workers, known)) != known.digest:
         where = context.plan.describe(range(known.length), "")
         if any(_digest_of_piece(workers, known) != digest for _ in range(2)):
-            return _varying(workers, known)
+            return Confirmation(known) if may_vary else _varying(workers, known)
         if kind in context.kinds_confirmed:
             raise Fault(Cause.MISMATCH, f"a new worker computes {where} differently than the last did")
         raise BadInput(
@@ -60,8 +60,7 @@ def confirm(workers: WorkerManager, known: KnownPiece | None, kind: str) -> Conf
 def _may_vary(workers: WorkerManager) -> bool:
     """Whether the workload says so, or its CUDA code does."""
     bound, notes = workers.context.plan.bound, workers.ready().ready().notes
-    is_declared = bound.allows(FaultKind.NOT_DETERMINISTIC) or bound.allows(FaultKind.RACE)
-    return is_declared or any(note.may_vary for note in notes)
+    return bound.is_declared_to_vary or any(note.may_vary for note in notes)
 
 
 def _varying(workers: WorkerManager, piece: KnownPiece) -> Confirmation:

@@ -11,6 +11,7 @@ import numpy as np
 from ...kernels.errors import users_traceback
 from ...kernels.launching.backends.base import Backend
 from ...kernels.launching.base import Launcher, Snapshot
+from ...kernels.python.device.spec import KernelSpec
 from ...storage.arrays import bundles, maps, state
 from ...storage.arrays.chunks import CHUNK_BYTES, Chunk
 from ...storage.store import HEAD, Store
@@ -20,8 +21,15 @@ WRITING_THREADS = 8
 
 
 class Checkpointer:
-    def __init__(self, backend: Backend, launcher: Launcher, setup: Setup, source: Callable[[], Any]) -> None:
-        self._memory, self._kernel = backend.memory, backend.compiled.kernel
+    def __init__(
+        self,
+        backend: Backend,
+        kernel: KernelSpec,
+        launcher: Launcher,
+        setup: Setup,
+        source: Callable[[], Any],
+    ) -> None:
+        self._backend, self._kernel = backend, kernel
         self._launcher, self._snapshot = launcher, Snapshot()
         self._files, self._manifest = Store(setup.store).files, setup.recipe.manifest
         self._bound = source() if setup.has_check else None
@@ -30,18 +38,22 @@ class Checkpointer:
         self._files.see([HEAD])
         together, largest = threading.Barrier(WRITING_THREADS), min(CHUNK_BYTES, self._kernel.memory_bytes)
         readers = range(WRITING_THREADS if largest else 0)
-        list(self._writers.map(lambda _: (together.wait(), self._memory.read_copy(0, largest)), readers))
+        list(
+            self._writers.map(
+                lambda _: (together.wait(), self._backend.memory.read_copy(0, largest)), readers
+            )
+        )
         self.is_free = threading.Event()  # The last copy is no longer needed.
         self.is_free.set()
 
     def load(self, order: Load, alive: Callable[[], object]) -> None:
         if self._kernel.memory_bytes:
-            self._memory.clear()
+            self._backend.memory.clear()
         for saved, part in order.sources:
             for name, variable in self._kernel.state.items():
                 first = self._kernel.offsets[name] + (part.start - order.lanes.start) * variable.nbytes
                 for offset, data in state.read(self._files, self._manifest, saved, name, part):
-                    self._memory.write(first + offset, data)
+                    self._backend.memory.write(first + offset, data)
                     alive()
         saves = [
             saved for saved, _ in order.sources if order.is_midstep or self._manifest.extent.has_kernel_passes
@@ -54,7 +66,7 @@ class Checkpointer:
         if self._snapshot or self._kernel.memory_bytes:
             self.is_free.clear()
         if self._kernel.memory_bytes:
-            self._memory.copy()
+            self._backend.memory.copy()
 
     def save(self, order: Save, send: Callable[[Addition], object]) -> SaveResult:
         """This runs beside the next job."""
@@ -76,10 +88,10 @@ class Checkpointer:
 
     def _cells(self, map_chunk: maps.MapChunk) -> maps.Cells:
         offset = self._kernel.maps[map_chunk.name].offset + map_chunk.chunk.offset
-        return self._memory.read_copy(offset, map_chunk.chunk.size).view(np.int64).copy()
+        return self._backend.memory.read_copy(offset, map_chunk.chunk.size).view(np.int64).copy()
 
     def _read(self, name: str, chunk: Chunk) -> state.Bytes:
-        return self._memory.read_copy(self._kernel.offsets[name] + chunk.offset, chunk.size)
+        return self._backend.memory.read_copy(self._kernel.offsets[name] + chunk.offset, chunk.size)
 
     def _digest(self, lanes: int) -> str:
         digest = hashlib.blake2b()

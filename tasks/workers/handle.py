@@ -3,7 +3,6 @@
 import logging
 import signal
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -40,7 +39,6 @@ WORKER = f"{__package__}.worker"
 TICK = 0.1
 COMPILE_SECONDS = 900
 DISK_SECONDS = 300  # To read one chunk.
-STOPPING_SECONDS = 60
 SAVE_SECONDS = 6 * 3600
 # Besides 702, a watchdog's reset may come as an unspecified launch failure, or as an unknown error.
 RESET_ERRORS = (719, 999)
@@ -105,20 +103,16 @@ class WorkerHandle:
     def collect(self, progress: Callable[[int], object] = lambda work: None) -> SliceResult:
         """Wait for the job. If a stop is asked for it ends early."""
         assert self.job
-        job, told, stopped_at = self.job, False, 0.0
+        job, told = self.job, False
         reached, work, parts, records, frames, launches, slow = job.work.start, 0, None, [], [], [], None
         finished_lanes, is_hit, paused, overrun, self.text = 0, False, None, 0.0, []
         watch = LaunchWatch()
 
         def pass_on_stop() -> None:
-            nonlocal told, stopped_at
+            nonlocal told
             is_stopped = self._context.stop.is_set()
-            stopped_at = stopped_at or (time.monotonic() if is_stopped else 0.0)
-            is_overdue = is_stopped and (
-                not job.may_pause or time.monotonic() - stopped_at > STOPPING_SECONDS
-            )
-            if is_overdue and self.ready().form:
-                raise Stopped  # It cannot be saved within its item, which may take hours.
+            if is_stopped and not job.may_pause and (self.ready().form or self._plan.bound.has_kernels):
+                raise Stopped  # It would not be saved within its item, which may take hours.
             if (is_stopped or (overrun and job.may_pause and not self.is_pausing)) and not told:
                 self._child.send(Stop())
                 told = True
@@ -168,6 +162,7 @@ class WorkerHandle:
             paused=paused,
             goal=job.work.stop,
             form=self.ready().form if paused and not paused.kernel else "",
+            device=self._device.id,
         )
         return SliceResult(done, message.took, launches, slow, lanes, went_on=job.goes_on, overrun=overrun)
 

@@ -64,16 +64,20 @@ class Worker:
         compiled = pickle.loads(kept) if kept else compile_for(device, self._source(), setup.is_pausing)
         pickled = kept or _pickled(compiled)  # With its pausable form, which the next worker tries again.
         backend = open_backend(device, compiled, setup.inputs, setup.sms)
-        compiled, kernel = backend.compiled, compiled.kernel
+        compiled = backend.compiled if compiled.pausable else compiled
+        self._kernel = kernel = compiled.kernel
         self._throttle = Throttle(device, lambda notice: send(Heartbeat(notice)))
         self._throttle.start()
-        if device.startswith("GPU-"):
+        self._is_gpu = device.startswith("GPU-")
+        if self._is_gpu:
             in_background(lambda: await_display(device) and send(Heartbeat(has_display=True)))
         self._backend = DutyCycle(backend, self._throttle.share, self._on_rest)
         self._must_end, self._last_heartbeat, self._sms = (lambda: False), 0.0, None
         threads, form = backend.threads, ""
         if compiled.pausable:
-            from ...kernels.launching.pausable.launcher import PausingLauncher  # It needs NVIDIA's libraries.
+            from ...kernels.launching.pausable.long_items import (
+                PausingLauncher,  # It needs NVIDIA's libraries.
+            )
 
             try:
                 self._launcher = PausingLauncher(self._backend, self._source, self._show_life)  # pyright: ignore
@@ -84,9 +88,9 @@ class Worker:
                 form = f"slicewise {version('slicewise')}, {compiled.kind}, {threads} threads at {base:#x}"
         if not compiled.pausable:
             self._launcher = compiled.launcher(self._backend, self._source)
-        has_checkpoints = kernel.memory_bytes or compiled.pausable
+        has_checkpoints = kernel.memory_bytes or compiled.pausable or compiled.kernels
         self._checkpointer = (
-            Checkpointer(backend, self._launcher, setup, self._source) if has_checkpoints else None
+            Checkpointer(backend, kernel, self._launcher, setup, self._source) if has_checkpoints else None
         )
         # A full collection among the compiler's objects takes a tenth of a second, in which nothing is launched.
         gc.collect()
@@ -180,9 +184,9 @@ class Worker:
         if sms == self._sms:
             return
         self._sms, grant = sms, self._backend.confine(sms)
-        what = "multiprocessors" if self._backend.fill() else "cores"
+        what = "multiprocessors" if self._is_gpu else "cores"
         notice = f"keeping to {grant.granted} of its {grant.of} {what}."
-        if not grant.holds_host_passes and self._backend.compiled.kernel.has_host_passes:
+        if not grant.holds_host_passes and self._kernel.has_host_passes:
             notice += " Host passes cannot be held to those here, and may use all."
         self._send(Heartbeat(notice))
 

@@ -2,7 +2,7 @@
 
 import os
 import signal
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import numpy as np
 import pytest
@@ -14,7 +14,7 @@ from launching import Stepping, rows_of
 from slicewise.kernels import Sum, Sweep, add
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.launching.backends.selection import compile_for, compile_with, open_backend
-from slicewise.kernels.launching.pausable.launcher import PausingLauncher
+from slicewise.kernels.launching.pausable.long_items import PausingLauncher
 from slicewise.kernels.python.compiler.cuda.target import CudaTarget
 from slicewise.kernels.shapes.simulation.kernel import strips, turns
 from slicewise.storage import StoreError, read_results, read_status
@@ -39,7 +39,7 @@ def pausing(kernel_device, monkeypatch):
 
 def stop_midway(workload, store, params, options):
     def stop_if_paused(checkpoint):
-        if read_status(store).paused_launch:
+        if (launch := read_status(store).paused_launch) and not launch.kernel:
             running.stop()
 
     with session(workload, store, params, on=stop_if_paused, **options) as running:
@@ -75,6 +75,43 @@ def test_it_is_stopped_within_an_item_and_goes_on_in_another_process(shape, paus
         and "long work" in status.history_counts
     )
     assert_as_the_model(store, shape, params)
+
+
+@pytest.mark.slow
+def test_a_long_index_is_saved_beside_a_kernel_pass(pausing, store):
+    options, params = pausing
+    stop_midway(f"{LONG}:with_kernel", store, params, options)
+    assert list(read_results(store).text) == ["call 1"]
+    assert not {"change", "damage", "bad state"} & set(run(None, store, **options).history_counts)
+    assert_as_the_model(store, "simulation", params)
+    assert list(read_results(store).text) == ["call 1", "call 2"]
+
+
+@pytest.mark.slow
+def test_a_sweep_with_maps_is_saved_while_it_repeats_items(kernel_device, device):
+    """The first launch runs past the hit. So its items are computed again, and then once more to be subtracted."""
+    bound = bind(long_work.search, {"turns": 600 if device == "cpu" else 10**7}, {})
+    compiled = compile_for(device, bound, is_pausing=True)
+    with closing(open_backend(device, compiled, {})) as backend:
+        launcher, cells, batches, repeats = (
+            PausingLauncher(backend, lambda: bound),
+            np.zeros(4, int),
+            [],
+            set(),
+        )
+        launcher.may_pause = True
+        while not (batches and batches[-1].is_hit):
+            work = range(batches[-1].done.stop if batches else 0, 40)
+            batches += launcher.run(work, 1e-3, lambda: True, range(1), 0)
+            backend.memory.read(0, added := np.empty(32, np.uint8))
+            cells += added.view(np.int64)
+            snapshot = launcher.snapshot()
+            repeats |= {batches[-1].done.stop} if len(snapshot.get("undone", ())) else set()
+            launcher.restore({})
+            launcher.restore(snapshot)
+    xs = np.array(next(long_work.states("sweep", bound.p))[:6])
+    assert repeats == {0, 6} and [x for one in batches for block in one.records for x in block["x"]] == [*xs]
+    assert np.array_equal(cells, np.bincount(np.arange(6) % 4) + 100 * np.bincount(xs % 4, minlength=4))
 
 
 @pytest.mark.slow
@@ -135,7 +172,7 @@ def test_floats_keep_their_bits(workload, params, gpu):
     try:
         paused = simulation.run(budget=1e-4)
     finally:
-        simulation.backend.for_kernel_pass()[0].close()
+        simulation.backend.close()
     assert paused.bits() == native.bits() and len(paused.launches) > 20
     assert all(one.tobytes() == native.state[name].tobytes() for name, one in paused.state.items())
 
@@ -154,7 +191,7 @@ def test_a_gpus_strips_and_votes_give_the_models_grid(kernel_device, device, mon
     try:
         found, (expected, sums) = grid.run(budget=0.05), stencil.model(grid.bound.p)
     finally:
-        grid.backend.for_kernel_pass()[0].close()
+        grid.backend.close()
     assert np.array_equal(found.state["u"], expected) and found.records["sum"].tolist() == sums
 
 

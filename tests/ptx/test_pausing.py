@@ -16,7 +16,7 @@ import ptx_interpreter
 from cuda.pathfinder import find_nvidia_header_directory
 from pausing import Case, shipped_ptx
 from slicewise.kernels import WorkloadError
-from slicewise.kernels.launching.pausable.queue import Failed
+from slicewise.kernels.launching.pausable.driver import LaunchFailed
 from slicewise.kernels.ptx.assembler import assemble
 from slicewise.kernels.ptx.parser import parse
 from slicewise.kernels.ptx.rewriter import rewrite
@@ -162,7 +162,7 @@ def test_pointers_outlive_a_move_of_the_windows_of_local_and_shared_memory(name,
 def test_threads_are_never_resumed_where_shared_memory_has_moved():
     case = interpreted("pointers")
     half = case.paused(pausable := case.rewritten(1), launches=1)
-    with pytest.raises(Failed, match="lies elsewhere"):
+    with pytest.raises(LaunchFailed, match="lies elsewhere"):
         case.paused(pausable, before=half, shared_at=1024)
 
 
@@ -222,7 +222,7 @@ def test_a_failed_assertion_names_its_thread_and_line(device):
         assert(blockIdx.x != 2 || threadIdx.x != 1);
     }"""
     case = case_of(source, "failing", device)
-    with pytest.raises(Failed, match=r"thread 1 of block 2, at .*mine\.cu, line 3"):
+    with pytest.raises(LaunchFailed, match=r"thread 1 of block 2, at .*mine\.cu, line 3"):
         case.paused(case.rewritten(1))
 
 

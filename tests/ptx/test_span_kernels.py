@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -10,12 +11,16 @@ import pytest
 
 pytest.importorskip("cuda.core")
 
-from campaigns import EXAMPLES, WORKLOADS, checkpoints, command, run, start, wait_until
+from campaigns import EXAMPLES, WORKLOADS, checkpoints, command, run, session, start, wait_until
 from launching import rows_of
 from slicewise.kernels import Histogram, Max, Sum, Sweep, WorkloadError
 from slicewise.kernels.declaration.workload import bind
+from slicewise.kernels.launching.backends.selection import compile_for, open_backend
 from slicewise.storage import Best, read_results
+from slicewise.storage.arrays import bundles
 from slicewise.storage.store import Store
+from slicewise.storage.text.calls import Calls
+from slicewise.storage.text.formatting import formatted
 from slicewise.tasks import CampaignFailed, verify
 from workloads import spans
 
@@ -38,7 +43,8 @@ def test_it_gives_every_kind_of_output_and_is_extended_audited_and_repaired(kern
     assert "audit mismatch" not in status.history_counts
     run(SPANS, store, params | {"count": 125}, device=kernel_device, extend=True)
     (store / "records" / "value" / "c.0").write_bytes(b"damaged")
-    assert slicewise("verify", store, "--repair", "--device", kernel_device)[0] == 0
+    status, *said = slicewise("verify", store, "--repair", "--device", kernel_device)
+    assert status == 0, said
     assert_as_the_model(store, **params | {"count": 125})
 
 
@@ -48,6 +54,41 @@ def test_a_span_whose_records_overflow_is_repeated_in_pieces(kernel_device, stor
     params |= {"modulus": 1, "room": params["span"] // 4 - 1}
     run(SPANS, store, params, device=kernel_device)
     assert_as_the_model(store, **params)
+
+
+@pytest.mark.slow
+@pytest.mark.main_use
+def test_a_long_span_is_stopped_and_goes_on_in_another_process(kernel_device, store, slicewise):
+    params = {"count": 2, "span": 1, "modulus": 1, "turns": 40_000 if kernel_device == "cpu" else 3 * 10**8}
+    options = {"device": kernel_device, "slice": 0.05, "launch": 0.005}
+    with session(SPANS, store, params, on=lambda checkpoint: running.stop(), **options) as running:
+        status = running.run()
+    assert (status.state, status.done, status.paused_launch.kernel) == ("interrupted", 0, "scan")
+    assert "scan has finished 0 of 1 blocks" in slicewise("status", store)[1] and verify(store) == []
+    assert not {"change", "damage"} & set(run(None, store, **options).history_counts)
+    assert_as_the_model(store, **params)
+    assert not list(store.glob("_slicewise/saves/*"))
+
+
+@pytest.mark.slow
+def test_a_snapshot_has_all_of_a_span_that_is_checked_and_divided(kernel_device, device):
+    params = {"count": 8, "modulus": 1, "room": 5, "turns": 20_002 if device == "cpu" else 10**6 + 1}
+    bound = bind(spans.workload, params, {})
+    compiled, batches, purposes = compile_for(device, bound), [], set()
+    with closing(open_backend(device, compiled, {})) as machine:
+        launcher = compiled.launcher(machine, lambda: bound)
+        launcher.may_pause = True
+        while not batches or batches[-1].paused:
+            batches += launcher.run(range(8), 1e-3, lambda: True, range(1), 0)
+            if snapshot := launcher.snapshot():
+                purposes.add(launcher._work.pieces[0].purpose)
+                launcher.restore({})
+                launcher._prepare(range(1))
+                launcher.restore(bundles.decode(bundles.encode(snapshot)))
+    (totals, records, lines), last = spans.model(**params), batches[-1]
+    assert purposes == {"sample", "halves", "span"} and rows_of(last.records[0]) == records
+    assert (last.totals["sum"], last.totals["calls"]) == ([totals["sum"]], [8])
+    assert formatted(Calls.joined([*map(Calls.of, last.text)]).sorted()).decode().splitlines() == lines
 
 
 @pytest.mark.slow
@@ -135,7 +176,8 @@ def test_a_span_that_an_extension_cut_is_repaired_in_the_same_pieces(kernel_devi
     run(by_value, store, {"count": 24, "modulus": 1}, device=kernel_device)
     run(None, store, {"count": 48}, extend=True, device=kernel_device)
     (store / "records" / "value" / "c.0").write_bytes(b"damaged")
-    assert slicewise("verify", store, "--repair", "--device", kernel_device)[0] == 0
+    status, *said = slicewise("verify", store, "--repair", "--device", kernel_device)
+    assert status == 0, said
     pieces = np.split(spans.values_of(spans.Params(count=48))[1], [16, 24, 32])
     assert read_results(store).records["value"].tolist() == [n for piece in pieces for n in sorted(piece)]
 

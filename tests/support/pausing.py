@@ -8,13 +8,12 @@ from pathlib import Path
 
 import numpy as np
 from ptx_interpreter import Interpreter
-from slicewise.kernels.launching.pausable.loaded import LoadedKernel, TextRoom
-from slicewise.kernels.launching.pausable.queue import LaunchQueue, ShortLaunch, check, report_of
+from slicewise.kernels.launching.pausable.driver import Driver
+from slicewise.kernels.launching.pausable.loaded import Launch, LoadedKernel, TextRoom
 from slicewise.kernels.ptx.addresses import ADDRESSES
 from slicewise.kernels.ptx.parser import parse
 from slicewise.kernels.ptx.printer import to_text
 from slicewise.kernels.ptx.rewriter.rewrite import make_pausable
-from slicewise.kernels.ptx.rewriter.runtime import REPORT
 from slicewise.kernels.ptx.rounding.fusion import pin_roundings
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
 
@@ -25,13 +24,11 @@ OUT_BYTES = 2**22
 
 def gpu_machine(device):
     from slicewise.kernels.launching.backends.cuda import driver
-    from slicewise.kernels.launching.backends.cuda.grid import LaunchGrid
     from slicewise.kernels.launching.backends.cuda.machine import GpuMachine
 
-    driver.call(driver.api.cuCtxSetCurrent, driver.call(driver.api.cuDevicePrimaryCtxRetain, device))
-    grid = LaunchGrid(0, driver.attribute(device, "MULTIPROCESSOR_COUNT"), 0, 0)
-    machine = GpuMachine(device, lambda: grid, ADDRESSES)
-    machine.wait = lambda: driver.call(driver.api.cuCtxSynchronize)
+    (uuid,) = (name for name, handle in driver.devices().items() if int(handle) == int(device))
+    machine = GpuMachine(uuid, ADDRESSES)
+    machine.synchronise = lambda: driver.call(driver.api.cuCtxSynchronize)
     return machine
 
 
@@ -68,7 +65,7 @@ class Case:
             module = machine.load(ptx, cubin or ptx.encode() + b"\0")
             for name in filter(None, (self.first, self.name)):
                 machine.launch(module, name, self.grid, self.block, self.shared, self.arguments)
-            machine.wait()
+            machine.synchronise()
             return machine.read(STATE, OUT_BYTES).view(np.uint64)
 
     def native(self, cubin=b""):
@@ -108,36 +105,23 @@ class Case:
         """Goes on from `before`, if that is given, for at most so many launches. An earlier kernel left `variables`."""
         run, layout, room = before or Run(variables=variables), pausable.variables, TextRoom(*room)
         with self.machine(**options) as machine:
-            kernel, report_at = (
-                LoadedKernel(machine, pausable, cubin, room),
-                machine.allocate(REPORT.itemsize),
-            )
-            queue = LaunchQueue(machine, prints=True, room=room)
+            kernel, driver = LoadedKernel(machine, pausable, cubin, room=room), Driver(machine, room)
             machine.map(VARIABLES, layout.size)
             for name, data in layout.initial.items():
                 machine.write(VARIABLES + layout.places[name][0], data)
             if before:
-                kernel.restore(before.blocks)
+                kernel.restore(before.blocks, math.prod(self.grid))
                 machine.write(STATE, before.memory)
             machine.write(VARIABLES, run.variables)
-            launch = ShortLaunch(kernel, self.arguments, 0, 1, max(kernel.resident + 1, kernel.blocks // 3))
-            while launches > 0 and not run.is_finished:
-                machine.write(report_at, bytes(REPORT.itemsize))
-                queue.enqueue([launch], 0, report_at, round(1e9 * budget))
-                machine.wait()
-                report, launches = (
-                    report_of(machine.read(report_at, REPORT.itemsize).view(np.uint64)),
-                    launches - 1,
-                )
-                check(report, lambda number: kernel)
-                if calls := queue.calls(0, report):
-                    zeros = np.zeros(len(calls.headers), int)
-                    run.text.append(
-                        calls.arrays(lambda k, site: site, zeros) | {"step": zeros, "pass": zeros}
-                    )
-                run.launches, run.pauses = run.launches + 1, run.pauses + int(report["waiting"])
-                run.is_finished = bool(report["due"])
-            run.blocks, run.memory = kernel.paused(), machine.read(STATE, OUT_BYTES).tobytes()
+            launch, last = Launch(kernel, self.grid, self.arguments), run.launches + launches
+            driver._pacer.is_quick = lambda launch, budget: True  # So that only one is queued at a time.
+            driver._pacer.blocks = lambda launch, budget: max(kernel.resident + 1, launch.blocks // 3)
+            for _ in driver.run(launch, budget, lambda turn: run.launches >= last):
+                run.launches += len(driver.take_times())
+                run.pauses += len(kernel.paused_blocks().numbers)
+            run.text += driver.take_text()
+            run.is_finished = not driver.paused
+            run.blocks, run.memory = kernel.paused_blocks(), machine.read(STATE, OUT_BYTES).tobytes()
             run.variables = machine.read(VARIABLES, layout.size).tobytes()
             kernel.close()
         return run

@@ -12,10 +12,12 @@ from itertools import count
 
 import numpy as np
 from ptx_arithmetic import function_of, value, width
+from slicewise.kernels.launching.backends.machine import Grant
 from slicewise.kernels.ptx.parser import parse
+from slicewise.kernels.ptx.rewriter.runtime import REPORT
 from slicewise.kernels.ptx.syntax import BYTES, Label, integer
 
-HEAP = 0x7000_0000_0000
+REPORTS, HEAP = 0x6000_0000_0000, 0x7000_0000_0000
 WINDOWS = {"shared": 1 << 32, "local": 2 << 32, "const": 3 << 32, "param": 4 << 32, "module": 5 << 32}
 ATOMICS = {"exch": lambda old, a: a, "cas": lambda old, a, b: b if old == a else old}
 
@@ -37,6 +39,21 @@ class Interpreter:
     def __init__(self, resident=2, seed=0, shared_at=0, clock=None):
         self.regions, self.at_once, self.random, self.shared_at = {}, resident, random.Random(seed), shared_at
         self.clock = clock or count(1).__next__
+        self.threads, self._reports = 32 * resident, {}
+
+    def confine(self, processors):
+        return Grant(1, 1, True)
+
+    def fill_of(self, module, kernel, threads):
+        return None
+
+    def enqueue(self, slot, args):
+        self.map(REPORTS, REPORT.itemsize)
+        args.queue(REPORTS, args.budget)
+        self._reports[slot] = self.read(REPORTS, REPORT.itemsize).view(np.uint64)
+
+    def wait(self, slot):
+        return self._reports.pop(slot)
 
     def map(self, address, size):
         self.regions[address] = bytearray(size)
@@ -81,7 +98,7 @@ class Interpreter:
     def launch(self, module, kernel, grid, block, shared, arguments):
         module.launch(kernel, grid, block, shared, arguments)
 
-    def wait(self):
+    def synchronise(self):
         pass
 
     def close(self):
@@ -113,7 +130,8 @@ class LoadedModule:
 
     def launch(self, kernel, grid, block, shared, arguments):
         function, parameters = self._module.functions[kernel], bytearray(self._sizes["param"])
-        for one, data in zip(function.parameters, arguments, strict=True):
+        assert len(arguments) >= len(function.parameters)  # The driver ignores any more.
+        for one, data in zip(function.parameters, arguments, strict=False):
             parameters[self._places[one.name] : self._places[one.name] + one.size] = data
         waiting = [(x, y, z) for z in range(grid[2]) for y in range(grid[1]) for x in range(grid[0])]
         running = {}

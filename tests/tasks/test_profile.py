@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from campaigns import EXAMPLES, STEADY, command, option
-from slicewise.kernels.launching.backends.base import Fill
+from slicewise.kernels.launching.backends.machine import Fill
 from slicewise.tasks.profiling import analysis
 
 H100 = Fill(

@@ -1,11 +1,12 @@
 """Workloads of each shape whose items, steps and indices are as long as `turns` makes them, and models of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from slicewise.kernels import (
     Chains,
     HostPass,
+    KernelPass,
     Max,
     Pass,
     Simulation,
@@ -13,6 +14,7 @@ from slicewise.kernels import (
     Sweep,
     add,
     emit,
+    finish,
     keep_max,
     total_of,
 )
@@ -57,6 +59,12 @@ def visit(n, p, out):
     emit(out, n, x)
 
 
+def visit_until_5(n, p, out):
+    visit(n, p, out)
+    if n == 5:
+        finish(out)
+
+
 def begin(lane, s, p, out):
     s.x = 0
 
@@ -85,6 +93,7 @@ def count_calls(step, s, p, stream):
 common = {"params": Params, "records": {"n": np.int64, "x": np.int64}, "totals": {"sum": Sum(int)}}
 totals = {"sum": Sum(int), "best": Max(int, top=2), "cells": Sum(int, shape=(4,))}
 sweep = Sweep(visit, items=lambda p: range(p.count), **common | {"totals": totals})
+search = Sweep(visit_until_5, items=lambda p: range(p.count), **common | {"totals": totals})
 chains = Chains(
     begin, advance, lanes=lambda p: p.count, steps=lambda p: p.steps, state={"x": np.int64}, **common
 )
@@ -96,6 +105,11 @@ simulation = Simulation(
     check=lambda s, p: s.x.sum() in [sum(xs) for xs in states("simulation", p)],
     **common,
 )
+COUNTING = """#include <cstdio>
+__device__ long long calls;
+__global__ void count(long long* to) { printf("call %lld\\n", *to = ++calls); }"""
+counting = KernelPass("count", source=COUNTING, grid=1, block=1, args=lambda s, p: (s.calls,))
+with_kernel = replace(simulation, passes=[counting, *simulation.passes[1:]])
 
 
 def states(shape, p):

@@ -1,8 +1,8 @@
-"""What the launch loop needs of a device."""
+"""What the launch loop of a Python kernel needs of a device."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,7 @@ from ...errors import Note, NoteKind
 from ...language.state import Variable
 from ...ptx.addresses import ADDRESSES, Addresses
 from ...python.device.spec import KernelSpec, LaunchArgs
-from .machine import Machine
-
-# Windows may time queued launches as one, so never queue more than two.
-SLOTS = 2
+from .machine import Fill, Grant, QueuedKernels
 
 
 @dataclass(frozen=True)
@@ -23,7 +20,7 @@ class CompiledWorkload:
 
     kind: str  # Devices of one kind give the same floats.
     kernel: KernelSpec
-    launch: Any  # The kernel's machine code, in the back end's own form.
+    launch: Any  # The kernel's machine code, in the back end's own form. None if only the user's run.
     self_test: Any  # That of the known-answer test.
     launcher: Callable[..., Any]  # Makes the shape's launch loop, given a back end.
     kernels: dict[int, Any] = field(default_factory=dict)  # The user's own, made pausable.
@@ -40,35 +37,6 @@ class CompiledWorkload:
     def without_pausing(self, cause: Exception) -> "CompiledWorkload":
         refusal = f"Launches cannot end within this workload's functions: {str(cause).rstrip('.')}."
         return replace(self, pausable=None, refusal=refusal)
-
-
-class QueuedKernels(NamedTuple):
-    """In place of `LaunchArgs`: launches of the user's kernels, which end by one deadline."""
-
-    queue: Callable[[int, int], None]  # It takes the address of the result buffer, and the budget.
-    budget: int
-    tile_time: int = 0
-
-
-class Grant(NamedTuple):
-    """Multiprocessors of a GPU, or cores of a CPU."""
-
-    granted: int
-    of: int
-    holds_host_passes: bool
-
-
-@dataclass(frozen=True)
-class Fill:
-    """How a kernel fits a GPU."""
-
-    registers: int  # For each thread.
-    local_bytes: int  # For each thread.
-    occupancy: float
-    threads: int
-    multiprocessors: int
-    float64_cost: int  # How many times slower than float32.
-    top_hertz: float
 
 
 Bytes = NDArray[np.uint8]
@@ -96,7 +64,10 @@ class Memory(Protocol):
 
 
 class Backend(Protocol):
-    """Each slot has a result buffer and a buffer for records, and holds one launch at a time."""
+    """Each slot has a result buffer and a buffer for records, and holds one launch at a time.
+
+    That of a GPU is a `Machine` too.
+    """
 
     compiled: CompiledWorkload
     memory: Memory
@@ -118,10 +89,6 @@ class Backend(Protocol):
         ...
 
     def fill(self) -> Fill | None: ...
-
-    def for_kernel_pass(self) -> tuple[Machine, int, dict[str, int]]:
-        """With the addresses of the state and of each input, which are the same in every process."""
-        ...
 
     def for_host_pass(self) -> tuple[dict[str, Any], Any]:
         """The inputs and the stream, as a host pass takes them."""

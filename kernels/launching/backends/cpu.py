@@ -9,14 +9,14 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from ...errors import DeviceError, WorkloadError
+from ...errors import DeviceError
 from ...language.state import Variable
 from ...python.device import self_test
 from ...python.device.result_buffer import HEADER
 from ...python.device.spec import LaunchArgs
 from ...python.device.user_calls import input_offsets
-from .base import SLOTS, Bytes, CompiledWorkload, Fill, Grant, Memory, QueuedKernels
-from .machine import Machine
+from .base import Bytes, CompiledWorkload, Memory
+from .machine import SLOTS, Fill, Grant, QueuedKernels
 
 INDICES_PER_CORE = 64  # With fewer, the cores of a simulation would spend their time synchronising.
 
@@ -68,9 +68,6 @@ class CpuBackend:
 
     def fill(self) -> Fill | None:
         return None
-
-    def for_kernel_pass(self) -> tuple[Machine, int, dict[str, int]]:
-        raise WorkloadError("A KernelPass needs an NVIDIA GPU.")
 
     def for_host_pass(self) -> tuple[dict[str, Any], Any]:
         return self._given, None

@@ -1,15 +1,64 @@
 """What launching a pausable kernel needs of a device."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
+from ...declaration.workload import packed
 from ...ptx.addresses import Addresses, Dimensions
+
+# Windows may time queued launches as one, so never queue more than two.
+SLOTS = 2
+
+
+class QueuedKernels(NamedTuple):
+    """Short launches of pausable kernels, which end by one deadline."""
+
+    queue: Callable[[int, int], None]  # It takes the address of the result buffer, and the budget.
+    budget: int
+    tile_time: int = 0
+
+
+class Grant(NamedTuple):
+    """Multiprocessors of a GPU, or cores of a CPU."""
+
+    granted: int
+    of: int
+    holds_host_passes: bool
+
+
+@dataclass(frozen=True)
+class Fill:
+    """How a kernel fits a GPU."""
+
+    registers: int  # For each thread.
+    local_bytes: int  # For each thread.
+    occupancy: float
+    threads: int
+    multiprocessors: int
+    float64_cost: int  # How many times slower than float32.
+    top_hertz: float
 
 
 class Machine(Protocol):
     """Launches are queued. All else happens at once, and must not touch memory that a queued launch does."""
 
     addresses: Addresses
+    threads: int  # The most that it runs at once.
+
+    def confine(self, processors: int | None) -> Grant:
+        """Keep all launches on at most so many multiprocessors. Nothing may be queued."""
+        ...
+
+    def enqueue(self, slot: int, args: QueuedKernels) -> None:
+        """Their result buffer begins as zeros. Each of the `SLOTS` holds one deadline's launches at a time."""
+
+    def wait(self, slot: int) -> NDArray[np.uint64]:
+        """Sleep until they have ended, and return a copy of their result buffer."""
+        ...
 
     def map(self, address: int, size: int) -> None:
         """Have zeros at one of its addresses, in place of what was mapped there."""
@@ -36,6 +85,9 @@ class Machine(Protocol):
         """How many of its blocks the whole device holds at once."""
         ...
 
+    def fill_of(self, module: Any, kernel: str, threads: int) -> Fill | None:
+        """For a kernel of which it holds so many threads at once."""
+
     def allowed(self, resident: int) -> tuple[int, float]:
         """How many of those may run at once now, and how many a launch may have in all."""
         ...
@@ -54,3 +106,12 @@ class Machine(Protocol):
         shared: int,
         arguments: Sequence[bytes],
     ) -> None: ...
+
+
+def place_arrays(machine: Machine, address: int, arrays: Mapping[str, NDArray[Any]]) -> dict[str, int]:
+    """Put them one after another, at one of its addresses. Returns where each is."""
+    offsets, size = packed({name: array.nbytes for name, array in arrays.items()})
+    machine.map(address, size)
+    for name, array in arrays.items():
+        machine.write(address + offsets[name], array.reshape(-1).view(np.uint8))
+    return {name: address + offset for name, offset in offsets.items()}

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
@@ -14,7 +15,8 @@ from ...python.compiler.cuda import libraries
 from ...python.compiler.keys import Capability, key_of
 from ...python.compiler.target import Target
 from ...python.device import self_test
-from .base import Backend, CompiledWorkload
+from .base import CompiledWorkload
+from .machine import Machine, place_arrays
 
 
 def load_libraries(device: str) -> None:
@@ -53,7 +55,7 @@ def compile_python(target: Target, bound: Bound, is_pausing: bool = False) -> Co
     """If it `is_pausing`, its launches can end within an item, an index or a step, or else a note says why not."""
     target.read_sources_as(bound.first_format)
     function, spec = bound.shape.build_kernel(target, bound)
-    launch, test = target.kernel(function), target.entry(self_test.kernel)
+    launch, test = function and target.kernel(function), target.entry(self_test.kernel)
     uses_floats = bool(spec.floats) or target.calls_floats()
     launcher = bound.shape.launcher(bound)
     compiled = CompiledWorkload(target.kind, spec, launch, test, launcher, {}, uses_floats, bound.addresses)
@@ -78,7 +80,10 @@ def _completed(compiled: CompiledWorkload, kernels: dict[int, Any], bound: Bound
         compilers = []
     uses_floats = compiled.uses_floats or any(one.has_floats for one in kernels.values())
     kind = ", ".join([compiled.kind, *compilers])
-    return replace(compiled, kind=kind, kernel=spec, kernels=kernels, uses_floats=uses_floats)
+    launcher = compiled.launcher if compiled.launch else partial(compiled.launcher, kernels=kernels)
+    return replace(
+        compiled, kind=kind, kernel=spec, kernels=kernels, uses_floats=uses_floats, launcher=launcher
+    )
 
 
 def _target(card: Capability | None) -> Target:
@@ -94,11 +99,17 @@ def _target(card: Capability | None) -> Target:
 
 def open_backend(
     device: str, compiled: CompiledWorkload, inputs: Mapping[str, NDArray[Any]], sms: int | None = None
-) -> Backend:
+) -> Any:
     """Load the code and the inputs, once the device has passed its known-answer test.
 
-    If only its pausable form cannot be opened, the back end's `compiled` is without that, and has a note.
+    That gives a `Backend`, or a bare `Machine` if the workload has no Python kernel. If only its pausable form cannot
+    be opened, the back end's `compiled` is without that, and has a note.
     """
+    if not compiled.launch:
+        machine = open_machine(device, compiled)
+        machine.confine(sms)
+        place_arrays(machine, compiled.addresses.inputs, inputs)
+        return machine
     arrays = {**inputs, **compiled.kernel.tables}
     try:
         return _backend(device)(device, compiled, arrays, sms)
@@ -106,6 +117,14 @@ def open_backend(
         if compiled.kernels or not compiled.pausable:
             raise
         return _backend(device)(device, compiled.without_pausing(error), arrays, sms)
+
+
+def open_machine(device: str, compiled: CompiledWorkload) -> Machine:
+    from .cuda.machine import GpuMachine
+
+    machine = GpuMachine(device, compiled.addresses)
+    machine.pass_self_test(compiled.self_test)
+    return machine
 
 
 def _backend(device: str) -> Any:

@@ -1,20 +1,20 @@
-"""A pausable kernel on a device. Between two short launches, all that is left of the user's is in its memory."""
+"""A pausable kernel on a device. Between two short launches, all that is left of a launch is in its memory."""
 
 import math
-from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...declaration.workload import packed
 from ...errors import WorkloadError
 from ...ptx.addresses import Dimensions
 from ...ptx.rewriter.rewrite import Pausable, largest
-from ...ptx.rewriter.runtime import BLOCK_BYTES, CONTROL, SLOT
+from ...ptx.rewriter.runtime import BLOCK_BYTES, CALL, CONTROL, SLOT
 from ..backends.machine import Machine
 
 MOST_BLOCKS = 2**20  # In one short launch.
-_FIRST_BLOCK = dict(CONTROL.fields or {})["first_block"][1]  # `blocks` follows it.
 
 
 class TextRoom(NamedTuple):
@@ -22,6 +22,10 @@ class TextRoom(NamedTuple):
 
     calls: int
     words: int
+
+    @property
+    def size(self) -> int:
+        return self.calls * CALL.itemsize + 8 * self.words
 
 
 ROOM = TextRoom(2**18, 2**21)
@@ -37,14 +41,19 @@ class PausedBlocks(NamedTuple):
 
 
 class LoadedKernel:
+    """It has room for one launch at a time. Messages call it by its `name`."""
+
     def __init__(
-        self, machine: Machine, pausable: Pausable, cubin: bytes = b"", room: TextRoom = ROOM
+        self, machine: Machine, pausable: Pausable, cubin: bytes = b"", name: str = "", room: TextRoom = ROOM
     ) -> None:
-        self._machine, self._room, self.pausable, self.cubin = machine, room, pausable, cubin
-        self.module, self.grid = machine.load(pausable.ptx, cubin), largest(pausable.grid)
-        self.blocks = math.prod(self.grid)
+        self._machine, self._room = machine, room
+        self.pausable, self.cubin, self.name = pausable, cubin, name
+        self.module = machine.load(pausable.ptx, cubin)
+        self._most_blocks = math.prod(largest(pausable.grid))
         threads, shared = math.prod(pausable.layout.block), pausable.dynamic_shared
-        self.resident = min(self.blocks, machine.resident(self.module, pausable.kernel, threads, shared))
+        self.resident = min(
+            self._most_blocks, machine.resident(self.module, pausable.kernel, threads, shared)
+        )
         if not self.resident:
             raise WorkloadError(
                 f"A block of {pausable.kernel}, with {threads} threads and {shared:,} bytes of dynamic shared memory, "
@@ -53,21 +62,21 @@ class LoadedKernel:
         self.address = 0  # That of its `Control`.
         self.restore(None)
 
-    def restore(self, paused: PausedBlocks | None) -> None:
-        """With None, it is ready for a new launch."""
+    def restore(self, paused: PausedBlocks | None, blocks: int = 0) -> None:
+        """Take up a launch of so many blocks. With None, it is ready for a new one."""
         pausable, count = self.pausable, len(paused.numbers) if paused else 0
+        self.is_paused = paused is not None
         # New blocks begin only once all that wait have had their turn.
-        blocks = math.prod(largest(pausable.grid))
-        most = min(blocks, max(count, self.resident) + self.resident)
+        most = min(self._most_blocks, max(count, self.resident) + self.resident)
         slots = 2 ** (most - 1).bit_length() if pausable.places else 0
         sizes = {"slots": slots * SLOT.itemsize, "queue": slots * 8, "saved": slots * pausable.layout.size}
-        sizes["scratch"] = min(blocks, MOST_BLOCKS) * BLOCK_BYTES if pausable.needs_scratch else 0
+        sizes["scratch"] = min(self._most_blocks, MOST_BLOCKS) * BLOCK_BYTES if pausable.needs_scratch else 0
         self.close()
-        self.address = end = self._machine.allocate(256 + sum(size + 256 for size in sizes.values()))
-        control, end = np.zeros((), CONTROL), end + 256
-        for name, size in sizes.items():
-            control[name], end = end, end + size + -size % 256
-        control["blocks"] = control["first_block"] = self.blocks
+        offsets, size = packed({"control": CONTROL.itemsize} | sizes)
+        self.address, control = self._machine.allocate(size), np.zeros((), CONTROL)
+        for name in sizes:
+            control[name] = self.address + offsets[name]
+        control["blocks"] = control["first_block"] = blocks or self._most_blocks
         control["slot_count"], control["most_calls"], control["most_words"] = slots, *self._room
         if paused:
             control["started"], control["waiting"], control["tail"] = paused.started, count, count
@@ -81,13 +90,7 @@ class LoadedKernel:
                 self._machine.write(int(control[name]), data.reshape(-1).view(np.uint8))
         self._machine.write(self.address, control.tobytes())
 
-    def resize(self, grid: Dimensions) -> None:
-        """For the next launch of the user's, where the kernel takes its width from the host."""
-        if grid != self.grid:
-            self.grid, self.blocks = grid, math.prod(grid)
-            self._machine.write(self.address + _FIRST_BLOCK, np.full(2, self.blocks, "<u8").tobytes())
-
-    def paused(self) -> PausedBlocks:
+    def paused_blocks(self) -> PausedBlocks:
         """Nothing may be queued."""
         control, size = self._read(self.address, 1, CONTROL)[0], self.pausable.layout.size
         slots, turns = int(control["slot_count"]), np.arange(int(control["head"]), int(control["tail"]))
@@ -103,17 +106,6 @@ class LoadedKernel:
             int(control["started"]), headers["owner"] - 1, headers["addresses"].copy(), contents
         )
 
-    def threads_by_line(self, paused: PausedBlocks) -> dict[str, int]:
-        layout, found = self.pausable.layout, Counter[str]()
-        places = (
-            paused.contents[:, layout.shared_bytes :][:, : 4 * math.prod(layout.block)].copy().view("<u4")
-        )
-        for source, count in zip(
-            self.pausable.places, np.bincount(places.reshape(-1))[1:].tolist(), strict=False
-        ):
-            found[str(source or "an unknown line")] += count
-        return dict(+found)
-
     def close(self) -> None:
         if self.address:
             self._machine.free(self.address)
@@ -121,3 +113,16 @@ class LoadedKernel:
 
     def _read(self, address: Any, count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
         return self._machine.read(int(address), count * dtype.itemsize).view(dtype)
+
+
+class Launch(NamedTuple):
+    kernel: LoadedKernel
+    grid: Dimensions
+    arguments: Sequence[bytes]
+    number: int = 0
+    following: int = 1  # The number of the launch that is due when this one has ended.
+    origin: tuple[int, int] = (0, 0)  # The step and the pass to which its text belongs.
+
+    @property
+    def blocks(self) -> int:
+        return math.prod(self.grid)

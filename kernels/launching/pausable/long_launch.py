@@ -6,10 +6,8 @@ What the launch loop takes for one launch is here a *long launch* of the pausabl
 import json
 import math
 import time
-from collections import deque
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +15,10 @@ from numpy.typing import NDArray
 from ...errors import DeviceError
 from ...python.device.result_buffer import EMITTED, FIRST_CYCLE, HEADER, LAST_TIME, SLOW_COUNT, SLOW_TIME
 from ...python.device.spec import LaunchArgs
-from ..backends.base import SLOTS, Backend, QueuedKernels
-from .loaded import LoadedKernel
-from .queue import Failed, LaunchQueue, ShortLaunch, check, report_of
+from ..backends.base import Backend
+from ..backends.machine import Machine, QueuedKernels
+from .driver import Driver, LaunchFailed
+from .loaded import Launch, LoadedKernel
 from .saved import SavedThreads, as_array
 
 # A long launch takes new work for this many times as long as the last needed to finish what it had taken.
@@ -31,19 +30,16 @@ class Cut(Exception):
 
 
 class PausingBackend:
-    """`on_launch` is called after each short launch. It may `wind_up`, or raise `Cut`."""
+    """`on_launch` is called after each short launch. It may `wind_up`, and returns whether to cut the job."""
 
     slots = 1
 
     def __init__(self, backend: Backend) -> None:
         self._backend, self._kernel = backend, backend.compiled.kernel
-        self._machine = machine = backend.for_kernel_pass()[0]
-        self._at = machine.addresses
-        self._own = self._loaded = self._load(*backend.compiled.pausable)
-        self._block, self._queue = (
-            math.prod(self._own.pausable.layout.block),
-            LaunchQueue(machine, False, SLOTS),
-        )
+        self._machine = machine = cast(Machine, backend)
+        self._at, self._driver = machine.addresses, Driver(machine)
+        self._own = self._loaded = LoadedKernel(machine, *backend.compiled.pausable)
+        self._block, self._width = math.prod(self._own.pausable.layout.block), 0
         self.threads, self._wanted, self._fixed_width = self._own.resident * self._block, math.inf, 0
         self._sizes = {
             self._at.own_results: 8 * self._kernel.layout.words(self._own.resident),
@@ -56,7 +52,7 @@ class PausingBackend:
         self._thresholds, self._capacity = np.empty(0, np.uint64), -1
         self._deadline, self._drain = 0.0, 0.0
         self.under_way: LaunchArgs | None = None
-        self.on_launch: Callable[[], None] = lambda: None
+        self.on_launch: Callable[[], bool] = lambda: False
         self.launches: list[tuple[int, int]] = []  # The short ones, for the caller to take.
         self.longest_drain = 0.0  # Likewise: the most seconds that a long launch went on after its deadline.
 
@@ -65,7 +61,7 @@ class PausingBackend:
 
     def seek(self, control: NDArray[np.uint64]) -> None:
         # A lane of chains stays with one thread until its lap ends, so a job that goes on keeps the grid.
-        self._fixed_width = self._loaded.blocks if self.under_way else 0
+        self._fixed_width = self._width if self.under_way else 0
         if not self.under_way:
             self._machine.write(self._at.own_control, control.view(np.uint8))
 
@@ -91,10 +87,8 @@ class PausingBackend:
         if not (args := self._next.pop(slot, None)):
             return self._backend.wait(slot)
         self._drive(self.under_way or self._begin(args), args.budget)
-        self.under_way, results = (
-            None,
-            self._read(self._at.own_results, self._sizes[self._at.own_results] // 8),
-        )
+        self.under_way = None
+        results = self._read(self._at.own_results, self._sizes[self._at.own_results] // 8)
         results[SLOW_TIME : SLOW_COUNT + 1] = results[FIRST_CYCLE : LAST_TIME + 1] = 0  # Those span pauses.
         return results
 
@@ -108,9 +102,9 @@ class PausingBackend:
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
         assert self.under_way
-        loaded, sizes = self._loaded, self._sizes | {self._at.own_rows: self._filled_bytes()}
-        about, arrays = SavedThreads(loaded.pausable, loaded.cubin, loaded.paused()).stored()
-        about |= {"width": loaded.blocks, "args": self.under_way}
+        sizes = self._sizes | {self._at.own_rows: self._filled_bytes()}
+        about, arrays = self._saved.stored()
+        about["args"] = self.under_way
         arrays |= {f"at {address}": self._machine.read(address, size) for address, size in sizes.items()}
         return arrays | {"own launch": as_array(json.dumps(about).encode())}
 
@@ -122,31 +116,21 @@ class PausingBackend:
         if "own launch" not in snapshot:
             return
         about = json.loads(snapshot["own launch"].tobytes())
-        threads, self.under_way, self._drain = (
-            SavedThreads.of(about, snapshot),
-            LaunchArgs(*about["args"]),
-            0.0,
-        )
-        self._use(self._load(threads.pausable, threads.cubin), self.under_way.capacity)
-        self._loaded.resize((about["width"], 1, 1))
-        self._loaded.restore(threads.blocks)
+        threads = SavedThreads.of(about, snapshot)
+        self.under_way, self._width, self._drain = LaunchArgs(*about["args"]), threads.grid[0], 0.0
+        self._use(self._driver.restore(threads, self._own), self.under_way.capacity)
         for address in (*self._sizes, self._at.own_rows):
             self._machine.write(address, snapshot[f"at {address}"])
         self.wind_up()  # Its deadline is on a clock that may have been set since.
 
     def place(self) -> dict[str, Any]:
-        """How far the long launch has come."""
-        paused = self._loaded.paused()
-        return {
+        """How far the long launch had come when it was cut."""
+        place = self._saved.place()
+        return place | {
             "pass_number": 0,
             "kernel": "",
-            "blocks": self._loaded.blocks,
-            "finished_blocks": paused.started - len(paused.numbers),
-            "threads": {"its Python code": sum(self._loaded.threads_by_line(paused).values())},
+            "threads": {"its Python code": sum(place["threads"].values())},
         }
-
-    def _load(self, pausable: Any, cubin: bytes) -> LoadedKernel:
-        return LoadedKernel(self._machine, pausable, cubin)
 
     def _use(self, kernel: LoadedKernel, capacity: int) -> None:
         if self._capacity < 0 or kernel is not self._loaded:
@@ -163,8 +147,7 @@ class PausingBackend:
     def _begin(self, args: LaunchArgs) -> LaunchArgs:
         seconds, machine = max(SHORTEST, LONGER * self._drain), self._machine
         self._use(self._own, args.capacity)
-        width = self._fixed_width or min(self._wanted, machine.allowed(self._own.resident)[0])
-        self._own.resize((int(width), 1, 1))
+        self._width = self._fixed_width or int(min(self._wanted, machine.allowed(self._own.resident)[0]))
         machine.clear(self._at.time_is_up, 8)
         machine.clear(self._at.own_results, self._sizes[self._at.own_results])
         machine.write(self._at.own_results + 8 * HEADER, self._thresholds.view(np.uint8))
@@ -173,47 +156,23 @@ class PausingBackend:
         return self.under_way
 
     def _drive(self, args: LaunchArgs, budget: int) -> None:
-        words = (
-            self._at.own_results,
-            self._at.own_rows,
-            self._at.own_control,
-            self._at.inputs,
-            self._at.state,
-            *args,
-        )
-        launch = ShortLaunch(
-            self._loaded, [word.to_bytes(8, "little") for word in words], 0, 1, self._loaded.blocks
-        )
-        free, queued, is_ended, cut = deque(range(SLOTS)), deque[int](), False, None
-        self._queue.seek(0)
-        while queued or not (is_ended or cut):
-            while free and not (is_ended or cut):
-                queued.append(slot := free.popleft())
-                self._backend.enqueue(
-                    slot, QueuedKernels(partial(self._queue.enqueue, [launch], slot), budget)
-                )
-            free.append(queued.popleft())
-            is_late = time.monotonic() > self._deadline
-            if (report := report_of(self._backend.wait(free[-1])))["has_run"]:
-                is_ended = self._take_in(report, is_late)
-            try:
-                self.on_launch()
-            except Cut as error:
-                cut = error
-        if cut and not is_ended:
-            raise cut
-
-    def _take_in(self, report: Any, is_late: bool) -> bool:
-        """Returns whether the long launch has ended."""
+        at, driver = self._at, self._driver
+        words = at.own_results, at.own_rows, at.own_control, at.inputs, at.state, *args
+        launch = Launch(self._loaded, (self._width, 1, 1), [word.to_bytes(8, "little") for word in words])
+        is_cut, is_late = False, time.monotonic() > self._deadline
         try:
-            check(report, lambda _: self._loaded)
-        except Failed as failed:
+            for _ in driver.run(launch, budget / 1e9, lambda turn: is_cut):  # noqa: B023
+                self.launches += (times := driver.take_times())
+                if is_late:
+                    self._drain += sum(ended - began for began, ended in times) / 1e9
+                self.longest_drain = max(self.longest_drain, self._drain)
+                is_cut = self.on_launch()
+                is_late = time.monotonic() > self._deadline
+        except LaunchFailed as failed:
             raise DeviceError(failed.reason.rstrip(".")) from None
-        began, ended = int(report["began"]), int(report["ended"])
-        self.launches.append((began, ended))
-        self._drain += (ended - began) / 1e9 if is_late else 0
-        self.longest_drain = max(self.longest_drain, self._drain)
-        return bool(report["due"])
+        if driver.paused:
+            self._saved = driver.save(launch)
+            raise Cut
 
     def _filled_bytes(self) -> int:
         emitted = int(self._read(self._at.own_results, HEADER)[EMITTED])

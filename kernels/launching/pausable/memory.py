@@ -4,36 +4,37 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...cuda_kernels.values import Array
 from ...declaration.workload import packed
 from ...errors import ResultError, WorkloadError
-from ..backends.base import Backend
+from ..backends.machine import Machine, place_arrays
 
 COMPARED_BYTES = 2**26
 
 
 class ArrayMemory:
-    """The arrays of `s`, at `offsets` in `memory`; the inputs; and the *tables*: other arrays that `args` gives."""
+    """The arrays of `s`, at their `offsets`; the inputs; and the *tables*: other arrays that `args` gives."""
 
     def __init__(
-        self, backend: Backend, memory: Any, offsets: Mapping[str, int], given: Iterable[Array]
+        self,
+        machine: Machine,
+        offsets: Mapping[str, int],
+        inputs: Mapping[str, NDArray[Any]],
+        given: Iterable[Array],
     ) -> None:
-        self._memory, self._offsets = memory, offsets
-        self._machine, state, inputs = backend.for_kernel_pass()
-        self._addresses = {f"s.{name}": state + offset for name, offset in self._offsets.items()}
-        self._addresses |= {f"p.{name}": address for name, address in inputs.items()}
+        self._machine, at = machine, machine.addresses
+        self._addresses = {f"s.{name}": at.state + offset for name, offset in offsets.items()}
+        input_offsets, _ = packed({name: array.nbytes for name, array in inputs.items()})
+        self._addresses |= {f"p.{name}": at.inputs + offset for name, offset in input_offsets.items()}
         self._unchanging = {one.name: one for one in given if one.content is not None}
         tables: Mapping[str, np.ndarray] = {
             name: one.content
             for name, one in self._unchanging.items()
             if name not in self._addresses and one.content is not None
         }
-        offsets, size = packed({name: table.nbytes for name, table in tables.items()})
-        self._machine.map(self._machine.addresses.tables, size)
-        for name, table in tables.items():
-            self._addresses[name] = self._machine.addresses.tables + offsets[name]
-            self._machine.write(self._addresses[name], _bytes(table))
+        self._addresses |= place_arrays(machine, at.tables, tables)
 
     def address_of(self, array: Array) -> int:
         if array.name not in self._addresses:
@@ -45,13 +46,10 @@ class ArrayMemory:
         return self._addresses[array.name] + array.offset
 
     def read(self, array: Array) -> bytes:
-        self._memory.read(
-            self._offsets[array.name[2:]] + array.offset, data := np.empty(array.nbytes, np.uint8)
-        )
-        return data.tobytes()
+        return self._machine.read(self.address_of(array), array.nbytes).tobytes()
 
     def write(self, array: Array, data: np.ndarray) -> None:
-        self._memory.write(self._offsets[array.name[2:]] + array.offset, _bytes(data))
+        self._machine.write(self.address_of(array), _bytes(data))
 
     def check_unchanged(self) -> None:
         """A resume loads these afresh, so what a kernel wrote to one would be lost."""

@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from numpy.typing import NDArray
+
 from ...cuda_kernels.compiling import ModuleVariable
 from ...errors import ResultError
 from ...ptx.rewriter.variables import Variables
 from ..backends.machine import Machine
 from .loaded import LoadedKernel
+from .saved import as_array
 
 # By name, the offset and the content of each variable that no longer has its initial value. A constant has no offset.
 Changed = dict[str, tuple[int | None, bytes]]
@@ -72,6 +75,19 @@ class ModuleMemory:
         self._constants[name] = data
         for kernel in self._kernels:
             self._machine.write(self._machine.constant(kernel.module, name), data)
+
+
+def stored_changes(changes: Mapping[int, Changed]) -> tuple[list[Any], dict[str, NDArray[Any]]]:
+    """Those of several modules, each under a number of the caller's, as facts for JSON and named arrays."""
+    every = [(module, name, *one) for module, changed in changes.items() for name, one in changed.items()]
+    return [one[:-1] for one in every], {f"variable {n}": as_array(one[-1]) for n, one in enumerate(every)}
+
+
+def changes_in(places: Iterable[Any], arrays: Mapping[str, NDArray[Any]]) -> dict[int, Changed]:
+    changes = dict[int, Changed]()
+    for number, (module, name, offset) in enumerate(places):
+        changes.setdefault(module, {})[name] = offset, arrays[f"variable {number}"].tobytes()
+    return changes
 
 
 def modules_of(machine: Machine, compiled: Mapping[int, Any]) -> dict[int, ModuleMemory]:

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from weakref import WeakKeyDictionary
 
-from .loaded import LoadedKernel
+from .loaded import Launch, LoadedKernel
 
 QUICK_SHARE = 0.3  # Of the budget. Launches that end so soon are queued several at a time.
 PLANNED_SHARE = 0.7  # What is queued behind a launch that runs out of time is wasted.
@@ -13,41 +14,48 @@ MOST_QUEUED = 256
 
 class Pacer:
     def __init__(self) -> None:
-        self._seconds: dict[int, float] = {}  # Of each pass whose last launch ended without a pause.
-        self._rates: dict[int, float] = {}  # The blocks that each begins in a second.
+        # The seconds and the blocks of each kernel's last launch, if that ended without a pause.
+        self._last = WeakKeyDictionary[LoadedKernel, tuple[float, int]]()
+        self._rates = WeakKeyDictionary[LoadedKernel, float]()  # The blocks that it begins in a second.
 
-    def is_quick(self, k: int, budget: float) -> bool:
-        return self._seconds.get(k, math.inf) <= QUICK_SHARE * budget
+    def is_quick(self, launch: Launch, budget: float) -> bool:
+        return self._seconds(launch) <= QUICK_SHARE * budget
 
-    def together(self, passes: Iterable[int], budget: float) -> int:
-        """How many of the passes that come next to queue before one deadline."""
-        count, seconds = 0, 0.0
-        for k in islice(passes, MOST_QUEUED):
-            seconds += self._seconds.get(k, math.inf)
-            if not self.is_quick(k, budget) or seconds > PLANNED_SHARE * budget:
+    def together(self, launches: Iterable[Launch], budget: float) -> list[Launch]:
+        """The first few of these, which should all end before one deadline."""
+        chosen, seconds = [], 0.0
+        for launch in islice(launches, MOST_QUEUED):
+            own = self._seconds(launch)
+            seconds += own
+            if own > QUICK_SHARE * budget or seconds > PLANNED_SHARE * budget:
                 break
-            count += 1
-        return max(1, count)
+            chosen.append(launch)
+        return chosen
 
-    def blocks(self, k: int, budget: float, kernel: LoadedKernel) -> int:
+    def blocks(self, launch: Launch, budget: float) -> int:
         """Too few end a launch early. Too many cost little if the kernel watches the clock, and else make it late."""
-        if self.is_quick(k, budget):
-            return kernel.blocks
-        expected, resident = self._rates.get(k, 0) * budget, kernel.resident
-        return (
-            resident + math.ceil(1.1 * expected) if kernel.pausable.places else max(resident, int(expected))
-        )
+        if self.is_quick(launch, budget):
+            return launch.blocks
+        kernel = launch.kernel
+        expected = self._rates.get(kernel, 0) * budget
+        if kernel.pausable.places:
+            return kernel.resident + math.ceil(1.1 * expected)
+        return max(kernel.resident, int(expected))
 
     def measured(
-        self, queued: Sequence[int], ended: int, seconds: float, begun: int, was_whole: bool
+        self, queued: Sequence[Launch], ended: int, seconds: float, begun: int, was_whole: bool
     ) -> None:
-        """Of the passes `queued`, the first `ended` did. `was_whole` tells whether a lone one began there too."""
+        """Of the launches `queued`, the first `ended` did. `was_whole` tells whether the first began there too."""
         if len(queued) == 1:
-            self._rates[queued[0]] = begun / max(seconds, 1e-6)
-            self._seconds[queued[0]] = seconds if ended and was_whole else math.inf
-            return
-        expected = sum(self._seconds[k] for k in queued[:ended])
-        if ended < len(queued):
-            self._seconds[queued[ended]] = math.inf
-        elif 0 < expected < math.inf:
-            self._seconds |= {k: self._seconds[k] * seconds / expected for k in set(queued)}
+            self._rates[queued[0].kernel] = begun / max(seconds, 1e-6)
+            self._last[queued[0].kernel] = seconds if ended and was_whole else math.inf, queued[0].blocks
+        elif ended < len(queued):
+            self._last.pop(queued[ended].kernel, None)
+        elif 0 < (expected := sum(map(self._seconds, queued))) < math.inf:
+            self._last |= {
+                one.kernel: (self._seconds(one) * seconds / expected, one.blocks) for one in queued
+            }
+
+    def _seconds(self, launch: Launch) -> float:
+        seconds, blocks = self._last.get(launch.kernel, (math.inf, 1))
+        return seconds * max(1, launch.blocks / blocks)

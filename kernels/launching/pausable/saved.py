@@ -1,5 +1,7 @@
 """A paused launch as a checkpoint keeps it: named arrays, and some facts for JSON. docs/format.md describes them."""
 
+import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Self
@@ -7,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ...ptx.addresses import Dimensions
 from ...ptx.rewriter.rewrite import Pausable
 from ...ptx.rewriter.runtime import SlotLayout
 from ...ptx.rewriter.variables import Variables
@@ -18,12 +21,24 @@ from .loaded import PausedBlocks
 class SavedThreads:
     pausable: Pausable  # They mean something only beside this very PTX.
     cubin: bytes  # Another assembler might put their local variables elsewhere.
+    grid: Dimensions
     blocks: PausedBlocks
+
+    def place(self) -> dict[str, Any]:
+        """How far the launch has come: those fields of a `PausedLaunch`."""
+        layout, lines = self.pausable.layout, Counter[str]()
+        first_words = self.blocks.contents[:, layout.shared_bytes :][:, : 4 * math.prod(layout.block)]
+        counts = np.bincount(first_words.copy().view("<u4").reshape(-1))[1:].tolist()
+        for source, count in zip(self.pausable.places, counts, strict=False):
+            lines[str(source or "an unknown line")] += count
+        finished = self.blocks.started - len(self.blocks.numbers)
+        return {"blocks": math.prod(self.grid), "finished_blocks": finished, "threads": dict(+lines)}
 
     def stored(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         about, arrays = asdict(self.pausable), self.blocks._asdict()
         del about["shared_pointer"]  # It matters only while the workload is compiled.
-        about["started"], initial = arrays.pop("started"), about["variables"]["initial"]
+        about |= {"started": arrays.pop("started"), "extents": self.grid}
+        initial = about["variables"]["initial"]
         about["variables"]["initial"] = {name: data.hex() for name, data in initial.items()}
         return about, arrays | {"ptx": as_array(about.pop("ptx").encode()), "cubin": as_array(self.cubin)}
 
@@ -48,7 +63,9 @@ class SavedThreads:
             notes=(),  # The campaign took them when it compiled the kernel.
         )
         blocks = PausedBlocks(about["started"], arrays["numbers"], arrays["addresses"], arrays["contents"])
-        return cls(pausable, arrays["cubin"].tobytes(), blocks)
+        # Format 2 kept only the width of a grid that the kernel did not fix.
+        x, y, z = about.get("extents") or (about.get("width", pausable.grid[0]), *pausable.grid[1:])
+        return cls(pausable, arrays["cubin"].tobytes(), (x, y, z), blocks)
 
 
 def as_array(data: bytes) -> NDArray[np.uint8]:

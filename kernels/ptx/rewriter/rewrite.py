@@ -56,7 +56,7 @@ class Pausable:
 
     ptx: str
     kernel: str
-    grid: tuple[int, int, int]  # With an x of 0, the host sets that for each launch.
+    grid: tuple[int, int, int]  # An extent of 0 is given at each launch.
     layout: SlotLayout
     dynamic_shared: int
     variables: Variables
@@ -70,7 +70,7 @@ class Pausable:
 
 
 def largest(grid: tuple[int, int, int]) -> tuple[int, int, int]:
-    return grid[0] or 2**31 - 1, grid[1], grid[2]
+    return grid[0] or 2**31 - 1, grid[1] or 2**16 - 1, grid[2] or 2**16 - 1
 
 
 def make_pausable(
@@ -315,10 +315,10 @@ def _block_coordinates(
     rest = kernel.register(f"b{bits}")
     lines = [f"cvt.u{bits}.u64 {rest}, {context.own.number}"]
     extents, asking = [*map(str, grid)], []
-    if not grid[0]:
-        extents[0], width = kernel.register(f"b{bits}"), kernel.register("b32")
-        asking = call(kernel, "grid_width", context.own.control, grid[1] * grid[2], result=width)
-        lines.append(f"cvt.u{bits}.u32 {extents[0]}, {width}")
+    for number in (number for number, extent in enumerate(grid) if not extent):
+        extents[number], given = kernel.register(f"b{bits}"), kernel.register("b32")
+        asking += call(kernel, "grid_extent", context.own.control, number, result=given)
+        lines.append(f"cvt.u{bits}.u32 {extents[number]}, {given}")
     for number, (axis, extent) in enumerate(zip("xyz", extents, strict=True)):
         index, size, part = (kernel.register(kind) for kind in ("b32", "b32", f"b{bits}"))
         found |= {f"%ctaid.{axis}": index, f"%nctaid.{axis}": size}

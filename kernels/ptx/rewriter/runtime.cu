@@ -36,6 +36,10 @@ struct Call {  // `CALL` in runtime.py is the same.
     u32 thread, site;
 };
 
+struct Grid {
+    u32 extents[4];  // The user's x, y and z.
+};
+
 struct Control {  // One for each kernel. `CONTROL` in runtime.py is the same.
     u32 deadline, budget;
     u32 first_wave, unused;  // With no first wave, a launch does nothing.
@@ -52,6 +56,7 @@ struct Control {  // One for each kernel. `CONTROL` in runtime.py is the same.
     Call* calls;  // Their words follow them.
     Report* report;
     u64 launch, following;
+    Grid grid;
 };
 
 struct Block {  // In shared memory if there is room.
@@ -120,7 +125,7 @@ static __device__ void settle(Control* control, u64* due, Report* report) {
 // The first wave of a launch takes its work by position, and whatever the time. If those blocks raced for it, the last
 // few of a kernel would crowd onto the multiprocessors that start first.
 extern "C" __global__ void slicewise_next(Control* last, u64* due, Report* report, Call* calls, u64 budget,
-                                          Control* next, u64 launch, u64 following, u64 first_wave) {
+                                          Control* next, u64 launch, u64 following, u64 first_wave, Grid grid) {
     if (last && last->first_wave) settle(last, due, report);
     if (threadIdx.x) return;
     u64 time;
@@ -133,6 +138,7 @@ extern "C" __global__ void slicewise_next(Control* last, u64* due, Report* repor
     next->deadline = report->began + budget, next->budget = budget;
     next->taken = next->first_wave = first_wave, next->first_block = next->started;
     next->calls = calls, next->report = report, next->launch = launch, next->following = following;
+    next->grid = grid, next->blocks = (u64)grid.extents[0] * grid.extents[1] * grid.extents[2];
 }
 
 // For a kernel that never pauses, whose whole launch is its first wave.
@@ -142,8 +148,8 @@ INLINED u64 next_block(Control* control) {
     return number < BLOCKS ? number : NONE;
 }
 
-// The x of the user's grid, where the host sets that for each launch. `BLOCKS` then reads the `Control` too.
-INLINED u32 grid_width(Control* control, u32 rows) { return __ldg(&control->blocks) / rows; }
+// For a kernel whose grid is known only at the launch. `BLOCKS` then reads the `Control` too.
+INLINED u32 grid_extent(Control* control, u32 axis) { return __ldg(&global(control)->grid.extents[axis]); }
 
 INLINED Block* scratch_block(Control* control) { return (Block*)control->scratch + blockIdx.x; }
 

@@ -33,7 +33,7 @@ REPORT = _struct(
 CONTROL = _struct(
     narrow="deadline budget first_wave unused",
     wide_after="first_block blocks started taken waiting head tail slot_count slots queue saved scratch "
-    "most_calls most_words calls report launch following",
+    "most_calls most_words calls report launch following grid_xy grid_z",
 )
 
 

@@ -179,6 +179,8 @@ class HelperCompiler(Compiler):
 class Entry:
     """Machine code that Python can call. It pickles as Numba's own cache would store it."""
 
+    _state = b""  # What it was unpickled from. Numba cannot pickle such code again.
+
     def __init__(self, compiled: Any) -> None:
         self._compiled = compiled
 
@@ -190,8 +192,9 @@ class Entry:
             raise pickle.PicklingError(
                 "it holds addresses in this process, of a ctypes function or a large array"
             )
-        return serialize.dumps(self._compiled._reduce())
+        return self._state or serialize.dumps(self._compiled._reduce())
 
     def __setstate__(self, state: bytes) -> None:
         rtsys.initialize(cpu_target.target_context)
+        self._state = state
         self._compiled = CompileResult._rebuild(cpu_target.target_context, *pickle.loads(state))

@@ -27,22 +27,23 @@ class LaunchArgs(NamedTuple):
 
 @dataclass(frozen=True)
 class KernelSpec:
-    """What a back end and a launch loop must know of a kernel."""
+    """What a back end and a launch loop must know of a kernel. The defaults are for a workload that has none."""
 
-    floats: frozenset[int]  # The widths of those that the user's code computes with.
-    totals: dict[str, Total]
-    columns: dict[str, np.dtype[Any]]
-    layout: ResultLayout
-    row_words: int  # The width of the buffer for records, or 0 if it needs none.
-    rows_per_call: int  # The most rows from one call, where that is limited.
-    width: int  # The most threads that it could ever use.
-    tables: dict[str, NDArray[Any]]  # Coordinates, which follow the inputs in memory.
-    maps: dict[str, MapPlace]
-    state: dict[str, Variable]
-    offsets: dict[str, int]  # Where each variable of the state starts.
-    state_bytes: int
-    memory_bytes: int  # The state, and the maps that follow it.
-    control_words: int
+    floats: frozenset[int] = frozenset()  # The widths of those that the user's code computes with.
+    totals: dict[str, Total] = field(default_factory=dict)
+    columns: dict[str, np.dtype[Any]] = field(default_factory=dict)
+    layout: ResultLayout = field(default_factory=lambda: ResultLayout.of({}, 1, 0))
+    row_words: int = 0  # The width of the buffer for records, or 0 if it needs none.
+    rows_per_call: int = 0  # The most rows from one call, where that is limited.
+    width: int = 0  # The most threads that it could ever use.
+    # Coordinates, which follow the inputs in memory.
+    tables: dict[str, NDArray[Any]] = field(default_factory=dict)
+    maps: dict[str, MapPlace] = field(default_factory=dict)
+    state: dict[str, Variable] = field(default_factory=dict)
+    offsets: dict[str, int] = field(default_factory=dict)  # Where each variable of the state starts.
+    state_bytes: int = 0
+    memory_bytes: int = 0  # The state, and the maps that follow it.
+    control_words: int = 0
     thread_words: int = 0  # Further words of control for each thread.
     has_host_passes: bool = False
     block_size: int = 0  # The threads in a block of a GPU, or 0 for whatever fills it best.

@@ -38,7 +38,7 @@ u64 = np.uint64
 ZERO, ONE = u64(0), u64(1)
 
 
-class Launch(NamedTuple):
+class LaunchView(NamedTuple):
     """What a kernel's work is given."""
 
     block: Any
@@ -92,7 +92,7 @@ def assemble(
         ctx = ThreadContext(own, cells, counters, results, rows, capacity)
         own[MAPS] = state
         prepare(ctx, 0)
-        launch = Launch(
+        launch = LaunchView(
             block,
             blocks,
             deadline,

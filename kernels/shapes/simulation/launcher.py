@@ -12,7 +12,7 @@ import numpy as np
 
 from ...declaration.parameters import INPUT_TYPES
 from ...errors import ItemError, users_traceback
-from ...launching.backends.base import SLOTS
+from ...launching.backends.machine import SLOTS
 from ...launching.base import Enough
 from ...launching.batch import Batch, SlowTile
 from ...launching.collector import Collector
@@ -140,8 +140,10 @@ class SimulationLauncher(SteppedLauncher):
         # Waiting for the call before last keeps the queue short, and takes as long as that call's kernels did.
         began += self._backend.mark(next(slots))
         last, spent = self._host_seconds
-        self._steps_seen += step != last
-        self._host_seconds = step, (spent := time.monotonic() - began + spent * (step == last))
+        if step != last:
+            self._steps_seen, spent = self._steps_seen + 1, 0.0
+        spent += time.monotonic() - began
+        self._host_seconds = step, spent
         if spent > budget and self._steps_seen >= WARMING_STEPS:
             self._collector.slow = SlowTile(range(step, step + 1), spent)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ...errors import ItemError, WorkloadError, users_traceback
 from ...launching.backends.base import Backend
-from ...launching.base import Enough, Launcher, Source
+from ...launching.base import Enough, Launcher, Snapshot, Source
 from ...launching.batch import Batch
 from ...launching.collector import BUFFER_BYTES, NO_ROWS, Collector, timing
 from ...launching.ordering import in_order
@@ -36,7 +36,9 @@ class _JobProgress:
     stop: int
     hit: int | None = None  # The lowest item that is known to call `finish`.
     failure: ItemError | None = None
-    undone: list[range] = field(default_factory=list)
+    undone: list[range] = field(
+        default_factory=list
+    )  # Launches whose additions to the maps must be subtracted.
 
     def end_after(self, hit: int) -> None:
         if hit < self.stop:
@@ -53,6 +55,8 @@ class SweepLauncher(Launcher):
         self._row_bytes = 8 * self._kernel.row_words
         self._capacity = self._needed = buffer_bytes // self._row_bytes if self._row_bytes else 0
         self._quota = NO_QUOTA
+        self._cut_job: _JobProgress | None = None  # One that was cut within a launch.
+        self._goes_on = False
         backend.reserve(self._capacity)
 
     def run(
@@ -63,8 +67,9 @@ class SweepLauncher(Launcher):
         It always gets somewhere. It stops short of an item that raises, or raises `ItemError` if that
         is the first. Launches go on while the caller holds a batch, but only the two that are queued.
         """
-        backend, job = self._backend, _JobProgress(work.start, work.stop)
-        self._job, free, queued = job, deque(range(backend.slots)), deque[int]()
+        backend, free, queued = self._backend, deque(range(self._backend.slots)), deque[int]()
+        self._job = job = (self._goes_on and self._cut_job) or _JobProgress(work.start, work.stop)
+        self._cut_job, self._goes_on = None, False
         self._times, self._collector = timing(budget), Collector(backend, work.start)
         if self._collector.has_top_lists:
             self._quota = min(self._quota, FIRST_CANDIDATES)
@@ -87,22 +92,34 @@ class SweepLauncher(Launcher):
             refill()
             if len(rows):
                 self._collector.records.append(in_order(rows, start, job.cursor, self._kernel.columns))
-            if not queued or self._collector.is_due():
-                yield replace(self._collector.batch(job.cursor), is_hit=job.cursor - 1 == job.hit)
+            if self._collector.is_due():
+                yield self._collector.batch(job.cursor)
         if job.failure and job.cursor == work.start:
             raise job.failure
-        if job.undone and self._kernel.maps:
+        if job.undone:
             yield from self._subtract_undone(job)
-
-    @property
-    def can_be_cut(self) -> bool:
-        return not (self._job.undone and self._kernel.maps)
+        yield replace(self._collector.batch(job.cursor), is_hit=job.cursor - 1 == job.hit)
 
     def last_batch(self) -> Batch:
+        self._cut_job = replace(self._job, failure=None)  # A later job meets that item again.
         return self._collector.batch(self._job.cursor)
 
     def go_on(self, launch: LaunchArgs) -> None:
         self._capacity = self._needed = launch.capacity
+        self._goes_on = True
+
+    def snapshot(self) -> Snapshot:
+        if not (job := self._cut_job):
+            return {}
+        undone = np.array([(one.start, one.stop) for one in job.undone], np.int64)
+        return {"job": np.array([job.cursor, job.stop, -1 if job.hit is None else job.hit]), "undone": undone}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._cut_job = None
+        if "job" in snapshot:
+            cursor, stop, hit = snapshot["job"].tolist()
+            undone = [range(*one) for one in snapshot["undone"].tolist()]
+            self._cut_job = _JobProgress(cursor, stop, None if hit < 0 else hit, undone=undone)
 
     def explain(self, index: int) -> str:
         """Plain Python tells what was raised and where, if it is quick enough."""
@@ -150,21 +167,25 @@ class SweepLauncher(Launcher):
             if emitted <= self._capacity and end <= job.stop:
                 job.cursor = end
                 return self._collector.keep(slot, results)
-            job.undone.append(range(start, end))
+            job.undone += [range(start, end)] if self._kernel.maps else []
         return NO_ROWS
 
     def _subtract_undone(self, job: _JobProgress) -> Iterator[Batch]:
-        """Undone launches have added to the maps too. Computing them once more, alone, tells what to subtract."""
-        memory, size = self._backend.memory, self._kernel.memory_bytes
-        both, undone = np.empty(size, np.uint8), np.empty(size, np.uint8)
-        memory.read(0, both)
-        memory.clear()
-        for work in job.undone:
-            while work:
+        """Undone launches have added to the maps too. Computing them once more, onto the negated maps, cancels that."""
+        job.stop = job.cursor  # If it is cut from here on, only this is left.
+        self._negate_maps()
+        try:
+            while job.undone:
+                work = job.undone[0]
                 self._seek(work.start)
                 self._enqueue(0, work.stop, NO_QUOTA)
-                work = range(int(self._backend.wait(0)[word.STOP]), work.stop)
+                rest = range(int(self._backend.wait(0)[word.STOP]), work.stop)
+                job.undone[:1] = [rest] if rest else []
                 if self._collector.is_due():  # To show that it is not hung.
                     yield self._collector.batch(job.cursor)
-        memory.read(0, undone)
-        memory.write(0, (both.view(np.int64) - undone.view(np.int64)).view(np.uint8))
+        finally:
+            self._negate_maps()
+
+    def _negate_maps(self) -> None:
+        self._backend.memory.read(0, cells := np.empty(self._kernel.memory_bytes, np.uint8))
+        self._backend.memory.write(0, (-cells.view(np.int64)).view(np.uint8))

@@ -30,6 +30,12 @@ def devices() -> dict[str, Any]:
     return {f"GPU-{UUID(bytes=bytes(call(api.cuDeviceGetUuid, handle).bytes))}": handle for handle in handles}
 
 
+def device(uuid: str) -> Any:
+    if (handle := devices().get(uuid)) is None:
+        raise DeviceError("the driver no longer lists it")
+    return handle
+
+
 def version() -> int:
     """The newest CUDA that the driver supports, such as 13."""
     return call(api.cuDriverGetVersion) // 1000

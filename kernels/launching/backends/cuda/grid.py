@@ -1,5 +1,6 @@
 """Where a kernel's blocks run: on the whole GPU, or held to some of its multiprocessors."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,25 +12,43 @@ WARP = 32
 
 
 @dataclass(frozen=True)
+class DevicePart:
+    stream: Any
+    multiprocessors: int
+    is_enforced: bool = True  # Whether the stream itself keeps launches to so many.
+
+
+@dataclass(frozen=True)
 class LaunchGrid:
     """As many threads as its multiprocessors hold at once."""
 
-    stream: Any
     multiprocessors: int
     blocks: int
     block_size: int
     shared_bytes: int = 0  # Asked for only to keep other blocks off a multiprocessor.
 
 
-def whole_grid(device: Any, function: Any, wished_block: int = 0) -> LaunchGrid:
+def whole_device(device: Any) -> DevicePart:
     lowest, _ = call(api.cuCtxGetStreamPriorityRange)
     # This kind of stream keeps its order with the default one, which a host pass may forget to leave.
     stream = call(api.cuStreamCreateWithPriority, api.CUstream_flags.CU_STREAM_DEFAULT, lowest)
-    count = driver.attribute(device, "MULTIPROCESSOR_COUNT")
+    return DevicePart(stream, driver.attribute(device, "MULTIPROCESSOR_COUNT"))
+
+
+def held_part(device: Any, whole: DevicePart, wanted: int) -> DevicePart:
+    """A green context, if the driver grants one that is small enough."""
+    with suppress(DeviceError):
+        grant, _ = green_contexts.green_split(device, wanted)
+        if grant.sm.smCount <= wanted:
+            return DevicePart(*green_contexts.green_partition(device, grant))
+    return DevicePart(whole.stream, wanted, is_enforced=False)
+
+
+def whole_grid(function: Any, multiprocessors: int, wished_block: int = 0) -> LaunchGrid:
     if wished_block and (each := _blocks_that_fit(function, wished_block)):
-        return LaunchGrid(stream, count, each * count, wished_block)
+        return LaunchGrid(multiprocessors, each * multiprocessors, wished_block)
     return LaunchGrid(
-        stream, count, *call(api.cuOccupancyMaxPotentialBlockSize, function, 0, 0, wished_block)
+        multiprocessors, *call(api.cuOccupancyMaxPotentialBlockSize, function, 0, 0, wished_block)
     )
 
 
@@ -45,16 +64,13 @@ def widened(function: Any, grid: LaunchGrid, most_threads: int) -> LaunchGrid:
     return replace(grid, block_size=size)
 
 
-def held_grid(device: Any, function: Any, whole: LaunchGrid, wanted: int) -> LaunchGrid:
-    """In a green context if the driver grants one that is small enough, else as one block on each multiprocessor."""
-    each = whole.blocks // whole.multiprocessors
-    try:
-        grant, _ = green_contexts.green_split(device, wanted)
-        if grant.sm.smCount <= wanted:
-            stream, count = green_contexts.green_partition(device, grant)
-            return LaunchGrid(stream, count, each * count, whole.block_size)
-    except DeviceError:
-        pass
+def held_grid(device: Any, function: Any, whole: LaunchGrid, part: DevicePart) -> LaunchGrid:
+    """Where the stream does not keep it to the part, it has one block on each multiprocessor."""
+    each, count = whole.blocks // whole.multiprocessors, part.multiprocessors
+    if count == whole.multiprocessors:
+        return whole
+    if part.is_enforced:
+        return LaunchGrid(count, each * count, whole.block_size)
     shared = driver.attribute(device, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") or driver.attribute(
         device, "MAX_SHARED_MEMORY_PER_BLOCK"
     )
@@ -66,7 +82,7 @@ def held_grid(device: Any, function: Any, whole: LaunchGrid, wanted: int) -> Lau
         shared,
     )
     size = min(each * whole.block_size, function_attribute(function, "MAX_THREADS_PER_BLOCK"))
-    return LaunchGrid(whole.stream, wanted, wanted, size, shared)
+    return LaunchGrid(count, count, size, shared)
 
 
 def _blocks_that_fit(function: Any, block_size: int) -> int:

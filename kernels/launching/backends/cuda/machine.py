@@ -1,24 +1,33 @@
-"""A GPU as the `Machine` on which pausable kernels run."""
+"""A GPU as a `Machine`: its memory, its modules and its streams.
+
+Launches have a stream to themselves, so that each follows the last with no gap. Every copy of their results goes on
+its slot's own stream, beside the next launch.
+"""
 
 import ctypes
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ....errors import DeviceError, WorkloadError
 from ....ptx.addresses import GIB, Addresses, Dimensions
+from ....python.compiler.target import KERNEL_NAME
+from ....python.device import self_test
 from ..base import Bytes
+from ..machine import SLOTS, Fill, Grant, QueuedKernels
 from . import driver
 from .driver import api, call
-from .grid import LaunchGrid
-from .memory import allocate, side_stream
+from .grid import function_attribute, held_part, whole_device
+from .memory import allocate, pinned, side_stream, sleeping_event
 
+REPORT_WORDS = 16
 GRANULE = 2**21
 SINK = 2**26  # The memory that takes what overflows a buffer.
 
@@ -33,13 +42,71 @@ class _Module:
         return call(api.cuModuleGetFunction, self.handle, kernel.encode())
 
 
-class GpuMachine:
-    """A process can have one at a time. `grid` tells the stream and the multiprocessors that launches may use now."""
+class _Slot:
+    """Where one deadline's results go, on the device and on the host."""
 
-    def __init__(self, device: Any, grid: Callable[[], LaunchGrid], addresses: Addresses) -> None:
-        self._device, self._grid, self._stream = device, grid, side_stream()
-        self._processors = driver.attribute(device, "MULTIPROCESSOR_COUNT")
-        self._mapped: dict[int, int] = {}
+    def __init__(self, results: int, words: int) -> None:
+        self.stream, self.launched, self.copied = side_stream(), sleeping_event(), sleeping_event()
+        self.results, self.results_copy = results, pinned(words)
+        self.copy_address: int = self.results_copy.ctypes.data
+
+
+class GpuMachine:
+    """Only one in a process can have `addresses`. Without those, it can `map` nothing."""
+
+    def __init__(self, uuid: str, addresses: Addresses | None) -> None:
+        self._device = driver.device(uuid)
+        call(api.cuCtxSetCurrent, call(api.cuDevicePrimaryCtxRetain, self._device))
+        self._copying, self._mapped = side_stream(), dict[int, int]()
+        self._part = whole_device(self._device)  # Where launches go now.
+        self._processors = self._part.multiprocessors
+        self._parts = {self._processors: self._part}
+        self.threads = self._processors * driver.attribute(self._device, "MAX_THREADS_PER_MULTIPROCESSOR")
+        self._make_slots(REPORT_WORDS)
+        if addresses:
+            self._reserve(addresses)
+
+    def confine(self, processors: int | None) -> Grant:
+        call(api.cuStreamSynchronize, self._part.stream)
+        wanted = min(processors or self._processors, self._processors)
+        if wanted not in self._parts:
+            self._parts[wanted] = held_part(self._device, self._parts[self._processors], wanted)
+        self._part = self._parts[wanted]
+        return Grant(self._part.multiprocessors, self._processors, self._part.is_enforced)
+
+    def pass_self_test(self, cubin: bytes) -> None:
+        """Raises unless that kernel gives its known answer."""
+        words, blocks, threads = self_test.make_input(), self._part.multiprocessors, 1024
+        self.write(address := self.allocate(words.nbytes), words)
+        arguments = [np.uint64(address).tobytes()]
+        self.launch(self.load("", cubin), KERNEL_NAME, (blocks, 1, 1), (threads, 1, 1), 0, arguments)
+        call(api.cuStreamSynchronize, self._part.stream)
+        self_test.check(self.read(address, words.nbytes).view(np.uint64), blocks * threads)
+
+    def enqueue(self, slot: int, args: QueuedKernels) -> None:
+        args.queue(self._slots[slot].results, args.budget)
+        self._fetch_results(slot)
+
+    def wait(self, slot: int) -> NDArray[np.uint64]:
+        call(api.cuEventSynchronize, self._slots[slot].copied)
+        return self._slots[slot].results_copy.copy()
+
+    def _fetch_results(self, slot: int) -> None:
+        own, size = self._slots[slot], self._blank.nbytes
+        call(api.cuEventRecord, own.launched, self._part.stream)
+        call(api.cuStreamWaitEvent, own.stream, own.launched, 0)
+        call(api.cuMemcpyDtoHAsync, own.copy_address, own.results, size, own.stream)
+        # A memset may be a kernel, and would then wait for the next launch to leave it a multiprocessor.
+        call(api.cuMemcpyHtoDAsync, own.results, self._blank_address, size, own.stream)
+        call(api.cuEventRecord, own.copied, own.stream)
+
+    def _make_slots(self, words: int) -> None:
+        self._blank = pinned(words)
+        self._blank[:] = 0
+        self._blank_address = self._blank.ctypes.data
+        self._slots = [_Slot(self.allocate(self._blank.nbytes), words) for _ in range(SLOTS)]
+
+    def _reserve(self, addresses: Addresses) -> None:
         self.addresses, self._reserved = addresses, addresses.end - addresses.state
         status, address = api.cuMemAddressReserve(self._reserved, GRANULE, addresses.state, 0)
         if status or int(address) != addresses.state:
@@ -73,7 +140,7 @@ class GpuMachine:
         self._mapped |= {sink + number * SINK: SINK for number in range(copies)}
 
     def allocate(self, size: int) -> int:
-        self.clear(address := allocate(size, "paused threads and their text"), size)
+        self.clear(address := allocate(size, "totals, paused threads and text"), size)
         return address
 
     def free(self, address: int) -> None:
@@ -81,7 +148,7 @@ class GpuMachine:
 
     def load(self, ptx: str, cubin: bytes = b"") -> _Module:
         if cubin:
-            with suppress(DeviceError):
+            with suppress(DeviceError) if ptx else nullcontext():
                 return _Module(call(api.cuModuleLoadData, cubin))
         from ....ptx.assembler import assemble
 
@@ -103,25 +170,38 @@ class GpuMachine:
             * self._processors
         )
 
+    def fill_of(self, module: _Module, kernel: str, threads: int) -> Fill:
+        function, most = (
+            module.function(kernel),
+            driver.attribute(self._device, "MAX_THREADS_PER_MULTIPROCESSOR"),
+        )
+        return Fill(
+            registers=function_attribute(function, "NUM_REGS"),
+            local_bytes=function_attribute(function, "LOCAL_SIZE_BYTES"),
+            occupancy=threads / (self._processors * most),
+            threads=threads,
+            multiprocessors=self._processors,
+            float64_cost=driver.attribute(self._device, "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO"),
+            top_hertz=1e3 * driver.attribute(self._device, "CLOCK_RATE"),
+        )
+
     def allowed(self, resident: int) -> tuple[int, float]:
-        grid = self._grid()
-        if (
-            grid.shared_bytes
-        ):  # With no green context, only the number of blocks keeps it to its multiprocessors.
-            return grid.multiprocessors, grid.multiprocessors
-        return max(1, resident * grid.multiprocessors // self._processors), math.inf
+        count = self._part.multiprocessors
+        if not self._part.is_enforced:  # Only the number of blocks keeps it to its multiprocessors.
+            return count, count
+        return max(1, resident * count // self._processors), math.inf
 
     def read(self, address: int, size: int) -> Bytes:
         found = np.empty(size, np.uint8)
         if size:
-            call(api.cuMemcpyDtoHAsync, found.ctypes.data, address, size, self._stream)
-            call(api.cuStreamSynchronize, self._stream)
+            call(api.cuMemcpyDtoHAsync, found.ctypes.data, address, size, self._copying)
+            call(api.cuStreamSynchronize, self._copying)
         return found
 
     def write(self, address: int, data: Any) -> None:
         if len(data := np.frombuffer(data, np.uint8)):
-            call(api.cuMemcpyHtoDAsync, address, data.ctypes.data, len(data), self._stream)
-            call(api.cuStreamSynchronize, self._stream)
+            call(api.cuMemcpyHtoDAsync, address, data.ctypes.data, len(data), self._copying)
+            call(api.cuStreamSynchronize, self._copying)
 
     def launch(
         self,
@@ -148,7 +228,7 @@ class GpuMachine:
             *grid,
             *block,
             shared,
-            self._grid().stream,
+            self._part.stream,
             ctypes.addressof(pointers),
             0,
         )
@@ -178,5 +258,5 @@ class GpuMachine:
 
     def clear(self, address: int, size: int) -> None:
         if size:
-            call(api.cuMemsetD8Async, address, 0, size, self._stream)
-            call(api.cuStreamSynchronize, self._stream)
+            call(api.cuMemsetD8Async, address, 0, size, self._copying)
+            call(api.cuStreamSynchronize, self._copying)

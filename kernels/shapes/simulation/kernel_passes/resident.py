@@ -2,20 +2,15 @@
 
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ....cuda_kernels.compiling import CompiledKernel
 from ....cuda_kernels.packing import Packer
 from ....cuda_kernels.values import arrays_in
-from ....errors import ResultError, WorkloadError
 from ....introspection.canonical import digest_of
-from ....launching.backends.base import Backend
 from ....launching.base import Snapshot
-from ....launching.pausable.loaded import LoadedKernel, PausedBlocks
+from ....launching.pausable.driver import Driver
+from ....launching.pausable.loaded import Launch, LoadedKernel
 from ....launching.pausable.memory import ArrayMemory
 from ....launching.pausable.modules import Changed, modules_of
-from ....launching.pausable.saved import SavedThreads
 from ..bound import PASSES_PER_STEP, BoundSimulation
 from .snapshots import SavedKernels, SavedLaunch
 
@@ -23,17 +18,13 @@ from .snapshots import SavedKernels, SavedLaunch
 class ResidentKernels:
     """Each is known by the number of its pass."""
 
-    def __init__(self, backend: Backend, bound: BoundSimulation) -> None:
+    def __init__(self, backend: Any, bound: BoundSimulation, driver: Driver) -> None:
         self._bound, self._kernels, self.has_step_totals = bound, bound.kernels, bool(bound.step_totals)
         self._compiled: dict[int, CompiledKernel] = backend.compiled.kernels
-        self._machine, _, _ = backend.for_kernel_pass()
+        self._machine, self._driver = backend, driver
         self._values = {k: one.values() for k, one in self._kernels.items()}
-        self.memory = ArrayMemory(
-            backend,
-            backend.memory,
-            backend.compiled.kernel.offsets,
-            arrays_in([list(values) for values in self._values.values()]),
-        )
+        given = arrays_in([list(values) for values in self._values.values()])
+        self.memory = ArrayMemory(backend, backend.compiled.kernel.offsets, bound.inputs, given)
         self._packer = Packer(self.memory.address_of)
         self._arguments = {
             k: self._compiled[k].arguments(values, self._packer) for k, values in self._values.items()
@@ -43,16 +34,14 @@ class ResidentKernels:
             [one.program and (one.program.digests(), one.program.settings) for one in self._kernels.values()]
         )
         self._own: dict[int, LoadedKernel] = {}
-        self._blocks: PausedBlocks | None = None
         self.restore({})
 
-    def name(self, k: int) -> str:
-        return self._kernels[k].name
-
-    def arguments(self, k: int, step: int) -> list[bytes]:
-        if k not in self._varying:
-            return self._arguments[k]
-        return self._compiled[k].arguments(self._kernels[k].values(step), self._packer)
+    def launch(self, pass_index: int, following: int) -> Launch:
+        completed, k = divmod(pass_index, PASSES_PER_STEP)
+        kernel, step, arguments = self.loaded[k], completed - 1, self._arguments[k]
+        if k in self._varying:
+            arguments = self._compiled[k].arguments(self._kernels[k].values(step), self._packer)
+        return Launch(kernel, kernel.pausable.grid, arguments, pass_index, following, (step, k))
 
     def followers(self, first: int) -> set[int]:
         """The passes that may be queued behind this one, with nothing for the host to do between them."""
@@ -81,28 +70,7 @@ class ResidentKernels:
                 array, self._module(k).read(self._compiled[k].signature.variables[name], array.nbytes)
             )
 
-    def place(self, pass_index: int) -> dict[str, Any]:
-        """Fetch the launch that is under way, and tell how far it has come."""
-        completed, k = divmod(pass_index, PASSES_PER_STEP)
-        kernel = self.loaded[k]
-        self._blocks = blocks = kernel.paused()
-        return {
-            "step": completed - 1,
-            "pass_number": k,
-            "kernel": self.name(k),
-            "blocks": kernel.blocks,
-            "finished_blocks": blocks.started - len(blocks.numbers),
-            "threads": kernel.threads_by_line(blocks),
-        }
-
-    def saved(self, pass_index: int | None, control: NDArray[np.uint64]) -> SavedKernels:
-        """With the launch that `place` fetched, if there is a `pass_index`."""
-        launch = None
-        if pass_index is not None and self._blocks:
-            kernel = self.loaded[pass_index % PASSES_PER_STEP]
-            launch = SavedLaunch(
-                pass_index, SavedThreads(kernel.pausable, kernel.cubin, self._blocks), control
-            )
+    def saved(self, launch: SavedLaunch | None) -> SavedKernels:
         return SavedKernels(
             self._code, {address: one.changed() for address, one in self._modules.items()}, launch
         )
@@ -114,28 +82,17 @@ class ResidentKernels:
             kernel.close()
         # Loading them again gives the constants their initial values.
         self._own = {
-            k: LoadedKernel(self._machine, one.pausable, one.cubin) for k, one in self._compiled.items()
+            k: LoadedKernel(self._machine, one.pausable, one.cubin, self._kernels[k].name)
+            for k, one in self._compiled.items()
         }
         self.loaded, self._modules = dict(self._own), modules_of(self._machine, self._compiled)
         if launch := saved.launch:
-            own = self._own[k := launch.pass_index % PASSES_PER_STEP]
-            if (launch.threads.pausable.ptx, launch.threads.cubin) != (own.pausable.ptx, own.cubin):
-                self.loaded[k] = self._load_stored(k, launch.threads)
-            self._blocks = launch.threads.blocks
-            self.loaded[k].restore(self._blocks)
+            k = launch.pass_index % PASSES_PER_STEP
+            self.loaded[k] = self._driver.restore(launch.threads, self._own[k])
         self._lay_out(saved.variables, saved.code == self._code)
         for name, array in {} if snapshot else self._bound.initial.items():
             self.memory.write(getattr(next(iter(self._kernels.values())).s, name), array)
         return launch
-
-    def _load_stored(self, k: int, threads: SavedThreads) -> LoadedKernel:
-        try:
-            return LoadedKernel(self._machine, threads.pausable, threads.cubin)
-        except WorkloadError as error:
-            raise ResultError(
-                f"The paused launch of {self.name(k)} cannot go on with this GPU. {error}\nGo on with one like the "
-                "last, or add --accept-code to begin the step again."
-            ) from None
 
     def _lay_out(self, variables: dict[int, Changed], is_same_code: bool) -> None:
         for address, module in self._modules.items():

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....launching.base import Snapshot
-from ....launching.pausable.modules import Changed
+from ....launching.pausable.modules import Changed, changes_in, stored_changes
 from ....launching.pausable.saved import SavedThreads, as_array
 
 
@@ -26,16 +26,8 @@ class SavedKernels:
     launch: SavedLaunch | None
 
     def snapshot(self) -> Snapshot:
-        places = [
-            (address, name, offset)
-            for address, one in self.variables.items()
-            for name, (offset, _) in one.items()
-        ]
+        places, arrays = stored_changes(self.variables)
         about: dict[str, Any] = {"code": self.code, "variables": places}
-        arrays = {
-            f"variable {n}": as_array(self.variables[address][name][1])
-            for n, (address, name, _) in enumerate(places)
-        }
         if launch := self.launch:
             facts, more = launch.threads.stored()
             about["launch"] = {"pass_index": launch.pass_index, **facts}
@@ -44,11 +36,9 @@ class SavedKernels:
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> Self:
-        about, variables = json.loads(snapshot["about"].tobytes()), dict[int, Changed]()
-        for number, (address, name, offset) in enumerate(about["variables"]):
-            variables.setdefault(address, {})[name] = offset, snapshot[f"variable {number}"].tobytes()
+        about = json.loads(snapshot["about"].tobytes())
         facts = about.get("launch")
         launch = facts and SavedLaunch(
             facts["pass_index"], SavedThreads.of(facts, snapshot), snapshot["control"]
         )
-        return cls(about["code"], variables, launch or None)
+        return cls(about["code"], changes_in(about["variables"], snapshot), launch or None)

@@ -51,6 +51,10 @@ class BoundSpans(Bound):
     def has_kernels(self) -> bool:
         return True
 
+    @property
+    def has_python_kernel(self) -> bool:
+        return False
+
     def grid(self, span: range) -> Dimensions:
         grid = _grid(self.kernel.declared, span, self.kernel.plain_p, math.prod(self.kernel.block))
         if grid[1:] != self.kernel.grid[1:]:
@@ -146,7 +150,7 @@ def _check_launches(bound: BoundSpans, first: range) -> None:
 
 
 def _no_visit(item: Any, p: Any, out: Any) -> None:
-    """Slicewise's own kernel is never launched, but a back end is built around one."""
+    """It is never called, but the identity of every stored campaign of spans has its digest."""
 
 
 def _grid(declared: Any, span: range, p: Any, threads: int) -> Dimensions:

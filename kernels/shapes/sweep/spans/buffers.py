@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -23,12 +24,14 @@ class Buffers:
         self._machine, self._bound, buffers = machine, bound, bound.buffers
         self._address = machine.addresses.state
         self._of_records = list(dict.fromkeys(place.buffer for place in bound.places.values()))
-        self.capacity = min((buffers[name].shape[0] for name in self._of_records), default=0)
+        self._capacity = min((buffers[name].shape[0] for name in self._of_records), default=0)
         sizes = {name: one.nbytes for name, one in buffers.items() if name not in self._of_records}
-        self.offsets, self._size = packed(sizes)
-        machine.map(self._address, self._size)
+        self.offsets, size = packed(sizes)
+        self._parts = {0: size}  # The size of each stretch of memory, by its offset.
+        machine.map(self._address, size)
         for number, name in enumerate(self._of_records, start=1):
             self.offsets[name] = number * STRIDE
+            self._parts[number * STRIDE] = buffers[name].nbytes
             machine.map_guarded(self._address + number * STRIDE, buffers[name].nbytes, SPILL)
         extremes = {name: total for name, total in bound.totals.items() if isinstance(total, Extremum)}
         self._initial = {
@@ -37,18 +40,25 @@ class Buffers:
         }
         self._initial |= bound.initial
 
-    def read(self, offset: int, out: NDArray[np.uint8]) -> None:
-        out[:] = self._machine.read(self._address + offset, len(out))
-
-    def write(self, offset: int, data: NDArray[np.uint8]) -> None:
-        self._machine.write(self._address + offset, data)
-
     def reset(self) -> None:
-        self._machine.clear(self._address, self._size)
-        for name in self._of_records:
-            self._machine.clear(self._address + self.offsets[name], self._bound.buffers[name].nbytes)
+        for offset, size in self._parts.items():
+            self._machine.clear(self._address + offset, size)
         for name, array in self._initial.items():
-            self.write(self.offsets[name], array.reshape(-1).view(np.uint8))
+            self._machine.write(self._address + self.offsets[name], array.reshape(-1).view(np.uint8))
+
+    def stored(self) -> dict[str, NDArray[np.uint8]]:
+        """Most of a buffer of records is still zeros, which are left out."""
+        read = self._machine.read
+        parts = {offset: read(self._address + offset, size).tobytes() for offset, size in self._parts.items()}
+        return {f"buffers at {at}": np.frombuffer(one.rstrip(b"\0"), np.uint8) for at, one in parts.items()}
+
+    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        for offset, size in self._parts.items():
+            self._machine.clear(self._address + offset, size)
+            self._machine.write(self._address + offset, arrays[f"buffers at {offset}"])
+
+    def has_overflowed(self) -> bool:
+        return self.count() > self._capacity
 
     def count(self) -> int:
         """How many records the kernel has found, even while it runs."""

@@ -1,204 +1,215 @@
 """The launch loop of a `SpanKernel`. Spans lie at fixed places, so nothing that a kernel gives depends on timing."""
 
+import json
 import math
-from collections import deque
-from collections.abc import Generator, Iterator
+import time
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
-import numpy as np
-
+from ....cuda_kernels.bound import Values
 from ....cuda_kernels.compiling import CompiledKernel
 from ....cuda_kernels.packing import Packer
 from ....cuda_kernels.values import arrays_in
-from ....errors import DeviceError, ItemError, ResultError
+from ....errors import ItemError
 from ....language.totals import empty_parts, merge_parts
-from ....launching.backends.base import SLOTS, Backend, Fill, QueuedKernels
-from ....launching.base import Enough, Launcher, Source
-from ....launching.batch import Batch
-from ....launching.collector import Collector
-from ....launching.pausable.loaded import LoadedKernel
+from ....launching.backends.machine import Fill, Machine
+from ....launching.base import Enough, Launcher, Snapshot, Source
+from ....launching.batch import BATCH_BYTES, BATCH_SECONDS, Batch
+from ....launching.pausable.driver import GRACE, Driver, LaunchFailed
+from ....launching.pausable.loaded import Launch, LoadedKernel
 from ....launching.pausable.memory import ArrayMemory
-from ....launching.pausable.modules import ModuleMemory
-from ....launching.pausable.pacing import Pacer
-from ....launching.pausable.queue import Failed, LaunchQueue, ShortLaunch, check, report_of
-from ....ptx.assembler import register_count
+from ....launching.pausable.modules import ModuleMemory, changes_in, stored_changes
+from ....launching.pausable.saved import SavedThreads, as_array
 from .bound import BoundSpans
 from .buffers import Buffers
-from .outcomes import SpanOutcome, difference
+from .outcomes import SpanOutcome
+from .work import SpanWork
 
 MOST_TEXT_BYTES = 2**30  # Of one span, which waits in memory until the span has ended.
-OVERFLOWED = "overflowed"
-HALF = 100_003  # About the items in each half of the first check. A prime fills no block.
 
 
 class SpanLauncher(Launcher):
-    def __init__(self, backend: Backend, source: Source) -> None:
-        super().__init__(backend, source)
-        bound, (machine, _, _) = source(), backend.for_kernel_pass()
+    def __init__(self, machine: Machine, source: Source, kernels: dict[int, CompiledKernel]) -> None:
+        bound, compiled = source(), kernels[0]
         assert isinstance(bound, BoundSpans)
-        compiled: CompiledKernel = backend.compiled.kernels[0]
-        self._bound, self._compiled, self._buffers = bound, compiled, Buffers(machine, bound)
-        self._memory = ArrayMemory(
-            backend, self._buffers, self._buffers.offsets, arrays_in(list(bound.kernel.values()))
-        )
-        self._loaded = LoadedKernel(machine, compiled.pausable, compiled.cubin)
+        self._machine, self._bound, self._compiled = machine, bound, compiled
+        self._driver, self._buffers = Driver(machine), Buffers(machine, bound)
+        given = arrays_in(list(bound.kernel.values()))
+        self._memory = ArrayMemory(machine, self._buffers.offsets, bound.inputs, given)
+        self._own = LoadedKernel(machine, compiled.pausable, compiled.cubin, bound.kernel.name)
         self._module = ModuleMemory(machine, compiled.pausable.variables, compiled.constants)
-        self._queue, self._pacer = LaunchQueue(machine, bool(compiled.pausable.sites), SLOTS), Pacer()
+        self._work: SpanWork | None = None  # The span that has begun and not ended.
+        self._launch: Launch | None = None  # Likewise, the launch of its first piece.
+        self._saved: SavedThreads | None = None  # Its threads, if the last job ended within it.
         self._is_checked = False
-        backend.reserve(0)
 
     def run(
         self, work: range, budget: float, enough: Enough, lanes: range, seconds: float
     ) -> Iterator[Batch]:
-        bound, self._budget, self._cursor = self._bound, budget, work.start
-        self._collector, self._parts = Collector(self._backend, work.start), empty_parts(bound.totals)
+        """A job that has ended some spans gives only those, and leaves one that it has begun to the next job."""
+        began, spans, self._saved = time.monotonic(), 0, None
+        self._begin_batch(work.start)
+
+        def must_pause(turn: float) -> bool:
+            return self.may_pause and turn >= min(GRACE, seconds) and enough()
+
+        def has_time() -> bool:
+            elapsed = time.monotonic() - began
+            return not enough() and (not self.may_pause or elapsed + elapsed / spans <= seconds)
+
+        # A span that was paused counts only once it is in a checkpoint between spans.
+        most = 1 if self._work and self._work.span.start == work.start else math.inf
         try:
-            if not work.start and not self._is_checked:
-                yield from self._check_halves()
-            while self._cursor < work.stop and (self._cursor == work.start or not enough()):
-                span = range(
-                    self._cursor, min(work.stop, (self._cursor // bound.granule + 1) * bound.granule)
-                )
-                outcome = yield from self._outcome(span)
-                self._parts, self._cursor = merge_parts(bound.totals, self._parts, outcome.parts), span.stop
-                records = outcome.sorted_records()
-                self._collector.records += [records] if any(map(len, records.values())) else []
-                self._collector.text += outcome.text
-                if self._collector.is_due():
-                    yield self._batch()
+            while self._batch.done.stop < work.stop and (not spans or (spans < most and has_time())):
+                self._take_up(self._span_at(self._batch.done.stop, work.stop))
+                if not (yield from self._finish_span(budget, must_pause)):
+                    break
+                spans += 1
+                yield from self._batch_if_due()
         except ItemError:
-            if self._cursor == work.start:  # Otherwise the next job meets it first.
+            self._drop_span()
+            if not spans:  # Otherwise the next job meets it first.
                 raise
         self._memory.check_unchanged()
-        yield self._batch()
+        paused = None
+        if self._launch and not spans:
+            self._saved = self._driver.save(self._launch)
+            paused = {"step": work.start, "pass_number": 0, "kernel": self._own.name, **self._saved.place()}
+        yield replace(self._take_batch(), paused=paused)
+
+    def snapshot(self) -> Snapshot:
+        if not (self._saved and self._work):
+            return {}
+        threads, arrays = self._saved.stored()
+        variables, variable_arrays = stored_changes({0: self._module.changed()})
+        work, work_arrays = self._work.stored()
+        about = json.dumps({"launch": threads, "variables": variables, "work": work}).encode()
+        return arrays | variable_arrays | work_arrays | self._buffers.stored() | {"about": as_array(about)}
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._drop_span()
+        if not snapshot:
+            return
+        about = json.loads(snapshot["about"].tobytes())
+        threads = SavedThreads.of(about["launch"], snapshot)
+        kernel = self._driver.restore(threads, self._own)
+        changed = changes_in(about["variables"], snapshot).get(0, {})
+        self._module.lay_out(kernel.pausable.variables, [kernel], changed, is_same_code=True)
+        self._buffers.restore(snapshot)
+        self._work = SpanWork.of(self._bound, about["work"], snapshot)
+        self._launch = self._launch_of(kernel, self._work.piece)
 
     def explain(self, index: int) -> str:
         return "failed."
 
     def fill(self) -> Fill | None:
-        threads, own = self._loaded.resident * math.prod(self._bound.kernel.block), super().fill()
-        return own and replace(
-            own,
-            registers=register_count(self._compiled.cubin),
-            local_bytes=0,
-            occupancy=own.occupancy * threads / own.threads,
-            threads=threads,
-        )
+        threads = self._own.resident * math.prod(self._bound.kernel.block)
+        return self._machine.fill_of(self._own.module, self._own.pausable.kernel, threads)
 
-    def _batch(self) -> Batch:
-        parts, self._parts = self._parts, empty_parts(self._bound.totals)
-        return replace(self._collector.batch(self._cursor), totals=parts)
+    def _span_at(self, start: int, stop: int) -> range:
+        granule = self._bound.granule
+        return range(start, min(stop, start - start % granule + granule))
 
-    def _check_halves(self) -> Iterator[Batch]:
-        """A grid that is rounded up, with no bound in the kernel, would visit items twice."""
-        bound = self._bound
-        multiples = min(bound.granule, bound.length) // bound.multiple
-        half = bound.multiple * min((HALF // bound.multiple) | 1, (multiples // 2 - 1) | 1)
-        while multiples > 1:
-            text = yield from self._launch(range(2 * half))
-            if self._buffers.count() > self._buffers.capacity:
-                multiples = half // bound.multiple
-                half = bound.multiple * ((multiples // 2 - 1) | 1)
-                continue
-            multiples, whole = 0, self._results(0, text)
-            if found := difference(whole, (yield from self._in_halves(range(2 * half))), bound.totals):
-                raise ResultError(
-                    f"The first {2 * half:,} items give other results as one span than as two: {found}. If the kernel "
-                    "is right only for whole blocks, give their size in items as `multiple`. Otherwise check how "
-                    "`args` and `grid` use the span."
-                )
-        self._is_checked = True
+    def _take_up(self, span: range) -> None:
+        if not (self._work and self._work.span == span):
+            self._drop_span()
+            self._work = SpanWork.begun(self._bound, span, checks=not (span.start or self._is_checked))
 
-    def _outcome(self, span: range) -> Generator[Batch, None, SpanOutcome]:
-        text = yield from self._launch(span)
-        if (count := self._buffers.count()) <= self._buffers.capacity:
-            return self._results(span.start, text)
-        if len(span) < 2 * self._bound.multiple:
+    def _drop_span(self) -> None:
+        self._drop_launch()
+        self._work = None
+
+    def _drop_launch(self) -> None:
+        if self._launch and self._launch.kernel is not self._own:
+            self._launch.kernel.close()
+        elif self._own.is_paused:
+            self._own.restore(None)
+        self._launch = None
+
+    def _finish_span(
+        self, budget: float, must_pause: Callable[[float], bool]
+    ) -> Generator[Batch, None, bool]:
+        """Returns whether it has ended, and is in the batch."""
+        work, buffers = self._work, self._buffers
+        assert work
+        while work.pieces:
+            self._launch = self._launch or self._prepare(work.piece)
+            yield from self._drive(work, self._launch, budget, must_pause)
+            if buffers.has_overflowed():
+                work.divide(buffers.count())
+            elif self._driver.paused:
+                return False
+            else:
+                self._read_symbols(work.piece)
+                first_item = work.span.start - work.span.start % self._bound.granule
+                work.add(SpanOutcome(buffers.parts(first_item), buffers.records(), work.text))
+            self._drop_launch()
+        outcome, batch = work.outcome, self._batch
+        records = outcome.sorted_records()
+        batch.records.extend([records] if any(map(len, records.values())) else [])
+        batch.text.extend(outcome.text)
+        totals = merge_parts(self._bound.totals, batch.totals, outcome.parts)
+        self._batch = replace(batch, done=range(batch.done.start, work.span.stop), totals=totals)
+        self._work, self._is_checked = None, self._is_checked or not work.span.start
+        return True
+
+    def _drive(
+        self, work: SpanWork, launch: Launch, budget: float, must_pause: Callable[[float], bool]
+    ) -> Iterator[Batch]:
+        """Until the launch ends or must pause. It gives up once the records have overflowed."""
+
+        def is_over(turn: float) -> bool:
+            return must_pause(turn) or work.text_bytes > MOST_TEXT_BYTES or self._buffers.has_overflowed()
+
+        failure = ""
+        try:
+            for _ in self._driver.run(launch, budget, is_over):
+                work.keep_text(self._driver.take_text())
+                yield from self._batch_if_due()  # To show that it is not hung.
+        except LaunchFailed as failed:
+            failure = failed.reason
+        if work.text_bytes > MOST_TEXT_BYTES:
+            failure = "it prints over 1 GiB. Make `span` smaller."
+        if failure:
             raise ItemError(
-                span.start,
-                f"begins a span of {len(span):,} with {count:,} records or more. Make their buffer larger.",
+                work.piece.start, f"begins a span that failed in the kernel {self._own.name}: {failure}"
             )
-        return (yield from self._in_halves(span))
 
-    def _results(self, start: int, text: list[Any]) -> SpanOutcome:
-        return SpanOutcome(
-            self._buffers.parts(start - start % self._bound.granule), self._buffers.records(), text
-        )
-
-    def _in_halves(self, span: range) -> Generator[Batch, None, SpanOutcome]:
-        half = len(span) // self._bound.multiple // 2 * self._bound.multiple
-        first = yield from self._outcome(span[:half])
-        return first.joined((yield from self._outcome(span[half:])), self._bound.totals)
-
-    def _launch(self, span: range) -> Generator[Batch, None, list[Any]]:
-        """Leaves the results in the buffers, and returns the text. It gives up once the records have overflowed."""
-        items, kernel = self._bound.items.axes[0][span.start : span.stop], self._bound.kernel
-        values, variables = kernel.values(items), self._compiled.signature.variables
+    def _prepare(self, piece: range) -> Launch:
+        """Give the buffers and the module's variables their initial values."""
         self._buffers.reset()
-        self._module.lay_out(self._compiled.pausable.variables, [self._loaded], {}, is_same_code=True)
-        for name, value in values.to_symbols.items():
-            data = Packer(self._memory.address_of, self._memory.read).pack(value, variables[name].type, name)
-            self._module.write(variables[name], data)
-        self._loaded.resize(self._bound.grid(items))
-        try:
-            text = yield from self._drive(
-                span, self._compiled.arguments(values, Packer(self._memory.address_of))
+        self._module.lay_out(self._own.pausable.variables, [self._own], {}, is_same_code=True)
+        packer = Packer(self._memory.address_of, self._memory.read)
+        for name, value in self._values(piece).to_symbols.items():
+            variable = self._compiled.signature.variables[name]
+            self._module.write(variable, packer.pack(value, variable.type, name))
+        return self._launch_of(self._own, piece)
+
+    def _launch_of(self, kernel: LoadedKernel, piece: range) -> Launch:
+        arguments = self._compiled.arguments(self._values(piece), Packer(self._memory.address_of))
+        return Launch(kernel, self._bound.grid(self._items(piece)), arguments, origin=(piece.start, 0))
+
+    def _read_symbols(self, piece: range) -> None:
+        for name, array in self._values(piece).from_symbols.items():
+            self._memory.write(
+                array, self._module.read(self._compiled.signature.variables[name], array.nbytes)
             )
-        except DeviceError as error:
-            raise DeviceError(f"{error}, in the kernel {kernel.name}", error.watchdog, error.code) from None
-        for name, array in values.from_symbols.items():
-            self._memory.write(array, self._module.read(variables[name], array.nbytes))
-        return text
 
-    def _drive(self, span: range, arguments: list[bytes]) -> Generator[Batch, None, list[Any]]:
-        free, queued, text = deque(range(SLOTS)), deque[int](), []
-        is_ended, is_begun, failure = False, False, ""
-        self._queue.seek(0)
-        while queued or not (is_ended or failure):
-            while (
-                free and not (is_ended or failure) and not (queued and self._pacer.is_quick(0, self._budget))
-            ):
-                queued.append(slot := free.popleft())
-                launches = partial(self._enqueue, slot, arguments)
-                self._backend.enqueue(slot, QueuedKernels(launches, round(1e9 * self._budget)))
-            free.append(queued.popleft())
-            report = report_of(results := self._backend.wait(free[-1]))
-            if not report["has_run"]:
-                continue
-            self._collector.count_launch(results)
-            text += self._text(free[-1], report, span.start)
-            is_ended, seconds = bool(report["due"]), int(report["ended"] - report["began"]) / 1e9
-            self._pacer.measured([0], is_ended, seconds, int(report["begun"]), was_whole=not is_begun)
-            is_begun, failure = True, failure or self._failure(report, text)
-            if not is_ended and self._buffers.count() > self._buffers.capacity:
-                failure = failure or OVERFLOWED
-            if self._collector.is_due():  # To show that it is not hung.
-                yield self._batch()
-        if not is_ended:
-            self._loaded.restore(None)
-        if failure and failure != OVERFLOWED:
-            raise ItemError(
-                span.start, f"begins a span that failed in the kernel {self._bound.kernel.name}: {failure}"
-            )
-        return text
+    def _items(self, piece: range) -> range:
+        return self._bound.items.axes[0][piece.start : piece.stop]
 
-    def _enqueue(self, slot: int, arguments: list[bytes], report: int, nanoseconds: int) -> None:
-        blocks = self._pacer.blocks(0, nanoseconds / 1e9, self._loaded)
-        self._queue.enqueue([ShortLaunch(self._loaded, arguments, 0, 1, blocks)], slot, report, nanoseconds)
+    def _values(self, piece: range) -> Values:
+        return self._bound.kernel.values(self._items(piece))
 
-    def _text(self, slot: int, report: Any, index: int) -> list[Any]:
-        if not (calls := self._queue.calls(slot, report)):
-            return []
-        zeros = np.zeros(len(calls.headers), np.int8)
-        arrays = calls.arrays(lambda _, site: self._loaded.pausable.sites[site], zeros)
-        return [arrays | {"step": np.full(len(zeros), index), "pass": zeros}]
+    def _begin_batch(self, start: int) -> None:
+        self._batch = Batch(range(start, start), empty_parts(self._bound.totals), [], [], None)
+        self._batch_due = time.monotonic() + BATCH_SECONDS
 
-    def _failure(self, report: Any, text: list[Any]) -> str:
-        try:
-            check(report, lambda _: self._loaded)
-        except Failed as failed:
-            return failed.reason
-        size = sum(array.nbytes for block in text for array in block.values())
-        return "it prints over 1 GiB. Make `span` smaller." if size > MOST_TEXT_BYTES else ""
+    def _take_batch(self) -> Batch:
+        batch = replace(self._batch, launches=self._driver.take_times())
+        self._begin_batch(batch.done.stop)
+        return batch
+
+    def _batch_if_due(self) -> Iterator[Batch]:
+        if time.monotonic() >= self._batch_due or self._batch.nbytes > BATCH_BYTES:
+            yield self._take_batch()

@@ -4,7 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from itertools import accumulate
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +15,23 @@ from ....language.totals import Extremum, Parts, Total, merge_parts
 TOLERANCE = 1e-4  # Of sums of floats, whose order differs.
 COMPARED_CALLS = 100_000
 
+Text = list[dict[str, NDArray[Any]]]  # Blocks of calls of printf, each by column.
+
 
 @dataclass(frozen=True)
 class SpanOutcome:
     parts: Parts
     records: dict[str, NDArray[Any]]
-    text: list[dict[str, NDArray[Any]]]
+    text: Text
+
+    def stored(self, name: str) -> dict[str, NDArray[Any]]:
+        """All but its parts."""
+        records = {f"{name} records/{column}": one for column, one in self.records.items()}
+        return records | stored_text(f"{name} text", self.text)
+
+    @classmethod
+    def of(cls, name: str, parts: Parts, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        return cls(parts, _under(f"{name} records", arrays), text_in(f"{name} text", arrays))
 
     def joined(self, other: "SpanOutcome", totals: Mapping[str, Total]) -> "SpanOutcome":
         records = {name: np.concatenate([one, other.records[name]]) for name, one in self.records.items()}
@@ -31,6 +43,24 @@ class SpanOutcome:
         bits = [one.view(f"u{one.itemsize}") for one in columns if one.dtype.kind == "f"]
         order = np.lexsort([*columns, *bits][::-1]) if columns else ()
         return {name: one[order] for name, one in self.records.items()}
+
+
+def stored_text(name: str, text: Text) -> dict[str, NDArray[Any]]:
+    """As one block, since a long launch has very many."""
+    if not text:
+        return {}
+    firsts = accumulate((len(block["formats"]) for block in text), initial=0)
+    blocks = [block | {"site": block["site"] + first} for block, first in zip(text, firsts, strict=False)]
+    return {f"{name}/{column}": np.concatenate([block[column] for block in blocks]) for column in text[0]}
+
+
+def text_in(name: str, arrays: Mapping[str, NDArray[Any]]) -> Text:
+    block = _under(name, arrays)
+    return [block] if block else []
+
+
+def _under(name: str, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    return {key.partition("/")[2]: one for key, one in arrays.items() if key.startswith(f"{name}/")}
 
 
 def difference(whole: SpanOutcome, halves: SpanOutcome, totals: Mapping[str, Total]) -> str:

@@ -10,9 +10,8 @@ from ..base import Enough, Launcher, Snapshot, Source
 from ..batch import Batch
 from .long_launch import Cut, PausingBackend
 
-GRACE = (
-    2.0  # Seconds for which a job that is to end may go on, since a checkpoint between items is worth more.
-)
+# Seconds for which a job that is to end may go on, since a checkpoint between items is worth more.
+GRACE = 2.0
 
 
 class PausingLauncher(Launcher):
@@ -29,14 +28,13 @@ class PausingLauncher(Launcher):
     ) -> Iterator[Batch]:
         backend, inner, cut_at = self._pausing, self._inner, math.inf
 
-        def on_launch() -> None:
+        def on_launch() -> bool:
             nonlocal cut_at
             self._alive()
             if cut_at == math.inf and enough():
                 cut_at = time.monotonic() + min(GRACE, seconds)
                 backend.wind_up()
-            if self.may_pause and inner.can_be_cut and time.monotonic() >= cut_at:
-                raise Cut
+            return self.may_pause and time.monotonic() >= cut_at
 
         backend.on_launch = on_launch
         if resumed := backend.under_way:
@@ -50,12 +48,11 @@ class PausingLauncher(Launcher):
             yield replace(batch, paused={"step": batch.done.stop, **backend.place()})
 
     def snapshot(self) -> Snapshot:
-        return self._pausing.snapshot() if self._pausing.under_way else self._inner.snapshot()
+        return self._inner.snapshot() | (self._pausing.snapshot() if self._pausing.under_way else {})
 
     def restore(self, snapshot: Snapshot) -> None:
         self._pausing.restore(snapshot)
-        if not self._pausing.under_way:
-            self._inner.restore(snapshot)
+        self._inner.restore(snapshot)
 
     def explain(self, index: int) -> str:
         return self._inner.explain(index)

@@ -1,0 +1,200 @@
+"""Works on launches of pausable kernels, in short launches that each end by a deadline.
+
+The host queues those without knowing how far each will come. Between two of them, a small kernel counts the blocks
+that have ended, and lets the next work only if its launch is due and there is time left.
+"""
+
+import math
+import struct
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ...errors import DeviceError, ResultError, WorkloadError
+from ...ptx.addresses import Dimensions
+from ...ptx.rewriter.runtime import NEXT
+from ..backends.machine import SLOTS, Machine, QueuedKernels
+from . import reports
+from .loaded import MOST_BLOCKS, ROOM, Launch, LoadedKernel, TextRoom
+from .pacing import Pacer
+from .saved import SavedThreads
+
+# Seconds for which a launch may go on when its job is to end, so that short ones are seldom saved.
+GRACE = 0.25
+LONGEST_BUDGET = 2 * 10**9  # Nanoseconds. The kernel's clock has 32 bits.
+_WORD = struct.Struct("<Q").pack
+_GRID = struct.Struct("<4I").pack
+
+
+Plan = Callable[[int], Launch | None]  # The launch with this number, if it may be queued now.
+
+
+class LaunchFailed(Exception):
+    """One of its threads cannot go on."""
+
+    def __init__(self, launch: Launch, reason: str) -> None:
+        super().__init__(reason)
+        self.launch, self.reason = launch, reason
+
+
+@dataclass
+class _Group:
+    """Launches that were queued before one deadline."""
+
+    slot: int
+    launches: list[Launch]
+    # The launch with which the next group was queued to begin, unless that no longer matters.
+    expected: int | None
+
+
+class Driver:
+    """The caller takes from `times` and `text` whenever it likes."""
+
+    def __init__(self, machine: Machine, room: TextRoom = ROOM) -> None:
+        self._machine, self._room, self._pacer = machine, room, Pacer()
+        self._due_at, self._text_at = machine.allocate(8), [0] * SLOTS
+        self.due = 0  # The number of the first launch that has not ended.
+        self.paused: Launch | None = None  # That launch, if it has begun.
+        self.times: list[tuple[int, int]] = []  # When each deadline's work began and ended, in nanoseconds.
+        self.text: list[dict[str, NDArray[Any]]] = []
+
+    def run(
+        self,
+        first: Launch,
+        budget: float,
+        must_pause: Callable[[float], bool] = lambda seconds: False,
+        plan: Plan = lambda number: None,
+    ) -> Iterator[None]:
+        """Work on `first` and on the launches that `plan` has after it. It yields after each deadline.
+
+        `must_pause` is given the seconds for which the paused launch has had its turn. Once the iteration has ended,
+        nothing is queued, even if it raised `LaunchFailed`.
+        """
+        if first.number != self.due:
+            self._machine.write(self._due_at, _WORD(first.number))
+        self.due, self.paused = first.number, first if first.kernel.is_paused else None
+        free, queued = deque(range(SLOTS)), deque[_Group]()
+        upcoming, began, failure, is_ending = first.number, time.monotonic(), None, False
+
+        def planned(number: int) -> Launch | None:
+            known = self.paused or first
+            return known if number == known.number else plan(number)
+
+        while True:
+            while free and not is_ending and (launch := planned(upcoming)):
+                group = self._enqueue(free.popleft(), launch, planned, budget)
+                queued.append(group)
+                upcoming = upcoming if group.expected is None else group.expected
+            if not queued:
+                break
+            report, before = self._wait(queued), self.due
+            oldest = queued.popleft()
+            free.append(oldest.slot)
+            if report["has_run"] and not failure:
+                failure = self._take_in(oldest, report)
+            if self.due != before:
+                began = time.monotonic()
+            if oldest.expected not in (None, self.due):
+                upcoming = self.due
+                for later in queued:
+                    later.expected = None
+            yield
+            is_ending = bool(failure or (self.paused and must_pause(time.monotonic() - began)))
+        if failure:
+            failure.launch.kernel.restore(None)
+            self.due, self.paused = -1, None  # Whatever the device now holds, the next run sets it.
+            raise failure
+
+    def take_times(self) -> list[tuple[int, int]]:
+        taken, self.times = self.times, []
+        return taken
+
+    def take_text(self) -> list[dict[str, NDArray[Any]]]:
+        taken, self.text = self.text, []
+        return taken
+
+    def save(self, launch: Launch) -> SavedThreads:
+        """Nothing may be queued."""
+        kernel = launch.kernel
+        return SavedThreads(kernel.pausable, kernel.cubin, launch.grid, kernel.paused_blocks())
+
+    def restore(self, threads: SavedThreads, kernel: LoadedKernel) -> LoadedKernel:
+        """The kernel that goes on with them: this one, unless they were saved by other code."""
+        if (threads.pausable.ptx, threads.cubin) != (kernel.pausable.ptx, kernel.cubin):
+            try:
+                kernel = LoadedKernel(self._machine, threads.pausable, threads.cubin, kernel.name)
+            except WorkloadError as error:
+                raise ResultError(
+                    f"The paused launch of {kernel.name} cannot go on with this GPU. {error}\nGo on with one like the "
+                    "last, or add --accept-code to begin that launch's work again."
+                ) from None
+        kernel.restore(threads.blocks, math.prod(threads.grid))
+        return kernel
+
+    def _enqueue(self, slot: int, first: Launch, plan: Plan, budget: float) -> _Group:
+        def in_turn() -> Iterator[Launch]:
+            launch: Launch | None = first
+            while launch:
+                yield launch
+                launch = plan(launch.following)
+
+        launches = self._pacer.together(in_turn(), budget) or [first]
+        if not self._text_at[slot] and any(one.kernel.pausable.sites for one in launches):
+            self._text_at[slot] = self._machine.allocate(self._room.size)
+        self._machine.enqueue(slot, QueuedKernels(partial(self._launch, slot, launches), round(1e9 * budget)))
+        # A launch that may pause is queued again behind itself, so that the device never waits for the host.
+        is_quick = self._pacer.is_quick(first, budget)
+        return _Group(slot, launches, launches[-1].following if is_quick else first.number)
+
+    def _launch(self, slot: int, launches: list[Launch], report_at: int, nanoseconds: int) -> None:
+        machine, last = self._machine, _WORD(0)
+        common = [
+            *map(_WORD, (self._due_at, report_at, self._text_at[slot], min(nanoseconds, LONGEST_BUDGET)))
+        ]
+
+        def between(kernel: LoadedKernel, *upcoming: int, grid: Dimensions = (0, 0, 0)) -> None:
+            arguments = [last, *common, *map(_WORD, upcoming), _GRID(*grid, 0)]
+            machine.launch(kernel.module, NEXT, (1, 1, 1), (min(256, kernel.resident), 1, 1), 0, arguments)
+
+        for launch in launches:
+            kernel, pausable = launch.kernel, launch.kernel.pausable
+            at_once, most = machine.allowed(kernel.resident)
+            blocks = int(min(self._pacer.blocks(launch, nanoseconds / 1e9), launch.blocks, most, MOST_BLOCKS))
+            first_wave = min(blocks, at_once) if pausable.places else blocks
+            between(kernel, kernel.address, launch.number, launch.following, first_wave, grid=launch.grid)
+            last = _WORD(kernel.address)
+            shape = (blocks, 1, 1), pausable.layout.block, pausable.dynamic_shared
+            machine.launch(kernel.module, pausable.kernel, *shape, [*launch.arguments, last])
+        between(launches[-1].kernel, 0, 0, 0, 0)
+
+    def _wait(self, queued: Sequence[_Group]) -> Any:
+        try:
+            return reports.report_in(self._machine.wait(queued[0].slot))
+        except DeviceError as error:
+            names = dict.fromkeys(one.kernel.name for group in queued for one in group.launches)
+            where = f", in the kernel {' or '.join(names)}" if any(names) else ""
+            raise DeviceError(f"{error}{where}", error.watchdog, error.code) from None
+
+    def _take_in(self, group: _Group, report: Any) -> LaunchFailed | None:
+        launches = {one.number: one for one in group.launches if one.number >= self.due}
+        began, ended, due = int(report["began"]), int(report["ended"]), int(report["due"])
+        self.times.append((began, ended))
+        if calls := reports.calls_in(self._machine, self._text_at[group.slot], self._room, report):
+            self.text.append(calls.arrays(launches))
+        if report["error"]:
+            failed = launches[int(report["error_launch"])]
+            return LaunchFailed(failed, reports.failure_in(report, failed.kernel.pausable, failed.grid))
+        finished = sum(number < due for number in launches)
+        seconds, begun = (ended - began) / 1e9, int(report["begun"])
+        self._pacer.measured([*launches.values()], finished, seconds, begun, was_whole=not self.paused)
+        if self.paused:
+            self.paused.kernel.is_paused = False
+        self.due, self.paused = due, launches[due] if report["started"] else None
+        if self.paused:
+            self.paused.kernel.is_paused = True
+        return None
