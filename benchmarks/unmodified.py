@@ -2,11 +2,14 @@
 
 import argparse
 import math
+import os
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 from harness.figures import Figure, Report, add_report_arguments, find_device
@@ -126,9 +129,12 @@ def rewriting(capability):
     source += (
         f"__global__ void every(unsigned long long* out, int n) {{ float x = out[0];\n{calls}out[0] = x; }}"
     )
-    began = time.perf_counter()
-    compile_kernels(bound_of(Job("every", 1, 32, 1, None), "every", source=source).kernels, capability)
-    return Figure("to compile and rewrite 5,000 lines", time.perf_counter() - began, "s")
+    kernels = bound_of(Job("every", 1, 32, 1, None), "every", source=source).kernels
+    with TemporaryDirectory() as folder, patch.dict(os.environ, SLICEWISE_CACHE=folder):
+        for name, most in (("to compile and rewrite 5,000 lines", 100), ("the same from the cache", 5)):
+            began = time.perf_counter()
+            compile_kernels(kernels, capability)
+            yield Figure(name, time.perf_counter() - began, "s", most=most)
 
 
 def main():
@@ -152,7 +158,8 @@ def main():
         for figure in measure(gpu, program, ptx, job):
             report.add(name, figure)
     if "rewriting" in names:
-        report.add("rewriting", rewriting((major, minor)))
+        for figure in rewriting((major, minor)):
+            report.add("rewriting", figure)
 
 
 if __name__ == "__main__":

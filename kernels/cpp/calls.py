@@ -45,7 +45,8 @@ class Wrappers:
     def of(self, function: CFunction, count: int) -> tuple[str, CallSignature]:
         """For a call with so many arguments."""
         program = replace(function._program, is_of_format_2=self._is_of_format_2)
-        signature = _signature(*(key := (program, function._name, count)), self._architecture)
+        key = program, function._name, count
+        signature = _signature(*key, self._architecture)
         return self._symbols.setdefault(key, f"{SYMBOL}_{len(self._symbols)}"), signature
 
     def notes(self) -> list[Note]:
@@ -73,7 +74,8 @@ def _signature(program: CProgram, name: str, count: int, architecture: int) -> C
         raise WorkloadError(
             f"{name} takes {'more' if further.kind != 'v' else 'fewer'} than {count} arguments."
         )
-    for kind in (*parameters, result := returned()):
+    result = returned()
+    for kind in (*parameters, result):
         is_number = (
             number_type(kind) is not None and kind.size == kind.part and (kind.kind, kind.size) != ("f", 2)
         )
@@ -85,7 +87,8 @@ def _signature(program: CProgram, name: str, count: int, architecture: int) -> C
     module, notes, _ = compile_definitions(
         program, _definition(name, SYMBOL, signature), architecture, SYMBOL
     )
-    reached = _checked(name, module, wrapper := module.functions[SYMBOL])
+    wrapper = module.functions[SYMBOL]
+    reached = _checked(name, module, wrapper)
     pointers = {n: one.name for n, one in enumerate(wrapper.parameters) if parameters[n].kind == "p"}
     notes += [Note(text, NoteKind.NOT_DETERMINISTIC) for one in reached for text in unordered_atomics(one)]
     return signature._replace(
@@ -110,7 +113,8 @@ def _definition(name: str, symbol: str, signature: CallSignature) -> str:
 
 def _checked(name: str, module: Module, wrapper: Function) -> list[Function]:
     """All that it calls. Which thread takes an item depends on timing, and only the workload's own results are kept."""
-    for function in (reached := [wrapper]):
+    reached = [wrapper]
+    for function in reached:
         for one in function.instructions():
             if cause := _fault(module, function, one):
                 where = f", because of {one.source}" if one.source and one.source.file != QUESTIONS else ""

@@ -70,7 +70,8 @@ def compile_program(program: CProgram, probe: TypeProbe, architecture: int) -> C
 @cache
 def size_of(program: CProgram, name: str) -> int:
     """Every process that binds the workload asks this. NVRTC gives nvcc's answer or none, and is far quicker."""
-    answer = (probe := TypeProbe()).type(name)
+    probe = TypeProbe()
+    answer = probe.type(name)
     try:
         ask_nvrtc(program, probe, ANY_ARCHITECTURE)
     except WorkloadError:

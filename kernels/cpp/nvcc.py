@@ -28,7 +28,8 @@ def compile_with_nvcc(program: CProgram, after: str, architecture: int) -> str:
     options = [f"-arch=compute_{architecture}", "-lineinfo", "--expt-relaxed-constexpr", "--extended-lambda"]
     if not program.is_of_format_2:
         options += [f"-D{name}={value}" for name, value in _FOR_HEADERS.findall(program.defines)]
-    options += ["-isystem", folder] if (folder := curand_folder()) else []  # A toolkit may lack it.
+    if curand := curand_folder():  # A toolkit may lack it.
+        options += ["-isystem", curand]
     command = [nvcc, *options, *program.options]
     with tempfile.TemporaryDirectory(prefix="slicewise-nvcc-") as folder:
         files = {MAIN: main_file(program, after), _KEY_FILE: _KEY_TEXT, **by_alias(_files(program))}

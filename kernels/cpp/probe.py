@@ -71,7 +71,8 @@ class TypeProbe:
 
     def name_of(self, expression: str) -> Answer[str]:
         """Of a kernel or a variable. Asking instantiates a template."""
-        self._lines.append(f"SLICEWISE_LOCATE({(name := self._fresh())}, ({_checked(expression)}))")
+        name = self._fresh()
+        self._lines.append(f"SLICEWISE_LOCATE({name}, ({_checked(expression)}))")
         return lambda: NAME.findall(self._answers[name][1].removeprefix("generic"))[-1]
 
     def parameter(self, kernel: str, number: int, members: Members) -> Answer[CType]:

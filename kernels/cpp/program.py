@@ -42,9 +42,8 @@ class CProgram:
     defines: str = ""  # Directives, to come before the first file.
     host_options: tuple[str, ...] = field(default=(), compare=False)  # Those of `-Xcompiler`.
     present: frozenset[str] = frozenset()  # The user's headers that a `__has_include` asks for, and finds.
-    is_of_format_2: bool = (
-        False  # Its campaign began with a release of that format, and keeps that one's reading.
-    )
+    # Its campaign began with a release of that format, and keeps that one's reading.
+    is_of_format_2: bool = False
 
     @property
     def name(self) -> str:
@@ -93,7 +92,8 @@ def read_program(
     """`source` is a file or a text. Relative paths start at `folder`."""
     macros, folders, kept = {name: _macro(name, value) for name, value in defines.items()}, list(include), []
     overriding = set(macros)  # As for nvcc, a `-D` gives way to a `#define`.
-    for option in (given := list(_joined(options))):
+    given = list(_joined(options))
+    for option in given:
         if option.startswith(("-I", "--include-path=")):
             folders.append(folder / option.removeprefix("--include-path").removeprefix("-I").lstrip("="))
         elif option.startswith("-D"):
@@ -181,7 +181,8 @@ def _with_headers(
                 f"{first} includes more than {MOST_FILES:,} files. Leave CUDA's own folders out."
             )
         name = path.name if path.name not in names else f"{path.parent.name}/{path.name}"
-        names.add(name := name if name not in names else f"{name} ({len(names)})")
+        name = name if name not in names else f"{name} ({len(names)})"
+        names.add(name)
         yield path, SourceFile(name, replaced(text, changes))
 
 

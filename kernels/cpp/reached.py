@@ -25,8 +25,10 @@ def reached(ptx: str, root: str = PREFIX) -> str:
     for part in parts:
         by_name[_name(part)].append(part)
     names = {name for name in by_name if name.startswith(root)}
-    for name in (waiting := list(names)):
-        waiting += (new := (by_name.keys() & NAME.findall("".join(by_name[name]))) - names)
+    waiting = list(names)
+    for name in waiting:
+        new = (by_name.keys() & NAME.findall("".join(by_name[name]))) - names
+        waiting += new
         names |= new
     return "".join([header, *(part for part in parts if part.startswith(".file") or _name(part) in names)])
 

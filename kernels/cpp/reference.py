@@ -47,10 +47,8 @@ class Reference:
         if source is None:
             if not (found := _IN_A_FILE.fullmatch(name)):
                 raise WorkloadError(f'Name it with its file, as "file.cu:{name:.40}", or give its `source`.')
-            source, name = (
-                (folder / Path(found["file"]).expanduser()).resolve(),
-                (found["name"] or "").strip(),
-            )
+            source = (folder / Path(found["file"]).expanduser()).resolve()
+            name = (found["name"] or "").strip()
             if source.suffix.lower() == ".ptx":
                 return CProgram((SourceFile(source.name, read_text(source)),)), name
         elif not isinstance(source, str):

@@ -77,7 +77,8 @@ class Macros:
     def reach(self, texts: Iterable[str], only_within: bool = False) -> set[str]:
         """These tokens, or with `only_within` none of them, and all that they could expand to."""
         given, found = set(texts), set[str]()
-        for name in (waiting := list(given & self._bodies.keys())):
+        waiting = list(given & self._bodies.keys())
+        for name in waiting:
             new = {one for body in self._bodies[name] for one in body} - found
             waiting += new & self._bodies.keys()
             found |= new

@@ -118,6 +118,7 @@ def _made_pausable(
     cubin = assemble(pausable.ptx, architecture)
     harmless = _notes_on_the_counter(kernel, module, signature)
     functions = reachable_functions(module, module.functions[signature.entry])
+    uses_floats = has_floats(functions)
     has_approximations = any(is_approximate(one) for function in functions for one in function.body)
     return CompiledKernel(
         kernel.name,
@@ -127,9 +128,9 @@ def _made_pausable(
         not kernel.program,
         constants,
         tuple(note for note in (*source.notes, *pausable.notes) if note.text not in harmless),
-        has_floats(functions),
+        uses_floats,
         source.compiler,
-        has_approximations or (architecture >= UNIFORM_FLOATS and has_floats(functions)),
+        has_approximations or (architecture >= UNIFORM_FLOATS and uses_floats),
     )
 
 
@@ -242,11 +243,13 @@ def _check_count(name: str, count: int, given: int) -> None:
 
 
 def _check(kernel: str, signature: Signature, values: Values, is_numba: bool) -> None:
-    _arguments(kernel, signature, values, packer := Packer(lambda array: 0), is_numba)
+    packer = Packer(lambda array: 0)
+    _arguments(kernel, signature, values, packer, is_numba)
     for name, value in values.to_symbols.items():
         Packer(packer.address_of, lambda array: b"").pack(value, signature.variables[name].type, name)
     for name, array in values.from_symbols.items():
-        check_elements(array, (variable := signature.variables[name]).type, name)
+        variable = signature.variables[name]
+        check_elements(array, variable.type, name)
         if variable.is_constant or array.nbytes > variable.type.nbytes:
             problem = "is __constant__" if variable.is_constant else f"is smaller than {array.label}"
             raise WorkloadError(f"`from_symbols` names {name}, which {problem}.")

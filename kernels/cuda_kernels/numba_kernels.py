@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ..cache import cached
 from ..cpp.probe import CType
 from ..errors import WorkloadError
 from ..introspection.dispatcher_internals import best_signature, decoration_of
 from ..ptx.parser import parse
 from ..ptx.syntax import Module
 from ..python.compiler.cuda import numba_cuda_internals
+from ..python.compiler.keys import key_of
 from .values import Array
 
 NAME = "numba_kernel"
@@ -38,18 +40,16 @@ def compile_kernel(kernel: Any, args: list[Any], architecture: int) -> tuple[Mod
                 f"{name} has no signature for the types that `args` gives: {', '.join(map(str, kinds))}."
             )
         kinds = list(signature.args)
-    try:
-        with numba_cuda_internals.assumed_device(capability):
-            ptx, _ = cuda.compile_ptx(
-                told.function,
-                tuple(kinds),
-                cc=capability,
-                lineinfo=True,
-                fastmath=options.get("fastmath", False),
-                launch_bounds=options.get("launch_bounds"),  # pyright: ignore[reportCallIssue]
-            )
-    except NumbaError as error:
-        raise WorkloadError(f"{name} does not compile: {error}") from None
+    how = {"fastmath": options.get("fastmath", False), "launch_bounds": options.get("launch_bounds")}
+
+    def make() -> str:
+        try:
+            with numba_cuda_internals.assumed_device(capability):
+                return cuda.compile_ptx(told.function, tuple(kinds), cc=capability, lineinfo=True, **how)[0]
+        except NumbaError as error:
+            raise WorkloadError(f"{name} does not compile: {error}") from None
+
+    ptx = cached(key_of(capability, told.function, kinds, how), make)
     module = parse(ptx, name)
     (entry,) = (one for one in module.functions.values() if one.is_kernel)
     module.functions[NAME] = module.functions.pop(entry.name)

@@ -3,6 +3,7 @@
 import math
 import os
 from abc import ABC, abstractmethod
+from collections import namedtuple
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from types import SimpleNamespace
@@ -236,6 +237,11 @@ class Bound:
                 value = scalars[name]
                 values[name] = (np.uint64 if value == 2**63 else declared.dtype.type)(value)  # pyright: ignore
         return values
+
+    def constant_params(self) -> Any:
+        """`p`, to compute shapes with. Compiled code widens a small integer before it computes, and NumPy does not."""
+        visible = {n: one.item() if isinstance(one, np.generic) else one for n, one in self.visible().items()}
+        return namedtuple("Params", visible)(**visible)  # pyright: ignore
 
     @property
     def given_params(self) -> dict[str, Scalar]:

@@ -18,7 +18,7 @@ import numpy as np
 
 from ..errors import NoSource
 from .canonical import definition_of, first_line
-from .dispatcher_internals import decoration_of, is_numba_extended, numba_settings
+from .dispatcher_internals import decoration_of, is_numba_extended
 from .fingerprint import Walk
 from .ownership import is_library, is_ours
 from .references import codes_in, references
@@ -32,7 +32,7 @@ _IMPURE = {"open", "input", "hash", "id", "random", "load", "loadtxt", "genfromt
 def exact_key(*roots: object) -> list[object] | None:
     """Of all that Numba could compile from these. None if some of that cannot be fingerprinted."""
     found = _ExactWalk(_exact_form, (roots,), {}).finish()
-    return None if found.unknown or is_numba_extended() else [found.digests, numba_settings()]
+    return None if found.unknown or is_numba_extended() else [found.digests]
 
 
 def _exact_form(function: FunctionType) -> str:

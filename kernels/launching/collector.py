@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..language.totals import empty_parts
-from ..python.device import maps
 from ..python.device import result_buffer as word
 from ..python.device.spec import LaunchArgs
 from ..python.device.top_lists import TopLists
@@ -45,7 +44,7 @@ class Collector:
 
     def wait(self, slot: int) -> NDArray[np.uint64]:
         results = self._backend.wait(slot)
-        maps.check(self._kernel.maps | self._kernel.step_maps, results)
+        self._kernel.check_maps(results)
         return results
 
     def keep(self, slot: int, results: NDArray[np.uint64]) -> NDArray[np.uint64]:

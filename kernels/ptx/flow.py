@@ -45,10 +45,13 @@ class Graph:
                 block = new[label] = []
             if isinstance(statement, Instruction):
                 block.append(statement)
-        order = list(self.blocks)
-        index = order.index(after) + 1 if after else len(order)
-        order[index:index] = [label for label in new if label not in self.blocks]
-        self.blocks = {label: new[label] if label in new else self.blocks[label] for label in order}
+        added, blocks = [label for label in new if label not in self.blocks], self.blocks | new
+        if after and added:
+            order = list(self.blocks)
+            index = order.index(after) + 1
+            order[index:index] = added
+            blocks = {label: blocks[label] for label in order}
+        self.blocks = blocks
 
     def statements(self) -> list[Statement]:
         found: list[Statement] = []
@@ -100,7 +103,8 @@ class Graph:
     def reaching(self, target: str) -> set[str]:
         """The blocks from which there is a way to this one, with itself."""
         predecessors, found = self.predecessors(), {target}
-        for label in (waiting := [target]):
+        waiting = [target]
+        for label in waiting:
             earlier = [one for one in predecessors[label] if one not in found]
             found.update(earlier)
             waiting += earlier

@@ -117,10 +117,8 @@ def _place(instruction: Instruction) -> tuple[str, int]:
 
 
 def _accesses(instruction: Instruction) -> list[_Access]:
-    kind, values = (
-        instruction.modifiers[-1],
-        instruction.operands[instruction.operation == "st"].strip("{}").split(","),
-    )
+    kind = instruction.modifiers[-1]
+    values = instruction.operands[1 if instruction.operation == "st" else 0].strip("{}").split(",")
     return [
         _Access(_place(instruction)[1] + n * BYTES[kind], kind, value)
         for n, value in enumerate(values)

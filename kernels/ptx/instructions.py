@@ -15,30 +15,12 @@ COMPUTING = frozenset(_COMPUTING.split())
 WARP_WIDE = frozenset(
     ("shfl", "vote", "match", "redux", "elect", "mma", "wmma", "ldmatrix", "stmatrix", "movmatrix")
 )
-_WITHOUT_RESULT = {
-    "",
-    "st",
-    "red",
-    "cp",
-    "bra",
-    "brx",
-    "ret",
-    "exit",
-    "trap",
-}  # A `.pragma` has no operation.
+# A `.pragma` has no operation.
+_WITHOUT_RESULT = {"", "st", "red", "cp", "bra", "brx", "ret", "exit", "trap"}
 _WITHOUT_RESULT |= {"membar", "fence", "prefetch", "prefetchu", "nanosleep"}
-KNOWN = {
-    *COMPUTING,
-    *WARP_WIDE,
-    *_WITHOUT_RESULT,
-    "ld",
-    "ldu",
-    "atom",
-    "bar",
-    "barrier",
-    "call",
-    "activemask",
-}
+KNOWN = (
+    COMPUTING | WARP_WIDE | _WITHOUT_RESULT | {"ld", "ldu", "atom", "bar", "barrier", "call", "activemask"}
+)
 
 
 def has_result(instruction: Instruction) -> bool:

@@ -172,10 +172,8 @@ class _Parser:
                 self._fail("an index and a list of targets")
             operands[1:] = tables[operands[1]]
         if opcode.startswith("call") and len(operands) > 2 and not operands[-1].startswith("("):
-            operands[-3:] = (
-                INDIRECT,
-                operands[-2],
-            )  # In place of the pointer, the arguments and their prototype.
+            # In place of the pointer, the arguments and their prototype.
+            operands[-3:] = INDIRECT, operands[-2]
         return Instruction(opcode, tuple(operands), guard, source)
 
     def _operand(self) -> str:

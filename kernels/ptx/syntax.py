@@ -104,7 +104,8 @@ class Function:
         return f"$sw_{hint.lstrip('%$').removeprefix('sw_')}_{self.names_made}"
 
     def register(self, type: str, hint: str = "t") -> str:
-        self.registers[name := self.fresh(hint)] = type
+        name = self.fresh(hint)
+        self.registers[name] = type
         return name
 
 

@@ -26,7 +26,8 @@ def nvrtc_name() -> str:
 
 def library_stamp(name: str) -> object:
     """For a key. Where two versions of CUDA are installed, the key needs the version that is in use as well."""
-    return (file := load_nvidia_dynamic_lib(name).abs_path) and stamp(file)
+    file = load_nvidia_dynamic_lib(name).abs_path
+    return file and stamp(file)
 
 
 def nvrtc_key() -> tuple[object, ...]:

@@ -160,10 +160,8 @@ def _compiled(
     for work in jobs:
         while work and not has_ended:
             for batch in launcher.run(work, budget, lambda: False, lanes, 1):
-                parts, work = (
-                    merge_parts(bound.totals, parts, batch.totals),
-                    range(batch.done.stop, work.stop),
-                )
+                parts = merge_parts(bound.totals, parts, batch.totals)
+                work = range(batch.done.stop, work.stop)
                 has_ended = batch.is_hit and not bound.shape.has_independent_items
                 rows += [
                     row
@@ -193,7 +191,8 @@ def _read(backend: Backend, offset: int, array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _type(total: Total) -> type:
-    return kind if (kind := getattr(total, "type", int)) in (float, complex) else object
+    kind = getattr(total, "type", int)
+    return kind if kind in (float, complex) else object
 
 
 def _order(row: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -22,9 +22,8 @@ NUMBA_SECONDS = 5.0  # The first sample calls any helpers from `njit`, which are
 
 @dataclass
 class Samples:
-    faults: dict[str, CodeFault] = field(
-        default_factory=dict
-    )  # One of each, at whichever step it came first.
+    # One of each, at whichever step it came first.
+    faults: dict[str, CodeFault] = field(default_factory=dict)
     reached: int = 0  # The size of the largest that ended.
 
 
@@ -41,18 +40,20 @@ def take_samples(bound: Bound, order: ShortCheck) -> Samples:
         )
     samples = Samples()
 
-    def take(sizes: tuple[int, ...], seconds: float) -> None:
+    def take(sizes: tuple[int, ...], seconds: float) -> bool:
+        """Whether all ended in time, with no fault that stops the campaign."""
         with time_limit(seconds):
             for size in sizes:
                 for fault in faults_in(size):
                     samples.faults.setdefault(likeness(fault.message), fault)
                 samples.reached = size
                 if not all(bound.allows(fault.kind) for fault in samples.faults.values()):
-                    return
+                    return False
+            return True
+        return False
 
     with with_compiled_widths(), wrapping(), watching_streams() as streams:
-        take(SIZES[:1], _first_seconds(order))
-        if samples.reached and all(bound.allows(fault.kind) for fault in samples.faults.values()):
+        if take(SIZES[:1], _first_seconds(order)):
             take(SIZES[1:], order.seconds)
     if streams.fault:
         samples.faults[streams.fault.message] = streams.fault

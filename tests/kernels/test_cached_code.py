@@ -11,13 +11,17 @@ from types import ModuleType
 import numpy as np
 import pytest
 from holders import HOLDERS, IMPORTS
+from slicewise.kernels import cache
 from slicewise.kernels.cpp.nvcc import compile_with_nvcc
 from slicewise.kernels.cpp.program import read_program
+from slicewise.kernels.cuda_kernels.numba_kernels import compile_kernel
+from slicewise.kernels.cuda_kernels.values import Array
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.introspection.exact import exact_key
 from slicewise.kernels.launching.backends import selection
 from slicewise.kernels.loading.finding import Location, load
+from slicewise.kernels.ptx.printer import to_text
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
+from slicewise.kernels.python.compiler.keys import key_of
 
 HEAD = IMPORTS + "import math, os, numba, tools\nfrom slicewise.kernels import *\n"
 SWEEP = """
@@ -34,6 +38,7 @@ workload = Sweep(visit, params=Params, items=range(9), totals=dict(total=Sum(int
 @pytest.fixture
 def key(tmp_path, monkeypatch):
     """Of the workload in a text, which is always in the same file. `tools` seems to be an installed package."""
+    cache._software()  # Which would otherwise take it for an upgrade, for the rest of this process.
     (tmp_path / "site" / "tools-1.dist-info").mkdir(parents=True)
     monkeypatch.syspath_prepend(tmp_path / "site")
 
@@ -49,7 +54,7 @@ def key(tmp_path, monkeypatch):
         run("tools", tmp_path / "site" / "tools.py", tools)
         workload = run("edited", tmp_path / "edited.py", HEAD + text).workload
         inputs = {"table": np.array(table)} if "Params" in text else {}
-        return exact_key(bind(workload, params, inputs).compiled_from())
+        return key_of(None, bind(workload, params, inputs).compiled_from())
 
     return key
 
@@ -225,3 +230,35 @@ def test_nvcc_sees_an_edit_to_a_header_of_the_system(tmp_path, monkeypatch):
         found.append(compile_with_nvcc(program, "", 75))
         assert f", {value};" in found[-1]
     assert found[0] == found[2]  # With the name of the folder in which it was compiled.
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "text", [PLAIN.format("n").replace(", numba.extending", ""), CHAINS], ids=["sweep", "chains"]
+)
+def test_a_gpus_worker_that_finds_its_code_does_without_numba(tmp_path, text):
+    (tmp_path / "work.py").write_text("from slicewise.kernels import *\n" + text)
+    program = """
+import sys, slicewise.tasks.workers.worker, slicewise.kernels.launching.backends.cuda.backend
+from slicewise.kernels.declaration.workload import bind
+from slicewise.kernels.launching.backends.selection import compile_for_card
+from slicewise.kernels.loading.finding import Location, load
+bound = bind(load(Location.of("work.py")), {}, {})
+sys.argv[1:] or compile_for_card((7, 5), bound)
+print("numba" in sys.modules)"""
+    for arguments in (["only bind, as the parent does"], [], []):
+        said = subprocess.check_output([sys.executable, "-c", program, *arguments], cwd=tmp_path, text=True)
+    assert said.strip() == "False"
+
+
+def test_a_numba_kernel_is_compiled_again_only_for_an_edit_or_other_arguments(key, monkeypatch):
+    from numba import cuda
+
+    plain, made = cuda.compile_ptx, []
+    monkeypatch.setattr(cuda, "compile_ptx", lambda *given, **how: made.append(1) or plain(*given, **how))
+    text = "from numba import cuda\nK = {}\n@cuda.jit\ndef k(a):\n    a[cuda.grid(1)] = K\n"
+    for value, dtype in ((1234, "i8"), (1234, "i8"), (5678, "i8"), (5678, "i4")):
+        key(text.format(value) + SWEEP.format("n"))
+        module, _ = compile_kernel(sys.modules["edited"].k, [Array("s.a", np.dtype(dtype), (4,))], 75)
+        assert str(value) in to_text(module)
+    assert len(made) == 3

@@ -51,7 +51,7 @@ def test_an_inlined_argument_is_not_taken_for_a_constant():
 
 
 def test_an_opcode_that_is_not_known_gives_a_note(monkeypatch):
-    monkeypatch.setitem(opcodes._OF_FAMILY, 12, {})
+    monkeypatch.setattr(opcodes, "_OF_FAMILY", opcodes._OF_FAMILY | {12: {}})
     *_, notes = builds("x[threadIdx.x] *= 1.0f - a * b;", 120)
     assert len(notes) == 1 and "k.cu, line 3" in notes[0] and "sm_120 is not known" in notes[0]
 

@@ -96,7 +96,8 @@ def declarations(code: list[Token], macros: Mapping[str, Collection[str]]) -> It
         elif opening := _opening_of_scope(texts):
             at += opening
         else:
-            yield (found := _declaration(code, at, macros))
+            found = _declaration(code, at, macros)
+            yield found
             at += len(found.tokens)
 
 

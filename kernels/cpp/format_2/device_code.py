@@ -100,7 +100,8 @@ class DeviceCode:
         by_name[""] = [one for one in candidates if one.kind in (Kind.OPERATOR, Kind.OTHER)]
         waiting = {"", *self._expanded(roots)}
         while waiting:
-            used.add(name := waiting.pop())
+            name = waiting.pop()
+            used.add(name)
             for one in by_name[name]:
                 if id(one) not in self._kept:
                     self._kept[id(one)], gone = one, set(self._left_out(one, True))
@@ -139,8 +140,10 @@ class DeviceCode:
     def _expanded(self, words: Iterable[str]) -> set[str]:
         """With all that they could expand to."""
         found = set(words)
-        for name in (waiting := list(found & self._macros.keys())):
-            waiting += (new := self._macros[name] - found) & self._macros.keys()
+        waiting = list(found & self._macros.keys())
+        for name in waiting:
+            new = self._macros[name] - found
+            waiting += new & self._macros.keys()
             found |= new
         return found
 

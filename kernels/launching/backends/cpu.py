@@ -13,8 +13,7 @@ from ...errors import DeviceError
 from ...language.state import Variable
 from ...python.device import self_test
 from ...python.device.result_buffer import HEADER
-from ...python.device.spec import LaunchArgs
-from ...python.device.user_calls import input_offsets
+from ...python.device.spec import LaunchArgs, input_offsets
 from .base import Bytes, CompiledWorkload, Memory
 from .machine import SLOTS, Fill, Grant, QueuedKernels
 

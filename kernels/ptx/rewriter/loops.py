@@ -105,7 +105,8 @@ def add_looks(context: Context, loops: list[Loop]) -> None:
             latches = _unroll(
                 graph, loop, min(MOST_COPIES, context.spacing // cost, UNROLLED_SIZE // _size(graph, loop))
             )
-        graph.redirect(latches, loop.head, look := context.kernel.fresh("look"))
+        look = context.kernel.fresh("look")
+        graph.redirect(latches, loop.head, look)
         if loop.head in ragged:
             # Lanes that paused here wait for those that paused in the inner loop, or they would stay a turn ahead.
             turn = context.kernel.fresh("turn")
@@ -249,9 +250,8 @@ def _split(context: Context, loop: Loop, counter: Counter, turns: int, source: S
     graph, kernel, bits = context.graph, context.kernel, 8 * BYTES[counter.type]
     turns = 2 ** (turns.bit_length() - 1)
     count, bound, test = counter.register, kernel.register(f"b{bits}"), f"setp.{counter.test}.{counter.type}"
-    limit, left, is_far, goes_on = (
-        kernel.register(kind) for kind in (f"b{bits}", f"b{bits}", "pred", "pred")
-    )
+    limit, left = kernel.register(f"b{bits}"), kernel.register(f"b{bits}")
+    is_far, goes_on = kernel.register("pred"), kernel.register("pred")
     outer, between, look = (kernel.fresh(name) for name in ("outer", "between", "look"))
     entering = [label for label in graph.jumping_to(loop.head) if label not in loop.blocks]
     graph.redirect(entering, loop.head, outer)

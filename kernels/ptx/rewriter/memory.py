@@ -30,9 +30,8 @@ class BlockMemory:
         self._local = {one.name: one.size // 4 for one in variables if one.space == "local"}
         self._shared = {one.name: one.size for one in variables if one.space == "shared" and one.size}
         dynamic = [one.name for one in variables if one.space == "shared" and not one.size]
-        self._shared |= {
-            name: dynamic_bytes for name in dynamic[:1] if dynamic_bytes
-        }  # All lie at one address.
+        if dynamic and dynamic_bytes:
+            self._shared[dynamic[0]] = dynamic_bytes  # All lie at one address.
         self._padding = sum(one.alignment for one in variables if one.space == "shared")
         self._placed = [one.name for one in variables if one.space in ("local", "shared", "const")]
         self._pointers: dict[str, str] = {}

@@ -51,10 +51,9 @@ def add_resumption(context: Context, steady: Iterable[str]) -> Resumption:
         found, holds = list[Statement](), kernel.register("pred")
         for target, numbers in hops[source].items():
             assert numbers[-1] - numbers[0] == len(numbers) - 1
-            needed = frozenset[str]().union(*(live[points[n - 1].resume] for n in numbers))
-            loads = _moves(
-                kernel, needed & live[target] - live.get(source, frozenset()), offsets, is_saving=False
-            )
+            wanted = live[target] - live.get(source, frozenset())
+            needed = [name for name in wanted if any(name in live[points[n - 1].resume] for n in numbers)]
+            loads = _moves(kernel, needed, offsets, is_saving=False)
             arrived = [n for n in numbers if points[n - 1].resume == target]
             if arrived == numbers:
                 loads += code(f"mov.u32 {place}, 0")
@@ -62,7 +61,8 @@ def add_resumption(context: Context, steady: Iterable[str]) -> Resumption:
                 loads += code(
                     f"setp.le.u32 {holds}, {place}, {arrived[-1]}; selp.u32 {place}, 0, {place}, {holds}"
                 )
-            graph.add([Label(hop := kernel.fresh("hop")), *loads, *code(f"bra {target}")])
+            hop = kernel.fresh("hop")
+            graph.add([Label(hop), *loads, *code(f"bra {target}")])
             found += code(f"setp.le.u32 {holds}, {place}, {numbers[-1]}; @{holds} bra {hop}")
         return found[:-2] + code(f"bra {hop}")  # pyright: ignore[reportPossiblyUnboundVariable]
 
@@ -79,15 +79,18 @@ def _ways(context: Context) -> dict[PausePoint, tuple[str, ...]]:
     dominators, loops = graph.dominators(), [loop for loop in graph.loops() if loop.is_natural]
     branches = {label for label in graph.blocks if len(set(graph.successors(label)) - pauses) > 1}
 
+    heads_around = defaultdict[str, set[str]](set)
+    for loop in loops:
+        for label in loop.blocks:
+            heads_around[label].add(loop.head)
+
     def way(point: PausePoint) -> tuple[str, ...]:
         """Two ways that share a block share all before it, which the numbering of the places needs."""
-        around = [loop for loop in loops if point.resume in loop.blocks - {loop.head}]
-        elsewhere = {label for loop in loops if loop not in around for label in loop.blocks}
-        heads = {loop.head for loop in around}
+        heads = heads_around[point.resume] - {point.resume}
         found = [
             label
             for label in dominators[point.resume]
-            if label in (heads | branches) and label not in elsewhere
+            if (label in heads or label in branches) and heads_around[label] <= heads
         ]
         while point.gathers and heads and found[-1] not in heads:
             found.pop()

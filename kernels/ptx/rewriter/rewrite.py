@@ -136,9 +136,8 @@ def _rewritten(
         module.functions[function.name] = function
     kernel.parameters.append(CONTROL_PARAMETER)
     kernel.linkage = "visible"
-    if (
-        "reqntid" not in kernel.directives
-    ):  # The registers that are added must not keep the block from fitting.
+    # The registers that are added must not keep the block from fitting.
+    if "reqntid" not in kernel.directives:
         kernel.directives["maxntid"] = tuple(map(str, block))
     used = {name for one in kernel.instructions() for name in one.names()}
     kernel.registers = {name: kind for name, kind in kernel.registers.items() if name in used}
@@ -167,10 +166,9 @@ def _rewritten(
 
 def _check_block(kernel: Function, block: tuple[int, int, int]) -> None:
     threads = math.prod(block)
-    for name, is_allowed in (("maxntid", threads.__le__), ("reqntid", threads.__eq__)):
-        if name in kernel.directives and not is_allowed(
-            bound := math.prod(map(int, kernel.directives[name]))
-        ):
+    for name in filter(kernel.directives.get, ("maxntid", "reqntid")):
+        bound = math.prod(map(int, kernel.directives[name]))
+        if threads > bound or (name == "reqntid" and threads != bound):
             raise WorkloadError(f"`block` has {threads} threads, and the kernel's launch bounds say {bound}.")
 
 
@@ -228,7 +226,8 @@ def _transform(
     memory.add_frame(resumption.frame_words + (2 + resumption.frame_words % 2 if reads_clock else 0))
     save_clock, load_clock = _keep_clock(context, resumption.frame_words) if reads_clock else ([], [])
     if memory.has_room:
-        kernel.variables.append(Symbol("shared", scratch := kernel.fresh("block"), "b8", BLOCK_BYTES, 8))
+        scratch = kernel.fresh("block")
+        kernel.variables.append(Symbol("shared", scratch, "b8", BLOCK_BYTES, 8))
         opening += code(f"cvta.shared.u64 {own.block}, {scratch}")
     else:
         opening += call(kernel, "scratch_block", own.control, result=own.block)
@@ -259,7 +258,8 @@ def _transform(
     def ending() -> list[Statement]:
         if not memory.has_shared:
             return code("ret")
-        saving = [Label(last := kernel.fresh("last")), *memory.move_shared(is_saving=True)]
+        last = kernel.fresh("last")
+        saving = [Label(last), *memory.move_shared(is_saving=True)]
         return [*context.jump_if(last, "is_last", own.block), *code("ret"), *saving, *code("ret")]
 
     graph.add([Label(end), *drain, *find_pointers, *ending()])
@@ -350,7 +350,8 @@ def _redirect(context: Context, coordinates: dict[str, str], end: str) -> bool:
                 one = one.renamed({clock: low if clock == "%clock" else time})
             elif one.operation == "trap":
                 failing = call(kernel, "fail", own.control, own.number, context.add_site(one.source))
-                context.graph.add([Label(failed := kernel.fresh("failed")), *failing, *code(f"bra {end}")])
+                failed = kernel.fresh("failed")
+                context.graph.add([Label(failed), *failing, *code(f"bra {end}")])
                 one = replace(one, opcode="bra", operands=(failed,))
             elif one.operation in ("ret", "exit"):
                 one = replace(one, opcode="bra", operands=(end,))

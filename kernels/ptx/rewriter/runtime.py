@@ -17,6 +17,10 @@ from ..toolchain import compile_to_ptx
 NEXT = "slicewise_next"  # The kernel to launch between launches of the user's.
 BLOCK_BYTES = 160
 WORD_BITS = 42  # Of `text_taken`.
+# The name of a function, or of a variable outside any.
+_DECLARED = re.compile(
+    r"(?m)^(?=\.).*?\.(?:func|entry|global|const|shared)\b(?:\s+(?:\(.*?\)|\.\w+|\d+))*\s+([$\w]+)"
+)
 
 
 def _struct(wide: str = "", narrow: str = "", wide_after: str = "") -> np.dtype[np.void]:
@@ -80,8 +84,7 @@ def runtime(architecture: int, layout: SlotLayout, blocks: int, prints: bool, ha
     known = nvrtc.nvrtcGetSupportedArchs()[1]
     architecture = max((one for one in known if one <= architecture), default=min(known))
     text = _compiled(architecture, layout, blocks, prints, has_room)
-    module = parse(text)
-    own = {*module.functions, *(one.name for one in module.variables)} - {NEXT}
+    own = set(_DECLARED.findall(text)) - {NEXT}
     return parse(re.sub(r"[$\w]+", lambda found: f"$sw_{found[0]}" if found[0] in own else found[0], text))
 
 
@@ -92,14 +95,14 @@ def call(
     lines, names = [], []
     for argument in arguments:
         kind = kernel.registers.get(str(argument), "b32")
-        kernel.variables.append(Symbol("param", parameter := kernel.fresh("argument"), kind))
+        parameter = kernel.fresh("argument")
+        kernel.variables.append(Symbol("param", parameter, kind))
         lines.append(f"st.param.{kind} [{parameter}], {argument}")
         names.append(parameter)
     if not result:
         return code(";".join([*lines, f"call $sw_{name}, ({','.join(names)})"]), source)
-    kernel.variables.append(
-        Symbol("param", returned := kernel.fresh("result"), kind := kernel.registers[result])
-    )
+    returned, kind = kernel.fresh("result"), kernel.registers[result]
+    kernel.variables.append(Symbol("param", returned, kind))
     lines += [
         f"call ({returned}), $sw_{name}, ({','.join(names)})",
         f"ld.param.{kind} {result}, [{returned}]",

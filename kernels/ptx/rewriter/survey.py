@@ -22,7 +22,8 @@ _NO_HEAP = "the device's heap cannot be saved. Give the kernel an array of the s
 def reachable_functions(module: Module, kernel: Function) -> list[Function]:
     """Those that have a body."""
     found = {kernel.name: kernel}
-    for function in (waiting := [kernel]):
+    waiting = [kernel]
+    for function in waiting:
         for name in map(callee, function.instructions()):
             if name not in found and name in module.functions and module.functions[name].body:
                 waiting.append(found.setdefault(name, module.functions[name]))

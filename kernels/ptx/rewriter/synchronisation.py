@@ -115,7 +115,8 @@ def _runs(block: list[Instruction]) -> Iterator[list[Instruction]]:
     start = 0
     while start < len(block):
         first, end = block[start], start + 1
-        for at in range(end, len(block)) if (mask := member_mask(first)) else ():
+        mask = member_mask(first)
+        for at in range(end, len(block)) if mask else ():
             one = block[at]
             is_alike = member_mask(one) == mask and _is_aligned(one) == _is_aligned(first)
             if (
@@ -244,9 +245,8 @@ def _replace(
             if not is_wanted(one):
                 statements.append(one)
             elif one.guard:
-                skip = Instruction(
-                    "bra", (end := context.kernel.fresh("skip"),), f"!{one.guard}".removeprefix("!!")
-                )
+                end = context.kernel.fresh("skip")
+                skip = Instruction("bra", (end,), f"!{one.guard}".removeprefix("!!"))
                 statements += [skip, *replacement(replace(one, guard="")), Label(end)]
             else:
                 statements += replacement(one)

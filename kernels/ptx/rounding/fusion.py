@@ -6,8 +6,10 @@ assembler's line table then tells what became of it. Each fusion is written out,
 to fuse. That form is assembled too, and each operation must have fared as it did at first. Any doubt gives a note.
 """
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import replace
 from typing import NamedTuple
@@ -49,13 +51,15 @@ def pin_roundings(module: Module, architecture: int) -> list[str]:
             function.body = [_pinned(one) if _is_loose(one) else one for one in function.body]
         return []
     originals = _number_instructions(module)
-    native, plain = _fates(module, architecture), deepcopy(module)
+    native = _fates(module, architecture)
+    plain = deepcopy(module)
     for function in functions:
         take_constant_arguments(module, function, lambda one: is_approximate(one) and not native[_line(one)])
         write_out_products(function, _is_loose_sum)
     # Each instruction of a division that was written out needs a line of its own too.
     origins = {line: _line(one) for line, one in _number_instructions(module).items()}
-    spelled, unsure, foldable = _fates(module, architecture), set[int](), set[int]()
+    spelled = _fates(module, architecture)
+    unsure, foldable = set[int](), set[int]()
     for function in functions:
         constants, computed = constants_of(function), _computed_registers(function, spelled)
         unsure |= _pin_function(function, constants, spelled, plain, architecture)
@@ -78,12 +82,15 @@ def _pin_function(
     function: Function, constants: Collection[str], native: Fates, plain: Module, architecture: int
 ) -> set[int]:
     """Returns the lines of the sums for which it took the likeliest rounding, since none could be shown."""
-    (fused, candidates), unsure = _choose_fusions(function, constants, native), set[int]()
-    for index, products in candidates.items():
-        if shown := _fusion_with_the_same_code(plain, function, index, products, architecture):
-            fused[index] = shown
-        else:
-            unsure.add(_line(function.body[index]))
+    fused, candidates = _choose_fusions(function, constants, native)
+
+    def shown(index: int) -> Product | None:
+        return _fusion_with_the_same_code(plain, function, index, candidates[index], architecture)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:  # Each runs the assembler.
+        found = dict(zip(candidates, pool.map(shown, candidates), strict=True))
+    fused |= {index: product for index, product in found.items() if product}
+    unsure = {_line(function.body[index]) for index, product in found.items() if not product}
     function.body = [_pinned(one) if _is_loose(one) else one for one in _with_fusions(function, fused)]
     return unsure
 
@@ -106,7 +113,8 @@ def _number_instructions(module: Module) -> dict[int, Instruction]:
     for function in module.functions.values():
         for index, one in enumerate(function.body):
             if isinstance(one, Instruction):
-                originals[line := len(originals) + 1] = one
+                line = len(originals) + 1
+                originals[line] = one
                 function.body[index] = replace(one, source=Source("", line))
     return originals
 
@@ -143,9 +151,8 @@ def _choose_fusions(
         vanished = [product for product in products if not native[_line(body[product.at])][PRODUCT]]
         if products:
             fused[index] = (vanished or products)[0]
-        if (
-            fate[SUM] or not products
-        ):  # It is fused in only some of its copies, or with what cannot be seen here.
+        # It is fused in only some of its copies, or with what cannot be seen here.
+        if fate[SUM] or not products:
             unsure[index] = []
         elif len({one.at for one in products}) > 1 and len(vanished) != 1:
             unsure[index] = products
@@ -225,9 +232,10 @@ def _products(
     assert isinstance(total, Instruction)
     for operand in (1, 2) if total.modifiers[-1] in _FLOATS else ():
         name, is_negated, at, seen = total.operands[operand], False, index, set()
-        while (
-            at := _definition_before(function, definitions.get(name, []), at)
-        ) is not None and at not in seen:
+        while True:
+            at = _definition_before(function, definitions.get(name, []), at)
+            if at is None or at in seen:
+                break
             seen.add(at)
             one = function.body[at]
             assert isinstance(one, Instruction)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -152,3 +153,10 @@ def _local_array(shape: Any, dtype: Any, most_bytes: int) -> Any:
 
 def byte_at(builder: Any, pointer: Any, offset: Any) -> Any:
     return builder.gep(builder.bitcast(pointer, ir.IntType(8).as_pointer()), [offset])
+
+
+def fitting_range(numba_type: Any, dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    """The least and greatest values of the Numba type `numba_type` that `dtype` holds, in that type."""
+    given = np.iinfo(np.uint8 if isinstance(numba_type, types.Boolean) else types.unliteral(numba_type).name)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return given.dtype.type(max(low, given.min)), given.dtype.type(min(high, given.max))

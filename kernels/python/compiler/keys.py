@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ...introspection.dispatcher_internals import numba_settings
 from ...introspection.exact import exact_key
 
 Capability = tuple[int, int]
@@ -13,7 +14,7 @@ def key_of(card: Capability | None, *roots: object) -> list[object] | None:
     """Of the code that is compiled from `roots` for a card, or else for the CPU. None if it cannot be cached."""
     device = _gpu(card) if card else _cpu()
     code = exact_key(*roots)
-    return code and [device, code, _SETTINGS.is_file() and _SETTINGS.read_bytes()]
+    return code and [device, code, numba_settings(), _SETTINGS.is_file() and _SETTINGS.read_bytes()]
 
 
 def _cpu() -> tuple[object, ...]:

@@ -21,7 +21,8 @@ def install(target: Target) -> None:
         return target.compile(target.translate(function), (range_type, *bounds))
 
     def count_of(typing: Any, values: Any, start: Any, stop: Any, step: Any) -> Any:
-        compiled = counter(values, bounds := _integers(start, stop, step))
+        bounds = _integers(start, stop, step)
+        compiled = counter(values, bounds)
 
         def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
             return numba_internals.call(context, builder, compiled, list(given))
@@ -47,9 +48,8 @@ def install(target: Target) -> None:
             turns = numba_internals.call(context, builder, compiled, [made, *values[:3]])
             return numba_internals.range_iterator(context, builder, own.return_type, made, turns)
 
-        if (
-            is_safe
-        ):  # Numba keeps one `emit` for each list of argument types, so the constants must stay in it.
+        # Numba keeps one `emit` for each list of argument types, so the constants must stay in it.
+        if is_safe:
             return own.return_type(start, bounds[1], step, written), emit
         return own.return_type.iterator_type(*bounds, written), emit
 

@@ -1,12 +1,9 @@
 """The user's functions, from source to checked machine code: transformed, compiled, and then inspected."""
 
 import math
-from collections import namedtuple
 from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
-
-import numpy as np
 
 from ...cpp.function import c_functions
 from ...declaration.workload import Bound
@@ -57,7 +54,7 @@ class UserCode:
     def _compile(self, transformer: Transformer, function: Any, argument_types: tuple[Any, ...]) -> Any:
         target = self._target
         state = self._state if self._bound.state else _unknown
-        last = [state, lambda: constant_params(self._bound), _unknown]
+        last = [state, self._bound.constant_params, _unknown]
         known = [_unknown] * (len(argument_types) - len(last)) + last
         with explained(self._bound, function):
             self.dispatchers[function] = target.translate(transformer.transform(function, known))
@@ -72,14 +69,6 @@ class UserCode:
             name: ArrayLayout(shape, dtype) for name, (dtype, shape) in self._bound.state.items() if shape
         }
         return SimpleNamespace(**arrays)
-
-
-def constant_params(bound: Bound) -> Any:
-    """`p`, to compute shapes with. Compiled code widens a small integer before it computes, and NumPy does not."""
-    visible = {
-        name: one.item() if isinstance(one, np.generic) else one for name, one in bound.visible().items()
-    }
-    return namedtuple("Params", visible)(**visible)  # pyright: ignore
 
 
 def _unknown() -> Any:

@@ -7,11 +7,6 @@ while compiling, and once all is inlined a thread's totals are plain registers.
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-from numba import types
-
-from ..compiler.intrinsics import WORD, WORDS
-
 DeviceFunction = Callable[[Any, Any], None]  # Compiled code, mostly of a context and one more argument.
 
 
@@ -38,11 +33,6 @@ HELD = 12  # The steps that are held back from those, for the time of a loop in 
 SPARE = 13  # The turns of that loop beyond `LAST`.
 OWN_WORDS = 14
 
-_WORD_ARRAY = types.Array(WORD, 1, "C")
-THREAD_CONTEXT = types.NamedTuple(
-    [_WORD_ARRAY, _WORD_ARRAY, types.Array(types.uint32, 1, "C"), WORDS, WORD, WORD], ThreadContext
-)
-
 
 def begin_call(ctx: Any, owner: Any, key: Any) -> None:
     """Say whose results the next call of the user's function gives."""
@@ -68,10 +58,3 @@ def in_sequence(steps: Sequence[DeviceFunction]) -> DeviceFunction:
         second(ctx, given)
 
     return both
-
-
-def fitting_range(numba_type: Any, dtype: np.dtype[Any]) -> tuple[Any, Any]:
-    """The least and greatest values of the Numba type `numba_type` that `dtype` holds, in that type."""
-    given = np.iinfo(np.uint8 if isinstance(numba_type, types.Boolean) else types.unliteral(numba_type).name)
-    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return given.dtype.type(max(low, given.min)), given.dtype.type(min(high, given.max))

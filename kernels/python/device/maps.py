@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numpy.typing import NDArray
 
 from ...declaration.workload import Bound
-from ...language.maps import CELL_BYTES, MOST_UNITS, overflowed, step_overflowed
+from ...language.maps import CELL_BYTES, MOST_UNITS
 from ...language.randomness import wide_product
 from ...language.totals import Sum
 from ..compiler.diagnostics import misuse
+from ..compiler.intrinsics import fitting_range
 from ..compiler.primitives import (
     atomic_add,
     atomic_max,
@@ -32,31 +32,13 @@ from ..compiler.primitives import (
     warp_lane,
     words_at,
 )
-from .context import MAPS, DeviceFunction, fitting_range, in_sequence
-from .result_buffer import MOST_COPIED, OVERFLOWED, TotalPlace
+from .context import MAPS, DeviceFunction, in_sequence
+from .result_buffer import MOST_COPIED, OVERFLOWED
+from .spec import MapPlace, StepMapPlace
 
 i64, u32, u64 = np.int64, np.uint32, np.uint64
 ZERO, HALF = u64(0), u64(32)
 _INTEGER = (types.Integer, types.Boolean)
-
-
-@dataclass(frozen=True)
-class MapPlace:
-    total: Sum
-    number: int  # Counting from 1.
-    offset: int  # In bytes.
-
-
-@dataclass(frozen=True)
-class StepMapPlace:
-    total: Sum
-    number: int  # Counting on from the campaign's maps.
-    first: int  # Its first cell, in words from the step totals' result buffer.
-    magnitudes: TotalPlace
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.total.shape)
 
 
 @dataclass(frozen=True)
@@ -129,12 +111,6 @@ def places_of(bound: Bound) -> dict[str, MapPlace]:
     return {
         name: MapPlace(total, n, offsets[name]) for n, (name, total) in enumerate(bound.maps.items(), start=1)
     }
-
-
-def check(places: Mapping[str, MapPlace | StepMapPlace], results: NDArray[np.uint64]) -> None:
-    for name, place in places.items():
-        if results[OVERFLOWED] == place.number:
-            raise (overflowed if isinstance(place, MapPlace) else step_overflowed)(name, place.total)
 
 
 def adder(name: str, place: MapPlace, given: tuple[Any, ...]) -> Callable[[Any, Any, Any], None]:

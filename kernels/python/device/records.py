@@ -11,9 +11,10 @@ from numba import types
 
 from ...language import outputs
 from ..compiler.diagnostics import misuse
+from ..compiler.intrinsics import fitting_range
 from ..compiler.primitives import atomic_add, bits_of, words_at
 from ..compiler.target import Target
-from .context import EMITS, FULL, KEY, fitting_range, in_sequence, is_out
+from .context import EMITS, FULL, KEY, in_sequence, is_out
 from .result_buffer import EMITTED
 
 u64 = np.uint64

@@ -10,6 +10,7 @@ from numba import types
 from ...language import outputs
 from ...language.totals import NAN_KEY, SIGN_BIT, Extremum, Histogram, Max, Min, Sum, uint128
 from ..compiler.diagnostics import misuse
+from ..compiler.intrinsics import fitting_range
 from ..compiler.primitives import (
     atomic_add,
     barrier,
@@ -25,7 +26,7 @@ from ..compiler.primitives import (
 )
 from ..compiler.target import Target
 from . import maps, top_lists
-from .context import OWNER, DeviceFunction, fitting_range, in_sequence
+from .context import OWNER, DeviceFunction, in_sequence
 from .result_buffer import (
     BEST_WORDS,
     DIGIT_BITS,

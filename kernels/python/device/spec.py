@@ -1,17 +1,20 @@
-"""What the host must know of a compiled kernel, and the arguments of each launch."""
+"""What the host must know of a compiled kernel, and the arguments of each launch. It needs no Numba."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...declaration.workload import packed
 from ...errors import Note
 from ...faults import Caution, CodeFault
+from ...language.maps import overflowed, step_overflowed
 from ...language.state import Variable
-from ...language.totals import Total
-from .maps import MapPlace, StepMapPlace
-from .result_buffer import ResultLayout
+from ...language.totals import Sum, Total
+from .result_buffer import OVERFLOWED, ResultLayout, TotalPlace
 
 
 class LaunchArgs(NamedTuple):
@@ -23,6 +26,25 @@ class LaunchArgs(NamedTuple):
     budget: int  # Nanoseconds for the launch.
     tile_time: int  # Nanoseconds for one tile.
     capacity: int  # How many records the buffer holds.
+
+
+@dataclass(frozen=True)
+class MapPlace:
+    total: Sum
+    number: int  # Counting from 1.
+    offset: int  # In bytes.
+
+
+@dataclass(frozen=True)
+class StepMapPlace:
+    total: Sum
+    number: int  # Counting on from the campaign's maps.
+    first: int  # Its first cell, in words from the step totals' result buffer.
+    magnitudes: TotalPlace
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.total.shape)
 
 
 @dataclass(frozen=True)
@@ -52,3 +74,14 @@ class KernelSpec:
     notes: tuple[Note, ...] = ()
     cautions: tuple[Caution, ...] = ()  # Of lines that may run only on the CPU.
     faults: tuple[CodeFault, ...] = ()
+
+    def check_maps(self, results: NDArray[np.uint64]) -> None:
+        """Raises if the launch with this result buffer overflowed a map."""
+        for name, place in (self.maps | self.step_maps).items():
+            if results[OVERFLOWED] == place.number:
+                raise (overflowed if isinstance(place, MapPlace) else step_overflowed)(name, place.total)
+
+
+def input_offsets(inputs: Mapping[str, NDArray[Any]]) -> tuple[dict[str, int], int]:
+    """Where each input starts in the one allocation that holds them all, and its size."""
+    return packed({name: array.nbytes for name, array in inputs.items()})

@@ -6,25 +6,25 @@ from typing import Any
 
 import numpy as np
 from numba import typeof, types
-from numpy.typing import NDArray
 
 from ...declaration.items import Items
-from ...declaration.workload import Bound, packed
+from ...declaration.workload import Bound
 from ...language import outputs
 from ..compiler import diagnostics, intrinsics, numba_internals, ranges
 from ..compiler.indexing import Indexer
-from ..compiler.intrinsics import I64, WORDS, array_over, byte_at
+from ..compiler.intrinsics import I64, WORD, WORDS, array_over, byte_at
 from ..compiler.target import Target
 from ..compiler.user_code import UserCode
 from . import arithmetic, maps, random_streams, records, reductions, top_lists
-from .context import THREAD_CONTEXT, is_out
+from .context import ThreadContext, is_out
 from .maps import MapUses
 from .result_buffer import ResultLayout
+from .spec import input_offsets
 
-
-def input_offsets(inputs: Mapping[str, NDArray[Any]]) -> tuple[dict[str, int], int]:
-    """Where each input starts in the one allocation that holds them all, and its size."""
-    return packed({name: array.nbytes for name, array in inputs.items()})
+_WORD_ARRAY = types.Array(WORD, 1, "C")
+THREAD_CONTEXT = types.NamedTuple(
+    [_WORD_ARRAY, _WORD_ARRAY, types.Array(types.uint32, 1, "C"), WORDS, WORD, WORD], ThreadContext
+)
 
 
 class UserCalls:

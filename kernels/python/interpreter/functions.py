@@ -52,7 +52,8 @@ def _interpreted(value: Any, widens: bool) -> Any:
     substitute(definition, "python")
 
     def change(node: Any) -> Any:
-        helper = plain_function(found := definition.static(node))
+        found = definition.static(node)
+        helper = plain_function(found)
         return (
             definition.refer(_helper(found), helper.__name__.strip("<>"))
             if helper and not is_ours(helper)
@@ -62,16 +63,12 @@ def _interpreted(value: Any, widens: bool) -> Any:
     replace_nodes(definition.body, change)
     if widens:
         widen_arithmetic(definition)
-    made, only = (
-        definition.define(definition.parameters, definition.body),
-        function.__code__.co_kwonlyargcount,
+    made = definition.define(definition.parameters, definition.body)
+    only = function.__code__.co_kwonlyargcount
+    made.__code__ = made.__code__.replace(
+        co_argcount=made.__code__.co_argcount - only, co_kwonlyargcount=only
     )
-    code = made.__code__.replace(co_argcount=made.__code__.co_argcount - only, co_kwonlyargcount=only)
-    made.__code__, made.__defaults__, made.__kwdefaults__ = (
-        code,
-        function.__defaults__,
-        function.__kwdefaults__,
-    )
+    made.__defaults__, made.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
     return made
 
 

@@ -50,7 +50,8 @@ class StreamWatcher:
 
 @contextmanager
 def watching_streams() -> Iterator[StreamWatcher]:
-    token = stream_watcher.set(watcher := StreamWatcher())
+    watcher = StreamWatcher()
+    token = stream_watcher.set(watcher)
     try:
         yield watcher
     finally:

@@ -137,6 +137,7 @@ class KnownValues(dict[str, Any]):
 
 
 def _unplaced(expression: ast.expr) -> ast.expr:
-    for node in ast.walk(expression := copied(expression)):
+    expression = copied(expression)
+    for node in ast.walk(expression):
         vars(node).update(dict.fromkeys(node._attributes, 1))
     return expression

@@ -87,15 +87,15 @@ def convert_as_declared(definition: Definition, decoration: Decoration, signatur
                     block.index(statement), ast.copy_location(assign(result, statement.value), statement)
                 )
                 statement.value = _converted(definition, load(result), signature.return_type)
-            targets = getattr(
-                statement, "targets", [statement.target] if hasattr(statement, "target") else []
-            )  # pyright: ignore
+            target = getattr(statement, "target", None)
+            targets = [target] if target else getattr(statement, "targets", [])
             assigned = names(targets, ast.Store) if getattr(statement, "value", True) else set()
             after = conversions(statement, {n: one for n, one in decoration.locals.items() if n in assigned})
-            place, index = (
-                (statement.body, 0) if isinstance(statement, ast.For) else (block, block.index(statement) + 1)
-            )
-            place[index:index] = after
+            if isinstance(statement, ast.For):
+                statement.body[:0] = after
+            else:
+                index = block.index(statement) + 1
+                block[index:index] = after
     declared = dict(zip(definition.parameters, signature.args if signature else (), strict=False))
     declared |= {name: one for name, one in decoration.locals.items() if name in definition.parameters}
     definition.body[:0] = conversions(definition.body[0], declared)

@@ -66,10 +66,8 @@ def _positional(definition: Definition, call: ast.Call, name: str, signature: Si
     except TypeError as error:
         definition.refuse(call, f"{name}() cannot take these arguments: {error}.")
     bound.apply_defaults()
-    written, ordered = (
-        [*call.args, *(one.value for one in call.keywords)],
-        [*bound.args, *bound.kwargs.values()],
-    )
+    written = [*call.args, *(one.value for one in call.keywords)]
+    ordered = [*bound.args, *bound.kwargs.values()]
     computed = [one for one in written if not isinstance(one, ast.Constant)]
     has_calls = any(isinstance(node, ast.Call) for node in within(computed))
     if not has_calls or [one for one in ordered if one in computed] == computed:
@@ -80,9 +78,8 @@ def _positional(definition: Definition, call: ast.Call, name: str, signature: Si
     forwarded = ast.Call(
         call.func, [load(names[one]) if one in names else copied(one) for one in ordered], []
     )
-    if definition.static(
-        call.func
-    ):  # Not a lambda, after which Numba drops the unread variables that show types.
+    # Not a lambda, after which Numba drops the unread variables that show types.
+    if definition.static(call.func):
         return definition.call(definition.define([*names.values()], [ast.Return(forwarded)]), *computed)
     parameters = ast.arguments([], [ast.arg(name) for name in names.values()], None, [], [], None, [])
     return ast.Call(ast.Lambda(parameters, forwarded), computed, [])
@@ -134,7 +131,8 @@ def _without_defaults(definition: Definition, arguments: ast.arguments) -> tuple
     parameters, kept = [], []
     for one, default in zip([*ordered, *arguments.kwonlyargs], defaults, strict=True):
         if default and not isinstance(default, ast.Constant):
-            kept.append(assign(variable := definition.fresh("_default"), default))
+            variable = definition.fresh("_default")
+            kept.append(assign(variable, default))
             definition.variables.add(variable)
             default = load(variable)
         kind = Parameter.POSITIONAL_OR_KEYWORD if one in ordered else Parameter.KEYWORD_ONLY

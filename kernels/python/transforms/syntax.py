@@ -85,7 +85,8 @@ def assignments(body: Sequence[ast.AST]) -> dict[str, list[ast.expr | None]]:
     found, plain = defaultdict(list), {}
     for node in within(body):
         if isinstance(node, ast.Assign) and len(node.targets) == 1:
-            plain[id(target := node.targets[0])] = node.value
+            target = node.targets[0]
+            plain[id(target)] = node.value
             if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
                 pairs = zip(target.elts, node.value.elts, strict=False)
                 is_flat = not any(isinstance(part, ast.Starred) for part in (*target.elts, *node.value.elts))

@@ -91,9 +91,8 @@ def check_reads(definition: Definition, body: Block, unassigned: Mapping[ast.stm
     definition.variables |= set(flags.values())
 
     def change(node: Any) -> ast.AST | None:
-        if node in reads and isinstance(
-            node.ctx, ast.Load
-        ):  # Not before the statement, which may never read it.
+        # Not before the statement, which may never read it.
+        if node in reads and isinstance(node.ctx, ast.Load):
             return last_of(copied(checks[node.id]), node)
         if node in named and node.target.id in flags:
             replace_within(node, change)

@@ -12,6 +12,12 @@ PLACE, DRAWS = "_place", "_draws"
 FINISHED_BIT = 2**63
 KEPT_WORDS = (POSITION, SPARE, SEED)
 
+# The words of control that the host uses. kernel.py has those before them.
+LAP = 8  # The steps of a lap, less one.
+THREADS = (
+    16  # From here, for each thread: its present lane plus one, and its steps between two reads of the clock.
+)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BoundChains(BoundStepped):

@@ -20,7 +20,12 @@ def variable_types(bound: Bound, function: FunctionType) -> dict[str, ValueType]
     calls.on_finish(end_lane)
     calls.of(function, [types.int64])
     (typed,) = typed_forms(calls.code.dispatchers[function])
-    return {name: _value_type(numba_type) for name, numba_type in typed.types.items()}
+    found = {name: _value_type(one) for name, one in typed.types.items() if not name.startswith("$")}
+    # The classes of `p` and `out` would keep the answer from the cache. Neither is stored, unless it is assigned.
+    for name in function.__code__.co_varnames[1:3]:
+        if f"{name}.1" not in found:
+            found[name] = found[f"arg.{name}"] = "an argument"
+    return found
 
 
 def _value_type(numba_type: Any) -> ValueType:

@@ -50,7 +50,7 @@ from ...python.device.spec import KernelSpec
 from ...python.device.user_calls import UserCalls
 from ...python.device.wrapper import assemble, clear, grid_thread, next_steps
 from . import countdown
-from .bound import DRAWS, FINISHED_BIT, KEPT_WORDS, PLACE, BoundChains
+from .bound import DRAWS, FINISHED_BIT, KEPT_WORDS, LAP, PLACE, THREADS, BoundChains
 from .lane_state import lane_state
 
 i32, i64, u32, u64 = np.int32, np.int64, np.uint32, np.uint64
@@ -62,8 +62,6 @@ TARGET = 3  # The step at which the lap under way ends, or 0.
 ALIVE = 4  # Whether any lane has reached it unfinished.
 SPENT, LAP_ROWS = 5, 6  # Its nanoseconds and its records so far.
 NEXT = 7  # The next waiting lane.
-LAP = 8  # The steps of a lap, less one.
-THREADS = 16  # Then for each thread: its present lane plus one, and its steps between two reads of the clock.
 
 MOST_STEPS = u64(2**16)  # The most steps between two reads of the clock.
 REFILL_STEPS = u64(256)  # The longest that a thread whose lane has finished waits for the rest of its warp.

@@ -9,7 +9,7 @@ from ...launching.base import Enough
 from ...launching.batch import Batch
 from ...launching.collector import Collector
 from ...launching.stepped import SteppedLauncher
-from .kernel import LAP, THREADS
+from .bound import LAP, THREADS
 
 # A slice can end only between laps, so this is about how long a stop takes.
 LAP_SECONDS = 0.4

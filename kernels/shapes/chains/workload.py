@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from ...cache import cached
 from ...declaration.items import Items
 from ...declaration.shape import Shape
 from ...declaration.stepped import Stepped
 from ...declaration.validation import check_function, given, given_count
 from ...declaration.workload import Given
 from ...errors import WorkloadError
+from ...introspection.exact import exact_key
 from ...introspection.references import plain_function
 from ...language.state import Variable
 from ...python.interpreter.outputs import Outcome
@@ -100,13 +102,10 @@ class Chains(Stepped):
         )
         state, kept_words = (self._variables(p), 1) if self.step else ({}, 1)
         if not self.step:
-            # Only a generator needs these, and Numba, to be loaded.
-            from ...python.compiler.user_code import constant_params
             from .generators.compiler import compile_generator
-            from .inference import variable_types
 
-            infer = partial(variable_types, bound)
-            made = compile_generator(plain_function(self.start), constant_params(bound), infer)  # pyright: ignore
+            infer = partial(_variable_types, bound)
+            made = compile_generator(plain_function(self.start), bound.constant_params(), infer)  # pyright: ignore
             state, kept_words = made.state, len(KEPT_WORDS) if made.holds_own_stream else 1
             ignored = tuple(f"the type that `{name}` has before a yield" for name in made.widened)
             bound = replace(
@@ -125,6 +124,17 @@ class Chains(Stepped):
                 "Large arrays belong in a Simulation."
             )
         return replace(bound, state=state, window=min(lanes, WIDEST_WINDOW, WINDOW_BYTES // size))
+
+
+def _variable_types(bound: BoundChains, function: Any) -> Any:
+    """Every process that binds a generator asks this. With the answer in the cache, it needs no Numba."""
+
+    def infer() -> Any:
+        from .inference import variable_types
+
+        return variable_types(bound, function)
+
+    return cached(exact_key("variable types", function, bound.compiled_from()), infer)
 
 
 class ChainsShape(Shape):

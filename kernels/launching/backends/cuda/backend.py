@@ -11,8 +11,7 @@ from ....language.state import Variable
 from ....python.compiler.cuda import libraries
 from ....python.compiler.target import KERNEL_NAME
 from ....python.device.result_buffer import HEADER
-from ....python.device.spec import LaunchArgs
-from ....python.device.user_calls import input_offsets
+from ....python.device.spec import LaunchArgs, input_offsets
 from ..base import CompiledWorkload, Memory
 from ..machine import SLOTS, Fill, Grant, QueuedKernels
 from . import driver

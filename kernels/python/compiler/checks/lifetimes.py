@@ -46,9 +46,8 @@ def objections(typed: TypedFunction, function: FunctionType, target: Target) -> 
                 (one.line for one in taken if variable(one.target) in map(variable, stale)), made.line
             )
             yield Objection(line, where + REMADE.format(name), is_cpu_only=is_cpu_only)
-        if any(
-            one.op == "cast" and one.target in views for one in typed.statements
-        ):  # Only results are cast.
+        # Only results are cast.
+        if any(one.op == "cast" and one.target in views for one in typed.statements):
             cause = f"{function.__name__} returns an array or a random stream that ends with the function."
             kind = FaultKind.UNDEFINED_VALUE if maker is cuda_local_array else None
             yield Objection(

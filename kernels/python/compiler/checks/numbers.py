@@ -88,18 +88,16 @@ def _element(numba_type: Any) -> Any:
 
 def _unordered_atomics(typed: TypedFunction) -> Objections:
     for one in typed.statements:
-        if (operation := callee(one).removeprefix("atomic.")) == callee(one):
+        if not callee(one).startswith("atomic."):
             continue
+        operation = callee(one).removeprefix("atomic.")
         if operation in ("add", "sub") and isinstance(typed.types[one.target], types.Float):
-            what, remedy = (
-                "A float sum by cuda.atomic",
-                "Add integers, scaled if need be, or add to a total. A Sum with a `shape` has a cell for each index.",
-            )
+            what = "A float sum by cuda.atomic"
+            remedy = "Add integers, scaled if need be, or add to a total."
+            remedy += " A Sum with a `shape` has a cell for each index."
         elif operation in ("exch", "cas", "compare_and_swap") or one.target in one.live:
-            what, remedy = (
-                "What this cuda.atomic finds in the cell",
-                "Use emit() for results, or give each index its own cell. A SortPass sorts particles into cells.",
-            )
+            what = "What this cuda.atomic finds in the cell"
+            remedy = "Use emit() for results, or give each index its own cell. A SortPass sorts particles into cells."
         else:
             continue
         cause = f"{what} depends on the order of the threads, so two runs may differ. {remedy}"

@@ -16,10 +16,8 @@ def objections(typed: TypedFunction) -> Objections:
 
 
 def _is_for_the_cpu(typed: TypedFunction, statement: Statement) -> bool:
-    result, operands = (
-        typed.types.get(statement.target),
-        [typed.types.get(name) for name in statement.operands],
-    )
+    result = typed.types.get(statement.target)
+    operands = [typed.types.get(name) for name in statement.operands]
     arrays = [one for one in operands if isinstance(one, types.Array)]
     if statement.op in ("build_list", "build_set", "build_map"):
         return True

@@ -18,7 +18,8 @@ def with_delayed_stores(ptx: str) -> str:
     """Stores keep their order, and pass only arithmetic and the plain loads of later indices."""
     lines, earlier, own = list[str](), list[str](), list[str]()
     for line in ptx.splitlines():
-        found = _INSTRUCTION.fullmatch(text := line.strip())
+        text = line.strip()
+        found = _INSTRUCTION.fullmatch(text)
         access = _PLAIN_ACCESS.fullmatch(found["opcode"]) if found else None
         if text == END_OF_INDEX:
             earlier, own = [*earlier, *own], []

@@ -3,6 +3,7 @@
 tests/kernels/test_internals.py fails by name when an upgrade changes one of them.
 """
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -11,6 +12,8 @@ from typing import Any
 from numba.core.target_extension import target_override
 from numba.cuda import dispatcher, extending
 from numba.cuda.cudadrv import nvrtc
+
+_assuming = threading.RLock()
 
 
 def toolkit_version() -> str:
@@ -30,10 +33,10 @@ def compile_device(function: Any, argument_types: tuple[Any, ...], capability: t
 @contextmanager
 def assumed_device(capability: tuple[int, int]) -> Iterator[None]:
     """numba-cuda asks the current device what to compile helpers for, even when it was told."""
-    real = dispatcher.get_current_device
-    dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=capability)
-    try:
-        with target_override("cuda"):
+    with _assuming, target_override("cuda"):
+        real = dispatcher.get_current_device
+        dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=capability)
+        try:
             yield
-    finally:
-        dispatcher.get_current_device = real
+        finally:
+            dispatcher.get_current_device = real

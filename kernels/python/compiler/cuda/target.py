@@ -39,10 +39,11 @@ class CudaTarget(Target):
     def __init__(self, capability: tuple[int, int]) -> None:
         libraries.prefer(capability)
         super().__init__()
-        self.capability = capability
+        self.capability: tuple[int, int] = capability  # pyright: ignore[reportIncompatibleVariableOverride]
         self.architecture = f"sm_{capability[0]}{capability[1]}"
         self._architecture_number = 10 * capability[0] + capability[1]
-        self._wrappers, self._delays_stores = Wrappers(self._architecture_number), False
+        self._wrappers = Wrappers(self._architecture_number)
+        self._delays_stores = False
         gpu_primitives.install(self, capability)
         self.replace(primitives.end_of_index, self.intrinsic(lambda typing: self._end_of_index(typing)))
 

@@ -1,6 +1,7 @@
 """The types of a generator's variables, and expressions that make values of them."""
 
 import ast
+import pickle
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -16,6 +17,11 @@ class Members(NamedTuple):
 
     maker: type | None  # The class of a named one.
     types: tuple["ValueType", ...]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.maker:
+            raise pickle.PicklingError("another process may not find the user's class")
+        return Members, tuple(self)
 
 
 # A number's type, a tuple's, or the name of a type that cannot be stored as a value.

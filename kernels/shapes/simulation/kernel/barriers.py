@@ -25,7 +25,6 @@ from ....python.compiler.primitives import (
     release_add,
     words_after,
 )
-from ....python.device.maps import StepMapPlace
 from ....python.device.result_buffer import (
     ARRIVED,
     EMITTED,
@@ -37,6 +36,7 @@ from ....python.device.result_buffer import (
     VOTES,
     ResultLayout,
 )
+from ....python.device.spec import StepMapPlace
 from ..bound import PASSES_PER_STEP, BoundSimulation, next_due_pass
 from . import step_totals
 from .passes import CompiledPass

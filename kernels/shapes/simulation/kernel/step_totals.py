@@ -33,7 +33,7 @@ from ....python.compiler.target import Target
 from ....python.compiler.views import ViewType, view_maker
 from ....python.device import maps, reductions
 from ....python.device.context import DeviceFunction, in_sequence
-from ....python.device.maps import MapUses, StepMapPlace
+from ....python.device.maps import MapUses
 from ....python.device.reductions import ALL, DIGIT, DIGIT_MASK, SIGN, ZERO
 from ....python.device.result_buffer import (
     DIGIT_BITS,
@@ -44,6 +44,7 @@ from ....python.device.result_buffer import (
     ResultLayout,
     TotalPlace,
 )
+from ....python.device.spec import StepMapPlace
 from ....python.device.wrapper import grid_thread
 
 i64, u64 = np.int64, np.uint64
