@@ -1,6 +1,6 @@
 """Makes a campaign's store, or amends it, with every check that a run makes and no computing."""
 
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 
 from ..kernels.faults import CodeFault
@@ -31,11 +31,8 @@ def create_campaign(request: Request) -> None:
 
 def faults_of(plan: Plan) -> list[CodeFault]:
     """Those that the compiler and the short check find. Raises unless the workload compiles."""
-    with ExitStack() as stack:
-        if check := checks.start_short_check(plan):
-            stack.enter_context(closing(check))
-        faults = precompile(plan, cpu())  # Both back ends take the same code.
-        return [*faults, *checks.short_faults(check)]
+    with closing(checks.start_short_check(plan)) as sampler:
+        return [*precompile(plan, cpu()), *sampler.faults()]  # Both back ends take the same code.
 
 
 def _amended(plan: Plan, head: Head) -> Head:

@@ -115,7 +115,7 @@ def no_checks_beside_the_test(request, monkeypatch):
     And tests that share a GPU make each other's launches late.
     """
     if not request.node.get_closest_marker("checked"):
-        monkeypatch.setattr(checks, "start_short_check", lambda plan: None)
+        monkeypatch.setattr(checks, "start_short_check", lambda plan: checks.Sampler())
         monkeypatch.setattr(checkpoints, "stops", lambda plan: set())
         monkeypatch.setattr(policy.LaunchWatch, "overrun", lambda self, lengths, budget: 0.0)
         monkeypatch.setattr(device_loop, "confirm", lambda workers, known, kind: Confirmation(known))

@@ -4,7 +4,7 @@ from ...kernels.faults import CodeFault
 from ...storage.schema.head import Head
 from .. import policy
 from ..planning.plan import Plan
-from .checks import short_faults, start_check
+from .checks import Sampler
 from .messages import ShortCheck
 
 
@@ -23,6 +23,5 @@ def is_due(plan: Plan, head: Head) -> bool:
 def faults_at(plan: Plan, head: Head, slice_seconds: float) -> list[CodeFault]:
     seconds = policy.check_seconds(head.checkpoints, slice_seconds)
     saved = head.lane_progress.saves[0]
-    return short_faults(
-        start_check(ShortCheck(plan.recipe(), seconds, str(plan.store.path), saved, bool(head.reason)))
-    )
+    order = ShortCheck(plan.recipe(), seconds, str(plan.store.path), saved, bool(head.reason))
+    return Sampler(order).faults()

@@ -19,37 +19,45 @@ PATIENCE = 300.0
 MOST_SLOWDOWN = 5  # How much longer than the processor's time the samples may take, on a busy machine.
 
 
-def start_check(order: FullCheck | ShortCheck) -> Child:
+def _start(order: FullCheck | ShortCheck) -> Child:
     child = Child(CHECKER, stderr=subprocess.DEVNULL)  # What the workload prints there is not the campaign's.
     threading.Thread(target=child.send, args=(order,), daemon=True).start()
     return child
 
 
-def start_short_check(plan: Plan) -> Child | None:
+class Sampler:
+    """A short check that is under way. With no order there is nothing to look at, and it finds nothing."""
+
+    def __init__(self, order: ShortCheck | None = None) -> None:
+        self._child = order and _start(order)
+
+    def faults(self) -> list[CodeFault]:
+        """Waits for it to end."""
+        found: list[CodeFault] = []
+        if child := self._child:
+            with closing(child), suppress(Empty):
+                if sampling := child.inbox.get(timeout=PATIENCE):
+                    patience = MOST_SLOWDOWN * sampling.most_seconds
+                    found += iter(lambda: child.inbox.get(timeout=patience), None)
+        return found
+
+    def close(self) -> None:
+        if self._child:
+            self._child.close()
+
+
+def start_short_check(plan: Plan) -> Sampler:
     """From the start of the work, if there is any that plain Python can do."""
-    order = ShortCheck(plan.recipe(), policy.SHORTEST_CHECK)
-    return start_check(order) if plan.bound.has_python_work else None
-
-
-def short_faults(child: Child | None) -> list[CodeFault]:
-    """Waits for the short check to end."""
-    found: list[CodeFault] = []
-    if child:
-        with closing(child), suppress(Empty):
-            if sampling := child.inbox.get(timeout=PATIENCE):
-                found += iter(lambda: child.inbox.get(timeout=MOST_SLOWDOWN * sampling.most_seconds), None)
-    return found
+    return Sampler(ShortCheck(plan.recipe(), policy.SHORTEST_CHECK) if plan.bound.has_python_work else None)
 
 
 def check(recipe: Recipe, card: Capability | None) -> Iterator[Remark]:
-    with closing(start_check(FullCheck(recipe, card))) as child:
+    with closing(_start(FullCheck(recipe, card))) as child:
         try:
             yield from iter(lambda: child.inbox.get(timeout=PATIENCE), None)
         except Empty:
             yield Remark(f"The compiled code did not return within {span_text(PATIENCE)}.", is_fault=True)
         else:
             if status := child.process.wait():
-                yield Remark(
-                    f"The check's own process crashed, with status {status}, as at an index out of bounds.",
-                    True,
-                )
+                text = f"The check's own process crashed, with status {status}, as at an index out of bounds."
+                yield Remark(text, is_fault=True)

@@ -59,7 +59,7 @@ class Session:
         self.interrupted = threading.Event()  # By `stop`, and not by the run's own end.
         self._store, self._allowed = self.plan.store, self.settings.duration or float("inf")
         self._loops: list[DeviceLoop] = []
-        self._check: Child | None = None  # The short check of code that is new to the campaign.
+        self._check = checks.Sampler()  # The short check of code that is new to the campaign.
         self._started = self._running = False
         self._slices = SliceRunner()
         self._prepared: Future[None] | None = None
@@ -169,7 +169,7 @@ class Session:
 
     def _prepare(self) -> None:
         head = self._head()
-        faults = [*self._await_a_worker(), *checks.short_faults(self._check)]
+        faults = [*self._await_a_worker(), *self._check.faults()]
         with_findings = self.plan.admitting(faults, head)
         if not head:
             self.plan.create_store(with_findings(self.plan.first_head()))
@@ -219,7 +219,7 @@ class Session:
 
     def _release(self) -> None:
         self._running = False
-        for child in filter(None, [self._check, *self._context.spare_workers]):
+        for child in (self._check, *self._context.spare_workers):
             child.close()
         for loop in self._loops:
             loop.close()

@@ -64,7 +64,7 @@ def kinds(store):
 
 def sampled(workload, store, params=None):
     plan = make_plan(Request(workload, store, params))
-    return [*plan.faults, *checks.short_faults(checks.start_short_check(plan))]
+    return [*plan.faults, *checks.start_short_check(plan).faults()]
 
 
 @pytest.mark.parametrize(
