@@ -195,5 +195,5 @@ def _pickled(compiled: CompiledWorkload) -> bytes:
     """Empty if it cannot be passed to another process."""
     try:
         return pickle.dumps(compiled)
-    except (pickle.PicklingError, RuntimeError):  # Numba cannot pickle what it loaded from the cache.
+    except pickle.PicklingError:
         return b""

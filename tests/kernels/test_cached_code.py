@@ -2,6 +2,7 @@
 
 import linecache
 import os
+import pickle
 import re
 import shutil
 import subprocess
@@ -262,3 +263,9 @@ def test_a_numba_kernel_is_compiled_again_only_for_an_edit_or_other_arguments(ke
         module, _ = compile_kernel(sys.modules["edited"].k, [Array("s.a", np.dtype(dtype), (4,))], 75)
         assert str(value) in to_text(module)
     assert len(made) == 3
+
+
+def test_the_cpus_code_from_the_cache_can_be_handed_on():
+    bound = bind(load(Location.of("pseudoprimes")), {"stop": 1000}, {})
+    _, found = (selection.compile_for("cpu", bound) for _ in range(2))
+    assert selection.open_backend("cpu", pickle.loads(pickle.dumps(found)), {}).threads

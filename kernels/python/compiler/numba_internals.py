@@ -183,7 +183,6 @@ class Entry:
 
     def __init__(self, compiled: Any) -> None:
         self._compiled = compiled
-        self._state = b""  # What it was loaded from, which Numba could not write again.
 
     def __call__(self, *words: Any) -> None:
         self._compiled.entry_point(*words)
