@@ -10,11 +10,15 @@ from slicewise.kernels.launching.backends import cpu
 from slicewise.kernels.launching.backends import selection as backends
 from slicewise.kernels.launching.backends.machine import QueuedKernels
 from slicewise.kernels.launching.backends.selection import compile_python
+from slicewise.kernels.python.device import self_test
 from slicewise.tasks.context import RunContext
 from slicewise.tasks.devices import selection
 
 
 def interpreter_for(device, compiled):
+    words = self_test.make_input()
+    compiled.self_test(words.ctypes.data)
+    self_test.check(words, 1)
     machine = Interpreter(shared_at=int(os.environ.get("INTERPRET_SHARED_AT", "0")), clock=time.monotonic_ns)
     machine.addresses = compiled.addresses
     return machine

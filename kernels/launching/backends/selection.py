@@ -53,8 +53,12 @@ def compile_with(target: Target, bound: Bound, is_pausing: bool = False) -> Comp
 
 def compile_python(target: Target, bound: Bound, is_pausing: bool = False) -> CompiledWorkload:
     """If it `is_pausing`, its launches can end within an item, an index or a step, or else a note says why not."""
+    from ...python.compiler import intrinsics
+
     target.read_sources_as(bound.first_format)
     function, spec = bound.shape.build_kernel(target, bound)
+    if not function:
+        intrinsics.install(target)  # For the known-answer test.
     launch, test = function and target.kernel(function), target.entry(self_test.kernel)
     uses_floats = bool(spec.floats) or target.calls_floats()
     launcher = bound.shape.launcher(bound)
