@@ -1,6 +1,7 @@
 """Builds the programs in host_programs/, and runs them natively or under a supervisor that kills them."""
 
 import functools
+import itertools
 import json
 import os
 import random
@@ -39,6 +40,10 @@ def executable(name):
     compiler = ["g++", "-std=c++17", "-fopenmp", "-frounding-math"] if source.suffix == ".cpp" else ["gcc"]
     subprocess.run([*compiler, f"-I{NATIVE}", source, "-o", built, "-pthread", "-ldl"], check=True)
     return built
+
+
+def seeds(quick, in_all):
+    return [pytest.param(seed, marks=[pytest.mark.slow] if seed >= quick else []) for seed in range(in_all)]
 
 
 def files_in(folder):
@@ -128,18 +133,20 @@ class Supervisor:
             self.recall(self.commits[-1][3])
         else:
             self.output = []
-            self.recall(type(self.remembered())())
+            self.recall({})
             self.__enter__()
 
     def run_with_kills(self, seed, most_kills=12, saves=0.06, kills=0.03):
-        """Saves and kills at random, whatever the program is doing."""
+        """Saves and kills at random, whatever the program is doing, and at least once while it is being linked."""
         chance = random.Random(seed)
-        while not self.process.ending:
+        for turn in itertools.count():
+            if self.process.ending:
+                break
             self.go_on()
             self.poll()
-            if chance.random() < saves:
+            if chance.random() < saves or turn == 5:
                 self.save()
-            if chance.random() < kills and self.kills < most_kills:
+            if (chance.random() < kills or turn == 10) and self.kills < most_kills:
                 self.restore(back=chance.choice([0, 0, 0, 1, 2]))
         self.output += self.process.output()
         return self.result()

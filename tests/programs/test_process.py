@@ -31,6 +31,7 @@ from supervising import (
     needs_linux,
     run_natively,
     runtime,
+    seeds,
 )
 
 pytestmark = needs_linux
@@ -45,11 +46,13 @@ def assert_as_native(root, seed, *command, **chances):
     assert files_in(run.folder) == files_in(root / "native")
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", seeds(0, 10))
 def test_an_everyday_program_ends_as_it_does_natively(tmp_path, seed):
     assert_as_native(tmp_path, seed, "everyday")
 
 
+@pytest.mark.slow
+@pytest.mark.main_use
 def test_it_needs_no_root():
     as_an_ordinary_user(lambda root: assert_as_native(root, 5, "everyday"), "everyday")
 
@@ -164,7 +167,7 @@ class Listener(Supervisor):
             self.process.answer(self.state.pop("last"), b"end\0".rjust(4096))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", seeds(2, 10))
 def test_requests_come_once_and_in_order_and_can_be_answered_after_a_restore(tmp_path, seed):
     with Listener(tmp_path) as run:
         assert run.run_with_kills(seed, saves=0.2, kills=0.1) == (0, b"end\n", b"")

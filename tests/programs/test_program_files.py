@@ -5,6 +5,7 @@ import hashlib
 import os
 import random
 import shutil
+import struct
 import subprocess
 import time
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ import pytest
 from slicewise.kernels.errors import WorkloadError
 from slicewise.kernels.programs.process import Ending, Process
 from slicewise.kernels.programs.process.files import epoch
-from supervising import Supervisor, as_an_ordinary_user, files_in, needs_linux, run_natively
+from supervising import Supervisor, as_an_ordinary_user, files_in, needs_linux, run_natively, seeds
 
 pytestmark = needs_linux
 
@@ -35,7 +36,7 @@ def assert_random_calls_end_as_native(root, seed):
     assert run.kills and files_in(run.folder) == files_in(root / "native")
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 4))))
+@pytest.mark.parametrize("seed", seeds(2, 12))
 def test_random_calls(tmp_path, seed):
     assert_random_calls_end_as_native(tmp_path, seed)
 
@@ -44,7 +45,7 @@ def test_random_calls_need_no_root():
     as_an_ordinary_user(lambda root: assert_random_calls_end_as_native(root, 100), "random_files")
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 2))))
+@pytest.mark.parametrize("seed", seeds(1, 8))
 def test_random_calls_with_the_journal_on_another_disk(tmp_path, monkeypatch, seed):
     def link(*_, **__):
         raise OSError(errno.EXDEV, "another device")
@@ -53,7 +54,7 @@ def test_random_calls_with_the_journal_on_another_disk(tmp_path, monkeypatch, se
     assert_random_calls_end_as_native(tmp_path, 200 + seed)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 2))))
+@pytest.mark.parametrize("seed", seeds(1, 8))
 def test_a_start_undoes_an_earlier_one_even_if_that_is_killed_too(tmp_path, monkeypatch, seed):
     before = files_in(with_old_files(tmp_path / "work"))
     with Supervisor(tmp_path, "random_files", str(seed), "120") as run:
@@ -158,6 +159,30 @@ def test_an_edit_is_refused_and_kept(killed_writer, name, text, words):
     assert (killed_writer.folder / name).read_text() == text
 
 
+def test_an_older_file_that_was_moved_there_is_kept(killed_writer, tmp_path):
+    (tmp_path / "older").write_text("from last year")
+    os.utime(tmp_path / "older", (1e9, 1e9))
+    (tmp_path / "older").replace(killed_writer.folder / "log")
+    with pytest.raises(WorkloadError, match="log was changed"):
+        killed_writer.restore()
+
+
+def test_a_copy_of_everything_with_its_times_can_be_resumed(killed_writer, tmp_path):
+    for folder in (killed_writer.folder, killed_writer.journal):
+        shutil.copytree(folder.rename(tmp_path / f"{folder.name}-old"), folder)
+    killed_writer.restore()
+    assert killed_writer.to_end() == Ending(status=0)
+    assert (killed_writer.folder / "log").read_text() == "one\ntwo\n"
+
+
+def test_an_edit_is_noticed_after_a_kill_and_a_reboot(killed_writer, monkeypatch):
+    stamp, hour_ago = killed_writer.journal / "last-change", time.time_ns() - 3600 * 10**9
+    stamp.write_bytes(struct.pack("q?", hour_ago, False))
+    monkeypatch.setattr(psutil, "boot_time", time.time)
+    with pytest.raises(WorkloadError, match="was changed after the program stopped"):
+        killed_writer.restore()
+
+
 def test_the_remedy_for_an_edit_works_and_other_files_are_left_alone(killed_writer):
     run = killed_writer
     (run.folder / "log").write_text("one\ntwo\nmy note\n")
@@ -242,7 +267,7 @@ needs_ext4 = pytest.mark.skipif(not shutil.which("mkfs.ext4"), reason="mkfs.ext4
 
 
 @needs_ext4
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 3))))
+@pytest.mark.parametrize("seed", seeds(2, 8))
 def test_a_power_cut_loses_nothing(tmp_path, monkeypatch, seed):
     assert survives_a_power_cut(tmp_path, seed, monkeypatch)
 

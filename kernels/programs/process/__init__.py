@@ -4,7 +4,7 @@
     while not process.ending:
         for request in process.requests(timeout): ...    # Also serves the program's file calls, so call it often.
         if it is time:
-            image, text = process.save(), process.output()
+            image, text = process.save(shared_in_use), process.output()    # No image if it has just ended.
             image.make_durable()                         # This and `pieces` may run in another thread.
             commit(image.about, image.pieces(), text)
             process.forget_before(about of the oldest image that is kept)

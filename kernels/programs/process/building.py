@@ -15,7 +15,7 @@ from .native import layout
 
 NATIVE = Path(__file__).parent / "native"
 _FLAGS = [
-    *("-std=gnu11", "-O2", "-fPIC", "-shared", "-Wl,-z,noexecstack", f"-I{NATIVE}"),
+    *("-std=gnu11", "-O2", "-Wall", "-fPIC", "-shared", "-Wl,-z,noexecstack", f"-I{NATIVE}"),
     f"-DCONTROL_ADDRESS={layout.CONTROL_ADDRESS}",
     f"-DSTAMP_ADDRESS={layout.STAMP_ADDRESS}",
     f"-DHEAP_ADDRESS={layout.HEAP_ADDRESS}",

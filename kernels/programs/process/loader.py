@@ -183,6 +183,7 @@ class Loader:
             address, rest = address + done, rest[done:]
 
     def _copy(self, direction: int, address: int, data: np.ndarray) -> int:
+        self.check_alive()  # Its id may since have been given to another.
         vectors = (ctypes.c_ulong * 4)(data.ctypes.data, data.size, address, data.size)
         local = ctypes.addressof(vectors)
         return system_call(direction, self._agent_id, local, 1, local + 16, 1, 0)

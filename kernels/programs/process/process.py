@@ -48,9 +48,10 @@ class Process:
         journal.roll_back(None, lambda _: None)
         inputs = ReadFiles()
         if command.stdin and (stdin := Path(command.folder, command.stdin)).exists():
-            if not (stdin.is_file() or stdin.samefile(os.devnull)):
+            if stdin.is_file():
+                inputs.note(stdin.resolve())
+            elif not stdin.samefile(os.devnull):
                 raise WorkloadError(f"{stdin} cannot be the program's stdin, since it is not a regular file.")
-            inputs.note(stdin.resolve())
         return cls(ImageReader(image), journal, inputs)
 
     @classmethod

@@ -19,7 +19,7 @@ def _numbered(table: str) -> dict[str, int]:
 # Numbers are those of x86-64. These change nothing, or only what an image holds, or only the speed.
 _HARMLESS = _numbered(
     """
-    sched_yield=24 rt_sigreturn=15 munmap=11 mprotect=10 mremap=25 madvise=28 close=3 lseek=8 fstat=5
+    sched_yield=24 rt_sigreturn=15 munmap=11 mprotect=10 mremap=25 close=3 lseek=8 fstat=5
     newfstatat=262 stat=4 lstat=6 statx=332 statfs=137 fstatfs=138 access=21 faccessat=269 faccessat2=439
     getdents=78 getdents64=217 getcwd=79 chdir=80 fchdir=81 umask=95 dup2=33 dup3=292 close_range=436 fsync=74
     fdatasync=75 sync=162 syncfs=306 sync_file_range=277 fadvise64=221 readahead=187 pread64=17 preadv=295
@@ -28,14 +28,15 @@ _HARMLESS = _numbered(
     rt_sigpending=127 alarm=37 getitimer=36 setitimer=38 restart_syscall=219 clock_getres=229 getrandom=318
     getcpu=309 uname=63 sysinfo=99 getrlimit=97 setrlimit=160 getuid=102 geteuid=107 getgid=104 getegid=108
     getresuid=118 getresgid=120 getgroups=115 getpgrp=111 getpriority=140 sched_get_priority_max=146
-    sched_get_priority_min=147 exit_group=231
+    sched_get_priority_min=147 exit_group=231 getpgid=121 getsid=124 listxattr=194 llistxattr=195 flistxattr=196
+    mlock2=325 move_pages=279 sched_rr_get_interval=148
     """
 )
 # libc and libstdc++ do without these, by calls that can be seen.
 _ABSENT = _numbered(
     """
     clone3=435 rseq=334 set_robust_list=273 membarrier=324 sendfile=40 copy_file_range=326 openat2=437
-    fchmodat2=452
+    fchmodat2=452 mseal=462
     """
 )
 NUMBERS = _HARMLESS | _numbered(
@@ -47,7 +48,7 @@ NUMBERS = _HARMLESS | _numbered(
     setpriority=141 seccomp=317 rt_sigaction=13 clock_gettime=228 getrusage=98 gettid=186 clone=56 fork=57
     vfork=58 execve=59 wait4=61 pipe=22 pipe2=293 socket=41 socketpair=53 flock=73 eventfd2=290
     epoll_create1=291 timer_create=222 timerfd_create=283 signalfd4=289 inotify_init1=294 shmget=29 semget=64
-    msgget=68 mknodat=259 io_setup=206 io_uring_setup=425 ptrace=101 chown=92 fchown=93
+    msgget=68 mknodat=259 io_setup=206 io_uring_setup=425 ptrace=101 chown=92 fchown=93 madvise=28
     """
 )
 NAMES = {number: name for name, number in NUMBERS.items()}
@@ -58,7 +59,6 @@ _SYMBOLS = {
     "uses a pipe": r"pipe2?|mkfifo",
     "uses MPI": r"P?MPI_\w+|ompi_\w+",
     "shares memory with other processes": r"shm_open|shmget|sem_open|semget|mq_open|msgget",
-    "makes a hard link": r"link|linkat",
     "locks a file": r"flock|lockf(64)?",
     "uses a timer, event or lock that Linux keeps": r"timer_create|timerfd_create|eventfd|signalfd|epoll_create1?"
     r"|inotify_init1?|pthread_mutexattr_setrobust",
@@ -101,17 +101,9 @@ def seccomp_filter(traps_stdin: bool) -> bytes:
     def allow_if(*values: int) -> bytes:
         return b"".join(_when(_IF_EQUAL, value, allow) for value in values)
 
-    shared, anonymous = 0x1, 0x20
-    futex_command, wait, wait_bitset, wake, requeue, cmp_requeue, wake_op, wake_bitset = (
-        0x7F,
-        0,
-        9,
-        1,
-        3,
-        4,
-        5,
-        10,
-    )
+    shared, anonymous, guard = 0x1, 0x20, 102
+    futex_command, wait, wait_bitset, wakes = 0x7F, 0, 9, (1, 3, 4, 5, 10)
+    copying_and_flags, thread_pointer = (0, 1, 2, 3, 4, 1030), (0x1002, 0x1003)
     without_timeout = _argument(3) + _when(_IF_EQUAL, 0, _argument(3, True), allow_if(0)) + trap
     on_stdin = _argument(0) + _when(_IF_EQUAL, 0, trap) if traps_stdin else b""
     steps = [
@@ -127,15 +119,15 @@ def seccomp_filter(traps_stdin: bool) -> bytes:
         call(
             "futex",
             _argument(1) + _step(_AND, futex_command),
-            allow_if(wake, requeue, cmp_requeue, wake_op, wake_bitset),
+            allow_if(*wakes),
             _when(_IF_EQUAL, wait, without_timeout) + _when(_IF_EQUAL, wait_bitset, without_timeout),
         ),
         call("mmap", _argument(3), _when(_IF_ANY_BIT, shared, trap), _when(_IF_ANY_BIT, anonymous, allow)),
         *(call(name, on_stdin, allow) for name in ("read", "readv", "dup")),
-        call(
-            "fcntl", _argument(1), allow_if(0, 1, 2, 3, 4, 1030)
-        ),  # Copies a descriptor, gets or sets its flags.
-        call("arch_prctl", _argument(0), allow_if(0x1002, 0x1003)),  # Sets or gets the thread's pointer.
+        call("fcntl", _argument(1), allow_if(*copying_and_flags)),
+        # Guard pages would show in no list of mappings. libc then uses mprotect.
+        call("madvise", _argument(2), _when(_IF_EQUAL, guard, _step(_RETURN, _FAIL | errno.EINVAL)), allow),
+        call("arch_prctl", _argument(0), allow_if(*thread_pointer)),
         *(_when(_IF_EQUAL, number, _step(_RETURN, _FAIL | errno.ENOSYS)) for number in _ABSENT.values()),
         trap,
     ]

@@ -12,7 +12,7 @@ from pathlib import Path
 from .arguments import HERE, CallArguments, CallFails, as_int
 from .channel import ProgramOutput
 from .files.epoch import is_folder
-from .files.inputs import ReadFiles
+from .files.inputs import ReadFiles, is_of_the_system
 from .files.journal import Journal
 from .loader import Loader, identity, set_word
 from .native import layout
@@ -22,13 +22,18 @@ from .saving.image import Json
 from .system_calls import NAMES, CannotResume
 
 _NO_REPLACE = 1
+_THREAD_NAME = (15, 16)  # Options of prctl.
+_LOCKS = (5, 6, 7, 36, 37, 38)  # Commands of fcntl.
+_NSCD_SOCKET = (1, 0x80801)  # Local, a stream, closed on exec and not blocking.
+# What ioctl tells of a terminal: TCGETS, TCGETS2 and TIOCGWINSZ.
+_TERMINAL = {0x5401: bytes(36), 0x802C542A: bytes(44), 0x5413: struct.pack("4H", 24, 80, 0, 0)}
 _DEVICES = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
 _LARGE_INPUT = 16 << 20
 _STDIN = "reads stdin, and no file was named for it"
 
 
 class Traps:
-    """A handler returns the call's result, or None to have it made."""
+    """A decision is the call's result, or None to have the call made."""
 
     def __init__(
         self, loader: Loader, journal: Journal, inputs: ReadFiles, output: ProgramOutput, description: Json
@@ -42,10 +47,9 @@ class Traps:
     def serve(self) -> None:
         if self._control.trap_turn.value != layout.ASKED:
             return
+        name = NAMES.get(self._call.number, f"system call {self._call.number}")
         try:
-            result = self._decide(
-                NAMES.get(self._call.number, f"system call {self._call.number}"), self._call.arg[:]
-            )
+            result = self._decide(name, self._call.arg[:])
         except CallFails as failure:
             result = failure.args[0] and -failure.args[0]
         if result is not None:
@@ -57,13 +61,13 @@ class Traps:
         ctypes.memset(windows, 0, ctypes.sizeof(windows))
 
     def _decide(self, name: str, arguments: list[int]) -> int | None:
-        given = self._given
+        given, own_ids = self._given, (0, self._loader.lasting.process_id, self._loader.pid)
         match name, *arguments:
             case "write" | "writev" | "pwrite64" | "pwritev", descriptor, address, count, *_:
                 return self._write(name, descriptor, address, count)
-            case "openat", folder, path, flags, *_:
+            case "openat", folder, _, flags, *_:
                 return self._open(folder, 1, flags)
-            case "open", path, flags, *_:
+            case "open", _, flags, *_:
                 return self._open(HERE, 0, flags)
             case "creat", *_:
                 return self._open(HERE, 0, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
@@ -98,31 +102,21 @@ class Traps:
                 if given.own_path(given.text(path)) == "/proc/self/exe":
                     return given.put(buffer, self._executable[: as_int(room)])
             case "ioctl", descriptor, request, address, *_:
-                return self._control_device(descriptor, as_int(request), address)
-            case "kill", target, *_ if as_int(target) in (
-                0,
-                self._loader.lasting.process_id,
-                self._loader.pid,
-            ):
+                return self._control_device(descriptor, request % 2**32, address)
+            case "kill", target, *_ if as_int(target) in own_ids:
                 self._call.arg[0] = self._loader.pid
             case "setpriority", *_:
                 self._call.arg[1] = 0
-            case "prctl", option, *_ if as_int(option) in (15, 16):  # The thread's name.
+            case "prctl", option, *_ if as_int(option) in _THREAD_NAME:
                 pass
             case "prctl" | "arch_prctl", *_:
                 return -errno.EINVAL
-            case "socket", family, kind, *_ if (as_int(family), as_int(kind)) == (
-                1,
-                1 | os.O_CLOEXEC | os.O_NONBLOCK,
-            ):
+            case "socket", family, kind, *_ if (as_int(family), as_int(kind)) == _NSCD_SOCKET:
                 return -errno.EACCES  # libc asks nscd about users, and reads /etc/passwd if it cannot.
             case "clone" | "fork" | "vfork" | "execve", *_:
                 raise CannotResume(f"starts another process ({name}, as fork, system and popen do)")
-            case "fcntl", _, command, *_:
-                is_lock = as_int(command) in (5, 6, 7, 36, 37, 38)
-                raise CannotResume(
-                    "locks a file (fcntl)" if is_lock else f"calls fcntl with command {as_int(command)}"
-                )
+            case "fcntl", _, command, *_ if as_int(command) in _LOCKS:
+                raise CannotResume("locks a file (fcntl)")
             case _:
                 raise CannotResume(f"calls {name}")
         return None
@@ -163,21 +157,17 @@ class Traps:
             return -errno.EBADF
         is_regular = stat.S_ISREG(file.st_mode)
         window = self._change(link, start, start + size) if is_regular else (-ENDLESS, ENDLESS)
-        self._control.windows[file.st_ino % layout.WINDOWS] = WriteWindow(
-            *identity(file), *window, stream or 0
-        )
+        slot = file.st_ino % layout.WINDOWS
+        self._control.windows[slot] = WriteWindow(*identity(file), *window, stream or 0)
         if not stream:
             return None
-        if name.startswith("p"):
+        if name in ("pwrite64", "pwritev"):
             return -errno.ESPIPE
-        read = self._loader.read
         try:
-            parts = (
-                [(address, count)]
-                if name == "write"
-                else struct.iter_unpack("QQ", read(address, 16 * as_int(count)))
-            )
-            self._output.add(stream, b"".join(read(*part) for part in parts))
+            parts = [(address, count)]
+            if name == "writev":
+                parts = struct.iter_unpack("QQ", self._loader.read(address, 16 * as_int(count)))
+            self._output.add(stream, b"".join(self._loader.read(*part) for part in parts))
         except OSError:
             return -errno.EFAULT
         return size
@@ -207,33 +197,23 @@ class Traps:
                 self._before_naming(new / path.relative_to(old))
 
     def _map(self, size: int, access: int, flags: int, descriptor: int) -> None:
-        sharing = mmap.MAP_SHARED | mmap.MAP_PRIVATE
-        if flags & mmap.MAP_ANONYMOUS or not self._given.opened(descriptor).is_file():
-            self._call.arg[3] = (
-                flags & ~sharing | mmap.MAP_PRIVATE
-            )  # There is no other process to share it with.
-            return
-        path = _named(self._given.opened(descriptor))
-        if flags & mmap.MAP_SHARED and (access & mmap.PROT_WRITE or not path.exists()):
-            raise CannotResume(f"changes {path} through a shared mapping (mmap)")
-        if access == mmap.PROT_READ and size >= _LARGE_INPUT and path in self._inputs:
-            self._call.arg[3] = (
-                flags & ~sharing | mmap.MAP_SHARED
-            )  # Then it stays the file's, and out of images.
+        """An image copies a private mapping, and maps a shared one from its file again."""
+        is_shared = False  # Without a file, there is no other process to share it with.
+        if not flags & mmap.MAP_ANONYMOUS and (link := self._given.opened(descriptor)).is_file():
+            path = _named(link)
+            if flags & mmap.MAP_SHARED and (access & mmap.PROT_WRITE or not path.exists()):
+                raise CannotResume(f"changes {path} through a shared mapping (mmap)")
+            is_large_input = access == mmap.PROT_READ and size >= _LARGE_INPUT and path in self._inputs
+            is_shared = is_large_input or (flags & mmap.MAP_SHARED and not is_of_the_system(path))
+        sharing = mmap.MAP_SHARED if is_shared else mmap.MAP_PRIVATE
+        self._call.arg[3] = flags & ~(mmap.MAP_SHARED | mmap.MAP_PRIVATE) | sharing
 
     def _control_device(self, descriptor: int, request: int, address: int) -> int:
-        replies = {
-            0x5401: bytes(36),
-            0x5413: struct.pack("4H", 24, 80, 0, 0),
-        }  # A terminal's settings, and size.
-        if (
-            self._is_terminal
-            and request in replies
-            and self._loader.stream_of(self._given.opened(descriptor).stat())
-        ):
-            self._given.put(address, replies[request])
-            return 0
-        return -errno.ENOTTY
+        is_output = self._loader.stream_of(self._given.opened(descriptor).stat())
+        if not (self._is_terminal and is_output and request in _TERMINAL):
+            return -errno.ENOTTY
+        self._given.put(address, _TERMINAL[request])
+        return 0
 
 
 def _named(path: Path) -> Path:

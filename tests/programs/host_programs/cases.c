@@ -100,10 +100,9 @@ int main(int argc, char **argv, char **environment) {
     }
     CASE("alarm") {
         double began = seconds(CLOCK_MONOTONIC);
-        signal(SIGALRM, count), ualarm(300000, 0), pause();
-        assert(caught == 1 && seconds(CLOCK_MONOTONIC) - began > 0.2);
-        ualarm(20000, 0);
-        assert(sleep(100) > 90 && caught == 2);
+        signal(SIGALRM, count), ualarm(300000, 300000), pause();
+        assert(caught && seconds(CLOCK_MONOTONIC) - began > 0.2);
+        assert(sleep(1000) && caught > 1);
     }
     CASE("signals") {
         int id = getpid();

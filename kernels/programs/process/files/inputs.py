@@ -11,7 +11,6 @@ from ....errors import WorkloadError
 _OF_THE_SYSTEM = (
     "/proc/",
     "/sys/",
-    "/dev/",
     "/etc/",
     "/lib/",
     "/lib64/",
@@ -19,6 +18,10 @@ _OF_THE_SYSTEM = (
     "/usr/share/",
     "/run/systemd/",
 )
+
+
+def is_of_the_system(path: Path) -> bool:
+    return str(path).startswith(_OF_THE_SYSTEM)
 
 
 def _digest(path: Path) -> str:
@@ -31,9 +34,8 @@ class ReadFiles:
 
     def __init__(self, saved: dict[str, Any] | None = None) -> None:
         self._began: int = saved["began"] if saved else time.time_ns()
-        self._files: dict[str, list] = (
-            dict(saved["files"]) if saved else {}
-        )  # Size, time of change, and digest.
+        # Each one's size, time of change, and digest.
+        self._files: dict[str, list] = dict(saved["files"]) if saved else {}
 
     def save(self) -> dict[str, Any]:
         return {"began": self._began, "files": dict(self._files)}
@@ -45,10 +47,11 @@ class ReadFiles:
         return str(path) in self._files
 
     def note(self, path: Path) -> None:
-        if str(path).startswith(_OF_THE_SYSTEM) and not path.is_relative_to("/dev/shm"):
+        if is_of_the_system(path):
             return
         file, known = path.stat(), self._files.get(str(path))
-        if known[:2] == [file.st_size, file.st_mtime_ns] if known else file.st_ctime_ns > self._began:
+        is_noted = known and known[:2] == [file.st_size, file.st_mtime_ns]
+        if is_noted or (not known and file.st_ctime_ns > self._began):
             return
         with path.open("rb") as content:
             if content.read(4) == b"\x7fELF":  # An image holds its code.

@@ -34,7 +34,7 @@ class _Original:
 
 
 class Journal:
-    """A folder with an epoch for each checkpoint, named by its number and a token, and epoch 0 for the start."""
+    """A folder with an epoch for each checkpoint, named by its number and time, and epoch 0 for the start."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = Path(folder).resolve()
@@ -55,7 +55,7 @@ class Journal:
         self._originals: dict[tuple[int, int], _Original] = {}
 
     def _new_epoch(self, number: int) -> Path:
-        return self.folder / f"{number:012}-{uuid.uuid4().hex}"
+        return self.folder / f"{number:012}-{time.time_ns()}"
 
     def begin_epoch(self) -> tuple[str, Callable[[], None]]:
         """At a checkpoint. Returns its name, and a function for any thread, which syncs all changes before it."""
@@ -81,9 +81,8 @@ class Journal:
     def forget_before(self, name: str) -> None:
         for folder in self._epochs():
             if folder.name < name and folder != self._epoch.folder:
-                folder.rename(
-                    self.folder / f"forgotten-{folder.name}"
-                )  # Half an epoch must not pass for one.
+                # Half an epoch must not pass for a whole one.
+                folder.rename(self.folder / f"forgotten-{folder.name}")
         for folder in self.folder.glob("forgotten-*"):
             shutil.rmtree(folder)
 
@@ -100,7 +99,7 @@ class Journal:
             )
         undone = [Epoch(folder) for folder in epochs if folder >= first[0] and folder.exists()]
         records = [record for epoch in undone for record, _ in epoch.records()]
-        self._check_for_edits(records)
+        self._check_for_edits(records, began=int(first[0].name.partition("-")[2]) - _CLOCK_ERROR)
         check({record.path for record in records})
         self.stamp.unlink(missing_ok=True)  # Undoing changes files too, and may be killed.
         sync([self.folder])
@@ -124,8 +123,14 @@ class Journal:
         self.stamp.touch()
         return last_change + max(self.stamp.stat().st_mtime_ns - time.time_ns(), 0) + _CLOCK_ERROR
 
-    def _check_for_edits(self, records: list[Before]) -> None:
-        last_change = self._last_change()
+    def _check_for_edits(self, records: list[Before], began: int) -> None:
+        last_change, old_times = self._last_change(), {record.mtime for record in records}
+
+        def is_edited(file: os.stat_result) -> bool:
+            """An older file may have been moved there. A copy of all the files, with their times, is no edit."""
+            could_be_programs = began <= file.st_mtime_ns <= last_change or file.st_mtime_ns in old_times
+            return file.st_ctime_ns > last_change and not could_be_programs
+
         renamed = {record.path for record in records if record.kind in ("absent", "folder", "kept")}
         least_sizes: dict[str, int] = {}
         for record in records:
@@ -144,7 +149,7 @@ class Journal:
                     f"{path} has been removed or cut short, and the program was still writing it. It needs the first "
                     f"{least_sizes[name]:,} bytes. Put it back, or start anew."
                 )
-            if file and min(file.st_mtime_ns, file.st_ctime_ns) > last_change:
+            if file and is_edited(file):
                 raise WorkloadError(
                     f"{path} was changed after the program stopped, and going back to the checkpoint would undo "
                     f"that. Copy it elsewhere if you want it, then delete {self.stamp} and run again."

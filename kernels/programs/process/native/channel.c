@@ -46,7 +46,8 @@ size_t sw_ask(uint32_t op, const void *payload, size_t size, void *reply, size_t
     return copied;
 }
 
-/* libc asks whether stdout is a terminal only if it is a device, and ours is a pipe. */
-__attribute__((constructor)) static void buffer_as_on_a_terminal(void) {
+__attribute__((constructor)) static void begin(void) {
+    unsetenv("LD_PRELOAD");
+    /* libc asks whether stdout is a terminal only if it is a device, and ours is a pipe. */
     if (isatty(STDOUT_FILENO)) setvbuf(stdout, NULL, _IOLBF, 0);
 }

@@ -115,7 +115,8 @@ static long wait_once(struct call *call, struct timespec *left, uint64_t mask) {
     case SYS_poll:
     case SYS_ppoll: return interruptible(arg[0], arg[1], (long)left, (long)&mask, MASK_SIZE, 0, SYS_ppoll);
     case SYS_select:
-    case SYS_pselect6: return interruptible(arg[0], arg[1], arg[2], arg[3], (long)left, (long)mask_and_size, SYS_pselect6);
+    case SYS_pselect6:
+        return interruptible(arg[0], arg[1], arg[2], arg[3], (long)left, (long)mask_and_size, SYS_pselect6);
     case SYS_futex:
         CALL(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &blocked, MASK_SIZE);
         result = interruptible(arg[0], FUTEX_WAIT | (arg[1] & FUTEX_PRIVATE_FLAG), arg[2], (long)left, 0, 0, SYS_futex);

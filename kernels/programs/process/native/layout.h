@@ -1,4 +1,4 @@
-/* What the loader, the library and the supervisor share. layout.py has the same, and the build compares the last offset. */
+/* What the loader, the library and the supervisor share. layout.py has the same, and the build compares the two. */
 #pragma once
 #include <linux/futex.h>
 #include <sys/syscall.h>
@@ -85,7 +85,8 @@ _Static_assert(offsetof(struct control, text) == TEXT_OFFSET, "layout.h and layo
 
 static inline long system_call(long number, long a, long b, long c, long d, long e, long f) {
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
-    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
+    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
     return number;
 }
 #define PADDED_CALL(number, a, b, c, d, e, f, ...) \
@@ -128,4 +129,4 @@ static inline void ring_doorbell(void) {
     wake(&control->doorbell);
 }
 
-static inline uint32_t record_size(size_t payload_size) { return sizeof(struct header) + (payload_size + 15) / 16 * 16; }
+static inline uint32_t record_size(size_t size) { return sizeof(struct header) + (size + 15) / 16 * 16; }

@@ -14,7 +14,7 @@ __asm__(".text\n"
         "return_from_signal: movq $15, %rax\n"
         "syscall\n"
         ".globl _start\n"
-        "_start: lea first_stack+16384(%rip), %rsp\n"
+        "_start: lea first_stack+16384(%rip), %rsp\n" /* STACK_SIZE */
         "call load");
 
 void *memcpy(void *to, const void *from, size_t size) {

@@ -28,7 +28,8 @@ struct action {
 static inline uint64_t *mask_of(ucontext_t *context) { return (uint64_t *)&context->uc_sigmask; }
 
 static inline long perform(struct call *call) {
-    return system_call(call->number, call->arg[0], call->arg[1], call->arg[2], call->arg[3], call->arg[4], call->arg[5]);
+    long *arg = call->arg;
+    return system_call(call->number, arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]);
 }
 
 void *memcpy(void *to, const void *from, size_t size);

@@ -1,4 +1,4 @@
-/* Starts, stops and ends threads. A stopped thread is a signal's frame on its stack, and returning from it resumes it. */
+/* Starts, stops and ends threads. A stopped one is a signal's frame on its stack. Returning from that resumes it. */
 #include "loader.h"
 
 #include <asm/prctl.h>

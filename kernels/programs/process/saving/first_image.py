@@ -33,8 +33,11 @@ def first_image(command: Command, runtime: Runtime) -> Image:
     code, entry, headers, header_count = _loaded(linker)
     writer.add(PRIVATE, LINKER_ADDRESS, code)
 
-    arguments = [str(linker), "--preload", LIBRARY_PATH, str(executable), *command.arguments]
-    variables = [f"{name}={value}" for name, value in command.environment.items()]
+    arguments = [str(linker), str(executable), *command.arguments]
+    preloaded = f"{LIBRARY_PATH} {command.environment.get('LD_PRELOAD', '')}"
+    variables = [
+        f"{name}={value}" for name, value in {**command.environment, "LD_PRELOAD": preloaded}.items()
+    ]
     facts = {_PHDR: headers, _PHENT: _SEGMENT.size, _PHNUM: header_count, _ENTRY: entry}
     facts |= {_VDSO: layout.LOADER_ADDRESS} | {
         key: value for key in _INHERITED if (value := libc().getauxval(key))

@@ -65,8 +65,8 @@ def _bring_to(phase: ThreadPhase, loader: Loader, hurry: Callable[[set[int]], No
     set_word(loader.control.phase, phase)
     give_up = time.monotonic() + _PATIENCE
     while late := find_late() or find_late():  # Twice, since a thread may have started another meanwhile.
-        hurry(late)
         loader.check_alive()
+        hurry(late)
         if time.monotonic() > give_up:
             raise TimeoutError(f"A thread of the program has not stopped within {_PATIENCE} s.")
         time.sleep(100e-6)
