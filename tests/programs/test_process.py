@@ -127,6 +127,12 @@ def test_a_wait_is_not_cut_short(tmp_path, case):
     assert run.kills and run.commits
 
 
+@pytest.mark.parametrize("options", [[], ["interrupted by a handler"]])
+def test_a_loop_that_only_reads_the_clock_is_saved_and_never_sees_it_go_back(tmp_path, options):
+    with Supervisor(tmp_path, "cases", "ticking", *options) as run:
+        assert run.run_with_kills(0, most_kills=20, saves=0.3, kills=0.2) == (0, b"", b"")
+
+
 def test_a_long_stretch_of_host_code_is_saved(tmp_path):
     with Supervisor(tmp_path, "cases", "busy") as run:
         while psutil.Process(run.process.pid).cpu_times().user < 0.05:

@@ -102,7 +102,7 @@ class Process:
         unnamed = descriptors.open_again(loader, files, self._journal.folder)
         _fill(loader, reader, mappings, unnamed)
         descriptors.finish_unnamed(files, unnamed)
-        _install_filter(loader, seccomp_filter(description["traps_stdin"]))
+        _install_filter(loader, seccomp_filter(description["traps_stdin"], memory.find_vdso(loader)))
         threads.start(loader)
         kernel_state.restore_signals_and_clocks(loader, description["state"])
         threads.let_go(loader)

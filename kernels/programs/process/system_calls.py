@@ -91,8 +91,8 @@ def _argument(index: int, is_high_half: bool = False) -> bytes:
     return _step(_LOAD, _ARGUMENTS + 8 * index + 4 * is_high_half)
 
 
-def seccomp_filter(traps_stdin: bool) -> bytes:
-    """Passes what is harmless and what the loader calls, and traps the rest."""
+def seccomp_filter(traps_stdin: bool, vdso: range) -> bytes:
+    """Passes what is harmless and what the loader and the vDSO call, and traps the rest."""
     allow, trap = _step(_RETURN, _ALLOW), _step(_RETURN, _TRAP)
 
     def call(name: str, *steps: bytes) -> bytes:
@@ -100,6 +100,12 @@ def seccomp_filter(traps_stdin: bool) -> bytes:
 
     def allow_if(*values: int) -> bytes:
         return b"".join(_when(_IF_EQUAL, value, allow) for value in values)
+
+    def allow_from(code: range) -> bytes:
+        high, low = divmod(code.start, 2**32)
+        below_end = _step(_IF_AT_LEAST, min(low + len(code), 2**32 - 1), 1, 0)
+        within = _step(_LOAD, _CALLER) + _when(_IF_AT_LEAST, low, below_end, allow)
+        return _step(_LOAD, _CALLER + 4) + _when(_IF_EQUAL, high, within)
 
     shared, anonymous, guard = 0x1, 0x20, 102
     futex_command, wait, wait_bitset, wakes = 0x7F, 0, 9, (1, 3, 4, 5, 10)
@@ -109,12 +115,7 @@ def seccomp_filter(traps_stdin: bool) -> bytes:
     steps = [
         _step(_LOAD, _ARCHITECTURE) + _step(_IF_EQUAL, _X86_64, 1, 0) + _step(_RETURN, _KILL),
         _step(_LOAD, _NUMBER) + allow_if(*_HARMLESS.values()),
-        _step(_LOAD, _CALLER + 4),
-        _when(
-            _IF_EQUAL,
-            LOADER_ADDRESS >> 32,
-            _step(_LOAD, _CALLER) + _step(_IF_AT_LEAST, CONTROL_ADDRESS - LOADER_ADDRESS, 1, 0) + allow,
-        ),
+        allow_from(range(LOADER_ADDRESS, CONTROL_ADDRESS)) + allow_from(vdso),
         _step(_LOAD, _NUMBER),
         call(
             "futex",

@@ -12,6 +12,7 @@
 
 static volatile int caught;
 static void count(int signal) { caught++; }
+static void dawdle(int signal) { usleep(1000); }
 
 static double seconds(clockid_t clock) {
     struct timespec time;
@@ -93,6 +94,11 @@ int main(int argc, char **argv, char **environment) {
     CASE("clocks") {
         while (clock() < CLOCKS_PER_SEC / 20) {}
         print_clocks(), halt(), print_clocks();
+    }
+    CASE("ticking") {
+        if (argc > 2) signal(SIGALRM, dawdle), ualarm(2000, 2000);
+        for (double began = seconds(CLOCK_MONOTONIC), last = began, time; last < began + 0.2; last = time)
+            assert((time = seconds(CLOCK_MONOTONIC)) >= last);
     }
     CASE("waits") {
         for (long way = 0; way < 7; way++) pthread_create(&threads[way], 0, wait_in_some_way, (void *)way);

@@ -12,10 +12,23 @@ static struct timespec to_timespec(long time) { return (struct timespec){time / 
 static struct timeval to_timeval(long time) { return (struct timeval){time / SECOND, time % SECOND / 1000}; }
 static long from_timeval(struct timeval *time) { return time->tv_sec * SECOND + time->tv_usec * 1000; }
 
+long clock_by_system_call(clockid_t clock, struct timespec *time) { return CALL(SYS_clock_gettime, clock, time); }
+
+/* One instruction reads the address and jumps, so no checkpoint finds it in a register. */
+int clock_through(clockid_t clock, struct timespec *time, long *function);
+__asm__(".text\nclock_through: jmp *(%rdx)");
+
+/* A thread is never stopped within the vDSO. But it could be within a handler that has interrupted the vDSO. */
+static long read_clock(clockid_t clock, struct timespec *time) {
+    int is_plain = clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC;
+    if (is_plain && !lasting->has_handlers) return clock_through(clock, time, &control->vdso_clock);
+    return clock_by_system_call(clock, time);
+}
+
 /* Like all functions here, it gives a negative errno if it fails. */
 long real_time(clockid_t clock) {
     struct timespec time;
-    long error = CALL(SYS_clock_gettime, clock, &time);
+    long error = read_clock(clock, &time);
     return error ? error : time.tv_sec * SECOND + time.tv_nsec;
 }
 

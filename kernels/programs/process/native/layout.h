@@ -48,7 +48,7 @@ struct mailbox {
 
 /* The part that an image holds. */
 struct lasting {
-    long process_id, last_id, heap_end;
+    long process_id, last_id, heap_end, has_handlers;
     _Atomic long clock_offsets[CLOCKS];
     long user_offset, system_offset;
     struct thread threads[MOST_THREADS];
@@ -61,6 +61,7 @@ struct control {
     struct lasting lasting;
     _Alignas(4096) long supervisor_id;
     struct word doorbell, phase;
+    long vdso_start, vdso_end, vdso_clock; /* Linux's own vDSO, which no image holds, and its clock_gettime. */
 
     /* System calls that the supervisor has the agent make. */
     struct word batches_asked, batches_done;

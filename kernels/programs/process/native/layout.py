@@ -64,7 +64,7 @@ class Mailbox(Structure):
 
 class Lasting(Structure):
     _fields_ = (
-        *_fields(c_int64, "process_id last_id heap_end"),
+        *_fields(c_int64, "process_id last_id heap_end has_handlers"),
         ("clock_offsets", c_int64 * CLOCKS),
         *_fields(c_int64, "user_offset system_offset"),
         ("threads", ThreadSlot * MOST_THREADS),
@@ -79,7 +79,9 @@ class Control(Structure):
         ("lasting", Lasting),
         ("padding", c_char * (-sizeof(Lasting) % PAGE)),
         ("supervisor_id", c_int64),
-        *_fields(FutexWord, "doorbell phase batches_asked batches_done"),
+        *_fields(FutexWord, "doorbell phase"),
+        *_fields(c_int64, "vdso_start vdso_end vdso_clock"),
+        *_fields(FutexWord, "batches_asked batches_done"),
         ("call_count", c_int64),
         ("calls", SystemCall * MOST_CALLS),
         ("call_data", c_char * (1 << 16)),

@@ -44,6 +44,7 @@ void load(void) {
     CALL(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
     long address = CALL(SYS_mmap, control, sizeof *control, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, 0, 0);
     if (address != (long)control || CALL(SYS_getppid) != control->supervisor_id) CALL(SYS_exit_group, CANNOT_SHARE);
+    control->vdso_clock = (long)clock_by_system_call;
     handle(SIGSYS, on_trap);
     handle(STOP_SIGNAL, on_stop);
     if (spawn(0, (long)agent_stack + STACK_SIZE, 0, serve_supervisor) < 0) CALL(SYS_exit_group, CANNOT_SHARE);

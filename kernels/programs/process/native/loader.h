@@ -27,6 +27,11 @@ struct action {
 
 static inline uint64_t *mask_of(ucontext_t *context) { return (uint64_t *)&context->uc_sigmask; }
 
+static inline int is_in_vdso(ucontext_t *context) {
+    long place = context->uc_mcontext.gregs[REG_RIP];
+    return control->vdso_start <= place && place < control->vdso_end;
+}
+
 static inline long perform(struct call *call) {
     long *arg = call->arg;
     return system_call(call->number, arg[0], arg[1], arg[2], arg[3], arg[4], arg[5]);
@@ -43,6 +48,7 @@ long interruptible(long a, long b, long c, long d, long e, long f, long number);
 
 /* clocks.c */
 long now(clockid_t clock), real_time(clockid_t clock);
+long clock_by_system_call(clockid_t clock, struct timespec *time);
 long tell_time(struct call *call), wait_for(struct call *call, uint64_t mask);
 
 /* traps.c */

@@ -112,6 +112,7 @@ void exit_thread(void) {
 }
 
 void on_stop(int signal, siginfo_t *about, ucontext_t *context) {
+    if (is_in_vdso(context)) return; /* The signal will be sent again. */
     greg_t *registers = context->uc_mcontext.gregs;
     if (registers[REG_RIP] == (long)after_interruptible && registers[REG_RAX] == -EINTR) registers[REG_RAX] = STOPPED;
     struct thread *thread = this_thread();

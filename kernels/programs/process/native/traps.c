@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 
+enum { CANCEL_SIGNAL = 32, SETUID_SIGNAL = 33 }; /* libc's own. The second is never sent, since setuid is refused. */
+
 /* A page of a file in the journal. A file that is newer than this was changed by someone else. */
 #define last_change (*(volatile long *)STAMP_ADDRESS)
 
@@ -95,6 +97,7 @@ static long change_action(struct call *call) {
     if (!call->arg[1]) return perform(call);
     struct action action = *(struct action *)call->arg[1];
     action.mask &= ~OUR_SIGNALS;
+    if (action.handler != SIG_DFL && action.handler != SIG_IGN && signal != SETUID_SIGNAL) lasting->has_handlers = 1;
     return CALL(SYS_rt_sigaction, signal, &action, call->arg[2], call->arg[3]);
 }
 
@@ -120,7 +123,6 @@ static long under_lock(struct call *call, ucontext_t *context) {
 }
 
 static long emulate(struct call *call, ucontext_t *context) {
-    enum { CANCEL_SIGNAL = 32 };
     int futex_command = call->arg[1] & FUTEX_CMD_MASK;
     switch (call->number) {
     case SYS_clock_gettime:

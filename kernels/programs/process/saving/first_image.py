@@ -14,14 +14,14 @@ from ..native import layout
 from ..native.layout import LINKER_ADDRESS, PAGE, STACK_END
 from .descriptors import OpenFile
 from .image import PRIVATE, SHARED, Image, ImageWriter
-from .memory import EXECUTE, READ, WRITE, MemoryMapping
+from .memory import EXECUTE, READ, VDSO_FACT, WRITE, MemoryMapping
 
 # The linker is told to load this path, and opening it gives this descriptor.
 LIBRARY_PATH, LIBRARY_DESCRIPTOR = "/slicewise/runtime.so", 3
 _LEAST_STACK, _MOST_STACK = 64 << 20, 1 << 30
 _LOAD, _INTERPRETER = 1, 3
 _ELF_HEADER, _SEGMENT = struct.Struct("<6s12xH4xQQ16xH"), struct.Struct("<I4xQQ8xQQ8x")
-_PHDR, _PHENT, _PHNUM, _ENTRY, _PLATFORM, _RANDOM, _EXECFN, _VDSO = 3, 4, 5, 9, 15, 25, 31, 33
+_PHDR, _PHENT, _PHNUM, _ENTRY, _PLATFORM, _RANDOM, _EXECFN = 3, 4, 5, 9, 15, 25, 31
 _INHERITED = (6, 11, 12, 13, 14, 16, 17, 26, 51)  # The page size, ids, tick, and the processor's abilities.
 
 
@@ -39,7 +39,7 @@ def first_image(command: Command, runtime: Runtime) -> Image:
         f"{name}={value}" for name, value in {**command.environment, "LD_PRELOAD": preloaded}.items()
     ]
     facts = {_PHDR: headers, _PHENT: _SEGMENT.size, _PHNUM: header_count, _ENTRY: entry}
-    facts |= {_VDSO: layout.LOADER_ADDRESS} | {
+    facts |= {VDSO_FACT: layout.LOADER_ADDRESS} | {
         key: value for key in _INHERITED if (value := libc().getauxval(key))
     }
     stack = _stack(arguments, variables, facts)

@@ -1,22 +1,25 @@
 """Saves the program's mappings and their pages, and maps them again."""
 
+import ctypes
 import errno
 import mmap
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from ..channel import MAP_FIXED_NOREPLACE, MAP_NORESERVE
-from ..loader import Loader
+from ..loader import Loader, libc
 from ..native import layout
 from ..native.layout import PAGE
 from ..system_calls import CannotResume
 from .image import CHUNK, PRIVATE, SHARED, ImageWriter, runs_of
 
 READ, WRITE, EXECUTE = 1, 2, 4
+VDSO_FACT = 33  # AT_SYSINFO_EHDR
 _LINE = re.compile(r"(?m)^(\w+)-(\w+) (.)(.)(.)(.) (\w+) \S+ \d+ *(.*)$")
 _KERNELS_OWN = ("[stack]", "[v", "[uprobes]")
 
@@ -126,11 +129,9 @@ def save_shared(loader: Loader, in_use: int, writer: ImageWriter) -> None:
 
 def map_again(loader: Loader, mappings: list[MemoryMapping], opens_files: bool) -> None:
     """All is writable until `protect`. The loader's descriptor 0 must still be the shared memory."""
-    for own in read_mappings(loader):  # The loader uses neither the stack nor the vDSO that Linux gave it.
-        if own.path.startswith(_KERNELS_OWN) and any(
-            own.start < one.end and one.start < own.end for one in mappings
-        ):
-            loader.call("munmap", own.start, own.size)
+    unneeded = [own for own in read_mappings(loader) if own.path.startswith(_KERNELS_OWN)]
+    if any(own.start < one.end and one.start < own.end for own in unneeded for one in mappings):
+        loader.calls([("munmap", own.start, own.size) for own in unneeded], may_fail=True)
     private = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
     shared = layout.SHARED_ADDRESS, layout.SHARED_SIZE
     _map(loader, [(*shared, READ | WRITE, mmap.MAP_SHARED, 0, layout.SHARED_OFFSET)])
@@ -140,6 +141,22 @@ def map_again(loader: Loader, mappings: list[MemoryMapping], opens_files: bool) 
     for one in mappings:
         if one.path and opens_files:
             map_file(loader, one)
+
+
+def find_vdso(loader: Loader) -> range:
+    """Gives the loader Linux's fast clock, if it is still mapped. It lies within the vDSO as it does in ours."""
+    control = loader.control
+    for own in read_mappings(loader):
+        if own.path == "[vdso]":
+            with suppress(OSError, AttributeError):
+                clock = ctypes.CDLL("linux-vdso.so.1")["__vdso_clock_gettime"]
+                offset = ctypes.c_long.from_buffer(clock).value - libc().getauxval(VDSO_FACT)
+                control.vdso_start, control.vdso_end, control.vdso_clock = (
+                    own.start,
+                    own.end,
+                    own.start + offset,
+                )
+    return range(control.vdso_start, control.vdso_end)
 
 
 def map_file(loader: Loader, mapping: MemoryMapping) -> None:

@@ -31,11 +31,9 @@ def let_go(loader: Loader) -> None:
 
 def stop(loader: Loader, serve: Callable[[], None]) -> None:
     """A thread that is within a trap stops only once that has been served."""
-    signalled: set[int] = set()
 
     def hurry(late: set[int]) -> None:
-        _send_stop(loader, late - signalled)
-        signalled.update(late)
+        _send_stop(loader, late)
         serve()
 
     _bring_to(ThreadPhase.STOPPING, loader, hurry)
