@@ -10,7 +10,7 @@ from ..planning.findings import explanation
 from ..planning.recipe import Recipe
 from ..process.child import Link
 from .cards import ANY_CARD, try_cards
-from .messages import Capability, Remark, Sampling, ShortCheck
+from .messages import Capability, Compiled, Remark, Sampling, ShortCheck
 from .samples import most_seconds, take_samples
 
 SAMPLING_SECONDS = 8.0
@@ -51,8 +51,8 @@ def _sample(bound: Bound, recipe: Recipe) -> Iterator[Remark]:
         )
 
 
-def _check(bound: Bound, recipe: Recipe, card: Capability | None) -> Iterator[Remark]:
-    # The short check does without Numba, which takes seconds to import.
+def _check(bound: Bound, recipe: Recipe, card: Capability | None) -> Iterator[Remark | Compiled]:
+    # The short check does without Numba, which is slow to import.
     from ...kernels.launching.backends.selection import compile_for_card
     from .comparison import compare
 
@@ -78,6 +78,7 @@ def _check(bound: Bound, recipe: Recipe, card: Capability | None) -> Iterator[Re
             if (key := remark.text.removeprefix(f"For {name}")) not in said:
                 said.add(key)
                 yield remark
+    yield Compiled()
     sampled = list(_sample(bound, recipe)) if bound.has_python_work else []
     yield from sampled
     if not is_plain:

@@ -12,7 +12,8 @@ from ..options import span_text
 from ..planning.plan import Plan
 from ..planning.recipe import Recipe
 from ..process.child import Child
-from .messages import Capability, FullCheck, Remark, ShortCheck
+from ..workers.handle import COMPILE_SECONDS
+from .messages import Capability, Compiled, FullCheck, Remark, ShortCheck
 
 CHECKER = f"{__package__}.checker"
 PATIENCE = 300.0
@@ -53,10 +54,15 @@ def start_short_check(plan: Plan) -> Sampler:
 
 def check(recipe: Recipe, card: Capability | None) -> Iterator[Remark]:
     with closing(_start(FullCheck(recipe, card))) as child:
+        patience, what = COMPILE_SECONDS, "The compiler"
         try:
-            yield from iter(lambda: child.inbox.get(timeout=PATIENCE), None)
+            while message := child.inbox.get(timeout=patience):
+                if isinstance(message, Compiled):
+                    patience, what = PATIENCE, "The compiled code"
+                else:
+                    yield message
         except Empty:
-            yield Remark(f"The compiled code did not return within {span_text(PATIENCE)}.", is_fault=True)
+            yield Remark(f"{what} did not return within {span_text(patience)}.", is_fault=True)
         else:
             if status := child.process.wait():
                 text = f"The check's own process crashed, with status {status}, as at an index out of bounds."

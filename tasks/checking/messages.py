@@ -10,7 +10,7 @@ Capability = tuple[int, int]
 
 @dataclass(frozen=True)
 class FullCheck:
-    """That of `slicewise check`. It is answered with remarks."""
+    """That of `slicewise check`. It is answered with remarks, and among them `Compiled`."""
 
     recipe: Recipe
     card: Capability | None  # What to compile for, if that is known.
@@ -32,6 +32,11 @@ class Sampling:
     """The workload is loaded."""
 
     most_seconds: float  # If the samples have not ended by then, they are stuck in compiled code.
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """The compilers have ended, and the user's code runs from here on."""
 
 
 @dataclass(frozen=True)
