@@ -1,6 +1,5 @@
 """A store's head: finding it, changing it, and keeping the public arrays in step with it."""
 
-import io
 import json
 import logging
 import os
@@ -14,9 +13,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 from numpy.typing import NDArray
 
+from .arrays import inputs as input_files
 from .arrays import maps, table, zarr_metadata
 from .errors import Damaged, Replaced, StoreError
 from .files.base import PRIVATE, File, Files, seal
@@ -128,14 +127,13 @@ class Store:
         return [{HEAD_COPY: seal(heads.encode(head))}, *zarr_metadata.render(head)]
 
     def read_input(self, head: Head, name: str) -> NDArray[Any]:
-        key = input_key(head, name)
         try:
-            return np.load(io.BytesIO(self._unseal_copy(key)), allow_pickle=False)
+            return input_files.joined(input_key(head, name), self._unseal_copy)
         except Damaged as damage:
             remedy = (
                 f"It cannot be recomputed: run the campaign again with --input {name}=PATH to restore it."
             )
-            raise Damaged(self.path, key, damage.problem, remedy) from None
+            raise Damaged(self.path, damage.key, damage.problem, remedy) from None
 
     def write_inputs(
         self, head: Head, inputs: Mapping[str, NDArray[Any]], originals: Mapping[str, Sequence[Path]] = {}
@@ -143,11 +141,10 @@ class Store:
         """Store those that are not there and sound already. `originals` has the files that each was read from."""
         for name, array in inputs.items():
             try:
-                self._unseal_copy(input_key(head, name))
+                self.read_input(head, name)
             except Damaged:
-                buffer = io.BytesIO()
-                np.save(buffer, array, allow_pickle=False)
-                self.files.write_copy(input_key(head, name), seal(buffer.getvalue()), originals.get(name, ()))
+                for key, content in input_files.parts(input_key(head, name), array):
+                    self.files.write_copy(key, seal(content), originals.get(name, ()))
 
     def read_workload(self) -> bytes:
         """The pickle of a workload that no file defines. Only a command that would run the workload loads it."""

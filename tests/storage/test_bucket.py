@@ -14,8 +14,8 @@ import toy_lanes
 import toy_store
 from campaigns import RING, STEADY, assert_steady, command, run
 from object_store import BUCKET, KEY, SECRET
-from slicewise.storage import StoreError, read_results
-from slicewise.storage.arrays import frame_checksums, frames
+from slicewise.storage import Damaged, StoreError, read_results
+from slicewise.storage.arrays import frame_checksums, frames, inputs
 from slicewise.storage.errors import Fenced
 from slicewise.storage.schema import claims
 from slicewise.storage.schema.spans import Span
@@ -107,6 +107,23 @@ def test_files_behave_alike_on_a_disk_and_in_a_bucket(place):
     files.delete_folder("a")
     assert (files.read("a/b/2").content, files.read("ab/4").content) == (None, b"ab/4")
     assert files.room() > 0
+
+
+@pytest.mark.parametrize("length", [0, 16, 17, 50])
+def test_an_input_is_kept_in_parts_and_a_lost_one_is_restored(place, monkeypatch, length):
+    monkeypatch.setattr(inputs, "PART_BYTES", 128)
+    toy_store.create(place)
+    store, array = Store(place), np.arange(2 * length, dtype=np.float32).reshape(length, 2)
+    head = store.update(lambda head: replace(head, manifest=replace(head.manifest, inputs={"a": "digest"})))
+    store.write_inputs(head, {"a": array})
+    keys = store.files.list("_slicewise/inputs")
+    assert len(keys) == max(1, -(-length // 16))
+    for key in keys:
+        store.files.delete([key])
+        with pytest.raises(Damaged, match=f"{key} is missing.*--input a=PATH"):
+            store.read_input(head, "a")
+        store.write_inputs(head, {"a": array})
+        np.testing.assert_array_equal(store.read_input(head, "a"), array, strict=True)
 
 
 def test_racing_writers_lose_no_update(place):
