@@ -106,7 +106,12 @@ class StateArrays(Mapping[str, NDArray[Any]]):
         return len(self._grids)
 
     def __repr__(self) -> str:
-        return ", ".join(f"{name} {grid.dtype}{list(grid.shape)}" for name, grid in self._grids.items())
+        texts = []
+        for name, grid in self._grids.items():
+            element = state.element_type(self._head.manifest, name)
+            shape = grid.shape[:-1] if element else grid.shape
+            texts.append(f"{name} {_type_text(element or grid.dtype)}{list(shape)}")
+        return ", ".join(texts)
 
 
 class Frames(Sequence[NDArray[Any]]):
@@ -256,6 +261,12 @@ def results_of(store: Store, head: Head) -> Results:
         store,
         head,
     )
+
+
+def _type_text(dtype: np.dtype[Any]) -> str:
+    if dtype.names:
+        return "{" + ", ".join(f"{name} {_type_text(dtype[name])}" for name in dtype.names) + "}"
+    return f"{_type_text(dtype.base)}{list(dtype.shape)}" if dtype.shape else dtype.name
 
 
 def _shown(value: Value) -> Any:

@@ -46,10 +46,14 @@ def public_grids(manifest: Manifest) -> dict[str, ChunkGrid]:
     }
 
 
-def typed(manifest: Manifest, name: str, stored: NDArray[Any]) -> NDArray[Any]:
-    """Structs and other types that Zarr lacks are stored as their bytes."""
+def element_type(manifest: Manifest, name: str) -> np.dtype[Any] | None:
+    """Of a struct, or another type that Zarr lacks. Those are stored with a last axis for their bytes."""
     described = dict(manifest.extent.element_types).get(name)
-    return stored.view(descr_to_dtype(ast.literal_eval(described)))[..., 0] if described else stored
+    return descr_to_dtype(ast.literal_eval(described)) if described else None
+
+
+def typed(manifest: Manifest, name: str, stored: NDArray[Any]) -> NDArray[Any]:
+    return stored.view(element)[..., 0] if (element := element_type(manifest, name)) else stored
 
 
 def kernels_key(saved: SavedState) -> str:
