@@ -5,14 +5,13 @@ from typing import Any
 
 from .errors import StoreError
 
-EXTRAS = {"h5py": "hdf5", "netCDF4": "netcdf", "pyarrow": "parquet"}
+EXTRAS = {"h5py": "hdf5", "netCDF4": "netcdf", "xarray": "xarray"}
 
 
 def optional_library(module: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError:
-        package = module.partition(".")[0]
         raise StoreError(
-            f"This format needs {package}. Run `pip install {package}`, or install Slicewise's extra {EXTRAS[package]}."
+            f"This file needs {module}. Run `pip install {module}`, or install Slicewise's extra {EXTRAS[module]}."
         ) from None

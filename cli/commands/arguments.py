@@ -16,7 +16,7 @@ Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 
 def values(file: Path | None, given: Pairs) -> dict[str, str]:
     """The parameters of --params, overridden by those of -p."""
-    from ...tasks.planning.inputs.text import read_params
+    from ...tasks.planning.inputs.params import read_params
 
     return (read_params(file) if file else {}) | pairs("-p", given)
 

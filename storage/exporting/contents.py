@@ -30,6 +30,14 @@ class StreamedArray:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     pieces: Callable[[], Iterable[NDArray[Any]]]  # Its elements in C order, a few megabytes at a time.
+    place: str = ""  # Its path in the store. A coordinate, which several groups may have, has its name.
+
+    def read(self) -> NDArray[Any]:
+        values, at = np.empty(self.shape, self.dtype), 0
+        for piece in self.pieces():
+            values.reshape(-1)[at : at + len(piece)] = piece
+            at += len(piece)
+        return values
 
 
 def arrays_of(files: Files, head: Head, as_table: bool = False) -> list[StreamedArray]:
@@ -37,7 +45,11 @@ def arrays_of(files: Files, head: Head, as_table: bool = False) -> list[Streamed
     manifest, found = head.manifest, []
 
     def add(group: str, name: str, dimensions: Sequence[str], shape: Any, dtype: Any, pieces: Any) -> None:
-        found.append(StreamedArray(group, name, tuple(dimensions), shape, np.dtype(dtype), pieces))
+        if group in ("state", "frames") and (element := state.element_type(manifest, name)):
+            dimensions, shape, dtype = dimensions[:-1], shape[:-1], element
+            pieces = partial(_elements, pieces, element)
+        place = name if group in ("axes", "coordinates") else f"{group}/{name}"
+        found.append(StreamedArray(group, name, tuple(dimensions), shape, np.dtype(dtype), pieces, place))
 
     for name, dimensions, values in zarr_metadata.total_arrays(head):
         add("totals", name, dimensions, values.shape, values.dtype, partial(iter, [values.reshape(-1)]))
@@ -123,6 +135,16 @@ def _axis_pieces(manifest: Manifest, axis: int, count: int, stride: int) -> Piec
     for first in range(0, count, table.CHUNK_ROWS):
         indices = np.arange(first, min(count, first + table.CHUNK_ROWS))
         yield coordinates(manifest, axis, indices // min(stride, count) % min(manifest.axes[axis][2], count))
+
+
+def _elements(pieces: Callable[[], Pieces], dtype: np.dtype[Any]) -> Pieces:
+    """From their bytes. A large struct may span several pieces."""
+    left = np.empty(0, np.uint8)
+    for piece in pieces():
+        data = np.concatenate([left, piece])
+        whole, left = np.split(data, [len(data) - len(data) % dtype.itemsize])
+        if whole.size:
+            yield whole.view(dtype)
 
 
 def _map_pieces(files: Files, head: Head, name: str) -> Pieces:

@@ -16,6 +16,7 @@ from ..extras import optional_library
 from ..files.base import Files
 from ..schema.head import Head
 from .contents import StreamedArray, arrays_of, flat_attributes
+from .netcdf_types import for_netcdf
 from .replacing import BLANK_STAMP
 
 
@@ -41,7 +42,10 @@ def write_hdf5(path: Path, files: Files, head: Head) -> list[str]:
     with optional_library("h5py").File(path, "w") as file:
         file.attrs.update(_narrow_attributes(head))
         for array in arrays_of(files, head):
-            dataset = file.create_dataset(array.name, array.shape, array.dtype)
+            try:
+                dataset = file.create_dataset(array.name, array.shape, array.dtype)
+            except TypeError:
+                raise StoreError(f"HDF5 has no type for {array.name}, {array.dtype}. Use .npz.") from None
             for dimension, label in zip(dataset.dims, array.dimensions, strict=True):
                 dimension.label = label
             _fill(dataset, array)
@@ -51,19 +55,23 @@ def write_hdf5(path: Path, files: Files, head: Head) -> list[str]:
 def write_netcdf(path: Path, files: Files, head: Head) -> list[str]:
     arrays, notes = arrays_of(files, head), _wide_integers(head)
     along_records = [one.name for one in arrays if one.group == "axes" and one.dimensions != (one.name,)]
-    with optional_library("netCDF4").Dataset(path, "w", auto_complex=True) as file:
+    with optional_library("netCDF4").Dataset(path, "w") as file:
         file.setncatts(_narrow_attributes(head))
-        for array in arrays:
+        for stored in arrays:
+            array = for_netcdf(stored)
             for dimension, length in zip(array.dimensions, array.shape, strict=True):
                 if dimension not in file.dimensions:
                     file.createDimension(dimension, length)
-            dtype = np.int8 if array.dtype.kind == "b" else array.dtype
-            variable = file.createVariable(array.name, dtype, array.dimensions, fill_value=False)
-            if array.dtype.kind == "b":
+            declared = array.dtype
+            if declared.names:
+                declared = file.createCompoundType(declared, f"{array.name}.type")
+            variable = file.createVariable(array.name, declared, array.dimensions, fill_value=False)
+            if stored.dtype.kind == "b":
                 variable.setncattr("dtype", "bool")  # xarray then makes booleans of them again.
-                notes.append(f"netCDF has no booleans, so {array.name} is int8.")
-            if array.dtype.kind == "c":
+            if stored.dtype.kind == "c":
                 notes.append(f"netCDF has no complex numbers, so open {array.name} with auto_complex=True.")
+            elif array.dtype != stored.dtype:
+                notes.append(f"netCDF cannot hold {array.name} as {stored.dtype}, so it is {array.dtype}.")
             if array.group == "records" and along_records:
                 variable.coordinates = " ".join(along_records)
             if array.group == "frames":
@@ -73,12 +81,14 @@ def write_netcdf(path: Path, files: Files, head: Head) -> list[str]:
 
 
 def write_parquet(path: Path, files: Files, head: Head) -> list[str]:
+    import pyarrow as arrow
+    from pyarrow import parquet
+
     arrays = arrays_of(files, head, as_table=True)
     if not (columns := [array for array in arrays if array.group in ("axes", "records")]):
         raise StoreError(
             f"Parquet holds a table, and {head.manifest.workload} has no records. Export it as .npz, .h5 or .nc."
         )
-    arrow, parquet = optional_library("pyarrow"), optional_library("pyarrow.parquet")
     attributes = zarr_metadata.attributes(head) | {"totals": zarr_metadata.jsonable(head.totals)}
     types = [(column.name, arrow.from_numpy_dtype(column.dtype)) for column in columns]
     schema = arrow.schema(types, {"slicewise": json.dumps(attributes)})

@@ -1,7 +1,6 @@
 """Every process of a campaign computes the same thing into the same store, or stops."""
 
 import importlib
-import logging
 import math
 import textwrap
 import warnings
@@ -224,12 +223,11 @@ def test_an_input_means_what_xarray_reads(tmp_path, encoding, zarr_format):
     np.testing.assert_equal(read_input("a", tmp_path / "t.zarr/t", Field("a", is_input=True)), values)
 
 
-def test_a_mask_becomes_nan_and_among_declared_integers_is_flagged(caplog):
+def test_a_mask_becomes_nan_and_among_declared_integers_is_refused():
     masked = np.ma.array([1, 2], mask=[False, True])
     np.testing.assert_equal(read_input("a", masked, Field("a", is_input=True)), [1, math.nan])
-    with caplog.at_level(logging.WARNING):
-        assert read_input("a", masked, Field("a", np.dtype(int), is_input=True)).tolist() == [1, 2]
-    assert "used as they are stored" in caplog.text
+    with pytest.raises(BadInput, match="missing values"):
+        read_input("a", masked, Field("a", np.dtype(int), is_input=True))
 
 
 def test_a_simulation_with_until_needs_room_only_until_it_is_first_asked(write, store):

@@ -3,20 +3,27 @@
 import json
 import math
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
+import toy_lanes
 import toy_store
 import xarray
 from hypothesis import given
 from hypothesis import strategies as st
+from hypothesis.extra import numpy as numpy_st
+from pyarrow import parquet
 from slicewise.storage import Damaged, StoreError, export, read_results
 from slicewise.storage.arrays import table
 from slicewise.storage.exporting import writers
 from slicewise.storage.exporting.contents import StreamedArray
+from slicewise.storage.store import Store
+from slicewise.tasks.planning.inputs import read_input
 
-h5py, parquet = pytest.importorskip("h5py"), pytest.importorskip("pyarrow.parquet")
+h5py, netCDF4 = pytest.importorskip("h5py"), pytest.importorskip("netCDF4")
 
 STORES = [
     "search-done",
@@ -109,19 +116,89 @@ def test_many_chunks_a_wide_total_and_damage(store, tmp_path, monkeypatch, caplo
     assert file.read_bytes() == before and sorted(tmp_path.iterdir()) == [store, file]
 
 
+NUMBERS = st.sampled_from(["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"])
+MEMBERS = st.tuples(NUMBERS, st.sampled_from([(), (3,), (2, 2)]))
+
+
+def structs(members):
+    fields = st.lists(members, min_size=1, max_size=3).map(
+        lambda kinds: list(zip("xyz", kinds, strict=False))
+    )
+    return st.builds(np.dtype, fields, align=st.booleans())
+
+
+TYPES = NUMBERS | st.sampled_from(["c8", "c16"]) | structs(MEMBERS | structs(MEMBERS))
+
+
+def exported(kept, file, values):
+    """What the format's own library reads, if a campaign has only this array."""
+    pieces = np.array_split(values.reshape(-1), 2) if values.size > 1 else [values.reshape(-1)]
+    last = "x" if values.dtype.kind == "c" else "ri"  # netCDF4 can take that name for complex numbers.
+    array = StreamedArray("state", "a", ("n", last), values.shape, values.dtype, lambda: pieces)
+    with mock.patch.object(writers, "arrays_of", lambda files, head: [array]):
+        export(kept / "search-done.zarr", file)
+    if file.suffix != ".nc":
+        return read_back(file)[0]["a"]
+    with netCDF4.Dataset(file, auto_complex=values.dtype.kind == "c") as opened:
+        found = opened["a"][:]
+    assert values.dtype.names or not np.ma.is_masked(found)
+    return np.ma.getdata(found)
+
+
+def assert_same(found, expected):
+    assert found.dtype.names == expected.dtype.names and found.shape == expected.shape
+    for name in expected.dtype.names or ():
+        assert_same(found[name], expected[name])
+    if not expected.dtype.names:
+        np.testing.assert_equal(found.tolist(), expected.tolist())
+
+
 @pytest.mark.parametrize("suffix", [".npz", ".h5", ".nc"])
-def test_every_type_and_an_empty_array_come_back(kept, tmp_path, monkeypatch, suffix):
-    samples = {f"a_{code}": np.array([[0, 1]], code) for code in ("bool", "i1", "u8", "f4", "c8", "c16")}
-    samples |= {"a_fill": np.array([[65535, 0]], "u2"), "a_none": np.zeros((0, 2))}
-    arrays = [
-        StreamedArray("state", name, (f"n{len(a)}", "x"), a.shape, a.dtype, lambda a=a: [a.reshape(-1)])
-        for name, a in samples.items()
-    ]
-    monkeypatch.setattr(writers, "arrays_of", lambda files, head: arrays)
-    export(kept / "search-done.zarr", tmp_path / f"t{suffix}")
-    for name, array in read_back(tmp_path / f"t{suffix}")[0].items():
-        np.testing.assert_array_equal(array, samples.pop(name), strict=True)
-    assert not samples
+@given(numpy_st.arrays(TYPES, st.tuples(st.integers(0, 3), st.just(2))))
+def test_any_type_comes_back_from_its_library_and_as_an_input(kept, tmp_path_factory, suffix, values):
+    file = tmp_path_factory.getbasetemp() / f"any{suffix}"
+    try:
+        assert_same(exported(kept, file, values), values)
+    except StoreError as refusal:
+        is_nested = any(values.dtype[name].names for name in values.dtype.names or ())
+        assert suffix == ".nc" and ("has no type" if is_nested else "means a missing value") in str(refusal)
+    else:
+        assert_same(read_input("a", file, None), values)
+
+
+@pytest.mark.parametrize("code", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"])
+def test_netcdfs_default_fill_comes_back_or_is_refused(kept, tmp_path, code):
+    values, file = np.array([[7, netCDF4.default_fillvals[code]]], code), tmp_path / "t.nc"
+    if code in ("i8", "u8", "f4", "f8"):
+        with pytest.raises(StoreError, match=r"a holds .* Use \.npz or \.h5"):
+            exported(kept, file, values)
+    else:
+        assert_same(exported(kept, file, values), values)
+        assert xarray.load_dataset(file).a.dtype.kind in "iu"
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".h5", ".nc"])
+@pytest.mark.parametrize(
+    ("dtype", "text"),
+    [([("at", "<f2", (2,)), ("id", "<i4")], "x {at float16[2], id int32}[]"), ("<f8", "x float64[]")],
+)
+def test_state_that_is_stored_as_bytes_has_its_type(store, tmp_path, slicewise, suffix, dtype, text):
+    toy_lanes.create(store, "simulation")
+    toy = toy_lanes.ToyLanes(store, "a")
+    toy.commit(toy.reserve(1), toy_lanes.STEPS)
+    toy.settle()
+
+    def retyped(head):
+        stepping = replace(head.manifest.stepping, state={"x": ("uint8", (8,))})
+        stepping = replace(stepping, element_types=(("x", repr(dtype)),))
+        return replace(head, manifest=replace(head.manifest, stepping=stepping))
+
+    Store(store).update(retyped)
+    export(store, file := tmp_path / f"t{suffix}")
+    found, results = read_back(file)[0], read_results(store)
+    assert_same(found["x"], results.state["x"])
+    assert_same(found["x_frames"], results.frames["x"][:])
+    assert text in slicewise("results", store)[1]
 
 
 @given(st.lists(st.integers(1, 4), max_size=4).map(tuple), st.lists(st.integers(0, 256)))

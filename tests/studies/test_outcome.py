@@ -11,6 +11,7 @@ import pytest
 import toy_store
 import zarr
 from campaigns import WALKS, option, run, session
+from pyarrow import parquet
 from slicewise.kernels.declaration.parameters import Field
 from slicewise.storage import Finding, read_results, read_status, read_table
 from slicewise.storage.schema.entries import Failure
@@ -36,7 +37,7 @@ def exported_attributes(file):
     if file.suffix == ".npz":
         return json.loads(np.load(file)["_attributes"].item())
     if file.suffix == ".parquet":
-        return json.loads(pytest.importorskip("pyarrow.parquet").read_schema(file).metadata[b"slicewise"])
+        return json.loads(parquet.read_schema(file).metadata[b"slicewise"])
     with pytest.importorskip("h5py").File(file) as opened:
         found = {n: v.decode() if isinstance(v, bytes) else v for n, v in opened.attrs.items()}
     return found | {"findings": json.loads(found["findings"])}

@@ -75,7 +75,7 @@ def test_a_part_does_not_pass_for_the_whole_nor_does_its_export(kept, store, tmp
 
 def test_a_save_is_refused_and_a_file_of_the_users_within_a_store_is_not(kept, store):
     shutil.copytree(kept / "simulation-done.zarr", store)
-    with pytest.raises(BadInput, match="It has state/"):
+    with pytest.raises(BadInput, match=r"It has .*state/"):
         read_input("a", next(store.glob("_slicewise/saves/*/u")), FIELD)
     np.save(store / "state/mine.npy", [1, 2])
     assert read_input("a", store / "state/mine.npy", FIELD).tolist() == [1, 2]

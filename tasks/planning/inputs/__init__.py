@@ -1,5 +1,3 @@
 """Inputs and parameters, from the files in which people have them."""
 
-from .reading import read_input
-
-__all__ = ["read_input"]
+from .reading import read_input as read_input

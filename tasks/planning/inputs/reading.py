@@ -1,97 +1,63 @@
 """Reads an input, with the meaning that its container gives it: its scale, its offset and its missing values."""
 
-import base64
-import logging
 import os
-import re
-from collections.abc import Mapping
+from base64 import b64decode
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ....kernels.declaration.parameters import Field
-from ....kernels.errors import WorkloadError
 from ....kernels.introspection.canonical import array_digest
+from ....storage import Damaged
+from ....storage.extras import optional_library
 from ...errors import BadInput
-from .campaigns import place_of_zarr_result
-from .containers import attributes_of, opened
-
-PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")  # Of the CF conventions.
-
-log = logging.getLogger("slicewise")
+from .containers import FILLS, SCALES, Found, found_at, found_in
 
 
-def read_input(name: str, given: Any, field: Field | None, stored: str = "") -> NDArray[Any]:
+def read_input(name: str, given: Any, field: Field | None, stored: str = "") -> np.ndarray:
     """`given` is an array or a path. `stored` is the digest of the campaign's own copy, if any."""
-    given = place_of_zarr_result(given) or given
-    if isinstance(given, str | os.PathLike):
-        array, attributes, caveat = opened(name, os.fspath(given), field.dtype if field else None)
-        if caveat and not (field and stored and _matches(field, array, stored)):
-            raise BadInput(
-                f"--input {name}={given}: that campaign {caveat}\n"
-                "Name one that is done and sound. To use these numbers all the same, save them with np.save."
-            )
-    else:
-        try:
-            array = np.array(given, subok=True)  # A copy: the caller may go on to change theirs.
-        except Exception as error:
-            raise BadInput(f"The input {name} cannot be read as an array: {error}") from None
-        attributes = attributes_of(given)
-    raw = np.asarray(array)
-    if raw.dtype.kind not in "iuf" or not field or not field.is_input:
-        return raw
-    packing = _packing(name, attributes)
-    values = _unpacked(raw, np.ma.getmask(array), packing)
-    if values is raw or (stored and _matches(field, raw, stored)):
-        return raw
-    has = f"The input {name} has {', '.join(packing) or 'a mask'}"
-    if field.dtype and field.dtype.kind in "iu" and values.dtype.kind == "f":
-        log.warning(
-            "Warning: %s, but is declared as %s, so its numbers are used as they are stored.",
-            has,
-            field.dtype,
-        )
-        return raw
-    log.warning("Warning: %s, so it is unpacked, with NaN where a value is missing.", has)
-    return values
+    if isinstance(root := getattr(getattr(given, "store", None), "root", None), Path):
+        given = root / given.path  # zarr has opened it, and it may be a campaign's.
+    path, dtype = os.fspath(given) if isinstance(given, str | os.PathLike) else "", field and field.dtype
+    try:
+        found = found_at(path, dtype) if path else found_in(given)
+        if stored and stored == array_digest(np.asarray(found.array, dtype)):
+            return np.asarray(found.array)  # An earlier release may have begun on these very numbers.
+        if found.doubt:
+            raise ValueError(f"{found.doubt} To use the numbers all the same, save them with np.save.")
+        return _unpacked(found, dtype)
+    except Damaged:
+        raise
+    except Exception as error:  # Each library has exceptions of its own.
+        label, cause = f"--input {name}={path}" if path else f"The input {name}", str(error) or repr(error)
+        remedy = "\nLeave it out to go on with the campaign's own copy." if stored else ""
+        raise BadInput(f"{label} cannot be read: {cause}{remedy}") from None
 
 
-def _matches(field: Field, raw: NDArray[Any], digest: str) -> bool:
-    """Whether the campaign began on these very numbers, as one of an earlier format may have."""
-    with suppress(WorkloadError):
-        return array_digest(field.array(raw)) == digest
-    return False
-
-
-def _packing(name: str, attributes: dict[str, Any]) -> dict[str, Any]:
-    packing = {key: attributes[key] for key in PACKING if key in attributes}
-    for key, value in packing.items():
-        text = value.decode("latin-1") if isinstance(value, bytes) else value
-        if key == "_Unsigned" or not isinstance(text, str):
-            packing[key] = text
-        elif re.fullmatch(r"[\w+/]{11}=", text):  # How xarray writes a float in Zarr 3.
-            (packing[key],) = np.frombuffer(base64.b64decode(text), "<f8")
-        else:
-            try:
-                packing[key] = float(text)
-            except ValueError:
-                raise BadInput(
-                    f"The input {name} has the {key} {text!r:.40}, which is not a number."
-                ) from None
-    return packing
-
-
-def _unpacked(raw: NDArray[Any], mask: Any, packing: Mapping[str, Any]) -> NDArray[Any]:
-    """`raw` itself, if the container changes none of its values."""
-    fills = [np.ravel(packing[name]) for name in ("_FillValue", "missing_value") if name in packing]
-    is_unsigned = str(packing.get("_Unsigned")).lower() == "true" and raw.dtype.kind == "i"
-    # Otherwise, one that is outside the range of an integer type must not wrap around to a real value.
-    fills = [fill.astype(raw.dtype) if raw.dtype.kind == "f" or is_unsigned else fill for fill in fills]
-    missing = mask | np.isin(raw, np.concatenate(fills)) if fills else mask
+def _unpacked(found: Found, dtype: Any) -> np.ndarray:
+    """By the CF conventions. An attribute that changes no value does not change the type either."""
+    raw, missing, has = np.asarray(found.array), np.ma.getmask(found.array), found.attributes
+    is_unsigned = has.get("_Unsigned") in ("true", "True", b"true", b"True")
+    is_cast = raw.dtype.kind == "f" or is_unsigned  # Or else a fill that is out of range would wrap around.
+    for fill in (_numbers(key, has[key]) for key in FILLS if key in has and raw.dtype.kind in "iuf"):
+        missing = missing | np.isin(raw, fill.astype(raw.dtype) if is_cast else fill)
     values = raw.view(raw.dtype.str.replace("i", "u")) if is_unsigned else raw
-    scale, offset = packing.get("scale_factor", 1), packing.get("add_offset", 0)
-    if scale != 1 or offset != 0:
-        values = values.astype(np.float64) * scale + offset
+    precision = np.float32 if dtype == np.float32 else np.float64
+    scales = {key: precision(_numbers(key, has.get(key, usual))[0]) for key, usual in SCALES.items()}
+    if scales != SCALES:
+        packed = (xarray := optional_library("xarray")).Dataset({"cells": ("cell", values.ravel(), scales)})
+        values = xarray.decode_cf(packed)["cells"].values.astype(precision).reshape(raw.shape)
+    if np.any(missing) and dtype and dtype.kind in "biu":
+        raise ValueError(f"it has missing values, which {dtype} cannot hold. Declare floats to get NaN.")
     return np.where(missing, np.nan, values) if np.any(missing) else values
+
+
+def _numbers(key: str, value: Any) -> np.ndarray:
+    if isinstance(value, str) and len(value) == 12 and value.endswith("="):  # As xarray writes to Zarr 3.
+        return np.frombuffer(b64decode(value), "<f8")
+    with suppress(ValueError, TypeError):
+        if (numbers := np.ravel(value)).size == 1 or key in FILLS:
+            return numbers if numbers.dtype.kind in "iuf" else numbers.astype(float)
+    raise ValueError(f"its {key} is {value!r:.40}, which is not a number.")
