@@ -1,15 +1,16 @@
-"""Many campaigns: how long a device idles between two, what those that wait cost, `status` of 200, and `export`."""
+"""Many campaigns: how long a device idles between two, what those that wait cost, a month's records, and more."""
 
 import argparse
 import os
 import shutil
 import socket
+import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -26,6 +27,7 @@ FLOOD = Path(__file__).with_name("workloads") / "flood.py"
 MANY, RECORDS = 200, 10**8
 FAR = 10**12  # Items cost about the same from here on.
 CAMPAIGNS, CAMPAIGN_SECONDS, WATCH_SECONDS = 4, 2, 40
+DAY, SLICES_A_DAY = 5, 20  # Of the sped-up month. A real day has 1,440 slices.
 
 
 def slicewise(*arguments):
@@ -39,13 +41,15 @@ def copies(store, folder):
 
 
 @contextmanager
-def served(folder):
+def served(folder, **settings):
     os.environ["PREFECT_HOME"] = str(folder / "prefect")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     with (
         (folder / "log").open("w") as log,
-        subprocess.Popen([*COMMAND, "serve", f"--port={port}"], stderr=log) as serve,
+        subprocess.Popen(
+            [*COMMAND, "serve", f"--port={port}"], stderr=log, env=os.environ | settings
+        ) as serve,
     ):
         try:
             while "Serving" not in (folder / "log").read_text() and serve.poll() is None:
@@ -91,6 +95,45 @@ def waiting(folder, device):
     yield Figure("more processes", many_processes - few_processes, most=0)
 
 
+def month(folder, device):
+    """One scheduled campaign. All is sped up alike: its slices, a tick for each ten, and what Prefect keeps."""
+    create("pseudoprimes", folder / "s", {"stop": 2**62})
+    slice_seconds, sizes = DAY / SLICES_A_DAY, []
+    settings = {
+        "PREFECT_SERVER_EVENTS_RETENTION_PERIOD": f"PT{7 * DAY}S",
+        "PREFECT_SERVER_SERVICES_DB_VACUUM_LOOP_SECONDS": str(DAY / 2),
+    }
+    with served(folder, **settings):
+        options = [
+            f"--every={10 * slice_seconds}s",
+            f"--slice={slice_seconds}s",
+            "--launch=5ms",
+            "--share=20%",
+        ]
+        slicewise("schedule", folder / "s", "--device", device, *options)
+        while not read_status(folder / "s").checkpoints:
+            time.sleep(0.5)
+        for _ in range(31):
+            sizes.append(_bytes_in_use(folder / "prefect/prefect.db"))
+            time.sleep(DAY)
+    slices = read_status(folder / "s").checkpoints
+    scale = len(sizes) * 1440 / slices / 1e6
+    first_week, last_week = (scale * (sizes[day + 7] - sizes[day]) for day in (0, 23))
+    basis = f"{slices} slices; it grew by {first_week:.0f} MB in the first week"
+    yield Figure("the database after a month", scale * (sizes[30] - sizes[0]), "MB", basis=basis)
+    yield Figure("its growth in the last week, against the first", last_week / first_week, most=0.1)
+    yield Figure("the log of a month, before rotation", scale * (folder / "log").stat().st_size, "MB")
+
+
+def _bytes_in_use(database):
+    with closing(sqlite3.connect(database, timeout=30)) as opened:
+        size, pages, free = (
+            opened.execute(f"pragma {name}").fetchone()[0]
+            for name in ("page_size", "page_count", "freelist_count")
+        )
+    return size * (pages - free)
+
+
 def status(folder, device):
     """Each head has a full timeline, as after weeks."""
     params = {"start": FAR, "stop": 2**62}
@@ -132,7 +175,7 @@ def _exported(store, file):
     return peak / 2**20, time.monotonic() - began
 
 
-MEASURES = {measure.__name__: measure for measure in (idle, waiting, status, export)}
+MEASURES = {measure.__name__: measure for measure in (idle, waiting, month, status, export)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -44,4 +44,10 @@ class LimitFlags(_flags(LIMITS)): ...
 class QueueFlags(_flags([one for one in OPTIONS if one.name not in ("duration", "accept_code")], False)): ...
 
 
-NO_RUN_FLAGS, NO_LIMIT_FLAGS, NO_QUEUE_FLAGS = RunFlags(), LimitFlags(), QueueFlags()
+@Parameter(name="*")
+@dataclass(frozen=True)
+class ScheduleFlags(_flags([one for one in OPTIONS if one.name != "accept_code"])): ...
+
+
+NO_RUN_FLAGS, NO_LIMIT_FLAGS = RunFlags(), LimitFlags()
+NO_QUEUE_FLAGS, NO_SCHEDULE_FLAGS = QueueFlags(), ScheduleFlags()

@@ -37,8 +37,9 @@ def add(
     if waiting := [path for path in paths.values() if path]:
         interrupt_on_signals()
         with showing_notices(with_times=wait):
-            api.enqueue(waiting, priority, wait, deployment, options)
-        count = "1 campaign is" if len(waiting) == 1 else f"{len(waiting):,} campaigns are"
+            held = api.enqueue(waiting, priority, wait, deployment, options)
+        number = len(waiting) if wait else held
+        count = "1 campaign is" if number == 1 else f"{number:,} campaigns are"
         print(f"{count} {'done' if wait else f'in the queue of {deployment}'}.", file=sys.stderr)
     return given.exit_status
 

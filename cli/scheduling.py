@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from ..storage import pause, read_status, unpause
 from ..storage.commands import command
@@ -13,11 +14,14 @@ from .output.notices import showing_notices
 from .output.tables import options_text
 from .signals import stop_on_signals
 from .stores import GivenStores
+from .streams import RotatingLog
 
 PAUSE_SECONDS = 60
 
 
-def serve_until_signalled(host: str | None, port: int | None) -> None:
+def serve_until_signalled(host: str | None, port: int | None, log: Path | None) -> None:
+    if log:
+        sys.stderr = RotatingLog(log)  # Until the command ends, so that its last complaint is there too.
     stop = threading.Event()
 
     def ask() -> None:
@@ -38,7 +42,10 @@ def print_schedules(deployment: str, only: str | None = None) -> None:
     listed = [one for one in list_schedules(deployment) if only in (None, one.store)]
     for one in listed:
         options = options_text(one.options)
-        print("  ".join([one.store, one.when, *options, *([] if one.active else ["(inactive in Prefect)"])]))
+        print("  ".join([one.store, one.when, *options, *([f"({one.held} in Prefect)"] if one.held else [])]))
+        if only and one.ticks:
+            times = ", ".join(f"{tick:%a %Y-%m-%d %H:%M %Z}" for tick in one.ticks)
+            print(f"The next ticks: {times}", file=sys.stderr)
     if not listed:
         print(f"There are no schedules on {deployment}.", file=sys.stderr)
 

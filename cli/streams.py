@@ -1,6 +1,7 @@
 """Standard output and error, made safe for any text and for a reader that goes away."""
 
 import errno
+import io
 import logging
 import os
 import re
@@ -9,6 +10,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -16,6 +18,7 @@ from typing import Any, TextIO
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
 # A closed pipe gives EINVAL on Windows, and a closed terminal gives EIO.
 _READER_GONE = (errno.EPIPE, errno.EINVAL, errno.EIO)
+LOG_BYTES, OLD_LOGS = 10**7, 3
 
 
 def printable(text: str) -> str:
@@ -49,6 +52,24 @@ def _is_regular_file(stream: TextIO) -> bool:
         return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
     except OSError:
         return False
+
+
+class RotatingLog(io.TextIOBase):
+    """A stream into a file that never grows past a limit."""
+
+    def __init__(self, file: Path) -> None:
+        self._handler = RotatingFileHandler(
+            file, "a", LOG_BYTES, OLD_LOGS, "utf-8", errors="backslashreplace"
+        )
+        self._handler.terminator = ""
+        self._handler.handleError = lambda record: None  # It would write to this very stream.
+
+    def write(self, text: str) -> int:
+        self._handler.handle(logging.makeLogRecord({"msg": printable(text)}))
+        return len(text)
+
+    def close(self) -> None:
+        self._handler.close()
 
 
 class _Escaping(ABC):

@@ -27,9 +27,8 @@ if ($LASTEXITCODE) { throw "$Python does not have Slicewise. Activate its enviro
 $Log = $ExecutionContext.SessionState.Path.GetUnresolvedProviderPathFromPSPath($Log)
 New-Item -ItemType Directory -Force -Path (Split-Path $Log) | Out-Null
 
-# Python opens the log itself. If a shell did, ending the task would end only that shell.
-$program = "import sys; sys.stdout = sys.stderr = open(sys.argv.pop(1), 'a', 1, 'utf-8'); from slicewise.cli import main; main()"
-$action = New-ScheduledTaskAction -Execute $Python -Argument "-P -c `"$program`" `"$Log`" serve" `
+# Slicewise opens the log itself. If a shell did, ending the task would end only that shell.
+$action = New-ScheduledTaskAction -Execute $Python -Argument "-P -m slicewise.cli serve --log `"$Log`"" `
     -WorkingDirectory $env:USERPROFILE
 
 # The second trigger starts it again if it has ended, and is ignored while it runs.

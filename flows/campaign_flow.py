@@ -23,7 +23,8 @@ from ..tasks.planning.request import Request
 from .deployed import run_deployed
 from .prefect_internals import InterceptedFlow
 from .reporter import run_reported
-from .run_owners import FLOW, this_run
+from .run_owners import FLOW, run_name, this_run
+from .schedules import QUEUE
 from .server import some_server
 
 log = logging.getLogger("slicewise")
@@ -121,7 +122,8 @@ def _shown(session: Session) -> dict[str, Any]:
 
 def _run_name() -> str:
     try:
-        return Store(flow_run.parameters["store"]).name
+        store = flow_run.parameters["store"]
+        return QUEUE if store == QUEUE else run_name(Store(store))
     except StoreError:  # The run itself will say why.
         return FLOW
 

@@ -12,6 +12,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from subprocess import PIPE
 from uuid import UUID
 
 from prefect.settings import get_current_settings
@@ -40,7 +41,8 @@ def start_run(order: UUID | tuple[Request, Device]) -> Child:
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT__")}
     environment |= get_current_settings().to_environment_variables(exclude_unset=True)
     environment["PREFECT_CLIENT_MAX_RETRIES"] = "3"  # Enough to outwait a busy database.
-    child = Child(PROCESS, env=environment, start_new_session=True)
+    # Its log passes through this process, which may keep one file for all.
+    child = Child(PROCESS, env=environment, stderr=PIPE, start_new_session=True)
     child.send(order)
     return child
 

@@ -5,10 +5,13 @@ seconds to import, so they are imported where they are used.
 """
 
 from abc import ABC, abstractmethod
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
 from prefect import Flow, get_client
+from prefect._vendor.croniter import CroniterBadDateError, croniter
+from prefect.client.schemas.schedules import SCHEDULE_TYPES
 from prefect.context import TagsContext
 from prefect.engine import handle_engine_signals
 from prefect.flow_engine import run_flow
@@ -41,6 +44,22 @@ def execute_run(flow: Flow[..., Any], run_id: UUID) -> None:
     """Run a flow run that exists already, as Prefect's own runner does in the process that it starts."""
     with handle_engine_signals(run_id), get_client(sync_client=True) as client:
         run_flow(flow, flow_run=client.read_flow_run(run_id), return_type="state")
+
+
+def next_ticks(schedule: SCHEDULE_TYPES, start: datetime, count: int) -> list[datetime]:
+    """As the server's scheduler makes them, from `start` on."""
+    from prefect.server.schemas import schedules
+
+    servers = getattr(schedules, type(schedule).__name__).model_validate(schedule.model_dump())
+    try:
+        return list(servers._get_dates_generator(n=count, start=start))
+    except CroniterBadDateError:  # As for the 30th of February.
+        return []
+
+
+def cron_value(word: str, field: int) -> Any:
+    """What a number or a name means in that field of a cron line. The last day of a month is "l"."""
+    return croniter.expand(" ".join(word if at == field else "*" for at in range(5)))[0][field][0]
 
 
 async def server_app(is_private: bool) -> Any:

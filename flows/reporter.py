@@ -37,7 +37,7 @@ from .server import impatient_client, is_private
 
 POLL_SECONDS = 2
 FINAL_REPORT_SECONDS = 20
-LONGEST_FIGURE = 200
+LONGEST_FIGURE, LONGEST_NAME = 200, 100
 EVENTS = {
     "done": "slicewise.campaign.done",
     "failed": "slicewise.campaign.failed",
@@ -123,13 +123,12 @@ class Reporter:
 
     def _emit(self, head: Head, kind: str, when: float | None, message: str, device: str = "") -> None:
         """Each machine announces what it sees. They agree on the id, by which Prefect drops repeats."""
-        campaign = uuid.uuid5(uuid.NAMESPACE_URL, f"{self._store.path} {head.created}")
-        status = status_of(self._store, head)
+        campaign, status = self._campaign_id(head), status_of(self._store, head)
         emit_event(
             EVENTS[kind],
             resource={
                 "prefect.resource.id": f"slicewise.campaign.{campaign}",
-                "prefect.resource.name": self._store.name,
+                "prefect.resource.name": run_owners.run_name(self._store),
             },
             payload={
                 "store": str(self._store.path),
@@ -174,9 +173,13 @@ class Reporter:
     def _create(
         self, client: SyncPrefectClient, name: str, kind: str, data: str | float, text: str
     ) -> uuid.UUID:
-        key = re.sub("[^a-z0-9]+", "-", f"{self._store.name} {name}".lower()).strip("-")
+        words = f"{self._store.name[:LONGEST_NAME]} {self._campaign_id(self._store.read()).hex[:8]} {name}"
+        key = re.sub("[^a-z0-9]+", "-", words.lower()).strip("-")
         artifact = ArtifactCreate(key=key, type=kind, data=data, description=text, flow_run_id=self._run.id)
         return client.create_artifact(artifact).id
+
+    def _campaign_id(self, head: Head) -> uuid.UUID:
+        return uuid.uuid5(uuid.NAMESPACE_URL, f"{self._store.path} {head.created}")
 
 
 def summary_of(head: Head) -> str:

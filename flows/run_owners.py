@@ -12,10 +12,13 @@ from prefect.states import Cancelled, Crashed
 
 from ..storage.schema import claims
 from ..storage.schema.entries import Owner
+from ..storage.store import Store
 from .prefect_internals import SCHEDULED_TAG
+from .server import all_pages
 
 FLOW = "campaign"
 QUEUED_TAG = "queued"
+OF_CAMPAIGN = FlowFilter.model_validate({"name": {"any_": [FLOW]}})
 
 _UNDER_WAY: Any = {"type": {"any_": [StateType.PENDING, StateType.RUNNING, StateType.CANCELLING]}}
 
@@ -24,6 +27,11 @@ def this_run() -> FlowRun:
     context = FlowRunContext.get()
     assert context and context.flow_run
     return context.flow_run
+
+
+def run_name(store: Store) -> str:
+    """With its folder, since the stores of a study often share their names."""
+    return f"{store.name} in {str(store.path)[: -len(store.name) - 1]}"
 
 
 def is_tick(run: FlowRun) -> bool:
@@ -38,9 +46,8 @@ def label(client: SyncPrefectClient, run: FlowRun, owner: Owner) -> None:
 
 def on_this_machine(client: SyncPrefectClient) -> list[tuple[FlowRun, Owner]]:
     """The runs that Prefect takes to be under way here."""
-    found = client.read_flow_runs(
-        flow_filter=FlowFilter.model_validate({"name": {"any_": [FLOW]}}),
-        flow_run_filter=FlowRunFilter(state=_UNDER_WAY),
+    found = all_pages(
+        client.read_flow_runs, flow_filter=OF_CAMPAIGN, flow_run_filter=FlowRunFilter(state=_UNDER_WAY)
     )
     return [(run, _owner(run)) for run in found if run.labels.get("slicewise.host") == socket.gethostname()]
 
@@ -52,8 +59,8 @@ def mark_crashed_runs(client: SyncPrefectClient) -> None:
             continue
         message = f"Process {owner.pid} on {owner.host} ended without a word. Its last checkpoint is safe."
         of_run = FlowRunFilter.model_validate({"id": {"any_": [run.id]}})
-        for task in client.read_task_runs(
-            flow_run_filter=of_run, task_run_filter=TaskRunFilter(state=_UNDER_WAY)
+        for task in all_pages(
+            client.read_task_runs, flow_run_filter=of_run, task_run_filter=TaskRunFilter(state=_UNDER_WAY)
         ):
             client.set_task_run_state(task.id, Crashed(message=message), force=True)
         client.set_flow_run_state(

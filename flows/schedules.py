@@ -11,9 +11,9 @@ from uuid import NAMESPACE_URL, UUID, uuid5
 import httpx
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate
-from prefect.client.schemas.objects import DeploymentSchedule
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.objects import DeploymentSchedule, FlowRun, StateType
 from prefect.client.schemas.responses import DeploymentResponse
-from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Scheduled
 
@@ -24,12 +24,13 @@ from ..tasks.errors import BadInput
 from ..tasks.options import OPTIONS, Duration, Options, Settings
 from ..tasks.planning.plan import make_plan
 from ..tasks.planning.request import Request
-from ..tasks.planning.timetable import Timetable
 from . import run_owners
-from .prefect_internals import SCHEDULED_TAG
-from .server import impatient_client, known_server
+from .prefect_internals import SCHEDULED_TAG, next_ticks
+from .server import all_pages, impatient_client, known_server
+from .timetable import described, open_since, timetable
 
 DEPLOYMENT = f"{run_owners.FLOW}/default"
+SHOWN_TICKS = 3
 QUEUE = "<queue>"  # In place of a store, this makes a run of a deployment the runner of its queue.
 
 
@@ -38,7 +39,8 @@ class Listed:
     store: str
     when: str
     options: dict[str, Any]
-    active: bool
+    held: str  # Why Prefect makes no ticks, if it makes none.
+    ticks: list[datetime]  # The next few.
 
 
 def schedule(
@@ -62,7 +64,7 @@ def schedule(
         deployment: The deployment that runs it.
         options: As for `campaign`.
     """
-    timetable, chosen = Timetable.of(every, cron, timezone), Options(**options)
+    when, chosen = timetable(every, cron, timezone), Options(**options)
     Settings.of(chosen)  # Refuse a bad option now, and not at each tick.
     if chosen.accept_code:
         raise BadInput(
@@ -79,14 +81,13 @@ def schedule(
             parameters[field.name] = value.total_seconds() if isinstance(value, timedelta) else value
     slug = str(uuid5(NAMESPACE_URL, str(plan.store.path)))[:8]
     wanted = DeploymentScheduleCreate(
-        schedule=_to_prefect(timetable),
+        schedule=when,
         parameters=parameters,
         slug=f"{''.join(c if c.isascii() and c.isalnum() else '-' for c in plan.store.name.lower())}-{slug}",
     )
     with connected(deployment, "A schedule") as (client, found):
         remove(client, found.id, plan.store.path)
-        (created,) = client.create_deployment_schedules(found.id, [wanted])
-        catch_up(client, found.id, created)
+        catch_up(client, found.id, client.create_deployment_schedules(found.id, [wanted]))
 
 
 def unschedule(store: str | os.PathLike[str], *, deployment: str = DEPLOYMENT) -> None:
@@ -104,8 +105,10 @@ def list_schedules(deployment: str = DEPLOYMENT) -> list[Listed]:
         every = client.read_deployment_schedules(found.id)
     listed = []
     for one in every:
-        options, timetable = dict(one.parameters or {}), _from_prefect(one)
-        listed.append(Listed(options.pop("store", ""), str(timetable or one.schedule), options, one.active))
+        options = dict(one.parameters or {})
+        held = "the deployment is paused" if found.paused else "" if one.active else "inactive"
+        ticks = [] if held else next_ticks(one.schedule, datetime.now(UTC), SHOWN_TICKS)
+        listed.append(Listed(options.pop("store", ""), described(one.schedule), options, held, ticks))
     return [one for one in listed if one.store != QUEUE]
 
 
@@ -118,28 +121,63 @@ def find(client: SyncPrefectClient, deployment_id: UUID, store: Address) -> list
     return [one for one in every if (one.parameters or {}).get("store") == str(store)]
 
 
+def due_runs(client: SyncPrefectClient, deployment_id: UUID) -> list[FlowRun]:
+    """The latest first, since of a backlog of ticks that has the most time left."""
+    due = {
+        "deployment_id": {"any_": [deployment_id]},
+        "state": {"type": {"any_": [StateType.SCHEDULED]}},
+        "next_scheduled_start_time": {"before_": datetime.now(UTC)},
+    }
+    runs = all_pages(client.read_flow_runs, flow_run_filter=FlowRunFilter.model_validate(due))
+    return sorted(runs, key=lambda run: run.next_scheduled_start_time or 0, reverse=True)
+
+
 def remove(client: SyncPrefectClient, deployment_id: UUID | None, store: Address) -> bool:
+    """With a schedule, Prefect deletes the waiting ticks of all the others too. So this makes those again."""
     assert deployment_id
-    found = find(client, deployment_id, store)
+    if not (found := find(client, deployment_id, store)):
+        return False
+    began, seen = datetime.now(UTC), set[object]()
+    for run in filter(run_owners.is_tick, due_runs(client, deployment_id)):
+        if (owner := run.parameters.get("store")) == str(store):
+            with suppress(ObjectNotFound):  # Prefect would leave one that was repeated.
+                client.delete_flow_run(run.id)
+        elif run.auto_scheduled and owner not in seen:
+            seen.add(owner)
+            _repeat_tick(client, deployment_id, run.parameters, run.expected_start_time)
     for one in found:
         with suppress(ObjectNotFound):  # Another run got there first.
             client.delete_deployment_schedule(deployment_id, one.id)
-    return bool(found)
+    if not client.read_deployment(deployment_id).paused:
+        _plan_ticks(client, deployment_id, began)
+    return True
 
 
-def catch_up(client: SyncPrefectClient, deployment_id: UUID, one: DeploymentSchedule) -> None:
-    """Repeat the latest tick if its time is not up, so that a reboot at 23:00 does not cost the night."""
-    timetable, parameters = _from_prefect(one), one.parameters or {}
-    if not (timetable and one.active and "store" in parameters):
+def catch_up(client: SyncPrefectClient, deployment_id: UUID, schedules: list[DeploymentSchedule]) -> None:
+    """Repeat the latest tick of each if its time is not up, so that a reboot at 23:00 does not cost the night."""
+    if client.read_deployment(deployment_id).paused:
         return
-    duration = Settings.of(Options(duration=parameters.get("duration"))).duration
-    if due := timetable.open_since(datetime.now(UTC), duration):
-        client.create_flow_run_from_deployment(
-            deployment_id,
-            parameters=parameters,
-            state=Scheduled(scheduled_time=due),
-            tags=[SCHEDULED_TAG],
-        )
+    now = datetime.now(UTC)
+    for one in schedules:
+        if one.active and "store" in (parameters := one.parameters or {}):
+            duration = Settings.of(Options(duration=parameters.get("duration"))).duration
+            if due := open_since(one.schedule, now, duration):
+                _repeat_tick(client, deployment_id, parameters, due)
+    _plan_ticks(client, deployment_id, now)
+
+
+def _repeat_tick(
+    client: SyncPrefectClient, deployment_id: UUID, parameters: dict[str, Any], due: datetime | None
+) -> None:
+    client.create_flow_run_from_deployment(
+        deployment_id, parameters=parameters, state=Scheduled(scheduled_time=due), tags=[SCHEDULED_TAG]
+    )
+
+
+def _plan_ticks(client: SyncPrefectClient, deployment_id: UUID, since: datetime) -> None:
+    """Prefect's scheduler comes by only each minute, and would leave out a tick that falls before then."""
+    path: Any = f"/deployments/{deployment_id}/schedule"
+    client.request("POST", path, json={"start_time": since.isoformat()})
 
 
 @contextmanager
@@ -162,20 +200,3 @@ def connected(
             raise BadInput(
                 f"Prefect at {url} does not answer ({error}). Is `slicewise serve` running?"
             ) from None
-
-
-def _to_prefect(timetable: Timetable) -> CronSchedule | IntervalSchedule:
-    if timetable.cron:
-        return CronSchedule(cron=timetable.cron, timezone=timetable.timezone)
-    return IntervalSchedule(
-        interval=timedelta(seconds=timetable.every), anchor_date=timetable.anchor, timezone="UTC"
-    )
-
-
-def _from_prefect(one: DeploymentSchedule) -> Timetable | None:
-    match one.schedule:
-        case CronSchedule(cron=cron, timezone=timezone):
-            return Timetable(cron=cron, timezone=timezone or "UTC")
-        case IntervalSchedule(interval=interval, anchor_date=anchor):
-            return Timetable(every=interval.total_seconds(), anchor=anchor)
-    return None

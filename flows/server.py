@@ -15,7 +15,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import httpx
@@ -44,6 +44,8 @@ from .hosts import LOOPBACK, bypass_proxies, is_loopback
 SERVER = f"{__package__}.server_process"
 START_SECONDS = 180
 URL_SETTING, PASSWORD_SETTING = "PREFECT_API_URL", "PREFECT_API_AUTH_STRING"
+
+T = TypeVar("T")
 
 log = logging.getLogger("slicewise")
 _starting = threading.Lock()
@@ -192,6 +194,14 @@ def impatient_client(retries: int = 3) -> Iterator[SyncPrefectClient]:
             ) from None
         with client:
             yield client
+
+
+def all_pages(read: Callable[..., list[T]], **filters: Any) -> list[T]:
+    """Prefect cuts a reply short, by default at 200, and does not say so."""
+    found: list[T] = []
+    while page := read(offset=len(found), **filters):
+        found += page
+    return found
 
 
 def why_silent() -> str:

@@ -36,7 +36,8 @@ LAYERS = {
         "queueing",
         "reporter scheduled_runs",
         "schedules",
-        "run_owners server children",
+        "run_owners timetable",
+        "server children",
         "prefect_internals hosts",
     ],
     "tasks": [

@@ -21,3 +21,4 @@ for command in (
 ):
     app.command(command)
 app.command(running.set_limits, name="set")
+app.register_install_completion_command(help="Set up your shell to complete commands and options.")

@@ -1,13 +1,17 @@
 """The commands for campaigns that nobody watches."""
 
+from pathlib import Path
+
 from ...storage.store import Store
 from ...tasks.errors import BadInput
 from ...tasks.options import Options, Settings
 from .. import queueing, scheduling
-from ..options import NO_QUEUE_FLAGS, NO_RUN_FLAGS, QueueFlags, RunFlags
+from ..options import NO_QUEUE_FLAGS, NO_SCHEDULE_FLAGS, QueueFlags, ScheduleFlags
 
 
-def serve(*, port: int | None = None, host: str | None = None, show_password: bool = False) -> None:
+def serve(
+    *, port: int | None = None, host: str | None = None, log: Path | None = None, show_password: bool = False
+) -> None:
     """Serve the Prefect deployment campaign/default and its queue, on its own server unless another is configured.
 
     Parameters
@@ -16,12 +20,14 @@ def serve(*, port: int | None = None, host: str | None = None, show_password: bo
         The port of its own server, by default 4200.
     host
         Its address, by default 127.0.0.1. Any other needs PREFECT_SERVER_API_AUTH_STRING.
+    log
+        Write the log to this file, in place of standard error. At 10 MB it is renamed, and three such are kept.
     show_password
         Print the password of the server that is running, for Prefect's UI.
     """
     if not show_password:
-        return scheduling.serve_until_signalled(host, port)
-    if port is not None or host is not None:
+        return scheduling.serve_until_signalled(host, port, log)
+    if port is not None or host is not None or log:
         raise BadInput("--show-password goes alone.")
     from ...flows.service.serving import served_password
 
@@ -39,7 +45,7 @@ def schedule(
     remove: bool = False,
     deployment: str = "campaign/default",
     workload: str | None = None,
-    flags: RunFlags = NO_RUN_FLAGS,
+    flags: ScheduleFlags = NO_SCHEDULE_FLAGS,
 ) -> None:
     """Keep a campaign going: each tick resumes it, unless it is running, paused, failed or done.
 
@@ -62,10 +68,8 @@ def schedule(
     workload
         Where the workload is now, if it has moved.
     """
-    from ...tasks.planning.timetable import Timetable
-
     if (list or remove) and (
-        (list and remove) or every or cron or timezone or workload or flags != NO_RUN_FLAGS
+        (list and remove) or every or cron or timezone or workload or flags != NO_SCHEDULE_FLAGS
     ):
         raise BadInput("--list and --remove each go alone. To change a schedule, give the new one.")
     if list:
@@ -73,7 +77,6 @@ def schedule(
     if store is None:
         raise BadInput("Name the campaign's store, or see the schedules with --list.")
     if not remove:  # Before Prefect, which takes seconds to import.
-        Timetable.of(every, cron, timezone)
         Settings.of(Options(**vars(flags)))
         Store(store).require()
     from ...flows import schedules

@@ -112,7 +112,8 @@ def checked(store: str, options: dict[str, Any]) -> str | None:
 
 def enqueue(
     paths: Sequence[str], priority: int | None, wait: bool, deployment: str, options: dict[str, Any]
-) -> None:
+) -> int:
+    """Returns how many campaigns the queue then held."""
     options = {
         name: one.total_seconds() if isinstance(one, timedelta) else one for name, one in options.items()
     }
@@ -120,11 +121,11 @@ def enqueue(
     wanted = [QueueEntry(path, int(priority or 0), now + n * 1e-5, options) for n, path in enumerate(paths)]
     if wait and deployment == DEPLOYMENT and not _is_served():
         _run_here(wanted)
-        return
+        return len(wanted)
     with connected(deployment, "A queue") as (client, found):
         entries = StoredEntries(client, found.id)
         before = {entry.store: entry for entry in entries.read()}
-        if len(before.keys() | set(paths)) > MOST_ENTRIES:
+        if (count := len(before.keys() | set(paths))) > MOST_ENTRIES:
             raise BadInput(f"A queue holds up to {MOST_ENTRIES:,} campaigns.")
         for entry in wanted:
             if old := before.get(entry.store):
@@ -136,6 +137,7 @@ def enqueue(
             pool.start_runner(client, found.id)
         if wait:
             _await(paths, now, lambda store: _is_listed(entries, store))
+    return count
 
 
 def _retry_if_failed(store: str) -> None:

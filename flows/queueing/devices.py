@@ -1,11 +1,14 @@
 """This machine's devices, and which of them the queue may use."""
 
+import logging
 import socket
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
+import platformdirs
 import psutil
+from filelock import FileLock, Timeout
 from prefect.client.orchestration import SyncPrefectClient
 
 from ...storage import Damaged, StoreError
@@ -20,6 +23,8 @@ from .entries import QueueEntry, device_names
 
 BOOT_SECONDS = 120  # The driver may load this late.
 
+log = logging.getLogger("slicewise")
+
 
 class QueueDevices:
     def __init__(self) -> None:
@@ -27,6 +32,8 @@ class QueueDevices:
         self._found = Discovery(())
         self._searches, self._next_search = 0, 0.0
         self._taken: set[str] = set()
+        self._locks: dict[str, FileLock] = {}
+        self._in_other_queues: set[str] = set()
         self._allowed: dict[str, list[str]] = {}  # By `device` option, which thousands of entries may share.
 
     def refresh(self, client: SyncPrefectClient) -> None:
@@ -54,8 +61,26 @@ class QueueDevices:
         return self._allowed[option]
 
     def free_for(self, entry: QueueEntry) -> list[str]:
-        """A run that a schedule or a person has started goes first."""
-        return [device for device in self.allowed_for(entry) if device not in self._taken]
+        """Of those that are locked. A run that a schedule or a person has started goes first."""
+        return [one for one in self.allowed_for(entry) if one in self._locks and one not in self._taken]
+
+    def lock(self, entries: Iterable[QueueEntry]) -> None:
+        """Take those of their devices that no other queue of this user has, whichever server that one is on."""
+        folder = platformdirs.user_state_path("slicewise", False, ensure_exists=True)
+        for device in {one for entry in entries for one in self.allowed_for(entry)} - self._locks.keys():
+            lock = FileLock(folder / f"{socket.gethostname()}-{device}.lock", timeout=0)
+            try:
+                lock.acquire()
+                self._locks[device] = lock
+                self._in_other_queues.discard(device)
+            except Timeout:
+                if device not in self._in_other_queues:
+                    log.info("Another queue has %s, so this one waits for it.", self.devices[device].name)
+                self._in_other_queues.add(device)
+
+    def unlock(self, but: Collection[str] = ()) -> None:
+        for device in self._locks.keys() - but:
+            self._locks.pop(device).release()
 
     def why_no_device(self, entry: QueueEntry) -> str:
         """Empty if it has one, or may soon."""

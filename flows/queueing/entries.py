@@ -12,8 +12,7 @@ from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from pydantic import TypeAdapter
 
 from ...tasks.options import Settings, options_of
-
-PAGE = 200  # The most that Prefect gives at a time.
+from ..server import all_pages
 
 log = logging.getLogger("slicewise")
 
@@ -66,10 +65,8 @@ class StoredEntries:
         count = self._ask("count")
         stamp = count, count and self._ask("filter", sort="UPDATED_DESC", limit=1)
         if stamp != self._stamp:
-            pages = [
-                self._ask("filter", sort="NAME_ASC", offset=at, limit=PAGE) for at in range(0, count, PAGE)
-            ]
-            found = {one["name"]: _entry(one) for page in pages for one in page}
+            variables = all_pages(self._ask, what="filter", sort="NAME_ASC")
+            found = {one["name"]: _entry(one) for one in variables}
             self._entries = sorted(filter(None, found.values()), key=lambda one: (-one.priority, one.queued))
             self._stamp = stamp
         return self._entries

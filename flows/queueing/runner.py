@@ -79,6 +79,7 @@ class QueueRunner:
             for run in self._runs.values():
                 run.stop() if run.device else run.child.close()
             close_all([*self._leaving, *(run.child for run in self._runs.values())])
+            self._machine.unlock()
 
     def _refresh(self) -> None:
         self._entries = {entry.store: entry for entry in self._source.read()}
@@ -106,7 +107,9 @@ class QueueRunner:
     def _arrange(self) -> None:
         machine, entries = self._machine, self._entries
         running = {store: run.device for store, run in self._runs.items() if run.device}
+        machine.lock(entries.values())
         placed = place(entries.values(), running, machine.free_for, self._can_start)
+        machine.unlock(but={*placed.values(), *running.values()})
         others = [entry for entry in entries.values() if entry.store not in {*placed, *running}]
         upcoming = place(others, {}, machine.allowed_for, self._can_start)
 

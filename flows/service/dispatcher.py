@@ -43,8 +43,7 @@ class Dispatcher:
         self._unlabelled: list[tuple[FlowRun, Owner]] = []
         self._deployment = self._register()
         run_owners.mark_crashed_runs(client)
-        for one in client.read_deployment_schedules(self._deployment):
-            schedules.catch_up(client, self._deployment, one)
+        schedules.catch_up(client, self._deployment, client.read_deployment_schedules(self._deployment))
         self._closing = threading.Event()
         self._queue = in_background(self._run_queue)
 
@@ -56,10 +55,13 @@ class Dispatcher:
             for child in ended:
                 child.close()
                 self._children.remove(child)
-        due = self._client.get_scheduled_flow_runs_for_deployments([self._deployment], datetime.now(UTC))
-        for run in reversed(due):  # Of a backlog of ticks, the latest has the most time left.
-            with suppress(ObjectNotFound):  # Removing a schedule deletes its ticks.
-                self._dispatch(FlowRun.model_validate(run.model_dump(include=set(FlowRun.model_fields))))
+        # This call also tells Prefect that the deployment is served.
+        if self._client.get_scheduled_flow_runs_for_deployments(
+            [self._deployment], datetime.now(UTC), limit=1
+        ):
+            for run in schedules.due_runs(self._client, self._deployment):
+                with suppress(ObjectNotFound):  # Removing a schedule deletes its ticks.
+                    self._dispatch(run)
 
     def close(self) -> None:
         """Have each run checkpoint and end."""
@@ -103,7 +105,7 @@ class Dispatcher:
             log.warning("A run could not start: %s", error)
             self._propose(run, Failed(message=str(error)))
             return
-        self._client.set_flow_run_name(run.id, store.name)
+        self._client.set_flow_run_name(run.id, run_owners.run_name(store))
         if isinstance(verdict, scheduled_runs.Skip):
             self._propose(run, scheduled_runs.skipped(verdict.reason))
         elif self._propose(run, Pending()):  # Only one proposal wins, if another machine serves this too.

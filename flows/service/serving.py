@@ -8,7 +8,7 @@ import sys
 import threading
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
-from subprocess import TimeoutExpired
+from subprocess import PIPE, TimeoutExpired
 from urllib.parse import urlsplit
 
 import httpx
@@ -17,6 +17,7 @@ from prefect.settings import PREFECT_API_URL, PREFECT_SERVER_API_AUTH_STRING, ge
 
 from ...tasks.errors import BadInput
 from ...tasks.process.child import Child
+from ...tasks.process.threads import in_background
 from ..hosts import LOOPBACK, Binding, bypass_proxies, is_loopback
 from ..schedules import DEPLOYMENT
 from ..server import (
@@ -28,7 +29,7 @@ from ..server import (
     users_server,
     using_server,
 )
-from . import access, announcing
+from . import access, announcing, retention
 from .dispatcher import Dispatcher
 
 PORT = 4200
@@ -90,6 +91,9 @@ def serve(*, host: str | None = None, port: int | None = None, stop: threading.E
         client = stack.enter_context(impatient_client())
         if dispatcher := _await_dispatcher(client, server, stop):
             stack.enter_context(closing(dispatcher))
+            if server:
+                stack.callback((ending := threading.Event()).set)
+                in_background(lambda: retention.keep_pruning(ending))
             log.info("Serving %s at %s", DEPLOYMENT, url)
             _keep_polling(dispatcher, server, announcement, stop)
 
@@ -234,7 +238,7 @@ class _Server:
         ours = {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "PREFECT_SERVER_API_AUTH_STRING": self._password}
         environment = defaults | dict(os.environ) | chosen | ours
         inherited = [] if sys.platform == "win32" else [self._socket.fileno()]
-        self._child = Child(SERVER, env=environment, start_new_session=True, pass_fds=inherited)
+        self._child = Child(SERVER, env=environment, stderr=PIPE, start_new_session=True, pass_fds=inherited)
         self._listening = False
         self._child.send(Binding(self._listener.host, self._listener.port, self._names(), *inherited))
 

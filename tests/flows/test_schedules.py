@@ -2,15 +2,19 @@
 
 import os
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import toy_store
+from slicewise.cli import streams
+from slicewise.cli.commands import app
 from slicewise.flows.deployed import check_absolute, check_unrounded
+from slicewise.flows.prefect_internals import next_ticks
 from slicewise.flows.reporter import summary_of
 from slicewise.flows.scheduled_runs import Go, Holder, decide
 from slicewise.flows.schedules import list_command
 from slicewise.flows.service.serving import Listener, own_listener
+from slicewise.flows.timetable import open_since, timetable
 from slicewise.storage.schema.entries import Failure, Finding
 from slicewise.storage.schema.spans import Span
 from slicewise.storage.store import Store
@@ -18,7 +22,6 @@ from slicewise.tasks.errors import BadInput
 from slicewise.tasks.options import Options, Settings
 from slicewise.tasks.planning.plan import make_plan
 from slicewise.tasks.planning.request import Request
-from slicewise.tasks.planning.timetable import Timetable
 
 HOUR = 3600
 ALWAYS, NIGHT = Settings.of(Options()), Settings.of(Options(duration="8h"))
@@ -56,12 +59,72 @@ def test_only_an_old_scheduled_run_is_relieved_and_only_once(head):
 
 
 def test_a_night_is_measured_in_hours_when_the_clocks_change():
-    nights = Timetable.of(None, "0 22 * * *", "Europe/Berlin")
+    nights = timetable(None, "0 22 * * *", "Europe/Berlin")
     began = datetime(2026, 3, 28, 21, tzinfo=UTC)
-    assert nights.open_since(datetime(2026, 3, 29, 4, 59, tzinfo=UTC), 8 * HOUR) == began
-    assert nights.open_since(datetime(2026, 3, 29, 5, 1, tzinfo=UTC), 8 * HOUR) is None
-    assert nights.open_since(datetime(2026, 3, 29, 20, 1, tzinfo=UTC), 8 * HOUR).hour == 20
-    assert nights.open_since(datetime(2026, 3, 28, 21, 1, tzinfo=UTC), None) is None
+    assert open_since(nights, datetime(2026, 3, 29, 4, 59, tzinfo=UTC), 8 * HOUR) == began
+    assert open_since(nights, datetime(2026, 3, 29, 5, 1, tzinfo=UTC), 8 * HOUR) is None
+    assert open_since(nights, datetime(2026, 3, 29, 20, 1, tzinfo=UTC), 8 * HOUR).hour == 20
+    assert open_since(nights, datetime(2026, 3, 28, 21, 1, tzinfo=UTC), None) is None
+
+
+def test_the_latest_of_many_ticks_is_the_open_one():
+    now = datetime(2026, 3, 3, 12, 0, 30, tzinfo=UTC)
+    assert open_since(timetable(None, "* * * * MON", "UTC"), now, 9000 * HOUR) == datetime(
+        2026, 3, 2, 23, 59, tzinfo=UTC
+    )
+    hourly = timetable("1h", None, None)
+    for minutes in (0, 0.001, 59.999, 60, 150):
+        since = open_since(hourly, hourly.anchor_date + timedelta(minutes=minutes), None)
+        assert since == hourly.anchor_date + timedelta(hours=minutes // 60)
+
+
+@pytest.mark.parametrize(
+    ("cron", "days"),
+    [
+        ("0 0 * * SAT-SUN", [7, 8, 14]),
+        ("0 0 * * 6-7", [7, 8, 14]),
+        ("0 0 * * 0-7", [2, 3, 4]),
+        ("0 0 * * L5", [27, 24, 29]),
+        ("0 0 * * 5#2", [13, 10, 8]),
+        ("0 0 30-L * *", [30, 31, 30]),
+        ("0 22-1 5/10 * *", [5, 5, 5]),
+    ],
+)
+def test_a_cron_line_gives_the_days_of_the_calendar(cron, days):
+    monday = datetime(2026, 3, 2, tzinfo=UTC)
+    assert [tick.day for tick in next_ticks(timetable(None, cron, "UTC"), monday, 3)] == days
+
+
+@pytest.mark.parametrize(
+    "cron",
+    [
+        *(
+            f"0 {hours} * * *"
+            for hours in ("23-23", "1,5-05", "23/2", "23-5/2", "R", "r(1-5)", "H/2", "24", "*/0")
+        ),
+        *(f"0 0 * * {weekdays}" for weekdays in ("5L", "sun-7", "MON-1", "6/2", "7-7", "5-5#2")),
+        *("59/5 * * * *", "0 0 31-L * *", "0 0 1 jan-1 *", "0 0 30 2 *", "0 0 * * * 5", "@daily", ""),
+    ],
+)
+def test_a_cron_line_that_prefect_cannot_read_or_would_misread_is_refused(cron):
+    with pytest.raises(BadInput, match="--cron"):
+        timetable(None, cron, "UTC")
+
+
+def test_help_and_completion_offer_only_what_is_taken(slicewise):
+    assert "--for" in (text := slicewise("schedule", "--help")[1]) and "--accept-code" not in text
+    assert "--install-completion" in slicewise("--help")[1]
+    assert "--cron" in app.generate_completion(shell="bash")
+
+
+def test_a_log_keeps_its_latest_lines_within_its_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "LOG_BYTES", 1000)
+    with streams.RotatingLog(tmp_path / "log") as log:
+        for number in range(2000):
+            print(f"{number}% \x1b", file=log)
+    sizes = [file.stat().st_size for file in tmp_path.iterdir()]
+    assert len(sizes) == 4 and max(sizes) <= 1000
+    assert (tmp_path / "log").read_text().endswith("1998% \\x1b\n1999% \\x1b\n")
 
 
 @pytest.mark.parametrize(

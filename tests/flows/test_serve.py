@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -63,9 +64,9 @@ def test_prefect_deployment_run_stops_resumes_and_tells_the_story(served, store,
 
     (last,) = served.runs(store, "Completed")
     found = served.post("/artifacts/filter", flow_runs={"id": {"any_": [last["id"]]}})
-    artifacts = {artifact["key"]: artifact["data"] for artifact in found}
-    assert last["name"] == "s.zarr" and artifacts["s-zarr-progress"] == 100
-    assert f"count  {published.PSEUDOPRIMES_BELOW[stop]}" in artifacts["s-zarr-summary"]
+    artifacts = {re.sub(r"^s-zarr-\w{8}-", "", artifact["key"]): artifact["data"] for artifact in found}
+    assert last["name"] == f"s.zarr in {store.parent}" and artifacts["progress"] == 100
+    assert f"count  {published.PSEUDOPRIMES_BELOW[stop]}" in artifacts["summary"]
     assert eventually(lambda: served.events(store)) == ["slicewise.campaign.done"]
     assert f"slice 1 on {option(device)}" in {task["name"] for task in served.tasks(last["id"])}
 
@@ -276,7 +277,7 @@ def test_the_notification_in_the_docs_reaches_its_webhook(served, store):
         assert "example.org" not in source
         subprocess.run([sys.executable, "-c", source], env=served.configured, check=True)
         served.ending(served.submit(workload=STEADY, store=str(store), params={"stop": 10}, device="cpu"))
-        assert eventually(lambda: bodies) == [{"text": "s.zarr: The campaign is done."}]
+        assert eventually(lambda: bodies) == [{"text": f"s.zarr in {store.parent}: The campaign is done."}]
         hook.shutdown()
     for automation in served.post("/automations/filter"):
         served.api.delete(f"/automations/{automation['id']}")

@@ -144,16 +144,8 @@ def test_serve_resumes_after_a_reboot_and_checkpoints_at_a_shutdown(store, tmp_p
         pull_the_plug(served.process)
 
         # This time as Windows' scheduled task starts it.
-        (program,) = re.findall(r'(?m)^\$program = "(.*)"$', TASK_SCRIPT.read_text())
-        arguments = [
-            sys.executable,
-            "-P",
-            "-c",
-            program,
-            tmp_path / "task.log",
-            "serve",
-            f"--port={served.port}",
-        ]
+        (words,) = re.findall(r'-Argument "(.*) `"\$Log`""', TASK_SCRIPT.read_text())
+        arguments = [sys.executable, *words.split(), tmp_path / "task.log", f"--port={served.port}"]
         served.process = subprocess.Popen(
             arguments, env=served.environment, start_new_session=True, **in_its_own_terminal()
         )

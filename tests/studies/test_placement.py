@@ -8,9 +8,11 @@ from campaigns import STEADY
 from hypothesis import given
 from hypothesis import strategies as st
 from slicewise.flows.children import Ended, RunPhase
+from slicewise.flows.queueing.devices import QueueDevices
 from slicewise.flows.queueing.entries import QueueEntry
 from slicewise.flows.queueing.placement import place
 from slicewise.flows.queueing.runner import QueueRunner
+from slicewise.tasks.devices.discovery import cpu
 from slicewise.tasks.planning.plan import make_plan
 from slicewise.tasks.planning.request import Request
 
@@ -42,6 +44,26 @@ def placed(priorities, running=(), pinned=(), held="", asked=None):
 )
 def test_the_highest_priority_goes_first_and_displaces_only_a_lower(priorities, conditions, expected):
     assert placed(priorities, **conditions) == expected
+
+
+def test_a_device_is_free_for_one_queue_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    entry, queues = QueueEntry("a", 0, 0, {"device": "cpu"}), (QueueDevices(), QueueDevices())
+
+    def free():
+        for one in reversed(queues):
+            one.devices = {"cpu": cpu()}
+            one.lock([entry])
+        return [one.free_for(entry) for one in queues]
+
+    assert free() == [[], ["cpu"]]
+    queues[1].unlock(but={"cpu"})
+    queues[0].lock([entry])
+    assert free() == [[], ["cpu"]]
+    queues[1].unlock()
+    queues[0].lock([entry])
+    assert free() == [["cpu"], []]
+    queues[0].unlock()
 
 
 def test_no_store_is_read_of_those_that_wait():

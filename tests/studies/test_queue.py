@@ -55,7 +55,7 @@ def test_priorities_a_pause_and_a_reboot(served, tmp_path):
     before = wait_until(lambda: checkpoints(a) and checkpoints(b) and at_work(a, b, short))
     assert sorted(before.values()) == ["stand-in-0", "stand-in-1"]
 
-    served.slicewise("queue", urgent, "--priority", 5, "--share=10%")
+    assert "4 campaigns are" in served.slicewise("queue", urgent, "--priority", 5, "--share=10%").stderr
     wait_until(lambda: checkpoints(urgent))
     assert at_work(a, b, urgent) == {"a": before["a"], "urgent": before["b"]}
     assert not read_status(b).history_counts.keys() - {"created"} and read_status(short).state == "created"

@@ -45,6 +45,9 @@ class Served:
         self.url = f"http://127.0.0.1:{self.port}/api"
         self.environment = {**os.environ, "PREFECT_HOME": str(folder), "NO_PROXY": "127.0.0.1"}
         self.environment["NUMBA_NUM_THREADS"] = "1"  # Leave a core for the server.
+        self.environment["XDG_STATE_HOME"] = str(
+            folder
+        )  # So that other tests' queues share no locks with it.
         if password:
             self.environment |= {
                 "PREFECT_SERVER_API_AUTH_STRING": password,
