@@ -41,7 +41,9 @@ def profile_workload(
     with redirect_stdout(sys.stderr):
         location, bound = bind_alone(workload, params, inputs)
         if bound.has_kernels and not bound.shape.has_independent_items:
-            raise BadInput("`profile` does not measure a KernelPass. Run it with --for 1m, and see `status`.")
+            raise BadInput(
+                "`profile` measures no KernelPass and no program. Run it with --for 1m, and see `status`."
+            )
         (device, *_), _ = selection.for_run(settings, needs_gpu=bound.needs_gpu)
         if other and not device.is_gpu:
             raise BadInput("--card scales what is measured on a GPU, and this would run on the CPU.")

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import redirect_stdout, suppress
 
 from ..storage import read_results, read_status
+from ..storage.commands import command
 from ..tasks.errors import Stopped
 from ..tasks.loop.session import Session
 from ..tasks.planning.request import Request
@@ -21,6 +22,8 @@ def run_campaign(request: Request, verbose: bool) -> None:
     # Standard output is for the results alone, whatever a workload prints.
     with redirect_stdout(sys.stderr), Display() as display:
         session = Session(request)
+        if has_main := session.plan.manifest.has_main:
+            display.leave_the_terminal()
 
         def stop() -> None:
             session.stop()
@@ -36,7 +39,12 @@ def run_campaign(request: Request, verbose: bool) -> None:
     path = session.plan.store.path
     status = read_status(path) if session.plan.store.exists() else None
     if status and status.state == "done" and not session.plan.changes(session.plan.store.read()):
-        print_results(read_results(path))
+        if not has_main:
+            print_results(read_results(path))
+        elif not session.outcome:
+            print(
+                f"It has ended already. For its output: {command('results', path, '--text')}", file=sys.stderr
+            )
     else:
         where = (
             f"at {formats.amount(status.done, status.total, status.unit)}" if status else "before the start"

@@ -16,7 +16,7 @@ import httpx
 from prefect.client.schemas.objects import State
 from prefect.states import Failed
 
-from ..kernels.loading.finding import is_file_name
+from ..kernels.loading.finding import is_file_name, is_program_name
 from ..storage import Damaged
 from ..storage.errors import Busy
 from ..storage.schema import claims
@@ -55,6 +55,8 @@ def check_absolute(request: Request) -> None:
         map(is_file_name, (request.workload, request.workload.rpartition(":")[0]))
     ):
         paths["workload"] = request.workload
+    if isinstance(request.workload, str) and is_program_name(request.workload):
+        paths["program"] = request.workload
     for what, path in paths.items():
         if "://" not in path and not Path(path).expanduser().is_absolute():
             raise BadInput(

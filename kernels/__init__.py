@@ -20,6 +20,7 @@ __all__ = [
     "Max",
     "Min",
     "Pass",
+    "Program",
     "Simulation",
     "SortPass",
     "SpanKernel",

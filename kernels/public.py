@@ -10,6 +10,7 @@ from .language.randomness import below, normal, random_bits, random_stream, unif
 from .language.totals import Histogram, Max, Min, Sum, uint128
 from .launching.backends.cuda.green_contexts import split_device
 from .shapes.chains.workload import Chains
+from .shapes.program.workload import Program
 from .shapes.simulation.sorting import SortPass
 from .shapes.simulation.workload import HostPass, Pass, Simulation
 from .shapes.sweep.workload import Sweep

@@ -174,8 +174,13 @@ class Results:
 
     @cached_property
     def text(self) -> Text:
-        """What its kernel passes have printed, even in a step that has not ended."""
+        """What its kernels have printed, even in a step that has not ended. Of a whole program, its standard output."""
         return Text(self._store.files, self._head)
+
+    @cached_property
+    def stderr(self) -> Text:
+        """What a whole program has written to standard error."""
+        return Text(self._store.files, self._head, is_stderr=True)
 
     @cached_property
     def totals(self) -> dict[str, Any]:

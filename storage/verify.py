@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import origin
+from . import images, origin
 from .arrays import frame_checksums, frames, maps, pending_records, state, table
 from .arrays.table import CHUNK_ROWS, Block, Mark
 from .commit import midsteps
@@ -15,6 +15,7 @@ from .commit.sweep import discard
 from .errors import Damaged
 from .files.base import PRIVATE, seal
 from .schema import claims
+from .schema.entries import SavedState
 from .schema.head import Head
 from .schema.lane_groups import all_saves, without_damaged
 from .schema.spans import Span
@@ -67,7 +68,8 @@ def _lanes(store: Store, head: Head) -> list[Damaged]:
                 found += _collect(partial(state.decode, files, f"{folder}/{name}/c{chunk.name}", grid, chunk))
     sealed = [key for file in (progress.held, *progress.queue) for key in pending_records.replicas(file)]
     sealed += [state.kernels_key(saved) for saved in progress.saves if head.manifest.extent.has_kernel_passes]
-    sealed += [key(one.saved) for one in head.midsteps for key in (state.kernels_key, midsteps.held_key)]
+    for saved in (one.saved for one in head.midsteps):
+        sealed += [midsteps.held_key(saved), *_paused_work(store, head, saved)]
     sealed += origin.twin_keys(head) + ([progress.parked_frames.key] if progress.parked_frames else [])
     lists = map(frame_checksums.list_key, head.manifest.extent.frames)
     sealed += [key for key in lists if files.read(key).content is not None]  # Their absence costs only time.
@@ -80,6 +82,14 @@ def _lanes(store: Store, head: Head) -> list[Damaged]:
             damage for damage in found if not damage.key.startswith((state.SAVES, pending_records.PENDING))
         ]
     return found
+
+
+def _paused_work(store: Store, head: Head, saved: SavedState) -> list[str]:
+    if not head.manifest.has_main:
+        return [state.kernels_key(saved)]
+    with suppress(Damaged):
+        return images.part_keys(store.files, saved)
+    return [images.index_key(saved)]
 
 
 def _text(store: Store, head: Head) -> list[Damaged]:

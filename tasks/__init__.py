@@ -1,6 +1,6 @@
 """Slices: the workers that compute them, their supervision, and the loop that commits them.
 
-Only `loop/slice_task.py` imports Prefect. Only `workers/worker.py` and `profiling/` run kernels.
+Only `loop/slice_task.py` imports Prefect. Only `workers/`, `checking/` and `profiling/` run kernels.
 """
 
 from .api import checkpoints, create, fork, verify

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from . import policy
@@ -42,6 +43,7 @@ class RunContext:
     limits: ResourceLimits = field(default_factory=ResourceLimits)  # Those now in force.
     devices: dict[str, DeviceStatus] = field(default_factory=dict)  # By id.
     spare_workers: list[Child] = field(default_factory=list)  # Started ahead, and given no device yet.
+    more_devices: tuple[str, ...] = ()  # The ids of those that a whole program sees beside its own.
     kinds_confirmed: set[str] = field(default_factory=set)  # Those that have reproduced their known piece.
     # Items or steps are known to be so long that any launch must be able to end in one.
     has_long_work: bool = False
@@ -73,6 +75,11 @@ class RunContext:
             status.device = replace(device, display=True, watchdog=True)  # An X server brings one.
             budget = span_text(self.launch_budget(device))
             log.warning("%s: it draws a screen now, so launches take %s.", device.name, budget)
+
+    def echo(self, stream: int, text: bytes) -> None:
+        """Show what a whole program wrote to its stream 1 or 2. A closed pipe must not end the campaign."""
+        with suppress(OSError), open(stream, "wb", closefd=False) as own:
+            own.write(text)
 
     def raise_if_stopped(self) -> None:
         if self.stop.is_set():

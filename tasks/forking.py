@@ -133,6 +133,8 @@ def _filled_in(before: Bound, after: Bound, given: Collection[str]) -> list[Code
 def _checkpoint(old: Store, head: Head) -> LaneGroup:
     """All the lanes, and the step at which their state is saved."""
     progress = head.lane_progress
+    if head.manifest.has_main:
+        raise BadInput(f"{old.path} is a whole program, whose files a fork could not share.")
     if not head.manifest.extent.state:
         raise BadInput(
             f"{old.path} is a sweep, whose items carry no state to fork from. Run its workload in a new store."

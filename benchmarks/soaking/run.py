@@ -6,6 +6,7 @@ import sys
 import time
 
 from slicewise.storage import read_status
+from slicewise.tasks.context import RunContext
 from slicewise.tasks.loop.session import Session
 from slicewise.tasks.options import Options
 from slicewise.tasks.planning.request import Request
@@ -26,6 +27,7 @@ def main(workload, store, params, options, prefect):
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.disable(logging.INFO)  # A line for each task would bury the faults.
     handle.WORKER = WORKER
+    RunContext.echo = lambda *output: None  # A whole program would print amid the lines of JSON.
     with Session(Request(workload, store, params, options=Options(**options)), checkpointed) as session:
         if session.finish_if_done():
             return

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from ...tasks.errors import BadInput
+
+if TYPE_CHECKING:
+    from ...kernels.declaration.workload import CommandLine
 
 Pairs = Sequence[str]
 Params = Annotated[Pairs, Parameter(name=["--param", "-p"], show_default=False)]
@@ -19,6 +22,13 @@ def values(file: Path | None, given: Pairs) -> dict[str, str]:
     from ...tasks.planning.inputs.params import read_params
 
     return (read_params(file) if file else {}) | pairs("-p", given)
+
+
+def command_line(arguments: Sequence[str]) -> "CommandLine":
+    from ...kernels.declaration.workload import CommandLine
+
+    stdin = Path("/dev/stdin")
+    return CommandLine(arguments, str(Path.cwd()), str(stdin.resolve()) if stdin.is_file() else "")
 
 
 def pairs(flag: str, given: Pairs) -> dict[str, str]:

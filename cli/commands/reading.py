@@ -51,7 +51,7 @@ def results(store: str, /, *more: str, json: bool = False, csv: bool = False, te
     csv
         Print the records of one campaign as CSV, or the table of several.
     text
-        Print only what the kernels printed.
+        Print only what the kernels or the program printed.
     """
     if json + csv + text > 1:
         raise BadInput(

@@ -2,8 +2,10 @@
 
 import sys
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 
+from ...storage import read_status
 from ...storage.commands import command
 from ...storage.store import Store
 from ...tasks.errors import BadInput
@@ -14,14 +16,14 @@ from ..output.formats import title
 from ..output.notices import showing_notices
 from ..signals import interrupt_on_signals
 from ..stores import GivenStores
-from .arguments import Inputs, Params, pairs, values
+from .arguments import Inputs, Params, command_line, pairs, values
 
 
 def run(
     workload: str,
     store: str,
     /,
-    *,
+    *arguments: str,
     param: Params = (),
     params: Path | None = None,
     input: Inputs = (),
@@ -34,9 +36,12 @@ def run(
     Parameters
     ----------
     workload
-        A built-in name (collatz, ising, lorenz, npb-ep, photon-slab, pseudoprimes), file.py[:name] or module:name.
+        A built-in name (collatz, ising, lorenz, npb-ep, photon-slab, pseudoprimes), file.py[:name], module:name,
+        or a whole program: file.cu, or an executable that was built with -cudart shared.
     store
         The campaign's folder, such as psp.zarr, or its s3:// address.
+    arguments
+        For a whole program. Put -- before them.
     param
         NAME=VALUE. Integers may be written 1e12, 2**40 or 1_000_000.
     params
@@ -52,19 +57,17 @@ def run(
     from ...tasks.planning.request import Request
     from ..running import run_campaign
 
-    run_campaign(
-        Request(
-            workload, store, values(params, param), pairs("--input", input), extend, Options(**vars(flags))
-        ),
-        verbose,
+    request = Request(
+        workload, store, values(params, param), pairs("--input", input), extend, Options(**vars(flags))
     )
+    run_campaign(replace(request, command_line=command_line(arguments)), verbose)
 
 
 def create(
     workload: str,
     store: str,
     /,
-    *,
+    *arguments: str,
     param: Params = (),
     params: Path | None = None,
     input: Inputs = (),
@@ -76,9 +79,11 @@ def create(
     Parameters
     ----------
     workload
-        A built-in name, file.py[:name] or module:name.
+        A built-in name, file.py[:name], module:name, or a whole program.
     store
         The campaign's folder, or its s3:// address. If it holds this campaign already, it is left as it is.
+    arguments
+        For a whole program. Put -- before them.
     param
         NAME=VALUE.
     params
@@ -90,12 +95,13 @@ def create(
     accept_code
         Let a campaign that exists go on although the workload's code has changed.
     """
-    from ... import tasks
+    from ...tasks.creation import create_campaign
+    from ...tasks.planning.request import Request
 
+    given = values(params, param), pairs("--input", input), extend, Options(accept_code=accept_code)
     with showing_notices(), redirect_stdout(sys.stderr):
-        status = tasks.create(
-            workload, store, values(params, param), pairs("--input", input), extend, accept_code=accept_code
-        )
+        create_campaign(Request(workload, store, *given, command_line=command_line(arguments)))
+    status = read_status(store)
     state = "ready to run" if status.state == "created" else status.state
     print(f"{store} holds {title(status)}, and is {state}.", file=sys.stderr)
 

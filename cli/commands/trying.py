@@ -22,7 +22,7 @@ def check(
     Parameters
     ----------
     workload
-        A built-in name, file.py[:name] or module:name.
+        A built-in name, file.py[:name], module:name, or a whole program, whose obstacles are listed.
     param
         NAME=VALUE.
     params

@@ -43,7 +43,9 @@ def print_json(value: Any) -> None:
 
 
 def title(campaign: Status | Results) -> str:
-    return " ".join([campaign.workload, *(f"{name}={value}" for name, value in campaign.params.items())])
+    return " ".join(
+        [campaign.workload, *(f"{name}={value}" for name, value in campaign.params.items() if value != "")]
+    )
 
 
 def print_rows(rows: Mapping[str, str]) -> None:

@@ -29,7 +29,7 @@ class Display(logging.Handler):
         self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
         self._meter = RateMeter()
         self._last_line: float | None = None
-        self._said_stopping = False
+        self._said_stopping, self._shows_progress = False, True
 
     def __enter__(self) -> Self:
         log = logging.getLogger("slicewise")
@@ -47,6 +47,11 @@ class Display(logging.Handler):
         with suppress(OSError):
             self._live.stop()
 
+    def leave_the_terminal(self) -> None:
+        """To a program that prints there itself. There is then no bar, and no line for each checkpoint."""
+        self._live.stop()
+        self._shows_progress = False
+
     def emit(self, record: logging.LogRecord) -> None:
         self._say(record.getMessage(), "yellow" if record.levelno >= logging.WARNING else "")
 
@@ -54,6 +59,8 @@ class Display(logging.Handler):
         if self.stopping and not self._said_stopping:
             self._said_stopping = True
             self._say("Stopping at a checkpoint. Press Ctrl-C again to stop at once.")
+        if not self._shows_progress:
+            return
         if self._is_terminal:
             with suppress(OSError):
                 self._live.update(

@@ -51,7 +51,7 @@ def print_results(results: Results) -> None:
         steps = "step" if frames.every == 1 else f"{frames.every:,} steps"
         print(f"  {len(frames):,} of {name}, one every {steps}")
     if results.text.calls:
-        print(f"text, from {results.text.calls:,} calls of printf")
+        print("output" if manifest.has_main else f"text, from {results.text.calls:,} calls of printf")
         _write_text(results)
 
 
@@ -61,9 +61,10 @@ def print_text(results: Results) -> None:
 
 
 def _write_text(results: Results) -> None:
-    output: Any = sys.stdout
-    for block in results.text.blocks():
-        output.write_bytes(block)
+    streams: Any = (results.text, sys.stdout), (results.stderr, sys.stderr)
+    for text, stream in streams if results._head.manifest.has_main else streams[:1]:
+        for block in text.blocks():
+            stream.write_bytes(block)
 
 
 def print_results_json(results: Results, **more: str) -> None:

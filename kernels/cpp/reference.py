@@ -33,13 +33,7 @@ class Reference:
     _folder: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
-        frame = inspect.currentframe()
-        while frame and frame.f_locals.get("self") is self:
-            frame = frame.f_back
-        file = frame and frame.f_globals.get("__file__")
-        object.__setattr__(
-            self, "_folder", self._folder or str(Path(file).resolve().parent if file else Path.cwd())
-        )
+        object.__setattr__(self, "_folder", self._folder or declaring_folder(self))
 
     def _read(self, named: str | os.PathLike[str], defines: Mapping[str, Any]) -> tuple[CProgram, str]:
         """The program, and the name within it."""
@@ -58,6 +52,16 @@ class Reference:
         folders = [self.include] if isinstance(self.include, str | os.PathLike) else self.include
         include = [folder / Path(one).expanduser() for one in folders]
         return read_program(source, folder, defines, include, self.options), name
+
+
+def declaring_folder(made: object) -> str:
+    """That of the file whose code is making this object."""
+    frame = inspect.currentframe()
+    frame = frame and frame.f_back
+    while frame and frame.f_locals.get("self") is made:
+        frame = frame.f_back
+    file = frame and frame.f_globals.get("__file__")
+    return str(Path(file).resolve().parent if file else Path.cwd())
 
 
 def sources_of(programs: Iterable[CProgram]) -> dict[str, str]:

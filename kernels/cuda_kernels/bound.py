@@ -130,10 +130,8 @@ def bind_kernel(
     first: int | range,
 ) -> BoundKernel:
     p = common["p"]
-    block, shared = (
-        dimensions("block", given("block", declared.block, p)),
-        given("shared", declared.shared, p),
-    )
+    block = dimensions("block", given("block", declared.block, p))
+    shared = given("shared", declared.shared, p)
     if math.prod(block) > MOST_THREADS:
         raise WorkloadError(f"`block` has {math.prod(block):,} threads, and CUDA allows {MOST_THREADS:,}.")
     if not isinstance(shared, int | np.integer) or not 0 <= shared <= MOST_SHARED:

@@ -40,10 +40,8 @@ class Array:
         return self.shape[0]
 
     def __getitem__(self, index: int | slice) -> "Array":
-        rows, each = (
-            range(len(self))[index if isinstance(index, slice) else operator.index(index)],
-            self.nbytes // len(self),
-        )
+        rows = range(len(self))[index if isinstance(index, slice) else operator.index(index)]
+        each = self.nbytes // len(self)
         if isinstance(rows, int):
             return replace(self, shape=self.shape[1:], offset=self.offset + rows * each)
         if rows.step != 1 or not rows:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import users_traceback
+from ..errors import WorkloadError, users_traceback
 from ..faults import CodeFault, FaultKind
 
 
@@ -21,12 +21,20 @@ class Shape(ABC):
     index_name: str  # What a slice is a span of: "item" or "step".
     thread_work: str  # What its threads take in parallel, in the plural.
 
-    @abstractmethod
     def build_kernel(self, target: Any, bound: Any) -> tuple[Any, Any]:
         """The function that each block runs on a `Target`, and its `KernelSpec`.
 
-        With no function, its launcher gets a bare `Machine`, and the `kernels` of `compile_kernels`.
+        With neither, its launcher gets a bare `Machine`, and the `kernels` of `compile_kernels`.
         """
+        return None, None
+
+    def obstacles(self, bound: Any, capability: tuple[int, int] | None, thorough: bool) -> list[str]:
+        """Why it cannot run on such a card, beside what compiling its kernels would raise. `thorough` takes longer."""
+        return []
+
+    def refuse_obstacles(self, bound: Any, capability: tuple[int, int] | None) -> None:
+        if found := self.obstacles(bound, capability, thorough=False):
+            raise WorkloadError("\n".join(found))
 
     def compile_kernels(self, capability: tuple[int, int] | None, bound: Any) -> dict[int, Any]:
         """Any CUDA kernels of the user's, made pausable. Each has `notes`."""

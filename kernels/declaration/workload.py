@@ -42,6 +42,15 @@ class NoParams:
     pass
 
 
+@dataclass(frozen=True)
+class CommandLine:
+    """How a command was typed, which matters only to a whole program."""
+
+    arguments: Sequence[str]  # Those that were not for Slicewise.
+    folder: str
+    stdin: str  # The file that it was redirected from, if any.
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Workload(ABC):
     """The arguments that every shape takes.
@@ -105,6 +114,14 @@ class Workload(ABC):
     def _allowed(self) -> list[str]:
         return [self.allow] if isinstance(self.allow, str) else list(self.allow)
 
+    def _params_of(self, typed: CommandLine) -> dict[str, str]:
+        if typed.arguments:
+            raise WorkloadError(
+                f"Only a whole program takes arguments, such as {typed.arguments[0]!r:.40}. Each parameter needs its "
+                "own -p NAME=VALUE."
+            )
+        return {}
+
     @abstractmethod
     def _anchor(self) -> object:
         """One of the user's functions, by which the module that defines the workload is found."""
@@ -167,6 +184,11 @@ class Bound:
     @property
     def has_kernels(self) -> bool:
         """Whether it launches CUDA kernels of the user's. One launch of those may take days."""
+        return False
+
+    @property
+    def has_main(self) -> bool:
+        """Whether it is a whole program, which prints and writes its own results."""
         return False
 
     @property

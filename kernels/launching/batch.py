@@ -5,6 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from ..errors import Note
 from ..language.totals import Parts
 
 BATCH_SECONDS, BATCH_BYTES = 0.2, 4 * 2**20  # A batch is sent once it has either.
@@ -37,8 +38,12 @@ class Batch:
     # Of a kernel that pauses: the most seconds that the work in hand took after a deadline.
     drain: float = 0.0
 
+    # Of a whole program.
+    output: list[tuple[int, bytes]] = field(default_factory=list)  # What it wrote to streams 1 and 2.
+    notes: tuple[Note, ...] = ()  # On the kernels that it has first launched.
+    work: int = 0  # How many of its launches have ended.
+
     @property
     def nbytes(self) -> int:
-        return sum(
-            one.nbytes for block in (*self.records, *self.frames, *self.text) for one in block.values()
-        )
+        arrays = (one for block in (*self.records, *self.frames, *self.text) for one in block.values())
+        return sum(one.nbytes for one in arrays) + sum(len(text) for _, text in self.output)

@@ -1,4 +1,4 @@
-"""Finding a workload by a built-in name, `file.py[:name]` or `module:name`, or carrying one that has no such name."""
+"""Finding a workload by a built-in name, its file or its module, or carrying one that has no such name."""
 
 import importlib
 import linecache
@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
 
-from .. import public  # noqa: F401 (It defines the subclasses of `Workload`.)
+from .. import public
 from ..declaration.workload import Workload
 from ..errors import WorkloadError, suggest
 from ..introspection.canonical import definitions
@@ -52,9 +52,13 @@ class Location:
             return cls(typed, str(Path.cwd()))
         if typed in BUILT_IN:
             return cls(typed)
+        if is_program_name(typed):
+            file = Path(typed).expanduser().resolve()
+            return cls(str(file), str(file.parent))
         nearby = [f"{typed}.py"] if Path(f"{typed}.py").is_file() else BUILT_IN
         raise WorkloadError(
-            f"There is no workload {typed}. {suggest(typed, nearby)} Name your own as file.py or module:name."
+            f"There is no workload {typed}. {suggest(typed, nearby)} Name your own as file.py or module:name, or a "
+            "whole program as file.cu or its executable."
         )
 
     @classmethod
@@ -76,7 +80,9 @@ class Location:
     @property
     def name(self) -> str:
         source, name = _split(self.reference)
-        return name if name not in ("", "workload") else Path(source).stem if is_file_name(source) else source
+        if name not in ("", "workload"):
+            return name
+        return Path(source).stem if is_file_name(source) or Path(source).is_absolute() else source
 
 
 def load(location: Location) -> Workload:
@@ -86,6 +92,8 @@ def load(location: Location) -> Workload:
     if location.pickle:
         return _load_pickle(location)
     source, name = _split(location.reference)
+    if Path(location.reference).is_absolute() and not is_file_name(source):
+        return public.Program(location.reference, _folder=location.folder)
     if location.reference in BUILT_IN:
         source = f"{BUILT_IN_PACKAGE}.{source.replace('-', '_')}"
     try:
@@ -150,6 +158,12 @@ def is_file_name(source: str) -> bool:
     return source.lower().endswith(".py")
 
 
+def is_program_name(typed: str) -> bool:
+    file = Path(typed).expanduser()
+    is_executable = file.is_file() and os.access(file, os.X_OK) and not is_file_name(typed)
+    return file.suffix.lower() == ".cu" or is_executable
+
+
 def _split(reference: str) -> tuple[str, str]:
     source, colon, name = reference.rpartition(":")
     return (source, name) if colon and name.isidentifier() else (reference, "")
@@ -183,10 +197,8 @@ def _imports_from(folder: str) -> Iterator[None]:
         sys.path.remove(folder)
         sys.path += [] if folder in sys.path else [folder]
         for name in set(sys.modules) - before:
-            file, top = (
-                Path(getattr(sys.modules[name], "__file__", None) or ""),
-                Path(folder, name.partition(".")[0]),
-            )
+            file = Path(getattr(sys.modules[name], "__file__", None) or "")
+            top = Path(folder, name.partition(".")[0])
             if file == top.with_suffix(".py") or file.is_relative_to(top):
                 _neighbours.append(name)
 

@@ -1,6 +1,7 @@
 """How a finished slice becomes part of the store. `base.py` has the steps."""
 
 from .base import Writer
+from .program import ProgramWriter
 from .stepped import SteppedWriter
 from .sweep import SweepWriter
 
@@ -8,4 +9,5 @@ WRITERS: dict[str, type[Writer]] = {
     "sweep": SweepWriter,
     "chains": SteppedWriter,
     "simulation": SteppedWriter,
+    "program": ProgramWriter,
 }

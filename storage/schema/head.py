@@ -27,7 +27,7 @@ from .entries import (
     Value,
     optional,
 )
-from .manifest import ChainsManifest, Manifest, SimulationManifest, SweepManifest
+from .manifest import ChainsManifest, Manifest, ProgramManifest, SimulationManifest, SweepManifest
 from .spans import Span, merge
 from .timeline import Timeline
 
@@ -243,7 +243,40 @@ class SteppedHead(Head):
         return replace(self, carried=replace(self.lane_progress, is_published=False))
 
 
-HEADS: dict[str, type[Head]] = {"sweep": SweepHead, "chains": SteppedHead, "simulation": SteppedHead}
+@dataclass(frozen=True)
+class ProgramHead(Head):
+    """Until the program has ended, all its progress is in `midsteps`, whose `step` counts its launches."""
+
+    manifest: ProgramManifest
+    has_ended: bool = False
+    text: Printed = optional(Printed())  # Once it has.
+
+    @property
+    def amount(self) -> Amount:
+        return Amount(self.midsteps[0].place.step if self.midsteps else self.frontier, 0, self.manifest.unit)
+
+    @property
+    def paused_launch(self) -> PausedLaunch | None:
+        return next((midstep.place for midstep in self.midsteps[:1] if midstep.place.kernel), None)
+
+    @property
+    def finished(self) -> bool:
+        return self.has_ended
+
+    @property
+    def lane_progress(self) -> LaneProgress:
+        return LaneProgress(groups=(), printed=self.text)
+
+    def covers_work_once(self) -> bool:
+        return sum(len(claim.spans) for claim in self.claims) <= 1
+
+
+HEADS: dict[str, type[Head]] = {
+    "sweep": SweepHead,
+    "chains": SteppedHead,
+    "simulation": SteppedHead,
+    "program": ProgramHead,
+}
 
 
 def new_head(manifest: Manifest, created_by: str, parts: Parts, totals: dict[str, Value]) -> Head:

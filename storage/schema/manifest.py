@@ -63,6 +63,7 @@ class Manifest(ABC):
 
     owner: ClassVar[str]  # What a `Min` or `Max` names beside its value.
     has_independent_items: ClassVar[bool] = False  # Any span can be computed again by itself.
+    has_main: ClassVar[bool] = False  # It is a whole program, and its checkpoints hold its code.
     is_divisible: ClassVar[bool] = True  # Several devices can share the work.
     # The dimensions that arrays of state have before their own.
     lane_dimensions: ClassVar[tuple[str, ...]] = ()
@@ -175,4 +176,28 @@ class SimulationManifest(SteppedManifest):
     owner, is_divisible = "step", False
 
 
-MANIFESTS = {"sweep": SweepManifest, "chains": ChainsManifest, "simulation": SimulationManifest}
+@dataclass(frozen=True)
+class ProgramManifest(Manifest):
+    """Its whole run is one step of one lane."""
+
+    shape: Literal["program"] = "program"
+    owner, is_divisible, has_main = "launch", False, True
+
+    @property
+    def unit(self) -> str:
+        return "launches"
+
+    @property
+    def extent(self) -> Stepping:
+        return Stepping(lanes=1, steps=1, state={})
+
+    def work_in(self, done: range, lanes: int, finished_lanes: int) -> int:
+        return 0  # Its worker counts the launches.
+
+
+MANIFESTS = {
+    "sweep": SweepManifest,
+    "chains": ChainsManifest,
+    "simulation": SimulationManifest,
+    "program": ProgramManifest,
+}

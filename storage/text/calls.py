@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 # Sorted stably by these, calls are in an order that no pause can change. `barriers` counts those the thread had passed.
 ORDER = ("step", "pass", "block", "barriers", "thread")
 
+STREAMS = {1: "stdout", 2: "stderr"}  # In place of a source, for the output of a whole program.
+
 Key = tuple[int, ...]
 
 
@@ -78,6 +80,14 @@ class Calls:
         keys = [self.columns[name] for name in reversed(by)]
         varying = [_narrowed(key) for key in keys if len(key) and key.min() < key.max()]
         return self.take(np.lexsort(varying)) if varying else self
+
+
+def as_call(stream: int, text: bytes) -> dict[str, NDArray[Any]]:
+    """What a program wrote, in the form in which calls leave a worker. Such calls keep their order."""
+    words = np.frombuffer(len(text).to_bytes(8, "little") + text + bytes(-len(text) % 8), np.uint64)
+    zeros = {name: np.zeros(1, np.int8) for name in (*ORDER, "site")}
+    site = {"sources": np.array([STREAMS[stream]]), "formats": np.array([b"%s"])}
+    return zeros | site | {"size": np.array([len(words)]), "words": words}
 
 
 def _narrowed(values: NDArray[Any]) -> NDArray[Any]:

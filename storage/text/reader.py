@@ -1,4 +1,4 @@
-"""What a campaign's kernels have printed."""
+"""What a campaign's kernels, or its program, have printed."""
 
 import io
 from collections import defaultdict
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..files.base import Files
 from ..schema.head import Head
 from . import formatting, runs
-from .calls import Calls, Site
+from .calls import STREAMS, Calls, Site
 
 FORMATTED_ROWS = 2**16
 
@@ -23,7 +23,8 @@ class Text:
     the order of arrival.
     """
 
-    def __init__(self, files: Files, head: Head) -> None:
+    def __init__(self, files: Files, head: Head, is_stderr: bool = False) -> None:
+        self._is_stderr = is_stderr
         launch = head.paused_launch
         self._files, self._printed = files, head.printed
         self._running = (launch.step, launch.pass_number) if launch and launch.kernel else None
@@ -65,4 +66,6 @@ class Text:
         }
 
     def _in_order(self) -> Iterator[Calls]:
-        return runs.in_order(self._files, runs.runs_of(self._files, self._printed), self._running)
+        for calls in runs.in_order(self._files, runs.runs_of(self._files, self._printed), self._running):
+            is_wanted = np.array([(site.source == STREAMS[2]) == self._is_stderr for site in calls.sites])
+            yield calls if is_wanted.all() else calls.take(np.flatnonzero(is_wanted[calls.columns["site"]]))

@@ -24,6 +24,9 @@ def main(link: Link) -> None:
             link.send(Sampling(most_seconds(order)))
             for fault in take_samples(bound, order).faults.values():
                 link.send(fault)
+        elif bound.has_main:
+            for obstacle in bound.shape.obstacles(bound, order.card, thorough=True):
+                link.send(Remark(obstacle, is_fault=True))
         else:
             for remark in _check(bound, order.recipe, order.card):
                 link.send(remark)

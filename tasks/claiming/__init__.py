@@ -3,6 +3,7 @@
 from ...storage.schema.manifest import Manifest
 from .base import Claimer
 from .kernel_passes import KernelPassClaimer
+from .program import ProgramClaimer
 from .stepped import SteppedClaimer
 from .sweep import SweepClaimer
 
@@ -10,6 +11,7 @@ CLAIMERS: dict[str, type[Claimer]] = {
     "sweep": SweepClaimer,
     "chains": SteppedClaimer,
     "simulation": SteppedClaimer,
+    "program": ProgramClaimer,
 }
 
 

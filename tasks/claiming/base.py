@@ -15,6 +15,7 @@ from ...storage.commit.base import Slice
 from ...storage.schema import lane_groups
 from ...storage.schema.entries import Failure, Midstep
 from ...storage.schema.spans import Span
+from ...storage.text import runs
 from ..context import RunContext
 from ..errors import Cause
 from ..lease import Lease, Reservation
@@ -22,6 +23,8 @@ from ..replay.audit import Auditor, Recompute
 from ..workers.handle import SliceResult, WorkerHandle
 from ..workers.manager import WorkerManager
 from ..workers.messages import Job, Load
+
+SHORTEST_REPLAY = 5.0  # Seconds, where one step may take days.
 
 log = logging.getLogger("slicewise")
 
@@ -142,6 +145,12 @@ class Claimer(ABC):
         return Failure(
             Span(culprit.start, culprit.stop), f"{what[0].upper()}{what[1:]} {error.reason}", lanes
         )
+
+    def _with_text(self, failure: Failure, worker: WorkerHandle | None) -> Failure:
+        """What the worker's last job printed before it failed may say why."""
+        before, blocks = self._lease.head.printed, worker.text if worker else []
+        append = partial(runs.append, self._plan.store.files, before, uuid.uuid4().hex, blocks)
+        return replace(failure, printed=self._lease.retrying(append))
 
     def _audit(self, done: Slice, recompute: Recompute) -> None:
         if note := self._auditor.check(done, recompute):

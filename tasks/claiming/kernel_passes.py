@@ -1,22 +1,17 @@
 """Claims the work of a simulation with kernel passes, one of whose steps may take days."""
 
-import uuid
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 from ...kernels.errors import ItemError
-from ...storage.arrays.table import Block
 from ...storage.commit.base import Slice
 from ...storage.schema import lane_groups
 from ...storage.schema.entries import ONLY_LANE, Failure, LaneGroup
 from ...storage.schema.spans import Span
-from ...storage.text import runs
 from ..workers.handle import WorkerHandle
 from ..workers.messages import Load
+from .base import SHORTEST_REPLAY
 from .stepped import SteppedClaimer
-
-SHORTEST_REPLAY = 5.0
 
 
 class KernelPassClaimer(SteppedClaimer):
@@ -42,9 +37,5 @@ class KernelPassClaimer(SteppedClaimer):
         worker.forget_state()
 
     def failure(self, culprit: range, error: ItemError) -> Failure:
-        """What it printed before it failed may say why."""
-        blocks: list[Block] = self._worker.text if self._worker else []
-        append = partial(runs.append, self._plan.store.files, self._lease.head.printed, uuid.uuid4().hex)
-        printed = self._lease.retrying(lambda: append(blocks))
-        # With no span, `debug` is not offered.
-        return replace(self._failure(culprit, error), span=Span(0, 0), printed=printed)
+        """With no span, `debug` is not offered."""
+        return self._with_text(replace(self._failure(culprit, error), span=Span(0, 0)), self._worker)

@@ -31,7 +31,8 @@ log = logging.getLogger("slicewise")
 class SteppedClaimer(Claimer):
     slow_advice = "Slicewise cannot cut a host pass short, so have each of its calls launch less work."
     _lanes = Span(0, 0)  # Those of the last job.
-    _stop_at = 0  # The step at which they are to stop.
+    _goal = 0  # The step at which they are to stop.
+    _stop_at = 0  # That at which the job is to, which is sooner if a checkpoint there is to be checked.
     _finishes_at: int | None = None  # Where a replay met `finish`. Later steps are no part of the campaign.
     _said_narrow = _said_pending = _said_slow_disk = False
 
@@ -47,7 +48,7 @@ class SteppedClaimer(Claimer):
         self._say_if_narrow()
         worker, self._lanes = self._workers.ready(), lanes
         if job := self._take_up(worker, lanes, Span(group.step, self._plan.manifest.extent.steps)):
-            self._stop_at = job.work.stop
+            self._goal = self._stop_at = job.work.stop
             worker.submit(job)
         else:
             self._submit(self._positioned(group), group)
@@ -63,10 +64,8 @@ class SteppedClaimer(Claimer):
 
     def start_next(self, result: SliceResult) -> Span | None:
         head, group = self._lease.head, LaneGroup(result.lanes, result.slice.span.stop)
-        is_checked = group.step in checkpoints.stops(self._plan)  # Its job ended only for a checkpoint there.
-        stop = lane_groups.current_extent(head).steps if is_checked else self._stop_at
         # After a fault, a crash of the next job must not keep taking this one's state with it.
-        is_over = group.step >= stop or self._workers.is_recovering
+        is_over = group.step >= self._goal or self._workers.is_recovering
         if result.slice.paused and not self._workers.is_recovering:
             self._workers.start().submit(self._going_on(range(group.step, self._stop_at), group.lanes))
             return group.lanes
@@ -157,10 +156,9 @@ class SteppedClaimer(Claimer):
                 "If many more are to come, declare a shorter `round`, and start a new store.",
                 progress.held.size // 2**20,
             )
-        ahead = [step for step in checkpoints.stops(self._plan) if step > group.step]
-        self._lanes, self._stop_at = (
-            group.lanes,
-            min([load_balance.last_step(head, self.reservation(), group), *ahead]),
+        self._lanes, self._goal = group.lanes, load_balance.last_step(head, self.reservation(), group)
+        self._stop_at = min(
+            [self._goal, *(step for step in checkpoints.stops(self._plan) if step > group.step)]
         )
         job = self._job(range(group.step, self._stop_at), self._pace.seconds, copy=True)
         worker.submit(replace(job, may_pause=True))

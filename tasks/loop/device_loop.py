@@ -127,6 +127,7 @@ class DeviceLoop:
         result = claimer.validate(worker.collect(partial(setattr, self, "under_way")))
         self._update_pace(result)
         self._watch.computed(worker.ready())
+        self._watch.noted(result.notes)
         self._note_long_work(result, worker.ready())
         is_last = self._stop.is_set() or lease.head.failure or self.workers.is_outdated
         following = None if is_last else claimer.start_next(result)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...kernels.errors import NoteKind
+from ...kernels.errors import Note, NoteKind
 from ...kernels.faults import CodeFault
 from ...storage.schema.entries import NOT_DETERMINISTIC, Failure, Finding
 from ...storage.schema.spans import Span
@@ -23,7 +23,10 @@ class FaultWatch:
 
     def compiled(self, ready: Ready) -> None:
         self.found(ready.faults)
-        for note in ready.notes:
+        self.noted(ready.notes)
+
+    def noted(self, notes: Sequence[Note]) -> None:
+        for note in notes:
             if note.kind is not NoteKind.REMARK:
                 self._carry([Finding(NOT_DETERMINISTIC if note.may_vary else "doubt", note.text)])
             elif not any(note.text.startswith(event.message) for event in self._lease.head.events):

@@ -19,8 +19,8 @@ class Progress:
 
 
 def has_no_end(total: int, unit: str) -> bool:
-    """Whether it is a simulation with no limit to its steps, and not a sweep with no items."""
-    return not total and unit == "steps"
+    """Whether it is a program or a simulation with no limit to its steps, and not a sweep with no items."""
+    return not total and unit in ("steps", "launches")
 
 
 def count_text(done: int, total: int, unit: str) -> str:

@@ -110,6 +110,8 @@ class Session:
         kinds, needs_gpu = head.kinds if head else (), self.plan.bound.needs_gpu
         chosen, waited = selection.for_run(self.settings, kinds, self.stopping, needs_gpu, device)
         self._allowed -= waited
+        if self.plan.manifest.has_main:
+            self._context.more_devices = tuple(one.id for one in chosen[1:])
         chosen = chosen if self.plan.manifest.is_divisible else chosen[:1]
         self._loops = [DeviceLoop(self._context, one) for one in chosen]
         if head and not self.plan.request.take_over:
@@ -150,7 +152,7 @@ class Session:
         total, unit = head.manifest.total, head.manifest.unit
         # Lanes may have taken more steps than their estimate, or fewer.
         more = head.amount.done - head.frontier if head.amount.unit == unit else 0
-        return Progress(done + more, total + more, head.checkpointed, unit, head.paused_launch)
+        return Progress(done + more, total and total + more, head.checkpointed, unit, head.paused_launch)
 
     def _await(self, step: Future[T]) -> T:
         """An exception in this thread, such as KeyboardInterrupt, checkpoints first."""

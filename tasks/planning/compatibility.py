@@ -61,6 +61,11 @@ def changes(
         raise BadInput(f"{holds}, whose declaration has changed since: {what}. Restore it, or {NEW_STORE}.")
 
     if what := code_changes(stored, asked):
+        if not accept_code and stored.has_main:
+            raise BadInput(
+                f"{holds}, whose code has changed since: {what}. Its checkpoint holds the program as it was, and "
+                f"cannot take another. Restore the code, or {NEW_STORE}."
+            )
         if not accept_code:
             raise BadInput(
                 f"{holds}, whose code has changed since: {what}. If the finished work is still right, add "

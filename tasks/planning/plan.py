@@ -70,7 +70,7 @@ class Plan:
         # A first run that got nowhere may be mended freely. But an edit must not reach, unseen, those of a study's
         # campaigns that happen to be waiting still.
         is_blank = head.done == head.checkpoints == 0 and CREATED not in head.event_counts
-        accept_code = self.request.options.accept_code or is_blank
+        accept_code = self._accepts_code(head) or is_blank
         reopens = self._reopens(head)
         if self.request.extend and head.reason and not reopens and self.manifest.axes != head.manifest.axes:
             remedy = "Name a new store."
@@ -84,6 +84,9 @@ class Plan:
             raise BadInput(f"Another process has made a fork at {self.store.path}. Run the command again.")
         found = changes(self.store.path, head.manifest, asked, extendable, self.request.extend, accept_code)
         return [*found, f"{head.reason} It no longer is, so the campaign goes on."] if reopens else found
+
+    def _accepts_code(self, head: Head) -> bool:
+        return self.request.options.accept_code and not (head.manifest.has_main and head.checkpoints)
 
     def _reopens(self, head: Head) -> bool:
         return bool(head.reason) and head.frontier == self.reopens_at
@@ -125,9 +128,7 @@ class Plan:
     def amended(self, head: Head) -> Head:
         changed, head = self.changes(head), head.with_old_findings()
         # A launch that failed, or that cannot go on here, is given up in the same way as one of other code.
-        if code_changes(head.manifest, self._comparable(head)) or (
-            head.failure and self.request.options.accept_code
-        ):
+        if code_changes(head.manifest, self._comparable(head)) or (head.failure and self._accepts_code(head)):
             head = step_begun_again(head)
         for change in changed:
             head = head.noting("change", change)
@@ -223,6 +224,8 @@ def _plan(request: Request, will_write: bool) -> Plan:
         n: read_input(n, given, fields.get(n), stored.get(n, "")) for n, given in request.inputs.items()
     }
     params, defaults = request.params or {}, defaults_of(workload.params)
+    if request.command_line:
+        params = workload._params_of(request.command_line) | dict(params)
     if head:
         defaults = _checked_defaults(request, store, head, workload.params)
         inputs |= {

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...kernels import WorkloadError
 from ...kernels.declaration.identity import changes_in_memory
-from ...kernels.declaration.workload import Workload
+from ...kernels.declaration.workload import CommandLine, Workload
 from ...kernels.loading.finding import Location, is_from_script, load
 from ...storage.schema.head import Head
 from ...storage.store import Store
@@ -39,6 +39,7 @@ class Request:
     take_over: bool = False  # Once ready to compute, take the devices over from a process that has them.
     keeps_params: bool = False
     is_replay: bool = False  # Of work that is done. Where that ended stands, so `until` is not asked.
+    command_line: CommandLine | None = None
 
     @property
     def names_workload(self) -> bool:

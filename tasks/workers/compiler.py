@@ -3,7 +3,7 @@
 import traceback
 
 from ...kernels.errors import WorkloadError
-from ...kernels.launching.backends.selection import compile_for, load_libraries
+from ...kernels.launching.backends.selection import capability_of, compile_for, load_libraries
 from ..process.child import Link
 
 
@@ -11,7 +11,9 @@ def main(link: Link) -> None:
     recipe, device = link.receive()
     try:
         load_libraries(device)
-        link.send(compile_for(device, recipe.bind()).kernel.faults)
+        bound = recipe.bind()
+        bound.shape.refuse_obstacles(bound, capability_of(device))
+        link.send(compile_for(device, bound).kernel.faults)
     except WorkloadError as error:
         link.send(error)
     except Exception as error:

@@ -1,20 +1,24 @@
 """The parent's handle on one worker: gives it jobs, gathers their results, and kills it when it goes silent."""
 
 import logging
+import os
 import signal
 import threading
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import starmap
 from queue import Empty
 from typing import Any
 
+from ...kernels.errors import Note
 from ...kernels.language.totals import merge_parts
 from ...kernels.launching.batch import Batch, SlowTile
 from ...storage.arrays.table import Block
 from ...storage.commit.base import Slice
 from ...storage.schema.entries import ONLY_LANE, LaneGroup, PausedLaunch, SavedState
 from ...storage.schema.spans import Span
+from ...storage.text.calls import as_call
 from ..context import RunContext
 from ..devices.discovery import Device
 from ..errors import Cause, Fault, Stopped
@@ -57,6 +61,7 @@ class SliceResult:
     is_saved: bool = False
     went_on: bool = False  # It began within an item or a step.
     overrun: float = 0.0  # By how many seconds the work outlasts the budget, if that is too much.
+    notes: tuple[Note, ...] = ()  # On the kernels that a whole program has first launched.
 
 
 def start_worker() -> Child:
@@ -83,6 +88,7 @@ class WorkerHandle:
         setup = Setup(
             device.id, program, context.limits.sms, recipe, bound.inputs, store, bool(bound.check), is_pausing
         )
+        setup = replace(setup, more_devices=context.more_devices, is_terminal=os.isatty(1))
         # Large inputs would block here until the worker reads them.
         threading.Thread(target=self._child.send, args=(setup,), daemon=True).start()
 
@@ -106,7 +112,7 @@ class WorkerHandle:
         job, told = self.job, False
         reached, work, parts, records, frames, launches, slow = job.work.start, 0, None, [], [], [], None
         finished_lanes, is_hit, paused, overrun, self.text = 0, False, None, 0.0, []
-        watch = LaunchWatch()
+        watch, notes = LaunchWatch(), list[Note]()
 
         def pass_on_stop() -> None:
             nonlocal told
@@ -129,12 +135,16 @@ class WorkerHandle:
                 finished_lanes, is_hit = finished_lanes + message.finished_lanes, message.is_hit or is_hit
                 records += message.records
                 frames += message.frames
-                self.text += message.text
+                self.text += [*message.text, *starmap(as_call, message.output)]
+                for stream, text in message.output if job.may_pause else ():  # A replay shows nothing new.
+                    self._context.echo(stream, text)
+                notes += message.notes
                 paused = PausedLaunch(**message.paused) if message.paused else None
                 launches += message.launches
                 budget = max(job.budget, self._context.launch_budget(self._device))
                 overrun = max(overrun, self._overrun(watch, message, budget))
                 work += self._plan.manifest.work_in(message.done, len(job.lanes), message.finished_lanes)
+                work += message.work
                 progress(work)
         except Fault as fault:
             # Unreported work is at most a batch, a lap and the launches queued. Allow for a change of pace.
@@ -164,7 +174,16 @@ class WorkerHandle:
             form=self.ready().form if paused and not paused.kernel else "",
             device=self._device.id,
         )
-        return SliceResult(done, message.took, launches, slow, lanes, went_on=job.goes_on, overrun=overrun)
+        return SliceResult(
+            done,
+            message.took,
+            launches,
+            slow,
+            lanes,
+            went_on=job.goes_on,
+            overrun=overrun,
+            notes=tuple(notes),
+        )
 
     def _overrun(self, watch: LaunchWatch, batch: Batch, budget: float) -> float:
         if self.ready().form:

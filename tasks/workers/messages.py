@@ -31,6 +31,9 @@ class Setup:
     store: str
     has_check: bool
     is_pausing: bool = False  # Its launches must be able to end within an item, an index or a step.
+    # For a whole program: the other devices that it is to see, and whether its output goes to a terminal.
+    more_devices: tuple[str, ...] = ()
+    is_terminal: bool = False
 
 
 @dataclass(frozen=True)

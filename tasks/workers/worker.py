@@ -58,54 +58,60 @@ def _reported(send: Send) -> Iterator[None]:
 
 class Worker:
     def __init__(self, send: Send, setup: Setup) -> None:
-        sys.path[:], device, kept = setup.recipe.search_path, setup.device, setup.program
+        sys.path[:], device = setup.recipe.search_path, setup.device
         self._send, self._source = send, cache(setup.recipe.bind)
+        self._must_end, self._last_heartbeat, self._sms = (lambda: False), 0.0, None
+        self._is_gpu, self._has_host_passes = device.startswith("GPU-"), False
+        self._throttle = Throttle(device, lambda notice: send(Heartbeat(notice)))
         load_libraries(device)
+        ready = self._open_program(setup) if setup.recipe.manifest.has_main else self._open(setup)
+        self._throttle.start()
+        if self._is_gpu:
+            in_background(lambda: await_display(device) and send(Heartbeat(has_display=True)))
+        # A full collection among the compiler's objects takes a tenth of a second, in which nothing is launched.
+        gc.collect()
+        gc.freeze()
+        send(ready)
+
+    def _open(self, setup: Setup) -> Ready:
+        device, kept = setup.device, setup.program
         compiled = pickle.loads(kept) if kept else compile_for(device, self._source(), setup.is_pausing)
         pickled = kept or _pickled(compiled)  # With its pausable form, which the next worker tries again.
         backend = open_backend(device, compiled, setup.inputs, setup.sms)
-        compiled = backend.compiled if compiled.pausable else compiled
-        self._kernel = kernel = compiled.kernel
-        self._throttle = Throttle(device, lambda notice: send(Heartbeat(notice)))
-        self._throttle.start()
-        self._is_gpu = device.startswith("GPU-")
-        if self._is_gpu:
-            in_background(lambda: await_display(device) and send(Heartbeat(has_display=True)))
-        self._backend = DutyCycle(backend, self._throttle.share, self._on_rest)
-        self._must_end, self._last_heartbeat, self._sms = (lambda: False), 0.0, None
+        compiled, kernel = backend.compiled if compiled.pausable else compiled, compiled.kernel
+        self._devices, self._has_host_passes = [self._resting(backend)], kernel.has_host_passes
         threads, form = backend.threads, ""
         if compiled.pausable:
-            from ...kernels.launching.pausable.long_items import (
-                PausingLauncher,  # It needs NVIDIA's libraries.
-            )
+            # It needs NVIDIA's libraries.
+            from ...kernels.launching.pausable.long_items import PausingLauncher
 
             try:
-                self._launcher = PausingLauncher(self._backend, self._source, self._show_life)  # pyright: ignore
+                self._launcher = PausingLauncher(self._devices[0], self._source, self._show_life)
             except (DeviceError, WorkloadError) as error:
                 compiled = compiled.without_pausing(error)
             else:
                 threads, base = self._launcher.threads, compiled.addresses.state
                 form = f"slicewise {version('slicewise')}, {compiled.kind}, {threads} threads at {base:#x}"
         if not compiled.pausable:
-            self._launcher = compiled.launcher(self._backend, self._source)
-        has_checkpoints = kernel.memory_bytes or compiled.pausable or compiled.kernels
-        self._checkpointer = (
-            Checkpointer(backend, kernel, self._launcher, setup, self._source) if has_checkpoints else None
+            self._launcher = compiled.launcher(self._devices[0], self._source)
+        self._checkpointer = None
+        if kernel.memory_bytes or compiled.pausable or compiled.kernels:
+            self._checkpointer = Checkpointer(backend, kernel, self._launcher, setup, self._source)
+        return Ready(
+            compiled.kind, compiled.uses_floats, threads, pickled, compiled.notes, form, kernel.faults
         )
-        # A full collection among the compiler's objects takes a tenth of a second, in which nothing is launched.
-        gc.collect()
-        gc.freeze()
-        send(
-            Ready(
-                compiled.kind,
-                compiled.uses_floats,
-                threads,
-                pickled,
-                compiled.notes,
-                form,
-                kernel.faults,
-            )
-        )
+
+    def _open_program(self, setup: Setup) -> Ready:
+        from .program import ProgramCheckpointer, open_devices  # It needs Linux.
+
+        machines, ready = open_devices(setup, self._source())
+        self._devices = [self._resting(machine) for machine in machines]
+        self._checkpointer = ProgramCheckpointer(setup, self._source(), self._devices)
+        self._launcher = self._checkpointer.launcher
+        return ready
+
+    def _resting(self, device: Any) -> Any:
+        return DutyCycle(device, self._throttle.share, self._on_rest)
 
     def serve(self, link: Link) -> None:
         """Jobs run in this thread, which has the device's context. Another receives messages meanwhile."""
@@ -136,7 +142,9 @@ class Worker:
             if isinstance(message, Stop):
                 stop.set()
             elif isinstance(message, ResourceLimits):
-                self._throttle.limits, self._backend.budget = message, message.launch
+                self._throttle.limits = message
+                for device in self._devices:
+                    device.budget = message.launch
             elif isinstance(message, Save):
                 saver.submit(self._save, message)
             else:
@@ -183,10 +191,11 @@ class Worker:
     def _confine(self, sms: int | None) -> None:
         if sms == self._sms:
             return
-        self._sms, grant = sms, self._backend.confine(sms)
+        self._sms = sms
+        grant, *_ = [device.confine(sms) for device in self._devices]
         what = "multiprocessors" if self._is_gpu else "cores"
         notice = f"keeping to {grant.granted} of its {grant.of} {what}."
-        if not grant.holds_host_passes and self._kernel.has_host_passes:
+        if not grant.holds_host_passes and self._has_host_passes:
             notice += " Host passes cannot be held to those here, and may use all."
         self._send(Heartbeat(notice))
 

@@ -15,6 +15,7 @@ from ...python.compiler.cuda import libraries
 from ...python.compiler.keys import Capability, key_of
 from ...python.compiler.target import Target
 from ...python.device import self_test
+from ...python.device.spec import KernelSpec
 from .base import CompiledWorkload
 from .machine import Machine, place_arrays
 
@@ -31,9 +32,13 @@ ROUNDED_OTHERWISE = Note(
 )
 
 
+def capability_of(device: str) -> Capability | None:
+    return _backend(device).capability(device)
+
+
 def compile_for(device: str, bound: Bound, is_pausing: bool = False) -> CompiledWorkload:
     """`device` is a GPU's UUID. Anything else is the CPU."""
-    return compile_for_card(_backend(device).capability(device), bound, is_pausing)
+    return compile_for_card(capability_of(device), bound, is_pausing)
 
 
 def compile_for_card(card: Capability | None, bound: Bound, is_pausing: bool = False) -> CompiledWorkload:
@@ -59,6 +64,7 @@ def compile_python(target: Target, bound: Bound, is_pausing: bool = False) -> Co
     function, spec = bound.shape.build_kernel(target, bound)
     if not function:
         intrinsics.install(target)  # For the known-answer test.
+        spec = KernelSpec(width=bound.length)
     launch, test = function and target.kernel(function), target.entry(self_test.kernel)
     uses_floats = bool(spec.floats) or target.calls_floats()
     launcher = bound.shape.launcher(bound)

@@ -14,9 +14,8 @@ KEPT_WORDS = (POSITION, SPARE, SEED)
 
 # The words of control that the host uses. kernel.py has those before them.
 LAP = 8  # The steps of a lap, less one.
-THREADS = (
-    16  # From here, for each thread: its present lane plus one, and its steps between two reads of the clock.
-)
+# From here, for each thread: its present lane plus one, and its steps between two reads of the clock.
+THREADS = 16
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -210,10 +210,8 @@ class WatchedArray:
 
     def __init__(self, cells: Cells | _Reshaped, axes: tuple[int | range, ...] | None = None) -> None:
         self._cells, self._axes = cells, tuple(map(range, cells.shape)) if axes is None else axes
-        self.dtype, self.shape = (
-            cells.dtype,
-            tuple(len(axis) for axis in self._axes if isinstance(axis, range)),
-        )
+        self.dtype = cells.dtype
+        self.shape = tuple(len(axis) for axis in self._axes if isinstance(axis, range))
         self.ndim, self.size = len(self.shape), math.prod(self.shape)
 
     def __len__(self) -> int:

@@ -130,10 +130,8 @@ class Simulation(Stepped):
         if both := totals.keys() & step_totals.keys():
             raise WorkloadError(f"{min(both)} names both a total and a step total. Rename one.")
         limit = given("steps", self.steps, p)
-        (state, initial), steps = (
-            self._state(p, common),
-            MOST_STEPS if limit is None else given_count("steps", limit, p, MOST_STEPS),
-        )
+        state, initial = self._state(p, common)
+        steps = MOST_STEPS if limit is None else given_count("steps", limit, p, MOST_STEPS)
         for name, variable in state.items():
             if not variable.shape:
                 raise WorkloadError(

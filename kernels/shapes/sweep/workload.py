@@ -83,9 +83,7 @@ class SweepShape(Shape):
 
 class SpanShape(SweepShape):
     def build_kernel(self, target: Any, bound: Bound) -> tuple[Any, Any]:
-        from ...python.device.spec import KernelSpec
-
-        return None, KernelSpec(width=bound.length)
+        return None, None
 
     def compile_kernels(self, capability: tuple[int, int] | None, bound: BoundSpans) -> dict[int, Any]:
         from ...cuda_kernels.compiling import compile_kernels

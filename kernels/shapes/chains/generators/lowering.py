@@ -175,10 +175,8 @@ class _Lowering:
 
     def _compound(self, statement: ast.If | ast.While | ast.For) -> Block:
         returns = self._returned and any(isinstance(node, ast.Return) for node in within(statement.body))
-        statement.body, statement.orelse = (
-            self._branch(statement.body),
-            self._branch(statement.orelse, "else"),
-        )
+        statement.body = self._branch(statement.body)
+        statement.orelse = self._branch(statement.orelse, "else")
         if isinstance(statement, ast.If):
             return [statement]
         lowered: Block = (

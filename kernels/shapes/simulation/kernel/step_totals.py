@@ -265,7 +265,7 @@ def _power(exponent: Any) -> float:
 
 
 def _reader(place: TotalPlace, word: int) -> Any:
-    """The inverse of `accumulate._key`. Before any value is offered it gives the one that any would beat."""
+    """The inverse of `reductions._key`. Before any value is offered it gives the one that any would beat."""
     total = place.total
     is_sum, flip = isinstance(total, Sum), ALL if isinstance(total, Min) else ZERO
     none, offset = np.inf if isinstance(total, Min) else -np.inf, ZERO if is_sum else SIGN

@@ -62,10 +62,8 @@ class Strips:
     def visitor(self, target: Target, indexer: Indexer, visit: Any) -> Any:
         """`visit_strip(ctx, sums, tile, strip)` does `visit(ctx, sums, tile, index, item)` for each cell."""
         place_of, cell_of = self._place_finder(target), self._cell_finder(target, indexer)
-        whole_rows, rest = (
-            u64(self.lengths[self.axis] // self.rows * self.rows),
-            self.lengths[self.axis] % self.rows,
-        )
+        whole_rows = u64(self.lengths[self.axis] // self.rows * self.rows)
+        rest = self.lengths[self.axis] % self.rows
         columns = u64(self.lengths[-1])
 
         def in_row(row: Any) -> Any:

@@ -1,6 +1,5 @@
 """Passes that launch a CUDA kernel of the user's.
 
-state.py      structs and given arrays in the state
 launcher.py   the launch loop, whose jobs can end within a step
 resident.py   the kernels on the device
 snapshots.py  their variables and a paused launch, as a checkpoint keeps them

@@ -1,0 +1,49 @@
+"""A `Program` with values for its parameters."""
+
+import hashlib
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...cpp.program import CProgram
+from ...declaration.workload import Bound
+
+SOURCES = (".cu", ".c", ".cc", ".cpp", ".cxx")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BoundProgram(Bound):
+    files: tuple[Path, ...]
+    options: tuple[str, ...]
+    sources: tuple[CProgram, ...]  # Each with its headers. An executable has none.
+    declared_in: Path  # Paths in the options start here.
+    words: tuple[str, ...]  # Its arguments.
+    folder: Path
+    environment: tuple[str, ...]  # The names of the variables that it is given in any case.
+
+    has_main = has_kernels = True  # pyright: ignore[reportAssignmentType]
+    has_python_kernel = False  # pyright: ignore[reportAssignmentType]
+
+    @property
+    def total(self) -> int:
+        return 0
+
+    def programs(self) -> list[CProgram]:
+        return list(self.sources)
+
+    def compiled_from(self) -> dict[str, Any]:
+        return {}
+
+    def declared_code(self) -> dict[str, str]:
+        texts = [pair for source in self.sources for pair in source.digests().items()]
+        binaries = [(one.name, _digest(one)) for one in self.files if one.suffix.lower() not in SOURCES]
+        digests = {"`options`": shlex.join(self.options)} if self.options else {}
+        for name, digest in dict.fromkeys([*texts, *binaries]):
+            digests[name] = digests.get(name, "") + digest  # Files in two folders may have one name.
+        return digests
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()[:32]

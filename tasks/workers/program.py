@@ -1,0 +1,90 @@
+"""What a worker does for a whole program, whose parent it is: opens its devices, and writes and reads its images."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...kernels.errors import WorkloadError
+from ...kernels.launching.backends.machine import Machine
+from ...kernels.launching.backends.selection import capability_of, compile_for
+from ...kernels.programs import cuda
+from ...kernels.programs.process import Image, Process
+from ...kernels.shapes.program.building import command_of
+from ...kernels.shapes.program.launcher import ProgramLauncher, SavedProgram
+from ...storage import images
+from ...storage.arrays.table import Block
+from ...storage.commit.midsteps import KEPT
+from ...storage.store import Store
+from ...storage.text.calls import Calls
+from ...storage.text.formatting import formatted
+from .messages import Load, Ready, Save, SaveResult, Setup
+
+
+def open_devices(setup: Setup, bound: Any) -> tuple[list[Machine], Ready]:
+    """Raises if the program cannot run."""
+    store = Store(setup.store)
+    if not isinstance(store.path, Path):
+        raise WorkloadError("A program's files are on this machine, so its store must be on a disk too.")
+    if not (store.exists() and store.read().midsteps):  # An image needs no executable.
+        bound.shape.refuse_obstacles(bound, capability_of(setup.device))
+    compiled = compile_for(setup.device, bound)
+    machines = cuda.open_machines([setup.device, *setup.more_devices], compiled.self_test)
+    return machines, Ready(compiled.kind, True, machines[0].threads, b"")
+
+
+class ProgramCheckpointer:
+    def __init__(self, setup: Setup, bound: Any, machines: Sequence[Any]) -> None:
+        self._files, self._folder = Store(setup.store).files, Path(setup.store)
+        self._setup, self._bound = setup, bound
+        self.is_free = threading.Event()  # The last image is no longer needed.
+        self.is_free.set()
+        self.launcher = ProgramLauncher(machines, self._folder / images.JOURNAL, _text_of, self.is_free.wait)
+        self._saved: SavedProgram | None = None
+        self._abouts: list[Any] = []  # Of the last few images that it has loaded or written.
+
+    def load(self, order: Load, alive: Callable[[], object]) -> None:
+        if not order.sources:
+            place, capability = self._folder / images.PROGRAM, capability_of(self._setup.device)
+            self.launcher.start(command_of(self._bound, capability, place, self._setup.is_terminal))
+            self._abouts = []
+            return
+        about, streams = images.read(self._files, order.sources[0][0])
+        process, devices = (_showing_life(streams[name], alive) for name in ("process", "devices"))
+        self.launcher.resume(SavedProgram(Image(about["process"], process), about["devices"], devices))
+        self._abouts = [about["process"]]
+
+    def copy(self) -> None:
+        if self.launcher.saved:
+            self._saved = self.launcher.saved
+            self.is_free.clear()
+
+    def save(self, order: Save, send: Callable[[Any], object]) -> SaveResult:
+        """This runs beside the next job."""
+        assert self._saved
+        image, about_devices, device_pieces = self._saved
+        try:
+            if not self._abouts:
+                Process.try_restore(image)  # So that a fault of ours shows now, and not after a week.
+            if len(self._abouts) == KEPT:  # Those have been committed, so the store holds no older one.
+                self.launcher.forget_before(self._abouts[0])
+            image.make_durable()
+            about = {"process": image.about, "devices": about_devices}
+            images.write(
+                self._files, order.saved, about, {"process": image.pieces(), "devices": device_pieces}
+            )
+        except OSError as error:
+            return SaveResult(error=error)  # The image stays, for the next try.
+        self._abouts, self._saved = [*self._abouts, image.about][-KEPT:], None
+        self.is_free.set()
+        return SaveResult()
+
+
+def _text_of(blocks: Sequence[Block]) -> bytes:
+    return formatted(Calls.joined([Calls.of(block) for block in blocks]).sorted()) if blocks else b""
+
+
+def _showing_life(pieces: Iterable[bytes], alive: Callable[[], object]) -> Iterator[bytes]:
+    for piece in pieces:
+        alive()
+        yield piece
