@@ -5,11 +5,13 @@ import time
 from dataclasses import replace
 
 from ptx_interpreter import Interpreter
+from ptx_machines import open_interpreters
 from slicewise.kernels.errors import DeviceError
 from slicewise.kernels.launching.backends import cpu
 from slicewise.kernels.launching.backends import selection as backends
 from slicewise.kernels.launching.backends.machine import QueuedKernels
 from slicewise.kernels.launching.backends.selection import compile_python
+from slicewise.kernels.programs import cuda
 from slicewise.kernels.python.device import self_test
 from slicewise.tasks.context import RunContext
 from slicewise.tasks.devices import selection
@@ -58,5 +60,6 @@ def install(set_attribute):
     set_attribute(backends, "compile_python", with_a_gpus_pausable_kernel)
     set_attribute(RunContext, "can_pause", lambda self, device: "INTERPRET_OWN" in os.environ)
     set_attribute(backends, "open_machine", interpreter_for)
+    set_attribute(cuda, "open_machines", open_interpreters)
     set_attribute(cpu, "CpuBackend", InterpretedBackend)
     set_attribute(selection, "only_gpus", lambda chosen, why_none: list(chosen))

@@ -108,6 +108,72 @@ class Machine(Protocol):
     ) -> None: ...
 
 
+class Rectangle(NamedTuple):
+    """Rows of bytes to copy, or to fill."""
+
+    to: int
+    source: int  # For a fill, the byte.
+    width: int
+    rows: int = 1
+    to_pitch: int = 0
+    source_pitch: int = 0
+
+
+class ProgramMachine(Machine, Protocol):
+    """What a whole program needs besides. Attributes and limits have CUDA's numbers.
+
+    Several may be open at once. Those methods that a `Machine` has too work only on the one that was selected last.
+    """
+
+    def select(self) -> None: ...
+
+    def has_ended(self, slot: int) -> bool:
+        """Whether the device has done all that was queued for the slot."""
+        ...
+
+    def attribute(self, number: int) -> int | None: ...
+
+    def limit(self, number: int) -> int | None: ...
+
+    def identity(self) -> tuple[str, bytes, int]:
+        """Its name, its UUID, and the version of its driver."""
+        ...
+
+    def memory(self) -> tuple[int, int]:
+        """The bytes that are free, and all."""
+        ...
+
+    def back(self, address: int, size: int) -> None:
+        """Put memory behind whole granules of its addresses."""
+
+    def release(self, address: int, size: int) -> None: ...
+
+    def pin(self, address: int, size: int) -> bool:
+        """Returns whether kernels now reach this memory of the host, at that same address."""
+        ...
+
+    def unpin(self, address: int) -> None: ...
+
+    def staging(self, size: int) -> NDArray[np.uint8]:
+        """Memory of the host that is quick to copy to and from. It lasts as long as the machine."""
+        ...
+
+    def copy(self, part: Rectangle) -> None:
+        """Each side is its memory or this process's. Any thread may call it."""
+
+    def fill(self, part: Rectangle) -> None: ...
+
+    def unload(self, module: Any) -> None: ...
+
+    def kernel_attributes(self, module: Any, kernel: str, settings: Mapping[int, int]) -> list[int]:
+        """The first ten, once those in `settings` have been set."""
+        ...
+
+    def occupancy(self, module: Any, kernel: str, threads: int, shared: int) -> int:
+        """How many blocks a multiprocessor holds."""
+        ...
+
+
 def place_arrays(machine: Machine, address: int, arrays: Mapping[str, NDArray[Any]]) -> dict[str, int]:
     """Put them one after another, at one of its addresses. Returns where each is."""
     offsets, size = packed({name: array.nbytes for name, array in arrays.items()})

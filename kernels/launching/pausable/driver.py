@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from ...errors import DeviceError, ResultError, WorkloadError
 from ...ptx.addresses import Dimensions
-from ...ptx.rewriter.runtime import NEXT
+from ...ptx.rewriter.runtime import NEXT, DeviceFailure
 from ..backends.machine import SLOTS, Machine, QueuedKernels
 from . import reports
 from .loaded import MOST_BLOCKS, ROOM, Launch, LoadedKernel, TextRoom
@@ -35,11 +35,11 @@ Plan = Callable[[int], Launch | None]  # The launch with this number, if it may 
 
 
 class LaunchFailed(Exception):
-    """One of its threads cannot go on."""
+    """One of its threads cannot go on. If it `is_trap`, the native kernel would have failed too."""
 
-    def __init__(self, launch: Launch, reason: str) -> None:
+    def __init__(self, launch: Launch, reason: str, is_trap: bool = False) -> None:
         super().__init__(reason)
-        self.launch, self.reason = launch, reason
+        self.launch, self.reason, self.is_trap = launch, reason, is_trap
 
 
 @dataclass
@@ -69,11 +69,12 @@ class Driver:
         budget: float,
         must_pause: Callable[[float], bool] = lambda seconds: False,
         plan: Plan = lambda number: None,
+        may_wait: Callable[[int], bool] = lambda slot: True,
     ) -> Iterator[None]:
         """Work on `first` and on the launches that `plan` has after it. It yields after each deadline.
 
         `must_pause` is given the seconds for which the paused launch has had its turn. Once the iteration has ended,
-        nothing is queued, even if it raised `LaunchFailed`.
+        nothing is queued, even if it raised `LaunchFailed`. Unless it `may_wait` for a slot, it yields instead.
         """
         if first.number != self.due:
             self._machine.write(self._due_at, _WORD(first.number))
@@ -92,6 +93,9 @@ class Driver:
                 upcoming = upcoming if group.expected is None else group.expected
             if not queued:
                 break
+            if not may_wait(queued[0].slot):
+                yield
+                continue
             report, before = self._wait(queued), self.due
             oldest = queued.popleft()
             free.append(oldest.slot)
@@ -188,7 +192,8 @@ class Driver:
             self.text.append(calls.arrays(launches))
         if report["error"]:
             failed = launches[int(report["error_launch"])]
-            return LaunchFailed(failed, reports.failure_in(report, failed.kernel.pausable, failed.grid))
+            reason = reports.failure_in(report, failed.kernel.pausable, failed.grid)
+            return LaunchFailed(failed, reason, report["error"] == DeviceFailure.FAILED)
         finished = sum(number < due for number in launches)
         seconds, begun = (ended - began) / 1e9, int(report["begun"])
         self._pacer.measured([*launches.values()], finished, seconds, begun, was_whole=not self.paused)

@@ -72,8 +72,8 @@ class LoadedKernel:
         sizes = {"slots": slots * SLOT.itemsize, "queue": slots * 8, "saved": slots * pausable.layout.size}
         sizes["scratch"] = min(self._most_blocks, MOST_BLOCKS) * BLOCK_BYTES if pausable.needs_scratch else 0
         self.close()
-        offsets, size = packed({"control": CONTROL.itemsize} | sizes)
-        self.address, control = self._machine.allocate(size), np.zeros((), CONTROL)
+        offsets, self.size = packed({"control": CONTROL.itemsize} | sizes)
+        self.address, control = self._machine.allocate(self.size), np.zeros((), CONTROL)
         for name in sizes:
             control[name] = self.address + offsets[name]
         control["blocks"] = control["first_block"] = blocks or self._most_blocks

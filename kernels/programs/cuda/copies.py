@@ -1,0 +1,111 @@
+"""Moves bytes between devices, pinned memory and the program's pageable memory."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from queue import SimpleQueue
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...errors import ResultError
+from ...launching.backends.machine import ProgramMachine, Rectangle
+from ..process import Process
+from .memory import ProgramMemory
+from .state import Allocation
+
+STAGE = 2**21  # Pageable memory passes through pinned buffers of this size.
+# Linux copies between processes more slowly than a program does within itself, so several threads share the work.
+THREADS = min(6, os.cpu_count() or 1)
+
+
+def plain(part: Rectangle, is_fill: bool = False) -> list[Rectangle]:
+    """The same bytes, as rectangles that each have one row, or rows that fit in a stage."""
+    if part.width == part.to_pitch and (is_fill or part.width == part.source_pitch):
+        return [Rectangle(part.to, part.source, part.width * part.rows)]
+    return (
+        [part] if part.width <= STAGE or part.rows == 1 else [_rows(part, row, 1) for row in range(part.rows)]
+    )
+
+
+def split(part: Rectangle, most: int, is_fill: bool = False) -> tuple[Rectangle, Rectangle | None]:
+    """Its first `most` bytes or fewer, and the rest. It must be `plain`."""
+    if part.width * part.rows <= most:
+        return part, None
+    if part.rows == 1:
+        rest = Rectangle(part.to + most, part.source + (0 if is_fill else most), part.width - most)
+        return part._replace(width=most), rest
+    count = most // part.width
+    return _rows(part, 0, count), _rows(part, count, part.rows - count)
+
+
+def _rows(part: Rectangle, first: int, count: int) -> Rectangle:
+    return part._replace(
+        to=part.to + first * part.to_pitch, source=part.source + first * part.source_pitch, rows=count
+    )
+
+
+def _stages(part: Rectangle | None) -> Iterator[Rectangle]:
+    while part:
+        first, part = split(part, STAGE)
+        yield first
+
+
+class Copier:
+    def __init__(self, process: Process, machines: Sequence[ProgramMachine], memory: ProgramMemory) -> None:
+        self._process, self._machines, self._memory = process, machines, memory
+        self._threads = ThreadPoolExecutor(THREADS, "slicewise-copy")
+        self._buffers = SimpleQueue[tuple[NDArray[np.uint8], int]]()
+        for buffer in machines[0].staging(THREADS * STAGE).reshape(THREADS, STAGE):
+            self._buffers.put((buffer, buffer.ctypes.data))
+
+    def close(self) -> None:
+        self._threads.shutdown()
+
+    def upload(self, address: int, data: bytes) -> None:
+        to = self._memory.find(address)
+        assert to
+        to.writes += 1
+        source = np.frombuffer(data, np.uint8).ctypes.data
+        self._machines[to.device].copy(Rectangle(address, source, len(data)))
+
+    def copy(self, part: Rectangle) -> None:
+        to, source = self._memory.find(part.to), self._memory.find(part.source)
+        if to:
+            to.writes += 1
+        if to and source and (to.is_on_host or source.is_on_host or to.device == source.device):
+            self._machines[(source if to.is_on_host else to).device].copy(part)
+        elif part.width * part.rows <= STAGE:
+            self._stage(part, to, source)
+        else:
+            jobs = [self._threads.submit(self._stage, one, to, source) for one in _stages(part)]
+            for job in wait(jobs).done:
+                job.result()
+
+    def _stage(self, part: Rectangle, to: Allocation | None, source: Allocation | None) -> None:
+        buffer, address = taken = self._buffers.get()
+        width, rows = part.width, part.rows
+        try:
+            if source:
+                self._machines[source.device].copy(
+                    Rectangle(address, part.source, width, rows, width, part.source_pitch)
+                )
+            else:
+                for row in range(rows):
+                    self._process.read_into(
+                        part.source + row * part.source_pitch, buffer[row * width :][:width]
+                    )
+            if to:
+                self._machines[to.device].copy(Rectangle(part.to, address, width, rows, part.to_pitch, width))
+            else:
+                for row in range(rows):
+                    self._process.write(part.to + row * part.to_pitch, buffer[row * width :][:width])
+        except ProcessLookupError:
+            raise
+        except OSError:
+            raise ResultError(
+                f"The program copied {width * rows:,} bytes from {part.source:#x} to {part.to:#x}, and not all of that "
+                "memory is its own. Check the pointers and the size that it gives to cudaMemcpy."
+            ) from None
+        finally:
+            self._buffers.put(taken)

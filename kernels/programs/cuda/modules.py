@@ -1,0 +1,233 @@
+"""A program's modules: what each holds, and its kernels made pausable. All that is slow is cached, or in a thread."""
+
+import hashlib
+import math
+import struct
+import subprocess
+import threading
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeVar
+
+from ...cache import cached
+from ...errors import ResultError, WorkloadError
+from ...ptx.addresses import Dimensions
+from ...ptx.assembler import assemble, assembler_key
+from ...ptx.instructions import callee
+from ...ptx.parser import parse
+from ...ptx.rewriter.pointers import stores_constant_pointers
+from ...ptx.rewriter.rewrite import Pausable, make_pausable
+from ...ptx.rewriter.survey import reachable_functions, survey
+from ...ptx.rewriter.variables import Variables, relocate, unmovable
+from ...ptx.syntax import Function, Instruction, Module, refuse_all
+from ...ptx.toolchain import nvrtc_key
+from ..process import Process
+from . import fatbin
+from .state import NotYet
+
+T = TypeVar("T")
+_WRAPPER = struct.Struct("<8xQ")  # It has the address of the fatbin.
+
+
+class KernelFacts(NamedTuple):
+    sizes: tuple[int, ...]  # Of its parameters.
+    constants: tuple[str, ...]  # Those that it may read.
+    asserts: bool
+    most_threads: float  # By its launch bounds.
+    pointers: tuple[int, ...]  # Where its arguments, without padding, have one that it follows.
+
+
+class ModuleContents(NamedTuple):
+    architecture: int
+    kernels: dict[str, KernelFacts]
+    # The offset and size of each variable. Constants come last, and a kernel is given a copy of them.
+    places: dict[str, tuple[int, int]]
+    constants: frozenset[str]
+    size: int
+
+
+class PtxModule:
+    def __init__(self, ptx: str, architecture: int) -> None:
+        self.ptx, self._architecture = ptx, architecture
+        self._key = "program", hashlib.sha256(ptx.encode()).hexdigest()
+
+    @cached_property
+    def contents(self) -> ModuleContents:
+        return cached([*self._key, "contents"], self._contents)
+
+    def initial(self, address: int) -> dict[str, bytes]:
+        """What its variables begin with, before their zeros, if they lie from this address."""
+
+        def make() -> dict[str, bytes]:
+            plain, constant = _laid_out(self._parsed, address)
+            return plain.initial | constant.initial
+
+        return cached([*self._key, "initial", address], make)
+
+    def rewritten(
+        self, name: str, block: Dimensions, shared: int, is_flat: bool, address: int
+    ) -> tuple[Pausable, bytes]:
+        """With its machine code."""
+
+        def make() -> tuple[Pausable, bytes]:
+            pausable = make_pausable(
+                self._for_kernel(name),
+                name,
+                architecture=self._architecture,
+                grid=(0, 1, 1) if is_flat else (0, 0, 0),
+                block=block,
+                variables_at=address,
+                dynamic_shared=shared,
+            )
+            return pausable, assemble(pausable.ptx, self._architecture)
+
+        how = name, block, shared, is_flat, address, self._architecture
+        return cached([*self._key, assembler_key(), nvrtc_key(), *how], make)
+
+    def check(self, name: str) -> None:
+        """Raises what can be known to be refused without a launch's shape."""
+        module = self._for_kernel(name)
+        survey(module, module.functions[name])
+
+    @cached_property
+    def _parsed(self) -> Module:
+        module = parse(self.ptx, "its PTX")
+        module.target = f"sm_{module.architecture}"
+        if causes := [(None, cause) for cause in unmovable(module, [])]:
+            refuse_all(causes)
+        # These let a kernel begin before the last has ended, which none does here.
+        for function in module.functions.values():
+            function.body = [
+                one
+                for one in function.body
+                if not isinstance(one, Instruction) or one.operation != "griddepcontrol"
+            ]
+        return module
+
+    @cached_property
+    def _passes_constants(self) -> bool:
+        """Whether one kernel may find a pointer to a constant that another has left."""
+        has_constants = any(one.space == "const" for one in self._parsed.variables)
+        return has_constants and stores_constant_pointers(self._parsed)
+
+    def _for_kernel(self, name: str) -> Module:
+        """Without what would only slow the rewriter."""
+        module = _without_values(self._parsed)
+        if self._passes_constants:
+            return module
+        reached = reachable_functions(module, module.functions[name])
+        used = {name, *(found for one in reached for step in one.instructions() for found in step.names())}
+        return replace(module, functions={key: one for key, one in module.functions.items() if key in used})
+
+    def _contents(self) -> ModuleContents:
+        module = self._parsed
+        plain, constant = _laid_out(_without_values(module), 0)
+        places = plain.places | {
+            name: (constant.address + at, size) for name, (at, size) in constant.places.items()
+        }
+        kernels = {}
+        for kernel in (one for one in module.functions.values() if one.is_kernel):
+            steps = [step for one in reachable_functions(module, kernel) for step in one.instructions()]
+            named = {name for step in steps for name in step.names()} if constant.places else ()
+            kernels[kernel.name] = KernelFacts(
+                tuple(one.size for one in kernel.parameters),
+                tuple(name for name in constant.places if name in named or self._passes_constants),
+                "__assertfail" in map(callee, steps),
+                math.prod(map(float, kernel.directives.get("maxntid", ["inf"]))),
+                _pointers(kernel),
+            )
+        size = constant.address + constant.size
+        return ModuleContents(module.architecture, kernels, places, frozenset(constant.places), size)
+
+
+def _pointers(kernel: Function) -> tuple[int, ...]:
+    offsets = accumulate((one.size for one in kernel.parameters), initial=0)
+    starts = dict(zip((one.name for one in kernel.parameters), offsets, strict=False))
+    followed = {one.operands[1] for one in kernel.instructions() if one.opcode.startswith("cvta.to.global")}
+    found = set[int]()
+    for load in (one for one in kernel.instructions() if one.opcode.startswith("ld.param")):
+        name, _, offset = load.operands[1].strip("[]").partition("+")
+        for index, register in enumerate(load.operands[0].strip("{}").split(",")):
+            if name in starts and register in followed and load.opcode.endswith("64"):
+                found.add(starts[name] + int(offset or 0) + 8 * index)
+    return tuple(sorted(found))
+
+
+def _without_values(module: Module) -> Module:
+    variables = [replace(one, initial=()) if one.space == "global" else one for one in module.variables]
+    return replace(module, variables=variables)
+
+
+def _laid_out(module: Module, address: int) -> tuple[Variables, Variables]:
+    """Its `__device__` variables, as the rewriter places them, and then its constants."""
+    rest = replace(module)
+    plain = relocate(rest, [], address)
+    rest.variables = [replace(one, space="global") for one in rest.variables if one.space == "const"]
+    return plain, relocate(rest, [], address + plain.size + -plain.size % 256)
+
+
+def readable(name: str) -> str:
+    """A kernel's name as in its source, without the arguments of templates."""
+    found, depth = "", 0
+    for letter in subprocess.run(
+        ["c++filt", "-p", "--", name], capture_output=True, text=True
+    ).stdout.strip():
+        depth += letter == "<"
+        found += "" if depth else letter
+        depth -= letter == ">"
+    return found or name
+
+
+class ProgramModules:
+    """Read from the program's own memory, so that a checkpoint needs no copy of them."""
+
+    def __init__(self, process: Process, architectures: list[int]) -> None:
+        self._process, self._architectures = process, architectures
+        self._jobs: dict[Hashable, Future[Any]] = {}
+
+    def soon(
+        self, key: Hashable, make: Callable[[], T], subject: str = "The program", is_kept: bool = True
+    ) -> T:
+        """What `make` gives. It is called once, in a thread, and until it has returned this raises `NotYet`."""
+        if key not in self._jobs:
+            self._jobs[key] = Future()
+            threading.Thread(target=_fulfil, args=(self._jobs[key], make), daemon=True).start()
+        if not self._jobs[key].done():
+            raise NotYet
+        try:
+            return (self._jobs[key] if is_kept else self._jobs.pop(key)).result()
+        except WorkloadError as error:
+            raise ResultError(f"{subject} cannot run. {error}") from None
+
+    def fatbin(self, module: int) -> bytes:
+        (address,) = _WRAPPER.unpack(self._process.read(module, _WRAPPER.size))
+        magic, *sizes = fatbin.HEADER.unpack(self._process.read(address, fatbin.HEADER.size))
+        if magic != fatbin.MAGIC:
+            raise WorkloadError(
+                "It has device code in a form that is not known. Build it with nvcc 12 or 13."
+            )
+        return self._process.read(address, sum(sizes))
+
+    def get(self, module: int, device: int) -> PtxModule:
+        architecture = self._architectures[device]
+
+        def make() -> PtxModule:
+            whole = self.fatbin(module)
+            try:
+                found = PtxModule(fatbin.ptx_in(whole, architecture), architecture)
+            except WorkloadError as error:
+                raise WorkloadError(f"It {error}") from None
+            _ = found.contents
+            return found
+
+        return self.soon(("module", module, architecture), make)
+
+
+def _fulfil(future: Future[T], make: Callable[[], T]) -> None:
+    try:
+        future.set_result(make())
+    except Exception as error:
+        future.set_exception(error)

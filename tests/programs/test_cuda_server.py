@@ -1,0 +1,160 @@
+"""Real programs under the server, in the interpreter or on a GPU, with kills at random moments."""
+
+import struct
+import subprocess
+
+import pytest
+
+pytest.importorskip("cuda.core")
+
+from ptx_machines import open_interpreters
+from serving import Served, executable, needs_nvcc
+from slicewise.kernels.errors import DeviceError, ResultError
+from slicewise.kernels.programs.cuda import copies, launches, streams
+
+pytestmark = [needs_nvcc, pytest.mark.slow]
+
+
+@pytest.fixture(autouse=True)
+def short_turns(monkeypatch):
+    monkeypatch.setattr(launches, "TURN", 0.002)
+
+
+def churn(x, turns):
+    for _ in range(turns):
+        x = (x * 1664525 + 1013904223 + (x >> 7)) % 2**32
+    return x
+
+
+def stepping(turns):
+    cells, factors, total, lines = [1, 2, 3, 4], [3, 5], 7, []
+    for number in range(6):
+        own = turns + cells[0] % 4
+        cells = [churn((cell + factors[at % 2]) % 2**32, own) for at, cell in enumerate(cells)]
+        total = (total + sum(cells)) % 2**32
+        lines += [f"round {number}", f"block 0 has {cells[0]}", f"block 1 has {cells[2]}"]
+        cells = [cell * (factors[0] + total) % 2**32 for cell in cells]
+        factors[number % 2] = cells[1] % 100
+    return "\n".join([*lines, f"total {total}", ""])
+
+
+def natively(folder, program, *arguments):
+    ended = subprocess.run([program, *map(str, arguments)], cwd=folder, capture_output=True, text=True)
+    return ended.returncode, ended.stdout
+
+
+@pytest.mark.main_use
+def test_a_host_loop_goes_on_within_its_kernels(device, tmp_path):
+    turns, budget = (3000, 0.002) if device == "cpu" else (2_000_000, 0.0002)
+    with Served(tmp_path, device, executable("stepping"), turns, budget=budget) as served:
+        while not served.places and not served.process.ending:
+            served.run(lambda: True)
+            served.save()
+        served.restore()
+        assert served.run_with_kills(most_kills=16, seconds=0.02) == (0, stepping(turns))
+        assert served.server.launches == 12
+        assert {place["kernel"] for place in served.places} >= {"step"}
+
+
+def test_every_kind_of_memory_and_copy(device, tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "MOST_AT_ONCE", 2**22)
+    expected = 0, "sent\nfilled\nadded\ndone\n"
+    assert device == "cpu" or natively(tmp_path, executable("memory")) == expected
+    with Served(tmp_path, device, executable("memory")) as served:
+        assert served.run_with_kills(most_kills=30, seconds=0) == expected
+    assert (tmp_path / "managed.bin").read_bytes() == struct.pack("4i", 210, 211, 212, 213)
+
+
+def test_a_checkpoint_within_a_copy(tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "MOST_AT_ONCE", 2**12)
+    parts, copy = [], copies.Copier.copy
+    monkeypatch.setattr(copies.Copier, "copy", lambda self, part: (parts.append(part), copy(self, part)))
+    with Served(tmp_path, "cpu", executable("memory")) as served:
+        served.run(lambda: bool(parts))
+        assert 0 < len(parts) < 5 * 2**8
+        served.save()
+        served.restore()
+        monkeypatch.undo()
+        served.run()
+        assert served.text() == "sent\nfilled\nadded\ndone\n"
+
+
+@pytest.mark.parametrize("options", [(), ("--default-stream=per-thread",)])
+def test_streams_take_turns_and_keep_their_order(device, tmp_path, options):
+    program, expected = executable("streams", *options), (0, "waiting\n12345\ndone\n")
+    count = 300 if device == "cpu" else 20_000
+    assert device == "cpu" or natively(tmp_path, program, count) == expected
+    with Served(tmp_path, device, program, count) as served:
+        assert served.run_with_kills() == expected
+        assert served.server.launches == count + 5
+
+
+def test_errors_come_at_the_call_at_which_cuda_gives_them(device, tmp_path):
+    expected = 0, "reset\nfailed\ncudaErrorAssert: device-side assert triggered\n"
+    assert device == "cpu" or natively(tmp_path, executable("errors")) == expected
+    with Served(tmp_path, device, executable("errors")) as served:
+        assert served.run_with_kills(seconds=0) == expected
+        assert "In the kernel store, an assertion failed" in served.text(
+            2
+        ) and "errors.cu, line 9" in served.text(2)
+
+
+@pytest.mark.parametrize(
+    ("how", "error", "message"),
+    [
+        ("pointer", ResultError, "store is given a pointer to the host's own memory"),
+        ("registered", ResultError, "cudaHostRegister"),
+        ("managed", ResultError, "cannot give it the same address"),
+        ("wild", DeviceError, "CUDA error 700"),
+    ],
+)
+def test_what_cannot_run_is_refused_by_name(tmp_path, how, error, message):
+    with Served(tmp_path, "cpu", executable("errors"), how) as served, pytest.raises(error, match=message):
+        served.machines[0].can_pin = how != "managed"
+        served.run()
+
+
+def test_work_that_is_not_waited_for_does_not_hold_up_the_end(tmp_path):
+    with Served(tmp_path, "cpu", executable("errors"), "unwaited") as served:
+        served.run()
+        assert served.process.ending.status == 0
+
+
+def test_two_devices_each_have_their_own_variables(device, tmp_path):
+    turns = 3000 if device == "cpu" else 50_000_000
+    described = (
+        "PTX interpreter 7.5, 2 multiprocessors of 1024 threads\n4294967296 65536 64 32 0\n"
+        "32 4 75 49148: 3, 2 of 1024\ndescribed\n"
+        if device == "cpu"
+        else natively(tmp_path, executable("devices"), 1)[1].rpartition("described\n")[0] + "described\n"
+    )
+    with Served(tmp_path, device, executable("devices"), turns, devices=2) as served:
+        assert served.run_with_kills() == (0, described + "2 devices\n")
+
+
+def test_other_devices_than_those_that_it_read_are_refused(tmp_path):
+    with Served(tmp_path, "cpu", executable("devices"), 3000) as served:
+        served.run_to("described")
+        served.save()
+        for count, attributes, message in [
+            (2, {}, "began with 1 devices"),
+            (1, {16: 4}, "is 2, and on this"),
+        ]:
+            served.machines = open_interpreters(range(count), attributes=attributes)
+            with pytest.raises(ResultError, match=message):
+                served.restore()
+        served.machines = open_interpreters(
+            [0], attributes={33: 7, 126: 4}
+        )  # On another bus, and one never read.
+        served.restore()
+        served.run()
+        assert served.text().endswith("described\n1 devices\n")
+
+
+def test_kernels_are_unloaded_when_their_slots_take_too_much(tmp_path, monkeypatch):
+    monkeypatch.setattr(launches, "SLOT_SHARE", 0)
+    with Served(tmp_path, "cpu", executable("stepping"), 1) as served:
+        (machine,), loaded = served.machines, []
+        served.run(lambda: loaded.append(machine.modules))
+        assert served.text() == stepping(1) and max(loaded) == 2  # The native module, and one kernel.
+    assert (machine.modules, machine.backed) == (0, {})
