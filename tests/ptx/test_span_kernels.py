@@ -13,7 +13,7 @@ pytest.importorskip("cuda.core")
 
 from campaigns import EXAMPLES, WORKLOADS, checkpoints, command, run, session, start, wait_until
 from launching import rows_of
-from slicewise.kernels import Histogram, Max, Sum, Sweep, WorkloadError
+from slicewise.kernels import Histogram, Max, SpanKernel, Sum, Sweep, WorkloadError
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.launching.backends.selection import compile_for, open_backend
 from slicewise.storage import Best, read_results
@@ -54,6 +54,32 @@ def test_a_span_whose_records_overflow_is_repeated_in_pieces(kernel_device, stor
     params |= {"modulus": 1, "room": params["span"] // 4 - 1}
     run(SPANS, store, params, device=kernel_device)
     assert_as_the_model(store, **params)
+
+
+@pytest.mark.slow
+def test_so_is_one_whose_counter_is_a_variable(kernel_device, device):
+    kernel = SpanKernel(
+        "every",
+        source="""__device__ unsigned count;
+        __global__ void every(long long first, int n, long long *items) {
+            if (blockIdx.x < n) items[atomicAdd(&count, 1)] = first + blockIdx.x;
+        }""",
+        block=1,
+        span=8,
+        args=lambda span, s, p: (span.start, len(span), s.item),
+        from_symbols=lambda s, p: {"count": s.found},
+        buffers={"item": (np.int64, 3), "found": (np.uint32, 1)},
+        counter="found",
+    )
+    bound = bind(Sweep(kernel, items=range(1, 9), records={"item": np.int64}), {}, {})
+    compiled = compile_for(device, bound)
+    with closing(open_backend(device, compiled, {})) as machine:
+        launcher, counts = compiled.launcher(machine, lambda: bound), []
+        plain = launcher._buffers.records  # A few rows beyond a buffer's end happen to be kept.
+        launcher._buffers.records = lambda: counts.append(launcher._buffers.count()) or plain()
+        batches = list(launcher.run(range(8), 0.1, lambda: False, range(1), 1))
+    (records,) = (block for batch in batches for block in batch.records)
+    assert records["item"].tolist() == list(range(1, 9)) and max(counts) <= 3
 
 
 @pytest.mark.slow

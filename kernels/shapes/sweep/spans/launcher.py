@@ -135,12 +135,13 @@ class SpanLauncher(Launcher):
         while work.pieces:
             self._launch = self._launch or self._prepare(work.piece)
             yield from self._drive(work, self._launch, budget, must_pause)
+            if not self._driver.paused:
+                self._read_symbols(work.piece)  # The counter may be among them.
             if buffers.has_overflowed():
                 work.divide(buffers.count())
             elif self._driver.paused:
                 return False
             else:
-                self._read_symbols(work.piece)
                 first_item = work.span.start - work.span.start % self._bound.granule
                 work.add(SpanOutcome(buffers.parts(first_item), buffers.records(), work.text))
             self._drop_launch()
