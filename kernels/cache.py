@@ -124,8 +124,8 @@ def _own_files() -> list[Path]:
 
 @cache
 def _packages() -> list[Path]:
-    """The folders in which installers record them, whose names have the versions."""
-    of_pip = [one for folder in dict.fromkeys(sys.path) for one in sorted(Path(folder).glob("*.dist-info"))]
+    """The folders in which installers record them, whose names have the versions. Debian has `.egg-info`."""
+    of_pip = [one for folder in dict.fromkeys(sys.path) for one in sorted(Path(folder).glob("*.*-info"))]
     return of_pip + sorted(Path(sys.prefix).glob("conda-meta/*.json"))
 
 

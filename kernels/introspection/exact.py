@@ -7,11 +7,12 @@ has these digests, so they may change freely.
 import ast
 import dis
 import inspect
+import io
 import linecache
 import struct
 from contextlib import suppress
 from pathlib import PurePath
-from types import CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,17 @@ from .references import codes_in, references
 # The shape of an array may be any expression, which is evaluated while compiling. These libraries read nothing but
 # their arguments, except by the names that follow.
 _PURE = {"builtins", "math", "cmath", "_operator", "functools", "_functools", "numpy", "numba", "numba_cuda"}
-_IMPURE = {"open", "input", "hash", "id", "random", "load", "loadtxt", "genfromtxt", "fromfile", "memmap"}
+_IMPURE = {
+    "open",
+    "input",
+    "hash",
+    "id",
+    "random",
+    "get_num_threads",
+    "get_current_device",
+    "current_context",
+}
+_IMPURE |= {"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap", "open_memmap"}
 
 
 def exact_key(*roots: object) -> list[object] | None:
@@ -81,7 +92,9 @@ class _ExactWalk(Walk):
     def _function(self, function: FunctionType) -> None:
         super()._function(function)
         name, builtins = self._names[function], function.__builtins__
-        instructions = (one for code in codes_in(function) for one in dis.get_instructions(code))
+        instructions = [one for code in codes_in(function) for one in dis.get_instructions(code)]
+        if any(one.opname == "IMPORT_NAME" for one in instructions):
+            self._unknown("a function that imports as it runs")
         loaded = {one.argval for one in instructions if one.opname == "LOAD_GLOBAL"}
         read = {(one,): builtins[one] for one in loaded & builtins.keys()}
         # Into libraries too, since a program may have set `math.pi`.
@@ -91,8 +104,8 @@ class _ExactWalk(Walk):
                 self._unknown(f"a function that uses {'.'.join(path)}")
 
     def _constant(self, value: Any) -> str:
-        if isinstance(value, PurePath):
-            return self._unknown("a path")
+        if isinstance(value, PurePath | io.IOBase):
+            return self._unknown("a file")
         text = super()._constant(value)
         if isinstance(value, float | complex):  # The text of a NaN has no sign.
             return text + struct.pack("<2d", value.real, value.imag).hex()
@@ -102,6 +115,15 @@ class _ExactWalk(Walk):
 
     def _code(self, value: Any) -> str:
         text = super()._code(value)
+        is_held = len(self._within) > 1  # By a default, a tuple or an object, so any use may be made of it.
+        if (
+            is_held
+            and isinstance(value, FunctionType | BuiltinFunctionType | ModuleType)
+            and _may_read_more(value)
+        ):
+            return self._unknown(f"a value that holds {text}")
+        if isinstance(value, ModuleType) and not is_library(value) and text.partition(".")[0] != "slicewise":
+            self._namespaces[text] = value  # An identity passes over all whose names begin as ours does.
         if told := decoration_of(value):
             return text + ascii((type(value), sorted(told.options.items())))
         if inspect.isroutine(value) or isinstance(value, type | np.ufunc):

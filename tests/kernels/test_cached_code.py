@@ -151,6 +151,32 @@ def test_what_reads_the_world_as_it_is_compiled_is_not_cached(key, size):
     assert key(SWEEP.format(f"local_array(int({size}), int).size")) is None
 
 
+@pytest.mark.parametrize(
+    "helper",
+    [
+        "def size():\n    import os\n    return os.environ['N']",
+        "def size():\n    from os import getenv\n    return getenv('N')",
+        "def size(get=os.getenv):\n    return get('N')",
+        "def size(system=os):\n    return system.getenv('N')",
+        "size = functools.partial(os.getenv, 'N')",
+        "held = (os.getenv,)\ndef size():\n    return held[0]('N')",
+        "import io\nfile = io.StringIO('4')\ndef size():\n    return file.read()",
+        "def size():\n    return np.fromregex('n', '.*', int)[0]",
+        "def size():\n    return numba.get_num_threads()",
+    ],
+)
+def test_nor_is_what_reads_it_in_a_roundabout_way(key, helper):
+    assert key(helper + SWEEP.format("local_array(int(size()), int).size")) is None
+
+
+def test_a_module_counts_whatever_its_name(key, monkeypatch):
+    monkeypatch.setitem(sys.modules, "slicewise_sizes", sizes := ModuleType("slicewise_sizes"))
+    text, keys = "import slicewise_sizes\ndef f(m=slicewise_sizes):\n    return m.K" + SWEEP.format("f()"), []
+    for sizes.K in (1, 2):
+        keys.append(key(text))
+    assert all(keys) and keys[0] != keys[1]
+
+
 def in_a_new_process(folder, text):
     """The sweep's total, and whether it was compiled."""
     (folder / "sweep.py").write_text(text)
