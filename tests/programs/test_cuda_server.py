@@ -10,7 +10,9 @@ pytest.importorskip("cuda.core")
 from ptx_machines import open_interpreters
 from serving import Served, executable, needs_nvcc
 from slicewise.kernels.errors import DeviceError, ResultError
+from slicewise.kernels.launching.backends.cuda.driver import capability, devices
 from slicewise.kernels.programs.cuda import copies, launches, streams
+from slicewise.kernels.ptx.toolchain import curand_folder
 
 pytestmark = [needs_nvcc, pytest.mark.slow]
 
@@ -29,7 +31,7 @@ def churn(x, turns):
 def stepping(turns):
     cells, factors, total, lines = [1, 2, 3, 4], [3, 5], 7, []
     for number in range(6):
-        own = turns + cells[0] % 4
+        own = turns if number == 2 else cells[0] % 4
         cells = [churn((cell + factors[at % 2]) % 2**32, own) for at, cell in enumerate(cells)]
         total = (total + sum(cells)) % 2**32
         lines += [f"round {number}", f"block 0 has {cells[0]}", f"block 1 has {cells[2]}"]
@@ -45,7 +47,7 @@ def natively(folder, program, *arguments):
 
 @pytest.mark.main_use
 def test_a_host_loop_goes_on_within_its_kernels(device, tmp_path):
-    turns, budget = (3000, 0.002) if device == "cpu" else (2_000_000, 0.0002)
+    turns, budget = (20_000, 0.002) if device == "cpu" else (2_000_000, 0.0002)
     with Served(tmp_path, device, executable("stepping"), turns, budget=budget) as served:
         while not served.places and not served.process.ending:
             served.run(lambda: True)
@@ -158,3 +160,14 @@ def test_kernels_are_unloaded_when_their_slots_take_too_much(tmp_path, monkeypat
         served.run(lambda: loaded.append(machine.modules))
         assert served.text() == stepping(1) and max(loaded) == 2  # The native module, and one kernel.
     assert (machine.modules, machine.backed) == (0, {})
+
+
+@pytest.mark.gpu
+def test_thrust_cub_and_curand(gpu, tmp_path):
+    program = executable(
+        "libraries", "-arch=sm_{}{}".format(*capability(devices()[gpu])), "-O2", f"-I{curand_folder()}"
+    )
+    status, text = natively(tmp_path, program)
+    assert status == 0 and text.startswith("transform\nradix sort\nmerge sort\nscan\nselect\n")
+    with Served(tmp_path, gpu, program, budget=0.00001) as served:
+        assert served.run_with_kills(most_kills=12) == (0, text)

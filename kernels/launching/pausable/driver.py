@@ -16,7 +16,6 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ...errors import DeviceError, ResultError, WorkloadError
-from ...ptx.addresses import Dimensions
 from ...ptx.rewriter.runtime import NEXT, DeviceFailure
 from ..backends.machine import SLOTS, Machine, QueuedKernels
 from . import reports
@@ -28,7 +27,8 @@ from .saved import SavedThreads
 GRACE = 0.25
 LONGEST_BUDGET = 2 * 10**9  # Nanoseconds. The kernel's clock has 32 bits.
 _WORD = struct.Struct("<Q").pack
-_GRID = struct.Struct("<4I").pack
+# The arguments of the kernel between launches, all in one and then each by itself.
+_FOR_NEXT, _EACH_OF_NEXT = struct.Struct("<9Q3I4x").pack, struct.Struct("8s" * 9 + "16s").unpack
 
 
 Plan = Callable[[int], Launch | None]  # The launch with this number, if it may be queued now.
@@ -99,7 +99,7 @@ class Driver:
             report, before = self._wait(queued), self.due
             oldest = queued.popleft()
             free.append(oldest.slot)
-            if report["has_run"] and not failure:
+            if report.has_run and not failure:
                 failure = self._take_in(oldest, report)
             if self.due != before:
                 began = time.monotonic()
@@ -156,25 +156,30 @@ class Driver:
         return _Group(slot, launches, launches[-1].following if is_quick else first.number)
 
     def _launch(self, slot: int, launches: list[Launch], report_at: int, nanoseconds: int) -> None:
-        machine, last = self._machine, _WORD(0)
-        common = [
-            *map(_WORD, (self._due_at, report_at, self._text_at[slot], min(nanoseconds, LONGEST_BUDGET)))
-        ]
+        """With launches of some microseconds, the host's time in this loop is what limits the speed."""
+        launch, allowed, last = self._machine.launch, self._machine.allowed, 0
+        common = self._due_at, report_at, self._text_at[slot], min(nanoseconds, LONGEST_BUDGET)
 
-        def between(kernel: LoadedKernel, *upcoming: int, grid: Dimensions = (0, 0, 0)) -> None:
-            arguments = [last, *common, *map(_WORD, upcoming), _GRID(*grid, 0)]
-            machine.launch(kernel.module, NEXT, (1, 1, 1), (min(256, kernel.resident), 1, 1), 0, arguments)
+        def between(kernel: LoadedKernel, *upcoming: int) -> None:
+            arguments = _EACH_OF_NEXT(_FOR_NEXT(last, *common, *upcoming))
+            launch(kernel.module, NEXT, (1, 1, 1), (min(256, kernel.resident), 1, 1), 0, arguments)
 
-        for launch in launches:
-            kernel, pausable = launch.kernel, launch.kernel.pausable
-            at_once, most = machine.allowed(kernel.resident)
-            blocks = int(min(self._pacer.blocks(launch, nanoseconds / 1e9), launch.blocks, most, MOST_BLOCKS))
+        for one in launches:
+            kernel, pausable = one.kernel, one.kernel.pausable
+            at_once, most = allowed(kernel.resident)
+            blocks = int(min(self._pacer.blocks(one, nanoseconds / 1e9), most, MOST_BLOCKS))
             first_wave = min(blocks, at_once) if pausable.places else blocks
-            between(kernel, kernel.address, launch.number, launch.following, first_wave, grid=launch.grid)
-            last = _WORD(kernel.address)
-            shape = (blocks, 1, 1), pausable.layout.block, pausable.dynamic_shared
-            machine.launch(kernel.module, pausable.kernel, *shape, [*launch.arguments, last])
-        between(launches[-1].kernel, 0, 0, 0, 0)
+            between(kernel, kernel.address, one.number, one.following, first_wave, *one.grid)
+            last, arguments = kernel.address, [*one.arguments, _WORD(kernel.address)]
+            launch(
+                kernel.module,
+                pausable.kernel,
+                (blocks, 1, 1),
+                pausable.layout.block,
+                pausable.dynamic_shared,
+                arguments,
+            )
+        between(launches[-1].kernel, 0, 0, 0, 0, 0, 0, 0)
 
     def _wait(self, queued: Sequence[_Group]) -> Any:
         try:
@@ -186,20 +191,20 @@ class Driver:
 
     def _take_in(self, group: _Group, report: Any) -> LaunchFailed | None:
         launches = {one.number: one for one in group.launches if one.number >= self.due}
-        began, ended, due = int(report["began"]), int(report["ended"]), int(report["due"])
+        began, ended, due = report.began, report.ended, report.due
         self.times.append((began, ended))
         if calls := reports.calls_in(self._machine, self._text_at[group.slot], self._room, report):
             self.text.append(calls.arrays(launches))
-        if report["error"]:
-            failed = launches[int(report["error_launch"])]
+        if report.error:
+            failed = launches[report.error_launch]
             reason = reports.failure_in(report, failed.kernel.pausable, failed.grid)
-            return LaunchFailed(failed, reason, report["error"] == DeviceFailure.FAILED)
+            return LaunchFailed(failed, reason, report.error == DeviceFailure.FAILED)
         finished = sum(number < due for number in launches)
-        seconds, begun = (ended - began) / 1e9, int(report["begun"])
-        self._pacer.measured([*launches.values()], finished, seconds, begun, was_whole=not self.paused)
+        seconds = (ended - began) / 1e9
+        self._pacer.measured([*launches.values()], finished, seconds, report.begun, was_whole=not self.paused)
         if self.paused:
             self.paused.kernel.is_paused = False
-        self.due, self.paused = due, launches[due] if report["started"] else None
+        self.due, self.paused = due, launches[due] if report.started else None
         if self.paused:
             self.paused.kernel.is_paused = True
         return None

@@ -39,8 +39,8 @@ class Pacer:
         kernel = launch.kernel
         expected = self._rates.get(kernel, 0) * budget
         if kernel.pausable.places:
-            return kernel.resident + math.ceil(1.1 * expected)
-        return max(kernel.resident, int(expected))
+            return min(launch.blocks, kernel.resident + math.ceil(1.1 * expected))
+        return min(launch.blocks, max(kernel.resident, int(expected)))
 
     def measured(
         self, queued: Sequence[Launch], ended: int, seconds: float, begun: int, was_whole: bool
@@ -52,8 +52,10 @@ class Pacer:
         elif ended < len(queued):
             self._last.pop(queued[ended].kernel, None)
         elif 0 < (expected := sum(map(self._seconds, queued))) < math.inf:
+            latest = {one.kernel: one for one in queued}
             self._last |= {
-                one.kernel: (self._seconds(one) * seconds / expected, one.blocks) for one in queued
+                kernel: (self._seconds(one) * seconds / expected, one.blocks)
+                for kernel, one in latest.items()
             }
 
     def _seconds(self, launch: Launch) -> float:

@@ -1,5 +1,6 @@
 """What the launches before one deadline leave for the host: a `REPORT`, and their calls of printf."""
 
+from collections import namedtuple
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -12,22 +13,24 @@ from ...ptx.rewriter.runtime import CALL, REPORT, WORD_BITS, DeviceFailure
 from ..backends.machine import Machine
 from .loaded import Launch, TextRoom
 
+_Report = namedtuple("_Report", REPORT.names or ())  # pyright: ignore
+
 
 def report_in(words: NDArray[np.uint64]) -> Any:
-    return words[: REPORT.itemsize // 8].view(REPORT)[0]
+    return _Report._make(words[: len(_Report._fields)].tolist())
 
 
 def failure_in(report: Any, pausable: Pausable, grid: Dimensions) -> str:
-    thread = _coordinates(int(report["error_thread"]), pausable.layout.block)
+    thread = _coordinates(report.error_thread, pausable.layout.block)
     who = f"thread {thread} of block {_coordinates(int(report['error_block']), grid)}"
-    where = pausable.sites[report["error_site"]] if pausable.sites else None
+    where = pausable.sites[report.error_site] if pausable.sites else None
     return {
         DeviceFailure.FAILED: f"an assertion failed or a trap was met in {who}, at {where}.",
         DeviceFailure.LONG_LINE: f"one printf of {who}, at {where}, is too long for the buffer.",
         DeviceFailure.NO_SLOT: "more blocks paused at once than there is room for.",
         DeviceFailure.MOVED: "its shared or local memory lies elsewhere on this card and driver than where its threads "
         "were saved. Go on with the former, or add --accept-code to begin that launch's work again.",
-    }[DeviceFailure(int(report["error"]))]
+    }[DeviceFailure(report.error)]
 
 
 def _coordinates(number: int, extents: Dimensions) -> object:
@@ -79,8 +82,8 @@ class RawCalls(NamedTuple):
 
 def calls_in(machine: Machine, address: int, room: TextRoom, report: Any) -> RawCalls | None:
     """From the buffer at this address."""
-    cut = int(report["text_cut"])
-    count = 2**64 - 1 - cut if cut else int(report["text_taken"]) >> WORD_BITS
+    cut = report.text_cut
+    count = 2**64 - 1 - cut if cut else report.text_taken >> WORD_BITS
     if not count:
         return None
     headers = machine.read(address, count * CALL.itemsize).view(CALL)

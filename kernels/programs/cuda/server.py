@@ -100,21 +100,27 @@ class CudaServer:
 
     def _work(self, budget: float, is_ending: bool, may_sleep: bool) -> bool:
         """Returns whether it did anything for the program."""
-        services, answerer = self._services, self._answerer
-        is_idle = may_sleep and not any(device.is_running for device in services.devices)
+        is_idle = may_sleep and not any(device.is_running for device in self._services.devices)
         requests = self._process.requests(LOOK_SECONDS / 2 if is_idle else 0)
         for request in requests:
-            answerer.serve(request)
-        has_worked = bool(requests)
-        has_worked |= not is_ending and services.streams.advance()
-        for device in services.devices:
-            if device.line or device.is_running:
-                device.step(budget, is_ending, may_sleep and not has_worked)
-        if self._take_in_launches():
-            has_worked |= not is_ending and services.streams.advance()
-        has_worked |= answerer.answer_parked()
+            if request.asker and not requests[0].asker:  # The launches before it need not wait for it.
+                self._drive(budget, is_ending, may_sleep=False)
+            self._answerer.serve(request)
+        has_worked = self._drive(budget, is_ending, may_sleep and not requests)
+        has_worked |= self._answerer.answer_parked() or bool(requests)
         if not has_worked and not may_sleep:
             os.sched_yield()  # With few cores, the program may need this one.
+        return has_worked
+
+    def _drive(self, budget: float, is_ending: bool, may_sleep: bool) -> bool:
+        """Returns whether it did any work but launches."""
+        streams = self._services.streams
+        has_worked = not is_ending and streams.advance()
+        for device in self._services.devices:
+            if device.line or device.is_running:
+                device.step(budget, is_ending, may_sleep and not has_worked)
+        if self._take_in_launches() and not is_ending:
+            has_worked |= streams.advance()
         return has_worked
 
     def _take_in_launches(self) -> bool:

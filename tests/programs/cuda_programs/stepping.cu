@@ -19,7 +19,7 @@ int main(int count, char** arguments) {
     OK(cudaMemcpy(on_device, cells, sizeof cells, cudaMemcpyHostToDevice));
     for (int round = 0; round < 6; round++) {
         printf("round %d\n", round);
-        step<<<2, 2>>>(on_device, turns + cells[0] % 4);
+        step<<<2, 2>>>(on_device, round == 2 ? turns : cells[0] % 4);
         scale<<<dim3(2, 2), 1>>>(on_device);
         OK(cudaMemcpy(cells, on_device, sizeof cells, cudaMemcpyDeviceToHost));
         given[round % 2] = cells[1] % 100;

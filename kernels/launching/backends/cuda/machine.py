@@ -222,16 +222,10 @@ class GpuMachine:
             )
         function, buffer, pointers = module.entries[kernel]
         buffer.raw = b"".join(arguments)
-        call(
-            api.cuLaunchKernel,
-            function,
-            *grid,
-            *block,
-            shared,
-            self._part.stream,
-            ctypes.addressof(pointers),
-            0,
-        )
+        stream = self._part.stream
+        (status,) = api.cuLaunchKernel(function, *grid, *block, shared, stream, ctypes.addressof(pointers), 0)
+        if status:
+            driver.checked("cuLaunchKernel", status)
 
     def close(self) -> None:
         call(api.cuCtxSynchronize)
