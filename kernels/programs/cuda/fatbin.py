@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from numcodecs import LZ4, Zstd
@@ -14,6 +14,7 @@ HEADER = struct.Struct("<I2xHQ")  # The magic number, the size of this header, a
 _ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
 _PTX, _CUBIN = 1, 2
 _LZ4, _ZSTD = 0x2000, 0x8000
+_DEVICE_RUNTIME = re.compile(r"(?m)^\.(visible|weak) \.func .*cudaCDP2")
 _ONE_CARD = re.compile(r"(?m)^\.target sm_\d+a")
 
 
@@ -52,6 +53,10 @@ def _entries(fatbin: bytes) -> Iterator[FatbinEntry]:
         at += padded
 
 
+def has_ptx(fatbin: bytes) -> bool:
+    return any(one.kind == _PTX for one in _entries(fatbin))
+
+
 def ptx_in(fatbin: bytes, architecture: int | None) -> str:
     """The latest that suits the card, or any card. It is empty if the fatbin has no kernels either."""
     entries = sorted(_entries(fatbin), key=lambda one: -one.architecture)
@@ -67,5 +72,10 @@ def ptx_in(fatbin: bytes, architecture: int | None) -> str:
         f"has PTX only for {found}, which this GPU cannot use. Build it with -arch=sm_{architecture}."
         if found
         else "has kernels with no PTX, and only PTX can be made to pause. Build it with an option such as "
-        f"-arch=sm_{architecture or 75}, and without -rdc, -dc or -dlto."
+        f"-arch=sm_{architecture or 75}, and without -dlto."
     )
+
+
+def ptx_of_parts(fatbins: Iterable[bytes], architecture: int | None) -> list[str]:
+    """Without NVIDIA's device runtime, which serves only kernels that launch others. Those are refused."""
+    return [ptx_in(one, architecture) for one in fatbins if not _DEVICE_RUNTIME.search(ptx_in(one, None))]

@@ -5,19 +5,21 @@ import math
 import struct
 import subprocess
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, count
 from typing import Any, NamedTuple, TypeVar
 
 from ...cache import cached
-from ...errors import ResultError, WorkloadError
+from ...errors import Note, ResultError, WorkloadError
 from ...ptx.addresses import Dimensions
 from ...ptx.assembler import assemble, assembler_key
+from ...ptx.floats import has_floats
 from ...ptx.instructions import callee
 from ...ptx.parser import parse
+from ...ptx.printer import to_text
 from ...ptx.rewriter.pointers import stores_constant_pointers
 from ...ptx.rewriter.rewrite import Pausable, make_pausable
 from ...ptx.rewriter.survey import reachable_functions, survey
@@ -26,10 +28,12 @@ from ...ptx.syntax import Function, Instruction, Module, refuse_all
 from ...ptx.toolchain import nvrtc_key
 from ..process import Process
 from . import fatbin
+from .executable import separate
 from .state import NotYet
 
 T = TypeVar("T")
-_WRAPPER = struct.Struct("<8xQ")  # It has the address of the fatbin.
+# The address of a fatbin. If that was linked from others, a list of theirs follows, which ends with a zero.
+_WRAPPER, _LINKED, _ADDRESS = struct.Struct("<4xIQQ"), 2, struct.Struct("<Q")
 
 
 class KernelFacts(NamedTuple):
@@ -50,9 +54,16 @@ class ModuleContents(NamedTuple):
 
 
 class PtxModule:
-    def __init__(self, ptx: str, architecture: int) -> None:
-        self.ptx, self._architecture = ptx, architecture
-        self._key = "program", hashlib.sha256(ptx.encode()).hexdigest()
+    """It has several `parts` if its sources were compiled apart."""
+
+    def __init__(self, parts: Sequence[str], architecture: int) -> None:
+        self._parts = [one for one in parts if one] or [""]
+        self._architecture = architecture
+        self._key = "program", *(hashlib.sha256(one.encode()).hexdigest() for one in self._parts)
+
+    @property
+    def ptx(self) -> str:
+        return self._parts[0] if len(self._parts) == 1 else to_text(self._parsed)
 
     @cached_property
     def contents(self) -> ModuleContents:
@@ -82,6 +93,7 @@ class PtxModule:
                 variables_at=address,
                 dynamic_shared=shared,
             )
+            pausable = replace(pausable, notes=(*pausable.notes, *self._doubts(name)))
             return pausable, assemble(pausable.ptx, self._architecture)
 
         how = name, block, shared, is_flat, address, self._architecture
@@ -92,9 +104,22 @@ class PtxModule:
         module = self._for_kernel(name)
         survey(module, module.functions[name])
 
+    def _doubts(self, name: str) -> Iterator[Note]:
+        across = separate.called_across(self._parsed_parts)
+        for function in reachable_functions(self._parsed, self._parsed.functions[name]):
+            if function.name in across and has_floats([function]):
+                yield Note(
+                    f"{readable(function.name)} is in another file, and its floats may round otherwise than natively "
+                    "now that both are assembled together."
+                )
+
+    @cached_property
+    def _parsed_parts(self) -> list[Module]:
+        return [parse(one, "its PTX") for one in self._parts]
+
     @cached_property
     def _parsed(self) -> Module:
-        module = parse(self.ptx, "its PTX")
+        module = separate.joined(self._parsed_parts)
         module.target = f"sm_{module.architecture}"
         if causes := [(None, cause) for cause in unmovable(module, [])]:
             refuse_all(causes)
@@ -203,7 +228,21 @@ class ProgramModules:
             raise ResultError(f"{subject} cannot run. {error}") from None
 
     def fatbin(self, module: int) -> bytes:
-        (address,) = _WRAPPER.unpack(self._process.read(module, _WRAPPER.size))
+        return self._fatbin_at(_WRAPPER.unpack(self._process.read(module, _WRAPPER.size))[1])
+
+    def _parts(self, module: int) -> Iterator[bytes]:
+        """The fatbins that have its PTX."""
+        version, address, listed = _WRAPPER.unpack(self._process.read(module, _WRAPPER.size))
+        if version != _LINKED:
+            yield self._fatbin_at(address)
+            return
+        for at in count(listed, _ADDRESS.size):
+            (address,) = _ADDRESS.unpack(self._process.read(at, _ADDRESS.size))
+            if not address:
+                return
+            yield self._fatbin_at(address)
+
+    def _fatbin_at(self, address: int) -> bytes:
         magic, *sizes = fatbin.HEADER.unpack(self._process.read(address, fatbin.HEADER.size))
         if magic != fatbin.MAGIC:
             raise WorkloadError(
@@ -215,9 +254,9 @@ class ProgramModules:
         architecture = self._architectures[device]
 
         def make() -> PtxModule:
-            whole = self.fatbin(module)
+            parts = list(self._parts(module))
             try:
-                found = PtxModule(fatbin.ptx_in(whole, architecture), architecture)
+                found = PtxModule(fatbin.ptx_of_parts(parts, architecture), architecture)
             except WorkloadError as error:
                 raise WorkloadError(f"It {error}") from None
             _ = found.contents

@@ -87,10 +87,10 @@ def _built(bound: BoundProgram, capability: Capability) -> bytes:
 
 
 def _options(bound: BoundProgram, capability: Capability) -> list[str]:
-    options, architecture = list(bound.options), "compute_{}{}".format(*capability)
+    options, card = list(bound.options), "{}{}".format(*capability)
     if not options:
         uses_openmp = any(_USES_OPENMP.search(file.text) for source in bound.sources for file in source.files)
         options = ["-O2", *(["-Xcompiler", "-fopenmp"] if uses_openmp else [])]
     if not any(map(_CHOOSES_A_CARD.match, options)):
-        options.append(f"-gencode=arch={architecture},code={architecture}")  # Only its PTX is ever run.
+        options.append(f"-arch=sm_{card}")
     return [*options, "-lineinfo", "-cudart", "shared"]

@@ -26,6 +26,7 @@ class LinkedFile(NamedTuple):
     imported: set[str]
     exported: set[str]
     device_code: bytes
+    separate_code: bytes  # That of the files which were compiled with -rdc.
     has_static_runtime: bool
 
 
@@ -73,11 +74,14 @@ def _described(name: str, elf: Any) -> LinkedFile:
         )
     symbols = list(sections[".dynsym"].iter_symbols())
     imported = {one.name for one in symbols if one["st_shndx"] == "SHN_UNDEF"}
-    device_code, texts = (
-        sections[key].data() if key in sections else b"" for key in (".nv_fatbin", ".rodata")
+    device_code, separate_code, texts = (
+        sections[key].data() if key in sections else b""
+        for key in (".nv_fatbin", "__nv_relfatbin", ".rodata")
     )
     is_static = "__cudaRegisterFatBinary" not in imported and (
         device_code or b"cudaErrorCudartUnloading" in texts
     )
     is_static = bool(is_static) and not any(symbol.startswith("cuda") for symbol in imported)
-    return LinkedFile(name, imported, {one.name for one in symbols} - imported, device_code, is_static)
+    return LinkedFile(
+        name, imported, {one.name for one in symbols} - imported, device_code, separate_code, is_static
+    )

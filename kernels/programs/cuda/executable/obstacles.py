@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ....errors import WorkloadError
 from ....ptx.toolchain import ANY_ARCHITECTURE
 from ...process import refused_symbols
-from ..fatbin import fatbins_in, ptx_in
+from ..fatbin import fatbins_in, has_ptx, ptx_of_parts
 from ..modules import PtxModule, readable
 from .building import MAJOR_VERSIONS, PROVIDED, headers_of
 
@@ -80,14 +80,17 @@ def _of_symbols(file: "LinkedFile", imported: set[str]) -> Iterator[str]:
 
 
 def _of_kernels(file: "LinkedFile", architecture: int | None, thorough: bool) -> Iterator[str]:
-    for fatbin in fatbins_in(file.device_code):
+    modules = [[fatbin] for fatbin in fatbins_in(file.device_code)]
+    if file.separate_code:  # What was linked from those is among the others, and has no PTX.
+        modules = [[*fatbins_in(file.separate_code)], *(one for one in modules if has_ptx(*one))]
+    for fatbins in modules:
         try:
-            ptx = ptx_in(fatbin, architecture)
+            parts = ptx_of_parts(fatbins, architecture)
         except WorkloadError as error:
             yield f"{file.name} {error}"
             continue
-        if thorough and ptx:
-            yield from _of_module(file.name, PtxModule(ptx, architecture or ANY_ARCHITECTURE))
+        if thorough and any(parts):
+            yield from _of_module(file.name, PtxModule(parts, architecture or ANY_ARCHITECTURE))
 
 
 def _of_module(file: str, module: PtxModule) -> Iterator[str]:

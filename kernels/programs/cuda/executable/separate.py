@@ -1,0 +1,38 @@
+"""Joins the PTX of files that were compiled apart, with -rdc, as NVIDIA's linker joins their machine code."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ....ptx.syntax import NAME, Function, Instruction, Module, Symbol
+
+
+def joined(parts: Sequence[Module]) -> Module:
+    version, target = max(one.version for one in parts), max(parts, key=lambda one: one.architecture).target
+    variables, functions = dict[str, Symbol](), dict[str, Function]()
+    for part in parts:
+        own = [*part.variables, *part.functions.values()]
+        taken = {one.name for one in own if not one.linkage} & {*variables, *functions}
+        names = {name: f"{name}${len(variables) + len(functions)}" for name in taken}
+        for variable in (_renamed_variable(one, names) for one in part.variables):
+            if variable.name not in variables or variables[variable.name].linkage == "extern":
+                variables[variable.name] = variable
+        for function in (_renamed_function(one, names) for one in part.functions.values()):
+            if function.name not in functions or not functions[function.name].body:
+                functions[function.name] = function
+    return Module(version, target, list(variables.values()), functions)
+
+
+def called_across(parts: Sequence[Module]) -> set[str]:
+    """The functions that one part calls and another defines."""
+    every = [function for part in parts for function in part.functions.values()]
+    return {one.name for one in every if one.body} & {one.name for one in every if not one.body}
+
+
+def _renamed_variable(variable: Symbol, names: Mapping[str, str]) -> Symbol:
+    initial = tuple(NAME.sub(lambda found: names.get(found[0], found[0]), one) for one in variable.initial)
+    return replace(variable, name=names.get(variable.name, variable.name), initial=initial)
+
+
+def _renamed_function(function: Function, names: Mapping[str, str]) -> Function:
+    body = [one.renamed(names) if names and isinstance(one, Instruction) else one for one in function.body]
+    return replace(function, name=names.get(function.name, function.name), body=body)
