@@ -22,7 +22,7 @@ def report_in(words: NDArray[np.uint64]) -> Any:
 
 def failure_in(report: Any, pausable: Pausable, grid: Dimensions) -> str:
     thread = _coordinates(report.error_thread, pausable.layout.block)
-    who = f"thread {thread} of block {_coordinates(int(report['error_block']), grid)}"
+    who = f"thread {thread} of block {_coordinates(report.error_block, grid)}"
     where = pausable.sites[report.error_site] if pausable.sites else None
     return {
         DeviceFailure.FAILED: f"an assertion failed or a trap was met in {who}, at {where}.",
