@@ -131,9 +131,13 @@ def rewriting(capability):
     )
     kernels = bound_of(Job("every", 1, 32, 1, None), "every", source=source).kernels
     with TemporaryDirectory() as folder, patch.dict(os.environ, SLICEWISE_CACHE=folder):
-        for name, most in (("to compile and rewrite 5,000 lines", 100), ("the same from the cache", 5)):
+        for name, will_run, most in (
+            ("to check 5,000 lines", False, 100),
+            ("the same from the cache", False, 5),
+            ("to assemble them for the first run", True, 900),
+        ):
             began = time.perf_counter()
-            compile_kernels(kernels, capability)
+            compile_kernels(kernels, capability, will_run=will_run)
             yield Figure(name, time.perf_counter() - began, "s", most=most)
 
 

@@ -86,7 +86,7 @@ def _refuse_moved_variables(old: Store, before: Bound, after: Bound) -> None:
 def _variables(bound: Bound) -> dict[tuple[int, str], tuple[int | None, int]]:
     """By pass and name, the address and the size of each that may change. A constant has no address."""
     found: dict[tuple[int, str], tuple[int | None, int]] = {}
-    for k, kernel in bound.shape.compile_kernels(None, bound).items():
+    for k, kernel in bound.shape.compile_kernels(None, replace(bound, will_run=False)).items():
         module, named = kernel.pausable.variables, kernel.signature.variables.values()
         found |= {(k, one.name): (None, one.type.nbytes) for one in named if one.is_constant}
         for name, (offset, size) in module.places.items():

@@ -12,9 +12,10 @@ from ..cpp.probe import CType, TypeProbe
 from ..cpp.program import CProgram
 from ..errors import Note, WorkloadError, suggest
 from ..ptx.addresses import ADDRESSES, Addresses
-from ..ptx.assembler import assemble
+from ..ptx.assembler import assemble, validate
 from ..ptx.floats import has_floats
 from ..ptx.parser import parse
+from ..ptx.rewriter.memory import MOST_SHARED_BYTES
 from ..ptx.rewriter.rewrite import Pausable, make_pausable
 from ..ptx.rewriter.survey import USES_AN_ATOMIC, reachable_functions
 from ..ptx.rounding.approximations import is_approximate
@@ -46,7 +47,7 @@ class Signature(NamedTuple):
 class CompiledKernel:
     name: str
     pausable: Pausable
-    cubin: bytes
+    cubin: bytes  # It may be empty unless the workload `will_run`.
     signature: Signature
     is_numba: bool
     constants: frozenset[str]  # The `__constant__` variables of its module.
@@ -76,7 +77,10 @@ class CompiledKernel:
 
 
 def compile_kernels(
-    kernels: Mapping[int, BoundKernel], capability: tuple[int, int] | None, addresses: Addresses = ADDRESSES
+    kernels: Mapping[int, BoundKernel],
+    capability: tuple[int, int] | None,
+    addresses: Addresses = ADDRESSES,
+    will_run: bool = True,
 ) -> dict[int, CompiledKernel]:
     """Passes with one source and the same options share a module, and so its variables."""
     architecture = 10 * capability[0] + capability[1] if capability else ANY_ARCHITECTURE
@@ -88,7 +92,7 @@ def compile_kernels(
         source, signatures = _compile_module([kernels[k] for k in group], architecture)
         for k, signature in zip(group, signatures, strict=True):
             address = addresses.of_module(number)
-            compiled[k] = _made_pausable(kernels[k], source, signature, architecture, address)
+            compiled[k] = _made_pausable(kernels[k], source, signature, architecture, address, will_run)
     return compiled
 
 
@@ -98,6 +102,7 @@ def _made_pausable(
     signature: Signature,
     architecture: int,
     address: int,
+    will_run: bool,
 ) -> CompiledKernel:
     _check(kernel.name, signature, kernel.values(), not kernel.program)
     module = source.module
@@ -109,13 +114,19 @@ def _made_pausable(
         block=kernel.block,
         variables_at=address,
         dynamic_shared=kernel.shared,
+        will_run=will_run,
     )
     if pausable.variables.size > MOST_VARIABLE_BYTES:
         raise WorkloadError(
             f"The variables of {kernel.name} are over the limit of 2 GiB. Make the largest state."
         )
     constants = frozenset(one.name for one in module.variables if one.space == "const")
-    cubin = assemble(pausable.ptx, architecture)
+    # The native kernel has been assembled. Only shared memory that is nearly full may keep this one from that.
+    if will_run or pausable.layout.shared_bytes > MOST_SHARED_BYTES - 1024:
+        cubin = assemble(pausable.ptx, architecture)
+    else:
+        cubin = b""
+        validate(pausable.ptx, architecture)
     harmless = _notes_on_the_counter(kernel, module, signature)
     functions = reachable_functions(module, module.functions[signature.entry])
     uses_floats = has_floats(functions)

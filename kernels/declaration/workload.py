@@ -156,6 +156,7 @@ class Bound:
     # In form 1, the compiled code of one item or index shares no arithmetic with that of the next.
     loop_form: int = 2
     first_format: int = 3  # That of the store in which its campaign began.
+    will_run: bool = True  # If not, its CUDA kernels are rewritten and checked, and need no machine code.
 
     # The defaults are those of work that has no state.
     has_hits: bool = False  # Whether an item or a step can end the campaign.
@@ -309,7 +310,7 @@ class Bound:
 
     def compiled_from(self) -> dict[str, Any]:
         """All that its Python code is compiled from. A field counts unless it is known not to."""
-        unused = {"workload", "p", "params", "derived", "arguments", "inputs", "check"}
+        unused = {"workload", "p", "params", "derived", "arguments", "inputs", "check", "will_run"}
         used = {one.name: getattr(self, one.name) for one in fields(self) if one.name not in unused}
         return used | {"p": self.visible(), "inputs": list(self.inputs)}
 

@@ -48,17 +48,21 @@ def spilled_bytes(ptx: str, architecture: int) -> int:
     return sum(map(int, re.findall(r"(\d+) bytes spill loads", _assembled(ptx, architecture)[1])))
 
 
+def validate(ptx: str, architecture: int) -> None:
+    """Raises as `assemble` does, unless the code only needs too much shared memory. It is far quicker."""
+    _assembled(ptx, architecture, target="compute")
+
+
 def assembler_key() -> tuple[object, ...]:
     """All that decides which assembler is run."""
     return nvjitlink.version(), *map(stamp, _programs())
 
 
 @lru_cache(4)
-def _assembled(ptx: str, architecture: int, *options: str) -> tuple[bytes, str]:
-    """With the assembler's messages."""
-    return cached(
-        [assembler_key(), ptx, architecture, options], lambda: _assemble(ptx, architecture, options)
-    )
+def _assembled(ptx: str, architecture: int, *options: str, target: str = "sm") -> tuple[bytes, str]:
+    """With the assembler's messages. For the target `compute`, it makes no machine code."""
+    how = ptx, architecture, (f"-arch={target}_{architecture}", *options)
+    return cached([assembler_key(), *how], lambda: _assemble(*how))
 
 
 def _assemble(ptx: str, architecture: int, options: tuple[str, ...]) -> tuple[bytes, str]:
@@ -67,20 +71,20 @@ def _assemble(ptx: str, architecture: int, options: tuple[str, ...]) -> tuple[by
     )
     # Before Volta, barriers must have another form.
     ptx = _TARGET.sub(lambda found: f".target sm_{min(int(found[1]), max(architecture, VOLTA))}", ptx, 1)
-    cubin, messages = _run(ptx, f"-arch=sm_{architecture}", "--verbose", *options)
-    if not cubin:
+    cubin, messages = _run(ptx, "--verbose", *options)
+    if cubin is None:
         lines = [line for line in messages.splitlines() if "error" in line.lower() or "fatal" in line]
         raise WorkloadError(f"The kernel does not assemble for sm_{architecture}: {' '.join(lines[:4])}")
     return cubin, messages
 
 
-def _run(ptx: str, *options: str) -> tuple[bytes, str]:
+def _run(ptx: str, *options: str) -> tuple[bytes | None, str]:
     with tempfile.TemporaryDirectory(prefix="slicewise-ptxas-") as folder:
         Path(folder, "kernel.ptx").write_bytes(ptx.encode())
-        command = [_program(), *options, "kernel.ptx", "-o", "kernel.cubin"]
+        (cubin := Path(folder, "kernel.cubin")).touch()
+        command = [_program(), *options, "kernel.ptx", "-o", cubin.name]
         ended = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-        cubin = b"" if ended.returncode else Path(folder, "kernel.cubin").read_bytes()
-    return cubin, ended.stderr + ended.stdout
+        return None if ended.returncode else cubin.read_bytes(), ended.stderr + ended.stdout
 
 
 @cache

@@ -1,6 +1,7 @@
 """The process that checks a workload: in plain Python, by compiling it, and by comparing the two."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...kernels.declaration.workload import Bound
 from ...kernels.errors import WorkloadError
@@ -28,7 +29,7 @@ def main(link: Link) -> None:
             for obstacle in bound.shape.obstacles(bound, order.card, thorough=True):
                 link.send(Remark(obstacle, is_fault=True))
         else:
-            for remark in _check(bound, order.recipe, order.card):
+            for remark in _check(replace(bound, will_run=False), order.recipe, order.card):
                 link.send(remark)
     except WorkloadError as error:
         if not isinstance(order, ShortCheck):  # A campaign's worker reports this itself.

@@ -7,6 +7,7 @@ if it paused: save the thread, and let the block's last thread save the shared m
 """
 
 import math
+import re
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
@@ -83,10 +84,18 @@ def make_pausable(
     variables_at: int,
     dynamic_shared: int = 0,
     spacing: int = SPACING,
+    will_run: bool = True,
 ) -> Pausable:
-    """Roundings are those of the native build for `architecture`. `spacing` is the instructions between looks."""
+    """Roundings are those of the native build for `architecture`. `spacing` is the instructions between looks.
+
+    Only if it `will_run` is it assembled, to see whether it needs more registers. That can take minutes.
+    """
     how = name, architecture, grid, block, variables_at, dynamic_shared, spacing
-    return cached([assembler_key(), nvrtc_key(), module, *how], lambda: _rewritten(deepcopy(module), *how))
+    key = [assembler_key(), nvrtc_key(), module, *how]
+    pausable, more = cached(key, lambda: _rewritten(deepcopy(module), *how))
+    if will_run and more and spilled_bytes(pausable.ptx, architecture) > FEW_SPILLS:
+        return replace(pausable, ptx=re.sub(r"\.maxnreg \d+", f".maxnreg {more}", pausable.ptx))
+    return pausable
 
 
 def _rewritten(
@@ -98,7 +107,8 @@ def _rewritten(
     variables_at: int,
     dynamic_shared: int,
     spacing: int,
-) -> Pausable:
+) -> tuple[Pausable, int]:
+    """With the registers that it may have if it spills with the native build's, or 0."""
     kernels = [one.name for one in module.functions.values() if one.is_kernel]
     if name not in kernels:
         raise WorkloadError(f"There is no kernel {name}. {suggest(name, kernels)}")
@@ -146,10 +156,10 @@ def _rewritten(
         # The runtime may use Pascal's instructions. A later target would forbid the shuffles of old PTX.
         module.target = f"sm_{PASCAL}"
     module.variables += [one for one in support.variables if one.name in used]
-    if places and not {"maxnreg", "minnctapersm"} & kernel.directives.keys():
-        _limit_registers(module, kernel, registers, math.prod(block), architecture)
+    is_free = places and not {"maxnreg", "minnctapersm"} & kernel.directives.keys()
+    more = _limit_registers(kernel, registers, math.prod(block)) if is_free else 0
     needs_scratch = bool(places) and not memory.has_room
-    return Pausable(
+    pausable = Pausable(
         to_text(module),
         name,
         grid,
@@ -162,6 +172,7 @@ def _rewritten(
         tuple(dict.fromkeys(notes)),
         shared_pointer,
     )
+    return pausable, more
 
 
 def _check_block(kernel: Function, block: tuple[int, int, int]) -> None:
@@ -172,7 +183,7 @@ def _check_block(kernel: Function, block: tuple[int, int, int]) -> None:
             raise WorkloadError(f"`block` has {threads} threads, and the kernel's launch bounds say {bound}.")
 
 
-def _limit_registers(module: Module, kernel: Function, native: int, threads: int, architecture: int) -> None:
+def _limit_registers(kernel: Function, native: int, threads: int) -> int:
     """Left to itself, the assembler would halve the occupancy for the sake of code that seldom runs."""
     warps = -(-threads // 32)
     fitting = REGISTER_FILE // (32 * (warps + -warps % 4)) // 8 * 8
@@ -181,8 +192,7 @@ def _limit_registers(module: Module, kernel: Function, native: int, threads: int
         for own in (0, OWN_REGISTERS)
     )
     kernel.directives["maxnreg"] = (str(same),)
-    if same < more and spilled_bytes(to_text(module), architecture) > FEW_SPILLS:
-        kernel.directives["maxnreg"] = (str(more),)
+    return more if more > same else 0
 
 
 def _provided() -> dict[str, Function]:

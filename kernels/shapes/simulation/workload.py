@@ -198,7 +198,7 @@ class SimulationShape(Shape):
             return {}
         from ...cuda_kernels.compiling import compile_kernels
 
-        compiled = compile_kernels(bound.kernels, capability, bound.addresses)
+        compiled = compile_kernels(bound.kernels, capability, bound.addresses, bound.will_run)
         forms = [one.pausable for one in compiled.values()]
         line = next(filter(None, (one.shared_pointer for one in forms)), None)
         if line and len({one.variables.address for one in forms}) > 1:

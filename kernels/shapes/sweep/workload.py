@@ -88,7 +88,7 @@ class SpanShape(SweepShape):
     def compile_kernels(self, capability: tuple[int, int] | None, bound: BoundSpans) -> dict[int, Any]:
         from ...cuda_kernels.compiling import compile_kernels
 
-        (compiled,) = compile_kernels({0: bound.kernel}, capability, bound.addresses).values()
+        (compiled,) = compile_kernels({0: bound.kernel}, capability, bound.addresses, bound.will_run).values()
         for span in bound.sample_spans():  # An offset may fit its type only at first.
             compiled.check(bound.kernel.values(span))
         if not (bound.totals or bound.columns or compiled.pausable.sites):
