@@ -1,18 +1,16 @@
-"""From PTX to machine code, with NVIDIA's `ptxas`, and reading that code.
+"""From PTX to machine code, with NVIDIA's `ptxas`.
 
 The linker would take PTX too, but makes each division a call that costs registers, and may round otherwise than nvcc.
 """
 
 import re
 import shutil
-import struct
 import subprocess
 import tempfile
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib import metadata
 from pathlib import Path
-from typing import NamedTuple
 
 from cuda.bindings import nvjitlink
 from cuda.pathfinder import find_nvidia_binary_utility
@@ -22,15 +20,7 @@ from ..errors import WorkloadError
 
 VOLTA = 70
 WHEEL = "nvidia-cuda-nvcc-cu12"
-# The note that cuobjdump calls REGCOUNT.
-_REGISTER_COUNT = re.compile(rb"\x04\x2f\x08\x00.{4}(.)\x00{3}", re.DOTALL)
 _VERSION, _TARGET = re.compile(r"\.version (\d+)\.(\d+)"), re.compile(r"\.target sm_(\d+)\b")
-
-
-class Section(NamedTuple):
-    name: str
-    data: bytes
-    entry_bytes: int
 
 
 def assemble(ptx: str, architecture: int) -> bytes:
@@ -118,27 +108,3 @@ def _latest_version() -> tuple[int, int]:
 def _numbers(found: re.Match[str] | None) -> tuple[int, int]:
     assert found
     return int(found[1]), int(found[2])
-
-
-def machine_code(cubin: bytes) -> list[bytes]:
-    """The instructions of each function, without the names and notes around them."""
-    return [one.data for one in sections_of(cubin) if one.name.startswith(".text")]
-
-
-def register_count(cubin: bytes) -> int:
-    """The most that any of its functions uses."""
-    notes = b"".join(one.data for one in sections_of(cubin) if one.name == ".nv.info")
-    return max((count[0] for count in _REGISTER_COUNT.findall(notes)), default=255)
-
-
-def sections_of(cubin: bytes) -> list[Section]:
-    """A cubin is an ELF file."""
-    (table,) = struct.unpack_from("<Q", cubin, 0x28)
-    size, count, names = struct.unpack_from("<HHH", cubin, 0x3A)
-    headers = [struct.unpack_from("<I20xQQ16xQ", cubin, table + number * size) for number in range(count)]
-
-    def name_at(offset: int) -> str:
-        start = headers[names][1] + offset
-        return cubin[start : cubin.index(0, start)].decode()
-
-    return [Section(name_at(name), cubin[at : at + length], entry) for name, at, length, entry in headers]

@@ -9,7 +9,8 @@ pytest.importorskip("cuda.core")
 
 from pausing import shipped_ptx
 from slicewise.kernels import WorkloadError
-from slicewise.kernels.ptx.assembler import assemble, machine_code
+from slicewise.kernels.ptx.assembler import assemble
+from slicewise.kernels.ptx.cubins import machine_code
 from slicewise.kernels.ptx.parser import parse
 from slicewise.kernels.ptx.printer import to_text
 from slicewise.kernels.ptx.syntax import Instruction, Label, Source

@@ -5,7 +5,8 @@ import pytest
 pytest.importorskip("cuda.core")
 
 from pausing import Case
-from slicewise.kernels.ptx.assembler import assemble, machine_code
+from slicewise.kernels.ptx.assembler import assemble
+from slicewise.kernels.ptx.cubins import machine_code
 from slicewise.kernels.ptx.rounding import opcodes
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
 

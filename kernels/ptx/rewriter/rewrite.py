@@ -13,7 +13,8 @@ from dataclasses import dataclass, replace
 
 from ...cache import cached
 from ...errors import Note, NoteKind, WorkloadError, suggest
-from ..assembler import assemble, assembler_key, register_count, spilled_bytes
+from ..assembler import assemble, assembler_key, spilled_bytes
+from ..cubins import register_count
 from ..flow import Graph
 from ..inlining import inline_calls
 from ..parser import parse

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from ....errors import NoteKind, WorkloadError
 from ....ptx.addresses import Addresses
-from ....ptx.assembler import assemble, machine_code
+from ....ptx.assembler import assemble
+from ....ptx.cubins import machine_code
 from ....ptx.instructions import callee
 from ....ptx.parser import parse
 from ....ptx.rewriter.rewrite import Pausable, make_pausable
