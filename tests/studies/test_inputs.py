@@ -65,7 +65,7 @@ def test_a_file_of_arrays_needs_a_name_only_if_it_has_several(tmp_path, name):
     assert read(f"{path}:table").tolist() == TABLE
     for given_as, cause in [
         (path, "Name one, as FILE:"),
-        (f"{path}:tabel", "Name one|tabel in .* is no array"),
+        (f"{path}:tabel", "holds .*table.*Name one"),
     ]:
         with pytest.raises(BadInput, match=cause):
             read(given_as)
@@ -118,7 +118,6 @@ def test_any_packing_is_undone_as_xarray_does(tmp_path_factory, stored, fill, sc
         (np.int16([1, 2]), {"scale_factor": "0.5"}, [0.5, 1]),
     ],
 )
-@pytest.mark.filterwarnings("ignore:WARNING. missing_value not used")
 def test_netcdf_attributes_have_their_meaning(tmp_path, stored, attributes, expected):
     np.testing.assert_equal(read(netcdf(tmp_path / "t.nc", stored, **attributes)).tolist(), expected)
 
@@ -130,12 +129,30 @@ def test_netcdf_attributes_have_their_meaning(tmp_path, stored, attributes, expe
         (np.float64([1, 9.969209968386869e36]), {}, "default _FillValue"),
         (np.int16([-20000, 0]), {"scale_factor": 1e-4, "valid_min": np.float32(-3)}, "valid_min"),
         (np.float32([280, 5]), {"valid_range": np.int16([0, 100])}, "valid_range"),
+        (np.float32([900, 50]), {"scale_factor": 0.01, "valid_max": np.float32(99)}, "valid_max"),
+        (np.float32([1, 5]), {"valid_range": np.float32([10, 0])}, "valid_range"),
+        (np.uint8([254, 1]), {"_Unsigned": "false"}, "_Unsigned"),
         (np.int16([1, 2]), {"scale_factor": [1.0, 2.0]}, "scale_factor"),
     ],
 )
 def test_a_file_on_which_libraries_disagree_is_refused_by_the_attribute(tmp_path, stored, attributes, cause):
     with pytest.raises(BadInput, match=cause):
         read(netcdf(tmp_path / "t.nc", stored, **attributes))
+
+
+def test_coordinates_of_any_shape_and_their_bounds_are_not_counted(tmp_path):
+    data = xarray.Dataset({"u": (("y", "x"), TABLE)}, {"x": [1, 2], "lat": (("y", "x"), np.ones((3, 2)))})
+    data["edges"], data.x.attrs["bounds"] = (("x", "side"), np.ones((2, 2))), "edges"
+    data.to_netcdf(path := tmp_path / "t.nc")
+    assert read(path).tolist() == TABLE
+
+
+def test_a_zarr_group_lists_its_arrays(tmp_path):
+    data = xarray.Dataset({"u": ("x", [1.5, np.nan]), "v": ("x", [0, 1])})
+    data.to_zarr(tmp_path, zarr_format=2, encoding={"u": {"_FillValue": -9.0}})
+    np.testing.assert_equal([read(tmp_path / "u"), read(f"{tmp_path}:v")], [[1.5, np.nan], [0, 1]])
+    with pytest.raises(BadInput, match="a group of u, v"):
+        read(tmp_path)
 
 
 def test_a_dimension_named_ri_does_not_make_complex_numbers(tmp_path):
@@ -160,8 +177,17 @@ def test_hdf5_follows_links_and_virtual_datasets(tmp_path):
         file.update(outer=h5py.ExternalLink("part.h5", "/inner"), soft=h5py.SoftLink("/outer"))
         virtual(file, "virtual", h5py.VirtualSource(".", "/soft/a", (2,)))
     assert [read(f"{path}:{name}").tolist() for name in ("soft/a", "/virtual")] == [[4, 5]] * 2
-    with pytest.raises(BadInput, match="outer, virtual"):
+    with pytest.raises(BadInput, match="outer, soft, virtual"):
         read(path)
+
+
+def test_an_array_with_several_names_is_one_and_its_source_may_have_moved_with_it(tmp_path):
+    with h5py.File(tmp_path / "part.h5", "w") as file:
+        file["a"] = [4.0, 5.0]
+    with h5py.File(path := tmp_path / "t.h5", "w") as file:
+        virtual(file, "a", h5py.VirtualSource(tmp_path / "before" / "part.h5", "a", (2,)))
+        file.update(hard=file["a"], soft=h5py.SoftLink("/a"))
+    assert read(path).tolist() == [4, 5]
 
 
 @pytest.mark.parametrize(
@@ -169,6 +195,8 @@ def test_hdf5_follows_links_and_virtual_datasets(tmp_path):
     [
         ("no_file", "gone.h5"),
         ("no_link", "broken in"),
+        ("broken/inner", "link broken to gone.h5:/a is broken"),
+        ("raw", "raw.bin.* is cut short"),
         ("no_array", "absent in"),
         ("nested", "gone.h5"),
         ("too_short", "is smaller than"),
@@ -182,6 +210,7 @@ def test_what_is_missing_in_hdf5_is_refused_by_name(tmp_path, name, cause):
         file["broken"] = h5py.ExternalLink("gone.h5", "/a")
         file.create_dataset("short", data=[1.0], maxshape=(None,))
         file.create_dataset("filtered", (2,), "f8", compression=32008, allow_unknown_filter=True)
+        file.create_dataset("raw", (2,), "f8", external=saved(tmp_path, bytes(8), "raw.bin"))
         virtual(file, "no_file", h5py.VirtualSource("gone.h5", "a", (2,)))
         for one, source in {"no_link": "broken", "no_array": "absent", "nested": "no_file"}.items():
             virtual(file, one, h5py.VirtualSource(".", source, (2,)))

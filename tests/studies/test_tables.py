@@ -39,6 +39,9 @@ def read(tmp_path_factory):
         "# x y\r  5.0D-01  -1.23425D+03\r 12.  3 \r\r% more\r7.75  1d-3\r",
         "0,5 \u22121234,25\n12 3\n7,75 0,001",
         "0,5;-1234,25\n12;3\n7,75;0,001",
+        '"x\n(mm)","y\n(s)"\n0.5,-1234.25\n#9,9\n12,3\n#-----\n7.75,0.001\n\x1a',
+        "0.5,-1234.25\n12,3\n7.75,0.001".encode("utf-32"),
+        pytest.param("# setting\n" * 9000 + "0.5,-1234.25\n12,3\n7.75,0.001", id="long comments"),
         "x|y\n0.5|-1234.25\n12|3\n7.75|0.001",
     ],
 )
@@ -55,7 +58,9 @@ def test_a_table_as_it_is_saved_equals_its_clean_twin(read, text):
         ("# x against n\n# n t x\n1 2 0.5\n2 3 12\n3 4 7.75", "x", COLUMN),
         ('#,"x, in m"\n1,0.5\n2,12\n3,7.75', "x, in m", COLUMN),
         ("time,400\n1,0.5\n2,12\n3,7.75", "400", COLUMN),
-        ("who,x\n#1,0.5,\npossum,12,\nsummer,7.75,", "x", COLUMN),
+        ("who,x\nA #1,0.5,\npossum,12,\nsummer,7.75,", "x", COLUMN),
+        ("2024-01-02\nwho,x\n# ,kg\nA,0.5\nB,12\nC,7.75\n# Total: 20.25", "x", COLUMN),
+        ("t,T\n1,0.5\n2,12\n3,7.75", "T", COLUMN),
         ("Length\n0,5\n12\n7,75", "length", COLUMN),
         ("1 ,2\n3 ,4", "", [[1, 2], [3, 4]]),
         ("x,y\n1,2\n3,4", "x,y", [[1, 2], [3, 4]]),
@@ -77,7 +82,7 @@ def test_columns_are_chosen_by_name_and_a_single_one_is_a_vector(read, text, col
         ("x,y\n", "x", "no rows"),
         ("x,y\n1.5,2\n3", "", "line 3, the row .* length"),
         ("x,y\n1.5,2\n3,4,5\n6,7", "", "line 3, the row .* length"),
-        ("x,y\n1.5,2,\n3,4,5\n6,7,", "", "line 3, the row"),
+        ("x,y\n1.5,2,\n3,4,5\n6,7,", "", "line 3, '5' is in a column with no name"),
         ("x,y\n1.5,2\n,4\n5,6", "", "line 3, '' is not"),
         ("x,y\n1.5,2\n3,n/a\n5,6", "", "line 3, 'n/a' is not a number"),
         ("x,y\n#DIV/0!,2\n3.5,4", "", "line 2, '#DIV/0!'"),
@@ -105,17 +110,24 @@ def test_columns_are_chosen_by_name_and_a_single_one_is_a_vector(read, text, col
         ("1.234,5\n999,25", "", "could be one number or two"),
         (",x,y\n0,1.5,2\n1,2.5,3", "", "line 1, a column has no name"),
         ("x,y,z\n1.5,2,\n3,4,", "", "line 1, a column has no name or no values"),
-        ("when,x\n2024-01-01,1\n2024-01-02,2", "", "name the others"),
+        ("when,x\n2024-01-01,1\n2024-01-02,2", "", "name the columns"),
         ("0,1\n0.5,1.5\n2.5,3.0", "", "labels from pandas"),
         ('"x" "y"\n"1" 0.5 2\n"2" 1.5 3', "", "labels from pandas or R"),
+        ("     x    y\n0  1.5  2.0\n1  3.0  4.0", "", "line 1, .* labels from pandas"),
+        ('x,y\n"1,234",2\n3,987', "", "line 2, 1,234 may have decimals or thousands"),
+        ("x\n1 234,5\n2 345,5", "", "line 1, one name heads rows like 1 234,5"),
+        ("x\n1,234.5\n2,345.5", "", "line 1, one name heads"),
+        (" 1.5-2.5\n 3.0 4.0\n 5.0 6.0", "", "line 1, '1.5-2.5' may be a damaged row"),
+        ("Err:502\n1.5\n2.5", "", "line 1, 'Err:502'"),
         ("0.5,9007199254740993", "", "too many digits"),
         ("mass,y\n1,2", "mas", "It begins 'mass,y"),
-        ("x,X\n1,2", "x", "each of the names x once"),
+        ("X,X\n1,2", "x", "each of the names x once"),
         ("who,x\nA,missing\nB,1.5", "x", "line 2, 'missing'"),
         ("who,x\nA,1\nB,", "x", "line 3, '' is not"),
         ("x,who\n1,A\n2,B,C\n3,D", "x", "line 3, the row .* length"),
-        ('x,who\n1,"A\n2,"B\n3,C', "x", "line 3, the row"),
-        ("who,x\nA,1\nTotal,1\nStd,0", "x", "line 3, the row is a total"),
+        ('x,who\n1,"A\n2,"B\n3,C', "x", "line 2, a quote is not closed"),
+        ('"Run\n1.5;2\n3;4"\n5;6\n7;8', "", "line 3, a quote .* joined rows"),
+        ("who,x\nA,1\nTotal,1\nStd,0", "x", "line 3, the row may be a total"),
         ("who,x\nB,6\n# of cells,5", "x", "line 3, the row"),
     ],
 )
@@ -133,6 +145,8 @@ def test_text_takes_the_declared_type_and_integers_stay_exact(read):
     for text, dtype, cause in [("9007199254740993.0", int, "too many digits"), ("1e39", "f4", "overflow")]:
         with pytest.raises(BadInput, match=cause):
             read(text, dtype=dtype)
+    with pytest.raises(BadInput, match="one name heads rows like 1,5"):
+        read("length\n1,5\n2,5", dtype=int)
 
 
 def test_later_blocks_are_held_to_the_first(read, monkeypatch):
