@@ -46,6 +46,10 @@ def write_hdf5(path: Path, files: Files, head: Head) -> list[str]:
                 dataset = file.create_dataset(array.name, array.shape, array.dtype)
             except TypeError:
                 raise StoreError(f"HDF5 has no type for {array.name}, {array.dtype}. Use .npz.") from None
+            if dataset.dtype != array.dtype:  # h5py takes a struct of r and i for a complex number.
+                raise StoreError(
+                    f"h5py would read {array.name}, {array.dtype}, as {dataset.dtype}. Use .npz."
+                )
             for dimension, label in zip(dataset.dims, array.dimensions, strict=True):
                 dimension.label = label
             _fill(dataset, array)

@@ -166,6 +166,11 @@ def test_any_type_comes_back_from_its_library_and_as_an_input(kept, tmp_path_fac
         assert_same(read_input("a", file, None), values)
 
 
+def test_a_struct_that_h5py_would_read_as_complex_is_refused(kept, tmp_path):
+    with pytest.raises(StoreError, match="as complex64"):
+        exported(kept, tmp_path / "t.h5", np.ones((1, 2), [("r", "f4"), ("i", "f4")]))
+
+
 @pytest.mark.parametrize("code", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"])
 def test_netcdfs_default_fill_comes_back_or_is_refused(kept, tmp_path, code):
     values, file = np.array([[7, netCDF4.default_fillvals[code]]], code), tmp_path / "t.nc"
