@@ -87,6 +87,7 @@ def test_columns_are_chosen_by_name_and_a_single_one_is_a_vector(read, text, col
         ("x,y\n1.5,2\n3,n/a\n5,6", "", "line 3, 'n/a' is not a number"),
         ("x,y\n#DIV/0!,2\n3.5,4", "", "line 2, '#DIV/0!'"),
         ("x,y\n1.5,2\n#N/A,#N/A", "", "line 3, '#N/A'"),
+        ("x,y\n1.5,2\n#Num!,4\n#n/a,5", "", "line 3, '#Num!'"),
         ("x,y\n1.5,2\n####,4", "", "line 3, '####'"),
         ("x,y\n1.5,2\n#N/D,3\n#\u00a1VALOR!,4", "", "line 3, '#N/D'"),
         ("x;y\nbroken;broken\n1;2", "", "line 2, 'broken'"),

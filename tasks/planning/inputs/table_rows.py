@@ -40,7 +40,8 @@ class RowParser:
             values = self._parsed(EMPTY_ROW.sub("", f"\n{rows}")[1:])
         if values is None:
             raise self._first_fault(block, line)
-        if self.mark and not had_mark and (self.mark == "," or self.layout.separator == ";"):
+        may_mark_thousands = self.mark == "," or (self.mark == "." and self.layout.separator == ";")
+        if may_mark_thousands and not had_mark:
             self._refuse_thousands(block, line)
         return values
 
@@ -51,7 +52,7 @@ class RowParser:
             return np.empty((0, len(layout.used)), np.uint8)
         data = pyarrow.py_buffer(_respelled(rows, layout.separator).encode())
         names, used = [str(at) for at in range(layout.width)], [str(at) for at in layout.used]
-        empty = {str(at): "null" for at in range(layout.width) if at not in layout.labels}
+        empty = {str(at): "null" for at in range(layout.width) if at not in layout.labels}  # Unless used.
         reading = csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names)
         parsing = csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=layout.allows_empty_rows)
         for kind, mark in [("float64", self.mark)] if self.mark else TYPES_AND_MARKS:
