@@ -7,6 +7,8 @@
 
 #include "layout.h"
 
+enum { PATIENT_CYCLES = 6000000 };
+
 static void queue(uint32_t op, uint32_t asker, const void *payload, size_t size) {
     if (size > SW_MOST_PAYLOAD) {
         fprintf(stderr, "Slicewise: request %u has %zu bytes, and the limit is %d.\n", op, size, SW_MOST_PAYLOAD);
@@ -39,6 +41,9 @@ size_t sw_ask(uint32_t op, const void *payload, size_t size, void *reply, size_t
     uint32_t index = claim_mailbox();
     struct mailbox *mailbox = &lasting->mailboxes[index];
     queue(op, index + 1, payload, size);
+    /* Waking takes some 70 microseconds, which would show beside kernels of up to a few milliseconds. */
+    uint64_t asked_at = __builtin_ia32_rdtsc();
+    while (mailbox->turn.value == ASKED && __builtin_ia32_rdtsc() - asked_at < PATIENT_CYCLES) CALL(SYS_sched_yield);
     wait_while(&mailbox->turn, ASKED);
     size_t copied = mailbox->size < room ? mailbox->size : room;
     if (copied) memcpy(reply, mailbox->reply, copied);
