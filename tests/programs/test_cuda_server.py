@@ -1,5 +1,6 @@
 """Real programs under the server, in the interpreter or on a GPU, with kills at random moments."""
 
+import random
 import struct
 import subprocess
 
@@ -12,6 +13,8 @@ from serving import Served, executable, needs_nvcc
 from slicewise.kernels.errors import DeviceError, ResultError
 from slicewise.kernels.launching.backends.cuda.driver import capability, devices
 from slicewise.kernels.programs.cuda import copies, launches, streams
+from slicewise.kernels.programs.cuda.checkpoint import MemoryCopy
+from slicewise.kernels.ptx.addresses import ADDRESSES
 from slicewise.kernels.ptx.toolchain import curand_folder
 
 pytestmark = [needs_nvcc, pytest.mark.slow]
@@ -67,6 +70,32 @@ def test_every_kind_of_memory_and_copy(device, tmp_path, monkeypatch):
     assert (tmp_path / "managed.bin").read_bytes() == struct.pack("4i", 210, 211, 212, 213)
 
 
+def test_freed_memory_is_given_back_and_is_in_no_checkpoint(tmp_path):
+    with Served(tmp_path, "cpu", executable("memory")) as served:
+        served.run_to("filled")
+        served.save()
+        assert len(served.commit[2]) < 100_000
+        assert sum(map(len, served.machines[0].backed.values())) == 2**21
+
+
+def test_a_copy_of_memory_is_the_same_once_it_has_left_the_device():
+    (machine,), start, content = open_interpreters([0]), ADDRESSES.state, random.Random(0).randbytes(4096)
+    machine.back(start, 2**21)
+    machine.write(start, content)
+    copy = MemoryCopy(machine, [(start, 512), (start + 1024, 3072)])
+    machine.clear(start, 4096)
+    for size_on_device in (3584, 0):
+        assert (b"".join(copy), copy.size_on_device) == (content[:512] + content[1024:], size_on_device)
+        copy.leave_device()
+
+
+@pytest.mark.gpu
+def test_the_real_driver_cannot_be_opened(gpu, tmp_path):
+    with Served(tmp_path, gpu, executable("errors"), "driver") as served:
+        served.run()
+        assert "cannot be resumed" in served.process.ending.refusal
+
+
 def test_a_checkpoint_within_a_copy(tmp_path, monkeypatch):
     monkeypatch.setattr(streams, "MOST_AT_ONCE", 2**12)
     parts, copy = [], copies.Copier.copy
@@ -98,7 +127,7 @@ def test_errors_come_at_the_call_at_which_cuda_gives_them(device, tmp_path):
         assert served.run_with_kills(seconds=0) == expected
         assert "In the kernel store, an assertion failed" in served.text(
             2
-        ) and "errors.cu, line 9" in served.text(2)
+        ) and "errors.cu, line 11" in served.text(2)
 
 
 @pytest.mark.parametrize(
@@ -107,12 +136,13 @@ def test_errors_come_at_the_call_at_which_cuda_gives_them(device, tmp_path):
         ("pointer", ResultError, "store is given a pointer to the host's own memory"),
         ("registered", ResultError, "cudaHostRegister"),
         ("managed", ResultError, "cannot give it the same address"),
+        ("managed", ResultError, "count_with_the_host has atomics of system scope"),
         ("wild", DeviceError, "CUDA error 700"),
     ],
 )
 def test_what_cannot_run_is_refused_by_name(tmp_path, how, error, message):
     with Served(tmp_path, "cpu", executable("errors"), how) as served, pytest.raises(error, match=message):
-        served.machines[0].can_pin = how != "managed"
+        served.machines[0].can_pin = "same address" not in message
         served.run()
 
 

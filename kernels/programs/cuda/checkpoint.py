@@ -53,6 +53,10 @@ class MemoryCopy:
             with self._lock:
                 size = min(PIECE, self._size - at)
                 piece = self._read(at, size) if self._on_host is None else self._on_host[at : at + size]
+            if len(piece) != size:
+                raise RuntimeError(
+                    "A checkpoint was read after the next one was taken, or its server closed."
+                )
             yield piece
 
     def leave_device(self, is_needed: bool = True) -> None:

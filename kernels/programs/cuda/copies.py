@@ -51,6 +51,14 @@ def _stages(part: Rectangle | None) -> Iterator[Rectangle]:
         yield first
 
 
+def _runs(buffer: NDArray[np.uint8], part: Rectangle, pitch: int) -> list[tuple[int, NDArray[np.uint8]]]:
+    """The parts of the buffer that are contiguous in the program too, each with its offset there."""
+    used = buffer[: part.width * part.rows]
+    if part.rows == 1 or pitch == part.width:
+        return [(0, used)]
+    return [(number * pitch, row) for number, row in enumerate(used.reshape(part.rows, part.width))]
+
+
 class Copier:
     def __init__(self, process: Process, machines: Sequence[ProgramMachine], memory: ProgramMemory) -> None:
         self._process, self._machines, self._memory = process, machines, memory
@@ -91,15 +99,13 @@ class Copier:
                     Rectangle(address, part.source, width, rows, width, part.source_pitch)
                 )
             else:
-                for row in range(rows):
-                    self._process.read_into(
-                        part.source + row * part.source_pitch, buffer[row * width :][:width]
-                    )
+                for at, run in _runs(buffer, part, part.source_pitch):
+                    self._process.read_into(part.source + at, run)
             if to:
                 self._machines[to.device].copy(Rectangle(part.to, address, width, rows, part.to_pitch, width))
             else:
-                for row in range(rows):
-                    self._process.write(part.to + row * part.to_pitch, buffer[row * width :][:width])
+                for at, run in _runs(buffer, part, part.to_pitch):
+                    self._process.write(part.to + at, run)
         except ProcessLookupError:
             raise
         except OSError:

@@ -3,8 +3,10 @@
 import struct
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import NamedTuple
 
 from ...errors import Note, NoteKind, ResultError, WorkloadError
 from ...launching.backends.machine import ProgramMachine, Rectangle
@@ -12,7 +14,7 @@ from ...launching.pausable.driver import Driver, LaunchFailed
 from ...launching.pausable.loaded import Launch, LoadedKernel
 from ...launching.pausable.saved import SavedThreads
 from ...ptx.rewriter.rewrite import Pausable
-from .modules import KernelFacts, PtxModule, readable
+from .modules import KernelFacts, readable
 from .state import Allocation, NotYet
 from .variables import ModuleVariables
 
@@ -20,7 +22,7 @@ TURN = 0.1  # Seconds after which a launch gives way to other streams, or to a c
 SLOT_SHARE = (
     1 / 8
 )  # Of a device's memory, for loaded kernels to pause in. Past it, the least recent are unloaded.
-MOST_LOADED = 1024
+MOST_LOADED, LOOK_AHEAD = 1024, 64
 
 # A request has these, and then the arguments. Its `KIND` is all that a rewritten kernel depends on.
 ROUTE = struct.Struct(
@@ -87,6 +89,7 @@ class DeviceLaunches:
             try:
                 self._steps = self._run(self._take_up(self.line[0]), budget)
             except NotYet:
+                self._compile_ahead()
                 return
         if next(self._steps, self) is self:
             self._steps = None
@@ -196,7 +199,7 @@ class DeviceLaunches:
         if isinstance(paused, _Instance):
             instance = paused
         else:
-            instance = (not paused and self._loaded.pop(kind, None)) or self._load(ready, paused)
+            instance = (not paused and self._loaded.pop(kind, None)) or self._load(kind, paused)
         self._paused.pop(ready.serial, None)
         if kind in self._loaded:
             self._close(self._loaded.pop(kind))
@@ -215,14 +218,26 @@ class DeviceLaunches:
             instance.writes_seen = instance.variables.writes
         return instance
 
-    def _load(self, ready: ReadyLaunch, saved: SavedThreads | None) -> _Instance:
-        kind = ready.request[_KIND]
+    def _compile_ahead(self) -> None:
+        """Most of the time goes into the assembler, which can run on several cores."""
+        kinds = {one.request[_KIND] for one in islice(self.line, LOOK_AHEAD)} - self._loaded.keys()
+        for kind in sorted(kinds) if len(kinds) > 1 else ():
+            if self._variables.modules.has_spare_core():
+                with suppress(NotYet, ResultError):
+                    self._rewritten(kind)
+
+    def _rewritten(self, kind: bytes) -> tuple[Pausable, bytes]:
         stub, x, y, z, shared, is_flat = _KIND_FIELDS.unpack(kind)
         module, name, source = self._variables.kernel(stub, self._number)
         variables = self._variables.place(module, self._number)
-        label = self._variables.modules.soon(("name", name), lambda: readable(name))
         how = name, (x, y, z), shared, bool(is_flat), variables.start if variables else 0
-        pausable, cubin = (saved.pausable, saved.cubin) if saved else self._rewritten(source, label, how)
+        subject = f"The kernel {readable(name)}"
+        return self._variables.modules.soon((source, how), lambda: source.rewritten(*how), subject)
+
+    def _load(self, kind: bytes, saved: SavedThreads | None) -> _Instance:
+        module, name, source = self._variables.kernel(_KIND_FIELDS.unpack(kind)[0], self._number)
+        variables, label = self._variables.place(module, self._number), readable(name)
+        pausable, cubin = (saved.pausable, saved.cubin) if saved else self._rewritten(kind)
         self._make_room()
         try:
             kernel = LoadedKernel(self._machine, pausable, cubin, label)
@@ -240,11 +255,6 @@ class DeviceLaunches:
             "<" + "".join(f"{at - end}xQ" for at, end in zip(facts.pointers, ends, strict=False))
         )
         return _Instance(kernel, facts, module, source.contents.places, variables, arguments, pointers)
-
-    def _rewritten(self, source: PtxModule, label: str, how: tuple[Any, ...]) -> tuple[Pausable, bytes]:
-        return self._variables.modules.soon(
-            (source, how), lambda: source.rewritten(*how), f"The kernel {label}"
-        )
 
     def _make_room(self) -> None:
         size = sum(one.kernel.size for one in self._loaded.values())

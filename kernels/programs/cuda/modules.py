@@ -2,13 +2,14 @@
 
 import hashlib
 import math
+import os
 import struct
 import subprocess
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate, count
 from typing import Any, NamedTuple, TypeVar
 
@@ -32,6 +33,7 @@ from .executable import separate
 from .state import NotYet
 
 T = TypeVar("T")
+MOST_JOBS = 6
 # The address of a fatbin. If that was linked from others, a list of theirs follows, which ends with a zero.
 _WRAPPER, _LINKED, _ADDRESS = struct.Struct("<4xIQQ"), 2, struct.Struct("<Q")
 
@@ -40,6 +42,7 @@ class KernelFacts(NamedTuple):
     sizes: tuple[int, ...]  # Of its parameters.
     constants: tuple[str, ...]  # Those that it may read.
     asserts: bool
+    has_system_atomics: bool
     most_threads: float  # By its launch bounds.
     pointers: tuple[int, ...]  # Where its arguments, without padding, have one that it follows.
 
@@ -161,6 +164,7 @@ class PtxModule:
                 tuple(one.size for one in kernel.parameters),
                 tuple(name for name in constant.places if name in named or self._passes_constants),
                 "__assertfail" in map(callee, steps),
+                any(one.operation in ("atom", "red") and "sys" in one.modifiers for one in steps),
                 math.prod(map(float, kernel.directives.get("maxntid", ["inf"]))),
                 _pointers(kernel),
             )
@@ -194,6 +198,7 @@ def _laid_out(module: Module, address: int) -> tuple[Variables, Variables]:
     return plain, relocate(rest, [], address + plain.size + -plain.size % 256)
 
 
+@cache
 def readable(name: str) -> str:
     """A kernel's name as in its source, without the arguments of templates."""
     found, depth = "", 0
@@ -226,6 +231,9 @@ class ProgramModules:
             return (self._jobs[key] if is_kept else self._jobs.pop(key)).result()
         except WorkloadError as error:
             raise ResultError(f"{subject} cannot run. {error}") from None
+
+    def has_spare_core(self) -> bool:
+        return sum(not job.done() for job in self._jobs.values()) < min(MOST_JOBS, os.cpu_count() or 1)
 
     def fatbin(self, module: int) -> bytes:
         return self._fatbin_at(_WRAPPER.unpack(self._process.read(module, _WRAPPER.size))[1])

@@ -1,4 +1,6 @@
 // Errors, each at the call at which CUDA gives it. With an argument, it does what cannot be resumed.
+#include <dlfcn.h>
+
 #include <cassert>
 
 #include "checking.h"
@@ -10,12 +12,15 @@ __global__ void __launch_bounds__(64) store(int* to, int value) {
     *to = value + kept;
 }
 
+__global__ void count_with_the_host(int* cell) { atomicAdd_system(cell, 1); }
+
 int misbehave(const char* how) {
     int *own = (int*)malloc(4), *seen;
     if (!strcmp(how, "pointer")) store<<<1, 1>>>(own, 1);
     if (!strcmp(how, "wild")) store<<<1, 1>>>(0, 1);
     if (!strcmp(how, "registered")) cudaHostRegister(own, 4, cudaHostRegisterMapped), cudaHostGetDevicePointer(&seen, own, 0);
-    if (!strcmp(how, "managed")) cudaMallocManaged(&seen, 4);
+    if (!strcmp(how, "managed")) cudaMallocManaged(&seen, 4), count_with_the_host<<<1, 1>>>(seen);
+    if (!strcmp(how, "driver")) ((int (*)(int))dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuInit"))(0);
     if (!strcmp(how, "unwaited")) return cudaMalloc(&seen, 4), store<<<1, 1>>>(seen, -1), 0;
     return cudaDeviceSynchronize();
 }

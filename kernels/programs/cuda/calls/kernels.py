@@ -3,6 +3,7 @@
 import struct
 
 from ....errors import ResultError
+from ..modules import readable
 from ..state import CudaStatus
 from .base import MOST_QUEUED, ApiCall, Int, Later, require, serves
 
@@ -66,7 +67,8 @@ def symbol_size(call: ApiCall, out: int, symbol: int) -> None:
 def check_launch(call: ApiCall, stub: int, stream: int, is_grid_possible: Int, shared: int) -> Later:
     """The reply has the size of each argument."""
     services, device, key = call.services, call.device, call.stream(stream)
-    _, name, module = services.variables.kernel(stub, device)
+    handle, name, module = services.variables.kernel(stub, device)
+    facts = module.contents.kernels[name]
     require(services.streams.device_of(key) == device, CudaStatus.INVALID_HANDLE)
     x, y, z = block = call.stack[:3]
     most_threads, *most = (
@@ -77,11 +79,17 @@ def check_launch(call: ApiCall, stub: int, stream: int, is_grid_possible: Int, s
         is_possible, CudaStatus.INVALID_CONFIGURATION if call.version < 13000 else CudaStatus.INVALID_VALUE
     )
     native = services.natives.attributes(stub, device)
-    if x * y * z > native[MOST_THREADS]:
-        is_bounded = x * y * z > module.contents.kernels[name].most_threads
-        require(False, CudaStatus.INVALID_VALUE if is_bounded else CudaStatus.OUT_OF_RESOURCES)
-    require(shared <= native[MOST_SHARED])
-    sizes = module.contents.kernels[name].sizes
+    require(x * y * z <= facts.most_threads and shared <= native[MOST_SHARED])
+    require(x * y * z <= native[MOST_THREADS], CudaStatus.OUT_OF_RESOURCES)
+    services.variables.place(
+        handle, device
+    )  # In the program's order, so that the cache has kernels for that address.
+    if facts.has_system_atomics and any(one.kind == "managed" for one in call.state.allocations.values()):
+        raise ResultError(
+            f"The kernel {readable(name)} has atomics of system scope, and the program has managed memory. Those would "
+            "not be atomic with the host's. Use atomics of the device's scope."
+        )
+    sizes = facts.sizes
     if len(sizes) > MOST_PARAMETERS:
         raise ResultError(
             f"A kernel has {len(sizes):,} parameters, and the limit is {MOST_PARAMETERS:,}. Use a struct."

@@ -52,6 +52,7 @@ def malloc_3d(call: ApiCall, out: int) -> None:
 def malloc_managed(call: ApiCall, out: int, size: int, flags: Int) -> None:
     require(flags in (1, 2))
     call.services.note(_SLOW)
+    call.forgets_launches = True  # Some kernels are now refused.
     _allocate(call, out, size, "managed")
 
 

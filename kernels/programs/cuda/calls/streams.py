@@ -78,6 +78,7 @@ def synchronize_stream(call: ApiCall, stream: int) -> Later:
 @serves("cudaStreamQuery")
 def query_stream(call: ApiCall, stream: int) -> None:
     require(not call.services.streams.marks_of_stream(call.stream(stream)), CudaStatus.NOT_READY)
+    call.prints = True
 
 
 @serves("cudaStreamWaitEvent")
@@ -126,6 +127,7 @@ def synchronize_event(call: ApiCall, event: int) -> Later:
 def query_event(call: ApiCall, event: int) -> None:
     mark = _event(call, event).mark
     require(not mark or call.services.streams.has_passed([mark]), CudaStatus.NOT_READY)
+    call.prints = True
 
 
 @serves("cudaEventElapsedTime")
