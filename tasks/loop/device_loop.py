@@ -224,7 +224,7 @@ class DeviceLoop:
             )
             log.warning("%s: %s took %s. %s", name, what, times, self._claimer.slow_advice)
         every = plan.manifest.until_every
-        if result.slice.span.size != every or result.took >= policy.COMMIT_SPACING:
+        if not every or result.slice.span.size != every or result.took >= policy.COMMIT_SPACING:
             return
         self._hasty_slices += 1
         if self._hasty_slices == HASTY_SLICES:
