@@ -65,7 +65,7 @@ LAYERS = {
         "cpp",
         "language introspection",
         "ptx",
-        "cache errors faults",
+        "cache errors faults graphs",
     ],
     "kernels/python": ["interpreter", "device", "compiler", "transforms"],
     "kernels/launching": ["pausable", "stepped duty_cycle", "base collector ordering", "backends batch"],

@@ -10,7 +10,7 @@ from ..errors import Note, NoteKind, WorkloadError
 from ..ptx.effects import write_through
 from ..ptx.floats import has_floats
 from ..ptx.instructions import assumes_convergence, callee, is_barrier, member_mask
-from ..ptx.rewriter.survey import PROVIDED, unordered_atomics
+from ..ptx.rewriter.survey import PROVIDED, reachable_functions, unordered_atomics
 from ..ptx.syntax import NAME, Function, Instruction, Module, integer
 from .compiling import ask_nvrtc, compile_definitions, compile_to_link
 from .function import CFunction
@@ -88,7 +88,8 @@ def _signature(program: CProgram, name: str, count: int, architecture: int) -> C
         program, _definition(name, SYMBOL, signature), architecture, SYMBOL
     )
     wrapper = module.functions[SYMBOL]
-    reached = _checked(name, module, wrapper)
+    reached = reachable_functions(module, wrapper)
+    _check(name, module, reached)
     pointers = {n: one.name for n, one in enumerate(wrapper.parameters) if parameters[n].kind == "p"}
     notes += [Note(text, NoteKind.NOT_DETERMINISTIC) for one in reached for text in unordered_atomics(one)]
     return signature._replace(
@@ -111,17 +112,13 @@ def _definition(name: str, symbol: str, signature: CallSignature) -> str:
     )
 
 
-def _checked(name: str, module: Module, wrapper: Function) -> list[Function]:
-    """All that it calls. Which thread takes an item depends on timing, and only the workload's own results are kept."""
-    reached = [wrapper]
+def _check(name: str, module: Module, reached: list[Function]) -> None:
+    """Which thread takes an item depends on timing, and only the workload's own results are kept."""
     for function in reached:
         for one in function.instructions():
             if cause := _fault(module, function, one):
                 where = f", because of {one.source}" if one.source and one.source.file != QUESTIONS else ""
                 raise WorkloadError(f"{name} cannot be called from Python{where}: {cause}")
-            if (called := module.functions.get(callee(one))) and not any(called is seen for seen in reached):
-                reached.append(called)
-    return reached
 
 
 def _fault(module: Module, function: Function, one: Instruction) -> str:

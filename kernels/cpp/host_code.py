@@ -108,7 +108,7 @@ def _described(whole: list[Token], macros: Macros) -> _Declaration:
         reached & (_MARKS | _ACT_ON_WHAT_FOLLOWS)
         or head & _HAVE_OTHER_NAMES
         or (head & {"constexpr", "consteval"} and inside)
-        or macros.reach(texts, only_within=True) & {";", "{"}
+        or macros.reach(macros.within(*texts)) & {";", "{"}
         or any(name in macros for name in names)
         or any(sum(_DEPTH.get(one, 0) for one in body) for name in reached for body in macros.bodies(name))
         or _texts(whole[:3]) == ["template", "<", ">"]

@@ -5,7 +5,7 @@ error except in a directive, and system_macros.py sees to those. tests/ptx/test_
 """
 
 import re
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from ..ptx.toolchain import compile_with_nvrtc
 from .host_code import without_host_code
 from .program import MAIN, CProgram, SourceFile, by_alias, included, main_file
 from .system_macros import DEFINED, RENAMED, check_directives
-from .tokens import Macros, Token, directives, replaced, tokens, words
+from .tokens import Macros, all_tokens, directives, replaced
 
 # A program may include these. They are empty, since all that it can use of them comes before its first line.
 _OF_C = "assert ctype errno float inttypes limits math stdarg stddef stdint stdio stdlib string time"
@@ -55,7 +55,7 @@ def compile_device_code(program: CProgram, after: str, architecture: int, more: 
     """The program, and `after` it some code of ours."""
     files = without_host_code(program, after)
     texts = [program.defines, after, *(file.text for file in files)]
-    macros, used = Macros(*texts), {one.text for text in texts for one in _all_tokens(text)}
+    macros, used = Macros(*texts), {one.text for text in texts for one in all_tokens(text)}
     headers = {included(text, parts)[1:-1] for text in texts for _, parts in directives(text, "include")}
     headers -= by_alias(files).keys()
     for file in files:
@@ -74,7 +74,7 @@ def compile_device_code(program: CProgram, after: str, architecture: int, more: 
 
 
 def _refuse_other_readings(file: SourceFile) -> None:
-    for one in _all_tokens(file.text):
+    for one in all_tokens(file.text):
         prefix = re.search(r"\b(u8|[uUL])$", file.text[max(0, one.start - 3) : one.start])
         if _READ_OTHERWISE.match(f"{prefix[0] if prefix else ''}{one.text}"):
             line = file.text.count("\n", 0, one.start) + 1
@@ -95,7 +95,7 @@ def _prelude(used: Set[str]) -> str:
 def _renamed(text: str, macros: Macros) -> str:
     """Functions of NVIDIA's own namespaces keep their names."""
     changes, before = [], ""
-    for one in _all_tokens(text):
+    for one in all_tokens(text):
         if one.text in RENAMED:
             changes.append((one.start, one.end, f"slicewise{one.text}"))
         elif (
@@ -106,10 +106,3 @@ def _renamed(text: str, macros: Macros) -> str:
             changes.append((one.start, one.end, f"slicewise_{one.text}"))
         before = before[-16:] + one.text
     return replaced(text, changes)
-
-
-def _all_tokens(text: str) -> Iterator[Token]:
-    """With those in directives, but for the names of headers."""
-    for one in tokens(text):
-        parts = words(one) if one.is_directive else [one]
-        yield from parts if parts and parts[0].text != "include" else []

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ..graphs import reachable
 from ..ptx.syntax import NAME
 from .probe import PREFIX
 
@@ -24,12 +25,8 @@ def reached(ptx: str, root: str = PREFIX) -> str:
     by_name = defaultdict[str, list[str]](list)
     for part in parts:
         by_name[_name(part)].append(part)
-    names = {name for name in by_name if name.startswith(root)}
-    waiting = list(names)
-    for name in waiting:
-        new = (by_name.keys() & NAME.findall("".join(by_name[name]))) - names
-        waiting += new
-        names |= new
+    roots = [name for name in by_name if name.startswith(root)]
+    names = set(reachable(roots, lambda name: by_name.keys() & NAME.findall("".join(by_name[name]))))
     return "".join([header, *(part for part in parts if part.startswith(".file") or _name(part) in names)])
 
 

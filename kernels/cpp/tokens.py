@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ..graphs import reachable
+
 _COMMENT = r"//(?:\\\n|[^\n])*|/\*.*?\*/"
 _QUOTED = r""" "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' """
 _TOKEN = re.compile(
@@ -49,6 +51,13 @@ def directives(text: str, kind: str) -> Iterator[tuple[Token, list[Token]]]:
             yield one, parts[1:]
 
 
+def all_tokens(text: str) -> Iterator[Token]:
+    """With those in directives, but for the names of headers."""
+    for one in tokens(text):
+        parts = words(one) if one.is_directive else [one]
+        yield from parts if parts and parts[0].text != "include" else []
+
+
 def replaced(text: str, changes: list[tuple[int, int, str]]) -> str:
     """Each change is a start, an end and the new text. All else keeps its line."""
     pieces, at = [], 0
@@ -74,12 +83,11 @@ class Macros:
         """Each begins with its parameters, if it has any."""
         return self._bodies.get(name, [])
 
-    def reach(self, texts: Iterable[str], only_within: bool = False) -> set[str]:
-        """These tokens, or with `only_within` none of them, and all that they could expand to."""
-        given, found = set(texts), set[str]()
-        waiting = list(given & self._bodies.keys())
-        for name in waiting:
-            new = {one for body in self._bodies[name] for one in body} - found
-            waiting += new & self._bodies.keys()
-            found |= new
-        return found if only_within else found | given
+    def within(self, *names: str) -> set[str]:
+        """The tokens of their bodies."""
+        return {one for name in names for body in self.bodies(name) for one in body}
+
+    def reach(self, texts: Iterable[str]) -> set[str]:
+        """These tokens, and all that they could expand to."""
+        given = set(texts)
+        return given.union(reachable(given & self._bodies.keys(), self.within))

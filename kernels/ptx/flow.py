@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from ..graphs import reachable
 from .instructions import targets
 from .syntax import Function, Instruction, Label, Statement, refuse
 
@@ -90,25 +91,12 @@ class Graph:
 
     def reachable(self, starts: Iterable[str], avoiding: Iterable[str] = ()) -> set[str]:
         avoided = set(avoiding)
-        waiting = [label for label in starts if label not in avoided]
-        found = set(waiting)
-        while waiting:
-            following = [
-                one for one in self.successors(waiting.pop()) if one not in found and one not in avoided
-            ]
-            found.update(following)
-            waiting += following
-        return found
+        starts = (label for label in starts if label not in avoided)
+        return set(reachable(starts, lambda label: set(self.successors(label)) - avoided))
 
     def reaching(self, target: str) -> set[str]:
         """The blocks from which there is a way to this one, with itself."""
-        predecessors, found = self.predecessors(), {target}
-        waiting = [target]
-        for label in waiting:
-            earlier = [one for one in predecessors[label] if one not in found]
-            found.update(earlier)
-            waiting += earlier
-        return found
+        return set(reachable([target], self.predecessors().__getitem__))
 
     def loops(self) -> list[Loop]:
         """Every cycle of the graph passes from a latch to a head of one of these."""
@@ -125,11 +113,7 @@ class Graph:
                 seen.add(successor)
                 path[successor] = iter(self.successors(successor))
         for head, ends in latches.items():
-            blocks, waiting = {head}, list(ends)
-            while waiting:
-                if (label := waiting.pop()) not in blocks:
-                    blocks.add(label)
-                    waiting += predecessors[label]
+            blocks = _leading_to(ends, head, predecessors)
             is_natural = self.entry not in blocks
             found.append(Loop(head, ends, blocks if is_natural else {head, *ends}, is_natural))
         return found
@@ -153,6 +137,10 @@ class Graph:
         """Whether each turn of a natural loop runs one of these blocks."""
         outside = self.blocks.keys() - loop.blocks
         return loop.is_natural and not self.reachable([loop.head], {*labels, *outside}) & set(loop.latches)
+
+
+def _leading_to(latches: list[str], head: str, predecessors: dict[str, list[str]]) -> set[str]:
+    return {head, *reachable(latches, lambda label: () if label == head else predecessors[label])}
 
 
 def _is_jump(statement: Statement) -> bool:

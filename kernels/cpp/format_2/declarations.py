@@ -5,11 +5,11 @@ data member that was wrongly left out.
 """
 
 import enum
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from ..tokens import Token, tokens, words
+from ..tokens import Macros, Token, tokens, words
 from .headers import OF_OTHER_HOSTS
 
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
@@ -49,7 +49,7 @@ class Declaration:
     is_by_macro: bool = False  # Its name comes from one, as in `SPECIALISE(int) { ... }`.
 
 
-def code_tokens(text: str, macros: Collection[str]) -> list[Token]:
+def code_tokens(text: str, macros: Macros) -> list[Token]:
     """Those of all branches of each `#if`, but for `#if 0` and those for another kind of host.
 
     Where branches each open or close the same bracket, only the first keeps its brackets.
@@ -79,13 +79,13 @@ def code_tokens(text: str, macros: Collection[str]) -> list[Token]:
     return found
 
 
-def _is_for_another_host(condition: list[str], macros: Collection[str]) -> bool:
+def _is_for_another_host(condition: list[str], macros: Macros) -> bool:
     names = set(condition) - {"defined", "(", ")", "|", "&"}
     return names <= OF_OTHER_HOSTS and not any(name in macros for name in names)
 
 
-def declarations(code: list[Token], macros: Mapping[str, Collection[str]]) -> Iterator[Declaration]:
-    """Those in namespaces too. `macros` has the tokens of each."""
+def declarations(code: list[Token], macros: Macros) -> Iterator[Declaration]:
+    """Those in namespaces too."""
     at = 0
     while at < len(code):
         texts = [one.text for one in code[at : at + 16]]
@@ -108,8 +108,8 @@ def _opening_of_scope(texts: list[str]) -> int:
     return count if is_namespace or (texts[0] == "extern" and count == 3 and texts[1][0] == '"') else 0
 
 
-def _declaration(code: list[Token], start: int, macros: Mapping[str, Collection[str]]) -> Declaration:
-    made = {code[start].text, *macros.get(code[start].text, ())}
+def _declaration(code: list[Token], start: int, macros: Macros) -> Declaration:
+    made = {code[start].text, *macros.within(code[start].text)}
     # It makes whole declarations, or acts on those that follow.
     if made & {"{", ";"} - {code[start].text} or ("_Pragma" in made and not made & _SPACES):
         end = (
@@ -144,7 +144,7 @@ def _classified(
     head: list[Token],
     function: str,
     bodies: list[list[Token]],
-    macros: Mapping[str, Collection[str]],
+    macros: Macros,
 ) -> Declaration:
     texts, every = {one.text for one in head}, {one.text for one in whole if one.is_name}
     declared = {one.text for one, after in pairwise(head) if one.is_name and after.text in (*"=[,;{:(",)}
@@ -165,7 +165,7 @@ def _classified(
 
 
 def _function(
-    whole: list[Token], head: list[Token], name: str, has_body: bool, macros: Mapping[str, Collection[str]]
+    whole: list[Token], head: list[Token], name: str, has_body: bool, macros: Macros
 ) -> Declaration:
     texts = [one.text for one in head]
     if name == "operator":
@@ -194,8 +194,8 @@ def _qualified(head: list[Token]) -> str:
     return texts[-3] if texts[-2:-1] == ["::"] and len(texts) > 2 else texts[-1]
 
 
-def _is_attribute(name: str, macros: Mapping[str, Collection[str]]) -> bool:
-    return name in _ATTRIBUTES or not _ATTRIBUTES.isdisjoint(macros.get(name, ()))
+def _is_attribute(name: str, macros: Macros) -> bool:
+    return name in _ATTRIBUTES or not _ATTRIBUTES.isdisjoint(macros.within(name))
 
 
 def _after(code: list[Token], at: int) -> int:

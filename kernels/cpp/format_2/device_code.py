@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from ..program import CProgram, SourceFile, included
-from ..tokens import Token, directives, replaced, tokens, words
+from ..tokens import Macros, Token, all_tokens, directives, replaced, tokens
 from .declarations import Declaration, Kind, code_tokens, declarations
-from .headers import OF_HOSTS, RENAMED, host_macros, is_for_devices, is_known, standard_library
+from .headers import OF_HOSTS, RENAMED, host_macros, is_for_devices, standard_library
 
 _ON_DEVICE = {"__device__", "__global__", "__constant__", "__shared__", "__managed__"}
 # Member functions with these are needed by device code, or decide the layout of their class.
@@ -19,11 +19,9 @@ class DeviceCode:
     """The declarations that some `wanted` text reaches, by name."""
 
     def __init__(self, program: CProgram, wanted: str) -> None:
-        self._files, self._macros = program.files, defaultdict[str, set[str]](set)
-        for text in (program.defines, *(file.text for file in program.files)):
-            for _, (name, *body) in directives(text, "define"):
-                self._macros[name.text] |= {one.text for one in body}
-        self._words = [list(_all_tokens(file.text)) for file in program.files]
+        self._files = program.files
+        self._macros = Macros(program.defines, *(file.text for file in program.files))
+        self._words = [list(all_tokens(file.text)) for file in program.files]
         self._declared = [
             list(declarations(code_tokens(file.text, self._macros), self._macros)) for file in program.files
         ]
@@ -32,7 +30,7 @@ class DeviceCode:
             for declared in self._declared
             for whole in declared
             for one in (whole, *whole.members)
-            if one.kind == Kind.FUNCTION and "__device__" in self._expanded(one.head)
+            if one.kind == Kind.FUNCTION and "__device__" in self._macros.reach(one.head)
             for name in one.names
         }
         # CuPy takes a function with no mark to be for the device.
@@ -48,7 +46,8 @@ class DeviceCode:
         """What it uses of the standard library, and of the macros of the host's compiler."""
         own = {name for one in self._kept.values() for name in _defined_by(one)}
         named = {one.text for found in self._words for one in found}
-        return host_macros(named) + standard_library(self._used - self._macros.keys(), own)
+        used = {name for name in self._used if name not in self._macros}
+        return host_macros(named) + standard_library(used, own)
 
     def files(self) -> Iterator[SourceFile]:
         calls_pow = "pow" not in self._macros and any(
@@ -64,11 +63,6 @@ class DeviceCode:
                 file.name, replaced(file.text, [(start, *change) for start, change in new.items()])
             )
 
-    def unknown_headers(self) -> list[str]:
-        """Those that were left out, and are of no library that is known."""
-        names = (name for file in self._files for _, name in _includes(file.text))
-        return list(dict.fromkeys(name for name in names if not is_for_devices(name) and not is_known(name)))
-
     def give_up(self, file_name: str, line: int) -> bool:
         """Leave out the declaration with an error in this line, if only a name's chance has kept it."""
         if not self._has_host_code:
@@ -82,7 +76,7 @@ class DeviceCode:
                 )
                 if not first <= line <= last:
                     continue
-                found = self._expanded(token.text for token in one.tokens)
+                found = self._macros.reach(token.text for token in one.tokens)
                 # Without a specialisation, its template would silently serve.
                 if not found & {*_ON_DEVICE, "template"} and self._kept.pop(id(one), None):
                     return True
@@ -93,23 +87,25 @@ class DeviceCode:
         candidates = [one for declared in self._declared for one in declared if self._may_serve_devices(one)]
         by_name, used = defaultdict[str, list[Declaration]](list), set[str]()
         for one in candidates:
-            for name in self._expanded(one.names) if one.kind not in (Kind.OPERATOR, Kind.OTHER) else ():
+            for name in self._macros.reach(one.names) if one.kind not in (Kind.OPERATOR, Kind.OTHER) else ():
                 by_name[name].append(one)
             # A macro can paste any name together.
-            by_name["##"] += [one] if self._expanded(one.head) & (_ON_DEVICE - {"__global__"}) else []
+            by_name["##"] += [one] if self._macros.reach(one.head) & (_ON_DEVICE - {"__global__"}) else []
         by_name[""] = [one for one in candidates if one.kind in (Kind.OPERATOR, Kind.OTHER)]
-        waiting = {"", *self._expanded(roots)}
+        waiting = {"", *self._macros.reach(roots)}
         while waiting:
             name = waiting.pop()
             used.add(name)
             for one in by_name[name]:
                 if id(one) not in self._kept:
                     self._kept[id(one)], gone = one, set(self._left_out(one, True))
-                    waiting |= self._expanded(token.text for token in one.tokens if token not in gone) - used
+                    waiting |= (
+                        self._macros.reach(token.text for token in one.tokens if token not in gone) - used
+                    )
         return used
 
     def _may_serve_devices(self, one: Declaration) -> bool:
-        head = self._expanded(one.head)
+        head = self._macros.reach(one.head)
         if one.kind in (Kind.TYPE, Kind.OTHER) or head & {*_ON_DEVICE, "constexpr"}:
             return True
         if one.kind != Kind.VARIABLE and not self._has_host_code:
@@ -129,30 +125,13 @@ class DeviceCode:
             yield from self._left_out(member, not self._is_for_the_host(member))
 
     def _is_for_the_host(self, member: Declaration) -> bool:
-        head = self._expanded(member.head)
+        head = self._macros.reach(member.head)
         if not self._has_host_code or head & {*_ON_DEVICE, *_STAYS_A_MEMBER}:
             return False
         if member.kind == Kind.VARIABLE:
             return "static" in member.head and "const" not in head
         is_function = member.kind in (Kind.FUNCTION, Kind.OPERATOR)
         return is_function and not member.may_be_data and not member.is_by_macro
-
-    def _expanded(self, words: Iterable[str]) -> set[str]:
-        """With all that they could expand to."""
-        found = set(words)
-        waiting = list(found & self._macros.keys())
-        for name in waiting:
-            new = self._macros[name] - found
-            waiting += new & self._macros.keys()
-            found |= new
-        return found
-
-
-def _all_tokens(text: str) -> Iterator[Token]:
-    """With those in directives, but for the names of headers."""
-    for one in tokens(text):
-        parts = words(one) if one.is_directive else [one]
-        yield from parts if parts and parts[0].text != "include" else []
 
 
 def _defined_by(one: Declaration) -> set[str]:

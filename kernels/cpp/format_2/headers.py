@@ -100,11 +100,8 @@ _IN_CUB = re.compile(
 
 def is_for_devices(include: str) -> bool:
     """`include` has its brackets or quotes. A header of the user's that is missing stays, for the compiler to name."""
-    return bool(_FOR_DEVICES.fullmatch(include[1:-1])) or not (include[0] == "<" or is_known(include))
-
-
-def is_known(include: str) -> bool:
-    return include[0] in '<"' and bool(_FOR_HOSTS.fullmatch(include[1:-1]))
+    is_known = include[0] == '"' and _FOR_HOSTS.fullmatch(include[1:-1])
+    return bool(_FOR_DEVICES.fullmatch(include[1:-1])) or not (include[0] == "<" or is_known)
 
 
 def host_macros(named: Set[str]) -> str:

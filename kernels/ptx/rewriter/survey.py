@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ...graphs import reachable
 from ..instructions import KNOWN, assumes_convergence, callee, is_barrier, read, written
 from ..syntax import CLUSTER_DIRECTIVES, INDIRECT, Function, Instruction, Module, Source, integer, refuse_all
 from .variables import TILE_SCRATCH, unmovable
@@ -21,13 +22,11 @@ _NO_HEAP = "the device's heap cannot be saved. Give the kernel an array of the s
 
 def reachable_functions(module: Module, kernel: Function) -> list[Function]:
     """Those that have a body."""
-    found = {kernel.name: kernel}
-    waiting = [kernel]
-    for function in waiting:
-        for name in map(callee, function.instructions()):
-            if name not in found and name in module.functions and module.functions[name].body:
-                waiting.append(found.setdefault(name, module.functions[name]))
-    return list(found.values())
+    defined = {name: one for name, one in module.functions.items() if one.body} | {kernel.name: kernel}
+    names = reachable(
+        [kernel.name], lambda name: filter(defined.get, map(callee, defined[name].instructions()))
+    )
+    return [defined[name] for name in names]
 
 
 def _why_undefined(name: str) -> str:

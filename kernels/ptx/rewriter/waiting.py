@@ -3,6 +3,7 @@
 Such a loop need not end until some other thread has gone on, so that one must never be held back for it.
 """
 
+from ...graphs import reachable
 from ..flow import Graph, Loop
 from ..instructions import is_poll, read, written
 from ..syntax import Instruction
@@ -41,13 +42,13 @@ def is_waiting(graph: Graph, loop: Loop) -> bool:
 
 def _chosen_by(graph: Graph, loop: Loop, labels: set[str], branch: str) -> set[str]:
     """The blocks that follow a branch, up to one that every turn passes."""
-    found, waiting = set[str](), graph.successors(branch)
-    while waiting:
-        label = waiting.pop()
-        if label in labels and label not in found and not graph.always_passes(loop, [label]):
-            found.add(label)
-            waiting += graph.successors(label)
-    return found
+
+    def following(block: str) -> list[str]:
+        return [
+            one for one in graph.successors(block) if one in labels and not graph.always_passes(loop, [one])
+        ]
+
+    return set(reachable(following(branch), following))
 
 
 def _sources(one: Instruction) -> list[str]:

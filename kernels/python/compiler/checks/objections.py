@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ....faults import FaultKind
+from ....graphs import reachable
 from ..numba_internals import Statement, TypedFunction
 
 
@@ -37,10 +38,8 @@ def callee(statement: Statement) -> str:
 
 def derived(typed: TypedFunction, seeds: set[str], passes_on: Callable[[Statement], bool]) -> set[str]:
     """`seeds`, and the variables that come from them through statements of one kind."""
-    found, statements = set(seeds), list(filter(passes_on, typed.statements))
-    while more := {one.target for one in statements if found & {*one.operands}} - found:
-        found |= more
-    return found
+    statements = list(filter(passes_on, typed.statements))
+    return set(reachable(seeds, lambda name: (one.target for one in statements if name in one.operands)))
 
 
 def is_copy(statement: Statement) -> bool:

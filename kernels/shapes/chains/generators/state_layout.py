@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ....errors import REMADE
+from ....graphs import reachable
 from ....language.outputs import local_array
 from ....language.randomness import random_stream
 from ....language.state import Variable
@@ -114,15 +115,12 @@ def _outlived_by_a_view(
     """Whether a view of an array or a stream may be read after that is made again."""
     statements = [node for node in within(generator.body) if isinstance(node, ast.Assign | ast.For)]
     borrowed = {other for other, found in versions.items() if not all(map(is_storable, found))}
-    views, count = {name}, 0
-    while len(views) > count:
-        count = len(views)
-        for one in statements:
-            targets, value = (
-                (one.targets, one.value) if isinstance(one, ast.Assign) else ([one.target], one.iter)
-            )
-            if names([value], ast.Load) & views:
-                views |= names(targets, ast.Store) & borrowed
+    parts = [
+        (one.targets, one.value) if isinstance(one, ast.Assign) else ([one.target], one.iter)
+        for one in statements
+    ]
+    flows = [(names([value], ast.Load), names(targets, ast.Store) & borrowed) for targets, value in parts]
+    views = set(reachable([name], lambda view: (one for read, made in flows if view in read for one in made)))
     makers = [one for one in statements if isinstance(one, ast.Assign) and name in names([one], ast.Store)]
     return any(liveness.after[one].kept & views - {name} for one in makers if one in liveness.after)
 
