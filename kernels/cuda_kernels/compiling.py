@@ -38,29 +38,44 @@ class ModuleVariable(NamedTuple):
 
 
 class Signature(NamedTuple):
+    name: str
     entry: str  # The kernel's name in the PTX.
     parameters: list[CType]
     variables: dict[str, ModuleVariable]  # Those that the pass names.
+    is_numba: bool = False
+
+    def arguments(self, values: Values, packer: Packer) -> list[bytes]:
+        args = numba_kernels.flattened(values.args) if self.is_numba else values.args
+        _check_count(self.name, len(self.parameters), len(args))
+        return [
+            packer.pack(
+                value, wanted, f"{'An argument' if self.is_numba else f'Argument {number}'} of {self.name}"
+            )
+            for number, (value, wanted) in enumerate(zip(args, self.parameters, strict=True), start=1)
+        ]
+
+    def check(self, values: Values) -> None:
+        self.arguments(values, Packer(lambda array: 0))
+        for name, value in values.to_symbols.items():
+            Packer(lambda array: 0, lambda array: b"").pack(value, self.variables[name].type, name)
+        for name, array in values.from_symbols.items():
+            variable = self.variables[name]
+            check_elements(array, variable.type, name)
+            if variable.is_constant or array.nbytes > variable.type.nbytes:
+                problem = "is __constant__" if variable.is_constant else f"is smaller than {array.label}"
+                raise WorkloadError(f"`from_symbols` names {name}, which {problem}.")
 
 
 @dataclass(frozen=True)
 class CompiledKernel:
-    name: str
     pausable: Pausable
     cubin: bytes  # It may be empty unless the workload `will_run`.
     signature: Signature
-    is_numba: bool
     constants: frozenset[str]  # The `__constant__` variables of its module.
     notes: tuple[Note, ...]
     has_floats: bool
     compiler: str  # With its version, if the source is in C++.
     rounded_otherwise: bool = False  # The rewriter of format 2 may have changed its last bits.
-
-    def arguments(self, values: Values, packer: Packer) -> list[bytes]:
-        return _arguments(self.name, self.signature, values, packer, self.is_numba)
-
-    def check(self, values: Values) -> None:
-        _check(self.name, self.signature, values, self.is_numba)
 
     def findings(self) -> list[str]:
         pausable, layout = self.pausable, self.pausable.layout
@@ -73,7 +88,7 @@ class CompiledKernel:
             else "has no long loop, so it pauses between blocks."
         )
         by = f" It was compiled by {self.compiler}." if self.compiler else ""
-        return [f"{self.name} {where}{by}", *(note.text for note in self.notes)]
+        return [f"{self.signature.name} {where}{by}", *(note.text for note in self.notes)]
 
 
 def compile_kernels(
@@ -104,7 +119,7 @@ def _made_pausable(
     address: int,
     will_run: bool,
 ) -> CompiledKernel:
-    _check(kernel.name, signature, kernel.values(), not kernel.program)
+    signature.check(kernel.values())
     module = source.module
     pausable = make_pausable(
         module,
@@ -132,11 +147,9 @@ def _made_pausable(
     uses_floats = has_floats(functions)
     has_approximations = any(is_approximate(one) for function in functions for one in function.body)
     return CompiledKernel(
-        kernel.name,
         pausable,
         cubin,
         signature,
-        not kernel.program,
         constants,
         tuple(note for note in (*source.notes, *pausable.notes) if note.text not in harmless),
         uses_floats,
@@ -154,9 +167,7 @@ def _notes_on_the_counter(kernel: BoundKernel, module: Module, signature: Signat
         lambda array: int.from_bytes(mark, "little") if array.name == counter else 0, lambda array: b""
     )
     names = [one.name for one in module.functions[signature.entry].parameters]
-    given = dict(
-        zip(names, _arguments(kernel.name, signature, values, packer, not kernel.program), strict=True)
-    )
+    given = dict(zip(names, signature.arguments(values, packer), strict=True))
     for name, value in values.to_symbols.items():
         given[signature.variables[name].name] = packer.pack(value, signature.variables[name].type, name)
     holders: set[Holder] = {
@@ -176,7 +187,9 @@ def _compile_module(
         if (values := first.values()).to_symbols or values.from_symbols:
             raise WorkloadError("A @cuda.jit kernel has no variables for `to_symbols` or `from_symbols`.")
         module, parameters = numba_kernels.compile_kernel(first.declared.kernel, values.args, architecture)
-        return CompiledModule(module, []), [Signature(numba_kernels.NAME, parameters, {})]
+        return CompiledModule(module, []), [
+            Signature(first.name, numba_kernels.NAME, parameters, {}, is_numba=True)
+        ]
     if first.program.name.lower().endswith(".ptx"):
         module = parse(first.program.files[0].text, first.program.name)
         note = Note(
@@ -211,7 +224,7 @@ def _compile_cuda_c(
             key: ModuleVariable(name(), kind(), spaces[name()] == "const")
             for key, (name, kind) in variables.items()
         }
-        signatures.append(Signature(entry(), [one() for one in parameters], found))
+        signatures.append(Signature(kernel.name, entry(), [one() for one in parameters], found))
     return source, signatures
 
 
@@ -223,6 +236,7 @@ def _signature_in_ptx(module: Module, kernel: BoundKernel) -> Signature:
     variables = {key: _named(key, known, "variable") for key in values.from_symbols | values.to_symbols}
     _check_count(kernel.name, len(entry.parameters), len(values.args))
     return Signature(
+        kernel.name,
         entry.name,
         [_untyped(one) if one.count is None else CType("?", one.size, one.size) for one in entry.parameters],
         {
@@ -251,27 +265,3 @@ def _untyped(symbol: Symbol) -> CType:
 def _check_count(name: str, count: int, given: int) -> None:
     if count != given:
         raise WorkloadError(f"{name} takes {count} arguments, and `args` gives {given}.")
-
-
-def _check(kernel: str, signature: Signature, values: Values, is_numba: bool) -> None:
-    packer = Packer(lambda array: 0)
-    _arguments(kernel, signature, values, packer, is_numba)
-    for name, value in values.to_symbols.items():
-        Packer(packer.address_of, lambda array: b"").pack(value, signature.variables[name].type, name)
-    for name, array in values.from_symbols.items():
-        variable = signature.variables[name]
-        check_elements(array, variable.type, name)
-        if variable.is_constant or array.nbytes > variable.type.nbytes:
-            problem = "is __constant__" if variable.is_constant else f"is smaller than {array.label}"
-            raise WorkloadError(f"`from_symbols` names {name}, which {problem}.")
-
-
-def _arguments(
-    name: str, signature: Signature, values: Values, packer: Packer, is_numba: bool
-) -> list[bytes]:
-    args = numba_kernels.flattened(values.args) if is_numba else values.args
-    _check_count(name, len(signature.parameters), len(args))
-    return [
-        packer.pack(value, wanted, f"An argument of {name}" if is_numba else f"Argument {number} of {name}")
-        for number, (value, wanted) in enumerate(zip(args, signature.parameters, strict=True), start=1)
-    ]

@@ -9,8 +9,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from ..errors import WorkloadError, users_traceback
 from ..faults import CodeFault, FaultKind
 
@@ -51,11 +49,8 @@ class Shape(ABC):
     def faults(self, bound: Any, size: int) -> Iterator[CodeFault]:
         """Run about `size` items or steps in plain Python, and tell what is certainly wrong with them."""
         for work, lanes in self.pieces(bound, size):
-            state = {
-                name: np.zeros((len(lanes), *shape), dtype) for name, (dtype, shape) in bound.state.items()
-            }
             try:
-                deque(self.interpret(bound, work, lanes, state), maxlen=0)
+                deque(self.interpret(bound, work, lanes, bound.zeros(len(lanes))), maxlen=0)
             except (IndexError, UnboundLocalError) as error:
                 message = f"In plain Python the workload fails:\n{users_traceback(error)}"
                 yield CodeFault(FaultKind.of(error), message)

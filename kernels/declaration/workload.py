@@ -242,6 +242,10 @@ class Bound:
         """Whether each thread has arrays of its own, which may not fit in registers."""
         return any(reaches(function, local_array) for function in self.functions)
 
+    def zeros(self, lanes: int) -> dict[str, NDArray[Any]]:
+        """A state on the host, with a row for each lane."""
+        return {name: np.zeros((lanes, *shape), dtype) for name, (dtype, shape) in self.state.items()}
+
     def offsets(self) -> tuple[dict[str, int], int]:
         """Where each variable of the state starts in the one allocation that holds them all, and its size."""
         return packed({name: self.window * variable.nbytes for name, variable in self.state.items()})

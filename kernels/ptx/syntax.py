@@ -10,9 +10,8 @@ from ..errors import WorkloadError
 NAME = re.compile(r"(?<![\w$.%])[%$_A-Za-z][\w$]*")
 BYTES = {f"{kind}{bits}": bits // 8 for kind in "bus" for bits in (8, 16, 32, 64)}
 BYTES |= {"f16": 2, "bf16": 2, "f16x2": 4, "bf16x2": 4, "f32": 4, "f64": 8}
-INDIRECT = (
-    "$a_function_pointer"  # Every call through a pointer is read as one of this function, which has no body.
-)
+# Every call through a pointer is read as one of this function, which has no body.
+INDIRECT = "$a_function_pointer"
 CLUSTER_DIRECTIVES = ("explicitcluster", "reqnctapercluster", "maxclusterrank")
 
 

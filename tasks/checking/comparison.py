@@ -15,6 +15,7 @@ from ...kernels.launching.backends.base import Backend, CompiledWorkload
 from ...kernels.launching.backends.selection import open_backend
 from ...kernels.launching.base import Launcher
 from ...kernels.python.interpreter.arithmetic import overflows
+from ...kernels.python.interpreter.outputs import map_of
 from ..process.time_limit import time_limit
 from .messages import Remark
 
@@ -102,15 +103,11 @@ def _longest_plain(
 
 
 def _plain(bound: Bound, work: range, lanes: range) -> Values:
-    state = {name: np.zeros((len(lanes), *shape), dtype) for name, (dtype, shape) in bound.state.items()}
+    state = bound.zeros(len(lanes))
     with np.errstate(all="ignore"):
         outcomes = list(bound.shape.interpret(bound, work, lanes, state))
     values = {f"s.{name}": array for name, array in state.items() if name[0] != "_"}
-    rows = sorted((row for outcome in outcomes for row in outcome.records), key=_order)
-    values |= {
-        f"the column {name}": np.array([row[n] for row in rows], dtype)
-        for n, (name, dtype) in enumerate(bound.columns.items())
-    }
+    values |= _columns(bound, [row for outcome in outcomes for row in outcome.records])
     for name, total in (bound.totals | bound.maps).items():
         values[f"out.{name}"] = _folded(
             total, [value for outcome in outcomes for value in outcome.totals[name]]
@@ -127,12 +124,7 @@ def _folded(total: Total, given: list[Any]) -> NDArray[Any]:
             [(np.max if isinstance(total, Max) else np.min)(np.array(given, _type(total)))] if given else [],
             _type(total),
         )
-    if not total.shape:
-        return np.array(_sum(given), _type(total))
-    cells = np.zeros(total.shape, np.int64)
-    for index, value in given:
-        cells[index] += round(value * (1 / total.resolution)) if total.resolution else value
-    return cells * total.resolution if total.resolution else cells
+    return map_of(total, given) if total.shape else np.array(_sum(given), _type(total))
 
 
 def _sum(values: list[Any]) -> Any:
@@ -170,13 +162,9 @@ def _compiled(
                 ]
             for name, offset in bound.map_offsets()[0].items():
                 cells[name] += _read(backend, offset, np.empty_like(cells[name]))
-    rows.sort(key=_order)
-    values = {
-        f"the column {name}": np.array([row[n] for row in rows], dtype)
-        for n, (name, dtype) in enumerate(bound.columns.items())
-    }
-    for name, (dtype, shape) in bound.state.items():
-        values[f"s.{name}"] = _read(backend, bound.offsets()[0][name], np.empty((len(lanes), *shape), dtype))
+    values = _columns(bound, rows)
+    for name, array in bound.zeros(len(lanes)).items():
+        values[f"s.{name}"] = _read(backend, bound.offsets()[0][name], array)
     for name, total in bound.totals.items():
         value = total._value(parts[name]) if parts[name] else []
         values[f"out.{name}"] = np.array(value, _type(total)).reshape(
@@ -195,9 +183,13 @@ def _type(total: Total) -> type:
     return kind if kind in (float, complex) else object
 
 
-def _order(row: tuple[Any, ...]) -> tuple[Any, ...]:
+def _columns(bound: Bound, rows: list[tuple[Any, ...]]) -> Values:
     """Records are compared in an order of their own, since that of the table is the store's doing."""
-    return tuple((value != value, 0 if value != value else value) for value in row)
+    rows = sorted(rows, key=lambda row: [(value != value, 0 if value != value else value) for value in row])
+    return {
+        f"the column {name}": np.array([row[n] for row in rows], dtype)
+        for n, (name, dtype) in enumerate(bound.columns.items())
+    }
 
 
 def _difference(a: Values, b: Values, exact: bool) -> str:

@@ -144,9 +144,8 @@ def clean_cost(probe: Probe, lanes: range) -> tuple[Cost, list[float]]:
         analysis.clean([piece.busy for piece in column]) for column in zip(*samples, strict=True)
     )
     each = (longer.value - shorter[0].value) / size if shorter else 0
-    if (
-        each < longer.value / sizes[-1] / 4
-    ):  # Too little work to fill the device, or lanes that finish at once.
+    # Too little work to fill the device, or lanes that finish at once.
+    if each < longer.value / sizes[-1] / 4:
         each = longer.value / sizes[-1]
     undisturbed = [row[-1] for row in samples if row[-1].busy <= longer.value]
     hertz = [piece.hertz for piece in undisturbed if piece.hertz]

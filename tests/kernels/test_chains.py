@@ -12,7 +12,7 @@ from launching import Stepping, rows_of
 from slicewise.kernels import Chains, WorkloadError, emit, random_bits, random_stream, total_of
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.errors import ItemError
-from slicewise.kernels.launching.backends.selection import compile_for, compile_with
+from slicewise.kernels.launching.backends.selection import compile_for, compile_python
 from slicewise.kernels.shapes.chains.interpreter import run_lane
 from slicewise.kernels.workloads import lorenz
 from workloads import walks
@@ -140,7 +140,7 @@ def test_mistakes_with_state_are_named_by_their_line(target, step, cause):
             compile_for("cpu", bind(chains, {}, {}))
         else:
             cuda_target = pytest.importorskip("slicewise.kernels.python.compiler.cuda.target")
-            compile_with(cuda_target.CudaTarget((9, 0)), bind(chains, {}, {}))
+            compile_python(cuda_target.CudaTarget((9, 0)), bind(chains, {}, {}))
     assert cause in str(raised.value) and f"line {step.__code__.co_firstlineno + 1}:" in str(raised.value)
 
 

@@ -7,7 +7,7 @@ import pytest
 from launching import compute
 from slicewise.kernels import WorkloadError
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.launching.backends.selection import compile_for, compile_with
+from slicewise.kernels.launching.backends.selection import compile_for, compile_python
 from slicewise.kernels.loading.finding import BUILT_IN, Location, load
 from workloads import jobs
 
@@ -34,7 +34,7 @@ workload = Sweep(visit, params=Params, items=lambda p: range(p.stop), extend="st
 
 def for_gpu(capability, bound):
     target = pytest.importorskip("slicewise.kernels.python.compiler.cuda.target").CudaTarget(capability)
-    return compile_with(target, bound)
+    return compile_python(target, bound)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from programs import by_plain_python
 from slicewise.kernels import Chains, Max, Sum, Sweep, add, emit, finish, keep_max
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.errors import ItemError
-from slicewise.kernels.launching.backends.selection import compile_with
+from slicewise.kernels.launching.backends.selection import compile_python
 from slicewise.kernels.python.compiler.cpu_target import CpuTarget
 from slicewise.kernels.python.compiler.cuda.delayed_stores import END_OF_INDEX, with_delayed_stores
 from slicewise.kernels.shapes.simulation.kernel import strips
@@ -197,7 +197,7 @@ def test_a_gpu_has_one_copy_of_such_a_loop_besides_its_first_turn(generator, con
     """A second might round differently, and which of them ran would depend on where launches end."""
     target = pytest.importorskip("slicewise.kernels.python.compiler.cuda.target").CudaTarget((9, 0))
     bound = bind(Chains(generator, lanes=9, totals={"sum": Sum(int)}), {}, {})
-    compile_with(target, replace(bound, loop_form=form))
+    compile_python(target, replace(bound, loop_form=form))
     assert target._kernel_ptx().count(constant) == 2
 
 

@@ -9,7 +9,7 @@ from launching import Stepping, rows_of
 from slicewise.kernels import Histogram, HostPass, Pass, Simulation, Sum, WorkloadError, add, emit, total_of
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.errors import ItemError, ResultError
-from slicewise.kernels.launching.backends.selection import compile_with
+from slicewise.kernels.launching.backends.selection import compile_python
 from slicewise.kernels.python.compiler.cpu_target import CpuTarget
 from slicewise.kernels.python.device.maps import MapUses
 from slicewise.kernels.shapes.simulation.interpreter import run_steps
@@ -64,7 +64,7 @@ def test_plain_python_gives_them_too_and_finds_no_race():
 @pytest.mark.slow
 def test_they_compile_for_a_gpu():
     target = pytest.importorskip("slicewise.kernels.python.compiler.cuda.target").CudaTarget((7, 5))
-    assert compile_with(target, bind(scattering.workload, {}, {})).launch.startswith(b"\x7fELF")
+    assert compile_python(target, bind(scattering.workload, {}, {})).launch.startswith(b"\x7fELF")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from slicewise.kernels import Pass, Simulation, SortPass, WorkloadError
 from slicewise.kernels.declaration.identity import code_of
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.errors import ItemError
-from slicewise.kernels.launching.backends.selection import compile_with
+from slicewise.kernels.launching.backends.selection import compile_python
 from slicewise.kernels.loading.pickling import pickled, unpickled
 from slicewise.kernels.shapes.simulation.interpreter import run_steps
 from slicewise.kernels.shapes.simulation.races import find_races
@@ -158,4 +158,4 @@ def test_a_wrong_declaration_is_refused(passes, state, message):
 def test_it_compiles_for_a_gpu(dtype):
     target = pytest.importorskip("slicewise.kernels.python.compiler.cuda.target").CudaTarget((7, 5))
     bound = bind(sorting(dtype), {"cells": 9}, {"keys": keys_for(50, 9)})
-    assert compile_with(target, bound).launch.startswith(b"\x7fELF")
+    assert compile_python(target, bound).launch.startswith(b"\x7fELF")

@@ -23,7 +23,7 @@ from slicewise.kernels import (
     local_array,
 )
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.launching.backends.selection import compile_for, compile_with
+from slicewise.kernels.launching.backends.selection import compile_for, compile_python
 from slicewise.kernels.ptx.cubins import machine_code
 from slicewise.kernels.python.compiler.cuda.target import CudaTarget
 from slicewise.storage import read_results
@@ -98,9 +98,9 @@ def test_they_are_inlined_on_a_gpu_and_refused_elsewhere(store):
         add(out.sum, triple(n))
 
     bounds = [bind(Sweep(one, items=range(7), totals={"sum": Sum(int)}), {}, {}) for one in (plain, calling)]
-    (alone,), (linked,) = (machine_code(compile_with(CudaTarget((7, 5)), one).launch) for one in bounds)
+    (alone,), (linked,) = (machine_code(compile_python(CudaTarget((7, 5)), one).launch) for one in bounds)
     assert len(linked) <= 1.02 * len(alone)
-    compile_with(CudaTarget((6, 1)), bind(sweep, {}, {}))
+    compile_python(CudaTarget((6, 1)), bind(sweep, {}, {}))
     with pytest.raises(WorkloadError, match=r"triple is a function in CUDA C\+\+, which runs on a GPU"):
         compile_for("cpu", bounds[1])
     with pytest.raises(BadInput, match="needs an NVIDIA GPU, but its only device is the CPU"):
@@ -135,7 +135,7 @@ def test_a_call_that_could_go_wrong_is_refused(name, arguments, message, tmp_pat
     )
     bound = bind(Sweep(names["visit"], items=range(7), params=Params, totals={"sum": Sum(int)}), {}, {})
     with pytest.raises(WorkloadError, match=f"(?s)line 2.*{message}"):
-        compile_with(CudaTarget((7, 5)), bound)
+        compile_python(CudaTarget((7, 5)), bound)
 
 
 def test_array_references_and_distances_pass_and_a_float_atomic_is_noted():
@@ -147,7 +147,7 @@ def test_array_references_and_distances_pass_and_a_float_atomic_is_noted():
 
     state = {"x": (np.float32, 1), "place": (np.int64, 1)}
     bound = bind(Simulation([Pass(each, over=3)], params=Params, state=state, steps=1), {}, {})
-    (note,) = compile_with(CudaTarget((7, 5)), bound).notes
+    (note,) = compile_python(CudaTarget((7, 5)), bound).notes
     assert "adds floats atomically" in note.text and note.may_vary
 
 

@@ -11,7 +11,7 @@ from campaigns import WORKLOADS, run
 from numba import cuda
 from slicewise.kernels import CFunction, SpanKernel, Sum, Sweep, add
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.launching.backends.selection import ROUNDED_OTHERWISE, compile_with
+from slicewise.kernels.launching.backends.selection import ROUNDED_OTHERWISE, compile_for_card
 from slicewise.kernels.ptx.toolchain import nvrtc_name
 from slicewise.kernels.python.compiler.cuda.target import CudaTarget
 from slicewise.storage.store import Store
@@ -95,15 +95,15 @@ def test_floats_are_found_within_a_c_function(value, uses_floats):
         add(out.sum, function(i))
 
     bound = bind(Sweep(visit, items=range(9), totals={"sum": Sum(int)}), {}, {})
-    assert compile_with(CudaTarget((7, 5)), bound).uses_floats == uses_floats
+    assert compile_for_card((7, 5), bound).uses_floats == uses_floats
 
 
 @pytest.mark.slow
 def test_the_compiler_is_part_of_the_kind_and_a_released_campaign_keeps_its_kind(monkeypatch):
     monkeypatch.setenv("PATH", "")
     bound, target = in_c("rows[atomicAdd(found, 1)] = i;"), CudaTarget((7, 5))
-    assert compile_with(target, bound).kind == f"{target.kind}, {nvrtc_name()}"
-    assert compile_with(CudaTarget((7, 5)), replace(bound, first_format=2)).kind == target.kind
+    assert compile_for_card((7, 5), bound).kind == f"{target.kind}, {nvrtc_name()}"
+    assert compile_for_card((7, 5), replace(bound, first_format=2)).kind == target.kind
 
 
 @pytest.mark.slow
@@ -119,4 +119,4 @@ def test_a_released_campaign_with_fast_mathematics_is_told_that_its_rounding_may
     first_format, is_said
 ):
     bound = replace(in_c("rows[0] = __fdividef(first, i) - 1;"), first_format=first_format)
-    assert (ROUNDED_OTHERWISE in compile_with(CudaTarget((7, 5)), bound).notes) == is_said
+    assert (ROUNDED_OTHERWISE in compile_for_card((7, 5), bound).notes) == is_said

@@ -13,7 +13,7 @@ from campaigns import EXAMPLES, WORKLOADS, checkpoints, run, session, start, wai
 from launching import Stepping, rows_of
 from slicewise.kernels import Sum, Sweep, add
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.launching.backends.selection import compile_for, compile_with, open_backend
+from slicewise.kernels.launching.backends.selection import compile_for, compile_python, open_backend
 from slicewise.kernels.launching.pausable.long_items import PausingLauncher
 from slicewise.kernels.python.compiler.cuda.target import CudaTarget
 from slicewise.kernels.shapes.simulation.kernel import strips, turns
@@ -200,7 +200,7 @@ def test_a_kernel_that_prints_says_why_it_cannot_pause():
         print(n)
         add(out.sum, n)
 
-    program = compile_with(
+    program = compile_python(
         CudaTarget((7, 5)), bind(Sweep(visit, items=range(3), totals={"sum": Sum(int)}), {}, {}), True
     )
     assert not program.pausable and "it prints" in program.notes[0].text

@@ -67,9 +67,9 @@ def test_a_card_that_is_not_known_gives_a_note_unless_nothing_could_differ(monke
 @pytest.mark.main_use
 def test_a_workload_with_floats_can_pause_on_pascal():
     from slicewise.kernels.declaration.workload import bind
-    from slicewise.kernels.launching.backends.selection import compile_with
+    from slicewise.kernels.launching.backends.selection import compile_python
     from slicewise.kernels.python.compiler.cuda.target import CudaTarget
     from slicewise.kernels.workloads import lorenz
 
-    program = compile_with(CudaTarget((6, 1)), bind(lorenz.workload, {}, {}), is_pausing=True)
+    program = compile_python(CudaTarget((6, 1)), bind(lorenz.workload, {}, {}), is_pausing=True)
     assert program.refusal == "" and program.pausable[0].places

@@ -41,7 +41,7 @@ def packed(parameter, value, before=POINT, **options):
     kernel = bound_kernel(
         source=source, args=lambda s, p: [value(s) if callable(value) else value], **options
     )
-    (found,) = compile_kernels({0: kernel}, (7, 5))[0].arguments(
+    (found,) = compile_kernels({0: kernel}, (7, 5))[0].signature.arguments(
         kernel.values(), Packer(lambda array: 4096 + array.offset)
     )
     return found

@@ -10,7 +10,7 @@ from campaigns import WORKLOADS, command, option, run
 from launching import Compiled, Stepping
 from slicewise.kernels import Sum, Sweep, WorkloadError, add
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.launching.backends.selection import compile_with
+from slicewise.kernels.launching.backends.selection import compile_python
 from slicewise.storage import export, read_results, read_table
 from slicewise.tasks import verify
 from workloads import phasors
@@ -55,7 +55,7 @@ def test_each_part_has_its_own_infinities(device):
 @pytest.mark.slow
 def test_it_compiles_for_a_gpu():
     target = pytest.importorskip("slicewise.kernels.python.compiler.cuda.target").CudaTarget((7, 5))
-    assert compile_with(target, bind(phasors.workload, {}, {})).launch.startswith(b"\x7fELF")
+    assert compile_python(target, bind(phasors.workload, {}, {})).launch.startswith(b"\x7fELF")
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from launching import Compiled, rows_of
 from slicewise.cli.output.report import render
 from slicewise.kernels import Pass, Sum, Sweep, WorkloadError, finish
 from slicewise.kernels.declaration.workload import bind
-from slicewise.kernels.launching.backends.selection import compile_with
+from slicewise.kernels.launching.backends.selection import compile_python
 from slicewise.storage import read_results, read_status
 from slicewise.storage.store import Store
 from slicewise.tasks import BadInput, fork, policy, verify
@@ -80,7 +80,7 @@ def test_a_simulation_that_nothing_could_end_is_refused():
 @pytest.mark.slow
 def test_it_compiles_for_a_gpu():
     target = pytest.importorskip("slicewise.kernels.python.compiler.cuda.target").CudaTarget((7, 5))
-    assert compile_with(target, bind(solver.workload, {}, {})).launch.startswith(b"\x7fELF")
+    assert compile_python(target, bind(solver.workload, {}, {})).launch.startswith(b"\x7fELF")
 
 
 @pytest.mark.slow

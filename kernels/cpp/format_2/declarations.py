@@ -55,9 +55,8 @@ def code_tokens(text: str, macros: Macros) -> list[Token]:
     Where branches each open or close the same bracket, only the first keeps its brackets.
     """
     found: list[Token] = []
-    conditions: list[
-        tuple[int, str]
-    ] = []  # For each, the depth at its start, and what to do with its branch.
+    # For each, the depth at its start, and what to do with its branch.
+    conditions: list[tuple[int, str]] = []
     depth = 0
     for token in tokens(text):
         rules = [rule for _, rule in conditions]

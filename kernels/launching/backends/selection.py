@@ -50,12 +50,6 @@ def compile_for_card(card: Capability | None, bound: Bound, is_pausing: bool = F
     return _completed(cached(key, lambda: compile_python(_target(card), bound, is_pausing)), kernels, bound)
 
 
-def compile_with(target: Target, bound: Bound, is_pausing: bool = False) -> CompiledWorkload:
-    """The target compiles the Python code, whatever is in the cache."""
-    kernels = bound.shape.compile_kernels(target.capability, bound)
-    return _completed(compile_python(target, bound, is_pausing), kernels, bound)
-
-
 def compile_python(target: Target, bound: Bound, is_pausing: bool = False) -> CompiledWorkload:
     """If it `is_pausing`, its launches can end within an item, an index or a step, or else a note says why not."""
     from ...python.compiler import intrinsics

@@ -21,7 +21,6 @@ KERNEL_NAME = "slicewise"  # Within machine code that names its functions.
 
 class Target(ABC):
     platform: Platform
-    capability: tuple[int, int] | None = None  # That of a GPU.
     warp_size: int
     longest_tile: int  # The most items that a thread takes between two reads of the clock.
     block_counters: int  # How many 32-bit counters a block may keep in its own memory.

@@ -79,7 +79,7 @@ def _units(total: Sum, value: Any) -> int:
     return round(float(value) * (1 / total.resolution)) if total.resolution else int(value)
 
 
-def _map_of(total: Sum, given: list[Any]) -> NDArray[Any]:
+def map_of(total: Sum, given: list[Any]) -> NDArray[Any]:
     units = np.zeros(total.shape, np.int64)
     for index, value in given:
         units[index] += _units(total, value)
@@ -110,7 +110,7 @@ class _Total:
     def value(self) -> Any:
         if isinstance(self.declared, Sum) and self.declared.shape:
             if self._cells is None:
-                self._cells = _map_of(self.declared, self.given[: self.settled])
+                self._cells = map_of(self.declared, self.given[: self.settled])
             return self._cells
         given, kind = self.given[: self.settled], getattr(self.declared, "type", int)
         if kind is complex:

@@ -13,9 +13,8 @@ from types import FrameType
 from ...faults import CodeFault, FaultKind
 from ...language.randomness import stream_watcher
 
-REPEATS = (
-    3  # In a row, at one line and within one call. That is a loop, and not a helper that is asked twice.
-)
+# In a row, at one line and within one call. That is a loop, and not a helper that is asked twice.
+REPEATS = 3
 
 
 @dataclass

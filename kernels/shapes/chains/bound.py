@@ -21,9 +21,8 @@ THREADS = 16
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BoundChains(BoundStepped):
     round: int  # 0 if a whole lane is one round.
-    expected: (
-        int  # About how many steps an open-ended lane takes. With 0, progress is counted in finished lanes.
-    )
+    # About how many steps an open-ended lane takes. With 0, progress is counted in finished lanes.
+    expected: int
     parts: tuple[Any, Any]  # The functions that start a lane and step it.
     yields: tuple[str, ...] = ()
     read_before_loops: frozenset[str] = frozenset()  # The parameters that a generator may keep.

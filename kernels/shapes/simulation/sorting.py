@@ -56,9 +56,8 @@ def sorting_passes(sort: SortPass, state: Mapping[str, Variable], every: int) ->
     names = sort.keys, sort.order, sort.starts
     keys, order, starts = map(list(state).index, names)
     particles, cells = state[sort.keys].shape[0], state[sort.starts].shape[0] - 1
-    group = (
-        math.isqrt(cells) + 1
-    )  # The counts are summed within groups of this many, and then between groups.
+    # The counts are summed within groups of this many, and then between groups.
+    group = math.isqrt(cells) + 1
     outside = (
         f"s.{sort.keys} holds a cell outside 0 to {cells - 1}, the last that s.{sort.starts} has room for"
     )

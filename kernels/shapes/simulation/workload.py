@@ -238,28 +238,16 @@ class SimulationShape(Shape):
 
 
 def _bind_passes(
-    declared: Any, p: Any, state: Mapping[str, Variable], common: Mapping[str, Any], is_start: bool
+    declared: AnyPass, p: Any, state: Mapping[str, Variable], common: Mapping[str, Any], is_start: bool
 ) -> list[BoundPass]:
-    if not isinstance(declared, SortPass):
-        return [_bind_pass(declared, p, state, common, is_start)]
-    return sorting_passes(
-        declared, state, 0 if is_start else given_count("every", declared.every, p, MOST_STEPS)
-    )
-
-
-def _bind_pass(
-    declared: Pass | HostPass | KernelPass,
-    p: Any,
-    state: Mapping[str, Variable],
-    common: Mapping[str, Any],
-    is_start: bool,
-) -> BoundPass:
     every = 0 if is_start else given_count("every", declared.every, p, MOST_STEPS)
+    if isinstance(declared, SortPass):
+        return sorting_passes(declared, state, every)
     if isinstance(declared, KernelPass):
         grid = dimensions("grid", given("grid", declared.grid, p))
-        return BoundPass(None, None, every, bind_kernel(declared, common, state, grid, first=every - 1))
+        return [BoundPass(None, None, every, bind_kernel(declared, common, state, grid, first=every - 1))]
     if isinstance(declared, HostPass):
-        return BoundPass(declared.function, None, every)
+        return [BoundPass(declared.function, None, every)]
     over = given("over", declared.over, p)
     axes = [
         range(n) if isinstance(n, int | np.integer) else n
@@ -267,4 +255,5 @@ def _bind_pass(
     ]
     if not axes or not all(isinstance(axis, range) for axis in axes):
         raise WorkloadError(f"`over` must give a count, a range or a tuple of those, not {over!r:.80}.")
-    return BoundPass(declared.function, Items.of(tuple(axes) if isinstance(over, tuple) else axes[0]), every)
+    items = Items.of(tuple(axes) if isinstance(over, tuple) else axes[0])
+    return [BoundPass(declared.function, items, every)]

@@ -36,9 +36,8 @@ class _JobProgress:
     stop: int
     hit: int | None = None  # The lowest item that is known to call `finish`.
     failure: ItemError | None = None
-    undone: list[range] = field(
-        default_factory=list
-    )  # Launches whose additions to the maps must be subtracted.
+    # Launches whose additions to the maps must be subtracted.
+    undone: list[range] = field(default_factory=list)
 
     def end_after(self, hit: int) -> None:
         if hit < self.stop:

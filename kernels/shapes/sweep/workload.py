@@ -90,7 +90,7 @@ class SpanShape(SweepShape):
 
         (compiled,) = compile_kernels({0: bound.kernel}, capability, bound.addresses, bound.will_run).values()
         for span in bound.sample_spans():  # An offset may fit its type only at first.
-            compiled.check(bound.kernel.values(span))
+            compiled.signature.check(bound.kernel.values(span))
         if not (bound.totals or bound.columns or compiled.pausable.sites):
             raise WorkloadError(
                 "This Sweep produces nothing. Declare `totals` or `records`, or let its kernel print."

@@ -39,7 +39,7 @@ class CudaTarget(Target):
     def __init__(self, capability: tuple[int, int]) -> None:
         libraries.prefer(capability)
         super().__init__()
-        self.capability: tuple[int, int] = capability  # pyright: ignore[reportIncompatibleVariableOverride]
+        self.capability = capability
         self.architecture = f"sm_{capability[0]}{capability[1]}"
         self._architecture_number = 10 * capability[0] + capability[1]
         self._wrappers = Wrappers(self._architecture_number)

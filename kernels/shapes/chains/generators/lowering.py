@@ -252,9 +252,8 @@ class _Lowering:
             bound = signature.bind(*call.args, **keywords).arguments
         except TypeError as error:
             self._refuse(call, f"{helper.__name__}() cannot take these arguments: {error}.")
-        given = {
-            name: bound[name] for name in bound if name not in keywords
-        } | keywords  # As Python evaluates them.
+        # In the order in which Python evaluates them.
+        given = {name: bound[name] for name in bound if name not in keywords} | keywords
         return inner.whole(
             given | {n: inner._default(n) for n in signature.parameters if n not in given}, result
         )

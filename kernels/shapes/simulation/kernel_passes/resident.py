@@ -27,7 +27,8 @@ class ResidentKernels:
         self.memory = ArrayMemory(backend, backend.compiled.kernel.offsets, bound.inputs, given)
         self._packer = Packer(self.memory.address_of)
         self._arguments = {
-            k: self._compiled[k].arguments(values, self._packer) for k, values in self._values.items()
+            k: self._compiled[k].signature.arguments(values, self._packer)
+            for k, values in self._values.items()
         }
         self._varying = {k for k, one in self._kernels.items() if one.launch_functions}
         self._code = digest_of(
@@ -40,7 +41,7 @@ class ResidentKernels:
         completed, k = divmod(pass_index, PASSES_PER_STEP)
         kernel, step, arguments = self.loaded[k], completed - 1, self._arguments[k]
         if k in self._varying:
-            arguments = self._compiled[k].arguments(self._kernels[k].values(step), self._packer)
+            arguments = self._compiled[k].signature.arguments(self._kernels[k].values(step), self._packer)
         return Launch(kernel, kernel.pausable.grid, arguments, pass_index, following, (step, k))
 
     def followers(self, first: int) -> set[int]:

@@ -32,7 +32,7 @@ class SpanLauncher(Launcher):
     def __init__(self, machine: Machine, source: Source, kernels: dict[int, CompiledKernel]) -> None:
         bound, compiled = source(), kernels[0]
         assert isinstance(bound, BoundSpans)
-        self._machine, self._bound, self._compiled = machine, bound, compiled
+        self._machine, self._bound, self._signature = machine, bound, compiled.signature
         self._driver, self._buffers = Driver(machine), Buffers(machine, bound)
         given = arrays_in(list(bound.kernel.values()))
         self._memory = ArrayMemory(machine, self._buffers.offsets, bound.inputs, given)
@@ -182,19 +182,17 @@ class SpanLauncher(Launcher):
         self._module.lay_out(self._own.pausable.variables, [self._own], {}, is_same_code=True)
         packer = Packer(self._memory.address_of, self._memory.read)
         for name, value in self._values(piece).to_symbols.items():
-            variable = self._compiled.signature.variables[name]
+            variable = self._signature.variables[name]
             self._module.write(variable, packer.pack(value, variable.type, name))
         return self._launch_of(self._own, piece)
 
     def _launch_of(self, kernel: LoadedKernel, piece: range) -> Launch:
-        arguments = self._compiled.arguments(self._values(piece), Packer(self._memory.address_of))
+        arguments = self._signature.arguments(self._values(piece), Packer(self._memory.address_of))
         return Launch(kernel, self._bound.grid(self._items(piece)), arguments, origin=(piece.start, 0))
 
     def _read_symbols(self, piece: range) -> None:
         for name, array in self._values(piece).from_symbols.items():
-            self._memory.write(
-                array, self._module.read(self._compiled.signature.variables[name], array.nbytes)
-            )
+            self._memory.write(array, self._module.read(self._signature.variables[name], array.nbytes))
 
     def _items(self, piece: range) -> range:
         return self._bound.items.axes[0][piece.start : piece.stop]
