@@ -97,22 +97,28 @@ def test_a_long_span_is_stopped_and_goes_on_in_another_process(kernel_device, st
 
 
 @pytest.mark.slow
-def test_a_snapshot_has_all_of_a_span_that_is_checked_and_divided(kernel_device, device):
-    params = {"count": 8, "modulus": 1, "room": 5, "turns": 20_002 if device == "cpu" else 10**6 + 1}
+@pytest.mark.parametrize("is_long", [True, False], ids=["within its pieces", "between them"])
+def test_a_snapshot_has_all_of_a_span_that_is_checked_and_divided(kernel_device, device, is_long):
+    long = 20_002 if device == "cpu" else 10**6 + 1
+    params, budget = (
+        {"count": 8, "modulus": 1, "room": 5, "turns": long if is_long else 6},
+        1e-3 if is_long else 1,
+    )
     bound = bind(spans.workload, params, {})
     compiled, batches, purposes = compile_for(device, bound), [], set()
     with closing(open_backend(device, compiled, {})) as machine:
         launcher = compiled.launcher(machine, lambda: bound)
         launcher.may_pause = True
         while not batches or batches[-1].paused:
-            batches += launcher.run(range(8), 1e-3, lambda: True, range(1), 0)
+            batches += launcher.run(range(8), budget, lambda: True, range(1), 0)
             if snapshot := launcher.snapshot():
                 purposes.add(launcher._work.pieces[0].purpose)
                 launcher.restore({})
                 launcher._prepare(range(1))
                 launcher.restore(bundles.decode(bundles.encode(snapshot)))
     (totals, records, lines), last = spans.model(**params), batches[-1]
-    assert purposes == {"sample", "halves", "span"} and rows_of(last.records[0]) == records
+    assert purposes == {"sample", "halves", "span"}
+    assert rows_of(last.records[0]) == records
     assert (last.totals["sum"], last.totals["calls"]) == ([totals["sum"]], [8])
     assert formatted(Calls.joined([*map(Calls.of, last.text)]).sorted()).decode().splitlines() == lines
 

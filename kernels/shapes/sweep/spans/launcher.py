@@ -40,14 +40,15 @@ class SpanLauncher(Launcher):
         self._module = ModuleMemory(machine, compiled.pausable.variables, compiled.constants)
         self._work: SpanWork | None = None  # The span that has begun and not ended.
         self._launch: Launch | None = None  # Likewise, the launch of its first piece.
-        self._saved: SavedThreads | None = None  # Its threads, if the last job ended within it.
+        self._is_paused = False  # Whether the last job ended within its first span.
+        self._saved: SavedThreads | None = None  # The threads, unless that was between two pieces.
         self._is_checked = False
 
     def run(
         self, work: range, budget: float, enough: Enough, lanes: range, seconds: float
     ) -> Iterator[Batch]:
         """A job that has ended some spans gives only those, and leaves one that it has begun to the next job."""
-        began, spans, self._saved = time.monotonic(), 0, None
+        began, spans, self._is_paused = time.monotonic(), 0, False
         self._begin_batch(work.start)
 
         def must_pause(turn: float) -> bool:
@@ -71,18 +72,26 @@ class SpanLauncher(Launcher):
             if not spans:  # Otherwise the next job meets it first.
                 raise
         self._memory.check_unchanged()
-        paused = None
-        if self._launch and not spans:
-            self._saved = self._driver.save(self._launch)
-            paused = {"step": work.start, "pass_number": 0, "kernel": self._own.name, **self._saved.place()}
+        self._is_paused, paused = bool(self._work and not spans), None
+        if self._work and not spans:
+            self._saved = self._launch and self._driver.save(self._launch)
+            blocks = math.prod(self._bound.grid(self._items(self._work.piece)))
+            place = (
+                self._saved.place()
+                if self._saved
+                else {"blocks": blocks, "finished_blocks": 0, "threads": {}}
+            )
+            paused = {"step": work.start, "pass_number": 0, "kernel": self._own.name, **place}
         yield replace(self._take_batch(), paused=paused)
 
     def snapshot(self) -> Snapshot:
-        if not (self._saved and self._work):
+        if not (self._is_paused and self._work):
             return {}
+        work, work_arrays = self._work.stored()
+        if not self._saved:
+            return work_arrays | {"about": as_array(json.dumps({"work": work}).encode())}
         threads, arrays = self._saved.stored()
         variables, variable_arrays = stored_changes({0: self._module.changed()})
-        work, work_arrays = self._work.stored()
         about = json.dumps({"launch": threads, "variables": variables, "work": work}).encode()
         return arrays | variable_arrays | work_arrays | self._buffers.stored() | {"about": as_array(about)}
 
@@ -91,12 +100,14 @@ class SpanLauncher(Launcher):
         if not snapshot:
             return
         about = json.loads(snapshot["about"].tobytes())
+        self._work = SpanWork.of(self._bound, about["work"], snapshot)
+        if "launch" not in about:
+            return
         threads = SavedThreads.of(about["launch"], snapshot)
         kernel = self._driver.restore(threads, self._own)
         changed = changes_in(about["variables"], snapshot).get(0, {})
         self._module.lay_out(kernel.pausable.variables, [kernel], changed, is_same_code=True)
         self._buffers.restore(snapshot)
-        self._work = SpanWork.of(self._bound, about["work"], snapshot)
         self._launch = self._launch_of(kernel, self._work.piece)
 
     def explain(self, index: int) -> str:
@@ -130,7 +141,7 @@ class SpanLauncher(Launcher):
         self, budget: float, must_pause: Callable[[float], bool]
     ) -> Generator[Batch, None, bool]:
         """Returns whether it has ended, and is in the batch."""
-        work, buffers = self._work, self._buffers
+        work, buffers, began = self._work, self._buffers, time.monotonic()
         assert work
         while work.pieces:
             self._launch = self._launch or self._prepare(work.piece)
@@ -145,6 +156,10 @@ class SpanLauncher(Launcher):
                 first_item = work.span.start - work.span.start % self._bound.granule
                 work.add(SpanOutcome(buffers.parts(first_item), buffers.records(), work.text))
             self._drop_launch()
+            if work.pieces and must_pause(
+                time.monotonic() - began
+            ):  # Each piece may be too short to pause in.
+                return False
         outcome, batch = work.outcome, self._batch
         records = outcome.sorted_records()
         batch.records.extend([records] if any(map(len, records.values())) else [])
