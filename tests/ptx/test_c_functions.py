@@ -24,7 +24,7 @@ from slicewise.kernels import (
 )
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.launching.backends.selection import compile_for, compile_python
-from slicewise.kernels.ptx.cubins import machine_code
+from slicewise.kernels.ptx.rounding.cubins import machine_code
 from slicewise.kernels.python.compiler.cuda.target import CudaTarget
 from slicewise.storage import read_results
 from slicewise.tasks import BadInput

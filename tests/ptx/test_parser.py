@@ -10,9 +10,9 @@ pytest.importorskip("cuda.core")
 from pausing import shipped_ptx
 from slicewise.kernels import WorkloadError
 from slicewise.kernels.ptx.assembler import assemble
-from slicewise.kernels.ptx.cubins import machine_code
 from slicewise.kernels.ptx.parser import parse
 from slicewise.kernels.ptx.printer import to_text
+from slicewise.kernels.ptx.rounding.cubins import machine_code
 from slicewise.kernels.ptx.syntax import Instruction, Label, Source
 
 HEAD = ".version 8.0\n.target sm_75\n.address_size 64\n"

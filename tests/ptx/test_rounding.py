@@ -6,8 +6,8 @@ pytest.importorskip("cuda.core")
 
 from pausing import Case
 from slicewise.kernels.ptx.assembler import assemble
-from slicewise.kernels.ptx.cubins import machine_code
 from slicewise.kernels.ptx.rounding import opcodes
+from slicewise.kernels.ptx.rounding.cubins import machine_code
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
 
 CARDS = [61, pytest.param(75, marks=pytest.mark.slow), pytest.param(90, marks=pytest.mark.slow), 120]

@@ -14,11 +14,11 @@ from dataclasses import dataclass, replace
 from ...cache import cached
 from ...errors import Note, NoteKind, WorkloadError, suggest
 from ..assembler import assemble, assembler_key, spilled_bytes
-from ..cubins import register_count
 from ..flow import Graph
 from ..inlining import inline_calls
 from ..parser import parse
 from ..printer import to_text
+from ..rounding.cubins import register_count
 from ..rounding.fusion import pin_roundings
 from ..syntax import Function, Label, Module, Source, Statement, Symbol, code
 from ..toolchain import nvrtc_key

@@ -2,5 +2,6 @@
 
 fusion.py          which products are fused with sums; it applies the rest
 approximations.py  fast division, and intrinsics of constants
+cubins.py          the machine code in a cubin, and the line that each instruction came from
 opcodes.py         which machine instructions are float arithmetic
 """

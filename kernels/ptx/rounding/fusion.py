@@ -15,7 +15,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..assembler import assemble, assemble_with_lines
-from ..cubins import lined_code, machine_code
 from ..instructions import written
 from ..printer import to_text
 from ..syntax import Function, Instruction, Label, Module, Source, Statement, code
@@ -26,6 +25,7 @@ from .approximations import (
     take_constant_arguments,
     write_out_products,
 )
+from .cubins import lined_code, machine_code
 from .opcodes import APPROXIMATE, FUSED, PRODUCT, SUM, UNKNOWN, operations_by_line
 
 _FLOATS = ("f16", "f16x2", "bf16", "bf16x2", "f32", "f64")

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from ..cubins import LinedCode
+from .cubins import LinedCode
 
 SUM, PRODUCT, FUSED, APPROXIMATE, UNKNOWN = "sum", "product", "fused", "approximate", "unknown"
 

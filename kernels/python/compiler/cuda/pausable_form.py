@@ -5,10 +5,10 @@ from dataclasses import replace
 from ....errors import NoteKind, WorkloadError
 from ....ptx.addresses import Addresses
 from ....ptx.assembler import assemble
-from ....ptx.cubins import machine_code
 from ....ptx.instructions import callee
 from ....ptx.parser import parse
 from ....ptx.rewriter.rewrite import Pausable, make_pausable
+from ....ptx.rounding.cubins import machine_code
 from ....ptx.rounding.opcodes import tally
 from ....ptx.syntax import Function, Instruction, Statement, code
 from ..target import KERNEL_NAME
