@@ -115,7 +115,8 @@ class Case:
             machine.write(VARIABLES, run.variables)
             launch, last = Launch(kernel, self.grid, self.arguments), run.launches + launches
             driver._pacer.is_quick = lambda launch, budget: True  # So that only one is queued at a time.
-            driver._pacer.blocks = lambda launch, budget: max(kernel.resident + 1, launch.blocks // 3)
+            blocks = min(launch.blocks, max(kernel.resident + 1, launch.blocks // 3))
+            driver._pacer.blocks = lambda launch, budget: blocks
             for _ in driver.run(launch, budget, lambda turn: run.launches >= last):
                 run.launches += len(driver.take_times())
                 run.pauses += len(kernel.paused_blocks().numbers)
