@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import frame_checksums, frames, maps, state, table
+from .arrays.frame_files import FrameFiles
 from .errors import Damaged, StoreError
 from .outcome import as_read
 from .schema import claims
@@ -119,6 +120,7 @@ class Frames(Sequence[NDArray[Any]]):
 
     def __init__(self, store: Store, head: Head, name: str) -> None:
         self._files, self._head, self._name = store.files, head, name
+        self._array = FrameFiles(head, name)
         self.every = head.manifest.extent.frame_every
 
     @property
@@ -129,10 +131,10 @@ class Frames(Sequence[NDArray[Any]]):
         if isinstance(chosen := range(len(self))[index], int):
             return self[chosen : chosen + 1][0]
         manifest, name = self._head.manifest, self._name
-        grid = frames.grids(manifest)[name]
+        grid = self._array.frame
         stored = np.empty((len(chosen), *grid.shape), grid.dtype)
         for row, number in enumerate(chosen):
-            chunks = frames.chunks(self._files, self._head, name, number, int(self._checksums[number]))
+            chunks = frames.checked(self._files, self._array, number, int(self._checksums[number]))
             stored[row] = np.concatenate(list(chunks)).view(grid.dtype).reshape(grid.shape)
         return state.typed(manifest, name, stored)
 

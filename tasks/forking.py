@@ -22,7 +22,7 @@ from .creation import faults_of
 from .errors import BadInput
 from .planning import findings
 from .planning.compatibility import state_changes
-from .planning.describe import as_begun, check_room, describe
+from .planning.describe import as_begun, describe
 from .planning.plan import Plan, make_plan
 from .planning.request import Request
 
@@ -43,7 +43,7 @@ def fork_campaign(source: str | os.PathLike[str], request: Request) -> None:
     bound = as_begun(plan.bound, before.manifest)
     plan = replace(plan, bound=bound, manifest=describe(plan.location, bound, plan.manifest.code))
     new.check_writable()
-    check_room(new, _at_checkpoint(plan, old, old.read()).manifest, None)
+    _at_checkpoint(plan, old, old.read()).check_room(None)
     _refuse_moved_variables(old, before.bound, plan.bound)
     kept = [
         *_kept_values(before.bound, plan.bound),

@@ -11,6 +11,7 @@ from pathlib import Path
 from ..kernels.errors import ItemError
 from ..storage import Damaged, origin, read_results, verify
 from ..storage.arrays import frames
+from ..storage.arrays.frame_files import FrameFiles
 from ..storage.arrays.table import CHUNK_ROWS, Block
 from ..storage.schema import claims
 from ..storage.schema.entries import LONG_WORK
@@ -77,14 +78,16 @@ def _run_afresh(request: Request, scratch: Store, head: Head, lost: list[str]) -
         if key.startswith("records/"):
             rows = max(rows, min(head.table.rows, number * CHUNK_ROWS))
         else:
-            frame_count = max(frame_count, min(frames.count(head), number))
+            batch_size = FrameFiles(head, key.split("/")[1]).batch_size
+            frame_count = max(frame_count, min(frames.count(head), number * batch_size))
 
     def stop_if_far_enough(checkpoint: object) -> None:
         if (now := scratch.read()).table.rows >= rows and frames.count(now) >= frame_count:
             session.stop()
 
     plan = make_plan(request)
-    first = plan.first_head()  # It has the campaign's loop form and first format, which a new one would not.
+    # It has the campaign's loop form, first format and layout, which a new one would not.
+    first = replace(plan.first_head(), batches_frames=head.batches_frames)
     if head.manifest.origin:
         first = origin.begun_from(plan.store.files, origin.saves_of(head), scratch.files, first)
     replace(plan, store=scratch).create_store(first)

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 CHUNK_BYTES = 2**22
+CHECKSUM_BYTES = 4
+BLOCK_BYTES = 4096  # NTFS, ext4 and APFS give a file whole blocks of this size.
 ROOT = "zarr.json"
 
 
@@ -40,6 +42,11 @@ class ChunkGrid:
     @property
     def chunk_bytes(self) -> int:
         return self.dtype.itemsize * math.prod(self.chunk_shape)
+
+    @property
+    def disk_bytes(self) -> int:
+        files = math.prod(-(-n // step) for n, step in zip(self.shape, self.chunk_shape, strict=True))
+        return files * -(-(self.chunk_bytes + CHECKSUM_BYTES) // BLOCK_BYTES) * BLOCK_BYTES
 
     def chunks(self) -> Iterator[Chunk]:
         axes = [

@@ -1,7 +1,7 @@
 """The checksum of each frame of an array, so that one frame can be checked without reading the others.
 
 The head has only that of all the frames together. A file lists each one's, and is believed only if they combine to the
-head's. So it needs no fence and no replica: where it falls short, the checksums that end the frames' own files serve.
+head's. So it needs no fence and no replica: where it falls short, the frames' own files serve.
 """
 
 import os
@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from ..errors import Damaged
 from ..files.base import PRIVATE, Files, seal
 from ..schema.head import Head
-from . import state
 from .checksums import combine, combine_all, without_padding
-from .chunks import ChunkGrid
+from .frame_files import FrameFiles
+from .table import checksum
 
 CHECKSUMS = f"{PRIVATE}/frame-checksums"
 
@@ -28,20 +28,15 @@ def list_key(name: str) -> str:
     return f"{CHECKSUMS}/{name}"
 
 
-def frame_key(name: str, number: int) -> str:
-    """What the keys of its chunks begin with."""
-    return f"frames/{name}/c.{number}"
-
-
 def read(files: Files, head: Head, name: str) -> Sums:
-    counted, grid = head.lane_progress.frames, state.grids(head.manifest, 1)[name]
+    counted, array = head.lane_progress.frames, FrameFiles(head, name)
     listed = np.empty(0, np.uint32)
     with suppress(Damaged):
         listed = np.frombuffer(files.unseal(list_key(name)), np.uint32)[: counted.rows]
     for believed in dict.fromkeys((len(listed), 0)):
-        rest = _from_frames(files, name, grid, range(believed, counted.rows))
+        rest = _from_frames(files, array, range(believed, counted.rows))
         sums = np.concatenate([listed[:believed], rest])
-        if combine_all(sums, grid.nbytes) == counted.sums.get(name, 0):
+        if combine_all(sums, array.frame.nbytes) == counted.sums.get(name, 0):
             return sums
     raise Damaged(files.root, f"frames/{name}", "has a chunk that belongs elsewhere")
 
@@ -54,10 +49,12 @@ def write(files: Files, head: Head, name: str, added: Sequence[int] = ()) -> Non
         files.write(list_key(name), seal(sums.tobytes()))
 
 
-def _from_frames(files: Files, name: str, grid: ChunkGrid, numbers: range) -> Sums:
-    sums = np.zeros(len(numbers), np.uint32)
+def _from_frames(files: Files, array: FrameFiles, numbers: range) -> Sums:
+    if array.batch_size > 1:
+        return np.array([checksum(data) for n in numbers for data in array.read(files, n)], np.uint32)
+    sums, grid = np.zeros(len(numbers), np.uint32), array.frame
     for chunk in grid.chunks() if numbers else ():
-        stated = np.array([_stated(files, frame_key(name, n) + chunk.name) for n in numbers], np.uint32)
+        stated = np.array([_stated(files, array.prefix(n) + chunk.name) for n in numbers], np.uint32)
         sums = combine(sums, without_padding(stated, grid.chunk_bytes - chunk.size), chunk.size)
     return sums
 

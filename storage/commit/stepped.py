@@ -103,7 +103,8 @@ class SteppedWriter(Writer):
                 )
             parts = self._reducer.merge(now.parts, done.parts)
             now = replace(now, carried=after, frontier=now.frontier + done.work, parts=parts)
-            return self._summarised(counted(replace(now, totals=self._reducer.values(parts)), done))
+            now = counted(replace(now, totals=self._reducer.values(parts)), done)
+            return now if parked else self._summarised(now)  # The summary waits for the frames.
 
         with suppress(Damaged):  # Ahead of the swap, for which other devices wait. It tries again if need be.
             add_to_maps(self.store.read())
@@ -156,7 +157,7 @@ class SteppedWriter(Writer):
 
         try:
             try:
-                frames.unpark(self._files, parked, lambda: confirm(self.store.read()))
+                frames.unpark(self._files, head, parked, lambda: confirm(self.store.read()))
             except Damaged as damage:  # Readers refuse those frames, and the rest can go on.
                 loss = f"{damage.key} {damage.problem}. `verify --repair` computes its frames again."
             return self.store.update(unparked)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ..arrays import frame_checksums, frames, maps, state, table, zarr_metadata
 from ..arrays.chunks import ChunkGrid
 from ..arrays.coordinates import frame_step
+from ..arrays.frame_files import FrameFiles
 from ..files.base import Files
 from ..schema import lane_groups
 from ..schema.head import Head
@@ -165,5 +166,6 @@ def _state_pieces(files: Files, head: Head, name: str, grid: ChunkGrid) -> Piece
 
 
 def _frame_pieces(files: Files, head: Head, name: str, grid: ChunkGrid) -> Pieces:
+    array = FrameFiles(head, name)
     for number, expected in enumerate(frame_checksums.read(files, head, name).tolist()):
-        yield from (data.view(grid.dtype) for data in frames.chunks(files, head, name, number, expected))
+        yield from (data.view(grid.dtype) for data in frames.checked(files, array, number, expected))

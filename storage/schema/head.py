@@ -94,6 +94,7 @@ class Head(ABC):
     findings: tuple[Finding, ...] = optional(())  # Unlike events, they are never forgotten.
     # A campaign that was begun in format 1 or 2 goes on after a fault is found in its code.
     stops_at_faults: bool = optional(False)
+    batches_frames: bool = optional(False)  # Small frames share files. In formats 1 and 2 each has its own.
 
     @property
     def campaign(self) -> str:
@@ -280,9 +281,8 @@ HEADS: dict[str, type[Head]] = {
 
 
 def new_head(manifest: Manifest, created_by: str, parts: Parts, totals: dict[str, Value]) -> Head:
-    return HEADS[manifest.shape](
-        manifest, time.time(), created_by, 0, parts, totals, id=uuid.uuid4().hex, stops_at_faults=True
-    ).begun()
+    head = HEADS[manifest.shape](manifest, time.time(), created_by, 0, parts, totals, id=uuid.uuid4().hex)
+    return replace(head, stops_at_faults=True, batches_frames=True).begun()
 
 
 def encode(head: Head) -> bytes:

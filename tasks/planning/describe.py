@@ -65,22 +65,20 @@ def as_begun(bound: Bound, manifest: Manifest) -> Bound:
     return replace(bound, loop_form=manifest.loop_form, first_format=manifest.first_format)
 
 
-def check_room(store: Store, manifest: Manifest, head: Head | None) -> None:
+def check_room(store: Store, head: Head, is_new: bool) -> None:
     """A campaign under way waits for room, but a new or extended one should not begin without.
 
     One that `until` may end needs room only for the frames before it is first asked, and one with no
     limit to its steps for none.
     """
-    extent = manifest.extent
-    if head and head.manifest.extent == extent:
-        return
+    manifest, extent = head.manifest, head.manifest.extent
     copies, first = COPIES_OF_STATE + (COPIES_OF_ORIGIN if manifest.origin else 0), manifest.first_step
-    for_state = 0 if head else copies * sum(g.nbytes for g in state.grids(manifest, extent.lanes).values())
-    count = 0
+    one_copy = sum(grid.disk_bytes for grid in state.grids(manifest, extent.lanes).values())
+    for_state, count = copies * one_copy if is_new else 0, 0
     if extent.frames and (manifest.total or manifest.until_every):
         count = manifest.next_until(first) // extent.frame_every - first // extent.frame_every
-        count -= frames.count(head) if head else 0
-    for_frames = count * sum(grid.nbytes for grid in frames.grids(manifest).values())
+        count -= frames.count(head)
+    for_frames = frames.disk_bytes(head, count)
     if for_state + for_frames > (room := store.files.room()):
         raise StoreError(
             f"{store.path} needs {for_state / 2**30:,.1f} GiB for {copies} copies of the state and "

@@ -125,6 +125,12 @@ class Plan:
         parts = empty_parts(self.bound.totals)
         return new_head(self.manifest, f"slicewise {version('slicewise')}", parts, self.reducer.values(parts))
 
+    def check_room(self, head: Head | None) -> None:
+        if not head or head.manifest.extent != self.manifest.extent:
+            check_room(
+                self.store, replace(head or self.first_head(), manifest=self.manifest), is_new=not head
+            )
+
     def amended(self, head: Head) -> Head:
         changed, head = self.changes(head), head.with_old_findings()
         # A launch that failed, or that cannot go on here, is given up in the same way as one of other code.
@@ -256,7 +262,7 @@ def _plan(request: Request, will_write: bool) -> Plan:
     has_work = not head or plan.changes(head) or not head.finished
     if will_write and has_work:
         store.check_writable()
-        check_room(store, plan.manifest, head)
+        plan.check_room(head)
     return plan
 
 

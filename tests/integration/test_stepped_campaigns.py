@@ -128,7 +128,7 @@ def test_verify_names_damage_to_state_records_and_frames_and_repair_computes_the
     keys = [
         f"{newest_save(store).relative_to(store).as_posix()}/a/c.0",
         "state/b/c.0",
-        "frames/a/c.3.0",
+        "frames/a/c.0.0",
         "records/cell/c.0",
     ]
     for key in keys:

@@ -83,7 +83,7 @@ def test_a_fork_is_repaired_extended_and_forked_without_the_old_campaign(old, st
     shutil.rmtree(old)
     run(None, store, device=option(device))
     sound, (first, twin) = everything(store), origin_files(store)
-    for file in (first, *(store / key for key in ("records/x/c.0", "frames/x/c.1.0", "state/x/c.0"))):
+    for file in (first, *(store / key for key in ("records/x/c.0", "frames/x/c.0.0", "state/x/c.0"))):
         spoil(file, "flip")
     shutil.rmtree(store / "_slicewise/saves")
     assert len(verify(store)) >= 5 and verify(store, repair=True, device=option(device)) == []

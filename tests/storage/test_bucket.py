@@ -240,3 +240,30 @@ def test_a_frozen_writer_cannot_spoil_a_frame(place):
         read_input("a", f"{place}:frames/x/", None)
     files.delete([frame_checksums.list_key("x")])
     assert read_results(place).frames["x"][0] == right and not find_damage(Store(place))
+
+
+def test_a_late_write_cannot_take_frames_out_of_a_shared_file(place, monkeypatch):
+    """A slice that never counted leaves the very bytes that the file ends with, so on S3 its generation too."""
+    toy_lanes.create(place, "simulation")
+    files, head, writes = Store(place).files, Store(place).read(), []
+    expected = [toy_lanes.state_of(0, step) for step in (3, 6, 9)]
+    frames.append(files, head, [{"x": np.array([value])} for value in expected], lambda: None)
+    swap = type(files).swap
+    monkeypatch.setattr(type(files), "swap", lambda *given: writes.append(given) or swap(*given))
+    toy = toy_lanes.ToyLanes(place, "a")
+    for _ in expected:
+        toy.commit(toy.reserve(1), 3)
+        toy.settle()
+    for write in [one for one in writes if "frames/x/c.0.0" in one[1]][:1]:
+        swap(*write)
+    assert read_results(place).frames["x"][:].ravel().tolist() == expected
+
+
+def test_a_shared_file_of_frames_grows_with_each_commit(place):
+    toy_lanes.create(place, "simulation")
+    toy = toy_lanes.ToyLanes(place, "a")
+    for _ in range(4):
+        toy.commit(toy.reserve(1), 3)
+        toy.settle()
+        toy_lanes.check_lanes(toy.store, toy.store.read())
+    assert len(read_results(place).frames["x"]) == 4 and not find_damage(Store(place))

@@ -7,15 +7,27 @@ import numpy as np
 import pytest
 import zarr
 from faults import spoil
-from slicewise.storage import Damaged, export, read_results, verify
-from slicewise.storage.arrays import chunks, frame_checksums, frames
+from slicewise.storage import Damaged, StoreError, export, read_results, verify
+from slicewise.storage.arrays import chunks, frame_checksums, frame_files, frames
 from slicewise.storage.files.base import seal
 from slicewise.storage.files.disk import Disk
 from slicewise.storage.store import Store
+from slicewise.tasks.planning.describe import check_room
 from toy_lanes import STEPS, ToyLanes, create, state_of
 
 LIST = frame_checksums.list_key("x")
 EXPECTED = [state_of(0, step) for step in range(3, STEPS + 1, 3)]
+
+
+@pytest.fixture(autouse=True)
+def batch_size(request, monkeypatch):
+    """Frames to a file. The toy's have 8 bytes."""
+    size = getattr(request, "param", 1)
+    monkeypatch.setattr(frame_files, "BATCH_BYTES", 8 * size if size else frame_files.BATCH_BYTES)
+
+
+batched = pytest.mark.parametrize("batch_size", [3], indirect=True)
+as_shipped = pytest.mark.parametrize("batch_size", [None], indirect=True)
 
 
 def simulate(store, steps):
@@ -79,6 +91,7 @@ def test_frames_of_several_chunks_with_padding_are_checked_without_a_list(store,
     assert sums.tolist() == [int.from_bytes(seal(frame.tobytes())[-4:], "little") for frame in values]
 
 
+@pytest.mark.parametrize("batch_size", [1, 3], indirect=True)
 @pytest.mark.parametrize("is_lost", [False, True])
 def test_the_frames_of_a_slice_that_never_counted_are_replaced_after_the_commit(store, is_lost):
     create(store, "simulation")
@@ -95,3 +108,66 @@ def test_the_frames_of_a_slice_that_never_counted_are_replaced_after_the_commit(
     else:
         assert zarr.open_group(store, mode="r")["frames/x"][:].ravel().tolist() == EXPECTED
         assert not verify.find_damage(Store(store))
+
+
+@batched
+def test_frames_that_share_a_file_are_read_checked_and_mended(done, tmp_path):
+    assert sorted(file.name for file in done.glob("frames/x/c.*")) == ["c.0.0", "c.1.0"]
+    assert zarr.open_group(done, mode="r")["frames/x"][:].ravel().tolist() == EXPECTED
+    assert read_results(done).frames["x"][::-1].ravel().tolist() == EXPECTED[::-1]
+    replay = shutil.copytree(done, tmp_path / "replay")
+    shutil.copy(done / "frames/x/c.0.0", done / "frames/x/c.1.0")
+    with pytest.raises(Damaged, match="frames/x"):
+        read_results(done).frames["x"][3]
+    (damage,) = verify.find_damage(Store(done))
+    frames.mend(Store(done).files, Store(done).read(), {damage.key}, Store(replay).files)
+    assert read_results(done).frames["x"][:].ravel().tolist() == EXPECTED
+
+
+@batched
+def test_a_damaged_file_is_not_filled_further(store):
+    create(store, "simulation")
+    simulate(store, 7)
+    spoil(store / "frames/x/c.0.0", "flip")
+    with pytest.raises(Damaged, match=r"frames/x/c\.0\.0 fails its checksum"):
+        simulate(store, 5)
+
+
+@as_shipped
+def test_an_earlier_store_keeps_a_file_for_each_frame(store):
+    create(store, "simulation")
+    Store(store).update(lambda head: replace(head, batches_frames=False))
+    simulate(store, 7)
+    simulate(store, 5)
+    assert len(list(store.glob("frames/x/c.*"))) == len(EXPECTED)
+    assert zarr.open_group(store, mode="r")["frames/x"][:].ravel().tolist() == EXPECTED
+
+
+def with_frames_of_16_bytes(store, count):
+    create(store, "simulation")
+    head = Store(store).read()
+    stepping = replace(head.manifest.stepping, state={"x": ("int32", (4,))}, steps=count, frame_every=1)
+    return replace(head, manifest=replace(head.manifest, stepping=stepping, total=count))
+
+
+@as_shipped
+def test_small_frames_take_little_more_than_their_bytes(store):
+    head, values = with_frames_of_16_bytes(store, 20_000), np.arange(80_000, dtype=np.int32).reshape(-1, 4)
+    table, _ = frames.append(Store(store).files, head, [{"x": frame} for frame in values], lambda: None)
+    Store(store).update(lambda _: replace(head, carried=replace(head.carried, frames=table)))
+    Store(store).publish()
+    assert [file.stat().st_size for file in store.glob("frames/x/c.*")] == [2**16 + 4] * 5
+    assert np.array_equal(zarr.open_group(store, mode="r")["frames/x"][:], values)
+    assert np.array_equal(read_results(store).frames["x"][:], values)
+
+
+@as_shipped
+@pytest.mark.parametrize(("batches", "needed"), [(True, 25 * 17 * 4096), (False, 100_000 * 4096)])
+def test_room_is_counted_in_the_blocks_that_files_take(store, monkeypatch, batches, needed):
+    head = replace(with_frames_of_16_bytes(store, 100_000), batches_frames=batches)
+    needed += 100_000 * (8 + 4)  # Each has its step and its checksum.
+    monkeypatch.setattr(Disk, "room", lambda files: needed)
+    check_room(Store(store), head, is_new=False)
+    monkeypatch.setattr(Disk, "room", lambda files: needed - 1)
+    with pytest.raises(StoreError, match="for 100,000 frames"):
+        check_room(Store(store), head, is_new=False)

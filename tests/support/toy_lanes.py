@@ -127,4 +127,6 @@ def check_lanes(store, head):
         store.files.unseal(f"{saved.key}/x/c.0")
     for frames in results.frames.values():
         expected = [state_of(0, n) for n in range(FRAME_EVERY, steps[0] + 1, FRAME_EVERY)]
-        assert frames[:].ravel().tolist() == expected
+        assert frames[:].ravel().tolist() == expected[: len(frames)]
+        parked = head.carried.parked_frames
+        assert (parked.table.rows if parked else len(frames)) == len(expected)
