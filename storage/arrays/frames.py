@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import Damaged
+from ..files import bundles
 from ..files.base import File, Files, seal
 from ..schema.entries import ParkedFrames, Table
 from ..schema.head import Head
 from ..schema.manifest import Manifest
-from . import bundles, coordinates, frame_checksums, state
+from . import coordinates, frame_checksums, state
 from .checksums import combine, combine_all
 from .chunks import CHECKSUM_BYTES, ChunkGrid, array_node
 from .frame_files import FrameFiles

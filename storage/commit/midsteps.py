@@ -11,8 +11,9 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import bundles, maps
+from ..arrays import maps
 from ..arrays.table import Block
+from ..files import bundles
 from ..files.base import Files
 from ..schema.entries import Midstep, SavedState
 from ..schema.head import Head

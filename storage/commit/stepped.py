@@ -14,9 +14,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..arrays import bundles, frames, maps, pending_records, state, table
+from ..arrays import frames, maps, pending_records, state, table
 from ..arrays.table import Block
 from ..errors import Damaged, Fenced
+from ..files import bundles
 from ..outcome import steps_since, with_steps_counted
 from ..reader import results_of
 from ..schema import claims, lane_groups

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import bundles
 from ..errors import Damaged
+from ..files import bundles
 from ..files.base import PRIVATE, Files, seal
 from ..schema.entries import Printed
 from .calls import Calls, Key

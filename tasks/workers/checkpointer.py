@@ -12,8 +12,9 @@ from ...kernels.errors import users_traceback
 from ...kernels.launching.backends.base import Backend
 from ...kernels.launching.base import Launcher, Snapshot
 from ...kernels.python.device.spec import KernelSpec
-from ...storage.arrays import bundles, maps, state
+from ...storage.arrays import maps, state
 from ...storage.arrays.chunks import CHUNK_BYTES, Chunk
+from ...storage.files import bundles
 from ...storage.store import HEAD, Store
 from .messages import Addition, Load, Save, SaveResult, Setup
 

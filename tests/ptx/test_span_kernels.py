@@ -17,7 +17,7 @@ from slicewise.kernels import Histogram, Max, SpanKernel, Sum, Sweep, WorkloadEr
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.launching.backends.selection import compile_for, open_backend
 from slicewise.storage import Best, read_results
-from slicewise.storage.arrays import bundles
+from slicewise.storage.files import bundles
 from slicewise.storage.store import Store
 from slicewise.storage.text.calls import Calls
 from slicewise.storage.text.formatting import formatted

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..files.base import Files, seal
+from .base import Files, seal
 
 Bundle = dict[str, NDArray[Any]]
 
