@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .ownership import is_library, is_ours
 
 LAUNCHING_MODULE = "numba.cuda.dispatcher"
@@ -20,6 +22,9 @@ _REGISTRIES = {
     "numba.cuda.cudadecl": "registry",
     "numba.cuda.cudaimpl": "registry",
 }
+
+# NumPy 2.5 removed this name, which numba-cuda looks up when it first compiles. A workload's file may cause that.
+vars(np).setdefault("row_stack", np.vstack)
 
 
 class Decoration(NamedTuple):
