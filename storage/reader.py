@@ -49,6 +49,7 @@ class Status:
     paused_launch: PausedLaunch | None = None  # If the last checkpoint is within a launch.
     origin: Origin | None = None  # Where a fork began. `done` and `total` count from there.
     findings: tuple[Finding, ...] = ()  # Why the results may be wrong.
+    runs_kept_code: bool = False  # The workload differs from the code that the campaign goes on with.
 
 
 class Records(Mapping[str, NDArray[Any]]):
@@ -239,6 +240,7 @@ def status_of(store: Store, head: Head) -> Status:
         paused_launch=head.paused_launch,
         origin=head.manifest.origin,
         findings=head.findings,
+        runs_kept_code=head.runs_kept_code,
     )
 
 

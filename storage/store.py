@@ -27,7 +27,7 @@ from .schema.head import FORMAT, Head
 
 HEAD, HEAD_COPY = f"{PRIVATE}/head", f"{PRIVATE}/head.copy"
 INPUTS, PARKED, SOURCES = f"{PRIVATE}/inputs", f"{PRIVATE}/parked", f"{PRIVATE}/sources"
-WORKLOAD, DEFAULTS = f"{PRIVATE}/workload", f"{SOURCES}/defaults"
+WORKLOAD, KEPT_CODE, DEFAULTS = f"{PRIVATE}/workload", f"{PRIVATE}/kept-code", f"{SOURCES}/defaults"
 LONGEST_BACKOFF = 1.0
 
 T = TypeVar("T")
@@ -158,6 +158,14 @@ class Store:
         """It is for its owner alone, since it holds values from a process's memory."""
         self._keep(WORKLOAD, seal(pickle), ())
 
+    def read_kept_code(self) -> bytes:
+        return self._unseal_copy(KEPT_CODE)
+
+    def write_kept_code(self, content: bytes) -> None:
+        """It too is for its owner alone."""
+        with suppress(PermissionError):  # Another user's is there.
+            self._keep(KEPT_CODE, seal(content), ())
+
     def keep_source(self, name: str, text: str, originals: Sequence[Path]) -> None:
         """For the record. Nothing runs it."""
         with suppress(PermissionError):  # Another user's is there.
@@ -240,6 +248,11 @@ class Store:
             try:
                 return self._decode(HEAD_COPY, self.files.read(HEAD_COPY)), damage
             except Damaged:
+                if file.content is None and self.files.read(zarr_metadata.ROOT).content is None:
+                    raise Replaced(
+                        f"The campaign is no longer at {self.path}. It was moved or deleted, or its disk is not "
+                        "mounted. Put it back, or resume it where it is now."
+                    ) from None
                 remedy = (
                     "So is its copy, so the campaign cannot go on. Zarr can still read what was published."
                 )

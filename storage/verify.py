@@ -19,7 +19,7 @@ from .schema.entries import SavedState
 from .schema.head import Head
 from .schema.lane_groups import all_saves, without_damaged
 from .schema.spans import Span
-from .store import HEAD, HEAD_COPY, Store
+from .store import HEAD, HEAD_COPY, KEPT_CODE, Store
 from .text import runs
 
 SPARE = f"{PRIVATE}/spare"  # Recomputed chunks wait here until their whole column is known to be right.
@@ -34,6 +34,9 @@ def find_damage(store: Store) -> list[Damaged]:
     for name in head.manifest.inputs:
         found += _collect(lambda name=name: store.read_input(head, name))
     found += _collect(store.read_workload) if head.manifest.is_workload_stored else []
+    with suppress(PermissionError):  # It is its owner's alone.
+        if (kept := files.read(KEPT_CODE)).content is not None:
+            found += _collect(partial(files.unseal, KEPT_CODE, kept))
     for parked in head.parked:
         damage = _collect(lambda key=parked.key: files.unseal(key))
         found += damage if damage and parked in store.read().parked else []
@@ -138,6 +141,7 @@ def mend(store: Store, damaged: set[str], recompute: Callable[[Span], Iterator[B
     for parked in store.restored().parked:
         if parked.key in damaged:
             discard(store, parked, "is damaged")
+    store.delete(damaged & {KEPT_CODE})  # The next run makes it again.
     _mend_lanes(store, damaged)
     head = store.read()
     for key, version in head.maps.versions.items():

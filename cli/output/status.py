@@ -132,6 +132,8 @@ def _print_status(status: Status) -> None:
         rows["computed on"] = "; ".join(status.kinds)
     if status.settings:
         rows["settings"] = ", ".join(f"{name} {value}" for name, value in status.settings.items())
+    if status.runs_kept_code:
+        rows["code"] = "the store's copy, since the workload has changed or is gone"
     if status.failure:
         rows["failure"] = status.failure
     if status.findings:

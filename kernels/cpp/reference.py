@@ -3,15 +3,32 @@
 import inspect
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..errors import WorkloadError
+from ..introspection.canonical import digest_of
 from .program import STRING, CProgram, SourceFile, encoded, read_program, read_text
 
 _IN_A_FILE = re.compile(r"(?P<file>.+\.(?:cu|cuh|ptx|c|cc|cpp|h|hpp))(?::(?P<name>.*))?", re.IGNORECASE)
+
+Programs = dict[str, tuple[CProgram, str]]  # What references have read, by a digest of what each asked for.
+
+_kept: ContextVar[Programs | None] = ContextVar("kept", default=None)
+
+
+@contextmanager
+def reading_from(programs: Programs) -> Iterator[None]:
+    """References that are made meanwhile read no file for what `programs` has, and add to it what it lacks."""
+    token = _kept.set(programs)
+    try:
+        yield
+    finally:
+        _kept.reset(token)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,12 +48,22 @@ class Reference:
     options: Sequence[str] = ()
     # That of the file which declares it. It is an argument so that a stored copy keeps it.
     _folder: str = field(default="", repr=False)
+    _kept: Programs | None = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "_folder", self._folder or declaring_folder(self))
+        object.__setattr__(self, "_kept", _kept.get())
 
     def _read(self, named: str | os.PathLike[str], defines: Mapping[str, Any]) -> tuple[CProgram, str]:
         """The program, and the name within it."""
+        if self._kept is None:
+            return self._read_files(named, defines)
+        key = digest_of((self._folder, named, self.source, defines, self.include, self.options))
+        if key not in self._kept:
+            self._kept[key] = self._read_files(named, defines)
+        return self._kept[key]
+
+    def _read_files(self, named: str | os.PathLike[str], defines: Mapping[str, Any]) -> tuple[CProgram, str]:
         folder, name, source = Path(self._folder), os.fspath(named).strip(), self.source
         if source is None:
             if not (found := _IN_A_FILE.fullmatch(name)):

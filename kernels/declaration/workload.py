@@ -304,6 +304,10 @@ class Bound:
             for name in parameters_read(function, with_seeds=False) | (parameters_read(function) - in_steps)
         }
 
+    def kept_workload(self) -> Workload:
+        """What must be copied for its campaign to go on without the user's files."""
+        return self.workload
+
     def other_sources(self) -> dict[str, str]:
         """The text of its code that is not Python, by a name for each file."""
         return sources_of([*self.programs(), *(one._program for one in c_functions(*self.functions))])

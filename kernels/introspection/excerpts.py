@@ -11,7 +11,7 @@ from typing import Any
 from .canonical import definition_in, first_line
 from .references import users_functions
 
-_OF_A_COPY = re.compile(r" \(copy \w+\)$")
+_OF_A_COPY = re.compile(r"( \(copy \w+\))+$")
 
 
 def written(function: FunctionType) -> Any:

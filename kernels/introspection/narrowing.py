@@ -11,7 +11,7 @@ import inspect
 import os
 import sys
 from collections import defaultdict, namedtuple
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from numbers import Number
 from types import (
@@ -27,6 +27,8 @@ from typing import Any, Literal, NamedTuple, TypeGuard
 from .excerpts import written
 from .ownership import file_of, installed_as, is_library, is_ours
 
+COPIED_MODULE = "_workload"  # In place of `__main__`, which is another module in each process.
+
 _SEEING_EVERY_NAME = {"eval", "exec", "globals", "locals", "super", "vars"}
 _PLAIN_GETS = dict.get, Mapping.get, MappingProxyType.get
 _ABSENT, _WHOLE = object(), object()
@@ -37,6 +39,9 @@ class Lookup(NamedTuple):
     key: Any
 
 
+IsCopied = Callable[
+    [ModuleType | None], bool
+]  # Whether a pickle copies from a module, and does not just name it.
 Route = tuple[Lookup, ...]  # From a variable to what is then used whole.
 
 
@@ -80,14 +85,15 @@ class _Read:
 class Narrowing:
     """First `follow` every route of every function, and note in `whole` all that is kept. Then ask for `narrowed`."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_copied: IsCopied) -> None:
+        self._is_copied = is_copied
         self.whole: set[int] = set()  # By id.
         self._reads: dict[int, _Read] = {}
 
     def follow(self, value: Any, route: Route) -> Any:
         """What must be kept whole for its sake."""
         for lookup in route:
-            if (member := _member(value, lookup)) is _WHOLE:
+            if (member := _member(value, lookup, self._is_copied)) is _WHOLE:
                 break
             read = self._reads.setdefault(id(value), _Read(value))
             if member is _ABSENT:
@@ -98,12 +104,19 @@ class Narrowing:
     def follow_method(self, method: MethodType) -> list[Any]:
         """What must be kept whole of the object that it is bound to."""
         owner, function = method.__self__, method.__func__
-        if not _is_users(function) or not _is_record(owner) or isinstance(owner, tuple | Mapping):
+        if (
+            not _is_users(function)
+            or not _is_record(owner, self._is_copied)
+            or isinstance(owner, tuple | Mapping)
+        ):
             return [owner]
         if (routes := routes_in(written(function))) is None or not function.__code__.co_argcount:
             return [owner]
         self._reads.setdefault(id(owner), _Read(owner))
         return [self.follow(owner, route) for route in routes.get(function.__code__.co_varnames[0], ())]
+
+    def has_made(self, value: Any) -> bool:
+        return any(read.narrowed is value for read in self._reads.values())
 
     def narrowed(self, value: Any) -> Any:
         if id(value) in self.whole or not (read := self._reads.get(id(value))):
@@ -111,7 +124,7 @@ class Narrowing:
         if isinstance(value, tuple):  # Kernels can read a named tuple, so it stays one.
             names = [name for name in getattr(value, "_fields") if name in read.members]  # noqa: B009
             members = [self.narrowed(read.members[name]) for name in names]
-            read.narrowed = read.narrowed or namedtuple("Narrowed", names, module="__main__")(*members)
+            read.narrowed = read.narrowed or namedtuple("Narrowed", names, module=COPIED_MODULE)(*members)
         elif read.narrowed is None:  # It is noted before it is filled, since it may hold itself.
             read.narrowed = _empty(value)
             contents = read.narrowed if isinstance(value, Mapping) else vars(read.narrowed)
@@ -125,7 +138,7 @@ def _empty(value: Any) -> Any:
     return ModuleType(value.__name__) if isinstance(value, ModuleType) else SimpleNamespace()
 
 
-def _member(value: Any, lookup: Lookup) -> Any:
+def _member(value: Any, lookup: Lookup, is_copied: IsCopied) -> Any:
     """`_WHOLE` unless this only fetches something that `value` holds."""
     how, key = lookup
     if isinstance(value, Mapping):
@@ -133,7 +146,7 @@ def _member(value: Any, lookup: Lookup) -> Any:
         if not is_plain or isinstance(value, type(os.environ)):
             return _WHOLE
         return value[key] if key in value else _WHOLE if hasattr(value, "__missing__") else _ABSENT
-    if how != "attribute" or key.startswith("__") or not _is_record(value):
+    if how != "attribute" or key.startswith("__") or not _is_record(value, is_copied):
         return _WHOLE
     if isinstance(value, tuple):
         return getattr(value, key) if key in getattr(value, "_fields", ()) else _WHOLE
@@ -155,14 +168,15 @@ def _is_users(function: Any) -> TypeGuard[FunctionType]:
     )
 
 
-def _is_record(value: Any) -> bool:
+def _is_record(value: Any, is_copied: IsCopied) -> bool:
     """Whether a pickle would copy its attributes, and its type matters to no compiler."""
     if isinstance(value, ModuleType):
-        return sys.modules.get(value.__name__) is not value
+        return is_copied(value) or sys.modules.get(value.__name__) is not value
     if isinstance(value, enum.Enum | enum.EnumType | Number):
         return False
     if isinstance(value, type):
-        return value.__module__ == "__main__" or "<locals>" in value.__qualname__
+        is_unnamed = value.__module__ in ("__main__", COPIED_MODULE) or "<locals>" in value.__qualname__
+        return is_unnamed or is_copied(sys.modules.get(value.__module__))
     if isinstance(value, tuple):
         return not all(isinstance(one, Number) for one in value)
     cls = type(value)

@@ -21,6 +21,7 @@ from ..introspection.canonical import definitions
 from ..introspection.ownership import BUILT_IN_PACKAGE, file_of, installed_as
 from ..introspection.references import plain_function
 from .import_guards import guarded_imports, refuse_unguarded, starting_line
+from .kept import KeptCode
 from .main_guard import GUARD, LOADED, defines
 from .pickling import pickled, unpickled
 
@@ -38,6 +39,7 @@ class Location:
     reference: str
     folder: str = ""  # Where its imports are looked for first.
     pickle: bytes = field(default=b"", repr=False)  # The workload itself, if no file defines it by name.
+    kept: KeptCode | None = None  # If given, this is loaded in place of either.
 
     @classmethod
     def of(cls, given: "str | os.PathLike[str] | Workload") -> Self:
@@ -89,7 +91,7 @@ def load(location: Location) -> Workload:
     if outer := _loading.get():
         # Each worker imports the file too, so this would otherwise start workers without end.
         raise WorkloadError(f"{outer} starts a campaign when it is imported. Put that call under {GUARD}.")
-    if location.pickle:
+    if location.kept or location.pickle:
         return _load_pickle(location)
     source, name = _split(location.reference)
     if Path(location.reference).is_absolute() and not is_file_name(source):
@@ -148,7 +150,7 @@ def _reference_to(workload: Workload) -> str:
 def _load_pickle(location: Location) -> Workload:
     try:
         with _loading_of(f"A module that {location.name} uses"), _imports_from(location.folder):
-            return unpickled(location.pickle)
+            return location.kept.load() if location.kept else unpickled(location.pickle)
     except Exception as error:
         cause = str(error) if isinstance(error, WorkloadError) else f"{type(error).__name__}: {error}"
         raise WorkloadError(f"The copy of the workload {location.name} cannot be loaded. {cause}") from None

@@ -24,11 +24,11 @@ import pkgutil
 import re
 import sys
 import typing
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, suppress
+from functools import lru_cache, partial
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import psutil
@@ -39,7 +39,7 @@ from ..errors import WorkloadError
 from ..introspection.canonical import digest_of
 from ..introspection.dispatcher_internals import Decoration, decoration_of
 from ..introspection.excerpts import excerpt, written
-from ..introspection.narrowing import Narrowing, Route, routes_in
+from ..introspection.narrowing import COPIED_MODULE, Narrowing, Route, routes_in
 from ..introspection.ownership import is_library
 from ..introspection.references import codes_in, references, users_functions
 from ..introspection.unused_members import is_generated, unused_members
@@ -47,36 +47,53 @@ from .main_guard import GUARD
 
 MOST_BYTES = 2**30
 CLOCK_SLACK = 2.0
-MODULE = "_workload"  # In place of `__main__`, which is another module in each process.
 PACKAGE = "slicewise.kernels"  # Stores name it, so it never changes.
 PYTHON = "{}.{}".format(*sys.version_info)
 
 _PUBLIC = {id(value): name for name, value in vars(public).items() if not name.startswith("_")}
+_CACHED_FUNCTION = type(lru_cache(len))
 _ENVIRONMENTS = {id(value): name for name, value in vars(os).items() if name in ("environ", "environb")}
 
 
-def pickled(workload: Workload, scripts: Iterable[ModuleType] = ()) -> bytes:
+class Copy(NamedTuple):
+    data: bytes
+    narrowing: Narrowing  # What it holds in place of a whole value.
+    modules: list[ModuleType]  # Those that it took functions or classes from.
+
+
+def pickled(workload: Workload, scripts: Collection[ModuleType] = ()) -> bytes:
     """What `scripts` define is copied, as is that of `__main__`. Other modules are only named."""
     try:
-        with _by_value(scripts):
-            survey = _Survey(left_out := _left_out(workload))
-            survey.dump(workload)
-            survey.dump(classes := [(cls, _own_annotations(cls)) for cls in survey.classes])
-            survey.refuse_copied_environment()
-            pickler = _Pickler(body := io.BytesIO(), survey.narrowing, left_out)
-            pickler.dump(classes)
-            pickler.dump(workload)
+        data = copy_of(workload, lambda module: module in scripts, keeps_slots=False).data
     except (pickle.PicklingError, TypeError, NameError, RecursionError) as error:
         raise WorkloadError(
             f"This workload cannot be handed to a worker: {error}. Keep that out of what its functions use, or "
             f"define the workload at the top level of a .py file that starts campaigns only under {GUARD}."
         ) from None
-    if body.tell() > MOST_BYTES:
+    if len(data) > MOST_BYTES:
         raise WorkloadError(
-            f"This workload closes over {body.tell() / 2**30:,.1f} GiB, and the limit is 1 GiB. "
+            f"This workload closes over {len(data) / 2**30:,.1f} GiB, and the limit is 1 GiB. "
             "Make large arrays inputs."
         )
-    return json.dumps({"python": PYTHON, "sources": pickler.sources}).encode() + b"\n" + body.getvalue()
+    return data
+
+
+def copy_of(workload: Workload, is_copied: Callable[[ModuleType], bool], keeps_slots: bool) -> Copy:
+    """Of the modules for which `is_copied` holds, it has what the workload uses. Raises as `pickle` does.
+
+    Unless it `keeps_slots`, every object gains a `__dict__`, which shows in its digest. Stores have such digests.
+    """
+    with _CopiedModules(is_copied) as copied:
+        survey = _Survey(copied, left_out := _left_out(workload, copied))
+        survey.dump(workload)
+        survey.dump(classes := [(cls, _own_annotations(cls)) for cls in survey.classes])
+        survey.refuse_copied_environment()
+        pickler = _Pickler(body := io.BytesIO(), copied, survey.narrowing, left_out)
+        pickler.keeps_slots = keeps_slots
+        pickler.dump(classes)
+        pickler.dump(workload)
+    header = json.dumps({"python": PYTHON, "sources": pickler.sources}).encode()
+    return Copy(b"\n".join((header, body.getbuffer())), survey.narrowing, copied.met)
 
 
 def unpickled(data: bytes) -> Workload:
@@ -90,16 +107,16 @@ def unpickled(data: bytes) -> Workload:
         linecache.cache[name] = len(text), None, text.splitlines(keepends=True), name
     unpickler = pickle.Unpickler(file)
     for cls, annotations in unpickler.load():
-        cls.__module__, cls.__annotations__ = MODULE, annotations
+        cls.__module__, cls.__annotations__ = COPIED_MODULE, annotations
     return unpickler.load()
 
 
-def _left_out(workload: Workload) -> dict[type, set[str]]:
+def _left_out(workload: Workload, copied: "_CopiedModules") -> dict[type, set[str]]:
     """The unused members of the parameters' class and its bases, unless the code could make an object of its own."""
     if not dataclasses.is_dataclass(workload.params) or not (unused := unused_members(workload)):
         return {}
     left_out = dict.fromkeys(workload.params.__mro__[:-1], unused)
-    survey = _Survey({}, follows_annotations=False)
+    survey = _Survey(copied, {}, follows_annotations=False)
     survey.dump([value for name, value in vars(workload).items() if name != "params"])
     for cls in left_out:
         survey.dump(
@@ -112,20 +129,34 @@ def _left_out(workload: Workload) -> dict[type, set[str]]:
     return left_out if survey.narrowing.whole.isdisjoint(map(id, left_out)) else {}
 
 
-@contextmanager
-def _by_value(modules: Iterable[ModuleType]) -> Iterator[None]:
-    with ExitStack() as undo:
-        for module in modules:
-            if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
+class _CopiedModules(ExitStack):
+    """Has cloudpickle copy the functions and classes of a module, from when it is met until this is left."""
+
+    def __init__(self, is_copied: Callable[[ModuleType], bool]) -> None:
+        super().__init__()
+        self._is_copied = is_copied
+        self.met: list[ModuleType] = []
+
+    def includes(self, module: ModuleType | None) -> bool:
+        if not module or not self._is_copied(module):
+            return False
+        if module not in self.met:
+            self.met.append(module)
+            name = module.__name__
+            if name in sys.modules and name not in cloudpickle.list_registry_pickle_by_value():
                 cloudpickle.register_pickle_by_value(module)
-                undo.callback(cloudpickle.unregister_pickle_by_value, module)
-        yield
+                self.callback(cloudpickle.unregister_pickle_by_value, module)
+        return True
 
 
 class _Pickler(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO, narrowing: Narrowing, left_out: dict[type, set[str]]) -> None:
+    keeps_slots = False
+
+    def __init__(
+        self, file: io.BytesIO, copied: _CopiedModules, narrowing: Narrowing, left_out: dict[type, set[str]]
+    ) -> None:
         super().__init__(file)
-        self.narrowing, self._left_out = narrowing, left_out
+        self._copied, self.narrowing, self._left_out = copied, narrowing, left_out
         self.sources: dict[str, str] = {}
         self.classes: list[type] = []  # Those that no import would find.
         self._checked: set[FunctionType] = set()
@@ -143,7 +174,12 @@ class _Pickler(cloudpickle.Pickler):
             return pkgutil.resolve_name, (f"os:{name}",)
         if (told := decoration_of(obj)) and not is_library(told.function):
             # Numba would pickle the function itself, without its source.
-            return operator.call, (_Decorator(told), told.function)
+            return operator.call, (_numba_decorator(told), told.function)
+        if isinstance(obj, ModuleType):
+            return self._module(obj)
+        is_copied = callable(obj) and self._copied.includes(sys.modules.get(getattr(obj, "__module__", "")))
+        if is_copied and isinstance(obj, _CACHED_FUNCTION):  # It would be pickled by its name.
+            return operator.call, (_Decorator(partial(lru_cache, **obj.cache_parameters())), obj.__wrapped__)
         if isinstance(obj, MethodType) and isinstance(obj.__func__, FunctionType):
             return self._method(obj)
         if isinstance(obj, CodeType):
@@ -160,10 +196,24 @@ class _Pickler(cloudpickle.Pickler):
             # By this id, cloudpickle would find the original class in this process, and overwrite its methods.
             is_id = re.compile("[0-9a-f]{32}").fullmatch
             arguments = [None if isinstance(one, str) and is_id(one) else one for one in reduced[1]]
+            if self.keeps_slots and "__slots__" in vars(obj) and not obj.__dictoffset__:
+                slotted = {"__slots__": obj.__slots__}
+                arguments = [one | slotted if isinstance(one, dict) else one for one in arguments]
             members, slots = reduced[2]
             kept = {name: one for name, one in members.items() if name not in self._left_out.get(obj, ())}
             return reduced[0], tuple(arguments), (kept, slots), *reduced[3:]
         return reduced
+
+    def _module(self, module: ModuleType) -> Any:
+        if self._copied.includes(module):
+            raise pickle.PicklingError(f"it uses the module {module.__name__} as a whole")
+        if not self.narrowing.has_made(module):
+            return NotImplemented
+        return (
+            ModuleType,
+            (module.__name__,),
+            {name: one for name, one in vars(module).items() if name[:2] != "__"},
+        )
 
     def _method(self, method: MethodType) -> Any:
         return MethodType, (method.__func__, self.narrowing.narrowed(method.__self__))
@@ -196,8 +246,10 @@ class _Pickler(cloudpickle.Pickler):
 class _Survey(_Pickler):
     """A first pass, whose bytes are not kept. It finds the user's classes, and what the functions read."""
 
-    def __init__(self, left_out: dict[type, set[str]], follows_annotations: bool = True) -> None:
-        super().__init__(io.BytesIO(), Narrowing(), left_out)
+    def __init__(
+        self, copied: _CopiedModules, left_out: dict[type, set[str]], follows_annotations: bool = True
+    ) -> None:
+        super().__init__(io.BytesIO(), copied, Narrowing(copied.includes), left_out)
         self._follows_annotations = follows_annotations
         self._environment = os.environ.copy()
         texts = [text for pair in self._environment.items() for text in pair]
@@ -289,21 +341,24 @@ def _in_file(code: CodeType, name: str) -> CodeType:
 
 
 class _Decorator:
-    """It is unpickled as Numba's decorator, with the arguments that the user gave it."""
+    """It is unpickled as what `make` gives, which is a decorator with the arguments that the user gave it."""
 
-    def __init__(self, told: Decoration) -> None:
-        self._told = told
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self._make = make
 
     def __reduce__(self) -> Any:
-        import numba
+        return self._make, ()
 
-        told = self._told
-        decorator = numba.vectorize if told.is_ufunc else numba.jit
-        if told.is_cuda:
-            decorator = pkgutil.resolve_name("numba.cuda:jit")
-        options = {name: value for name, value in told.options.items() if value not in (None, [])}
-        options |= {"locals": told.locals} if told.locals else {}
-        return partial(decorator, *([told.signatures] if told.signatures else []), **options), ()
+
+def _numba_decorator(told: Decoration) -> _Decorator:
+    import numba
+
+    decorator = numba.vectorize if told.is_ufunc else numba.jit
+    if told.is_cuda:
+        decorator = pkgutil.resolve_name("numba.cuda:jit")
+    options = {name: value for name, value in told.options.items() if value not in (None, [])}
+    options |= {"locals": told.locals} if told.locals else {}
+    return _Decorator(partial(decorator, *([told.signatures] if told.signatures else []), **options))
 
 
 def _own_annotations(cls: type) -> dict[str, Any]:

@@ -14,6 +14,7 @@ ORIGIN = f"{PRIVATE}/origin"
 # The kinds of event that code looks for in a history.
 CREATED = "created"  # By `create` or `fork`, and not by a run.
 NOT_STARTED = "not started"  # Why the queue could not start the campaign.
+KEPT_CODE = "kept code"  # Why the campaign goes on with the copy of its code.
 NOT_DETERMINISTIC = "not deterministic"  # Why computing a step again may give other results.
 LONG_WORK = "long work"  # Launches must be able to end within an item or a step.
 

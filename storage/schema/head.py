@@ -94,6 +94,7 @@ class Head(ABC):
     findings: tuple[Finding, ...] = optional(())  # Unlike events, they are never forgotten.
     # A campaign that was begun in format 1 or 2 goes on after a fault is found in its code.
     stops_at_faults: bool = optional(False)
+    runs_kept_code: bool = optional(False)  # Its last run did, since the workload had been edited.
     batches_frames: bool = optional(False)  # Small frames share files. In formats 1 and 2 each has its own.
 
     @property

@@ -18,23 +18,24 @@ from ...kernels.errors import ResultError
 from ...kernels.faults import CodeFault, FaultKind
 from ...kernels.introspection.excerpts import sources
 from ...kernels.language.totals import empty_parts
-from ...kernels.loading.finding import Location, load
+from ...kernels.loading.finding import BUILT_IN, Location, load
+from ...kernels.loading.kept import KeptCode
 from ...kernels.python.transforms.format_1 import ignored_in_format_1
 from ...storage.commit import WRITERS
 from ...storage.commit.base import Change, Writer
-from ...storage.errors import Replaced
+from ...storage.errors import Replaced, StoreError
 from ...storage.files.base import PRIVATE
 from ...storage.reader import results_of
-from ...storage.schema.entries import CREATED, Finding
+from ...storage.schema.entries import CREATED, KEPT_CODE, Finding
 from ...storage.schema.head import FORMAT, Head, new_head
 from ...storage.schema.lane_groups import step_begun_again
 from ...storage.schema.manifest import Manifest, Origin
 from ...storage.store import Store
 from ..errors import BadInput
-from . import findings
+from . import findings, keeping
 from .compatibility import changes, code_changes
 from .defaults import defaults_of, recorded_defaults, refuse_edited_defaults
-from .describe import VARIES, as_begun, check_room, describe
+from .describe import VARIES, as_begun, check_room, describe, differences
 from .inputs import read_input
 from .privacy import originals_of, refuse_credentials_in_params
 from .recipe import Recipe
@@ -58,9 +59,20 @@ class Plan:
     reopens_at: int | None = None  # `until` ended the campaign after this much work, and is now false there.
     originals: dict[str, list[Path]] = field(default_factory=dict)  # The files of each input.
     defaults: dict[str, str] = field(default_factory=dict)  # The digests for the store to record.
+    edit: str = ""  # If it has the store's kept code: why the workload itself would not do.
 
     def recipe(self) -> Recipe:
-        return Recipe.of(self.location, self.bound, self.manifest)
+        """The first workers of a new campaign must do with the workload itself, as `resume` will have to."""
+        kept = self.kept if isinstance(self.kept, KeptCode) and self.store.exists() else None
+        return Recipe.of(self.location, self.bound, self.manifest, kept)
+
+    @cached_property
+    def kept(self) -> KeptCode | str | None:
+        """A new copy of the code, or why there can be none. None if it needs none."""
+        if self.location.kept or self.location.reference in BUILT_IN:
+            return None
+        with _planning:
+            return keeping.try_to_keep(self.bound, self.manifest.code)
 
     def writer(self) -> Writer:
         return WRITERS[self.manifest.shape](self.store, self.reducer)
@@ -127,9 +139,8 @@ class Plan:
 
     def check_room(self, head: Head | None) -> None:
         if not head or head.manifest.extent != self.manifest.extent:
-            check_room(
-                self.store, replace(head or self.first_head(), manifest=self.manifest), is_new=not head
-            )
+            asked = replace(head or self.first_head(), manifest=self.manifest)
+            check_room(self.store, asked, is_new=not head)
 
     def amended(self, head: Head) -> Head:
         changed, head = self.changes(head), head.with_old_findings()
@@ -146,7 +157,10 @@ class Plan:
             head = replace(head, cuts=(*head.cuts, head.manifest.total))
         if self.request.options.accept_code or head.done == 0:
             head = replace(head, known_pieces={})
-        paused = head.paused and not self.lifts_pause
+        if self.edit and not head.runs_kept_code:
+            said = "The workload differs, so the campaign goes on with the copy of its code in the store."
+            head = head.noting(KEPT_CODE, f"{said}\n{self.edit}")
+        head, paused = replace(head, runs_kept_code=bool(self.edit)), head.paused and not self.lifts_pause
         return replace(head, format=FORMAT, manifest=self.manifest, failure=None, horizon=0, paused=paused)
 
     def forked_at(self, origin: Origin) -> "Plan":
@@ -208,6 +222,8 @@ class Plan:
         if self.location.pickle:
             self.store.write_workload(self.location.pickle)
         self.store.write_defaults(self.defaults)
+        if self.kept and head.manifest.code == self.manifest.code:
+            self.store.write_kept_code(keeping.for_store(self.kept))
         label = hashlib.sha256(repr(sorted(self.manifest.code.items())).encode()).hexdigest()[:8]
         for n, (file, text) in enumerate(sources(*self.bound.functions, self.bound.workload.until).items()):
             self.store.keep_source(f"{label}-{n}-{file.name}", text, [file])
@@ -218,13 +234,37 @@ class Plan:
 def make_plan(request: Request, will_write: bool = False) -> Plan:
     """Raises if the request is wrong, or is for another campaign, or if there would be nowhere to write its work."""
     with _planning:
-        return _plan(request, will_write)
+        store = Store(request.store)
+        head = store.read() if (store if request.names_workload else store.require()).exists() else None
+        try:
+            plan = _plan(request, store, head, *find_workload(request, store, head))
+        except (WorkloadError, BadInput) as refusal:
+            if not (head and request.may_use_kept_code) or head.manifest.reference in BUILT_IN:
+                raise
+            plan = _plan_with_kept_code(request, store, head, refusal)
+        if will_write and (not head or plan.changes(head) or not head.finished):
+            store.check_writable()
+            plan.check_room(head)
+            # The copy is made now, since the run may wait hours for a device, and the files be edited meanwhile.
+            if plan.kept and request.is_scheduled:
+                keeping.warn_if_not_kept(store, plan.kept)
+        return plan
 
 
-def _plan(request: Request, will_write: bool) -> Plan:
-    store = Store(request.store)
-    head = store.read() if (store if request.names_workload else store.require()).exists() else None
-    location, workload = find_workload(request, store, head)
+def _plan_with_kept_code(request: Request, store: Store, head: Head, refusal: Exception) -> Plan:
+    manifest = head.manifest
+    try:
+        location = Location(manifest.reference, manifest.folder, kept=keeping.read_kept_code(store, head))
+        plan = _plan(request, store, head, location, load(location))
+        if changed := differences(manifest, plan.manifest):
+            raise WorkloadError(f"It differs from the campaign in: {', '.join(changed)}.")
+    except (WorkloadError, BadInput, StoreError) as error:
+        message = f"{refusal}\nThe campaign cannot go on with a copy of its code. {error}"
+        raise type(refusal)(message) from None
+    return replace(plan, edit=str(refusal))
+
+
+def _plan(request: Request, store: Store, head: Head | None, location: Location, workload: Workload) -> Plan:
     fields, stored = fields_of(workload.params), head.manifest.inputs if head else {}
     inputs = {
         n: read_input(n, given, fields.get(n), stored.get(n, "")) for n, given in request.inputs.items()
@@ -259,10 +299,8 @@ def _plan(request: Request, will_write: bool) -> Plan:
         and not request.is_replay
     ):
         plan = _with_until_asked_again(plan, head)
-    has_work = not head or plan.changes(head) or not head.finished
-    if will_write and has_work:
-        store.check_writable()
-        plan.check_room(head)
+    if head:
+        plan.changes(head)  # For its refusals.
     return plan
 
 
@@ -294,6 +332,8 @@ def bind_alone(
 def identify(location: Location, bound: Bound) -> tuple[dict[str, str], list[CodeFault]]:
     """The digests of the workload's code, and a fault for each thing in it whose changes would go unnoticed."""
     code = code_of(bound)
+    if location.kept:
+        return location.kept.standing_for(code.digests), []
     if code.mutable:  # Such an object may hold the time, say, which cannot be told from an edit.
         again = code_of(bind(load(location), bound.given_params, bound.given_inputs)).digests
         for name in sorted(name for name in code.mutable if again.get(name) != code.digests[name]):

@@ -46,6 +46,10 @@ class Request:
         return self.workload is not None and self.workload != AS_STORED
 
     @property
+    def may_use_kept_code(self) -> bool:
+        return (self.is_scheduled or self.workload == AS_STORED) and not self.options.accept_code
+
+    @property
     def only_resumes(self) -> bool:
         """Whether it asks for the store's campaign, whatever the workload's defaults are."""
         return self.keeps_params or self.is_scheduled or self.is_replay or not self.names_workload

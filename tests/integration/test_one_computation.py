@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import xarray
-from campaigns import STEADY, assert_steady, option, run, workers
+from campaigns import STEADY, assert_steady, option, run, session, workers
 from slicewise.kernels import WorkloadError
 from slicewise.kernels.declaration.identity import code_in_format_1
 from slicewise.kernels.declaration.parameters import Field
@@ -92,19 +92,23 @@ def test_axes_that_are_drawn_with_no_seed_are_refused(write, store):
 
 def test_a_restarted_worker_never_takes_up_an_edit(write, store):
     source = """
-        TABLE = np.ones(200_000)  # With so large an array, machine code cannot be handed on.
+        TABLE = np.ones(200_000)  # With so large an array, machine code cannot be cached.
         def visit(n, p, out):
             add(out.total, n * int(TABLE[n % 200_000]))
         workload = Sweep(visit, items=range(10**15), totals={"total": Sum(int)})
     """
 
-    def edit_and_kill(checkpoint):
-        write(source.replace("range(10**15)", "range(5, 10**15 + 5)"))
-        for worker in workers():
-            worker.kill()
+    killed = []
 
-    with pytest.raises(WorkloadError, match="its items"):
-        run(write(source), store, slice="50ms", on=edit_and_kill)
+    def edit_and_kill(checkpoint):
+        if not killed:
+            write(source.replace("range(10**15)", "range(5, 10**15 + 5)"))
+            killed.extend(worker.kill() for worker in workers())
+        elif read_status(store).checkpoints > 3:
+            running.stop()
+
+    with session(write(source), store, slice="50ms", on=edit_and_kill) as running:
+        assert running.run().history
     results = read_results(store)
     assert results.totals["total"] == results.done * (results.done - 1) // 2 > 0
 

@@ -130,6 +130,18 @@ def test_it_goes_back_past_a_damaged_image_and_refuses_other_code_and_inputs(dia
 
 
 @pytest.mark.slow
+def test_with_a_checkpoint_it_needs_no_source(diary, store, tmp_path):
+    diary.days, diary.turns = 2, 5 * diary.turns
+    diary.params["arguments"] = f"2 {diary.turns}"
+    diary.stop_after(0, store, source := shutil.copy(DIARY, tmp_path))
+    (tmp_path / "diary.cu").unlink()
+    with pytest.raises(WorkloadError, match="is no file"):
+        run(source, store, diary.params, **diary.options)
+    assert run("stored", store, **diary.options).history_counts == {"kept code": 1}
+    assert diary.found(store) == diary.expected()
+
+
+@pytest.mark.slow
 def test_another_status_than_0_fails_it_with_its_last_lines_and_keeps_its_checkpoint(diary, store):
     diary.days, diary.params["arguments"] = 2, f"2 {diary.turns} 3"
     for _ in range(2):

@@ -103,7 +103,9 @@ queue({store!r}, wait=True)
 def test_what_fails_or_cannot_start_holds_up_nothing(served, tmp_path):
     failing = created(tmp_path / "runs/failing", {}, f"{WORKLOADS}/broken.py:raising")
     edited = created(tmp_path / "runs/edited", {"stop": 9}, shutil.copy(STEADY, tmp_path))
-    gone, good = (created(tmp_path / "runs" / name, {"stop": 9}) for name in ("gone", "good"))
+    gone = created(tmp_path / "runs/gone", {"stop": 9})
+    good = created(tmp_path / "runs/good", {"stop": 9}, tmp_path / "steady.py")
+    make_plan(Request(None, good)).complete_store(Store(good).read())  # Only this one has a copy of its code.
     served.slicewise("pause", tmp_path / "runs")
     assert served.slicewise("queue", tmp_path / "runs", "--device=cuda:1").stderr.count("is paused") == 4
     (tmp_path / "steady.py").write_text(Path(STEADY).read_text().replace("n % 5", "n % 4"))
@@ -111,6 +113,8 @@ def test_what_fails_or_cannot_start_holds_up_nothing(served, tmp_path):
     served.slicewise("resume", "--later", tmp_path / "runs")
     wait_until(lambda: read_status(good).state == "done" and read_status(failing).state == "failed")
     assert Store(good).read().timeline.samples[0].device.endswith("cuda:1")
+    assert_steady(good, 9)
+    assert read_status(good).runs_kept_code
     left = eventually(lambda: len(found := listed(served)) == 3 and found)
     states = {name: state for _, name, state in left}
     assert states == {"edited": "created", "failing": "failed", "gone": "unreadable"}

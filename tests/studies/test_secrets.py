@@ -304,7 +304,8 @@ def test_a_copy_is_no_wider_than_its_original_at_any_time(
     inputs = {"table": f"{tmp_path}/link.npz:a"}
     begun(folder / "mine.py", store, inputs=inputs)
     assert mode(store, "inputs/*") == mode(store, "sources/*.txt") == of_copy
-    assert set(filter(stat.S_ISREG, while_written)) == {stat.S_IFREG | of_copy}
+    assert set(filter(stat.S_ISREG, while_written)) == {stat.S_IFREG | of_copy, stat.S_IFREG | 0o600}
+    assert mode(store, "kept-code") == 0o600
 
     next(store.glob("_slicewise/inputs/*")).unlink()
     make_plan(Request(folder / "mine.py", store, inputs=inputs)).complete_store(Store(store).read())

@@ -2,12 +2,12 @@
 
 import hashlib
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ...cpp.program import CProgram
-from ...declaration.workload import Bound
+from ...declaration.workload import Bound, Workload
 
 SOURCES = (".cu", ".c", ".cc", ".cpp", ".cxx")
 
@@ -18,6 +18,7 @@ class BoundProgram(Bound):
     options: tuple[str, ...]
     sources: tuple[CProgram, ...]  # Each with its headers. An executable has none.
     declared_in: Path  # Paths in the options start here.
+    saved_code: dict[str, str] | None  # As in `Program`.
     words: tuple[str, ...]  # Its arguments.
     folder: Path
     environment: tuple[str, ...]  # The names of the variables that it is given in any case.
@@ -35,7 +36,12 @@ class BoundProgram(Bound):
     def compiled_from(self) -> dict[str, Any]:
         return {}
 
+    def kept_workload(self) -> Workload:
+        return replace(self.workload, _saved_code=self.declared_code())
+
     def declared_code(self) -> dict[str, str]:
+        if self.saved_code:
+            return self.saved_code
         texts = [pair for source in self.sources for pair in source.digests().items()]
         binaries = [(one.name, _digest(one)) for one in self.files if one.suffix.lower() not in SOURCES]
         digests = {"`options`": shlex.join(self.options)} if self.options else {}

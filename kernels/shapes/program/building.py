@@ -45,6 +45,11 @@ def command_of(bound: BoundProgram, capability: Capability | None, place: Path, 
 
 
 def executable_of(bound: BoundProgram, capability: Capability | None, place: Path) -> Path:
+    if bound.saved_code:
+        raise WorkloadError(
+            f"{bound.files[0].name} has changed or is gone, and no checkpoint holds the program as it was. Restore "
+            "it, or name a new store."
+        )
     if not bound.sources:
         return bound.files[0]
     executable = place / bound.files[0].stem

@@ -42,6 +42,8 @@ class Program(Workload):
     options: str | Sequence[str] = ()
     environment: Sequence[str] = ()
     _folder: str = field(default="", repr=False)  # That of the file which declares it.
+    # The digests of its code, if that is to come from a checkpoint. Then none of its files is read.
+    _saved_code: dict[str, str] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.totals or self.records or self.summary or self.until or self.extend or self.version:
@@ -66,17 +68,16 @@ class Program(Workload):
             )
         named = [self.files] if isinstance(self.files, str | os.PathLike) else list(self.files)
         files = tuple(Path(self._folder, Path(one).expanduser()).resolve() for one in named)
-        if (
-            missing := [str(one) for one in files if not one.is_file()]
-            if files
-            else ["`files` is empty, so it"]
-        ):
+        if not files:
+            raise WorkloadError("The program cannot be read: `files` is empty.")
+        read = () if self._saved_code else files
+        if missing := [one for one in read if not one.is_file()]:
             raise WorkloadError(f"The program cannot be read: {missing[0]} is no file.")
         options = tuple(
             _words("`options`", self.options) if isinstance(self.options, str) else map(str, self.options)
         )
-        sources = [one for one in files if one.suffix.lower() in SOURCES]
-        if not sources and (options or len(files) > 1):
+        sources = [one for one in read if one.suffix.lower() in SOURCES]
+        if read and not sources and (options or len(read) > 1):
             raise WorkloadError(
                 f"A Program is one executable, or else has a source, ending in {', '.join(SOURCES)}."
             )
@@ -91,6 +92,7 @@ class Program(Workload):
             sources=tuple(read_program(one, Path(self._folder), {}, [], options) for one in sources),
             environment=(self.environment,) if isinstance(self.environment, str) else tuple(self.environment),
             declared_in=Path(self._folder),
+            saved_code=self._saved_code,
             words=tuple(_words("`arguments`", p.arguments)),
             folder=Path(p.folder).expanduser().resolve() if p.folder else files[0].parent,
         )
