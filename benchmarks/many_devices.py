@@ -62,7 +62,7 @@ class Simulated:
     commits: list = field(default_factory=list)  # When each began, and how long it took.
 
     def ready(self):
-        return Ready("simulated", uses_floats=False, threads=1, program=b"")
+        return Ready("simulated", uses_floats=False, threads=1)
 
     def submit(self, job):
         self.job, self._began = job, time.time()

@@ -70,9 +70,7 @@ def start_worker() -> Child:
 
 
 class WorkerHandle:
-    def __init__(
-        self, context: RunContext, device: Device, program: bytes = b"", is_pausing: bool = False
-    ) -> None:
+    def __init__(self, context: RunContext, device: Device, is_pausing: bool = False) -> None:
         self._context, self._plan, self._device = context, context.plan, device
         self._hang_after, self._limits_sent = context.settings.hang_after, None
         self._child = context.spare_workers.pop() if context.spare_workers else start_worker()
@@ -86,7 +84,7 @@ class WorkerHandle:
         plan, bound = self._plan, self._plan.bound
         recipe, store = plan.recipe(), str(plan.store.path)
         setup = Setup(
-            device.id, program, context.limits.sms, recipe, bound.inputs, store, bool(bound.check), is_pausing
+            device.id, context.limits.sms, recipe, bound.inputs, store, bool(bound.check), is_pausing
         )
         setup = replace(setup, more_devices=context.more_devices, is_terminal=os.isatty(1))
         # Large inputs would block here until the worker reads them.

@@ -11,9 +11,6 @@ class WorkerManager:
         self.context, self.device = context, device
         self._worker: WorkerHandle | None = None
         self.last_ready: Ready | None = None
-        # The machine code for the next worker, by whether it is to pause. With it, that worker needs neither the
-        # source, which may have been edited, nor the cache.
-        self._programs: dict[bool, bytes] = {}
         self.is_recovering = False  # There was a fault, and no checkpoint since.
 
     @property
@@ -32,14 +29,12 @@ class WorkerManager:
     def start(self) -> WorkerHandle:
         """The worker, which may still be compiling."""
         is_pausing = self.context.must_pause(self.device)
-        program = self._programs.get(is_pausing, b"")
-        self._worker = self._worker or WorkerHandle(self.context, self.device, program, is_pausing)
+        self._worker = self._worker or WorkerHandle(self.context, self.device, is_pausing)
         return self._worker
 
     def ready(self) -> WorkerHandle:
         """The worker, once it can take work."""
         self.last_ready = self.start().ready()
-        self._programs[self.start().is_pausing] = self.last_ready.program
         return self.start()
 
     def close(self) -> None:

@@ -24,7 +24,6 @@ from ..planning.recipe import Recipe
 @dataclass(frozen=True)
 class Setup:
     device: str
-    program: bytes  # The last worker's machine code, if there is any.
     sms: int | None
     recipe: Recipe
     inputs: dict[str, NDArray[Any]]  # As kernels see them.
@@ -41,7 +40,6 @@ class Ready:
     kind: str
     uses_floats: bool
     threads: int = field(compare=False)
-    program: bytes = field(compare=False, repr=False)  # For the next worker. Empty if it cannot be passed on.
     notes: tuple[Note, ...] = field(default=(), compare=False)
     # If its launches can end within an item: all that another worker must have in common with it, to go on from there.
     form: str = field(default="", compare=False)

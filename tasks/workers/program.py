@@ -30,7 +30,7 @@ def open_devices(setup: Setup, bound: Any) -> tuple[list[Machine], Ready]:
         bound.shape.refuse_obstacles(bound, capability_of(setup.device))
     compiled = compile_for(setup.device, bound)
     machines = cuda.open_machines([setup.device, *setup.more_devices], compiled.self_test)
-    return machines, Ready(compiled.kind, True, machines[0].threads, b"")
+    return machines, Ready(compiled.kind, True, machines[0].threads)
 
 
 class ProgramCheckpointer:

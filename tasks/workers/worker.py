@@ -1,7 +1,6 @@
 """The worker: the process that owns one device. A watchdog kill poisons it, and nothing else."""
 
 import gc
-import pickle
 import sys
 import threading
 import time
@@ -15,7 +14,6 @@ from queue import Queue, SimpleQueue
 from typing import Any
 
 from ...kernels.errors import DeviceError, ItemError, ResultError, WorkloadError
-from ...kernels.launching.backends.base import CompiledWorkload
 from ...kernels.launching.backends.selection import compile_for, load_libraries, open_backend
 from ...kernels.launching.duty_cycle import DutyCycle
 from ...storage import Damaged
@@ -74,10 +72,8 @@ class Worker:
         send(ready)
 
     def _open(self, setup: Setup) -> Ready:
-        device, kept = setup.device, setup.program
-        compiled = pickle.loads(kept) if kept else compile_for(device, self._source(), setup.is_pausing)
-        pickled = kept or _pickled(compiled)  # With its pausable form, which the next worker tries again.
-        backend = open_backend(device, compiled, setup.inputs, setup.sms)
+        compiled = compile_for(setup.device, self._source(), setup.is_pausing)
+        backend = open_backend(setup.device, compiled, setup.inputs, setup.sms)
         compiled, kernel = backend.compiled if compiled.pausable else compiled, compiled.kernel
         self._devices, self._has_host_passes = [self._resting(backend)], kernel.has_host_passes
         threads, form = backend.threads, ""
@@ -97,9 +93,7 @@ class Worker:
         self._checkpointer = None
         if kernel.memory_bytes or compiled.pausable or compiled.kernels:
             self._checkpointer = Checkpointer(backend, kernel, self._launcher, setup, self._source)
-        return Ready(
-            compiled.kind, compiled.uses_floats, threads, pickled, compiled.notes, form, kernel.faults
-        )
+        return Ready(compiled.kind, compiled.uses_floats, threads, compiled.notes, form, kernel.faults)
 
     def _open_program(self, setup: Setup) -> Ready:
         from .program import ProgramCheckpointer, open_devices  # It needs Linux.
@@ -198,11 +192,3 @@ class Worker:
         if not grant.holds_host_passes and self._has_host_passes:
             notice += " Host passes cannot be held to those here, and may use all."
         self._send(Heartbeat(notice))
-
-
-def _pickled(compiled: CompiledWorkload) -> bytes:
-    """Empty if it cannot be passed to another process."""
-    try:
-        return pickle.dumps(compiled)
-    except pickle.PicklingError:
-        return b""

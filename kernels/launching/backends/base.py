@@ -16,7 +16,7 @@ from .machine import Fill, Grant, QueuedKernels
 
 @dataclass(frozen=True)
 class CompiledWorkload:
-    """A workload, compiled. It pickles, so that the next worker on the device needs no compiler and no source."""
+    """A workload, compiled. It pickles, so that the cache can keep it."""
 
     kind: str  # Devices of one kind give the same floats.
     kernel: KernelSpec
