@@ -1,6 +1,7 @@
 """Real programs under the server, in the interpreter or on a GPU, with kills at random moments."""
 
 import random
+import re
 import struct
 import subprocess
 
@@ -125,9 +126,8 @@ def test_errors_come_at_the_call_at_which_cuda_gives_them(device, tmp_path):
     assert device == "cpu" or natively(tmp_path, executable("errors")) == expected
     with Served(tmp_path, device, executable("errors")) as served:
         assert served.run_with_kills(seconds=0) == expected
-        assert "In the kernel store, an assertion failed" in served.text(
-            2
-        ) and "errors.cu, line 11" in served.text(2)
+        where = r".*errors\.cu:11: void store\(.*\): block: \[0,0,0\], thread: \[\d+,0,0\]"
+        assert re.fullmatch(where + r" Assertion `value >= 0` failed\.\n", served.text(2))
 
 
 @pytest.mark.parametrize(

@@ -35,11 +35,11 @@ Plan = Callable[[int], Launch | None]  # The launch with this number, if it may 
 
 
 class LaunchFailed(Exception):
-    """One of its threads cannot go on. If it `is_trap`, the native kernel would have failed too."""
+    """One of its threads cannot go on. If there is one that has `trapped`, the native kernel would have failed too."""
 
-    def __init__(self, launch: Launch, reason: str, is_trap: bool = False) -> None:
+    def __init__(self, launch: Launch, reason: str, trapped: reports.FailedThread | None) -> None:
         super().__init__(reason)
-        self.launch, self.reason, self.is_trap = launch, reason, is_trap
+        self.launch, self.reason, self.trapped = launch, reason, trapped
 
 
 @dataclass
@@ -197,8 +197,8 @@ class Driver:
             self.text.append(calls.arrays(launches))
         if report.error:
             failed = launches[report.error_launch]
-            reason = reports.failure_in(report, failed.kernel.pausable, failed.grid)
-            return LaunchFailed(failed, reason, report.error == DeviceFailure.FAILED)
+            trapped = reports.failed_thread(report, failed) if report.error == DeviceFailure.FAILED else None
+            return LaunchFailed(failed, reports.failure_in(report, failed), trapped)
         finished = sum(number < due for number in launches)
         seconds = (ended - began) / 1e9
         self._pacer.measured([*launches.values()], finished, seconds, report.begun, was_whole=not self.paused)

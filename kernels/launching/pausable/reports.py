@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...ptx.addresses import Dimensions
-from ...ptx.rewriter.rewrite import Pausable
 from ...ptx.rewriter.runtime import CALL, REPORT, WORD_BITS, DeviceFailure
+from ...ptx.syntax import Source
 from ..backends.machine import Machine
 from .loaded import Launch, TextRoom
 
@@ -20,10 +20,26 @@ def report_in(words: NDArray[np.uint64]) -> Any:
     return _Report._make(words[: len(_Report._fields)].tolist())
 
 
-def failure_in(report: Any, pausable: Pausable, grid: Dimensions) -> str:
-    thread = _coordinates(report.error_thread, pausable.layout.block)
-    who = f"thread {thread} of block {_coordinates(report.error_block, grid)}"
-    where = pausable.sites[report.error_site] if pausable.sites else None
+class FailedThread(NamedTuple):
+    source: Source | None
+    block: Dimensions
+    thread: Dimensions
+
+
+def failed_thread(report: Any, launch: Launch) -> FailedThread:
+    pausable = launch.kernel.pausable
+    return FailedThread(
+        pausable.sites[report.error_site] if pausable.sites else None,
+        _coordinates(report.error_block, launch.grid),
+        _coordinates(report.error_thread, pausable.layout.block),
+    )
+
+
+def failure_in(report: Any, launch: Launch) -> str:
+    where, block, thread = failed_thread(report, launch)
+    who = (
+        f"thread {_short(thread, launch.kernel.pausable.layout.block)} of block {_short(block, launch.grid)}"
+    )
     return {
         DeviceFailure.FAILED: f"an assertion failed or a trap was met in {who}, at {where}.",
         DeviceFailure.LONG_LINE: f"one printf of {who}, at {where}, is too long for the buffer.",
@@ -33,9 +49,13 @@ def failure_in(report: Any, pausable: Pausable, grid: Dimensions) -> str:
     }[DeviceFailure(report.error)]
 
 
-def _coordinates(number: int, extents: Dimensions) -> object:
-    x, y, z = extents
-    return number if y == z == 1 else (number % x, number // x % y, number // x // y)
+def _coordinates(number: int, extents: Dimensions) -> Dimensions:
+    x, y, _ = extents
+    return number % x, number // x % y, number // x // y
+
+
+def _short(coordinates: Dimensions, extents: Dimensions) -> object:
+    return coordinates[0] if extents[1] == extents[2] == 1 else coordinates
 
 
 class RawCalls(NamedTuple):

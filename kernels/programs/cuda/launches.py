@@ -150,12 +150,15 @@ class DeviceLaunches:
 
     def _fail(self, failure: LaunchFailed) -> None:
         name = failure.launch.kernel.name
-        if not failure.is_trap:
+        if not failure.trapped:
             raise ResultError(f"The kernel {name} cannot go on: {failure.reason}")
-        asserts = self._loaded[self.line[0].request[_KIND]].facts.asserts
+        source, block, thread = failure.trapped
+        assertions = self._loaded[self.line[0].request[_KIND]].facts.assertions
+        known = assertions.get(source)
+        message = known.message(block, thread) if known else f"In the kernel {name}, {failure.reason}"
         self._end_before(self._first + len(self.line))
         self._forget_paused()
-        self.trap = KernelTrap(f"In the kernel {name}, {failure.reason}", asserts)
+        self.trap = KernelTrap(message, is_assertion=source in assertions)
 
     def _must_pause(self, seconds: float) -> bool:
         if self._needs_room or seconds < TURN:

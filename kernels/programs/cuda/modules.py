@@ -18,18 +18,18 @@ from ...errors import Note, ResultError, WorkloadError
 from ...ptx.addresses import Dimensions
 from ...ptx.assembler import assemble, assembler_key
 from ...ptx.floats import has_floats
-from ...ptx.instructions import callee
 from ...ptx.parser import parse
 from ...ptx.printer import to_text
 from ...ptx.rewriter.pointers import stores_constant_pointers
 from ...ptx.rewriter.rewrite import Pausable, make_pausable
 from ...ptx.rewriter.survey import reachable_functions, survey
 from ...ptx.rewriter.variables import Variables, relocate, unmovable
-from ...ptx.syntax import Function, Instruction, Module, refuse_all
+from ...ptx.syntax import Function, Instruction, Module, Source, refuse_all
 from ...ptx.toolchain import nvrtc_key
 from ..process import Process
 from . import fatbin
 from .executable import separate
+from .executable.assertions import Assertion, assertions_in
 from .state import NotYet
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ _WRAPPER, _LINKED, _ADDRESS = struct.Struct("<4xIQQ"), 2, struct.Struct("<Q")
 class KernelFacts(NamedTuple):
     sizes: tuple[int, ...]  # Of its parameters.
     constants: tuple[str, ...]  # Those that it may read.
-    asserts: bool
+    assertions: dict[Source | None, Assertion | None]
     has_system_atomics: bool
     most_threads: float  # By its launch bounds.
     pointers: tuple[int, ...]  # Where its arguments, without padding, have one that it follows.
@@ -163,7 +163,7 @@ class PtxModule:
             kernels[kernel.name] = KernelFacts(
                 tuple(one.size for one in kernel.parameters),
                 tuple(name for name in constant.places if name in named or self._passes_constants),
-                "__assertfail" in map(callee, steps),
+                assertions_in(module, reachable_functions(module, kernel)),
                 any(one.operation in ("atom", "red") and "sys" in one.modifiers for one in steps),
                 math.prod(map(float, kernel.directives.get("maxntid", ["inf"]))),
                 _pointers(kernel),

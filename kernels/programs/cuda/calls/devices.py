@@ -112,6 +112,13 @@ def can_access_peer(call: ApiCall, out: int, device: Int, peer: Int) -> None:
     call.write(out, "i", 0)
 
 
+@serves("cudaDeviceGetP2PAttribute")
+def peer_attribute(call: ApiCall, out: int, attribute: Int, device: Int, peer: Int) -> None:
+    if device == peer:
+        raise CallFailed(CudaStatus.INVALID_DEVICE)
+    can_access_peer(call, out, device, peer)  # With no access, each is 0.
+
+
 @serves("cudaDeviceEnablePeerAccess")
 def enable_peer(call: ApiCall, peer: Int) -> None:
     call.check_device(peer)
