@@ -17,6 +17,7 @@ from .messages import Capability, Compiled, FullCheck, Remark, ShortCheck
 
 CHECKER = f"{__package__}.checker"
 PATIENCE = 300.0
+KILLED = -9  # The status after SIGKILL, which no fault in the code sends.
 MOST_SLOWDOWN = 5  # How much longer than the processor's time the samples may take, on a busy machine.
 
 
@@ -66,4 +67,8 @@ def check(recipe: Recipe, card: Capability | None) -> Iterator[Remark]:
         else:
             if status := child.process.wait():
                 text = f"The check's own process crashed, with status {status}, as at an index out of bounds."
+                if status == KILLED:
+                    text = (
+                        "The check's own process was killed, as when memory runs out. Try smaller parameters."
+                    )
                 yield Remark(text, is_fault=True)

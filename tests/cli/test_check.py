@@ -1,5 +1,6 @@
 """`slicewise check`, and the short form of it that a new campaign runs."""
 
+import sys
 import textwrap
 
 import pytest
@@ -188,3 +189,12 @@ def test_the_command_says_what_it_found_and_writes_nothing(tmp_path, value, stat
     assert ended.returncode == status and said in ended.stdout, ended.stdout + ended.stderr
     assert "Checking mine" in ended.stderr
     assert [file.name for file in tmp_path.iterdir()] == ["mine.py"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGKILL")
+def test_a_check_that_is_killed_blames_no_index(tmp_path):
+    killing = "import os, sys\nif sys.argv[1].endswith('checker'):\n    os.kill(os.getpid(), 9)\n"
+    (tmp_path / "w.py").write_text(killing + SWEEP.format("n"))
+    ended = command("check", tmp_path / "w.py")
+    assert ended.returncode == 1 and "was killed" in ended.stdout and "index" not in ended.stdout
