@@ -8,8 +8,11 @@ from typing import Any
 
 from ..storage import Damaged, StoreError, read_status
 from ..storage.commands import command
+from ..storage.reader import stall_of
+from ..storage.store import Store
+from .output.formats import percent
 from .output.notices import showing_notices
-from .output.status import read_line
+from .output.status import note_on, stall_text
 from .output.tables import options_text, print_columns
 from .signals import interrupt_on_signals
 from .stores import GivenStores
@@ -57,10 +60,12 @@ def print_queue(deployment: str) -> int:
     rows = []
     for entry in list_queue(deployment=deployment):
         try:
-            line = read_line(entry.store)
-            cells = [line.status.state, line.percent, " ".join(options_text(entry.options)), line.note]
+            status = read_status(entry.store)
+            share = percent(status.done, status.total, status.unit)
+            cells = [status.state, share, " ".join(options_text(entry.options)), note_on(status)]
         except (StoreError, Damaged, OSError) as error:
-            cells = ["unreadable", "", "", str(error)]
+            stall = stall_of(Store(entry.store), None)
+            cells = ["stalled", "", "", stall_text(stall)] if stall else ["unreadable", "", "", str(error)]
         rows.append([str(entry.priority), entry.store, *cells])
     if rows:
         print_columns([["priority", "store", "state", "done", "", ""], *rows], right={0, 3})

@@ -58,7 +58,7 @@ def note_if_held(store: str) -> None:
 
 def pause_and_wait(given: GivenStores) -> int:
     """All are asked before any is waited for, and those that wait in a queue before those that it runs."""
-    is_running = given.map(lambda store: read_status(store).state == "running")
+    is_running = given.map(lambda store: bool(read_status(store).devices))
     for turn in (False, True):
         given.map(lambda store, turn=turn: is_running[store] is turn and pause(store))
     deadline = time.monotonic() + PAUSE_SECONDS
@@ -82,7 +82,7 @@ def lift_pauses(given: GivenStores) -> int:
         unpause(store)
         state = read_status(store).state
         advice = " Resume it without --later." if state == "failed" else ""
-        if state in ("created", "interrupted"):
+        if state in ("created", "interrupted", "stalled"):
             advice = " Its schedule or queue, if it has one, resumes it."
         print(f"{given.label(store)}The campaign is {state}.{advice}", file=sys.stderr)
 

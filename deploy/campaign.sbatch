@@ -38,7 +38,7 @@ done
 wait $campaign
 status=$?
 
-if $out_of_time && [[ $(state) =~ ^(interrupted|running)$ ]]; then
+if $out_of_time && [[ $(state) =~ ^(interrupted|running|stalled)$ ]]; then
     scontrol requeue "$SLURM_JOB_ID"
 fi
 exit $status

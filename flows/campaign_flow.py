@@ -22,7 +22,7 @@ from ..tasks.options import OPTIONS, Options, taking
 from ..tasks.planning.request import Request
 from .deployed import run_deployed
 from .prefect_internals import InterceptedFlow
-from .reporter import run_reported
+from .reporting.reporter import run_reported
 from .run_owners import FLOW, run_name, this_run
 from .schedules import QUEUE
 from .server import some_server

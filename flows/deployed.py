@@ -19,6 +19,7 @@ from prefect.states import Failed
 from ..kernels.loading.finding import is_file_name, is_program_name
 from ..storage import Damaged
 from ..storage.errors import Busy
+from ..storage.reader import head_if_readable
 from ..storage.schema import claims
 from ..storage.store import Store
 from ..tasks.errors import REFUSALS, BadInput, CampaignFailed
@@ -27,7 +28,8 @@ from ..tasks.planning.request import Request
 from ..tasks.process.signals import on_shutdown, stop_signals
 from . import run_owners, scheduled_runs, schedules
 from .queueing import pool
-from .reporter import run_reported
+from .reporting.events import report_stall
+from .reporting.reporter import run_reported
 from .server import impatient_client
 
 
@@ -37,14 +39,21 @@ def run_deployed(request: Request) -> State:
         stop = threading.Event()
         with impatient_client() as client, _stopping_on_signals(stop.set):
             return pool.run_runner(client, run_owners.this_run(), stop)
+    store = None
     try:
         check_absolute(request)
+        store = Store(request.store)
         check_owners(request)
         check_unrounded(request)
         return _run(request)
-    except (*REFUSALS, CampaignFailed, Damaged) as error:
-        if isinstance(error, Busy) and run_owners.is_tick(run_owners.this_run()):
-            return scheduled_runs.skipped(str(error))
+    except (*REFUSALS, CampaignFailed, Damaged, OSError) as error:
+        is_tick = run_owners.is_tick(run_owners.this_run())
+        if isinstance(error, Busy):
+            if is_tick:
+                return scheduled_runs.skipped(str(error))
+        elif store and (is_tick or head_if_readable(store)):
+            with impatient_client() as client:
+                report_stall(client, store, str(error))
         return Failed(message=str(error))  # It says all that a traceback would bury.
 
 

@@ -59,7 +59,7 @@ def decide(head: Head, holders: Sequence[Holder], late: float, settings: Setting
 
 def judge(client: SyncPrefectClient, run: FlowRun) -> Skip | Go:
     """Decide on a tick, and end the schedule if the campaign is done."""
-    store = Store(run.parameters["store"]).require()
+    store = Store(run.parameters["store"])
     head, now = store.read(), time.time()
     if head.finished:
         schedules.remove(client, run.deployment_id, store.path)

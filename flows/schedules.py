@@ -8,7 +8,6 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import NAMESPACE_URL, UUID, uuid5
 
-import httpx
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate
 from prefect.client.schemas.filters import FlowRunFilter
@@ -26,7 +25,7 @@ from ..tasks.planning.plan import make_plan
 from ..tasks.planning.request import Request
 from . import run_owners
 from .prefect_internals import SCHEDULED_TAG, next_ticks
-from .server import all_pages, impatient_client, known_server
+from .server import all_pages, answering_client
 from .timetable import described, open_since, timetable
 
 DEPLOYMENT = f"{run_owners.FLOW}/default"
@@ -186,17 +185,10 @@ def connected(
 ) -> Iterator[tuple[SyncPrefectClient, DeploymentResponse]]:
     """A client, and the deployment of that name. `what` needs them."""
     name = f"{run_owners.FLOW}/{name.rpartition('/')[2]}"
-    with known_server() as url:
-        if not url:
-            raise BadInput(f"{what} needs a Prefect server. Start `slicewise serve`, or set PREFECT_API_URL.")
+    with answering_client(what, retries) as client:
         try:
-            with impatient_client(retries) as client:
-                yield client, client.read_deployment_by_name(name)
+            yield client, client.read_deployment_by_name(name)
         except ObjectNotFound:
             raise BadInput(
-                f"Prefect at {url} has no deployment {name}. `slicewise serve` makes {DEPLOYMENT}."
-            ) from None
-        except httpx.HTTPError as error:
-            raise BadInput(
-                f"Prefect at {url} does not answer ({error}). Is `slicewise serve` running?"
+                f"Prefect at {client.api_url} has no deployment {name}. `slicewise serve` makes {DEPLOYMENT}."
             ) from None

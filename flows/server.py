@@ -196,6 +196,21 @@ def impatient_client(retries: int = 3) -> Iterator[SyncPrefectClient]:
             yield client
 
 
+@contextmanager
+def answering_client(what: str, retries: int = 5) -> Iterator[SyncPrefectClient]:
+    """For a server that outlasts this process, which `what` needs."""
+    with known_server() as url:
+        if not url:
+            raise BadInput(f"{what} needs a Prefect server. Start `slicewise serve`, or set PREFECT_API_URL.")
+        try:
+            with impatient_client(retries) as client:
+                yield client
+        except httpx.HTTPError as error:
+            raise BadInput(
+                f"Prefect at {url} does not answer ({error}). Is `slicewise serve` running?"
+            ) from None
+
+
 def all_pages(read: Callable[..., list[T]], **filters: Any) -> list[T]:
     """Prefect cuts a reply short, by default at 200, and does not say so."""
     found: list[T] = []

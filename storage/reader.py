@@ -1,7 +1,10 @@
 """Reading a campaign. Every value comes through a checksum: damage raises, and is never read as zeros."""
 
+import json
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -12,9 +15,10 @@ from numpy.typing import NDArray
 from .arrays import frame_checksums, frames, maps, state, table
 from .arrays.frame_files import FrameFiles
 from .errors import Damaged, StoreError
+from .files.notes import StallNote
 from .outcome import as_read
 from .schema import claims
-from .schema.entries import CREATED, ComplexValue, Event, Finding, PausedLaunch, Ranking, Value
+from .schema.entries import CREATED, ComplexValue, Event, Finding, PausedLaunch, Ranking, Stall, Value
 from .schema.head import Head, Outcome
 from .schema.manifest import Origin
 from .schema.spans import Span
@@ -24,7 +28,7 @@ from .text.reader import Text
 if TYPE_CHECKING:
     import xarray
 
-State = Literal["created", "running", "paused", "interrupted", "failed", "done"]
+State = Literal["created", "running", "stalled", "paused", "interrupted", "failed", "done"]
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Status:
     workload: str
     params: dict[str, Any]
     records: int
-    rate: float  # Work a second, over the devices at work.
+    rate: float  # Work a second, over the devices whose checkpoints come in time.
     devices: list[str]  # Those at work.
     checkpoints: int
     checkpointed: float | None  # When the last one was made, in seconds since 1970.
@@ -50,6 +54,7 @@ class Status:
     origin: Origin | None = None  # Where a fork began. `done` and `total` count from there.
     findings: tuple[Finding, ...] = ()  # Why the results may be wrong.
     runs_kept_code: bool = False  # The workload differs from the code that the campaign goes on with.
+    stall: Stall | None = None  # While it is stalled.
 
 
 class Records(Mapping[str, NDArray[Any]]):
@@ -219,15 +224,17 @@ def read_status(store: str | os.PathLike[str]) -> Status:
 def status_of(store: Store, head: Head) -> Status:
     head, working = as_read(store.files, head), claims.running(head, store.path)
     done, total, unit = head.amount
+    stall = None if head.paused or head.failure else stall_of(store, head)
+    moving = [] if stall else [claim for claim in working if not claims.has_lapsed(claim, time.time())]
     return Status(
-        state=_state(head, bool(working)),
+        state="stalled" if stall else _state(head, bool(working)),
         done=done + sum(parked.span.size for parked in head.parked),
         total=total,
         unit=unit,
         workload=head.manifest.workload,
         params=head.manifest.params,
         records=head.table.rows,
-        rate=sum((claim.rate for claim in working), 0.0),
+        rate=sum((claim.rate for claim in moving), 0.0),
         devices=[f"{claim.device} (process {claim.owner.pid} on {claim.owner.host})" for claim in working],
         checkpoints=head.checkpoints,
         checkpointed=head.checkpointed,
@@ -241,7 +248,24 @@ def status_of(store: Store, head: Head) -> Status:
         origin=head.manifest.origin,
         findings=head.findings,
         runs_kept_code=head.runs_kept_code,
+        stall=stall,
     )
+
+
+def head_if_readable(store: Store) -> Head | None:
+    with suppress(StoreError, Damaged, OSError):
+        return store.read()
+    return None
+
+
+def stall_of(store: Store, head: Head | None) -> Stall | None:
+    """The latest that the head or this machine has noted, unless a checkpoint has followed."""
+    stalls = [head.stall] if head and head.stall else []
+    with suppress(ValueError, TypeError):
+        stalls.append(Stall(**json.loads(StallNote(store.path).read())))
+    if head:
+        stalls = [one for one in stalls if one.checkpoints == head.checkpoints and one.since >= head.created]
+    return None if head and head.finished else max(stalls, key=lambda one: one.tried, default=None)
 
 
 def _state(head: Head, is_running: bool) -> State:

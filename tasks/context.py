@@ -13,6 +13,7 @@ from .errors import Stopped
 from .options import Settings, span_text
 from .planning.plan import Plan
 from .process.child import Child
+from .stalls import record_stall
 
 log = logging.getLogger("slicewise")
 
@@ -38,6 +39,7 @@ class RunContext:
     plan: Plan
     settings: Settings
     on_checkpoint: Callable[[Checkpoint], object] = lambda checkpoint: None
+    on_stall: Callable[[], object] = lambda: None
     # Checkpoint and end. Any thread may set it.
     stop: threading.Event = field(default_factory=threading.Event)
     limits: ResourceLimits = field(default_factory=ResourceLimits)  # Those now in force.
@@ -47,6 +49,7 @@ class RunContext:
     kinds_confirmed: set[str] = field(default_factory=set)  # Those that have reproduced their known piece.
     # Items or steps are known to be so long that any launch must be able to end in one.
     has_long_work: bool = False
+    is_stalled: bool = False
 
     def launch_budget(self, device: Device) -> float:
         ceilings = (
@@ -80,6 +83,11 @@ class RunContext:
         """Show what a whole program wrote to its stream 1 or 2. A closed pipe must not end the campaign."""
         with suppress(OSError), open(stream, "wb", closefd=False) as own:
             own.write(text)
+
+    def stall(self, cause: str, stops_all: bool = False) -> None:
+        self.is_stalled = True
+        record_stall(self.plan.store, cause, stops_all)
+        self.on_stall()
 
     def raise_if_stopped(self) -> None:
         if self.stop.is_set():

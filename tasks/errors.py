@@ -42,5 +42,13 @@ class Fault(Exception):
         self.suspect = suspect
 
 
+class DiedSaving(Fault):
+    """Nothing ran on the device then, so it is not set aside for this."""
+
+
+class Stalled(Exception):
+    """A slice was lost, and neither the device nor the work is to blame. Try it again later, in a new worker."""
+
+
 class Unfit(Exception):
     """The device is to blame, so another try would not help. Set it aside."""

@@ -1,6 +1,7 @@
 """One device's hold on the store: its claim, its commits and its notes. It waits out I/O errors."""
 
 import logging
+import math
 import socket
 import time
 import uuid
@@ -11,6 +12,8 @@ from typing import Protocol, TypeVar
 
 from ..storage.errors import Fenced, Replaced
 from ..storage.files.mounts import local_lock_option
+from ..storage.files.notes import StallNote
+from ..storage.reader import stall_of
 from ..storage.schema import claims
 from ..storage.schema.entries import Claim, Failure
 from ..storage.schema.head import Head
@@ -41,6 +44,7 @@ class Lease:
     def __init__(self, context: RunContext, device: Device) -> None:
         self._writer, self._store = context.plan.writer(), context.plan.store
         self._plan, self._device, self._stop = context.plan, device, context.stop
+        self._stall = context.stall
         self._unrecorded: list[tuple[str, str]] = []
         self._head: Head | None = None
         self.seconds = policy.claim_seconds(context.settings.slice, context.settings.hang_after)
@@ -134,7 +138,7 @@ class Lease:
 
             def change(head: Head) -> Head:
                 head = self._without_dead(with_slice(head))
-                head = replace(head, timeline=head.timeline.adding(sample, lengths))
+                head = replace(head, timeline=head.timeline.adding(sample, lengths), stall=None)
                 return self._with_notes(
                     reservation.applied(head, self.token, keep, time.time() + self.seconds)
                 )
@@ -142,6 +146,7 @@ class Lease:
             return self._update(change)
 
         self.retrying(checkpoint)
+        StallNote(self._store.path).remove()
         self._unrecorded.clear()
         self._head = self.retrying(self._writer.settle)
 
@@ -182,17 +187,24 @@ class Lease:
         return head
 
     def retrying(self, action: Callable[[], T]) -> T:
-        """Repeat `action` until it meets no I/O error, or a stop is asked for."""
+        """Repeat `action` until it meets no I/O error, or a stop is asked for. Errors that last are a stall."""
+        stalls_at = math.inf
         for attempt in count():
             try:
                 result = action()
             except OSError as error:
+                message = f"The store cannot be written: {error}."
                 if attempt == 0:
-                    message = f"The store cannot be written: {error}."
                     log.warning(
                         "%s Its last checkpoint is safe, and the campaign goes on once it can be.", message
                     )
                     self._unrecorded.append(("storage", message))
+                    stalls_at = time.monotonic() + (
+                        0 if stall_of(self._store, None) else policy.STALL_SECONDS
+                    )
+                elif time.monotonic() >= stalls_at:
+                    stalls_at = math.inf
+                    self._stall(message, stops_all=True)
                 if self._stop.wait(policy.backoff(attempt, 0.5, 15)):
                     raise Stopped from error
             else:

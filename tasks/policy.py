@@ -17,6 +17,8 @@ FAULTS_BEFORE_DIAGNOSIS = 3
 MISMATCHES_BEFORE_SETTING_ASIDE = 3
 LONGEST_REST = 900.0
 HANDOVER_SLICES = 360
+STALL_SECONDS = 15.0  # A store or a GPU that is away for less has not stalled its campaign.
+SAVE_PATIENCE = 30  # A checkpoint may stand still for so many times as long as a launch.
 
 # Windows stops the machine at the sixth reset within 60 s. One is left for other programs to cause.
 MOST_RESETS, RESET_WINDOW = 4, 65.0

@@ -97,6 +97,7 @@ def away_from_the_users_prefect(tmp_path_factory):
     for name in [name for name in os.environ if name.startswith("PREFECT_")]:
         del os.environ[name]
     os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect"))
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))  # For locks, and notes of stalls.
 
 
 @pytest.fixture(autouse=True)

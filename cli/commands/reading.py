@@ -9,7 +9,7 @@ from ..output import damage
 from ..output.formats import FAILED
 from ..output.notices import showing_notices
 from ..output.results import print_csv, print_results, print_results_json, print_text
-from ..output.status import read_line, show_statuses
+from ..output.status import show_statuses
 from ..output.tables import print_table
 from ..signals import interrupt_on_signals
 from ..stores import GivenStores
@@ -31,7 +31,7 @@ def status(store: str, /, *more: str, json: bool = False, watch: bool = False) -
         Print again at each change, until all are done or have failed.
     """
     given = GivenStores([store, *more])
-    show_statuses(given.map(read_line), json, watch, in_brief=given.is_several)
+    show_statuses(given.map(storage.read_status), json, watch, in_brief=given.is_several)
     return given.exit_status
 
 

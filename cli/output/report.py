@@ -26,7 +26,7 @@ from .results import map_text
 
 SHOWN_PLACES = 100
 MOST_POINTS, MOST_CHUNKS_READ = 4000, 64
-FAULTS = {*Cause, "failed", "set aside", "fenced", "storage", "damage"}
+FAULTS = {*Cause, "failed", "set aside", "slice lost", "fenced", "storage", "damage"}
 
 
 @dataclass(frozen=True)

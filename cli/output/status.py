@@ -4,13 +4,9 @@ import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 
-from ...storage import Status
-from ...storage.reader import status_of
-from ...storage.schema.entries import NOT_STARTED
-from ...storage.store import Store
-from ...tasks.loop.progress import time_left
+from ...storage import Status, read_status
+from ...storage.schema.entries import Stall
 from ...tasks.options import span_text
 from .formats import (
     amount,
@@ -26,74 +22,51 @@ from .formats import (
 from .tables import differing, print_columns
 
 SHOWN_EVENTS = SHOWN_LINES = 10
-RECENT_SAMPLES = 4
 
 
-@dataclass(frozen=True)
-class StatusLine:
-    status: Status
-    last_rate: float  # Of one device, when it last ran.
-
-    @property
-    def percent(self) -> str:
-        return percent(self.status.done, self.status.total, self.status.unit)
-
-    @property
-    def findings(self) -> str:
-        kinds = ", ".join(dict.fromkeys(finding.kind for finding in self.status.findings))
-        return kinds and f"may be wrong ({kinds})"
-
-    @property
-    def note(self) -> str:
-        """Why it has ended or cannot start, or else how long it has left."""
-        status = self.status
-        refusal = "".join(event.message for event in status.history[-1:] if event.kind == NOT_STARTED)
-        lines = (status.failure or status.reason or _outlook(status) or refusal).splitlines()
-        if not lines and status.paused_launch:
-            return launch_text(status.paused_launch)
-        if not lines and self.last_rate and status.done < status.total:
-            return time_left(status.done, status.total, self.last_rate)
-        return " ".join([line for line in lines if not line.startswith((" ", "Traceback"))][:2])
+def note_on(status: Status) -> str:
+    """Why it has ended or stalled, or else how long it has left."""
+    stall = status.stall and stall_text(status.stall)
+    lines = (status.failure or stall or status.reason or _outlook(status)).splitlines()
+    if not lines and status.paused_launch:
+        return launch_text(status.paused_launch)
+    return " ".join([line for line in lines if not line.startswith((" ", "Traceback"))][:2])
 
 
-def read_line(store: str) -> StatusLine:
-    opened = Store(store).require()
-    head = opened.read()
-    recent = head.timeline.samples[-RECENT_SAMPLES:]
-    seconds = sum(sample.seconds for sample in recent)
-    return StatusLine(status_of(opened, head), seconds and sum(sample.work for sample in recent) / seconds)
+def stall_text(stall: Stall) -> str:
+    return f"since {time.strftime('%Y-%m-%d %H:%M', time.localtime(stall.since))}: {stall.cause}"
 
 
-def show_statuses(lines: Mapping[str, StatusLine], as_json: bool, watch: bool, in_brief: bool) -> None:
+def show_statuses(statuses: Mapping[str, Status], as_json: bool, watch: bool, in_brief: bool) -> None:
     """A passing error does not end a watch."""
     shown = {}
     while True:
-        if lines != shown:
-            _print_statuses(shown := lines, as_json, in_brief)
-        if not watch or all(line.status.state in ("done", "failed") for line in lines.values()):
+        if statuses != shown:
+            _print_statuses(shown := statuses, as_json, in_brief)
+        if not watch or all(status.state in ("done", "failed") for status in statuses.values()):
             return
         time.sleep(1)
         with suppress(OSError):
-            lines = {store: read_line(store) for store in lines}
+            statuses = {store: read_status(store) for store in statuses}
 
 
-def _print_statuses(lines: Mapping[str, StatusLine], as_json: bool, in_brief: bool) -> None:
+def _print_statuses(statuses: Mapping[str, Status], as_json: bool, in_brief: bool) -> None:
     if as_json:
-        for store, line in lines.items():
+        for store, status in statuses.items():
             # deploy/campaign.sbatch expects the state first.
-            print_json({**vars(line.status), "store": store})
+            print_json({**vars(status), "store": store})
     elif not in_brief:
-        _print_status(*(line.status for line in lines.values()))
+        _print_status(*statuses.values())
     else:
-        names, rows = differing([line.status.params for line in lines.values()]), []
-        for store, line in lines.items():
-            params = " ".join(
-                f"{name}={value}" for name, value in line.status.params.items() if name in names
+        names, rows = differing([status.params for status in statuses.values()]), []
+        for store, status in statuses.items():
+            params = " ".join(f"{name}={value}" for name, value in status.params.items() if name in names)
+            kinds = ", ".join(dict.fromkeys(finding.kind for finding in status.findings))
+            doubt, share = (
+                kinds and f"may be wrong ({kinds})",
+                percent(status.done, status.total, status.unit),
             )
-            status = line.status
-            rows.append(
-                [store, status.state, line.percent, status.workload, params, line.findings, line.note]
-            )
+            rows.append([store, status.state, share, status.workload, params, doubt, note_on(status)])
         print_columns(rows, right={2})
     sys.stdout.flush()
 
@@ -111,6 +84,8 @@ def _print_status(status: Status) -> None:
         "state": status.state,
         "done": amount(status.done, status.total, status.unit),
     }
+    if status.stall:
+        rows["stalled"] = stall_text(status.stall)
     if status.origin:
         rows["forked from"] = origin_text(status.origin)
     if launch := status.paused_launch:
@@ -121,7 +96,7 @@ def _print_status(status: Status) -> None:
         rows["reason"] = status.reason
     if status.records:
         rows["records"] = f"{status.records:,}"
-    if status.state == "running":
+    if status.devices:
         rows["running on"] = ", ".join(status.devices)
     if outlook := _outlook(status):
         rows["rate"] = outlook

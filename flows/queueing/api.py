@@ -15,7 +15,7 @@ import httpx
 from prefect.client.schemas.objects import DeploymentStatus
 
 from ...storage import Damaged, StoreError, find_stores, read_status
-from ...storage.schema.entries import NOT_STARTED
+from ...storage.reader import stall_of
 from ...storage.store import Store
 from ...storage.studies import Place, as_list
 from ...tasks.devices import selection
@@ -51,8 +51,8 @@ def queue(
         stores: The campaigns, or folders of them. One that is done is passed over, and one that has failed is
             tried again. One that is queued already keeps its place, and whatever is not given again.
         priority: By default 0. A higher one takes a device over at a checkpoint.
-        wait: Return only when all have ended, and raise `CampaignFailed` unless they are done. If nothing serves the
-            deployment, this process runs them.
+        wait: Return only when all have ended or stalled, and raise `CampaignFailed` unless they are done. If
+            nothing serves the deployment, this process runs them.
         deployment: The deployment that runs them.
         options: As for `campaign`. Each campaign takes one of the devices that `device` names.
     """
@@ -177,12 +177,15 @@ def _run_here(entries: list[QueueEntry]) -> None:
 
 
 def _await(stores: Sequence[str], since: float, is_queued: Callable[[str], bool]) -> None:
-    unfinished = []
-    for store in stores:
-        while not (ending := _ending(store, since)) and is_queued(store):
-            time.sleep(1)
-        if (ending := ending or _ending(store, since) or "was taken out of the queue.") != "done":
-            unfinished.append(f"{store} {ending}")
+    waiting = list(stores)
+    while any(map(is_queued, waiting)):
+        for store in waiting:
+            while not _ending(store, since) and is_queued(store):
+                time.sleep(1)
+        # One that had stalled may have gone on.
+        waiting = [store for store in stores if not _ending(store, since)]
+    endings = {store: _ending(store, since) or "was taken out of the queue." for store in stores}
+    unfinished = [f"{store} {ending}" for store, ending in endings.items() if ending != "done"]
     if unfinished:
         raise CampaignFailed(
             "\n".join([f"{len(unfinished):,} of {len(stores):,} campaigns are not done:", *unfinished])
@@ -194,9 +197,11 @@ def _ending(store: str, since: float) -> str:
     try:
         status = read_status(store)
     except OSError:
-        return ""
+        stall = stall_of(Store(store), None)
+        return f"has stalled. {stall.cause}" if stall and stall.tried >= since else ""
     except (StoreError, Damaged) as error:
         return f"cannot be read. {error}"
-    refusals = [event for event in status.history[-1:] if event.kind == NOT_STARTED and event.time >= since]
+    if status.stall and status.stall.tried >= since:
+        return f"has stalled. {status.stall.cause}"
     endings = {"done": "done", "paused": "is paused.", "failed": f"has failed. {status.failure}"}
-    return endings.get(status.state) or "".join(f"could not start. {event.message}" for event in refusals)
+    return endings.get(status.state, "")

@@ -6,12 +6,13 @@ import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-import platformdirs
 import psutil
 from filelock import FileLock, Timeout
 from prefect.client.orchestration import SyncPrefectClient
 
 from ...storage import Damaged, StoreError
+from ...storage.files.notes import state_folder
+from ...storage.reader import stall_of
 from ...storage.schema import claims
 from ...storage.store import Store
 from ...tasks import policy
@@ -66,9 +67,8 @@ class QueueDevices:
 
     def lock(self, entries: Iterable[QueueEntry]) -> None:
         """Take those of their devices that no other queue of this user has, whichever server that one is on."""
-        folder = platformdirs.user_state_path("slicewise", False, ensure_exists=True)
         for device in {one for entry in entries for one in self.allowed_for(entry)} - self._locks.keys():
-            lock = FileLock(folder / f"{socket.gethostname()}-{device}.lock", timeout=0)
+            lock = FileLock(state_folder() / f"{socket.gethostname()}-{device}.lock", timeout=0)
             try:
                 lock.acquire()
                 self._locks[device] = lock
@@ -119,7 +119,8 @@ def _taken_by_other_runs(client: SyncPrefectClient) -> set[str]:
         if run_owners.QUEUED_TAG not in run.tags and claims.is_alive(owner):
             with suppress(StoreError, Damaged, OSError):
                 store = Store(owner.store)
-                running = claims.running(store.read(), store.path)
+                head = store.read()
+                running = [] if stall_of(store, head) else claims.running(head, store.path)
                 taken |= {
                     one.device for one in running if (one.owner.host, one.owner.pid) == (host, owner.pid)
                 }

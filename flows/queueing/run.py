@@ -1,5 +1,7 @@
 """The runner's handle on the process that runs one queued campaign."""
 
+import time
+
 from ...tasks.devices.discovery import Device
 from ...tasks.options import options_of
 from ...tasks.planning.request import Request
@@ -16,9 +18,10 @@ class QueuedRun:
         self.child = start_run((request, device))
         self.entry, self.phase, self.is_stopping = entry, RunPhase.COMPILING, False
         self.device = ""  # The id of the one that it was given.
+        self.began = time.monotonic()  # To compile, and later to use its device.
 
     def start(self, device: Device) -> None:
-        self.phase, self.device = RunPhase.STARTING, device.id
+        self.phase, self.device, self.began = RunPhase.STARTING, device.id, time.monotonic()
         self.child.send(device)
 
     def stop(self) -> None:

@@ -8,6 +8,8 @@ All that must outlast this process is in the stores and the entries.
 """
 
 import logging
+import socket
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -17,13 +19,15 @@ import httpx
 from prefect.client.orchestration import SyncPrefectClient
 
 from ...storage import Damaged, StoreError, read_status
-from ...storage.schema.entries import NOT_STARTED
+from ...storage.reader import status_of
 from ...storage.store import Store
 from ...tasks import policy
 from ...tasks.options import span_text
 from ...tasks.process.child import Child
+from ...tasks.stalls import record_stall
 from .. import run_owners
 from ..children import Ended, RunPhase, close_all
+from ..reporting import events
 from .devices import QueueDevices
 from .entries import Entries, QueueEntry
 from .placement import place
@@ -31,6 +35,7 @@ from .run import DIED, QueuedRun
 
 TICK, POLL_SECONDS = 0.1, 2.0
 HELD_SECONDS = 5.0  # How often the store of a campaign that cannot start is read again.
+RETRY_SHARE = 0.1  # The most of a device's time that stalled campaigns may take from others.
 
 log = logging.getLogger("slicewise")
 
@@ -43,6 +48,7 @@ class Hold:
     until: float
     setbacks: int = 0  # In a row, with no checkpoint between them.
     checkpoints: int = 0  # The campaign's count at the last of those.
+    yields_until: float = 0  # Until then, it gets only a device that no other campaign wants.
 
 
 class QueueRunner:
@@ -51,7 +57,9 @@ class QueueRunner:
         self._entries: dict[str, QueueEntry] = {}
         self._runs: dict[str, QueuedRun] = {}
         self._holds: dict[str, Hold] = {}
-        self._reported: dict[str, tuple[QueueEntry, str]] = {}
+        self._reported: dict[str, tuple[QueueEntry, str, float]] = {}
+        self._unannounced: set[str] = set()  # Stores whose stalls may have begun or ended.
+        self._was_in_use = False
         self._leaving: list[Child] = []  # They have left their devices, and are still reporting to Prefect.
 
     def run(self, stop: threading.Event, until_empty: bool = False) -> None:
@@ -66,6 +74,7 @@ class QueueRunner:
                     if is_due:
                         with suppress(httpx.HTTPError):
                             self._refresh()
+                            self._announce()
                             if until_empty and not self._entries and not self._runs:
                                 return
                         polled = time.monotonic()
@@ -92,6 +101,17 @@ class QueueRunner:
             if problem := self._machine.why_no_device(entry):
                 self._report(entry, problem)
 
+    def _announce(self) -> None:
+        for store in list(self._unannounced):
+            with suppress(StoreError, Damaged, OSError):
+                events.announce_stall(self._client, Store(store))
+            self._unannounced.remove(store)
+        is_in_use = bool(self._entries or self._runs)
+        if self._was_in_use and not is_in_use:
+            about = f"The queue on {socket.gethostname()}"
+            events.send_event(self._client, events.EMPTIED, about, time.time(), message="It is empty.")
+        self._was_in_use = is_in_use
+
     def _collect(self) -> bool:
         """Returns whether any run has moved on."""
         for child in [child for child in self._leaving if child.process.poll() is not None]:
@@ -105,7 +125,7 @@ class QueueRunner:
         return before != [run.phase for run in self._runs.values()]
 
     def _arrange(self) -> None:
-        machine, entries = self._machine, self._entries
+        machine, entries = self._machine, {store: self._ranked(one) for store, one in self._entries.items()}
         running = {store: run.device for store, run in self._runs.items() if run.device}
         machine.lock(entries.values())
         placed = place(entries.values(), running, machine.free_for, self._can_start)
@@ -135,20 +155,34 @@ class QueueRunner:
             for store in upcoming.keys() - self._runs.keys():
                 self._prepare(store, upcoming[store])
 
+    def _ranked(self, entry: QueueEntry) -> QueueEntry:
+        """Those that yield come last, and take turns."""
+        hold = self._holds.get(entry.store)
+        if hold and time.monotonic() < hold.yields_until:
+            return replace(entry, priority=-sys.maxsize, queued=hold.until)
+        return entry
+
     def _prepare(self, store: str, device: str) -> QueuedRun:
         self._runs[store] = QueuedRun(self._entries[store], self._machine.devices[device])
         return self._runs[store]
 
     def _can_start(self, entry: QueueEntry) -> bool:
+        entry = self._entries[entry.store]  # With its own rank.
         hold = self._holds.get(entry.store, Hold(entry, 0))
         if time.monotonic() < hold.until:
             return False
-        with suppress(StoreError, Damaged, OSError, httpx.HTTPError):  # `queue --list` shows what is wrong.
-            status = read_status(entry.store)
+        try:
+            status = status_of(store := Store(entry.store), store.read())
+        except (StoreError, Damaged, OSError) as error:
+            self._report(entry, str(error))
+        else:
             if status.state == "done":
-                self._source.remove(entry.store)
-            elif status.state in ("created", "interrupted"):
+                self._unannounced.add(entry.store)
+                with suppress(httpx.HTTPError):
+                    self._source.remove(entry.store)
+            elif status.state in ("created", "interrupted", "stalled") and not status.devices:
                 if not (problem := self._machine.why_unsuited(entry, status.kinds)):
+                    self._reported.pop(entry.store, None)
                     return True
                 self._report(entry, problem)
         self._holds[entry.store] = replace(hold, entry=entry, until=time.monotonic() + HELD_SECONDS)
@@ -156,10 +190,13 @@ class QueueRunner:
 
     def _note_ending(self, run: QueuedRun, ended: Ended) -> None:
         entry, hold = run.entry, self._holds.get(run.entry.store, Hold(run.entry, 0))
-        state, checkpoints = "unreadable", hold.checkpoints
+        state, checkpoints, now, wasted = "unreadable", hold.checkpoints, time.monotonic(), 0.0
         with suppress(StoreError, Damaged, OSError):
             status = read_status(entry.store)
             state, checkpoints = status.state, status.checkpoints
+            if status.stall and run.phase is not RunPhase.READY:  # One that was ready only waited its turn.
+                wasted = min(now - run.began, time.time() - (status.checkpointed or 0))
+        self._unannounced.add(entry.store)
         if ended is DIED:
             with suppress(httpx.HTTPError):
                 run_owners.mark_crashed_runs(self._client)
@@ -169,20 +206,22 @@ class QueueRunner:
             return
         setbacks = hold.setbacks if checkpoints == hold.checkpoints else 0
         delay = policy.backoff(setbacks, HELD_SECONDS, policy.LONGEST_REST)
-        self._holds[entry.store] = Hold(entry, time.monotonic() + delay, setbacks + 1, checkpoints)
+        stalled = {entry.store, *(store for store, other in self._holds.items() if other.setbacks)}
+        yields_until = now + wasted * len(stalled) / RETRY_SHARE
+        self._holds[entry.store] = Hold(entry, now + delay, setbacks + 1, checkpoints, yields_until)
         # One death may be chance, and the next run records one that had begun.
         if ended.problem and (ended is not DIED or (setbacks and run.phase is not RunPhase.RUNNING)):
             self._report(entry, ended.problem)
-        if ended.problem:
+        if ended.problem or state == "stalled":
             self._machine.doubt_devices()
             log.warning("%s will not be tried again for %s.", entry.store, span_text(delay))
 
     def _report(self, entry: QueueEntry, problem: str) -> None:
-        """Once, in the log and in the campaign's history."""
-        if self._reported.get(entry.store) != (entry, problem):
-            self._reported[entry.store] = entry, problem
-            log.warning("%s cannot start: %s", entry.store, problem)
-            with suppress(StoreError, Damaged, OSError):
-                store = Store(entry.store).require()
-                store.update(lambda head: head.noting(NOT_STARTED, problem))
-                store.publish()
+        """Once for each try. One that gets no try is looked at now and then, since a pause may have been lifted."""
+        report = entry, problem, time.monotonic() // policy.LONGEST_REST
+        if self._reported.get(entry.store) != report:
+            self._reported[entry.store] = report
+            log.warning("%s has stalled: %s", entry.store, problem)
+            with suppress(StoreError):
+                record_stall(Store(entry.store), problem)
+            self._unannounced.add(entry.store)

@@ -32,6 +32,7 @@ from ..campaign_flow import campaign
 from ..children import close_all, start_run
 from ..queueing.entries import StoredEntries
 from ..queueing.runner import QueueRunner
+from ..reporting.events import report_stall
 from ..server import impatient_client
 
 log = logging.getLogger("slicewise")
@@ -96,10 +97,13 @@ class Dispatcher:
         return found.id
 
     def _dispatch(self, run: FlowRun) -> None:
+        store = None
         try:
             store = Store(run.parameters.get("store") or "")
             verdict = scheduled_runs.judge(self._client, run) if run_owners.is_tick(run) else None
         except (*REFUSALS, Damaged, OSError) as error:
+            if store:
+                report_stall(self._client, store, str(error))
             if isinstance(error, OSError) and run.parameters.get("duration"):
                 return  # It stays due, since a bucket that is away for a minute should not cost a night.
             log.warning("A run could not start: %s", error)

@@ -56,6 +56,7 @@ def _run_queued(link: Link, request: Request, likely_device: Device) -> None:
         check_owners(request)  # Days may have passed, so it checks and plans again.
         with Session(request) as session, tags(QUEUED_TAG):
             in_background(link.receive).add_done_callback(lambda _: session.stop())
+            session.stop_at_a_stall()
             store = session.plan.store
             if session.finish_if_done():
                 return

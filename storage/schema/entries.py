@@ -13,7 +13,6 @@ ORIGIN = f"{PRIVATE}/origin"
 
 # The kinds of event that code looks for in a history.
 CREATED = "created"  # By `create` or `fork`, and not by a run.
-NOT_STARTED = "not started"  # Why the queue could not start the campaign.
 KEPT_CODE = "kept code"  # Why the campaign goes on with the copy of its code.
 NOT_DETERMINISTIC = "not deterministic"  # Why computing a step again may give other results.
 LONG_WORK = "long work"  # Launches must be able to end within an item or a step.
@@ -224,6 +223,16 @@ class Finding:
 
     kind: str
     message: str
+
+
+@dataclass(frozen=True)
+class Stall:
+    """Why a campaign that should be advancing is not. Times are in seconds since 1970."""
+
+    cause: str
+    since: float
+    tried: float  # When it was last found to be so.
+    checkpoints: int | None  # How many there were, unless the store could not be read.
 
 
 @dataclass(frozen=True)

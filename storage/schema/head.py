@@ -23,6 +23,7 @@ from .entries import (
     Parts,
     PausedLaunch,
     Printed,
+    Stall,
     Table,
     Value,
     optional,
@@ -88,6 +89,7 @@ class Head(ABC):
     format: int = FORMAT
     id: str = ""  # Drawn when the store is made. Read it through `campaign`.
     known_pieces: dict[str, KnownPiece] = field(default_factory=dict)  # By kind of device.
+    stall: Stall | None = optional(None)  # Read it through `stall_of`, since a full disk keeps it out.
     midsteps: tuple[Midstep, ...] = optional(())  # The last two of each piece of work, the later first.
     # Where a sweep once ended within a span of its kernel. That span is always computed in pieces that end there.
     cuts: tuple[int, ...] = optional(())

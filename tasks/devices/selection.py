@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from .. import policy
 from ..errors import BadInput, Stopped
@@ -58,23 +58,24 @@ def for_run(
     stop: threading.Event | None = None,
     needs_gpu: bool = False,
     found: Device | None = None,
+    stall: Callable[[str], object] = lambda cause: None,
 ) -> tuple[list[Device], float]:
     """The devices, and the seconds that it waited for them. One that is `found` already is not looked for again.
 
     If the `kinds` that have worked on the campaign include a GPU, this waits for one, or for `stop`. After a boot
-    the driver may load late, and the CPU is no stand-in.
+    the driver may load late, and the CPU is no stand-in. A wait that lasts is a `stall`.
     """
     if settings.devices == ("cpu",):
         return only_gpus([cpu()], "its only device is the CPU") if needs_gpu else [cpu()], 0
     discovery, attempt, waited = Discovery((found,)) if found else discover(), 0, 0.0
     began, had_gpu = time.monotonic(), any(kind.startswith("cuda") for kind in kinds)
+    remedy = "" if needs_gpu else " To go on without, use --device cpu."
+    problem = f"This campaign ran on a GPU, but {discovery.why_none}. Waiting for one.{remedy}"
     if had_gpu and not (discovery.gpus or discovery.misfits):
-        log.warning(
-            "This campaign ran on a GPU, but %s. Waiting for one.%s",
-            discovery.why_none,
-            "" if needs_gpu else " To go on without, use --device cpu.",
-        )
+        log.warning("%s", problem)
     while stop and had_gpu and not (discovery.gpus or discovery.misfits):
+        if waited >= policy.STALL_SECONDS:
+            stall(problem)
         left = (settings.duration or math.inf) - waited
         if left <= 0 or stop.wait(min(left, policy.backoff(attempt, 1, 30))):
             raise Stopped

@@ -25,7 +25,7 @@ from ..claiming.base import Pace
 from ..context import Checkpoint, DeviceStatus, RunContext
 from ..devices import selection
 from ..devices.discovery import Device
-from ..errors import Cause, Fault, Stopped, Unfit
+from ..errors import Cause, DiedSaving, Fault, Stalled, Stopped, Unfit
 from ..lease import Lease
 from ..options import span_text
 from ..process.awake import staying_awake
@@ -51,7 +51,7 @@ class DeviceLoop:
         self.under_way = 0  # Work computed and not yet committed.
         self._pace = Pace(policy.next_slice(None, self._settings.slice))
         self._faults: list[Fault] = []  # Since the last checkpoint.
-        self._times_set_aside = self._hasty_slices = 0
+        self._rests = self._hasty_slices = 0
         self._warned_slow = False
         self._trusted: WorkerHandle | None = None  # The last worker to have reproduced the known piece.
         self._move_to(device)
@@ -79,8 +79,14 @@ class DeviceLoop:
                     self._watch.check_checkpoint()
                 return False
             runner.run(self._run_slice, f"slice {self.slices + 1} on {self.device.name}")
+        except DiedSaving as fault:
+            self._stall(f"A checkpoint cannot be saved: {fault}.")
         except (Fault, Unfit) as reason:
             self._set_aside(str(reason))
+        except Stalled as reason:
+            self._stall(str(reason))
+        except OSError as error:  # The lease outwaits those of the store, so this is the worker's.
+            self._stall(f"A file cannot be read or written: {error}.")
         except ResultError as error:
             self.workers.close()
             self._fail(Failure(Span(0, 0), str(error)))
@@ -131,13 +137,14 @@ class DeviceLoop:
         self._note_long_work(result, worker.ready())
         is_last = self._stop.is_set() or lease.head.failure or self.workers.is_outdated
         following = None if is_last else claimer.start_next(result)
+        lease.refresh()  # If the store has been moved, the save must not make its folder again.
         lease.commit(claimer.save(result), following, claimer.reservation())
-        self.under_way = 0
+        self.under_way, self._context.is_stalled = 0, False
 
         if lease.head.reason or self.workers.is_outdated:
             self.workers.close()  # Any job that it ran ahead with is of no use.
         self.workers.is_recovering = False
-        self.slices, self._times_set_aside = self.slices + 1, 0
+        self.slices, self._rests = self.slices + 1, 0
         if self._faults or self._status.is_set_aside:
             self._faults, self._status.is_set_aside = [], False
             lease.note("recovered", "working again.")
@@ -308,15 +315,23 @@ class DeviceLoop:
         return self._status.failed_audits >= policy.MISMATCHES_BEFORE_SETTING_ASIDE
 
     def _set_aside(self, why: str) -> None:
-        """Wait, while the other devices go on. The next worker's known-answer test is the probe."""
-        seconds = policy.LONGEST_REST if self._is_offender() else policy.rest(self._times_set_aside)
+        """The next worker's known-answer test is the probe."""
+        seconds = policy.LONGEST_REST if self._is_offender() else policy.rest(self._rests)
+        self._status.failed_audits, message = 0, f"set aside, since {why}."
+        self._rest("set aside", message, f"{self.device.name} is {message}", seconds)
+
+    def _stall(self, cause: str) -> None:
+        self._rest("slice lost", cause, cause, policy.rest(self._rests))
+
+    def _rest(self, event: str, message: str, cause: str, seconds: float) -> None:
+        """Wait, while the other devices go on. If all of them rest, the campaign has stalled for that `cause`."""
         self.workers.close()
         self.lease.join()
-        self.lease.note(
-            "set aside", f"set aside, since {why}. It will be tried again in {span_text(seconds)}."
-        )
-        self._status.is_set_aside, self._status.failed_audits = True, 0
-        self._times_set_aside, self._faults = self._times_set_aside + 1, []
+        self.lease.note(event, f"{message} It will be tried again in {span_text(seconds)}.")
+        self._status.is_set_aside = self.workers.is_recovering = True
+        self.under_way, self._rests, self._faults = 0, self._rests + 1, []
+        if all(other.is_set_aside for other in list(self._context.devices.values())):
+            self._context.stall(cause)
 
         until = time.monotonic() + seconds
         while time.monotonic() < until and not self._stop.wait(1):

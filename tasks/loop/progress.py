@@ -16,6 +16,7 @@ class Progress:
     checkpointed: float | None
     unit: str
     launch: PausedLaunch | None = None
+    is_stalled: bool = False
 
 
 def has_no_end(total: int, unit: str) -> bool:
@@ -39,7 +40,7 @@ class RateMeter:
     def rate(self, progress: Progress, now: float) -> float:
         """Work a second over the last half minute, or 0 if that is not known or nothing is left."""
         samples = self._samples
-        if samples and progress.done < samples[-1][1]:  # A slice was lost.
+        if progress.is_stalled or (samples and progress.done < samples[-1][1]):  # A slice may be lost.
             samples.clear()
         if not samples or progress.done > samples[-1][1]:
             samples.append((now, progress.done))

@@ -14,6 +14,7 @@ from ...storage import Damaged, Status, read_status
 from ...storage.arrays import table
 from ...storage.commands import command
 from ...storage.errors import Busy, StoreError
+from ...storage.files.notes import reserve_room
 from ...storage.schema import claims
 from ...storage.schema.entries import LONG_WORK
 from ...storage.schema.head import FORMAT, Head
@@ -77,6 +78,10 @@ class Session:
         self.interrupted.set()
         self.stopping.set()
 
+    def stop_at_a_stall(self) -> None:
+        """Leave the devices to other campaigns, and do not wait for its end."""
+        self._context.on_stall = self.stop
+
     def finish_if_done(self) -> bool:
         """Whether there is nothing to compute. A store that is in order is not written to."""
         head = self._head()
@@ -97,6 +102,7 @@ class Session:
             return
         self._started, head = True, self._head()
         self.plan.refuse_known_faults(head)
+        reserve_room()
         self._settings_seen = 0 if self.plan.request.is_scheduled else last_setting(head)
         self._context.limits = in_force(head, self.settings.limits, self._settings_seen)
         if head:
@@ -108,7 +114,9 @@ class Session:
         if not (is_checked or self.plan.request.is_replay):
             self._check = checks.start_short_check(self.plan)
         kinds, needs_gpu = head.kinds if head else (), self.plan.bound.needs_gpu
-        chosen, waited = selection.for_run(self.settings, kinds, self.stopping, needs_gpu, device)
+        chosen, waited = selection.for_run(
+            self.settings, kinds, self.stopping, needs_gpu, device, self._context.stall
+        )
         self._allowed -= waited
         if self.plan.manifest.has_main:
             self._context.more_devices = tuple(one.id for one in chosen[1:])
@@ -152,7 +160,14 @@ class Session:
         total, unit = head.manifest.total, head.manifest.unit
         # Lanes may have taken more steps than their estimate, or fewer.
         more = head.amount.done - head.frontier if head.amount.unit == unit else 0
-        return Progress(done + more, total and total + more, head.checkpointed, unit, head.paused_launch)
+        return Progress(
+            done + more,
+            total and total + more,
+            head.checkpointed,
+            unit,
+            head.paused_launch,
+            self._context.is_stalled,
+        )
 
     def _await(self, step: Future[T]) -> T:
         """An exception in this thread, such as KeyboardInterrupt, checkpoints first."""

@@ -4,6 +4,7 @@ import hashlib
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,11 @@ from ...storage.arrays import maps, state
 from ...storage.arrays.chunks import CHUNK_BYTES, Chunk
 from ...storage.files import bundles
 from ...storage.store import HEAD, Store
-from .messages import Addition, Load, Save, SaveResult, Setup
+from .messages import Addition, Load, Save, SaveResult, Saving, Setup
 
 WRITING_THREADS = 8
+
+Read = Callable[[str, Chunk], state.Bytes]
 
 
 class Checkpointer:
@@ -69,14 +72,14 @@ class Checkpointer:
         if self._kernel.memory_bytes:
             self._backend.memory.copy()
 
-    def save(self, order: Save, send: Callable[[Addition], object]) -> SaveResult:
+    def save(self, order: Save, send: Callable[[Addition | Saving], object]) -> SaveResult:
         """This runs beside the next job."""
-        saved = order.saved
-        digest = self._digest(saved.lanes.size) if order.digest else ""
-        if not (complaint := self._complaint(saved.lanes.size) if order.check else ""):
+        saved, read = order.saved, partial(self._read, send)
+        digest = self._digest(saved.lanes.size, read) if order.digest else ""
+        if not (complaint := self._complaint(saved.lanes.size, send) if order.check else ""):
             try:
                 if saved.key:
-                    state.write(self._files, self._manifest, saved, self._read, self._writers)
+                    state.write(self._files, self._manifest, saved, read, self._writers)
                 if saved.key and self._snapshot:
                     bundles.write(self._files, state.kernels_key(saved), self._snapshot)
             except OSError as error:
@@ -91,17 +94,18 @@ class Checkpointer:
         offset = self._kernel.maps[map_chunk.name].offset + map_chunk.chunk.offset
         return self._backend.memory.read_copy(offset, map_chunk.chunk.size).view(np.int64).copy()
 
-    def _read(self, name: str, chunk: Chunk) -> state.Bytes:
+    def _read(self, send: Callable[[Saving], object], name: str, chunk: Chunk) -> state.Bytes:
+        send(Saving())
         return self._backend.memory.read_copy(self._kernel.offsets[name] + chunk.offset, chunk.size)
 
-    def _digest(self, lanes: int) -> str:
+    def _digest(self, lanes: int, read: Read) -> str:
         digest = hashlib.blake2b()
         for name, grid in state.grids(self._manifest, lanes).items():
             for chunk in grid.chunks():
-                digest.update(self._read(name, chunk).data)
+                digest.update(read(name, chunk).data)
         return digest.hexdigest()
 
-    def _complaint(self, lanes: int) -> str:
+    def _complaint(self, lanes: int, send: Callable[[Saving], object]) -> str:
         if not self._bound:
             return ""
         grids = {n: grid for n, grid in state.grids(self._manifest, lanes).items() if not n.startswith("_")}
@@ -109,10 +113,13 @@ class Checkpointer:
         for name, grid in grids.items():
             for chunk in grid.chunks():
                 arrays[name].reshape(-1).view(np.uint8)[chunk.offset :][: chunk.size] = self._read(
-                    name, chunk
+                    send, name, chunk
                 )
         arrays = {name: state.typed(self._manifest, name, stored) for name, stored in arrays.items()}
+        send(Saving(is_checking=True))
         try:
             return "" if self._bound.passes_check(arrays) else "the workload's check of the state is false"
         except Exception as error:
             return f"the workload's check of the state raised an exception:\n{users_traceback(error)}"
+        finally:
+            send(Saving())

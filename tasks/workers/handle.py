@@ -1,9 +1,11 @@
 """The parent's handle on one worker: gives it jobs, gathers their results, and kills it when it goes silent."""
 
 import logging
+import math
 import os
 import signal
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,7 +13,7 @@ from itertools import starmap
 from queue import Empty
 from typing import Any
 
-from ...kernels.errors import Note
+from ...kernels.errors import Note, WorkloadError
 from ...kernels.language.totals import merge_parts
 from ...kernels.launching.batch import Batch, SlowTile
 from ...storage.arrays.table import Block
@@ -19,11 +21,11 @@ from ...storage.commit.base import Slice
 from ...storage.schema.entries import ONLY_LANE, LaneGroup, PausedLaunch, SavedState
 from ...storage.schema.spans import Span
 from ...storage.text.calls import as_call
+from .. import policy
 from ..context import RunContext
 from ..devices.discovery import Device
-from ..errors import Cause, Fault, Stopped
+from ..errors import Cause, DiedSaving, Fault, Stalled, Stopped
 from ..options import span_text
-from ..policy import LaunchWatch
 from ..process.child import Child
 from .messages import (
     Addition,
@@ -34,6 +36,7 @@ from .messages import (
     Ready,
     Save,
     SaveResult,
+    Saving,
     Setup,
     Stop,
     WorkerError,
@@ -43,7 +46,6 @@ WORKER = f"{__package__}.worker"
 TICK = 0.1
 COMPILE_SECONDS = 900
 DISK_SECONDS = 300  # To read one chunk.
-SAVE_SECONDS = 6 * 3600
 # Besides 702, a watchdog's reset may come as an unspecified launch failure, or as an unknown error.
 RESET_ERRORS = (719, 999)
 WINDOWS_EXCEPTIONS = 0xC0000000  # Exit statuses from here on.
@@ -110,7 +112,7 @@ class WorkerHandle:
         job, told = self.job, False
         reached, work, parts, records, frames, launches, slow = job.work.start, 0, None, [], [], [], None
         finished_lanes, is_hit, paused, overrun, self.text = 0, False, None, 0.0, []
-        watch, notes = LaunchWatch(), list[Note]()
+        watch, notes = policy.LaunchWatch(), list[Note]()
 
         def pass_on_stop() -> None:
             nonlocal told
@@ -183,7 +185,7 @@ class WorkerHandle:
             notes=tuple(notes),
         )
 
-    def _overrun(self, watch: LaunchWatch, batch: Batch, budget: float) -> float:
+    def _overrun(self, watch: policy.LaunchWatch, batch: Batch, budget: float) -> float:
         if self.ready().form:
             return batch.drain if batch.drain > budget / 2 else 0.0
         lengths = [(end - start) / 1e9 for start, end in batch.launches]
@@ -209,13 +211,9 @@ class WorkerHandle:
         manifest, done = self._plan.manifest, result.slice
         if result.is_saved or not (manifest.maps or manifest.extent.state or done.paused):
             return result
-        saved, additions = SavedState(result.lanes, done.span.stop, key), {}
+        saved = SavedState(result.lanes, done.span.stop, key)
         self._child.send(Save(saved, digest, check=check and not done.paused))
-        while not isinstance(message := self._receive(SAVE_SECONDS, lambda: None), SaveResult):
-            if isinstance(message, Addition):
-                additions[message.key] = message.cells
-            else:
-                self._early.append(message)  # It belongs to the job under way.
+        message, additions = self._await_save()
         if message.error:
             raise message.error
         if message.complaint:
@@ -229,6 +227,39 @@ class WorkerHandle:
 
     def close(self) -> None:
         self._child.close()
+
+    def _await_save(self) -> tuple[SaveResult, dict[str, Any]]:
+        """With its additions to the maps. Only the save's own progress renews its patience, and not the next job's."""
+        additions, is_checking, still, ticked = {}, False, 0.0, time.monotonic()
+
+        def watch() -> None:
+            nonlocal still, ticked
+            last, ticked = ticked, time.monotonic()
+            still += min(ticked - last, 10 * TICK)  # A longer gap is a machine that was suspended.
+            if still > self._hang_after and self._context.stop.is_set():
+                log.warning(
+                    "%s: its checkpoint stands still, so the last slice is given up.", self._device.name
+                )
+                raise Stopped
+            if still > (patience := policy.SAVE_PATIENCE * self._hang_after):
+                what = "The workload's `check` has not returned" if is_checking else "A save has stood still"
+                raise Stalled(f"{what} for {span_text(patience)}. If it is only slow, raise --hang-after.")
+
+        try:
+            while not isinstance(message := self._receive(math.inf, watch), SaveResult):
+                if isinstance(message, Saving):
+                    still, is_checking = 0.0, message.is_checking
+                elif isinstance(message, Addition):
+                    still, additions[message.key] = 0.0, message.cells
+                elif isinstance(message, WorkloadError):
+                    raise message
+                else:
+                    self._early.append(message)  # It belongs to the job under way.
+        except Fault as fault:
+            if fault.cause == Cause.DIED and not self.job:
+                raise DiedSaving(fault.cause, f"{fault} while it checked or saved the state") from None
+            raise
+        return message, additions
 
     def _send_limits(self) -> None:
         limits = replace(self._context.limits, launch=self._context.launch_budget(self._device))
@@ -246,7 +277,7 @@ class WorkerHandle:
         # Silence is counted in our own ticks, and not by the clock. So the time for which this process
         # was stopped, or the machine suspended, is at most one tick.
         silent = 0
-        while silent < round(patience / TICK):
+        while silent < patience / TICK:
             each_tick()
             if self.job:
                 self._send_limits()

@@ -3,7 +3,7 @@
     Setup  ->  Ready
     Load   ->  Finished
     Job    ->  Batch, Batch, ... Finished
-    Save   ->  Addition, Addition, ... SaveResult, which may come amid the batches of the next job
+    Save   ->  Saving or Addition, ... SaveResult, which may come amid the batches of the next job
 
 Any may be answered by `WorkerError`, or by the exception itself. `ResourceLimits` may be sent at any time, and a
 `Heartbeat` may come at any time.
@@ -18,6 +18,7 @@ from ...kernels.errors import Note
 from ...kernels.faults import CodeFault
 from ...storage.schema.entries import SavedState
 from ...storage.schema.spans import Span
+from ..errors import Stalled
 from ..planning.recipe import Recipe
 
 
@@ -86,6 +87,13 @@ class Save:
 
 
 @dataclass(frozen=True)
+class Saving:
+    """The save has moved on."""
+
+    is_checking: bool = False  # The workload's `check` is called next.
+
+
+@dataclass(frozen=True)
 class Addition:
     """What the last job added to one chunk of a map."""
 
@@ -96,7 +104,7 @@ class Addition:
 @dataclass(frozen=True)
 class SaveResult:
     complaint: str = ""  # The check's. Then nothing was written.
-    error: OSError | None = None
+    error: OSError | Stalled | None = None  # After an `OSError`, the same save can be tried again.
     digest: str = ""
 
 

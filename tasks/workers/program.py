@@ -18,10 +18,10 @@ from ...storage.commit.midsteps import KEPT
 from ...storage.store import Store
 from ...storage.text.calls import Calls
 from ...storage.text.formatting import formatted
-from .messages import Load, Ready, Save, SaveResult, Setup
+from .messages import Load, Ready, Save, SaveResult, Saving, Setup
 
 
-def open_devices(setup: Setup, bound: Any) -> tuple[list[Machine], Ready]:
+def open_devices(setup: Setup, bound: Any) -> tuple[Sequence[Machine], Ready]:
     """Raises if the program cannot run."""
     store = Store(setup.store)
     if not isinstance(store.path, Path):
@@ -70,9 +70,9 @@ class ProgramCheckpointer:
                 self.launcher.forget_before(self._abouts[0])
             image.make_durable()
             about = {"process": image.about, "devices": about_devices}
-            images.write(
-                self._files, order.saved, about, {"process": image.pieces(), "devices": device_pieces}
-            )
+            streams = {"process": image.pieces(), "devices": device_pieces}
+            shown = {name: _showing_life(one, lambda: send(Saving())) for name, one in streams.items()}
+            images.write(self._files, order.saved, about, shown)
         except OSError as error:
             return SaveResult(error=error)  # The image stays, for the next try.
         self._abouts, self._saved = [*self._abouts, image.about][-KEPT:], None

@@ -20,10 +20,11 @@ from ...storage import Damaged
 from ..devices.display import await_display
 from ..devices.limits import ResourceLimits
 from ..devices.throttle import Throttle
+from ..errors import Stalled
 from ..process.child import Link
 from ..process.threads import in_background
 from .checkpointer import Checkpointer
-from .messages import Finished, Heartbeat, Job, Load, Ready, Save, Setup, Stop, WorkerError
+from .messages import Finished, Heartbeat, Job, Load, Ready, Save, SaveResult, Setup, Stop, WorkerError
 
 # A slice's records, frames and text wait in memory for its commit, so this many end it early.
 MOST_SLICE_BYTES = 128 * 2**20
@@ -46,12 +47,16 @@ def main(link: Link) -> None:
 def _reported(send: Send) -> Iterator[None]:
     try:
         yield
-    except WorkloadError as error:
+    except (WorkloadError, OSError) as error:
         send(error)
     except DeviceError as error:
         send(WorkerError(str(error), error.watchdog, error.code))
     except Exception as error:
-        send(WorkerError("".join(traceback.format_exception_only(error)).strip()[-1000:]))
+        send(WorkerError(_described(error)))
+
+
+def _described(error: Exception) -> str:
+    return "".join(traceback.format_exception_only(error)).strip()[-1000:]
 
 
 class Worker:
@@ -147,7 +152,12 @@ class Worker:
     def _save(self, order: Save) -> None:
         assert self._checkpointer
         with _reported(self._send):
-            self._send(self._checkpointer.save(order, self._send))
+            try:
+                self._send(self._checkpointer.save(order, self._send))
+            except (DeviceError, WorkloadError):
+                raise
+            except Exception as error:
+                self._send(SaveResult(error=Stalled(f"A checkpoint cannot be saved: {_described(error)}.")))
 
     def _run_job(self, job: Job, stop: threading.Event) -> None:
         began, size, checkpointer = time.monotonic(), 0, self._checkpointer

@@ -6,11 +6,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import toy_store
+from campaigns import created
 from slicewise.cli import streams
 from slicewise.cli.commands import app
 from slicewise.flows.deployed import check_absolute, check_unrounded
 from slicewise.flows.prefect_internals import next_ticks
-from slicewise.flows.reporter import summary_of
+from slicewise.flows.reporting.reporter import summary_of
 from slicewise.flows.scheduled_runs import Go, Holder, decide
 from slicewise.flows.schedules import list_command
 from slicewise.flows.service.serving import Listener, own_listener
@@ -185,3 +186,17 @@ def test_a_summary_stays_text_in_its_artifact(head):
     assert [line for line in lines if line and not line.startswith("    ")] == [
         f"### {heading}" for heading in ("Campaign", "Summary", "Totals")
     ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--every 10", "with its unit"),
+        ("--every 1h --cron x", "Choose --every"),
+        ("--cron 22:00", "Write the minute, hour"),
+        ("--cron x --timezone Europe/Berlim", "Did you mean Europe/Berlin?"),
+    ],
+)
+def test_a_bad_timetable_is_refused_before_a_server_is_needed(slicewise, store, arguments, message):
+    status, _, said = slicewise("schedule", created(store, {"stop": 9}), *arguments.split())
+    assert status == 2 and message in said

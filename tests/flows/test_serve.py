@@ -8,9 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from zoneinfo import ZoneInfo
 
 import published
@@ -19,7 +17,6 @@ from campaigns import STEADY, WORKLOADS, assert_steady, checkpoints, cmdline, op
 from object_store import free_ports
 from served import Served, eventually, family, pull_the_plug
 from slicewise.storage import read_results, read_status
-from test_docs import blocks
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
@@ -124,8 +121,13 @@ print(status.state, status.checkpoints)
     (retried,) = [task for task in tasks if task["run_count"] > 1]
     logs = served.post("/logs/filter", logs={"task_run_id": {"any_": [retried["id"]]}})
     assert any("the worker died" in line["message"] and "Retry 1/5" in line["message"] for line in logs)
-    events = eventually(lambda: len(found := served.events(store)) > 1 and found)
-    assert sorted(events) == ["slicewise.campaign.done", "slicewise.device.set-aside"]
+    events = eventually(lambda: len(found := served.events(store)) > 3 and found)
+    assert sorted(event.rpartition(".")[2] for event in events) == [
+        "done",
+        "recovered",
+        "set-aside",
+        "stalled",
+    ]
 
 
 @pytest.mark.slow
@@ -258,26 +260,3 @@ def test_a_foreign_host_is_refused_and_a_websocket_needs_the_password(served):
 def test_a_web_page_cannot_start_a_run(served):
     asking = {"Origin": "http://127.0.0.1:1", "Access-Control-Request-Method": "POST"}
     assert "access-control-allow-origin" not in served.api.options("/flow_runs/", headers=asking).headers
-
-
-@pytest.mark.slow
-def test_the_notification_in_the_docs_reaches_its_webhook(served, store):
-    bodies = []
-
-    class Hook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
-            self.end_headers()
-
-    (source,) = [one for one in blocks("docs/unattended.md", "python") if one.startswith("# notify.py")]
-    with HTTPServer(("127.0.0.1", 0), Hook) as hook:
-        threading.Thread(target=hook.serve_forever, daemon=True).start()
-        source = source.replace("https://chat.example.org", f"http://127.0.0.1:{hook.server_port}")
-        assert "example.org" not in source
-        subprocess.run([sys.executable, "-c", source], env=served.configured, check=True)
-        served.ending(served.submit(workload=STEADY, store=str(store), params={"stop": 10}, device="cpu"))
-        assert eventually(lambda: bodies) == [{"text": f"s.zarr in {store.parent}: The campaign is done."}]
-        hook.shutdown()
-    for automation in served.post("/automations/filter"):
-        served.api.delete(f"/automations/{automation['id']}")

@@ -7,32 +7,23 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
 import toy_store
 import zarr
-from campaigns import STEADY, assert_steady, session, wait_until
+from campaigns import STEADY, assert_steady, begun, session, wait_until
+from mounts import mounted
 from slicewise.storage import Damaged, StoreError, read_results, read_status
+from slicewise.storage.files.notes import reserve_room
 from slicewise.storage.schema.spans import Span
 from slicewise.storage.store import Store
 from slicewise.storage.verify import find_damage
+from slicewise.tasks.stalls import record_stall
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or os.geteuid() != 0, reason="mounting needs root on Linux"
 )
-
-
-@contextmanager
-def mounted(folder, *arguments):
-    folder.mkdir(exist_ok=True)
-    if refusal := subprocess.run(["mount", *arguments, folder], capture_output=True, text=True).returncode:
-        pytest.skip(f"this system does not let root mount (status {refusal})")
-    try:
-        yield folder
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def survives_a_power_cut(folder, chance, *flags):
@@ -99,6 +90,17 @@ def test_a_full_disk_is_waited_out(tmp_path, caplog):
         assert status.history_counts["storage"] >= 1
         assert_steady(store, 3 * 10**6)
         assert find_damage(Store(store)) == []
+
+
+def test_a_stall_is_noted_on_a_disk_that_is_full(tmp_path, monkeypatch):
+    with mounted(tmp_path / "small", "-t", "tmpfs", "-o", "size=32m", "tmpfs") as disk:
+        monkeypatch.setenv("XDG_STATE_HOME", str(disk / "state"))
+        begun(STEADY, store := disk / "s.zarr", {"stop": 9})
+        reserve_room()
+        with pytest.raises(OSError, match="No space"):
+            (disk / "ballast").write_bytes(bytes(2**25))
+        record_stall(Store(store), "It is full.")
+        assert read_status(store).stall.cause == "It is full."
 
 
 def test_a_read_only_folder_is_refused(tmp_path):

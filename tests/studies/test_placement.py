@@ -1,10 +1,11 @@
 """Which queued campaign gets which device, and when."""
 
+import time
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from campaigns import STEADY
+from campaigns import STEADY, created
 from hypothesis import given
 from hypothesis import strategies as st
 from slicewise.flows.children import Ended, RunPhase
@@ -12,9 +13,11 @@ from slicewise.flows.queueing.devices import QueueDevices
 from slicewise.flows.queueing.entries import QueueEntry
 from slicewise.flows.queueing.placement import place
 from slicewise.flows.queueing.runner import QueueRunner
+from slicewise.storage.store import Store
 from slicewise.tasks.devices.discovery import cpu
 from slicewise.tasks.planning.plan import make_plan
 from slicewise.tasks.planning.request import Request
+from slicewise.tasks.stalls import record_stall
 
 
 def placed(priorities, running=(), pinned=(), held="", asked=None):
@@ -82,9 +85,23 @@ def test_the_wait_after_a_setback_doubles_until_the_campaign_has_made_progress(s
     plan = make_plan(Request(STEADY, store, {"stop": 9}))
     plan.create_store(plan.first_head())
     runner = QueueRunner(None, None)
-    run = SimpleNamespace(entry=QueueEntry(str(store), 0, 0), phase=RunPhase.RUNNING, is_stopping=False)
+    run = SimpleNamespace(
+        entry=QueueEntry(str(store), 0, 0), phase=RunPhase.RUNNING, is_stopping=False, began=0
+    )
     for checkpoints in (0, 0, 0, 1, 1):
         plan.store.update(lambda head, count=checkpoints: replace(head, checkpoints=count))
         runner._note_ending(run, Ended("The disk is full."))
     waits = [message.split(" for ")[-1] for message in caplog.messages if "tried again" in message]
     assert waits == ["5 s.", "10 s.", "20 s.", "5 s.", "10 s."]
+
+
+def test_a_stalled_campaign_that_has_wasted_a_device_yields_to_any_other(store):
+    entry, other = QueueEntry(str(created(store, {"stop": 9})), 5, 0), QueueEntry("other", -5, 1)
+    runner = QueueRunner(None, None)
+    record_stall(Store(store), "Its check does not return.")
+    run = SimpleNamespace(
+        entry=entry, phase=RunPhase.RUNNING, is_stopping=False, began=time.monotonic() - 600
+    )
+    runner._note_ending(run, Ended())
+    for entries, first in (([entry, other], other), ([entry], entry)):
+        assert place(map(runner._ranked, entries), {}, lambda _: ["X"], lambda _: True) == {first.store: "X"}

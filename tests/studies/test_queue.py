@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from campaigns import STEADY, WORKLOADS, assert_steady, checkpoints, command, option, wait_until
+from campaigns import STEADY, WORKLOADS, assert_steady, checkpoints, command, created, option, wait_until
 from served import PREFECT, Served, eventually, family, pull_the_plug
 from slicewise.storage import export, read_status, read_table
 from slicewise.storage.store import Store
@@ -27,13 +27,6 @@ def served(tmp_path_factory):
     running.environment["PYTHONPATH"] = str(ROOT / "tests/support/two_devices")
     with running:
         yield running
-
-
-def created(store, params, workload=STEADY):
-    """As `create` does, without its compiling."""
-    plan = make_plan(Request(workload, store, params))
-    plan.create_store(plan.first_head().noting("created", ""))
-    return store
 
 
 def at_work(*stores):
@@ -117,7 +110,7 @@ def test_what_fails_or_cannot_start_holds_up_nothing(served, tmp_path):
     assert read_status(good).runs_kept_code
     left = eventually(lambda: len(found := listed(served)) == 3 and found)
     states = {name: state for _, name, state in left}
-    assert states == {"edited": "created", "failing": "failed", "gone": "unreadable"}
+    assert states == {"edited": "stalled", "failing": "failed", "gone": "stalled"}
     assert "whose code has changed" in served.slicewise("status", edited, good).stdout
     refused = served.slicewise("queue", edited, failing, "--wait")
     assert refused.returncode == 1 and "code has changed" in refused.stderr and "Item 1234" in refused.stderr

@@ -147,3 +147,10 @@ def begun(workload, store, params=None, inputs=None):
     plan = make_plan(Request(workload, store, params or {}, inputs or {}))
     plan.create_store(replace(plan.first_head(), checkpoints=1))
     plan.complete_store(Store(store).read())
+
+
+def created(store, params, workload=STEADY):
+    """As `create` does, without its compiling."""
+    plan = make_plan(Request(workload, store, params))
+    plan.create_store(plan.first_head().noting("created", ""))
+    return store

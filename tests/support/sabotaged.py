@@ -4,6 +4,7 @@ That file holds a JSON list of orders. The first one for this device is used up 
 unless it is marked "always".
 """
 
+import errno
 import json
 import os
 from pathlib import Path
@@ -57,6 +58,8 @@ def sabotaged(device, *arguments):
     wait, rows, launches = backend.wait, backend.rows, iter(range(10**9))
 
     def waiting(slot):
+        if order.get("do") == "fill the disk":
+            raise OSError(errno.ENOSPC, "No space left on device")
         if next(launches) == order.get("after", 0) and order.get("do") in ("time out", "stray"):
             (time_out if order["do"] == "time out" else stray)(backend, device)
         return wait(slot)

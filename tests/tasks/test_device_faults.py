@@ -143,8 +143,8 @@ def test_a_device_that_fails_on_finished_work_too_is_blamed_and_not_the_workload
     with session(STEADY, store, {"stop": 2000}, extend=True) as running:
         monkeypatch.setattr(policy, "rest", lambda times: running.stop() or 1.0)
         status = running.run()
-    assert status.state == "interrupted" and "finished before" in status.history[-1].message
-    assert status.history[-1].kind == "set aside"
+    assert status.state == "stalled" and "cpu is set aside, since it fails even on work" in status.stall.cause
+    assert [event.kind for event in status.history[-2:]] == ["set aside", "stalled"]
 
 
 def test_an_audit_catches_a_flipped_bit_before_the_commit(store, device, sabotage):

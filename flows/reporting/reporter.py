@@ -16,33 +16,29 @@ from typing import Self
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.client.schemas.objects import FlowRun, State
-from prefect.events import emit_event
 from prefect.logging.handlers import APILogHandler
 from prefect.states import Cancelled, Completed
 
-from ..storage import Status, read_status
-from ..storage.arrays.zarr_metadata import jsonable
-from ..storage.pausing import set_paused
-from ..storage.reader import status_of
-from ..storage.schema import claims
-from ..storage.schema.entries import Finding
-from ..storage.schema.head import Head
-from ..tasks.errors import Stopped
-from ..tasks.loop.progress import count_text
-from ..tasks.loop.session import Session
-from ..tasks.loop.slice_task import run_as_task
-from . import run_owners
-from .prefect_internals import without_tags
-from .server import impatient_client, is_private
+from ...storage import Status, read_status
+from ...storage.arrays.zarr_metadata import jsonable
+from ...storage.pausing import set_paused
+from ...storage.reader import stall_of, status_of
+from ...storage.schema import claims
+from ...storage.schema.entries import Finding
+from ...storage.schema.head import Head
+from ...tasks.errors import Stopped
+from ...tasks.loop.progress import count_text
+from ...tasks.loop.session import Session
+from ...tasks.loop.slice_task import run_as_task
+from .. import run_owners
+from ..prefect_internals import without_tags
+from ..server import impatient_client, is_private
+from . import events
 
 POLL_SECONDS = 2
 FINAL_REPORT_SECONDS = 20
 LONGEST_FIGURE, LONGEST_NAME = 200, 100
-EVENTS = {
-    "done": "slicewise.campaign.done",
-    "failed": "slicewise.campaign.failed",
-    "set aside": "slicewise.device.set-aside",
-}
+EVENTS = {"failed": events.FAILED, "set aside": events.SET_ASIDE}  # By their kind in the history.
 
 log = logging.getLogger("slicewise")
 _reporter: contextvars.ContextVar["Reporter | None"] = contextvars.ContextVar("reporter", default=None)
@@ -67,7 +63,7 @@ class Reporter:
         self._run, self._parent = run_owners.this_run(), parent
         self._noted = _noted(session.head_before) if session.head_before else 0
         self._progress: uuid.UUID | None = None
-        self._shown: int | None = None
+        self._shown: object = None
         self._labelled = self._cancelled = False
         self._over = threading.Event()
         self._thread = threading.Thread(
@@ -95,6 +91,8 @@ class Reporter:
             return Cancelled(message=f"Cancelled {where}. The campaign is paused, unless it is done.")
         if status and status.state == "done":
             return Completed(message=_done(status.reason, status.findings), data=status)
+        if status and status.stall:
+            return Completed(name="Stalled", message=f"Stalled {where}. {status.stall.cause}", data=status)
         outlook = f"The campaign is {status.state}." if status else ""
         if status and status.state == "running":
             outlook = "Another run goes on with the campaign."
@@ -105,40 +103,27 @@ class Reporter:
             is_last = False
             while not is_last:
                 is_last = self._over.wait(None if is_private() else POLL_SECONDS)
-                for step in (self._announce, self._listen, self._show):
+                for step in (self._announce_stall, self._announce, self._listen, self._show):
                     try:
                         step(client, is_last)
                     except Exception:
                         # An outage, or a store that is not there yet. The next round catches up.
                         log.debug("Prefect was not told.", exc_info=True)
 
-    def _announce(self, client: SyncPrefectClient, is_last: bool) -> None:
-        head = self._store.read()
-        news, self._noted = _noted(head) - self._noted, _noted(head)
-        for event in head.events[-news:] if news > 0 else ():
-            if event.kind in EVENTS:
-                self._emit(head, event.kind, event.time, event.message, event.device)
-        if is_last and head.finished:
-            self._emit(head, "done", head.checkpointed, _done(head.reason, head.findings))
+    def _announce_stall(self, client: SyncPrefectClient, is_last: bool) -> None:
+        if not is_private():  # Nobody would hear of it there, and it is told only once.
+            events.announce_stall(client, self._store)
 
-    def _emit(self, head: Head, kind: str, when: float | None, message: str, device: str = "") -> None:
-        """Each machine announces what it sees. They agree on the id, by which Prefect drops repeats."""
-        campaign, status = self._campaign_id(head), status_of(self._store, head)
-        emit_event(
-            EVENTS[kind],
-            resource={
-                "prefect.resource.id": f"slicewise.campaign.{campaign}",
-                "prefect.resource.name": run_owners.run_name(self._store),
-            },
-            payload={
-                "store": str(self._store.path),
-                "message": message,
-                "device": device,
-                "done": str(status.done),  # As text, since a browser would round them.
-                "total": str(status.total),
-            },
-            id=uuid.uuid5(campaign, f"{kind} {when} {device}"),
-        )
+    def _announce(self, client: SyncPrefectClient, is_last: bool) -> None:
+        store, head = self._store, self._store.read()
+        news = _noted(head) - self._noted
+        for one in head.events[-news:] if news > 0 else ():
+            if kind := EVENTS.get(one.kind):
+                events.send_campaign_event(client, kind, store, head, one.time, one.message, one.device)
+        self._noted = _noted(head)
+        if is_last and head.finished:
+            message = _done(head.reason, head.findings)
+            events.send_campaign_event(client, events.DONE, store, head, head.checkpointed, message)
 
     def _listen(self, client: SyncPrefectClient, is_last: bool) -> None:
         """A cancellation and a reboot send the same signal, so only Prefect's word pauses a campaign."""
@@ -156,15 +141,16 @@ class Reporter:
 
     def _show(self, client: SyncPrefectClient, is_last: bool) -> None:
         head = self._store.read()
-        if head.done != self._shown:
+        if (now := (head.done, stall_of(self._store, head))) != self._shown:
             status, without_total = status_of(self._store, head), 100.0 if head.finished else 0.0
             percent = status.done * 1000 // status.total / 10 if status.total else without_total
             text = count_text(status.done, status.total, status.unit)
+            text += ". It has stalled." if status.stall else ""
             if self._progress:
                 client.update_artifact(self._progress, ArtifactUpdate(data=percent, description=text))
             else:
                 self._progress = self._create(client, "progress", "progress", percent, text)
-            self._shown = head.done
+            self._shown = now
         if is_last:
             self._create(
                 client, "summary", "markdown", summary_of(head), "The results at the last checkpoint."
@@ -173,13 +159,11 @@ class Reporter:
     def _create(
         self, client: SyncPrefectClient, name: str, kind: str, data: str | float, text: str
     ) -> uuid.UUID:
-        words = f"{self._store.name[:LONGEST_NAME]} {self._campaign_id(self._store.read()).hex[:8]} {name}"
+        campaign = uuid.uuid5(uuid.NAMESPACE_URL, f"{self._store.path} {self._store.read().created}")
+        words = f"{self._store.name[:LONGEST_NAME]} {campaign.hex[:8]} {name}"
         key = re.sub("[^a-z0-9]+", "-", words.lower()).strip("-")
         artifact = ArtifactCreate(key=key, type=kind, data=data, description=text, flow_run_id=self._run.id)
         return client.create_artifact(artifact).id
-
-    def _campaign_id(self, head: Head) -> uuid.UUID:
-        return uuid.uuid5(uuid.NAMESPACE_URL, f"{self._store.path} {head.created}")
 
 
 def summary_of(head: Head) -> str:

@@ -1,0 +1,1 @@
+"""What Prefect is told of campaigns, and what it tells the user."""
