@@ -15,7 +15,7 @@ app = App(
 )
 for command in (
     *(running.run, running.create, running.fork, running.resume, running.pause),
-    *(unattended.serve, unattended.schedule, unattended.queue),
+    *(unattended.serve, unattended.schedule, unattended.queue, unattended.notify),
     *(reading.status, reading.results, reading.export, reading.report, reading.verify),
     *(trying.check, trying.debug, trying.profile, trying.devices),
 ):

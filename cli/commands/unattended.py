@@ -1,5 +1,7 @@
 """The commands for campaigns that nobody watches."""
 
+import sys
+from getpass import getpass
 from pathlib import Path
 
 from ...storage.store import Store
@@ -137,3 +139,23 @@ def queue(
         return queueing.remove(stores, deployment)
     Settings.of(Options(**options))  # Before Prefect, which takes seconds to import.
     return queueing.add(stores, priority, wait, deployment, options)
+
+
+def notify(*, remove: bool = False) -> None:
+    """Have Prefect tell you when a campaign stalls, goes on, fails or is done, and send a test message.
+
+    It asks for a webhook's https://... or for mailtos://USER:PASSWORD@SMTP-HOST?from=YOU&to=YOU, or reads that from
+    standard input. The address is no argument, since other users could see that.
+
+    Parameters
+    ----------
+    remove
+        Send no more messages, and forget the address.
+    """
+    from ...flows.reporting import notifications
+
+    if remove:
+        return notifications.stop_notifying()
+    address = getpass("The address (it is not shown): ") if sys.stdin.isatty() else sys.stdin.readline()
+    notifications.notify(address.strip())
+    return print("A test message was delivered.", file=sys.stderr)
