@@ -11,6 +11,7 @@ from .schema.entries import SavedState
 
 JOURNAL = f"{PRIVATE}/journal"  # What is needed to take the program's files back to a checkpoint.
 PROGRAM = f"{PRIVATE}/program"  # The executable, if Slicewise built it.
+INPUTS = f"{PRIVATE}/program-inputs"  # The files that it read, once it has ended.
 PART_BYTES = 2**24
 THREADS = 8
 
@@ -40,6 +41,14 @@ def read(files: Files, saved: SavedState) -> tuple[Any, dict[str, Iterator[bytes
     index = json.loads(files.unseal(index_key(saved)))
     keys = {name: [_part_key(saved, name, n) for n in range(count)] for name, count in index["parts"].items()}
     return index["about"], {name: _read_ahead(files, own) for name, own in keys.items()}
+
+
+def write_inputs(files: Files, record: Any) -> None:
+    _write(files, INPUTS, json.dumps(record).encode())
+
+
+def read_inputs(files: Files) -> Any:
+    return json.loads(files.unseal(INPUTS))
 
 
 def part_keys(files: Files, saved: SavedState) -> list[str]:

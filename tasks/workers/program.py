@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ...kernels.errors import WorkloadError
-from ...kernels.launching.backends.machine import Machine
+from ...kernels.launching.backends.machine import ProgramMachine
 from ...kernels.launching.backends.selection import capability_of, compile_for
 from ...kernels.programs import cuda
 from ...kernels.programs.process import Image, Process
@@ -21,7 +22,7 @@ from ...storage.text.formatting import formatted
 from .messages import Load, Ready, Save, SaveResult, Saving, Setup
 
 
-def open_devices(setup: Setup, bound: Any) -> tuple[Sequence[Machine], Ready]:
+def open_devices(setup: Setup, bound: Any) -> tuple[Sequence[ProgramMachine], Ready]:
     """Raises if the program cannot run."""
     store = Store(setup.store)
     if not isinstance(store.path, Path):
@@ -39,7 +40,10 @@ class ProgramCheckpointer:
         self._setup, self._bound = setup, bound
         self.is_free = threading.Event()  # The last image is no longer needed.
         self.is_free.set()
-        self.launcher = ProgramLauncher(machines, self._folder / images.JOURNAL, _text_of, self.is_free.wait)
+        journal, keep_inputs = self._folder / images.JOURNAL, partial(images.write_inputs, self._files)
+        self.launcher = ProgramLauncher(
+            machines, self._folder, journal, _text_of, self.is_free.wait, keep_inputs
+        )
         self._saved: SavedProgram | None = None
         self._abouts: list[Any] = []  # Of the last few images that it has loaded or written.
 

@@ -63,15 +63,15 @@ def run_natively(folder, name, *arguments):
 class Supervisor:
     """Keeps the last three images as a store would, each with the output that was committed with it."""
 
-    def __init__(self, root, name, *arguments, **options):
-        self.folder, self.journal = root / "work", root / "journal"
+    def __init__(self, root, program, *arguments, store=None, **options):
+        self.folder, self.journal, self.store = root / "work", root / "journal", store
         self.folder.mkdir(exist_ok=True)
-        self.command = Command(executable(name), arguments, self.folder, **options)
+        self.command = Command(executable(program), arguments, self.folder, **options)
         self.commits, self.output, self.halted, self.kills = [], [], [], 0
         self.process = None
 
     def __enter__(self):
-        self.process = Process.start(self.command, runtime(), self.journal)
+        self.process = Process.start(self.command, runtime(), self.journal, self.store)
         return self
 
     def __exit__(self, *_):
@@ -128,7 +128,7 @@ class Supervisor:
         self.kills += 1
         del self.commits[max(len(self.commits) - back, 1) :]
         if self.commits:
-            self.process = Process.restore(self.image(), self.journal)
+            self.process = Process.restore(self.image(), self.journal, self.store)
             self.output = list(self.commits[-1][2])
             self.recall(self.commits[-1][3])
         else:

@@ -85,6 +85,24 @@ def test_it_gets_its_arguments_folder_and_only_the_environment_that_is_given(tmp
     assert run.text().decode().splitlines() == ["two words", "", "é", "OMP_NUM_THREADS=2", str(run.folder)]
 
 
+def test_it_takes_the_name_that_it_is_given_for_its_own(tmp_path):
+    (source := tmp_path / "search.cu").touch()
+    with Supervisor(tmp_path, "cases", "name", name=source) as run:
+        run.to_end()
+    assert run.text().decode() == f"{source} search.cu {source} ELF\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "printed"),
+    [("variables GIVEN STEP TEPS STEPS2 STEPS", b"1\nunset\nunset\nunset\n"), ("secure-variable STEPS", b"")],
+)
+def test_a_withheld_variable_never_passes_for_unset(tmp_path, arguments, printed):
+    variables = {"environment": {"GIVEN": "1"}, "withheld": ["OTHER", "STEPS"]}
+    with Supervisor(tmp_path, "cases", *arguments.split(), **variables) as run:
+        assert run.to_end() == Ending(status=1)
+    assert run.text() == printed and b'environment=["STEPS"]' in run.text(2)
+
+
 def test_an_image_holds_no_secret_of_the_supervisors(tmp_path, monkeypatch):
     monkeypatch.setenv("TOKEN", "swordfish")
     with Supervisor(tmp_path, "cases", "writer") as run:

@@ -155,7 +155,8 @@ def test_several_sources_and_an_executable_are_run_and_a_static_one_is_refused(d
     diary.days, diary.turns = 1, 3
     params = diary.params | {"arguments": "1 3"}
     (tmp_path / "main.cpp").write_text(
-        "int diary(int, char**);\nint main(int n, char** v) { return ENTRY(n, v); }"
+        "#include <fstream>\nint diary(int, char**);\n"
+        'int main(int n, char** v) { std::ofstream(std::string(v[0]) + ".out") << n; return ENTRY(n, v); }'
     )
     (tmp_path / "kernels.cu").write_text(f'#define main diary\n#include "{DIARY}"')
     (tmp_path / "two.py").write_text(
@@ -169,6 +170,7 @@ def test_several_sources_and_an_executable_are_run_and_a_static_one_is_refused(d
         (diary.folder / "diary.log").unlink(missing_ok=True)
         run(tmp_path / name, tmp_path / f"{name}.zarr", params, **diary.options)
         assert diary.found(tmp_path / f"{name}.zarr") == diary.expected()
+    assert (tmp_path / "main.cpp.out").read_text() == "3"
     with pytest.raises(WorkloadError, match="-cudart shared"):
         run(tmp_path / "static", tmp_path / "static.zarr", params, **diary.options)
     assert not (tmp_path / "static.zarr").exists()
@@ -181,6 +183,7 @@ def test_bad_programs_and_stray_arguments_are_refused(slicewise, store, monkeypa
     assert "absent.cu is no file" in slicewise("create", "absent.cu", store)[2]
     assert "Only a whole program takes arguments" in slicewise("create", "collatz", store, "--", "-n")[2]
     assert "split as a shell would" in slicewise("create", DIARY, store, "-p", "arguments='")[2]
+    assert "must be UTF-8" in slicewise("create", DIARY, store, "--", os.fsdecode(b"\xff"))[2]
     monkeypatch.setattr("platform.machine", lambda: "AMD64")
     assert "WSL2" in slicewise("create", DIARY, store)[2] and not store.exists()
 

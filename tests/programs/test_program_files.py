@@ -1,7 +1,6 @@
 """A program's files end as after one uninterrupted run, and what it did not write is never destroyed."""
 
 import errno
-import hashlib
 import os
 import random
 import shutil
@@ -99,7 +98,7 @@ def test_stdin_keeps_its_place(tmp_path):
         run.to_halt()
         run.restore()
         run.to_end()
-        assert run.text() == b"one\ntwo\nthree\n" and [*run.process.inputs] == [str(tmp_path / "lines")]
+        assert run.text() == b"one\ntwo\nthree\n" and tmp_path / "lines" in run.process.inputs
 
 
 def test_a_changed_input_is_refused_and_one_that_is_put_back_is_not(tmp_path):
@@ -109,7 +108,6 @@ def test_a_changed_input_is_refused_and_one_that_is_put_back_is_not(tmp_path):
     with run:
         run.to_halt()
         run.save()
-        assert run.process.inputs == {str(file): hashlib.sha256(b"first").hexdigest()}
         for change in (lambda: file.write_text("other"), file.unlink):
             change()
             with pytest.raises(WorkloadError, match=f"has read {file}"):
@@ -117,6 +115,20 @@ def test_a_changed_input_is_refused_and_one_that_is_put_back_is_not(tmp_path):
         file.write_text("first")
         run.restore()
         assert run.to_end() == Ending(status=0) and run.text() == b"first\n"
+
+
+@pytest.mark.parametrize("restores", [False, True])
+@pytest.mark.parametrize("order", ["remove out/store/head", "overwrite out/store/head", "move out"])
+def test_a_program_cannot_spoil_its_own_store(tmp_path, order, restores):
+    (store := tmp_path / "work/out/store").mkdir(parents=True)
+    (store / "head").write_text("ours")
+    with Supervisor(tmp_path, "cases", *order.split(), store=store) as run:
+        run.to_halt()
+        if restores:
+            run.save()
+            run.restore()
+        assert "in its own store" in run.to_end().refusal
+    assert (store / "head").read_text() == "ours"
 
 
 def test_a_large_mapped_input_stays_out_of_the_image(tmp_path):

@@ -19,6 +19,7 @@ What only the user can mend is a `WorkloadError`. docs/program-internals.md says
 from .building import Runtime, build_runtime
 from .channel import ProgramRequest as Request
 from .command import Command, harmless_environment
+from .files.inputs import ReadFiles
 from .process import Ending, Process
 from .saving.image import Image
 from .system_calls import refused_symbols
@@ -28,6 +29,7 @@ __all__ = [
     "Ending",
     "Image",
     "Process",
+    "ReadFiles",
     "Request",
     "Runtime",
     "build_runtime",

@@ -28,6 +28,7 @@ _LOADER_FLAGS = [
     "-Wl,-e,_start,-z,defs,-z,max-page-size=4096,-Bsymbolic,--hash-style=both,--eh-frame-hdr",
     f"-Wl,-soname,linux-vdso.so.1,-Ttext-segment={layout.LOADER_ADDRESS:#x}",
 ]
+_IN_PLACE_OF_LIBC = "GLIBC_2.2.5 { getenv; }; GLIBC_2.17 { secure_getenv; };"
 _ELF_TYPE_AT, _EXECUTABLE = 16, 2
 
 
@@ -45,7 +46,8 @@ def build_runtime(
 ) -> Runtime:
     """The library is loaded into every program, and stands in for any other that is called `soname`.
 
-    It exports only `exported` (names or globs), with `soname` as their version. Sources may include "channel.h".
+    Beside `getenv`, it exports only `exported` (names or globs), with `soname` as their version. Sources may include
+    "channel.h".
     """
     if sys.platform != "linux" or platform.machine() != "x86_64":
         raise WorkloadError("A whole program can be saved only under Linux on x86-64, which includes WSL2.")
@@ -54,7 +56,7 @@ def build_runtime(
     headers = sorted(header for source in more_sources for header in source.parent.glob("*.h"))
     headers += sorted(header for folder in include_folders for header in Path(folder).glob("*.h"))
     names = "".join(f"{name}; " for name in exported)
-    script = f"{soname} {{ {f'global: {names}' if names else ''} local: *; }};"
+    script = f"{soname} {{ {f'global: {names}' if names else ''} local: *; }}; {_IN_PLACE_OF_LIBC}"
 
     def make() -> Runtime:
         with tempfile.TemporaryDirectory() as folder:
@@ -65,7 +67,8 @@ def build_runtime(
             loader[_ELF_TYPE_AT] = _EXECUTABLE  # So that Linux maps it at its own address.
             flags = [f"-I{one}" for one in include_folders]
             flags += ["-pthread", f"-Wl,-z,now,-soname,{soname}", f"-Wl,--version-script={versions}"]
-            library = _compile(compiler, folder, *flags, NATIVE / "channel.c", *more_sources)
+            library_sources = [NATIVE / "channel.c", NATIVE / "surroundings.c", *more_sources]
+            library = _compile(compiler, folder, *flags, *library_sources)
             return Runtime(bytes(loader), library)
 
     sources = [source.read_bytes() for source in more_sources]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 _HARMLESS = re.compile(
-    r"PATH|HOME|USER|LOGNAME|TMPDIR|TERM|TZ|COLUMNS|LINES|NO_COLOR|LANG|LANGUAGE|LC_[A-Z]+|LD_LIBRARY_PATH"
+    r"PATH|HOME|USER|LOGNAME|TMPDIR|TMP|TEMP|TERM|TZ|COLUMNS|LINES|NO_COLOR|LANG|LANGUAGE|LC_[A-Z]+|LD_LIBRARY_PATH"
     r"|(OMP|GOMP|KMP|MALLOC)_\w+|(OPENBLAS|MKL)_NUM_THREADS"
 )
 
@@ -19,6 +19,8 @@ class Command:
     environment: Mapping[str, str] = field(default_factory=dict)
     is_terminal: bool = False  # Whether stdout and stderr seem to be one.
     stdin: Path | None = None  # Without a file, reading stdin is refused.
+    name: Path | None = None  # Where the program is told that it is, if that is not `executable`.
+    withheld: Sequence[str] = ()  # Variables that are set, but not given. Asking for one stops the program.
 
 
 def harmless_environment(environment: Mapping[str, str]) -> dict[str, str]:

@@ -42,9 +42,11 @@ class Process:
     """Use it from one thread at a time, and close it."""
 
     @classmethod
-    def start(cls, command: Command, runtime: Runtime, journal_folder: Path) -> Self:
+    def start(
+        cls, command: Command, runtime: Runtime, journal_folder: Path, store: Path | None = None
+    ) -> Self:
         """First undoes what an earlier start did to files. That is refused once `forget_before` has been called."""
-        image, journal = first_image(command, runtime), Journal(journal_folder)
+        image, journal = first_image(command, runtime), Journal(journal_folder, store)
         journal.roll_back(None, lambda _: None)
         inputs = ReadFiles()
         if command.stdin and (stdin := Path(command.folder, command.stdin)).exists():
@@ -55,9 +57,10 @@ class Process:
         return cls(ImageReader(image), journal, inputs)
 
     @classmethod
-    def restore(cls, image: Image, journal_folder: Path) -> Self:
+    def restore(cls, image: Image, journal_folder: Path, store: Path | None = None) -> Self:
         """Checks the files and rolls them back. Images that were saved after this one are then of no use."""
-        reader, journal, inputs = _checked(image), Journal(journal_folder), ReadFiles(image.about["inputs"])
+        reader, inputs = _checked(image), ReadFiles(image.about["inputs"])
+        journal = Journal(journal_folder, store)
         journal.roll_back(image.about["epoch"], inputs.check)
         return cls(reader, journal, inputs)
 
@@ -76,7 +79,7 @@ class Process:
 
     def __init__(self, reader: ImageReader, journal: Journal, inputs: ReadFiles) -> None:
         self._description = reader.description
-        self._journal, self._inputs = journal, inputs
+        self._journal, self.inputs = journal, inputs
         self._loader = loader = Loader(reader.loader, self._description["arguments"])
         self._channel, self._output = Channel(loader), ProgramOutput(loader)
         self._traps = Traps(loader, journal, inputs, self._output, self._description)
@@ -178,11 +181,6 @@ class Process:
         return self._output.take()
 
     @property
-    def inputs(self) -> dict[str, str]:
-        """The SHA-256 of each file that it has read and not changed, apart from libraries and the system's files."""
-        return self._inputs.digests()
-
-    @property
     def ending(self) -> Ending | None:
         """None until it has ended and `requests` has given all that it sent."""
         status = self._loader.status
@@ -228,7 +226,7 @@ class Process:
             "size": sum(map(len, pieces)),
             "epoch": epoch,
             "processor": kernel_state.processor(),
-            "inputs": self._inputs.save(),
+            "inputs": self.inputs.save(),
         }
         return Image(about, pieces, make_durable)
 

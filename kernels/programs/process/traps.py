@@ -29,7 +29,7 @@ _NSCD_SOCKET = (1, 0x80801)  # Local, a stream, closed on exec and not blocking.
 _TERMINAL = {0x5401: bytes(36), 0x802C542A: bytes(44), 0x5413: struct.pack("4H", 24, 80, 0, 0)}
 _DEVICES = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
 _LARGE_INPUT = 16 << 20
-_STDIN = "reads stdin, and no file was named for it"
+_STDIN = "reads stdin with no file named for it (name one with `< input.txt`, or give `-p stdin=/dev/null`)"
 
 
 class Traps:
@@ -41,7 +41,8 @@ class Traps:
         self._loader, self._journal, self._inputs, self._output = loader, journal, inputs, output
         self._control, self._call = loader.control, loader.control.trap
         self._given = CallArguments(loader)
-        self._executable = os.fsencode(description["arguments"][0])
+        self._executable = os.fsencode(description["executable"])
+        self._own_name = os.fsencode(description["arguments"][0])
         self._is_terminal = description["is_terminal"]
 
     def serve(self) -> None:
@@ -99,8 +100,11 @@ class Traps:
             ):
                 self._rename(given.entry(old_folder, old), given.entry(new_folder, new))
             case ("readlink", path, buffer, room, *_) | ("readlinkat", _, path, buffer, room, _, _):
-                if given.own_path(given.text(path)) == "/proc/self/exe":
-                    return given.put(buffer, self._executable[: as_int(room)])
+                link = given.own_path(given.text(path))
+                if link == "/proc/self":
+                    return -errno.EINVAL  # Or `realpath` would use the real id, which a restore changes.
+                if link == "/proc/self/exe":
+                    return given.put(buffer, self._own_name[: as_int(room)])
             case "ioctl", descriptor, request, address, *_:
                 return self._control_device(descriptor, request % 2**32, address)
             case "kill", target, *_ if as_int(target) in own_ids:

@@ -41,7 +41,10 @@ def command_of(bound: BoundProgram, capability: Capability | None, place: Path, 
     }
     environment = harmless_environment(os.environ) | wanted
     stdin = Path(bound.p.stdin).expanduser() if bound.p.stdin else None
-    return Command(executable, bound.words, bound.folder, environment, is_terminal, stdin)
+    withheld = sorted(os.environ.keys() - environment.keys())
+    # It must not take the store for its own folder: its data is not there, and what it wrote there would be deleted.
+    name = bound.files[0]
+    return Command(executable, bound.words, bound.folder, environment, is_terminal, stdin, name, withheld)
 
 
 def executable_of(bound: BoundProgram, capability: Capability | None, place: Path) -> Path:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 
 from ...errors import DeviceError, ItemError, ResultError
-from ...launching.backends.machine import Machine
+from ...launching.backends.machine import ProgramMachine
 from ...launching.base import Enough, Launcher
 from ...launching.batch import Batch
 from ...programs import cuda
@@ -27,30 +27,35 @@ class SavedProgram(NamedTuple):
 
 
 class ProgramLauncher(Launcher):
-    """`format_calls` turns calls of printf into text. `before_saving` waits until the last image has been written."""
+    """`format_calls` turns calls of printf into text. `before_saving` waits until the last image has been written.
+
+    `keep_inputs` is given the record of the files that the program has read, when it has ended.
+    """
 
     def __init__(
         self,
-        machines: Sequence[Machine],
+        machines: Sequence[ProgramMachine],
+        store: Path,
         journal: Path,
         format_calls: Callable[[Any], bytes],
         before_saving: Callable[[], object],
+        keep_inputs: Callable[[dict[str, Any]], object],
     ) -> None:
-        self._machines, self._journal = machines, journal
+        self._machines, self._store, self._journal = machines, store, journal
         self._lock = FileLock(journal / "lock")  # It is held until this process ends.
-        self._format_calls, self._before_saving = format_calls, before_saving
+        self._format_calls, self._before_saving, self._keep_inputs = format_calls, before_saving, keep_inputs
         self._running: tuple[Process, cuda.CudaServer] | None = None
         self._last_output, self._counted = b"", 0
         self.saved: SavedProgram | None = None  # As the last job left it, unless it has ended.
 
     def start(self, command: Command) -> None:
         self._take_files()
-        process = Process.start(command, cuda.runtime_for(command.executable), self._journal)
+        process = Process.start(command, cuda.runtime_for(command.executable), self._journal, self._store)
         self._serve(process, lambda: cuda.CudaServer(process, self._machines, self._format_calls))
 
     def resume(self, saved: SavedProgram) -> None:
         self._take_files()
-        process = Process.restore(saved.image, self._journal)
+        process = Process.restore(saved.image, self._journal, self._store)
         arguments = process, self._machines, self._format_calls, saved.about_devices, saved.device_pieces
         self._serve(process, lambda: cuda.CudaServer.restore(*arguments))
 
@@ -64,16 +69,14 @@ class ProgramLauncher(Launcher):
     ) -> Iterator[Batch]:
         assert self._running
         (process, server), failure, sent = self._running, "", time.monotonic()
-        output: list[tuple[int, bytes]] = []
         self.saved = None
         try:
             for _ in server.run(budget, enough):
                 if (waited := time.monotonic() - sent) < ECHO_SECONDS:
                     continue
-                output += process.output()
-                if output or waited >= HEARTBEAT_SECONDS:
+                if (output := process.output()) or waited >= HEARTBEAT_SECONDS:
                     yield self._batch(output)
-                    output, sent = [], time.monotonic()
+                    sent = time.monotonic()
             if self.may_pause and not process.ending:
                 self._before_saving()
                 saved = server.save()
@@ -88,6 +91,7 @@ class ProgramLauncher(Launcher):
             raise ItemError(0, self._with_last_lines(failure or str(ending)))
         if ending:
             process.make_durable()
+            self._keep_inputs(process.inputs.save())
             yield replace(batch, done=range(1))
         else:
             place = server.place() or {"kernel": "", "blocks": 0, "finished_blocks": 0, "threads": {}}

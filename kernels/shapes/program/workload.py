@@ -2,10 +2,11 @@
 
 import os
 import platform
+import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ class Program(Workload):
     def __post_init__(self) -> None:
         if self.totals or self.records or self.summary or self.until or self.extend or self.version:
             raise WorkloadError(
-                "A Program prints and writes its own results. Give it only `files` and `options`."
+                "A Program prints and writes its own results. Give it only `files`, `options` and `environment`."
             )
         object.__setattr__(self, "params", ProgramParams)
         object.__setattr__(self, "_folder", self._folder or declaring_folder(self))
@@ -66,6 +67,9 @@ class Program(Workload):
                 "A whole program can be saved only under Linux on x86-64. Under Windows, run Slicewise in WSL2, or "
                 "give it just the kernel, as a `KernelPass`."
             )
+        for name, text in asdict(p).items():
+            if re.search("[\0\ud800-\udfff]", text):
+                raise WorkloadError(f"The program's {name} must be UTF-8 text with no NUL, unlike {text!a}.")
         named = [self.files] if isinstance(self.files, str | os.PathLike) else list(self.files)
         files = tuple(Path(self._folder, Path(one).expanduser()).resolve() for one in named)
         if not files:

@@ -91,6 +91,15 @@ int main(int argc, char **argv, char **environment) {
         for (char **word = environment; *word; word++) puts(*word);
         return puts(getcwd(0, 0)), 7;
     }
+    CASE("name") {
+        assert(read(open("/proc/self/exe", O_RDONLY), text, 4) == 4);
+        printf("%s %s %s %s\n", argv[0], program_invocation_short_name, realpath("/proc/self/exe", 0), text + 1);
+    }
+    CASE("variables") for (char **name = argv + 2; *name; name++) dprintf(1, "%s\n", getenv(*name) ?: "unset");
+    CASE("secure-variable") return !secure_getenv(argv[2]);
+    CASE("remove") return halt(), remove(argv[2]);
+    CASE("overwrite") return halt(), !fopen(argv[2], "w");
+    CASE("move") return halt(), rename(argv[2], "moved");
     CASE("clocks") {
         while (clock() < CLOCKS_PER_SEC / 20) {}
         print_clocks(), halt(), print_clocks();

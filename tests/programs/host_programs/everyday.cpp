@@ -39,6 +39,7 @@ static void ask_the_system() {
     assert(!getrusage(RUSAGE_SELF, &usage) && times(&ticks) > 0 && sysconf(_SC_NPROCESSORS_ONLN) > 0 && !poll(0, 0, 1));
     assert(std::ifstream("/proc/" + std::to_string(getpid()) + "/status").good() && getpwuid(getuid()));
     assert(fs::read_symlink("/proc/self/exe").filename() == "everyday");
+    assert(fs::canonical("/proc/self/exe") == fs::read_symlink("/proc/self/exe"));
     std::random_device()(), std::random_device("/dev/urandom")();
     void *library = dlopen("libresolv.so.2", RTLD_NOW);
     assert(library && !dlclose(library));

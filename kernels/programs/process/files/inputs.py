@@ -40,9 +40,6 @@ class ReadFiles:
     def save(self) -> dict[str, Any]:
         return {"began": self._began, "files": dict(self._files)}
 
-    def digests(self) -> dict[str, str]:
-        return {path: digest for path, (_, _, digest) in self._files.items()}
-
     def __contains__(self, path: Path) -> bool:
         return str(path) in self._files
 
@@ -61,13 +58,13 @@ class ReadFiles:
     def forget(self, path: Path) -> None:
         self._files.pop(str(path), None)
 
-    def check(self, rolled_back: Container[str]) -> None:
+    def check(self, rolled_back: Container[str] = ()) -> None:
         changed = [path for path in self._files if path not in rolled_back and not self._is_same(Path(path))]
         if changed:
             more = f" and {len(changed) - 5} more" if len(changed) > 5 else ""
             raise WorkloadError(
-                f"The program has read {', '.join(changed[:5])}{more}, since changed or removed. Its results would "
-                "mix the old and the new. Put back what it read, or start anew."
+                f"The program has read {', '.join(changed[:5])}{more}, since changed or removed. Its results so far "
+                "come from what it read. Put that back, or name a new store."
             )
 
     def _is_same(self, path: Path) -> bool:

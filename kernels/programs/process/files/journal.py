@@ -16,6 +16,7 @@ import psutil
 from ....errors import WorkloadError
 from ..loader import identity
 from ..native.layout import ENDLESS, PAGE, STAMP_LAG
+from ..system_calls import CannotResume
 from .epoch import Before, Epoch, accessible, is_folder, status_of, sync, with_parents
 
 BLOCK = 1 << 20
@@ -36,8 +37,9 @@ class _Original:
 class Journal:
     """A folder with an epoch for each checkpoint, named by its number and time, and epoch 0 for the start."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = Path(folder).resolve()
+    def __init__(self, folder: Path, store: Path | None = None) -> None:
+        """The program may change nothing in `store`, the folder that holds this one and its images."""
+        self.folder, self._store = Path(folder).resolve(), Path(store or folder).resolve()
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         self.stamp = self.folder / "last-change"
         self._open_stamp: int | None = None
@@ -164,6 +166,10 @@ class Journal:
 
     # Noting. Paths are absolute, and lead through no symbolic link.
 
+    def _refuse_in_store(self, path: Path) -> None:
+        if path.is_relative_to(self._store):
+            raise CannotResume(f"changes {path}, in its own store, which must be kept apart from its files")
+
     def has_changed(self, path: Path) -> bool:
         return path in self._changed
 
@@ -171,6 +177,7 @@ class Journal:
         """Before something is made at `path`, or removed from it."""
         if path in self._names:
             return
+        self._refuse_in_store(path)
         if not (file := status_of(path)):
             self._epoch.append([(Before("absent", str(path)), b"")])
         elif stat.S_ISDIR(file.st_mode):
@@ -220,6 +227,8 @@ class Journal:
             if not kept:
                 return 0, ENDLESS
             path = kept[-1]
+        else:
+            self._refuse_in_store(path)
         original = self._original(path, file)
         end = min(end, original.size)
         if start >= end:

@@ -1,9 +1,8 @@
-/* The part of the runtime that is in the library, and so may use libc. */
+/* The program's end of channel.h. It is in the library, and so may use libc. */
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "layout.h"
 
@@ -49,10 +48,4 @@ size_t sw_ask(uint32_t op, const void *payload, size_t size, void *reply, size_t
     if (copied) memcpy(reply, mailbox->reply, copied);
     mailbox->turn.value = IDLE;
     return copied;
-}
-
-__attribute__((constructor)) static void begin(void) {
-    unsetenv("LD_PRELOAD");
-    /* libc asks whether stdout is a terminal only if it is a device, and ours is a pipe. */
-    if (isatty(STDOUT_FILENO)) setvbuf(stdout, NULL, _IOLBF, 0);
 }

@@ -34,10 +34,13 @@ def first_image(command: Command, runtime: Runtime) -> Image:
     writer.add(PRIVATE, LINKER_ADDRESS, code)
 
     arguments = [str(linker), str(executable), *command.arguments]
-    preloaded = f"{LIBRARY_PATH} {command.environment.get('LD_PRELOAD', '')}"
-    variables = [
-        f"{name}={value}" for name, value in {**command.environment, "LD_PRELOAD": preloaded}.items()
-    ]
+    own_name = str(command.name or executable)
+    ours = {  # native/surroundings.c removes them.
+        "LD_PRELOAD": f"{LIBRARY_PATH} {command.environment.get('LD_PRELOAD', '')}",
+        "SLICEWISE_NAME": own_name,
+        "SLICEWISE_WITHHELD": "".join(f"{name}=" for name in command.withheld),
+    }
+    variables = [f"{name}={value}" for name, value in {**command.environment, **ours}.items()]
     facts = {_PHDR: headers, _PHENT: _SEGMENT.size, _PHNUM: header_count, _ENTRY: entry}
     facts |= {VDSO_FACT: layout.LOADER_ADDRESS} | {
         key: value for key in _INHERITED if (value := libc().getauxval(key))
@@ -55,7 +58,8 @@ def first_image(command: Command, runtime: Runtime) -> Image:
     stdin = OpenFile(0, "named", str(folder / command.stdin)) if command.stdin else OpenFile(0, "stream", 0)
     library = OpenFile(LIBRARY_DESCRIPTOR, "memory", LIBRARY_DESCRIPTOR, size=len(runtime.library))
     description = {
-        "arguments": [str(executable), *command.arguments],
+        "executable": str(executable),
+        "arguments": [own_name, *command.arguments],
         "is_terminal": command.is_terminal,
         "traps_stdin": not command.stdin,
         "files": [stdin, OpenFile(1, "stream", 1), OpenFile(2, "stream", 2), library],
