@@ -54,10 +54,8 @@ def _sections(cubin: bytes) -> list[Any]:
 
 
 def _rows(line_table: bytes) -> Iterator[Any]:
-    stream, structs = (
-        io.BytesIO(line_table),
-        DWARFStructs(little_endian=True, dwarf_format=32, address_size=8),
-    )
+    stream = io.BytesIO(line_table)
+    structs = DWARFStructs(little_endian=True, dwarf_format=32, address_size=8)
     while (start := stream.tell()) < len(line_table):
         header = structs.Dwarf_lineprog_header.parse_stream(stream)
         end = start + structs.initial_length_field_size() + header["unit_length"]
