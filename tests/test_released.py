@@ -118,7 +118,7 @@ def test_a_half_finished_store_resumes_to_the_bits_of_the_finished_one(tmp_path,
 def test_each_field_of_the_head_is_filled_in_some_released_store(released):
     filled = {name for stored in stored_heads(released) for name in filled_fields(decode(stored))}
     fixed = {"Head.format", "Manifest.shape"}  # In each class of head or manifest, these have one value.
-    declared = {*declared_fields(Head), "SweepHead.text"}
+    declared = {*declared_fields(Head), "SweepHead.text", "ProgramHead.has_ended", "ProgramHead.text"}
     assert declared - fixed == filled - fixed
 
 
@@ -193,6 +193,13 @@ def test_parked_frames_take_their_place_at_the_resume(copy_of, device):
     assert resume(f"{HERE}/programs_3.py:simulation", half, device).state == "done"
     np.testing.assert_equal(everything(half), everything(done))
     assert not find_damage(Store(half))
+
+
+def test_a_finished_program_gives_its_output(copy_of):
+    results = read_results(copy_of("program-done", 3))
+    sums = [sum(n * pow(3, count - 1 - n, 2**32) for n in range(count)) % 2**32 for count in (5000, 6000)]
+    assert (results.outcome, [*map(int, results.text)]) == ("done", sums)
+    assert b"".join(results.stderr.blocks()) == b"no error\n"
 
 
 def test_a_campaign_that_a_race_stopped_stays_stopped(copy_of):

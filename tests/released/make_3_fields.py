@@ -22,7 +22,7 @@ from slicewise.storage import read_status
 from slicewise.storage.arrays import frames
 from slicewise.storage.commit.stepped import SteppedWriter
 from slicewise.storage.store import Store
-from slicewise.tasks import create, policy
+from slicewise.tasks import checkpoints, create, policy
 
 
 def with_parked_frames():
@@ -52,16 +52,27 @@ def with_text():
     twins("kernel", is_late_in_a_launch, "programs_2_fields.py:kernel")
 
 
+def with_a_whole_program():
+    """It ends with the code that its store has kept. Its images hold this machine's libraries, so none is kept."""
+    source, store = Path("programs_3_fields.cu"), "program-done.zarr"
+    for status in checkpoints(source, store, device="cpu", launch="100us"):
+        if status.paused_launch:
+            break
+    source.unlink()
+    run(store, "stored")
+
+
 if __name__ == "__main__":
     # In 2020, so that the stores' claims have lapsed wherever they are opened.
     offset = 1.6e9 - time.monotonic()
     socket.gethostname, time.time = lambda: "example", lambda: time.monotonic() + offset
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for file in (HERE / "programs_3.py", *HERE.glob("programs_2_fields.*")):
+        for file in (*HERE.glob("programs_3*"), *HERE.glob("programs_2_fields.*")):
             shutil.copy(file, folder)
         run("racy-failed.zarr", "programs_3.py:racy")
         with_parked_frames()
         with_text()
+        with_a_whole_program()
         with tarfile.open(HERE / "stores_3_fields.tar.xz", "x:xz") as archive:
             for store in sorted(Path().glob("*.zarr")):
                 print(store, read_status(store).state)
