@@ -64,7 +64,7 @@ def changes(
         if not accept_code and stored.has_main:
             raise BadInput(
                 f"{holds}, whose code has changed since: {what}. Its checkpoint holds the program as it was, and "
-                f"cannot take another. Restore the code, or {NEW_STORE}."
+                f"cannot take another. Go on with `slicewise resume --workload stored`, or {NEW_STORE}."
             )
         if not accept_code:
             raise BadInput(

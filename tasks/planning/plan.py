@@ -38,6 +38,7 @@ from .defaults import defaults_of, recorded_defaults, refuse_edited_defaults
 from .describe import VARIES, as_begun, check_room, describe, differences
 from .inputs import read_input
 from .privacy import originals_of, refuse_credentials_in_params
+from .program import refuse_changed_inputs
 from .recipe import Recipe
 from .reducer import UNTIL_WAS_TRUE, WorkloadReducer
 from .request import Request, find_workload
@@ -242,6 +243,8 @@ def make_plan(request: Request, will_write: bool = False) -> Plan:
             if not (head and request.may_use_kept_code) or head.manifest.reference in BUILT_IN:
                 raise
             plan = _plan_with_kept_code(request, store, head, refusal)
+        if head and not request.only_resumes:
+            refuse_changed_inputs(store, head)
         if will_write and (not head or plan.changes(head) or not head.finished):
             store.check_writable()
             plan.check_room(head)

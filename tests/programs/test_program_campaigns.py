@@ -102,6 +102,9 @@ def test_the_command_is_killed_and_ends_with_the_programs_own_output_and_files(d
     assert not [*store.glob("_slicewise/saves/*"), *store.glob("_slicewise/journal")]
     again = command(*arguments, cwd=diary.folder)
     assert (again.returncode, again.stdout) == (0, "") and diary.found(store) == diary.expected()
+    (diary.folder / "seed.txt").write_text("6")
+    stale = command(*arguments, cwd=diary.folder)
+    assert stale.returncode == 2 and "seed.txt, since changed" in stale.stderr
 
 
 @pytest.mark.slow
