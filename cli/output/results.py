@@ -92,7 +92,12 @@ def map_text(cells: NDArray[Any]) -> str:
 def print_csv(results: Results) -> None:
     _say_caveats(results)
     if not len(results.records):
-        raise BadInput(f"{results.workload} has no records. Its totals and summary come with --json.")
+        others = (
+            "What it printed comes with --text"
+            if results.text.calls
+            else "Its totals and summary come with --json"
+        )
+        raise BadInput(f"{results.workload} has no records. {others}.")
     writer = csv.writer(sys.stdout, lineterminator="\n")
     manifest, marks, first = results._head.manifest, _marks(results), 0
     writer.writerow(

@@ -51,6 +51,8 @@ def export(
             raise StoreError(
                 f"{opened.path} moves on faster than its state can be read. Pause it, and export again."
             )
+    if head.manifest.has_main:
+        notes = [*notes, f"A program's output is not exported. Use: slicewise results {opened.path} --text"]
     for note in (*notes, *(f"{opened.name} {caveat}" for caveat in caveats(head))):
         log.warning(note)
     return head.outcome

@@ -231,7 +231,8 @@ class Session:
             kept = (
                 "The last checkpoint is safe." if is_sound else "The work so far is kept, but may be wrong."
             )
-            raise CampaignFailed(f"{status.failure}\n{kept}{hint}")
+            after = f"{kept if status.checkpoints else ''}{hint}".strip()
+            raise CampaignFailed(f"{status.failure}\n{after}".strip())
         return status
 
     def _release(self) -> None:

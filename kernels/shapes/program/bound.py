@@ -23,8 +23,17 @@ class BoundProgram(Bound):
     folder: Path
     environment: tuple[str, ...]  # The names of the variables that it is given in any case.
 
-    has_main = has_kernels = True  # pyright: ignore[reportAssignmentType]
-    has_python_kernel = False  # pyright: ignore[reportAssignmentType]
+    @property
+    def has_main(self) -> bool:
+        return True
+
+    @property
+    def has_kernels(self) -> bool:
+        return True
+
+    @property
+    def has_python_kernel(self) -> bool:
+        return False
 
     @property
     def total(self) -> int:
