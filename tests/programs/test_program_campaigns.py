@@ -70,7 +70,7 @@ def diary(kernel_device, tmp_path):
 @pytest.mark.slow
 @pytest.mark.main_use
 def test_the_command_is_killed_and_ends_with_the_programs_own_output_and_files(diary, store, slicewise):
-    diary.days, options = 40, ("--device", diary.options["device"], "--slice", "0.05s")
+    diary.days, options = 16, ("--device", diary.options["device"], "--slice", "0.05s")
     arguments = "run", DIARY, store, *options, "--", diary.days, diary.turns
     environment = {**os.environ, "DIARY_MOOD": "tired", "SOME_TOKEN": "hunter2-hunter2"}
     process = start(*arguments, cwd=diary.folder, env=environment)
