@@ -15,6 +15,13 @@ class Replaced(StoreError):
     """The store no longer holds the campaign that this process began with."""
 
 
+def moved_or_deleted(store: object) -> Replaced:
+    return Replaced(
+        f"The campaign is no longer at {store}. It was moved or deleted, or its disk is not mounted. "
+        "Put it back, or resume it where it is now."
+    )
+
+
 class Damaged(Exception):
     """A file of the store is missing or corrupt."""
 

@@ -27,7 +27,7 @@ def begun_from(source: Files, saves: Sequence[SavedState], target: Files, head: 
     manifest = head.manifest
     copies = [replace(saved, key=f"{_folder(head)}/{n}") for n, saved in enumerate(saves)]
     old, new = ([key for one in some for key in state.sealed_keys(manifest, one)] for some in (saves, copies))
-    target.make_root_like(source)  # The fork's own checkpoints and results begin as that state, too.
+    target.make_root(like=source)  # The fork's own checkpoints and results begin as that state, too.
     target.make_folders({key.rpartition("/")[0] for key in new})
 
     def copy(old_key: str, new_key: str) -> None:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from .arrays import inputs as input_files
 from .arrays import maps, table, zarr_metadata
-from .errors import Damaged, Replaced, StoreError
+from .errors import Damaged, Replaced, StoreError, moved_or_deleted
 from .files.base import PRIVATE, File, Files, seal
 from .files.credentials import redacted
 from .files.disk import Disk
@@ -71,6 +71,7 @@ class Store:
         self, head: Head, inputs: Mapping[str, NDArray[Any]], originals: Mapping[str, Sequence[Path]] = {}
     ) -> None:
         """The head comes last, so a crash leaves no campaign. If another process gets there first, it stands."""
+        self.files.make_root()
         self.files.make_folders([PRIVATE, INPUTS])
         self.write_inputs(head, inputs, originals)
         seen = self.files.see([HEAD])
@@ -249,10 +250,7 @@ class Store:
                 return self._decode(HEAD_COPY, self.files.read(HEAD_COPY)), damage
             except Damaged:
                 if file.content is None and self.files.read(zarr_metadata.ROOT).content is None:
-                    raise Replaced(
-                        f"The campaign is no longer at {self.path}. It was moved or deleted, or its disk is not "
-                        "mounted. Put it back, or resume it where it is now."
-                    ) from None
+                    raise moved_or_deleted(self.path) from None
                 remedy = (
                     "So is its copy, so the campaign cannot go on. Zarr can still read what was published."
                 )

@@ -65,8 +65,8 @@ class Files(ABC):
         """
         self.write(key, content)
 
-    def make_root_like(self, original: "Files") -> None:  # noqa: B027 (A bucket has no folders.)
-        """Let nobody in who could not enter `original`."""
+    def make_root(self, like: "Files | None" = None) -> None:  # noqa: B027 (A bucket has no folders.)
+        """Nothing else makes the store's own folder. Nobody may enter it who could not enter `like`."""
 
     def array_writer(self, folder: str, node: Any) -> Callable[[tuple[slice, ...], Any], object]:
         """`write(part, values)`, for whole chunks of the Zarr array `node`. It copies and checksums without the GIL."""

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..errors import StoreError
+from ..errors import StoreError, moved_or_deleted
 from .base import PRIVATE, File, Files, Operation
 from .modes import OWNER, widest_mode
 
@@ -42,7 +42,7 @@ class Disk(Files):
             super().write_copy(key, content, originals)
             return
         file = self._folder / key
-        _make_folder(file.parent)
+        self.make_folders([key.rpartition("/")[0]])
         mode = 0o666 & widest_mode(originals, file.parent)
         partial = file.with_name(f"{file.name}.{uuid.uuid4().hex}.partial")
         try:
@@ -60,10 +60,10 @@ class Disk(Files):
         if sys.platform == "darwin":
             _flush_drive(self._folder)
 
-    def make_root_like(self, original: Files) -> None:
-        if os.name == "posix":
-            _make_folder(self._folder)
-            originals = [original.root / PRIVATE] if isinstance(original.root, Path) else []
+    def make_root(self, like: Files | None = None) -> None:
+        _make_folder(self._folder)
+        if like and os.name == "posix":
+            originals = [like.root / PRIVATE] if isinstance(like.root, Path) else []
             allowed = OWNER | widest_mode(originals, self._folder)
             if (mode := stat.S_IMODE(self._folder.stat().st_mode)) & 0o777 & ~allowed:
                 self._folder.chmod(mode & (allowed | ~0o777))
@@ -84,6 +84,7 @@ class Disk(Files):
     def make_folders(self, folders: Iterable[str]) -> None:
         """TensorStore would make them too, but without syncing their parents."""
         for folder in folders:
+            self._require_root()
             _make_folder(self._folder / folder)
 
     def check_usable(self) -> None:
@@ -115,10 +116,16 @@ class Disk(Files):
         return list(map(finish, operations, futures))
 
     def _write_all(self, writes: Sequence[Operation]) -> Any:
+        self._require_root()
         stamps = super()._write_all(writes)
         if sys.platform == "darwin" and writes:
             _flush_drive(self._folder)
         return stamps
+
+    def _require_root(self) -> None:
+        """A write would make the folder of a moved store again, and that would be in the way of moving it back."""
+        if not self._folder.is_dir():
+            raise moved_or_deleted(self.root)
 
     def _open(self) -> Any:
         import tensorstore

@@ -24,7 +24,6 @@ from ...kernels.python.transforms.format_1 import ignored_in_format_1
 from ...storage.commit import WRITERS
 from ...storage.commit.base import Change, Writer
 from ...storage.errors import Replaced, StoreError
-from ...storage.files.base import PRIVATE
 from ...storage.reader import results_of
 from ...storage.schema.entries import CREATED, KEPT_CODE, Finding
 from ...storage.schema.head import FORMAT, Head, new_head
@@ -211,7 +210,7 @@ class Plan:
     def create_store(self, head: Head) -> None:
         """If another process gets there first, its campaign stands."""
         if self.location.pickle:  # Before the head, which refers to it.
-            self.store.files.make_folders([PRIVATE])
+            self.store.files.make_root()
             self.store.write_workload(self.location.pickle)
         self.store.create(head, self.bound.given_inputs, self.originals)
         self.store.publish()

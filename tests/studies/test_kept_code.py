@@ -264,6 +264,6 @@ def test_a_store_that_was_moved_is_not_called_damaged(store, tmp_path):
     begun("collatz", store, {"stop": 100})
     (opened := Store(store)).read()
     store.rename(tmp_path / "elsewhere")
-    (store / "_slicewise/saves").mkdir(parents=True)  # As a writer that has not yet noticed does.
+    (store / "_slicewise/saves").mkdir(parents=True)  # As a write that was under way does.
     with pytest.raises(StoreError, match=r"no longer at .* moved or deleted"):
         opened.update(lambda head: head.noting("any", "thing"))
