@@ -18,7 +18,6 @@ from ...kernels.errors import Note
 from ...kernels.faults import CodeFault
 from ...storage.schema.entries import SavedState
 from ...storage.schema.spans import Span
-from ..errors import Stalled
 from ..planning.recipe import Recipe
 
 
@@ -104,7 +103,7 @@ class Addition:
 @dataclass(frozen=True)
 class SaveResult:
     complaint: str = ""  # The check's. Then nothing was written.
-    error: OSError | Stalled | None = None  # After an `OSError`, the same save can be tried again.
+    error: Exception | None = None  # After an `OSError`, the same save can be tried again.
     digest: str = ""
 
 

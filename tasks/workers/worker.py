@@ -16,7 +16,7 @@ from typing import Any
 from ...kernels.errors import DeviceError, ItemError, ResultError, WorkloadError
 from ...kernels.launching.backends.selection import compile_for, load_libraries, open_backend
 from ...kernels.launching.duty_cycle import DutyCycle
-from ...storage import Damaged
+from ...storage.errors import Damaged, Replaced
 from ..devices.display import await_display
 from ..devices.limits import ResourceLimits
 from ..devices.throttle import Throttle
@@ -156,6 +156,8 @@ class Worker:
                 self._send(self._checkpointer.save(order, self._send))
             except (DeviceError, WorkloadError):
                 raise
+            except Replaced as error:
+                self._send(SaveResult(error=error))
             except Exception as error:
                 self._send(SaveResult(error=Stalled(f"A checkpoint cannot be saved: {_described(error)}.")))
 
