@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import NoSource
+from ..errors import NoSource, WorkloadError
 from .references import codes_in
 
 _IGNORED = {"annotation", "ctx", "decorator_list", "kind", "returns", "type_comment", "type_params"}
@@ -40,11 +40,15 @@ def definitions(function: FunctionType) -> list[ast.AST]:
     if function not in _definitions:
         try:
             lines, _ = inspect.findsource(code)
+            _definitions[function] = _on_its_line("".join(lines), code)
         except OSError:
             raise NoSource(
                 f"The source of {function.__name__} cannot be found. Put it in a .py file, or in a notebook's cell."
             ) from None
-        _definitions[function] = _on_its_line("".join(lines), code)
+        except (SyntaxError, ValueError) as error:  # The latter for a NUL, in early releases of 3.11.
+            raise WorkloadError(
+                f"{code.co_filename} was edited after it was imported, and is no longer Python: {error}."
+            ) from None
     return _definitions[function]
 
 

@@ -110,6 +110,16 @@ def test_only_a_scheduled_run_passes_over_an_edit(mine, store, how):
             make_plan(Request(named, store))
 
 
+@pytest.mark.parametrize("new", ["return (", "return \0", "return 2"])
+def test_an_edit_just_after_the_import_is_passed_over_too(mine, store, new):
+    begun(mine, store)
+    recipe, text = make_plan(scheduled(store)).recipe(), FILES["kept_settings.py"]
+    rewriting = f"import pathlib\npathlib.Path(__file__).write_text({text.replace('return 1', new)!r})"
+    for begin in (recipe.bind, lambda: make_plan(scheduled(store)).bound):
+        mine.with_name("kept_settings.py").write_text(text + rewriting)
+        assert "(copy " in begin().workload.visit.__code__.co_filename
+
+
 @pytest.mark.slow
 def test_the_kept_code_gives_the_first_results_and_status_says_so(mine, store, slicewise):
     begun(mine, store)
