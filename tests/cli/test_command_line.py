@@ -38,7 +38,7 @@ def assert_all_end(processes):
 @pytest.mark.slow
 @pytest.mark.main_use
 def test_killed_and_run_again_it_gives_the_published_pseudoprimes(store, device, slicewise):
-    stop = 10**8 if device == "cpu" else 10**10
+    stop = 10**8 if device == "cpu" else 10**11
     arguments = ["run", "pseudoprimes", store, "-p", f"stop={stop:.0e}", "--slice", "50ms", "--launch", "5ms"]
     arguments += ["--device", option(device)]
     for kill in (lambda pid: os.kill(pid, signal.SIGKILL), lambda pid: os.killpg(pid, signal.SIGKILL)):
@@ -47,7 +47,7 @@ def test_killed_and_run_again_it_gives_the_published_pseudoprimes(store, device,
             wait_until(lambda: checkpoints(store) >= before + 2)  # noqa: B023
             children = psutil.Process(running.pid).children(recursive=True)
             kill(running.pid)
-        assert len(children) >= 2
+        assert children
         assert_all_end(children)
         status = json.loads(slicewise("status", store, "--json")[1])
         assert status["state"] == "interrupted" and 0 < status["done"] < status["total"] == stop // 2

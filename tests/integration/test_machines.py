@@ -110,7 +110,12 @@ def test_one_is_killed_and_one_frozen_and_the_results_are_those_of_one_device(
     endings = [served.ending(one)["type"] for one in (killed, again, frozen)]
     assert endings == ["CRASHED", "COMPLETED", "COMPLETED"]
     assert not find_damage(Store(shared))
-    assert eventually(lambda: served.events(shared)) == ["slicewise.campaign.done"]
+    stall = (
+        "slicewise.campaign.stalled",
+        "slicewise.campaign.recovered",
+    )  # If the refusal came while none ran.
+    others = eventually(lambda: [name for name in served.events(shared) if name not in stall])
+    assert others == ["slicewise.campaign.done"]
 
     run(STEADY, tmp_path / "alone.zarr", params, device=option(device))
     together, alone = read_results(shared), read_results(tmp_path / "alone.zarr")

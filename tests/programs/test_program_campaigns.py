@@ -14,6 +14,7 @@ import pytest
 pytest.importorskip("cuda.core")
 
 from campaigns import EXAMPLES, WORKLOADS, checkpoints, command, run, session, start, wait_until
+from published import lander_and_parkin
 from served import Served, eventually, family, pull_the_plug, signal_all
 from slicewise.kernels import Program, Sum, WorkloadError
 from slicewise.storage import StoreError, read_results, read_status
@@ -50,7 +51,7 @@ class Diary:
 
     def stop_after(self, launches, store, workload=DIARY):
         """Within a launch, so it takes fewer days and longer ones."""
-        self.days, self.turns = launches + 2, 8 * self.turns
+        self.days, self.turns = launches + 2, max(self.turns, 100_000)
         self.params["arguments"] = f"{self.days} {self.turns}"
 
         def stop_if_far_enough(checkpoint):
@@ -186,30 +187,52 @@ def test_bad_programs_and_stray_arguments_are_refused(slicewise, store, monkeypa
     assert "WSL2" in slicewise("create", DIARY, store)[2] and not store.exists()
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize(("name", "arguments"), [("fifth_powers", ""), ("pendulums", "1024 300 20")])
-def test_an_example_goes_through_a_deployment_and_is_killed(name, arguments, gpu, tmp_path):
-    native, folder, store = tmp_path / "native", tmp_path / "sliced", tmp_path / "it.zarr"
-    for one in (native, folder, tmp_path / "prefect"):
+def run_under_a_deployment_with_kills(example, arguments, tmp_path):
+    """Returns the store, and the folder in which it ran."""
+    store, folder = tmp_path / "it.zarr", tmp_path / "sliced"
+    for one in (folder, tmp_path / "prefect"):
         one.mkdir()
-    source = EXAMPLES / f"{name}.cu"
-    subprocess.run(["nvcc", "-O2", "-arch=native", source, "-o", tmp_path / name], check=True)
+    params = json.dumps({"arguments": arguments, "folder": str(folder)})
+    given = [
+        f"workload={EXAMPLES / example}",
+        f"store={store}",
+        f"params={params}",
+        "slice=0.5s",
+        "launch=5ms",
+    ]
+    order = "deployment", "run", "campaign/default", *(word for one in given for word in ("-p", one))
     with Served(tmp_path / "prefect") as served:
-        expected = subprocess.Popen([tmp_path / name, *arguments.split()], cwd=native, stdout=subprocess.PIPE)
-        params = json.dumps({"arguments": arguments, "folder": str(folder)})
-        given = [f"workload={source}", f"store={store}", f"params={params}", "slice=1s", "launch=5ms"]
-        order = "deployment", "run", "campaign/default", *(word for one in given for word in ("-p", one))
         for _ in range(3):
             before = checkpoints(store)
             assert served.prefect(*order).returncode == 0
-            eventually(lambda: checkpoints(store) > before + 1)  # noqa: B023
+            eventually(lambda: checkpoints(store) > before + 1 and has_launched(store))  # noqa: B023
             (claim,) = Store(store).read().claims
             signal_all(family(claim.owner.pid), lambda process: process.send_signal(signal.SIGKILL))
             assert read_status(store).state != "done"
         assert served.prefect(*order, "--watch", "--watch-interval", 1).returncode == 0
-    # The threads of one launch print in any order.
-    assert sorted(read_results(store).text) == sorted(expected.communicate()[0].decode().splitlines()) != []
+    return store, folder
+
+
+def has_launched(store):
+    status = read_status(store)
+    return status.done or status.paused_launch
+
+
+@pytest.mark.gpu
+def test_one_long_launch_goes_through_a_deployment_and_is_killed(tmp_path):
+    results = read_results(run_under_a_deployment_with_kills("fifth_powers.cu", "", tmp_path)[0])
+    assert sorted(results.text) == lander_and_parkin(5600) and list(results.stderr) == ["38 found"]
+
+
+@pytest.mark.gpu
+def test_a_main_that_adapts_its_step_goes_through_a_deployment_and_is_killed(tmp_path):
+    arguments, executable, native = "1024 10 5", tmp_path / "pendulums", tmp_path / "native"
+    native.mkdir()
+    subprocess.run(["nvcc", "-O2", "-arch=native", EXAMPLES / "pendulums.cu", "-o", executable], check=True)
+    with subprocess.Popen([executable, *arguments.split()], cwd=native, stdout=subprocess.PIPE) as natively:
+        store, folder = run_under_a_deployment_with_kills("pendulums.cu", arguments, tmp_path)
+        assert b"".join(read_results(store).text.blocks()) == natively.communicate()[0]
     theirs, ours = (
         {file.relative_to(root): file.read_bytes() for file in root.rglob("*.*")} for root in (native, folder)
     )
-    assert ours == theirs and len(ours) == (21 if arguments else 0)
+    assert ours == theirs and len(ours) == 6

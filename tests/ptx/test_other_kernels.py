@@ -12,6 +12,7 @@ import pytest
 pytest.importorskip("cuda.core")
 
 from campaigns import EXAMPLES, WORKLOADS, checkpoints, run, wait_until, workers
+from published import lander_and_parkin
 from served import Served
 from slicewise.kernels import KernelPass, Simulation
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
@@ -26,14 +27,6 @@ OTHERS = WORKLOADS / "other_kernels.py"
 def served(tmp_path_factory):
     with Served(tmp_path_factory.mktemp("served")) as running:
         yield running
-
-
-def lander_and_parkin(limit):
-    """The multiples of their solution. The next that is none has e = 85,359 (Frye, 2004)."""
-    return sorted(
-        f"{27 * k}^5 + {84 * k}^5 + {110 * k}^5 + {133 * k}^5 = {144 * k}^5 = {(144 * k) ** 5}"
-        for k in range(1, limit // 144 + 1)
-    )
 
 
 def test_a_cuda_jit_kernel_keeps_what_it_prints(kernel_device, store):

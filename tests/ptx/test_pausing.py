@@ -351,19 +351,22 @@ def test_a_grid_may_have_millions_of_blocks(gpu, name):
 @pytest.mark.parametrize("name", ["pointers", "collatz", "calls"])
 def test_another_process_finishes_it(gpu, name, tmp_path):
     case = on_gpu(gpu, name)
-    half = case.paused(pausable := case.rewritten(1), launches=5)
-    (file := tmp_path / "saved").write_bytes(pickle.dumps((replace(case, gpu=None), pausable, half)))
+    (file := tmp_path / "saved").write_bytes(pickle.dumps((replace(case, gpu=None), case.rewritten(1), None)))
     script = f"""
 import pickle, pathlib, sys
 sys.path.insert(0, {str(Path(__file__).parents[1] / "support")!r})
 from slicewise.kernels.launching.backends.cuda import driver
 file = pathlib.Path(sys.argv[1])
-case, pausable, half = pickle.loads(file.read_bytes())
+case, pausable, before = pickle.loads(file.read_bytes())
 case.gpu = driver.devices()[sys.argv[2]]
-file.write_bytes(case.paused(pausable, before=half).memory)
+run, case.gpu = case.paused(pausable, before=before, launches=float(sys.argv[3])), None
+file.write_bytes(pickle.dumps((case, pausable, run)))
 """
-    subprocess.run([sys.executable, "-c", script, file, gpu], check=True)
-    assert not half.is_finished and file.read_bytes() == case.native().tobytes()
+    # Neither is this process, in which native kernels that print may have moved the stack.
+    for launches, is_finished in (("5", False), ("inf", True)):
+        subprocess.run([sys.executable, "-c", script, file, gpu, launches], check=True)
+        assert (run := pickle.loads(file.read_bytes())[2]).is_finished == is_finished
+    assert run.memory == case.native().tobytes()
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,15 @@
 
 # OEIS A001567: the first base-2 Fermat pseudoprimes. A055550: how many lie below 10^k.
 FIRST_PSEUDOPRIMES = [341, 561, 645, 1105, 1387, 1729, 1905, 2047, 2465, 2701, 2821, 3277, 4033, 4369, 4371]
-PSEUDOPRIMES_BELOW = {10**4: 22, 10**6: 245, 10**7: 750, 10**8: 2057, 10**9: 5597, 10**10: 14884}
+PSEUDOPRIMES_BELOW = {
+    10**4: 22,
+    10**6: 245,
+    10**7: 750,
+    10**8: 2057,
+    10**9: 5597,
+    10**10: 14884,
+    10**11: 38975,
+}
 
 # OEIS A006877 and A006878 (delay records), A006884 and A006885 (path records), as (n, value).
 # Each pair is the last record below the key.
@@ -60,3 +68,14 @@ ONSAGER_ENERGY, YANG_MAGNETISATION = -1.745564575313, 0.911319377877
 
 # OEIS A000170: the ways to place n queens on an n x n board.
 QUEENS = {12: 14200, 13: 73712, 16: 14772512}
+
+
+def lander_and_parkin(limit):
+    """The multiples of their four fifth powers (Bull. Amer. Math. Soc. 72, 1079, 1966), as the example prints them.
+
+    The next that is none has e = 85,359 (Frye, 2004).
+    """
+    return sorted(
+        f"{27 * k}^5 + {84 * k}^5 + {110 * k}^5 + {133 * k}^5 = {144 * k}^5 = {(144 * k) ** 5}"
+        for k in range(1, limit // 144 + 1)
+    )
