@@ -195,9 +195,14 @@ def test_parked_frames_take_their_place_at_the_resume(copy_of, device):
     assert not find_damage(Store(half))
 
 
+def test_a_stall_is_reported(copy_of):
+    status = read_status(copy_of("kernel-stalled", 3))
+    assert (status.state, status.stall.cause) == ("stalled", "The disk is full.")
+
+
 def test_a_finished_program_gives_its_output(copy_of):
     results = read_results(copy_of("program-done", 3))
-    sums = [sum(n * pow(3, count - 1 - n, 2**32) for n in range(count)) % 2**32 for count in (5000, 6000)]
+    sums = [sum(n * pow(3, count - 1 - n, 2**32) for n in range(count)) % 2**32 for count in (90000, 60000)]
     assert (results.outcome, [*map(int, results.text)]) == ("done", sums)
     assert b"".join(results.stderr.blocks()) == b"no error\n"
 

@@ -23,6 +23,7 @@ from slicewise.storage.arrays import frames
 from slicewise.storage.commit.stepped import SteppedWriter
 from slicewise.storage.store import Store
 from slicewise.tasks import checkpoints, create, policy
+from slicewise.tasks.stalls import record_stall
 
 
 def with_parked_frames():
@@ -38,6 +39,11 @@ def with_parked_frames():
 
     with patch.object(SteppedWriter, "settle", copy_first):
         run(store.path, None)
+
+
+def with_a_stall():
+    shutil.copytree("kernel-half.zarr", store := Path("kernel-stalled.zarr"))
+    record_stall(Store(store), "The disk is full.", stops_all=True)
 
 
 def with_text():
@@ -72,6 +78,7 @@ if __name__ == "__main__":
         run("racy-failed.zarr", "programs_3.py:racy")
         with_parked_frames()
         with_text()
+        with_a_stall()
         with_a_whole_program()
         with tarfile.open(HERE / "stores_3_fields.tar.xz", "x:xz") as archive:
             for store in sorted(Path().glob("*.zarr")):

@@ -9,6 +9,6 @@ __global__ void add_up(unsigned count) {
 }
 
 int main() {
-    for (unsigned count : {5000, 6000}) add_up<<<1, 1>>>(count);
+    for (unsigned count : {90000, 60000}) add_up<<<1, 1>>>(count);
     fprintf(stderr, "%s\n", cudaGetErrorString(cudaDeviceSynchronize()));
 }
