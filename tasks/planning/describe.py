@@ -14,6 +14,7 @@ from ...storage.store import Store
 # The last two checkpoints, and either the next one or the published state.
 COPIES_OF_STATE = 3
 COPIES_OF_ORIGIN = 2
+MOST_DIMENSIONS = 32  # TensorStore's limit.
 
 VARIES = "varies"  # In place of the digest of an object that is different each time that its file is run.
 _PARTS = {
@@ -72,6 +73,7 @@ def check_room(store: Store, head: Head, is_new: bool) -> None:
     limit to its steps for none.
     """
     manifest, extent = head.manifest, head.manifest.extent
+    _check_dimensions(manifest)
     copies, first = COPIES_OF_STATE + (COPIES_OF_ORIGIN if manifest.origin else 0), manifest.first_step
     one_copy = sum(grid.disk_bytes for grid in state.grids(manifest, extent.lanes).values())
     for_state, count = copies * one_copy if is_new else 0, 0
@@ -85,6 +87,20 @@ def check_room(store: Store, head: Head, is_new: bool) -> None:
             f"{for_frames / 2**30:,.1f} GiB for {count:,} frames, but its disk has {room / 2**30:,.1f} GiB free. "
             "Make room, or name a store on another disk."
         )
+
+
+def _check_dimensions(manifest: Manifest) -> None:
+    extent = manifest.extent
+    counts = [(name, len(spec.shape)) for name, spec in manifest.maps.items()]
+    counts += [
+        (name, len(grid.shape) + (name in extent.frames))
+        for name, grid in state.grids(manifest, extent.lanes).items()
+    ]
+    for name, count in counts:
+        if count > MOST_DIMENSIONS:
+            raise StoreError(
+                f"{name} would be stored with {count} dimensions, and the limit is {MOST_DIMENSIONS}. Join some."
+            )
 
 
 def differences(a: Manifest, b: Manifest) -> list[str]:

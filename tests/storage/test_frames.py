@@ -171,3 +171,17 @@ def test_room_is_counted_in_the_blocks_that_files_take(store, monkeypatch, batch
     monkeypatch.setattr(Disk, "room", lambda files: needed - 1)
     with pytest.raises(StoreError, match="for 100,000 frames"):
         check_room(Store(store), head, is_new=False)
+
+
+def test_frames_may_not_have_more_dimensions_than_can_be_stored(store):
+    head = with_frames_of_16_bytes(store, 1)
+
+    def check(count):
+        stepping = replace(head.manifest.stepping, state={"x": ("int32", (1,) * count)})
+        check_room(
+            Store(store), replace(head, manifest=replace(head.manifest, stepping=stepping)), is_new=True
+        )
+
+    check(31)
+    with pytest.raises(StoreError, match="x would be stored with 33 dimensions"):
+        check(32)
