@@ -46,7 +46,7 @@ class DiedSaving(Fault):
     """Nothing ran on the device then, so it is not set aside for this."""
 
 
-class Stalled(Exception):
+class Stalled(CampaignFailed):
     """A slice was lost, and neither the device nor the work is to blame. Try it again later, in a new worker."""
 
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,7 @@ from .compatibility import changes, code_changes
 from .defaults import defaults_of, recorded_defaults, refuse_edited_defaults
 from .describe import VARIES, as_begun, check_room, describe, differences
 from .inputs import read_input
+from .patience import Patience
 from .privacy import originals_of, refuse_credentials_in_params
 from .program import refuse_changed_inputs
 from .recipe import Recipe
@@ -236,8 +237,11 @@ def make_plan(request: Request, will_write: bool = False) -> Plan:
     with _planning:
         store = Store(request.store)
         head = store.read() if (store if request.names_workload else store.require()).exists() else None
+        find = partial(find_workload, request, store, head)
+        if request.is_scheduled:  # Nobody is there to see that it hangs.
+            find = partial(Patience(request.options).call, "The import of the workload", find)
         try:
-            plan = _plan(request, store, head, *find_workload(request, store, head))
+            plan = _plan(request, store, head, *find())
         except (WorkloadError, BadInput) as refusal:
             if not (head and request.may_use_kept_code) or head.manifest.reference in BUILT_IN:
                 raise
@@ -290,7 +294,7 @@ def _plan(request: Request, store: Store, head: Head | None, location: Location,
     code, faults = identify(location, bound)
     lifts_pause = bool(head and head.paused) and not (request.take_over or request.is_scheduled)
     manifest = describe(location, bound, code).forked_at(head.manifest.origin if head else None)
-    reducer = WorkloadReducer(bound, asks_until=not request.is_replay)
+    reducer = WorkloadReducer(bound, Patience(request.options), asks_until=not request.is_replay)
     plan = Plan(request, store, location, bound, manifest, reducer, [*faults, *bound.faults], lifts_pause)
     originals = {name: originals_of(given) for name, given in request.inputs.items()}
     plan = replace(plan, originals=originals, defaults=defaults)

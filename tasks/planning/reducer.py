@@ -3,6 +3,7 @@
 import json
 import logging
 import traceback
+from collections.abc import Callable
 from typing import Any
 
 from ...kernels.declaration.workload import Bound
@@ -12,6 +13,7 @@ from ...kernels.language.totals import Extremum, Part, entries, merge_parts
 from ...storage import Best, Damaged, Results
 from ...storage.arrays.maps import Cells
 from ...storage.schema.entries import ComplexValue, Parts, Ranking, Value
+from .patience import Patience
 
 MOST_SUMMARY_BYTES = 100_000
 UNTIL_WAS_TRUE = "`until` was true"  # How that reason for an early end begins.
@@ -20,8 +22,8 @@ log = logging.getLogger("slicewise")
 
 
 class WorkloadReducer:
-    def __init__(self, bound: Bound, asks_until: bool = True) -> None:
-        self._bound, self._asks_until = bound, asks_until
+    def __init__(self, bound: Bound, patience: Patience, asks_until: bool = True) -> None:
+        self._bound, self.patience, self._asks_until = bound, patience, asks_until
         self._last_complaint = ""
 
     def merge(self, a: Parts, b: Parts) -> Parts:
@@ -46,6 +48,16 @@ class WorkloadReducer:
         return add_cells(name, self._bound.maps[name], a, b)
 
     def verdict(self, results: Results, count: int) -> str:
+        return self.patience.call("The workload's `until`", lambda: self._verdict(results, count))
+
+    def summary(self, results: Results) -> dict[str, Any]:
+        if (summarise := self._bound.workload.summary) is None or not (
+            results.done or results._head.frontier
+        ):
+            return {}
+        return self.patience.call("The workload's `summary`", lambda: self._summary(summarise, results))
+
+    def _verdict(self, results: Results, count: int) -> str:
         """Unlike the summary, `until` decides the results, so the campaign cannot go on without its answer."""
         until = self._bound.workload.until
         where = f"{count:,} {self._bound.shape.index_name}s"
@@ -64,11 +76,8 @@ class WorkloadReducer:
                 "Mend it, and run again with --accept-code."
             ) from None
 
-    def summary(self, results: Results) -> dict[str, Any]:
+    def _summary(self, summarise: Callable[..., Any], results: Results) -> dict[str, Any]:
         """A summary that fails costs the figures, and never the checkpoint."""
-        summarise = self._bound.workload.summary
-        if summarise is None or not (results.done or results._head.frontier):
-            return {}
         try:
             text = json.dumps(dict(summarise(results, self._bound.p)), default=_plain)
             if len(text) > MOST_SUMMARY_BYTES:
