@@ -55,7 +55,9 @@ class Session:
     ) -> None:
         self.settings = Settings.of(request.options)
         self.plan = make_plan(request, will_write=True)
-        self._context = RunContext(self.plan, self.settings, checkpointed)
+        self._context = RunContext(
+            self.plan, self.settings, checkpointed, stop=self.plan.reducer.patience.stop
+        )
         self.stopping = self._context.stop
         self.interrupted = threading.Event()  # By `stop`, and not by the run's own end.
         self._store, self._allowed = self.plan.store, self.settings.duration or float("inf")

@@ -10,7 +10,6 @@ from slicewise.tasks import policy
 from slicewise.tasks.errors import Stalled, Stopped
 from slicewise.tasks.loop.session import Session
 from slicewise.tasks.options import Options
-from slicewise.tasks.planning.patience import Patience
 from slicewise.tasks.planning.plan import make_plan
 from slicewise.tasks.planning.request import Request
 
@@ -65,8 +64,10 @@ def test_a_scheduled_run_gives_up_an_import_that_never_returns(gate, store, tmp_
         importing.join()
 
 
-def test_a_stop_does_not_wait_for_the_stall(gate):
-    (patience := Patience(HASTY)).stop.set()
+def test_a_stop_does_not_wait_for_the_stall(gate, store):
+    with Session(Request("collatz", store, {"stop": 100}, options=HASTY)) as session:
+        session.stop()
+    patience = session.plan.reducer.patience
     assert patience.call("A quick function", lambda: 7) == 7
     with pytest.raises(Stopped):
         patience.call("An endless function", gate.wait)
