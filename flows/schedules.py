@@ -69,9 +69,10 @@ def schedule(
         raise BadInput(
             "A schedule would accept every later edit too. Run `slicewise resume --accept-code` once."
         )
-    plan = make_plan(
-        Request(workload, Store(store).require().path, options=chosen, keeps_params=True), will_write=True
-    )
+    # Its ticks would pass over an edit, so this does too. A workload that is named must be the campaign's.
+    path = Store(store).require().path
+    request = Request(workload, path, options=chosen, keeps_params=True, is_scheduled=not workload)
+    plan = make_plan(request, will_write=True)
     if plan.store.read().finished:
         raise BadInput(f"{plan.store.path} is done, so there is nothing to schedule.")
     parameters = {"store": str(plan.store.path), "workload": plan.location.reference if workload else None}

@@ -37,14 +37,22 @@ MESSAGE = {
 
 
 def notify(address: str) -> None:
-    """In place of any address before. Raises `OSError` unless the server has delivered a test message."""
+    """Raises `OSError` unless the server has delivered a test message. Only then does it replace an earlier address."""
     # Despite its name, this block takes any address of Apprise's. Prefect's general webhook would log the secret.
     block = SlackWebhook(url=SecretStr(apprise_address(address)))
     with answering_client("A notification") as client:
+        earlier = None
+        with suppress(ValueError):  # There is none.
+            earlier = SlackWebhook.load(NAME)
         action = {**MESSAGE, "block_document_id": block.save(NAME, overwrite=True)}
         wanted = AutomationCore.model_validate({"name": NAME, "trigger": TRIGGER, "actions": [action]})
         _remove_automation(client)
-        _test(client, client.create_automation(wanted))
+        try:
+            _test(client, client.create_automation(wanted))
+        except BaseException:  # Ctrl-C too.
+            if isinstance(earlier, SlackWebhook):
+                earlier.save(NAME, overwrite=True)
+            raise
 
 
 def stop_notifying() -> None:

@@ -3,9 +3,10 @@
 import os
 import shutil
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
-from campaigns import WORKLOADS, assert_steady, checkpoints, command, created, wait_until
+from campaigns import WORKLOADS, assert_steady, begun, checkpoints, command, created, wait_until
 from inboxes import Mail, Webhook, inbox
 from mounts import mounted
 from served import Served, eventually
@@ -48,11 +49,24 @@ def test_one_command_sets_up_mail_or_a_webhook_and_shows_no_secret(served):
         refused = notify(served, f"http://{host}/refused/{SECRET}?key={SECRET}%2B")
         assert refused.returncode == 1 and "not delivered" in refused.stderr and "403" in refused.stderr
         assert [path for path, _ in posts] == [f"/refused/{SECRET}?key={SECRET}%2B"] and len(mail) == 1
+        (block,) = served.post("/block_documents/filter", include_secrets=True)
+        assert block["data"]["url"].startswith("mailto://")  # The address that works has stayed.
     assert SECRET not in mailed.stderr + refused.stderr
     assert not [file for file in served.folder.glob("*.*") if SECRET.encode() in file.read_bytes()]
     assert SECRET not in served.log
     assert [served.slicewise("notify", "--remove").returncode for _ in range(2)] == [0, 2]
     assert served.post("/automations/filter") == served.post("/block_documents/filter") == []
+
+
+@pytest.mark.slow
+def test_a_campaign_can_be_scheduled_after_an_edit(served, tmp_path):
+    source = Path(shutil.copy(WORKLOADS / "troubled.py", tmp_path))
+    begun(source, store := tmp_path / "s.zarr")
+    pause(store)
+    source.write_text(source.read_text().replace("3 * s.u", "4 * s.u"))
+    assert "code has changed" in served.slicewise("schedule", store, "--workload", source).stderr
+    assert served.slicewise("schedule", store).returncode == 0
+    assert served.slicewise("schedule", store, "--remove").returncode == 0
 
 
 @pytest.mark.slow
