@@ -215,8 +215,9 @@ def test_a_state_that_fails_its_check_is_never_committed_and_its_step_is_named(s
 
 
 def test_a_state_that_the_disk_cannot_hold_is_refused_with_the_numbers(store):
+    """Each chunk of 4 MiB takes one more block, for its checksum."""
     with pytest.raises(
-        StoreError, match=r"needs 36,864.0 GiB for 3 copies of the state and 0.0 GiB for 0 frames"
+        StoreError, match=r"needs 36,900.0 GiB for 3 copies of the state and 0.0 GiB for 0 frames"
     ):
         session(RING, store, {"cells": 2**40, "steps": 4, "frame_every": 0})
     assert not store.exists()

@@ -51,18 +51,16 @@ def said_for(target, file):
     """Each refusal, fault or warning, with the text of its line. Only the user's function is compiled."""
     if target == "cuda":
         target = pytest.importorskip("slicewise.kernels.python.compiler.cuda.target").CudaTarget((7, 5))
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        try:
-            bound = bind(load(Location.of(file)), {}, {})
-            _, kernel = bound.shape.build_kernel(CpuTarget() if target == "cpu" else target, bound)
-        except WorkloadError as error:
-            *_, line, cause = str(error).splitlines()
-            return [("refused", line.strip(), cause)]
+    try:
+        bound = bind(load(Location.of(file)), {}, {})
+        _, kernel = bound.shape.build_kernel(CpuTarget() if target == "cpu" else target, bound)
+    except WorkloadError as error:
+        *_, line, cause = str(error).splitlines()
+        return [("refused", line.strip(), cause)]
     lines = Path(file).read_text().splitlines()
     faults = [one.message.splitlines() for one in (*bound.faults, *kernel.faults)]
     return [("fault", line.strip(), cause) for _, line, cause in faults] + [
-        ("warned", lines[one.lineno - 1].strip(), str(one.message)) for one in caught
+        ("warned", lines[line - 1].strip(), text) for _, line, text, _ in kernel.cautions
     ]
 
 

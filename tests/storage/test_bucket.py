@@ -91,6 +91,7 @@ def mock(monkeypatch, put_status=200, reply=b""):
 def test_files_behave_alike_on_a_disk_and_in_a_bucket(place):
     files = Store(place).files
     assert (files.read("a/1").content, files.list("a"), files.list("")) == (None, [], [])
+    files.make_root()
     files.make_folders(["a/b", "ab"])
     for key in ("a/1", "a/b/2", "a/b/3", "ab/4"):
         files.write(key, key.encode())

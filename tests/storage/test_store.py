@@ -340,6 +340,7 @@ def test_tensorstore_writes_a_chunk_just_as_we_encode_it(store, dtype, shape, sc
     files, grid = Store(store).files, ChunkGrid(np.dtype(dtype), shape)
     values = np.asarray((scale * (1 + np.arange(math.prod(shape)))).astype(dtype).reshape(shape))
     node = array_node(grid.dtype, shape, grid.chunk_shape, tuple("abc"[: len(shape)]))
+    files.make_root()
     for chunk in grid.chunks():
         files.array_writer("a", node)(chunk.part, values[chunk.part])
         data = values.reshape(-1).view(np.uint8)[chunk.offset :][: chunk.size]
