@@ -34,6 +34,11 @@ class SavedThreads:
         finished = self.blocks.started - len(self.blocks.numbers)
         return {"blocks": math.prod(self.grid), "finished_blocks": finished, "threads": dict(+lines)}
 
+    def share_done(self) -> float | None:
+        """From 0 to 1, or None if nothing tells."""
+        finished = self.blocks.started - len(self.blocks.numbers)
+        return finished / math.prod(self.grid) if finished else None
+
     def stored(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         about, arrays = asdict(self.pausable), self.blocks._asdict()
         del about["shared_pointer"]  # It matters only while the workload is compiled.
