@@ -86,7 +86,7 @@ def _run_afresh(request: Request, scratch: Store, head: Head, lost: list[str]) -
             session.stop()
 
     plan = make_plan(request)
-    # It has the campaign's loop form, first format and layout, which a new one would not.
+    # It has the campaign's first format and layout, which a new one would not.
     first = replace(plan.first_head(), batches_frames=head.batches_frames)
     if head.manifest.origin:
         first = origin.begun_from(plan.store.files, origin.saves_of(head), scratch.files, first)

@@ -153,8 +153,6 @@ class Bound:
     dims: Dims = field(default_factory=dict)
     coords: Coords = field(default_factory=dict)
     granule: int = 1  # Items are shared out in multiples of this many.
-    # In form 1, the compiled code of one item or index shares no arithmetic with that of the next.
-    loop_form: int = 2
     first_format: int = 3  # That of the store in which its campaign began.
     will_run: bool = True  # If not, its CUDA kernels are rewritten and checked, and need no machine code.
 

@@ -92,8 +92,7 @@ class Manifest(ABC):
     dims: tuple[tuple[str, tuple[str, ...]], ...] = optional(())
     coords: tuple[tuple[str, tuple[int | float, ...]], ...] = optional(())
     has_frame_steps: bool = optional(False)  # As a public array. A store gains it when it is next run.
-    # Floats may round differently in each form of the compiled loops, so a campaign keeps its first, as do its forks.
-    loop_form: int = optional(1)
+    loop_form: int = optional(1)  # Format 2 wrote this. Nothing reads it.
     # The format in which the campaign began, with 2 also for 1. It may go on with what is refused since.
     first_format: int = optional(2)
 

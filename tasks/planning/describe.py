@@ -52,7 +52,6 @@ def describe(location: Location, bound: Bound, code: dict[str, str]) -> Manifest
         dims=tuple(bound.dims.items()),
         coords=tuple((name, tuple(values)) for name, values in bound.coords.items()),
         has_frame_steps=bool(stepping.get("frames")),
-        loop_form=bound.loop_form,
         first_format=bound.first_format,
     )
 
@@ -63,7 +62,7 @@ def as_begun(bound: Bound, manifest: Manifest) -> Bound:
         bound.programs() and bound.first_format != manifest.first_format
     ):  # The sizes of its structs may differ.
         bound = bind(bound.workload, bound.given_params, bound.given_inputs, manifest.first_format)
-    return replace(bound, loop_form=manifest.loop_form, first_format=manifest.first_format)
+    return replace(bound, first_format=manifest.first_format)
 
 
 def check_room(store: Store, head: Head, is_new: bool) -> None:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
-from importlib.metadata import version
 from queue import Queue, SimpleQueue
 from typing import Any
 
@@ -92,7 +91,7 @@ class Worker:
                 compiled = compiled.without_pausing(error)
             else:
                 threads, base = self._launcher.threads, compiled.addresses.state
-                form = f"slicewise {version('slicewise')}, {compiled.kind}, {threads} threads at {base:#x}"
+                form = f"{compiled.kind}, {threads} threads at {base:#x}"
         if not compiled.pausable:
             self._launcher = compiled.launcher(self._devices[0], self._source)
         self._checkpointer = None

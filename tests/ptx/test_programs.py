@@ -265,7 +265,7 @@ def test_a_released_campaign_keeps_the_sizes_of_its_structs():
     bound = bind(Simulation([launch], state={"a": ("A", 1), "named": ("Named", 1)}, steps=1), {}, {})
     with pytest.raises(WorkloadError, match="CUDA Toolkit"):
         compile_kernels(bound.kernels, (7, 5))
-    begun = as_begun(bound, SimpleNamespace(loop_form=2, first_format=2))
+    begun = as_begun(bound, SimpleNamespace(first_format=2))
     assert begun.state["a"].shape == (1, 12) and begun.declared_code() == bound.declared_code()
     assert compile_kernels(begun.kernels, (7, 5))[0].compiler.startswith("NVRTC")
 

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from importlib.metadata import version
 from typing import Any
 
 from numpy.typing import NDArray
@@ -62,7 +63,9 @@ def compile_python(target: Target, bound: Bound, is_pausing: bool = False) -> Co
     launch, test = function and target.kernel(function), target.entry(self_test.kernel)
     uses_floats = bool(spec.floats) or target.calls_floats()
     launcher = bound.shape.launcher(bound)
-    compiled = CompiledWorkload(target.kind, spec, launch, test, launcher, {}, uses_floats, bound.addresses)
+    # The code that is generated around the user's decides which products and sums are fused.
+    kind = f"{target.kind}, slicewise {version('slicewise')}" if function else target.kind
+    compiled = CompiledWorkload(kind, spec, launch, test, launcher, {}, uses_floats, bound.addresses)
     if not is_pausing:
         return compiled
     try:

@@ -39,11 +39,7 @@ def install(target: Target, bound: BoundChains, key_at: Any) -> None:
         own[EMITS], own[KEY] = ZERO, key_at(own[NUMBER], own[LAST] - own[LEFT])
         return True
 
-    target.replace(stepping.may_step_on, may_step_on)
-    if bound.loop_form == 1:
-        return
-    target.replace(stepping.may_turn_again, may_turn_again)
-    for function in (hold_steps, turns_left, turns_between, release_steps):
+    for function in (may_step_on, may_turn_again, hold_steps, turns_left, turns_between, release_steps):
         target.replace(getattr(stepping, function.__name__), function)
 
 

@@ -82,7 +82,7 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, KernelSpec]:
     refill = REFILL_STEPS if target.warp_size > 1 and reaches(bound.parts[1], outputs.finish) else MOST_STEPS
     kept_count = bound.state[DRAWS].shape[0]
     limit = u64(bound.length) if bound.open_ended else FINISHED
-    tests_early = bound.loop_form > 1 and not bound.yields
+    tests_early = not bound.yields
 
     def key_at(lane: Any, n: Any) -> Any:
         return n // round_steps * lanes + lane if round_steps else lane

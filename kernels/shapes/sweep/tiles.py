@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...cpp.function import c_functions
 from ...language.randomness import NUMBER, POSITION
 from ...language.totals import Sum
 from ...python.compiler.indexing import Indexer
@@ -32,11 +31,8 @@ def tile_loop(calls: UserCalls) -> TileLoop:
     indexer = calls.indexer(bound.items, may_grow=True)
     visit = _visitor(calls, indexer)
     has_loops = calls.code.longest_run(bound.functions[0]) == math.inf
-    may_round = bool(calls.code.floats or c_functions(*bound.functions))
     # A minimum or maximum needs each item's index, which a loop by rows would have to work out.
-    gains = bound.items.nested or not (has_loops or calls.layout.best_words)
-    # By rows, the optimiser takes arithmetic out of the loop, where a product and a sum may be fused differently.
-    by_rows = gains and (bound.loop_form > 1 or not may_round)
+    by_rows = bound.items.nested or not (has_loops or calls.layout.best_words)
     if by_rows and not has_loops:
         for place in calls.layout.places.values():
             visit = _with_own_sum(visit, place.cell) if place.total == Sum(int) else visit

@@ -68,7 +68,7 @@ def compile_pass(
     emits, cell_count, index_at = u64(bound.emits), max(1, layout.cells), indexer.item_at
     statements, is_emitting = calls.code.longest_run(one.function), reaches(one.function, emit)
     is_light = statements <= LIGHT and not is_emitting
-    strips = Strips.of(one.indices, target) if is_light and bound.loop_form > 1 else None
+    strips = Strips.of(one.indices, target) if is_light else None
 
     def visit(ctx: Any, sums: Any, tile: Any, index: Any, at: Any) -> None:
         own, step, position = ctx.own, tile.pass_index // PASSES_PER_STEP - 1, u64(tile.pass_index) * DRAWS

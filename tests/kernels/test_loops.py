@@ -1,13 +1,10 @@
-"""Rows, strips and shared counters do each piece of work once, and old campaigns keep their loops."""
+"""Rows, strips and shared counters do each piece of work once."""
 
 import itertools
 import math
-from dataclasses import replace
 
-import launching
 import numpy as np
 import pytest
-from campaigns import WORKLOADS, run
 from launching import Compiled, Stepping, rows_of
 from programs import by_plain_python
 from slicewise.kernels import Chains, Max, Sum, Sweep, add, emit, finish, keep_max
@@ -17,10 +14,6 @@ from slicewise.kernels.launching.backends.selection import compile_python
 from slicewise.kernels.python.compiler.cpu_target import CpuTarget
 from slicewise.kernels.python.compiler.cuda.delayed_stores import END_OF_INDEX, with_delayed_stores
 from slicewise.kernels.shapes.simulation.kernel import strips
-from slicewise.storage.store import Store
-from slicewise.tasks import create, fork
-from slicewise.tasks.planning.plan import make_plan
-from slicewise.tasks.planning.request import Request
 from workloads import stencil
 
 
@@ -122,9 +115,7 @@ def counting(lane, p, out):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("form", [1, 2])
-def test_a_loop_that_shares_its_counter_with_the_steps_takes_each_turn_once(device, form, monkeypatch):
-    monkeypatch.setattr(launching, "bind", lambda *given: replace(bind(*given), loop_form=form))
+def test_a_loop_that_shares_its_counter_with_the_steps_takes_each_turn_once(device):
     chains = Stepping(Chains(counting, lanes=40, round=1, records={"n": int}), device, buffer_bytes=4000)
     lanes = [by_plain_python(chains.bound, lane) for lane in range(40)]
     expected = [row for step in itertools.zip_longest(*lanes, fillvalue=()) for rows in step for row in rows]
@@ -190,14 +181,13 @@ def skipping(lane, p, out):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("generator", "constant", "form"),
-    [(scramble, "1234567891011", 2), *((skipping, "BFFE666666666666", form) for form in (1, 2))],
+    ("generator", "constant"), [(scramble, "1234567891011"), (skipping, "BFFE666666666666")]
 )
-def test_a_gpu_has_one_copy_of_such_a_loop_besides_its_first_turn(generator, constant, form):
+def test_a_gpu_has_one_copy_of_such_a_loop_besides_its_first_turn(generator, constant):
     """A second might round differently, and which of them ran would depend on where launches end."""
     target = pytest.importorskip("slicewise.kernels.python.compiler.cuda.target").CudaTarget((9, 0))
     bound = bind(Chains(generator, lanes=9, totals={"sum": Sum(int)}), {}, {})
-    compile_python(target, replace(bound, loop_form=form))
+    compile_python(target, bound)
     assert target._kernel_ptx().count(constant) == 2
 
 
@@ -232,15 +222,3 @@ def test_a_store_passes_the_loads_of_later_indices_alone():
 )
 def test_a_store_passes_nothing_that_could_change_it_or_see_it(obstacle):
     assert delayed(STORE, END_OF_INDEX, obstacle, LOAD) == [STORE, obstacle, LOAD]
-
-
-@pytest.mark.slow
-def test_a_campaign_and_its_forks_keep_the_form_of_their_loops(store, tmp_path):
-    workload, forked = f"{WORKLOADS}/drift.py:simulation", tmp_path / "forked.zarr"
-    assert create(workload, store, {"steps": 3}) and Store(store).read().manifest.loop_form == 2
-    Store(store).update(lambda head: replace(head, manifest=replace(head.manifest, loop_form=1)))
-    run(None, store)
-    fork(store, forked, {"steps": 6})
-    for one in (store, forked):
-        plan = make_plan(Request(None, one))
-        assert plan.bound.loop_form == plan.recipe().bind().loop_form == 1
