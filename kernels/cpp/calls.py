@@ -10,8 +10,9 @@ from ..errors import Note, NoteKind, WorkloadError
 from ..ptx.effects import write_through
 from ..ptx.floats import has_floats
 from ..ptx.instructions import assumes_convergence, callee, is_barrier, member_mask
-from ..ptx.rewriter.survey import PROVIDED, reachable_functions, unordered_atomics
-from ..ptx.syntax import NAME, Function, Instruction, Module, integer
+from ..ptx.lowering.call_graph import reachable_functions
+from ..ptx.rewriter.survey import PROVIDED, unordered_atomics
+from ..ptx.syntax import INDIRECT, NAME, Function, Instruction, Module, integer
 from .compiling import ask_nvrtc, compile_definitions, compile_to_link
 from .function import CFunction
 from .probe import CType, TypeProbe
@@ -128,6 +129,8 @@ def _fault(module: Module, function: Function, one: Instruction) -> str:
         return "it works together with other threads, which here have other items. Use a KernelPass or a SpanKernel."
     if any(name[0] == "%" and name not in function.registers for name in names):  # A special register.
         return "it depends on which thread calls it, or when. Give it that as an argument."
+    if callee(one) == INDIRECT:
+        return "it calls through a pointer. Call each function by name."
     if (called := callee(one)) and called not in PROVIDED and not module.functions.get(called, function).body:
         return f"it calls {called}, which is not defined in its source."
     for variable in (v for v in variables if v.space in ("global", "const")):

@@ -18,12 +18,18 @@ from ..errors import WorkloadError
 from ..introspection.canonical import digest_of
 from ..language.state import Variable
 from ..ptx.addresses import Dimensions
+from ..ptx.lowering.steps import MOST_STACK, Resources
 from .declaration import UserKernel, arity
 from .placeholders import Placeholders, ValueNeeded
 from .values import Array, normalised
 
 LARGEST = {"grid": (2**31 - 1, 65_535, 65_535), "block": (1024, 1024, 64)}
-MOST_THREADS, MOST_SHARED = 1024, 227 * 1024
+MOST_THREADS = 1024
+SIZES = {
+    "shared": (0, 227 * 1024),
+    "heap": (1, 3 * 2**29),
+    "stack": (1, MOST_STACK),
+}  # The least and most bytes.
 
 
 class Values(NamedTuple):
@@ -42,6 +48,7 @@ class BoundKernel:
     grid: Dimensions  # With an x of 0, each launch has its own.
     block: Dimensions
     shared: int
+    resources: Resources
     first: int | range  # The step or the span of its first launch.
     s: Any
     p: Any
@@ -131,17 +138,22 @@ def bind_kernel(
 ) -> BoundKernel:
     p = common["p"]
     block = dimensions("block", given("block", declared.block, p))
-    shared = given("shared", declared.shared, p)
     if math.prod(block) > MOST_THREADS:
         raise WorkloadError(f"`block` has {math.prod(block):,} threads, and CUDA allows {MOST_THREADS:,}.")
-    if not isinstance(shared, int | np.integer) or not 0 <= shared <= MOST_SHARED:
-        raise WorkloadError(f"`shared` must be a count of bytes up to {MOST_SHARED:,}, not {shared!r:.80}.")
+    shared, heap, stack = (_size(name, given(name, getattr(declared, name), p)) for name in SIZES)
     s = SimpleNamespace(**{name: Array(f"s.{name}", *variable) for name, variable in arrays.items()})
-    shape = grid, block, int(shared)
+    shape = grid, block, shared, Resources(heap, stack)
     program, name = declared._program(p, common["first_format"])
     bound = BoundKernel(declared, program, name, *shape, first, s, p, plain_params(common), common["inputs"])
     bound.values()
     return bound
+
+
+def _size(name: str, value: Any) -> int:
+    least, most = SIZES[name]
+    if not isinstance(value, int | np.integer) or not least <= value <= most:
+        raise WorkloadError(f"`{name}` must be a count of bytes from {least} to {most:,}, not {value!r:.80}.")
+    return int(value)
 
 
 def dimensions(name: str, value: Any) -> Dimensions:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -14,10 +14,11 @@ from ..errors import Note, WorkloadError, suggest
 from ..ptx.addresses import ADDRESSES, Addresses
 from ..ptx.assembler import assemble, validate
 from ..ptx.floats import has_floats
+from ..ptx.lowering.call_graph import reachable_functions
 from ..ptx.parser import parse
 from ..ptx.rewriter.memory import MOST_SHARED_BYTES
 from ..ptx.rewriter.rewrite import Pausable, make_pausable
-from ..ptx.rewriter.survey import USES_AN_ATOMIC, reachable_functions
+from ..ptx.rewriter.survey import USES_AN_ATOMIC
 from ..ptx.rounding.approximations import is_approximate
 from ..ptx.syntax import BYTES, Module, Symbol
 from ..ptx.toolchain import ANY_ARCHITECTURE
@@ -97,7 +98,7 @@ def compile_kernels(
     addresses: Addresses = ADDRESSES,
     will_run: bool = True,
 ) -> dict[int, CompiledKernel]:
-    """Passes with one source and the same options share a module, and so its variables."""
+    """Passes with one source and the same options share a module, and so its variables and its heap."""
     architecture = 10 * capability[0] + capability[1] if capability else ANY_ARCHITECTURE
     groups: dict[object, list[int]] = {}
     for k, kernel in kernels.items():
@@ -105,9 +106,11 @@ def compile_kernels(
     compiled = {}
     for number, group in enumerate(groups.values()):
         source, signatures = _compile_module([kernels[k] for k in group], architecture)
+        heap = max(kernels[k].resources.heap for k in group)
         for k, signature in zip(group, signatures, strict=True):
             address = addresses.of_module(number)
-            compiled[k] = _made_pausable(kernels[k], source, signature, architecture, address, will_run)
+            kernel = replace(kernels[k], resources=kernels[k].resources._replace(heap=heap))
+            compiled[k] = _made_pausable(kernel, source, signature, architecture, address, will_run)
     return compiled
 
 
@@ -129,6 +132,7 @@ def _made_pausable(
         block=kernel.block,
         variables_at=address,
         dynamic_shared=kernel.shared,
+        resources=kernel.resources,
         will_run=will_run,
     )
     if pausable.variables.size > MOST_VARIABLE_BYTES:

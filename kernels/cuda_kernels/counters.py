@@ -7,7 +7,7 @@ from copy import deepcopy
 
 from ..ptx.inlining import inline_calls
 from ..ptx.instructions import callee, read, written
-from ..ptx.rewriter.survey import reachable_functions
+from ..ptx.lowering.call_graph import reachable_functions
 from ..ptx.syntax import BYTES, NAME, Function, Instruction, Module, Source, integer
 
 # A parameter or a variable, and the offset in it of a pointer to the counter. With None, it is the counter itself.

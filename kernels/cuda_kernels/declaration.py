@@ -12,6 +12,7 @@ from ..declaration.validation import given
 from ..declaration.workload import Given
 from ..errors import WorkloadError
 from ..introspection.dispatcher_internals import decoration_of
+from ..ptx.lowering.steps import DEFAULT_RESOURCES
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,8 @@ class UserKernel(Reference):
         args: A function of `(s, p)`, which gives the kernel's arguments: numbers, arrays of `s`, inputs, other arrays,
             and dicts for structs. It may take the step or the span first.
         shared: The bytes of dynamic shared memory.
+        heap: The bytes that `malloc` and `new` may take, as with `cudaLimitMallocHeapSize`.
+        stack: The bytes of each thread's stack, for recursion and `alloca`.
         to_symbols: A function like `args`, which gives values by name for `__constant__` and `__device__` variables.
             They are set before the launch.
         from_symbols: One that gives, by the name of a variable, the array of `s` to copy it to afterwards.
@@ -35,6 +38,8 @@ class UserKernel(Reference):
     block: Given[int | tuple[int, ...]]
     args: Callable[..., Sequence[Any]] | None = None
     shared: Given[int] = 0
+    heap: Given[int] = DEFAULT_RESOURCES.heap
+    stack: Given[int] = DEFAULT_RESOURCES.stack
     to_symbols: Callable[..., Mapping[str, Any]] | None = None
     from_symbols: Callable[..., Mapping[str, Any]] | None = None
 

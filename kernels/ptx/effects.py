@@ -12,7 +12,7 @@ def write_through(module: Module, function: Function, names: Collection[str]) ->
     waiting, seen = [start], {start}
     for name, pointers in waiting:
         caller = module.functions.get(name, function)
-        derived = _derived(caller, pointers)
+        derived = derived_from(caller, pointers)
         for one in caller.instructions():
             if derived.isdisjoint(read(one)) or one.opcode.startswith("st.param"):
                 continue
@@ -27,7 +27,7 @@ def write_through(module: Module, function: Function, names: Collection[str]) ->
     return None
 
 
-def _derived(function: Function, pointers: Collection[str]) -> set[str]:
+def derived_from(function: Function, pointers: Collection[str]) -> set[str]:
     """With the registers and parameters that are computed from them."""
     derived, known = set(pointers), 0
     while len(derived) > known:

@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from .instructions import callee, has_result
-from .syntax import BYTES, NAME, Function, Instruction, Label, Statement, code, integer, refuse
+from .instructions import call_parameters, callee
+from .syntax import BYTES, Function, Instruction, Label, Statement, code, integer, refuse
 
 MOST_STATEMENTS = 500_000
 
@@ -33,30 +33,41 @@ def inline_calls(
     _promote_parameters(caller)
 
 
+def adopt_names(owner: Function, function: Function) -> dict[str, str]:
+    """Gives `owner` a register, a label or a variable for each of this function's. Returns their names."""
+    names = {name: owner.register(kind, name) for name, kind in function.registers.items()}
+    names |= {one.name: owner.fresh(one.name) for one in function.body if isinstance(one, Label)}
+    for variable in function.variables:  # All calls share one copy of a shared variable.
+        names[variable.name] = variable.name if variable.space == "shared" else owner.fresh(variable.name)
+        if variable.space != "shared" or variable not in owner.variables:
+            owner.variables.append(replace(variable, name=names[variable.name]))
+    return names
+
+
+def in_local_memory(one: Instruction, addresses: Container[str]) -> Instruction:
+    """The same instruction, for a parameter that has moved there, if it reaches that by one of these names."""
+    is_moved = one.operation in ("ld", "st") and "param" in one.modifiers and _place(one)[0] in addresses
+    return replace(one, opcode=one.opcode.replace(".param", ".local")) if is_moved else one
+
+
 def _body_for(caller: Function, call: Instruction, function: Function) -> list[Statement]:
-    results = NAME.findall(call.operands[0]) if has_result(call) else []
-    given = [*results, *NAME.findall("".join(call.operands[has_result(call) + 1 :]))]
+    given = [name for names in call_parameters(call) for name in names]
     formal = [one.name for one in (*function.results, *function.parameters)]
     if len(given) != len(formal) or set(given) - {one.name for one in caller.variables}:
         refuse(call, f"the arguments of {function.name} are not all `.param` variables.")
     names, end = dict(zip(formal, given, strict=True)), caller.fresh("return")
-    names |= {name: caller.register(kind, name) for name, kind in function.registers.items()}
-    names |= {one.name: caller.fresh(one.name) for one in function.body if isinstance(one, Label)}
-    for variable in function.variables:  # All calls share one copy of a shared variable.
-        names[variable.name] = variable.name if variable.space == "shared" else caller.fresh(variable.name)
-        if variable.space != "shared" or variable not in caller.variables:
-            caller.variables.append(replace(variable, name=names[variable.name]))
+    names |= adopt_names(caller, function)
 
     def moved(one: Statement) -> Statement:
         if isinstance(one, Label):
             return Label(names[one.name])
-        one = replace(one.renamed(names), source=one.source or call.source)
+        source = one.source or call.source
+        if source and not source.file and call.source:  # It has only a cause.
+            source = call.source._replace(cause=source.cause)
+        one = replace(one.renamed(names), source=source)
         if one.operation == "ret":
             return replace(one, opcode="bra", operands=(end,))
-        is_indirect = (
-            "param" in one.modifiers and one.operation in ("ld", "st") and _place(one)[0] in caller.registers
-        )
-        return _in_local_memory(one) if is_indirect else one  # Taking a parameter's address puts it there.
+        return in_local_memory(one, caller.registers)  # Taking a parameter's address puts it there.
 
     skip = [Instruction("bra", (end,), f"!{call.guard}".removeprefix("!!"))] if call.guard else []
     return [*skip, *map(moved, function.body), Label(end)]
@@ -88,7 +99,7 @@ def _promote_parameters(function: Function) -> None:
         if isinstance(one, Label) or one.operation not in ("ld", "st") or "param" not in one.modifiers:
             return [one]
         if (name := _place(one)[0]) not in cells:
-            return [_in_local_memory(one) if name in in_memory else one]
+            return [in_local_memory(one, in_memory)]
         moves = [_move(function, one.operation, cells[name][part.offset], part) for part in _accesses(one)]
         return code(";".join(f"@{one.guard} {move}" if one.guard else move for move in moves), one.source)
 
@@ -136,7 +147,3 @@ def _move(function: Function, operation: str, cell: str, access: _Access) -> str
     if wide == given and (bits == wide or operation == "st"):
         return f"mov.b{wide} {target}, {source}"
     return f"cvt.{sign}{wide}.{sign}{bits} {target}, {source}"
-
-
-def _in_local_memory(instruction: Instruction) -> Instruction:
-    return replace(instruction, opcode=instruction.opcode.replace(".param", ".local"))

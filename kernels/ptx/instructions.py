@@ -17,10 +17,9 @@ WARP_WIDE = frozenset(
 )
 # A `.pragma` has no operation.
 _WITHOUT_RESULT = {"", "st", "red", "cp", "bra", "brx", "ret", "exit", "trap"}
-_WITHOUT_RESULT |= {"membar", "fence", "prefetch", "prefetchu", "nanosleep"}
-KNOWN = (
-    COMPUTING | WARP_WIDE | _WITHOUT_RESULT | {"ld", "ldu", "atom", "bar", "barrier", "call", "activemask"}
-)
+_WITHOUT_RESULT |= {"membar", "fence", "prefetch", "prefetchu", "nanosleep", "stackrestore"}
+KNOWN = COMPUTING | WARP_WIDE | _WITHOUT_RESULT
+KNOWN |= {"ld", "ldu", "atom", "bar", "barrier", "call", "activemask", "alloca", "stacksave"}
 
 
 def has_result(instruction: Instruction) -> bool:
@@ -50,6 +49,12 @@ def targets(instruction: Instruction) -> tuple[str, ...]:
 def callee(instruction: Instruction) -> str:
     """The function that it calls, if it is a call."""
     return instruction.operands[has_result(instruction)] if instruction.operation == "call" else ""
+
+
+def call_parameters(call: Instruction) -> tuple[list[str], list[str]]:
+    """The names of its results, and those of its arguments."""
+    results, _, arguments = (*([] if has_result(call) else [""]), *call.operands, "")[:3]
+    return NAME.findall(results), NAME.findall(arguments)
 
 
 def is_barrier(instruction: Instruction) -> bool:

@@ -52,6 +52,13 @@ def parse(text: str, name: str = "the PTX") -> Module:
     return _Parser(text, name).module()
 
 
+def _pointed_to(module: Module) -> tuple[str, ...]:
+    functions = module.functions.values()
+    moved = {one.operands[-1] for f in functions for one in f.instructions() if one.operation == "mov"}
+    moved.update(NAME.findall(" ".join(text for one in module.variables for text in one.initial)))
+    return tuple(one.name for one in functions if one.name in moved and not one.is_kernel)
+
+
 class _Parser:
     def __init__(self, text: str, name: str) -> None:
         self._name, self._tokens, self._lines, line = name, list[str](), list[int](), 1
@@ -66,7 +73,6 @@ class _Parser:
             for n, file in re.findall(r'^\s*\.file\s+(\d{1,9})\s+"(.*?)"', text, re.MULTILINE)
         }
         self._source: Source | None = None
-        self._has_indirect_calls = False
         self._callers: dict[tuple[int, ...], tuple[int, ...]] = {}
 
     def module(self) -> Module:
@@ -90,8 +96,7 @@ class _Parser:
                     module.functions[function.name] = function
             else:
                 self._skip_debugging()
-        if self._has_indirect_calls:
-            module.functions[INDIRECT] = Function(INDIRECT, is_kernel=False)
+        module.pointed_to = _pointed_to(module)
         return module
 
     def _skip_debugging(self) -> None:
@@ -150,9 +155,7 @@ class _Parser:
                 if self._accept(".branchtargets"):
                     tables[name] = self._separated(self._identifier)
                 elif self._peek() in (".callprototype", ".calltargets"):
-                    self._has_indirect_calls = True
-                    while self._take() != ";":
-                        pass
+                    tables[name] = list(iter(self._take, ";"))
                 else:
                     body.append(Label(names.setdefault(name, name + suffix)))
             else:
@@ -172,8 +175,10 @@ class _Parser:
                 self._fail("an index and a list of targets")
             operands[1:] = tables[operands[1]]
         if opcode.startswith("call") and len(operands) > 2 and not operands[-1].startswith("("):
-            # In place of the pointer, the arguments and their prototype.
-            operands[-3:] = INDIRECT, operands[-2]
+            *results, pointer, arguments, prototype = operands
+            if prototype not in tables:
+                self._fail("a call with a prototype")
+            operands = [*results, INDIRECT, arguments, pointer, " ".join(tables[prototype])]
         return Instruction(opcode, tuple(operands), guard, source)
 
     def _operand(self) -> str:

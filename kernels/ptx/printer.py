@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from .syntax import Function, Instruction, Label, Module, Symbol
+from .syntax import INDIRECT, Function, Instruction, Label, Module, Symbol
 
 
 def to_text(module: Module, has_lines: bool = False) -> str:
@@ -63,5 +63,9 @@ def _instruction(instruction: Instruction, number: int) -> str:
     if instruction.operation == "brx":
         table = f"$sw_targets_{number}: .branchtargets {', '.join(operands[1:])};\n"
         operands = operands[0], f"$sw_targets_{number}"
+    elif INDIRECT in operands:
+        *results, _, arguments, pointer, prototype = operands
+        table = f"$sw_targets_{number}: {prototype};\n"
+        operands = *results, pointer, arguments, f"$sw_targets_{number}"
     guard = f"@{instruction.guard} " if instruction.guard else ""
     return f"{table}\t{guard}{instruction.opcode} {', '.join(operands)}".rstrip() + ";"

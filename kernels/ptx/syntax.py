@@ -10,7 +10,7 @@ from ..errors import WorkloadError
 NAME = re.compile(r"(?<![\w$.%])[%$_A-Za-z][\w$]*")
 BYTES = {f"{kind}{bits}": bits // 8 for kind in "bus" for bits in (8, 16, 32, 64)}
 BYTES |= {"f16": 2, "bf16": 2, "f16x2": 4, "bf16x2": 4, "f32": 4, "f64": 8}
-# Every call through a pointer is read as one of this function, which has no body.
+# A call through a pointer is read as one of this name. The pointer and the text of its prototype follow the arguments.
 INDIRECT = "$a_function_pointer"
 CLUSTER_DIRECTIVES = ("explicitcluster", "reqnctapercluster", "maxclusterrank")
 
@@ -18,9 +18,10 @@ CLUSTER_DIRECTIVES = ("explicitcluster", "reqnctapercluster", "maxclusterrank")
 class Source(NamedTuple):
     file: str
     line: int
+    cause: str = ""  # At a trap that the rewriter has added: what a thread does that meets it.
 
     def __str__(self) -> str:
-        return f"{self.file}, line {self.line}"
+        return f"{self.file}, line {self.line}" if self.file else "an unknown line"
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,7 @@ class Module:
     target: str
     variables: list[Symbol] = field(default_factory=list)
     functions: dict[str, Function] = field(default_factory=dict)
+    pointed_to: tuple[str, ...] = ()  # The functions whose address is taken anywhere in its source.
 
     @property
     def architecture(self) -> int:

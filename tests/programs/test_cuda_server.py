@@ -10,7 +10,7 @@ import pytest
 pytest.importorskip("cuda.core")
 
 from ptx_machines import open_interpreters
-from serving import Served, executable, needs_nvcc
+from serving import SOURCES, Served, executable, needs_nvcc
 from slicewise.kernels.errors import DeviceError, ResultError
 from slicewise.kernels.launching.backends.cuda.driver import capability, devices
 from slicewise.kernels.programs.cuda import copies, launches, streams
@@ -119,6 +119,21 @@ def test_streams_take_turns_and_keep_their_order(device, tmp_path, options):
     with Served(tmp_path, device, program, count) as served:
         assert served.run_with_kills() == expected
         assert served.server.launches == count + 5
+
+
+def test_objects_the_heap_recursion_and_cooperative_launches(device, tmp_path):
+    program = executable("objects", str(SOURCES / "objects_other.cu"))
+    turns, expected = 100 if device == "cpu" else 300_000, (0, "virtual\nheap\nstack\ngrid\n")
+    assert device == "cpu" or natively(tmp_path, program, turns) == expected
+    with Served(tmp_path, device, program, turns, budget=0.002) as served:
+        assert served.run_with_kills(most_kills=12, seconds=0.02) == expected
+
+
+def test_a_program_that_overflows_its_stack_is_stopped_with_the_remedy(tmp_path):
+    program = executable("objects", str(SOURCES / "objects_other.cu"))
+    stop = pytest.raises(ResultError, match=r"objects\.cu, line 2\d, needs more than its stack.*SetLimit")
+    with Served(tmp_path, "cpu", program, 1, "with the first limit") as served, stop:
+        served.run()
 
 
 def test_errors_come_at_the_call_at_which_cuda_gives_them(device, tmp_path):

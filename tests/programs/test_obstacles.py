@@ -32,7 +32,7 @@ def test_all_are_listed_at_once():
     ):
         quick.remove(sentence_with(quick, *words.split()))
     assert quick == []
-    assert "heap" in sentence_with(obstacles(executable("obstacles"), None, thorough=True), "hoard")
+    assert "barrier" in sentence_with(obstacles(executable("obstacles"), None, thorough=True), "partial")
 
 
 def test_those_in_the_users_own_library_are_found(tmp_path):
@@ -91,11 +91,11 @@ def test_the_library_has_each_symbol_that_passes(major, monkeypatch, tmp_path):
 
 
 def test_a_kernel_that_is_refused_is_named_at_its_launch(tmp_path):
-    source = tmp_path / "hoarding.cu"
+    source = tmp_path / "partial.cu"
     source.write_text(
-        "__global__ void hoard(void** to) { *to = malloc(8); }\n"
-        "int main() { hoard<<<1, 1>>>(0); return cudaDeviceSynchronize(); }"
+        '__global__ void partial() { asm volatile("bar.sync 1, 64;"); }\n'
+        "int main() { partial<<<1, 1>>>(); return cudaDeviceSynchronize(); }"
     )
-    refusal = pytest.raises(ResultError, match=r"The kernel hoard cannot run.*heap")
-    with Served(tmp_path, "cpu", executable(str(tmp_path / "hoarding"))) as served, refusal:
+    refusal = pytest.raises(ResultError, match=r"The kernel partial cannot run.*barrier")
+    with Served(tmp_path, "cpu", executable(str(tmp_path / "partial"))) as served, refusal:
         served.run()

@@ -236,26 +236,14 @@ def rewritten(line, before="", architecture=90):
 @pytest.mark.parametrize(
     ("line", "before", "said"),
     [
-        ("out[0] = (unsigned long long)malloc(n);", "", "line 3: the device's heap"),
         ('asm volatile("bar.sync 1, 64;");', "", "line 3: this barrier is for only some"),
         ('asm volatile("bar.arrive 1, 64;");', "", "line 3: this barrier is for only some"),
-        (
-            "cooperative_groups::this_grid().sync();",
-            "#include <cooperative_groups.h>",
-            "line 3: with `grid.sync`",
-        ),
         (
             "cooperative_groups::this_cluster().sync();",
             "#include <cooperative_groups.h>",
             "line 3: the blocks of a cluster",
         ),
         ("out[0] = tex1Dfetch<int>(out[1], n);", "", "line 3: the instruction tex"),
-        (
-            "out[0] = f(n);",
-            "__device__ int f(int n) { return n < 2 ? n : f(n - 1) * f(n - 2); }",
-            "line 1: _Z1fi calls itself",
-        ),
-        ("out[0] = ((int (*)(int))out[1])(n);", "", "line 3: it calls through a pointer"),
     ],
 )
 def test_what_cannot_be_paused_safely_is_refused_with_its_line(line, before, said):
@@ -264,13 +252,11 @@ def test_what_cannot_be_paused_safely_is_refused_with_its_line(line, before, sai
 
 
 def test_all_refusals_come_at_once():
-    lines = """out[0] = (unsigned long long)malloc(n);
-        out[1] = ((int (*)(int))out[1])(n);
-        out[2] = f(n); asm volatile("bar.sync 1, 64;");"""
+    lines = """out[0] = tex1Dfetch<int>(out[1], n);
+        asm volatile("bar.sync 1, 64;");"""
     with pytest.raises(WorkloadError) as raised:
-        rewritten(lines, "__device__ int f(int n) { return n < 2 ? n : f(n - 1) * f(n - 2); }")
-    found = re.findall(r"line (\d): .*?(calls itself|heap|pointer|barrier)", str(raised.value))
-    assert found == [("1", "calls itself"), ("3", "heap"), ("4", "pointer"), ("5", "barrier")]
+        rewritten(lines)
+    assert re.findall(r"line (\d): .*?(tex|barrier)", str(raised.value)) == [("3", "tex"), ("4", "barrier")]
 
 
 def test_only_the_kernel_that_is_launched_can_be_refused():

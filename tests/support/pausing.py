@@ -11,6 +11,7 @@ from ptx_interpreter import Interpreter
 from slicewise.kernels.launching.pausable.driver import Driver
 from slicewise.kernels.launching.pausable.loaded import Launch, LoadedKernel, TextRoom
 from slicewise.kernels.ptx.addresses import ADDRESSES
+from slicewise.kernels.ptx.lowering.steps import Resources
 from slicewise.kernels.ptx.parser import parse
 from slicewise.kernels.ptx.printer import to_text
 from slicewise.kernels.ptx.rewriter.rewrite import make_pausable
@@ -20,6 +21,7 @@ from slicewise.kernels.ptx.toolchain import compile_to_ptx
 KERNELS = Path(__file__).parents[1] / "workloads" / "pausable.cu"
 STATE, VARIABLES = ADDRESSES.state, ADDRESSES.variables
 OUT_BYTES = 2**22
+SMALL_HEAP = Resources(heap=2**14)
 
 
 def gpu_machine(device):
@@ -30,6 +32,17 @@ def gpu_machine(device):
     machine = GpuMachine(uuid, ADDRESSES)
     machine.synchronise = lambda: driver.call(driver.api.cuCtxSynchronize)
     return machine
+
+
+def launch_together(module, kernel, grid, block, shared, arguments):
+    """A cooperative launch."""
+    from slicewise.kernels.launching.backends.cuda.driver import api, call
+
+    values = [np.frombuffer(one, np.uint8) for one in arguments]
+    pointers = np.array([one.ctypes.data for one in values], np.uint64)
+    call(
+        api.cuLaunchCooperativeKernel, module.function(kernel), *grid, *block, shared, 0, pointers.ctypes.data
+    )
 
 
 @cache
@@ -48,6 +61,7 @@ class Case:
     gpu: object = None  # The driver's handle. Without one, the interpreter runs it.
     architecture: int = 75
     first: str = ""  # A kernel that the native run launches before it.
+    resources: Resources = SMALL_HEAP
 
     @property
     def arguments(self):
@@ -61,10 +75,11 @@ class Case:
 
     def launched(self, ptx, cubin=b""):
         """Without machine code the driver assembles it, as a whole program."""
-        with self.machine() as machine:
+        with self.machine(resident=math.prod(self.grid) if "%envreg" in ptx else 2) as machine:
             module = machine.load(ptx, cubin or ptx.encode() + b"\0")
             for name in filter(None, (self.first, self.name)):
-                machine.launch(module, name, self.grid, self.block, self.shared, self.arguments)
+                launch = launch_together if self.gpu is not None and "%envreg" in ptx else machine.launch
+                launch(module, name, self.grid, self.block, self.shared, self.arguments)
             machine.synchronise()
             return machine.read(STATE, OUT_BYTES).view(np.uint64)
 
@@ -89,6 +104,7 @@ class Case:
             variables_at=VARIABLES,
             dynamic_shared=self.shared,
             spacing=spacing,
+            resources=self.resources,
         )
 
     def paused(
@@ -116,7 +132,7 @@ class Case:
             launch, last = Launch(kernel, self.grid, self.arguments), run.launches + launches
             driver._pacer.is_quick = lambda launch, budget: True  # So that only one is queued at a time.
             blocks = min(launch.blocks, max(kernel.resident + 1, launch.blocks // 3))
-            driver._pacer.blocks = lambda launch, budget: blocks
+            driver._pacer.blocks = lambda launch, budget: launch.blocks if pausable.syncs_grid else blocks
             for _ in driver.run(launch, budget, lambda turn: run.launches >= last):
                 run.launches += len(driver.take_times())
                 run.pauses += len(kernel.paused_blocks().numbers)

@@ -13,11 +13,12 @@ from itertools import count
 import numpy as np
 from ptx_arithmetic import function_of, value, width
 from slicewise.kernels.launching.backends.machine import Grant
+from slicewise.kernels.ptx.instructions import call_parameters, callee
 from slicewise.kernels.ptx.parser import parse
 from slicewise.kernels.ptx.rewriter.runtime import REPORT
-from slicewise.kernels.ptx.syntax import BYTES, Label, integer
+from slicewise.kernels.ptx.syntax import BYTES, INDIRECT, Label, integer
 
-REPORTS, HEAP = 0x6000_0000_0000, 0x7000_0000_0000
+FUNCTIONS, REPORTS, HEAP = 0x5000_0000_0000, 0x6000_0000_0000, 0x7000_0000_0000
 WINDOWS = {"shared": 1 << 32, "local": 2 << 32, "const": 3 << 32, "param": 4 << 32, "module": 5 << 32}
 ATOMICS = {"exch": lambda old, a: a, "cas": lambda old, a, b: b if old == a else old}
 
@@ -31,6 +32,7 @@ class Block:
 class Thread:
     def __init__(self, block, number):
         self.block, self.number, self.is_alive, self.carry, self.answer = block, number, True, 0, None
+        self.frame = 0  # Each call has all of the module's local variables anew, from this offset.
 
 
 class Interpreter:
@@ -118,15 +120,24 @@ class LoadedModule:
             self._sizes[space] += -self._sizes[space] % 16
             self._places[one.name] = self._sizes[space] + (WINDOWS["module"] if space == "module" else 0)
             self._sizes[space] += one.size
+        self._functions = dict(zip(count(FUNCTIONS, 16), self._module.functions.values(), strict=False))
+        self._places |= {one.name: address for address, one in self._functions.items()}
+        self._locals = {one.name for one in variables if one.space == "local"}
         self.constants_at = machine.allocate(self._sizes["const"])
+        self._workspace = machine.allocate(8)
         self._memory = {
             "module": bytearray(self._sizes["module"]),
             "const": machine.regions[self.constants_at],
         }
         for one in self._module.variables:
             for n, text in enumerate(one.initial):
-                size, constant = BYTES[one.type], self._source(None, text.removeprefix("generic(").strip(")"))
-                self._store(None, one.space, self._places[one.name] + n * size, size, constant(None))
+                size, mask = (
+                    BYTES[one.type],
+                    re.match(r"(0x\w+)\(", text, re.I),
+                )  # It picks a byte of an address.
+                bits = self._source(None, text.rpartition("(")[2].strip(")"))(None)
+                bits >>= int(mask[1], 16).bit_length() - 8 if mask else 0
+                self._store(None, one.space, self._places[one.name] + n * size, size, bits)
 
     def launch(self, kernel, grid, block, shared, arguments):
         function, parameters = self._module.functions[kernel], bytearray(self._sizes["param"])
@@ -207,12 +218,15 @@ class LoadedModule:
         if operation in ("bra", "ret", "exit"):
             target = labels[operands[0]] if operands else len(function.body)
             return guard, lambda thread: target
+        if operation == "trap":
+            return guard, self._trap
         if operation == "brx":
             index = self._source(function, operands[0])
             return guard, lambda thread: labels[operands[1 + index(thread)]]
         maker = {
             "ld": self._load_step,
             "st": self._store_step,
+            "alloca": self._alloca_step,
             "atom": self._atomic_step,
             "red": self._atomic_step,
         }
@@ -237,6 +251,10 @@ class LoadedModule:
             return self._tick
         if text == "%dynamic_smem_size":
             return lambda thread: len(thread.block.shared) - self._sizes["shared"]
+        if text in self._locals:
+            return lambda thread: thread.frame + self._places[text]
+        if text in ("%envreg1", "%envreg2"):  # The halves of the address of the grid's barrier.
+            return lambda thread: self._workspace >> (32 if text == "%envreg1" else 0)
         if text == "%laneid":
             return lambda thread: thread.number % 32
         constant = (
@@ -244,6 +262,9 @@ class LoadedModule:
         )
         bits = self._places[text] if constant is None else constant % 2**64
         return lambda thread: bits
+
+    def _trap(self, thread):
+        raise AssertionError("a trap")
 
     def _tick(self, thread):
         return self._machine.clock()
@@ -341,6 +362,19 @@ class LoadedModule:
 
         return step
 
+    def _alloca_step(self, function, one):
+        size = self._source(function, one.operands[1])
+
+        def step(thread):
+            thread.registers[one.operands[0]] = self._grow(thread, size(thread))
+
+        return step
+
+    def _grow(self, thread, size):
+        start = len(thread.local) + -len(thread.local) % 16
+        thread.local = thread.local + self._random.randbytes(start + size - len(thread.local))
+        return start
+
     def _atomic_step(self, function, one):
         target, place, *sources = one.operands if one.operation == "atom" else ("_", *one.operands)
         space, address, kind, size = self._access(function, one, place)
@@ -428,20 +462,33 @@ class LoadedModule:
         return step
 
     def _call_step(self, function, one):
-        lists = [re.findall(r"[\w$%]+", text) for text in one.operands]
-        results, (name,), arguments = lists if len(lists) == 3 else ([], *lists, [])[:3]
-        callee = self._module.functions[name]
+        (results, arguments), name = call_parameters(one), callee(one)
+        address = self._source(function, one.operands[-2] if name == INDIRECT else name)
 
-        def copy(thread, to, source, size):
-            thread.param[self._places[to] : self._places[to] + size] = thread.param[self._places[source] :][
-                :size
-            ]
+        def cells(name, size):
+            return slice(self._places[name], self._places[name] + size)
 
         def step(thread):
-            for formal, given in zip(callee.parameters, arguments, strict=True):
-                copy(thread, formal.name, given, formal.size)
-            yield from self._run(thread, callee)
-            for formal, given in zip(callee.results, results, strict=True):
-                copy(thread, given, formal.name, formal.size)
+            called = self._functions[address(thread)]
+            outer, frame, height = thread.param, thread.frame, len(thread.local)
+            thread.param, thread.frame = outer[:], self._grow(thread, self._sizes["local"])
+            for formal, given in zip(called.parameters, arguments, strict=True):
+                thread.param[cells(formal.name, formal.size)] = outer[cells(given, formal.size)]
+            yield from self._run(thread, called) if called.body else self._serve(thread, called)
+            for formal, given in zip(called.results, results, strict=True):
+                outer[cells(given, formal.size)] = thread.param[cells(formal.name, formal.size)]
+            thread.param, thread.frame, thread.local = outer, frame, thread.local[:height]
 
         return step
+
+    def _serve(self, thread, function):
+        """The driver's heap, in which each block is a region that ends with its last byte."""
+        given = int.from_bytes(
+            self._cell(thread, "param", self._places[function.parameters[0].name], 8), "little"
+        )
+        if function.name != "free":
+            block = self._machine.allocate(given) if given <= 2**23 else 0
+            self._store(thread, "param", self._places[function.results[0].name], 8, block)
+        elif given:
+            self._machine.free(given)
+        return ()

@@ -68,6 +68,8 @@ class LoadedKernel:
         self.is_paused = paused is not None
         # New blocks begin only once all that wait have had their turn.
         most = min(self._most_blocks, max(count, self.resident) + self.resident)
+        if pausable.syncs_grid:  # CUDA takes no such grid unless the native kernel's blocks all fit.
+            most = self._most_blocks if all(pausable.grid) else max(blocks, 4 * self.resident)
         slots = 2 ** (most - 1).bit_length() if pausable.places else 0
         sizes = {"slots": slots * SLOT.itemsize, "queue": slots * 8, "saved": slots * pausable.layout.size}
         sizes["scratch"] = min(self._most_blocks, MOST_BLOCKS) * BLOCK_BYTES if pausable.needs_scratch else 0
@@ -78,6 +80,7 @@ class LoadedKernel:
             control[name] = self.address + offsets[name]
         control["blocks"] = control["first_block"] = blocks or self._most_blocks
         control["slot_count"], control["most_calls"], control["most_words"] = slots, *self._room
+        control["syncs_grid"] = pausable.syncs_grid
         if paused:
             control["started"], control["waiting"], control["tail"] = paused.started, count, count
             headers = np.ones(count, SLOT)

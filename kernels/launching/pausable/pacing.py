@@ -34,7 +34,7 @@ class Pacer:
 
     def blocks(self, launch: Launch, budget: float) -> int:
         """Too few end a launch early. Too many cost little if the kernel watches the clock, and else make it late."""
-        if self.is_quick(launch, budget):
+        if self.is_quick(launch, budget) or launch.kernel.pausable.syncs_grid:
             return launch.blocks
         kernel = launch.kernel
         expected = self._rates.get(kernel, 0) * budget

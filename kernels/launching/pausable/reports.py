@@ -40,6 +40,8 @@ def failure_in(report: Any, launch: Launch) -> str:
     who = (
         f"thread {_short(thread, launch.kernel.pausable.layout.block)} of block {_short(block, launch.grid)}"
     )
+    if report.error == DeviceFailure.FAILED and where and where.cause:
+        return f"{who}, at {where}, {where.cause}"
     return {
         DeviceFailure.FAILED: f"an assertion failed or a trap was met in {who}, at {where}.",
         DeviceFailure.LONG_LINE: f"one printf of {who}, at {where}, is too long for the buffer.",

@@ -66,6 +66,7 @@ class SavedThreads:
             tuple(one and Source(*one) for one in about["sites"]),
             about["needs_scratch"],
             notes=(),  # The campaign took them when it compiled the kernel.
+            syncs_grid=about.get("syncs_grid", False),
         )
         blocks = PausedBlocks(about["started"], arrays["numbers"], arrays["addresses"], arrays["contents"])
         # Format 2 kept only the width of a grid that the kernel did not fix.

@@ -29,7 +29,7 @@ ROUTE = struct.Struct(
     "<III4xQ"
 )  # The device, the thread, whether its default stream is its own, and the stream.
 _GRID_AT, _KIND, _ARGUMENTS_AT = 24, slice(40, 72), 72
-_GRID, _KIND_FIELDS = struct.Struct("<3I"), struct.Struct("<Q4IQ")
+_GRID, _KIND_FIELDS = struct.Struct("<3I"), struct.Struct("<Q6I")
 
 
 class ReadyLaunch(NamedTuple):
@@ -86,6 +86,7 @@ class DeviceLaunches:
         if not self._steps:
             if is_ending:
                 return
+            self._put_grid_first()
             try:
                 self._steps = self._run(self._take_up(self.line[0]), budget)
             except NotYet:
@@ -121,6 +122,17 @@ class DeviceLaunches:
         self.unload()
         self._forget_paused()
 
+    def _put_grid_first(self) -> None:
+        """A module has one barrier for grids, so no launch may come between the turns of one that uses it."""
+        for serial, paused in self._paused.items():
+            if (paused.kernel if isinstance(paused, _Instance) else paused).pausable.syncs_grid:
+                self._sort_line(lambda one, first=serial: one.serial != first)
+
+    def _sort_line(self, key: Callable[[ReadyLaunch], bool]) -> None:
+        in_turn = sorted(self.line, key=key)
+        self.line.clear()
+        self.line.extend(in_turn)
+
     def _run(self, first: _Instance, budget: float) -> Iterator[None]:
         driver, line = self.driver, self.line
         try:
@@ -139,9 +151,7 @@ class DeviceLaunches:
         if driver.paused:
             paused = line[0]
             self._paused[paused.serial] = self._loaded.pop(paused.request[_KIND])
-            in_turn = sorted(line, key=lambda one: one.stream == paused.stream)
-            line.clear()
-            line.extend(in_turn)
+            self._sort_line(lambda one: one.stream == paused.stream)
 
     def _end_before(self, number: int) -> None:
         while self._first < number:
@@ -150,7 +160,7 @@ class DeviceLaunches:
 
     def _fail(self, failure: LaunchFailed) -> None:
         name = failure.launch.kernel.name
-        if not failure.trapped:
+        if not failure.trapped or (failure.trapped.source and failure.trapped.source.cause):
             raise ResultError(f"The kernel {name} cannot go on: {failure.reason}")
         source, block, thread = failure.trapped
         assertions = self._loaded[self.line[0].request[_KIND]].facts.assertions
@@ -230,10 +240,11 @@ class DeviceLaunches:
                     self._rewritten(kind)
 
     def _rewritten(self, kind: bytes) -> tuple[Pausable, bytes]:
-        stub, x, y, z, shared, is_flat = _KIND_FIELDS.unpack(kind)
+        stub, x, y, z, shared, is_flat, is_cooperative = _KIND_FIELDS.unpack(kind)
         module, name, source = self._variables.kernel(stub, self._number)
         variables = self._variables.place(module, self._number)
-        how = name, (x, y, z), shared, bool(is_flat), variables.start if variables else 0
+        resources = self._variables.resources(self._number, bool(is_cooperative))
+        how = name, (x, y, z), shared, bool(is_flat), variables.start if variables else 0, resources
         subject = f"The kernel {readable(name)}"
         return self._variables.modules.soon((source, how), lambda: source.rewritten(*how), subject)
 

@@ -18,11 +18,14 @@ from ...errors import Note, ResultError, WorkloadError
 from ...ptx.addresses import Dimensions
 from ...ptx.assembler import assemble, assembler_key
 from ...ptx.floats import has_floats
+from ...ptx.lowering import heap
+from ...ptx.lowering.call_graph import keep_reached, reachable_functions
+from ...ptx.lowering.steps import Resources, prepare
 from ...ptx.parser import parse
 from ...ptx.printer import to_text
 from ...ptx.rewriter.pointers import stores_constant_pointers
 from ...ptx.rewriter.rewrite import Pausable, make_pausable
-from ...ptx.rewriter.survey import reachable_functions, survey
+from ...ptx.rewriter.survey import survey
 from ...ptx.rewriter.variables import Variables, relocate, unmovable
 from ...ptx.syntax import Function, Instruction, Module, Source, refuse_all
 from ...ptx.toolchain import nvrtc_key
@@ -45,6 +48,7 @@ class KernelFacts(NamedTuple):
     has_system_atomics: bool
     most_threads: float  # By its launch bounds.
     pointers: tuple[int, ...]  # Where its arguments, without padding, have one that it follows.
+    allocates: bool
 
 
 class ModuleContents(NamedTuple):
@@ -66,7 +70,7 @@ class PtxModule:
 
     @property
     def ptx(self) -> str:
-        return self._parts[0] if len(self._parts) == 1 else to_text(self._parsed)
+        return self._parts[0] if len(self._parts) == 1 else to_text(separate.joined(self._parsed_parts))
 
     @cached_property
     def contents(self) -> ModuleContents:
@@ -82,7 +86,7 @@ class PtxModule:
         return cached([*self._key, "initial", address], make)
 
     def rewritten(
-        self, name: str, block: Dimensions, shared: int, is_flat: bool, address: int
+        self, name: str, block: Dimensions, shared: int, is_flat: bool, address: int, resources: Resources
     ) -> tuple[Pausable, bytes]:
         """With its machine code."""
 
@@ -95,11 +99,12 @@ class PtxModule:
                 block=block,
                 variables_at=address,
                 dynamic_shared=shared,
+                resources=resources,
             )
             pausable = replace(pausable, notes=(*pausable.notes, *self._doubts(name)))
             return pausable, assemble(pausable.ptx, self._architecture)
 
-        how = name, block, shared, is_flat, address, self._architecture
+        how = name, block, shared, is_flat, address, resources, self._architecture
         return cached([*self._key, assembler_key(), nvrtc_key(), *how], make)
 
     def check(self, name: str) -> None:
@@ -124,6 +129,7 @@ class PtxModule:
     def _parsed(self) -> Module:
         module = separate.joined(self._parsed_parts)
         module.target = f"sm_{module.architecture}"
+        prepare(module, heap_bytes=0)
         if causes := [(None, cause) for cause in unmovable(module, [])]:
             refuse_all(causes)
         # These let a kernel begin before the last has ended, which none does here.
@@ -144,11 +150,9 @@ class PtxModule:
     def _for_kernel(self, name: str) -> Module:
         """Without what would only slow the rewriter."""
         module = _without_values(self._parsed)
-        if self._passes_constants:
-            return module
-        reached = reachable_functions(module, module.functions[name])
-        used = {name, *(found for one in reached for step in one.instructions() for found in step.names())}
-        return replace(module, functions={key: one for key, one in module.functions.items() if key in used})
+        if not self._passes_constants:
+            keep_reached(module, module.functions[name])
+        return module
 
     def _contents(self) -> ModuleContents:
         module = self._parsed
@@ -167,6 +171,7 @@ class PtxModule:
                 any(one.operation in ("atom", "red") and "sys" in one.modifiers for one in steps),
                 math.prod(map(float, kernel.directives.get("maxntid", ["inf"]))),
                 _pointers(kernel),
+                any(heap.allocations(module, kernel)),
             )
         size = constant.address + constant.size
         return ModuleContents(module.architecture, kernels, places, frozenset(constant.places), size)

@@ -36,6 +36,7 @@ class CudaStatus(IntEnum):
     ALREADY_REGISTERED = 712
     NOT_REGISTERED = 713
     LAUNCH_FAILURE = 719
+    COOPERATIVE_LAUNCH_TOO_LARGE = 720
 
 
 class CallFailed(Exception):
@@ -179,6 +180,7 @@ class DeviceState:
     variables: dict[int, int] = field(default_factory=dict)  # Where those of each module lie.
     exposed: set[int] = field(default_factory=set)  # Modules of whose constants the program has an address.
     settings: dict[int, dict[int, int]] = field(default_factory=dict)  # The attributes set for each kernel.
+    heap: int = 0  # Its address, once a kernel that allocates has been launched.
 
 
 @dataclass

@@ -1,12 +1,18 @@
 """Where the variables of a program's modules lie. Each module's are one allocation, made when first needed."""
 
+import struct
+
 from ...errors import ResultError
+from ...ptx.lowering import heap
+from ...ptx.lowering.steps import DEFAULT_RESOURCES, Resources
 from .copies import Copier
 from .memory import ProgramMemory, rounded
 from .modules import ProgramModules, PtxModule
 from .state import Allocation, CallFailed, CudaStatus, ProgramState
 
 PAGE = 4096  # No variable asks for a larger alignment.
+STACK_LIMIT, HEAP_LIMIT = 0, 2  # As `cudaDeviceSetLimit` numbers them.
+NATIVE_STACK = 1024  # Bytes, unless the program sets another limit.
 
 
 class ModuleVariables:
@@ -55,6 +61,26 @@ class ModuleVariables:
                 self._copier.upload(allocation.start + source.contents.places[name][0], data)
             allocation.writes += 1
         return allocation
+
+    def resources(self, device: int, is_cooperative: bool) -> Resources:
+        """Our frames differ from the native ones, so the stack has as much to spare as by default."""
+        asked = self._state.devices[device].limits.get(STACK_LIMIT, NATIVE_STACK)
+        return Resources(0, max(0, asked - NATIVE_STACK) + DEFAULT_RESOURCES.stack, is_cooperative)
+
+    def give_heap(self, module: int, device: int) -> None:
+        """All modules share the device's heap, which is made when the first needs it."""
+        own, variables = self._state.devices[device], self.place(module, device)
+        nominal = own.limits.get(HEAP_LIMIT, DEFAULT_RESOURCES.heap)
+        try:
+            own.heap = own.heap or self.memory.allocate(heap.real_size(nominal), device, "device")
+        except CallFailed:
+            raise ResultError(
+                f"There is no room for the {heap.real_size(nominal):,} bytes that a heap of {nominal:,} takes here. "
+                "Give cudaDeviceSetLimit less."
+            ) from None
+        assert variables
+        offset, _ = self.modules.get(module, device).contents.places[heap.PLACE]
+        self._copier.upload(variables.start + offset, struct.pack("<3Q", own.heap, *heap.place(nominal)))
 
     def symbol(self, address: int, device: int, is_exposed: bool = False) -> tuple[int, int]:
         """Its address on the device, and its size."""

@@ -4,11 +4,12 @@
 
     survey.py           what cannot be paused, and what will not be deterministic
     ../rounding/        each rounding as the native build does it, so that no later step can change a bit
+    ../lowering/        function pointers, the heap, recursion and the grid's barrier, as plain code
     calls.py            which functions to inline
     variables.py        the module's variables, at an address that is the same in every process
     pointers.py         the same for pointers to local and shared memory
     loops.py            a look at the clock in each long loop
-    waiting.py          which of those loops may wait for another thread
+    waiting.py          which of those loops may wait for another thread, or for another block
     synchronisation.py  barriers, warp collectives and printf, where a thread may have to pause for others
     resuming.py         saving registers at each pause, and the way back to it
     memory.py           saving local and shared variables

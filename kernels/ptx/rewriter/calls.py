@@ -6,6 +6,7 @@ from graphlib import TopologicalSorter
 
 from ..flow import Graph
 from ..instructions import assumes_convergence, callee, is_barrier, is_poll, member_mask
+from ..lowering.stack import TOP
 from ..syntax import Function, Instruction, Module, refuse
 from .pointers import is_generic
 from .survey import BLOCK_REGISTERS
@@ -58,6 +59,7 @@ def _is_changed_by_a_pause(function: Function) -> bool:
 def _needs_the_kernel(one: Instruction) -> bool:
     return (
         one.operation in ("print", "trap", "exit", "cp")
+        or TOP in one.operands
         or is_barrier(one)
         or is_generic(one)
         or is_poll(one)

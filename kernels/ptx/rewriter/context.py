@@ -45,6 +45,7 @@ class Context:
     spacing: int  # About how many instructions a loop may run between two looks at the clock.
     points: list[PausePoint]
     sites: list[Source | None]  # Those of printf, assert and trap, by number.
+    syncs_grid: bool = False
     functions: list[Function] = field(default_factory=list)  # Those that the rewriter adds.
 
     @property

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from ..lowering.stack import STACK
 from ..syntax import Module, Statement, Symbol, code
 from .context import Context
 from .resuming import FRAME
@@ -70,7 +71,13 @@ class BlockMemory:
     def move_local(self, is_saving: bool) -> list[Statement]:
         found, first = [], 1
         for name, words in self._local.items():
-            found += self._move("local", name, is_saving, first, words) if words else []
+            if name == STACK:  # Its first word tells how much of it is in use.
+                used = self._kernel.register("b32")
+                found += self._move("local", name, is_saving, first, 1)
+                found += code(f"ld.u32 {used}, [{self._pointers[name]}]; shr.u32 {used}, {used}, 2")
+                found += self._move("local", name, is_saving, first, used)
+            elif words:
+                found += self._move("local", name, is_saving, first, words)
             first += words
         return found
 
@@ -81,7 +88,7 @@ class BlockMemory:
             offset += _padded(size)
         return found
 
-    def _move(self, space: str, name: str, is_saving: bool, *extent: int) -> list[Statement]:
+    def _move(self, space: str, name: str, is_saving: bool, *extent: int | str) -> list[Statement]:
         own, pointer = self._context.own, self._pointers[name]
         return call(self._kernel, f"move_{space}", own.control, own.block, int(is_saving), pointer, *extent)
 

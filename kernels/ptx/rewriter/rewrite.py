@@ -16,7 +16,10 @@ from ...errors import Note, NoteKind, WorkloadError, suggest
 from ..assembler import assemble, assembler_key, spilled_bytes
 from ..flow import Graph
 from ..inlining import inline_calls
-from ..parser import parse
+from ..lowering import heap
+from ..lowering.call_graph import reachable_functions
+from ..lowering.library import library
+from ..lowering.steps import DEFAULT_RESOURCES, Resources, isolate, lower, prepare
 from ..printer import to_text
 from ..rounding.cubins import register_count
 from ..rounding.fusion import pin_roundings
@@ -30,8 +33,9 @@ from .memory import BlockMemory
 from .pointers import fix_windows, shares_constant_pointer, stores_constant_pointers
 from .resuming import FRAME, add_resumption
 from .runtime import BLOCK_BYTES, NEXT, SlotLayout, call, runtime
-from .survey import CLOCKS, PROVIDED, reachable_functions, survey
+from .survey import CLOCKS, survey
 from .variables import Variables, declare_tile_scratch, relocate
+from .waiting import make_way
 
 SPACING = 8192
 PASCAL = 61
@@ -69,6 +73,7 @@ class Pausable:
     notes: tuple[Note, ...]  # What may differ between two runs, or from the native kernel.
     # A line that leaves a pointer to constant data in the state. It means nothing to the kernels of another module.
     shared_pointer: Source | None = None
+    syncs_grid: bool = False  # Then all of a launch's blocks must be under way together.
 
 
 def largest(grid: tuple[int, int, int]) -> tuple[int, int, int]:
@@ -85,13 +90,14 @@ def make_pausable(
     variables_at: int,
     dynamic_shared: int = 0,
     spacing: int = SPACING,
+    resources: Resources = DEFAULT_RESOURCES,
     will_run: bool = True,
 ) -> Pausable:
     """Roundings are those of the native build for `architecture`. `spacing` is the instructions between looks.
 
     Only if it `will_run` is it assembled, to see whether it needs more registers. That can take minutes.
     """
-    how = name, architecture, grid, block, variables_at, dynamic_shared, spacing
+    how = name, architecture, grid, block, variables_at, dynamic_shared, spacing, resources
     key = [assembler_key(), nvrtc_key(), module, *how]
     pausable, more = cached(key, lambda: _rewritten(deepcopy(module), *how))
     if will_run and more and spilled_bytes(pausable.ptx, architecture) > FEW_SPILLS:
@@ -108,6 +114,7 @@ def _rewritten(
     variables_at: int,
     dynamic_shared: int,
     spacing: int,
+    resources: Resources,
 ) -> tuple[Pausable, int]:
     """With the registers that it may have if it spills with the native build's, or 0."""
     kernels = [one.name for one in module.functions.values() if one.is_kernel]
@@ -115,19 +122,20 @@ def _rewritten(
         raise WorkloadError(f"There is no kernel {name}. {suggest(name, kernels)}")
     kernel = module.functions[name]
     _check_block(kernel, block)
-    notes = [Note(text, NoteKind.NOT_DETERMINISTIC) for text in survey(module, kernel)]
+    prepare(module, resources.heap)
+    varying = [*survey(module, kernel), *heap.notes(module, kernel, math.prod(grid + block))]
+    notes = [Note(text, NoteKind.NOT_DETERMINISTIC) for text in varying]
     if module.architecture > architecture:
         module.target = f"sm_{architecture}"
     finds_constants = stores_constant_pointers(module)
-    used = {*(one.name for one in reachable_functions(module, kernel)), *PROVIDED}
-    module.functions = {name: one for name, one in module.functions.items() if name in used}
-    provided = _provided()
-    inlined = functions_to_inline(replace(module, functions=module.functions | provided), kernel)
+    isolate(module, kernel)
     notes += map(Note, pin_roundings(module, architecture))
 
     registers = register_count(assemble(to_text(module), architecture))
 
-    module.functions |= provided
+    module.functions |= library(_BODIES)
+    syncs_grid = lower(module, kernel, resources)
+    inlined = functions_to_inline(module, kernel)
     declare_tile_scratch(module)
     inline_calls(kernel, module.functions, inlined.__contains__)
     module.functions = {one.name: one for one in reversed(reachable_functions(module, kernel))}
@@ -135,7 +143,9 @@ def _rewritten(
     variables = relocate(module, module.functions.values(), variables_at)
     for function in module.functions.values():
         fix_windows(function, finds_constants)
-    context = Context(Graph(kernel), OwnRegisters.of(kernel), module.architecture, spacing, [], [])
+    context = Context(
+        Graph(kernel), OwnRegisters.of(kernel), module.architecture, spacing, [], [], syncs_grid
+    )
     memory = BlockMemory(context, module, dynamic_shared)
     places = _transform(context, memory, grid, math.prod(block))
 
@@ -172,6 +182,7 @@ def _rewritten(
         needs_scratch,
         tuple(dict.fromkeys(notes)),
         shared_pointer,
+        syncs_grid,
     )
     return pausable, more
 
@@ -196,14 +207,6 @@ def _limit_registers(kernel: Function, native: int, threads: int) -> int:
     return more if more > same else 0
 
 
-def _provided() -> dict[str, Function]:
-    """Their instructions have no source, and so take that of each call."""
-    functions = parse(_BODIES).functions
-    for function in functions.values():
-        function.body = [replace(one, source=None) for one in function.instructions()]
-    return functions
-
-
 def _transform(
     context: Context, memory: BlockMemory, grid: tuple[int, int, int], threads: int
 ) -> tuple[Source | None, ...]:
@@ -212,6 +215,7 @@ def _transform(
     coordinates, set_coordinates = _block_coordinates(context, grid)
     reads_clock = _redirect(context, coordinates, end)
     graph.add(code(f"{end}:; bra {done}; {done}:; ret"))
+    make_way(context)
     loops = long_loops(context)
     if synchronisation.blocks_decide(graph, loops):
         first = []

@@ -42,7 +42,8 @@ struct Grid {
 
 struct Control {  // One for each kernel. `CONTROL` in runtime.py is the same.
     u32 deadline, budget;
-    u32 first_wave, unused;  // With no first wave, a launch does nothing.
+    u32 first_wave;          // With no first wave, a launch does nothing.
+    u32 syncs_grid;          // Then no block resumes until all have begun, since it might only wait for those.
     u64 first_block;         // For a kernel that never pauses: `started`, or `blocks` if it is to do nothing.
     u64 blocks, started;     // Of the user's grid.
     u64 taken, waiting;      // In this launch: how many blocks have begun, and how many of the first resume.
@@ -112,7 +113,8 @@ static __device__ void settle(Control* control, u64* due, Report* report) {
     u64 started = min(control->blocks, control->started + control->taken - resumed);
     report->begun += started - control->started;
     control->head += resumed;
-    report->waiting = control->waiting = control->tail - control->head;
+    report->waiting = control->tail - control->head;
+    control->waiting = control->syncs_grid && started < control->blocks ? 0 : report->waiting;
     bool is_finished = started == control->blocks && !control->waiting;
     report->started = control->started = is_finished ? 0 : started;
     if (is_finished && !report->error) *due = control->following;
@@ -150,6 +152,9 @@ INLINED u64 next_block(Control* control) {
 
 // For a kernel whose grid is known only at the launch. `BLOCKS` then reads the `Control` too.
 INLINED u32 grid_extent(Control* control, u32 axis) { return __ldg(&global(control)->grid.extents[axis]); }
+
+// Whether the user's blocks cannot all run at once.
+INLINED u32 is_crowded(Control* control) { return __ldg(&global(control)->first_wave) < BLOCKS; }
 
 INLINED Block* scratch_block(Control* control) { return (Block*)control->scratch + blockIdx.x; }
 

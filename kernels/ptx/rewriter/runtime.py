@@ -35,7 +35,7 @@ REPORT = _struct(
     "error error_site error_launch error_block error_thread"
 )
 CONTROL = _struct(
-    narrow="deadline budget first_wave unused",
+    narrow="deadline budget first_wave syncs_grid",
     wide_after="first_block blocks started taken waiting head tail slot_count slots queue saved scratch "
     "most_calls most_words calls report launch following grid_xy grid_z",
 )

@@ -1,10 +1,12 @@
 """Refuses what cannot be paused safely, and notes what a pause or a second run may change."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ...graphs import reachable
-from ..instructions import KNOWN, assumes_convergence, callee, is_barrier, read, written
-from ..syntax import CLUSTER_DIRECTIVES, INDIRECT, Function, Instruction, Module, Source, integer, refuse_all
+from ..instructions import KNOWN, assumes_convergence, callee, is_barrier, is_poll, read, written
+from ..lowering import grid_sync, heap
+from ..lowering.call_graph import reachable_functions, targets_of
+from ..syntax import CLUSTER_DIRECTIVES, Function, Instruction, Module, Source, integer, refuse_all
 from .variables import TILE_SCRATCH, unmovable
 
 PROVIDED = ("vprintf", "__assertfail")  # The rewriter gives these their bodies.
@@ -17,30 +19,16 @@ _PLACES = {"%smid", "%nsmid", "%warpid", "%nwarpid"}
 
 USES_AN_ATOMIC = "it uses what an atomic operation found, which depends on timing."
 _NO_CLUSTERS = "the blocks of a cluster must run together. Do without clusters."
-_NO_HEAP = "the device's heap cannot be saved. Give the kernel an array of the state to take its memory from."
-
-
-def reachable_functions(module: Module, kernel: Function) -> list[Function]:
-    """Those that have a body."""
-    defined = {name: one for name, one in module.functions.items() if one.body} | {kernel.name: kernel}
-    names = reachable(
-        [kernel.name], lambda name: filter(defined.get, map(callee, defined[name].instructions()))
-    )
-    return [defined[name] for name in names]
 
 
 def _why_undefined(name: str) -> str:
-    if name == INDIRECT:
-        return "it calls through a pointer. Call each function by name, in a switch."
-    if name in ("malloc", "free", "_Znwm", "_Znam", "_ZdlPv", "_ZdaPv"):
-        return _NO_HEAP
     if "Launch" in name or "GetParameterBuffer" in name:
         return "it launches another kernel. Launch that one from the host."
     return f"it calls {name}, which is not defined in this module. Include its source."
 
 
 def survey(module: Module, kernel: Function) -> list[str]:
-    """Raises with all that is refused. Returns a note for each thing that is not deterministic."""
+    """After `prepare`. Raises with all that is refused. Returns a note for each thing that is not deterministic."""
     functions = reachable_functions(module, kernel)
     refusals: list[tuple[Source | None, str]] = [(None, cause) for cause in unmovable(module, functions)]
     if kernel.directives.keys() & CLUSTER_DIRECTIVES:
@@ -48,12 +36,8 @@ def survey(module: Module, kernel: Function) -> list[str]:
     for function in functions:
         known = _known_names(module, function)
         for one in function.instructions():
-            if one.operation and (cause := _objection(module, one, set(one.names()) - known)):
+            if one.operation and (cause := _objection(module, function, one, set(one.names()) - known)):
                 refusals.append((one.source, cause))
-    refusals += [
-        (call.source, f"{callee(call)} calls itself. Loop, with an array as the stack.")
-        for call in _recursive_calls(functions)
-    ]
     if refusals:
         refuse_all(refusals)
     return [note for function in functions for note in _notes(function)]
@@ -62,27 +46,16 @@ def survey(module: Module, kernel: Function) -> list[str]:
 def _known_names(module: Module, function: Function) -> set[str]:
     symbols = (*module.variables, *function.variables, *function.parameters, *function.results)
     labels = (one.name for one in function.body if not isinstance(one, Instruction))
-    special = (*STEADY, *BLOCK_REGISTERS, *_TIMES, *_PLACES, TILE_SCRATCH)
+    special = (*STEADY, *BLOCK_REGISTERS, *_TIMES, *_PLACES, *grid_sync.REGISTERS, TILE_SCRATCH)
     return {*(one.name for one in symbols), *function.registers, *labels, *special}
 
 
-def _recursive_calls(functions: list[Function]) -> Iterator[Instruction]:
-    """Those that close a cycle, in a search from the first function."""
-    unseen = {one.name: one for one in functions[1:]}
-    path = {functions[0].name: functions[0].instructions()}
-    while path:
-        one = next(path[next(reversed(path))], None)
-        if one is None:
-            path.popitem()
-        elif (name := callee(one)) in path:
-            yield one
-        elif name in unseen:
-            path[name] = unseen.pop(name).instructions()
-
-
 def _notes(function: Function) -> Iterator[str]:
-    warned = False
-    for one in function.instructions():
+    warned, of_the_grid = False, grid_sync.workspace_pointers(function)
+    own = [
+        one for one in function.instructions() if not (is_poll(one) and of_the_grid.intersection(read(one)))
+    ]
+    for one in own:
         names = set(one.names())
         if names & _TIMES:
             yield f"{one.where}: it reads a clock, so two runs may differ."
@@ -91,7 +64,7 @@ def _notes(function: Function) -> Iterator[str]:
             yield f"{one.where}: it may count on a warp's lanes staying together, which only __syncwarp ensures."
         if names & _PLACES:
             yield f"{one.where}: it reads {min(names & _PLACES)}, which may be another after a pause."
-    yield from unordered_atomics(function)
+    yield from unordered_atomics(replace(function, body=own))
 
 
 def unordered_atomics(function: Function) -> Iterator[str]:
@@ -103,22 +76,17 @@ def unordered_atomics(function: Function) -> Iterator[str]:
             yield f"{one.source}: {USES_AN_ATOMIC}"
 
 
-def _objection(module: Module, one: Instruction, unknown: set[str]) -> str:
+def _objection(module: Module, function: Function, one: Instruction, unknown: set[str]) -> str:
     """Why the instruction is refused, if it is. `unknown` has those of its names that are not declared."""
-    called = callee(one)
-    if (
-        called
-        and called not in PROVIDED
-        and not (called in module.functions and module.functions[called].body)
-    ):
-        return _why_undefined(called)
-    unknown = unknown - {called}
-    if any(name.startswith("%envreg") for name in unknown):
-        return "with `grid.sync`, all blocks must run at once. End the kernel there, and launch it again."
+    for called in targets_of(module, function, one):
+        is_defined = called in module.functions and module.functions[called].body
+        if not is_defined and called not in (*PROVIDED, *heap.FUNCTIONS):
+            return _why_undefined(called)
+    unknown = unknown - {callee(one), *module.pointed_to}
     if any("cluster" in word for word in (*unknown, *one.modifiers)):
         return _NO_CLUSTERS
     if unknown & module.functions.keys():
-        return "it takes the address of a function, which may move. Call each function by name, in a switch."
+        return "it takes the address of a kernel, which only the host may launch."
     if unknown:
         return f"{min(unknown)} is not known to be the same after a pause."
     is_plain_copy = one.modifiers[:1] == ["async"] and not {"bulk", "mbarrier"} & set(one.modifiers)

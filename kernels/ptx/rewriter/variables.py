@@ -55,9 +55,9 @@ def declare_tile_scratch(module: Module) -> None:
 
 
 def relocate(module: Module, functions: Iterable[Function], address: int) -> Variables:
-    # The user's own come first and by name, so that another compiler's strings do not move them.
+    # The user's own come first and by name, so that another compiler's strings do not move them. Ours come last.
     moved = [one for one in module.variables if one.space == "global"]
-    moved.sort(key=lambda one: (one.name.startswith(("$", "__")), one.name))
+    moved.sort(key=lambda one: (one.name.startswith("$sw_"), one.name.startswith(("$", "__")), one.name))
     places, size = {}, 0
     for variable in moved:
         size += -size % max(variable.alignment, BYTES[variable.type])

@@ -6,7 +6,8 @@ Such a loop need not end until some other thread has gone on, so that one must n
 from ...graphs import reachable
 from ..flow import Graph, Loop
 from ..instructions import is_poll, read, written
-from ..syntax import Instruction
+from ..syntax import Instruction, Label, code
+from .context import Context
 
 _STACK = ""  # Stands for all of local memory, as if it were one register.
 
@@ -38,6 +39,23 @@ def is_waiting(graph: Graph, loop: Loop) -> bool:
                     steered |= _chosen_by(graph, loop, labels, label)
         if known == (len(polled), len(steered)):
             return False
+
+
+def make_way(context: Context) -> None:
+    """Lets blocks meet at `grid.sync()` that cannot all run at once, as on a smaller card or with `--sms`.
+
+    A thread then pauses at once in a loop that only reads memory until that has changed.
+    """
+    graph = context.graph
+    for loop in graph.loops() if context.syncs_grid else ():
+        block = graph.blocks[loop.head]
+        polls = {one.operation for one in block if is_poll(one)}
+        if len(loop.blocks) == 1 and polls == {"ld"} and is_waiting(graph, loop):
+            label, source = context.kernel.fresh("crowded"), block[-2].source
+            pause = context.add_point(loop.head, source, is_waiting=True)
+            graph.redirect([loop.head], loop.head, label)
+            test = context.jump_if(pause, "is_crowded", context.own.control)
+            graph.add([Label(label), *test, *code(f"bra {loop.head}", source)], after=loop.head)
 
 
 def _chosen_by(graph: Graph, loop: Loop, labels: set[str], branch: str) -> set[str]:

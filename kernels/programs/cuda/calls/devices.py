@@ -2,8 +2,10 @@
 
 import struct
 
+from ....ptx.lowering.steps import MOST_STACK
 from ..memory import RESERVE
 from ..state import CallFailed, CudaStatus, DeviceState, NotYet
+from ..variables import HEAP_LIMIT, STACK_LIMIT
 from .base import ApiCall, Int, Later, require, serves
 
 _MAPS_HOST, _DEVICE_FLAGS = 8, 0xFF
@@ -91,8 +93,13 @@ def cache_preference(call: ApiCall, out: int) -> None:
 
 @serves("cudaDeviceSetLimit", "cudaThreadSetLimit")
 def set_limit(call: ApiCall, limit: Int, value: int) -> None:
-    """None has an effect: no kernel recurses or allocates, and no text is dropped."""
+    """Only those of the stack and the heap have an effect."""
     require(call.services.machines[call.device].limit(limit) is not None, CudaStatus.UNSUPPORTED_LIMIT)
+    require(not (limit == HEAP_LIMIT and call.state.devices[call.device].heap))
+    if limit == STACK_LIMIT:
+        require(value <= MOST_STACK)
+        call.wait_for_device(call.device)
+        call.services.devices[call.device].unload()
     call.state.devices[call.device].limits[limit] = value
 
 

@@ -13,7 +13,7 @@ MOST_PARAMETERS = 2000  # Their sizes must fit in one reply.
 MOST_THREADS, STATIC_SHARED, CONSTANT, LOCAL, REGISTERS, PTX, BINARY, CACHE_MODE, MOST_SHARED, CARVEOUT = (
     range(10)
 )
-BLOCK_THREADS, BLOCK_EXTENTS, SHARED_BY_CHOICE = 1, (2, 3, 4), 97
+BLOCK_THREADS, BLOCK_EXTENTS, MULTIPROCESSORS, SHARED_BY_CHOICE = 1, (2, 3, 4), 16, 97
 # Nothing, an access policy, a policy for waiting, an early start, a priority, and a preferred carveout.
 _HARMLESS_LAUNCH_ATTRIBUTES = {0, 1, 3, 6, 8, 14}
 
@@ -84,6 +84,8 @@ def check_launch(call: ApiCall, stub: int, stream: int, is_grid_possible: Int, s
     services.variables.place(
         handle, device
     )  # In the program's order, so that the cache has kernels for that address.
+    if facts.allocates:
+        services.variables.give_heap(handle, device)
     if facts.has_system_atomics and any(one.kind == "managed" for one in call.state.allocations.values()):
         raise ResultError(
             f"The kernel {readable(name)} has atomics of system scope, and the program has managed memory. Those would "
@@ -99,11 +101,18 @@ def check_launch(call: ApiCall, stub: int, stream: int, is_grid_possible: Int, s
     )
 
 
+@serves()
+def check_cooperative_launch(call: ApiCall, stub: int, blocks: int, threads: int, shared: int) -> None:
+    each = call.services.natives.occupancy(stub, call.device, threads, shared)
+    most = each * call.services.facts.attribute(MULTIPROCESSORS, call.device)
+    require(blocks <= most, CudaStatus.COOPERATIVE_LAUNCH_TOO_LARGE)
+
+
 @serves(survives=True)
 def check_launch_attribute(call: ApiCall, attribute: Int) -> None:
     if attribute not in _HARMLESS_LAUNCH_ATTRIBUTES:
         raise ResultError(
-            f"The program gives cudaLaunchKernelEx the attribute {attribute}, as for clusters or a cooperative launch. "
+            f"The program gives cudaLaunchKernelEx the attribute {attribute}, as for clusters. "
             "Such blocks cannot pause one by one. Use a plain launch."
         )
 

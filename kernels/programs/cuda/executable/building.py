@@ -30,7 +30,7 @@ _IN_C = """
     cudaStreamAddCallback cudaStreamAddCallback_ptsz cudaLaunchKernel cudaLaunchKernel_ptsz cudaLaunchKernelExC
     cudaLaunchKernelExC_ptsz __cudaLaunchKernel __cudaLaunchKernel_ptsz __cudaGetKernel __cudaInitModule
     __cudaPushCallConfiguration __cudaPopCallConfiguration __cudaRegisterFatBinary __cudaRegisterFatBinaryEnd
-    __cudaUnregisterFatBinary
+    __cudaUnregisterFatBinary cudaLaunchCooperativeKernel cudaLaunchCooperativeKernel_ptsz
 """
 PROVIDED = frozenset((*_FORWARDED, *_IN_C.split()))
 

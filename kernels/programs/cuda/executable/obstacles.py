@@ -29,7 +29,6 @@ _REFUSED = {
     ),
     r"cudaGraph\w+|cuda\w+Capture\w*": f"for graphs, {_NOT_OFFERED}. Launch the kernels one by one.",
     r"cuda\w*(Texture|Surface|Array|ChannelDesc)\w*": f"for textures and arrays, {_NOT_OFFERED}. Use plain memory.",
-    r"cudaLaunchCooperative\w+": "whose blocks must all run at once. Launch a kernel for each phase.",
     r"(__)?cuda[A-Z]\w+": f"of the CUDA runtime, {_NOT_OFFERED}. Do without, or run the kernel as a `KernelPass`.",
 }
 

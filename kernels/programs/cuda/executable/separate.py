@@ -9,17 +9,19 @@ from ....ptx.syntax import NAME, Function, Instruction, Module, Symbol
 def joined(parts: Sequence[Module]) -> Module:
     version, target = max(one.version for one in parts), max(parts, key=lambda one: one.architecture).target
     variables, functions = dict[str, Symbol](), dict[str, Function]()
+    pointed_to = list[str]()
     for part in parts:
         own = [*part.variables, *part.functions.values()]
         taken = {one.name for one in own if not one.linkage} & {*variables, *functions}
         names = {name: f"{name}${len(variables) + len(functions)}" for name in taken}
+        pointed_to += [names.get(name, name) for name in part.pointed_to]
         for variable in (_renamed_variable(one, names) for one in part.variables):
             if variable.name not in variables or variables[variable.name].linkage == "extern":
                 variables[variable.name] = variable
         for function in (_renamed_function(one, names) for one in part.functions.values()):
             if function.name not in functions or not functions[function.name].body:
                 functions[function.name] = function
-    return Module(version, target, list(variables.values()), functions)
+    return Module(version, target, list(variables.values()), functions, tuple(dict.fromkeys(pointed_to)))
 
 
 def called_across(parts: Sequence[Module]) -> set[str]:

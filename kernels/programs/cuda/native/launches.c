@@ -17,7 +17,7 @@ struct launch { /* `LAUNCH` in launches.py is the same. */
     uint64_t stub;
     dim3 block;
     uint32_t shared;
-    uint64_t is_flat;
+    uint32_t is_flat, is_cooperative;
 };
 
 /* Launches that the server has accepted. Another of the same kind cannot be refused, and so needs no answer. */
@@ -31,6 +31,7 @@ static __thread struct configuration {
     dim3 grid, block;
     size_t shared;
     uint64_t stream;
+    int is_cooperative;
 } configurations[MOST_NESTED];
 static __thread unsigned pushed, launched;
 
@@ -84,9 +85,15 @@ static int launch(int is_per_thread, uint64_t stub, struct configuration given, 
         .block = given.block,
         .shared = given.shared < UINT32_MAX ? given.shared : UINT32_MAX,
         .is_flat = given.grid.y == 1 && given.grid.z == 1,
+        .is_cooperative = given.is_cooperative,
     };
     struct reply sizes;
     int status = check(&request.launch, &sizes);
+    if (!status && given.is_cooperative) {
+        uint64_t blocks = (uint64_t)given.grid.x * given.grid.y * given.grid.z;
+        uint64_t threads = given.block.x * given.block.y * given.block.z;
+        status = forward("check_cooperative_launch", 0, WORDS(stub, blocks, threads, given.shared), 0);
+    }
     if (status) return status;
     size_t used = 0;
     for (size_t n = 0; n < sizes.size / sizeof(uint16_t); n++) {
@@ -100,19 +107,25 @@ static int launch(int is_per_thread, uint64_t stub, struct configuration given, 
 }
 
 static int launch_with_attributes(int is_per_thread, const cudaLaunchConfig_t *given, uint64_t stub, void **arguments) {
-    for (unsigned n = 0; n < given->numAttrs; n++) ask("check_launch_attribute", 0, WORDS(given->attrs[n].id), 0);
     struct configuration plain = {given->gridDim, given->blockDim, given->dynamicSmemBytes, (uint64_t)given->stream};
+    for (unsigned n = 0; n < given->numAttrs; n++) {
+        if (given->attrs[n].id == cudaLaunchAttributeCooperative) plain.is_cooperative = given->attrs[n].val.cooperative != 0;
+        else ask("check_launch_attribute", 0, WORDS(given->attrs[n].id), 0);
+    }
     return launch(is_per_thread, stub, plain, arguments);
 }
 
-#define LAUNCH_KERNEL(symbol, is_per_thread)                                                             \
+#define LAUNCH_KERNEL(symbol, is_per_thread, is_cooperative)                                             \
     int symbol(uint64_t stub, dim3 grid, dim3 block, void **arguments, size_t shared, uint64_t stream) { \
-        return launch(is_per_thread, stub, (struct configuration){grid, block, shared, stream}, arguments); \
+        struct configuration given = {grid, block, shared, stream, is_cooperative};                      \
+        return launch(is_per_thread, stub, given, arguments);                                            \
     }
-LAUNCH_KERNEL(cudaLaunchKernel, 0)
-LAUNCH_KERNEL(cudaLaunchKernel_ptsz, 1)
-LAUNCH_KERNEL(__cudaLaunchKernel, 0)
-LAUNCH_KERNEL(__cudaLaunchKernel_ptsz, 1)
+LAUNCH_KERNEL(cudaLaunchKernel, 0, 0)
+LAUNCH_KERNEL(cudaLaunchKernel_ptsz, 1, 0)
+LAUNCH_KERNEL(__cudaLaunchKernel, 0, 0)
+LAUNCH_KERNEL(__cudaLaunchKernel_ptsz, 1, 0)
+LAUNCH_KERNEL(cudaLaunchCooperativeKernel, 0, 1)
+LAUNCH_KERNEL(cudaLaunchCooperativeKernel_ptsz, 1, 1)
 
 int cudaLaunchKernelExC(const cudaLaunchConfig_t *given, uint64_t stub, void **arguments) {
     return launch_with_attributes(0, given, stub, arguments);
