@@ -16,6 +16,7 @@ __all__ = [
     "Chains",
     "Histogram",
     "HostPass",
+    "Kernel",
     "KernelPass",
     "Max",
     "Min",

@@ -2,7 +2,7 @@
 
 # ruff: noqa: F401
 from .cpp.function import CFunction
-from .cuda_kernels.declaration import KernelPass, SpanKernel
+from .cuda_kernels.declaration import Kernel, KernelPass, SpanKernel
 from .errors import WorkloadError
 from .language.arithmetic import isqrt, leading_zeros, mul_high, mul_mod, popcount, pow_mod, trailing_zeros
 from .language.outputs import add, emit, finish, keep_max, keep_min, local_array, tally, total_of

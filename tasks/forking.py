@@ -87,8 +87,12 @@ def _variables(bound: Bound) -> dict[tuple[int, str], tuple[int | None, int]]:
     """By pass and name, the address and the size of each that may change. A constant has no address."""
     found: dict[tuple[int, str], tuple[int | None, int]] = {}
     for k, kernel in bound.shape.compile_kernels(None, replace(bound, will_run=False)).items():
+        if not hasattr(kernel, "pausable"):  # It is Numba's, and has none.
+            continue
         module, named = kernel.pausable.variables, kernel.signature.variables.values()
         found |= {(k, one.name): (None, one.type.nbytes) for one in named if one.is_constant}
+        if not kernel.is_launched:  # A host step may have set any.
+            found |= {(k, name): (None, size) for name, size in kernel.constants.items()}
         for name, (offset, size) in module.places.items():
             # The others are the compiler's strings, and our own answers about types.
             if not name.startswith(("$", "__")) and "slicewise" not in name:

@@ -98,8 +98,8 @@ PUBLIC = {
     "tasks": "BadInput CampaignFailed auto_devices checkpoints create fork verify",
     "storage": "Best Damaged Finding Results Status StoreError export find_stores pause read_results read_status "
     "read_table unpause",
-    "kernels": "CFunction Chains Histogram HostPass KernelPass Max Min Pass Program Simulation SortPass SpanKernel "
-    "Sum Sweep WorkloadError add below emit finish isqrt keep_max keep_min leading_zeros "
+    "kernels": "CFunction Chains Histogram HostPass Kernel KernelPass Max Min Pass Program Simulation SortPass "
+    "SpanKernel Sum Sweep WorkloadError add below emit finish isqrt keep_max keep_min leading_zeros "
     "local_array mul_high mul_mod normal popcount pow_mod random_bits random_stream split_device tally "
     "total_of trailing_zeros uint128 uniform",
 }

@@ -32,6 +32,9 @@ class CType:
     target: "CType | None" = None  # Of a pointer.
     members: dict[str, "CType"] = field(default_factory=dict)
     has_others: bool = False  # Whether it is known to have more members than those.
+    takes_strides: bool = (
+        False  # Whether it points to an array whose strides the kernel is told, as Numba's are.
+    )
 
     @property
     def nbytes(self) -> int:
@@ -39,7 +42,7 @@ class CType:
 
     def __str__(self) -> str:
         if self.kind == "p":
-            return f"a pointer to {self.target}"
+            return f"a pointer to {self.target}" if self.target else "a pointer"
         if self.kind in "sv?":
             return {"s": f"a struct of {self.size} bytes", "v": "void", "?": f"{self.size} bytes"}[self.kind]
         number = (

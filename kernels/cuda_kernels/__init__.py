@@ -1,6 +1,7 @@
 """CUDA kernels that the user already has: declaring them, compiling them, and giving them their arguments.
 
-declaration.py  `KernelPass` and `SpanKernel`. `bound.py` has one with values for the parameters
+declaration.py  `Kernel`, `KernelPass` and `SpanKernel`. `bound.py` has one with values for the parameters
+host_kernels.py finding each `Kernel` that a host step can launch
 arrays.py       declaring the arrays that it works on
 values.py       what `args` gives: numbers, arrays and structs
 placeholders.py what it is given for the arrays of `s`

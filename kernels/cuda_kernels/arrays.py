@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from ..declaration.stepped import variable_of
 from ..errors import WorkloadError
 from ..language.state import Variable
-from .declaration import UserKernel
+from .declaration import KernelReference
 
 # NumPy's other names mean something else in C, as "float" and "int" do.
-_NUMPY_NAMES = {name for name in np.sctypeDict if name[-1].isdigit()} | {"bool"}
+_NUMPY_NAMES = {name for name in np.sctypeDict if name[-1].isdigit()} | {"bool", *"?bBhHiIqQefdFD"}
 
 
 def variables_of(
-    declared: Mapping[str, Any], kernels: Sequence[UserKernel], common: Mapping[str, Any]
+    declared: Mapping[str, Any], kernels: Sequence[KernelReference], common: Mapping[str, Any]
 ) -> tuple[dict[str, Variable], dict[str, NDArray[Any]]]:
     """With the arrays that some start as. A type of C++ becomes its bytes, as a last axis."""
     variables, initial = {}, {}
@@ -41,7 +41,7 @@ def _is_of_c(kind: object) -> bool:
     return True
 
 
-def _size_of(name: str, kernels: Sequence[UserKernel], common: Mapping[str, Any]) -> int:
+def _size_of(name: str, kernels: Sequence[KernelReference], common: Mapping[str, Any]) -> int:
     """A workload is first bound before its store is asked, so a source that only format 2 takes must pass here."""
     from ..cpp.compiling import size_of
 

@@ -16,10 +16,11 @@ from ..declaration.identity import FILE
 from ..declaration.validation import given
 from ..errors import WorkloadError
 from ..introspection.canonical import digest_of
+from ..introspection.dispatcher_internals import decoration_of
 from ..language.state import Variable
 from ..ptx.addresses import Dimensions
 from ..ptx.lowering.steps import MOST_STACK, Resources
-from .declaration import UserKernel, arity
+from .declaration import KernelReference, UserKernel, arity
 from .placeholders import Placeholders, ValueNeeded
 from .values import Array, normalised
 
@@ -42,7 +43,7 @@ class Values(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class BoundKernel:
-    declared: UserKernel
+    declared: Any  # A `KernelReference`.
     program: CProgram | None
     name: str
     grid: Dimensions  # With an x of 0, each launch has its own.
@@ -54,6 +55,7 @@ class BoundKernel:
     p: Any
     plain_p: Any  # For functions that are called at each launch: only the values that the campaign's identity fixes.
     inputs: Mapping[str, NDArray[Any]]
+    is_launched: bool = True  # Whether its block and its arguments are known.
 
     @cached_property
     def launch_functions(self) -> list[Any]:
@@ -64,6 +66,10 @@ class BoundKernel:
     @cached_property
     def _placeholders(self) -> Placeholders:
         return Placeholders(vars(self.s))
+
+    @cached_property
+    def _keeps_order(self) -> bool:
+        return not self.program and _wants_column_order(self.declared.kernel)
 
     @property
     def functions(self) -> list[Any]:
@@ -81,7 +87,9 @@ class BoundKernel:
             varying = self.first if launch is None else launch, s, self.plain_p
             arguments = varying if function in each_launch else (s, self.p)
             try:
-                found = normalised(given(name, lambda _: function(*arguments), None), self.inputs)
+                found = normalised(
+                    given(name, lambda _: function(*arguments), None), self.inputs, self._keeps_order
+                )
             except ValueNeeded as use:
                 raise _without_values(name, function, use) from None
             if kind is dict and not isinstance(found, dict):
@@ -104,6 +112,13 @@ class BoundKernel:
         )
         files = self.program.digests() if self.program else {}
         return {f"the launch of {self.name}": digest_of(launch)} | {FILE + n: one for n, one in files.items()}
+
+
+def _wants_column_order(kernel: Any) -> bool:
+    """Whether a `@cuda.jit` kernel has signatures, and each asks for such an array."""
+    signatures = told.signatures if (told := decoration_of(kernel)) else []
+    layouts = [[getattr(kind, "layout", "") for kind in one.args] for one in signatures]
+    return bool(layouts) and all("F" in each for each in layouts)
 
 
 def _without_values(name: str, function: Any, use: ValueNeeded) -> WorkloadError:
@@ -137,16 +152,24 @@ def bind_kernel(
     first: int | range,
 ) -> BoundKernel:
     p = common["p"]
-    block = dimensions("block", given("block", declared.block, p))
-    if math.prod(block) > MOST_THREADS:
-        raise WorkloadError(f"`block` has {math.prod(block):,} threads, and CUDA allows {MOST_THREADS:,}.")
-    shared, heap, stack = (_size(name, given(name, getattr(declared, name), p)) for name in SIZES)
     s = SimpleNamespace(**{name: Array(f"s.{name}", *variable) for name, variable in arrays.items()})
-    shape = grid, block, shared, Resources(heap, stack)
+    block, shared = block_and_shared(given("block", declared.block, p), given("shared", declared.shared, p))
+    shape = grid, block, shared, resources_of(declared, p)
     program, name = declared._program(p, common["first_format"])
     bound = BoundKernel(declared, program, name, *shape, first, s, p, plain_params(common), common["inputs"])
     bound.values()
     return bound
+
+
+def block_and_shared(block: Any, shared: Any) -> tuple[Dimensions, int]:
+    if (threads := math.prod(extents := dimensions("block", block))) > MOST_THREADS:
+        raise WorkloadError(f"`block` has {threads:,} threads, and CUDA allows {MOST_THREADS:,}.")
+    return extents, _size("shared", shared)
+
+
+def resources_of(declared: KernelReference, p: Any) -> Resources:
+    heap, stack = (_size(name, given(name, getattr(declared, name), p)) for name in ("heap", "stack"))
+    return Resources(heap, stack)
 
 
 def _size(name: str, value: Any) -> int:
@@ -157,6 +180,8 @@ def _size(name: str, value: Any) -> int:
 
 
 def dimensions(name: str, value: Any) -> Dimensions:
+    if type(value) is int and 1 <= value <= LARGEST[name][0]:  # A host step asks this at each launch.
+        return value, 1, 1
     extents = tuple(value) if isinstance(value, tuple | list) else (value,)
     is_valid = all(
         isinstance(n, int | np.integer) and 1 <= n <= most

@@ -23,12 +23,13 @@ from ..ptx.rounding.approximations import is_approximate
 from ..ptx.syntax import BYTES, Module, Symbol
 from ..ptx.toolchain import ANY_ARCHITECTURE
 from . import numba_kernels
-from .bound import BoundKernel, Values
+from .bound import BoundKernel, Values, dimensions
 from .counters import Holder, counting_lines
 from .declaration import SpanKernel
 from .packing import Packer, check_elements, members_of
+from .values import arrays_in
 
-MOST_VARIABLE_BYTES = 2**31
+MOST_VARIABLE_BYTES, MOST_MODULES = 2**31, 64
 UNIFORM_FLOATS = 100  # From this architecture on, the assembler may fuse in ways that format 2 did not see.
 
 
@@ -44,10 +45,15 @@ class Signature(NamedTuple):
     parameters: list[CType]
     variables: dict[str, ModuleVariable]  # Those that the pass names.
     is_numba: bool = False
+    arrays: tuple[Any, ...] = ()  # The kinds of those for which Numba compiled it.
 
     def arguments(self, values: Values, packer: Packer) -> list[bytes]:
         args = numba_kernels.flattened(values.args) if self.is_numba else values.args
         _check_count(self.name, len(self.parameters), len(args))
+        if self.is_numba and _array_kinds(values) != self.arrays:
+            raise WorkloadError(
+                f"{self.name} is given arrays of other types or layouts than at its first launch."
+            )
         return [
             packer.pack(
                 value, wanted, f"{'An argument' if self.is_numba else f'Argument {number}'} of {self.name}"
@@ -72,19 +78,21 @@ class CompiledKernel:
     pausable: Pausable
     cubin: bytes  # It may be empty unless the workload `will_run`.
     signature: Signature
-    constants: frozenset[str]  # The `__constant__` variables of its module.
+    constants: dict[str, int]  # The size of each `__constant__` variable of its module.
     notes: tuple[Note, ...]
     has_floats: bool
     compiler: str  # With its version, if the source is in C++.
     rounded_otherwise: bool = False  # The rewriter of format 2 may have changed its last bits.
+    capability: tuple[int, int] | None = None
+    is_launched: bool = True  # If not, it was compiled with no block or arguments, to see what it is.
 
     def findings(self) -> list[str]:
         pausable, layout = self.pausable, self.pausable.layout
         by_file = groupby(sorted(set(filter(None, pausable.places))), lambda place: place.file)
         lines = "; ".join(f"{file}:{', '.join(str(one.line) for one in places)}" for file, places in by_file)
-        size = f"A paused block takes {layout.size:,} bytes, for {math.prod(layout.block)} threads."
+        size = f" A paused block takes {layout.size:,} bytes, for {math.prod(layout.block)} threads."
         where = (
-            f"can pause at {lines}. {size}"
+            f"can pause at {lines}.{size if self.is_launched else ''}"
             if pausable.places
             else "has no long loop, so it pauses between blocks."
         )
@@ -92,25 +100,48 @@ class CompiledKernel:
         return [f"{self.signature.name} {where}{by}", *(note.text for note in self.notes)]
 
 
+@dataclass(frozen=True)
+class UntypedKernel:
+    """A `@cuda.jit` kernel of a host step, which cannot be compiled before its arguments are known."""
+
+    name: str
+    capability: tuple[int, int] | None
+    notes, has_floats, compiler, rounded_otherwise = (), True, "", False
+
+    def findings(self) -> list[str]:
+        return [f"{self.name} is compiled at its first launch, when the types of its arguments are known."]
+
+
 def compile_kernels(
     kernels: Mapping[int, BoundKernel],
     capability: tuple[int, int] | None,
     addresses: Addresses = ADDRESSES,
     will_run: bool = True,
-) -> dict[int, CompiledKernel]:
-    """Passes with one source and the same options share a module, and so its variables and its heap."""
+    only: int | None = None,
+) -> dict[int, Any]:
+    """All, or `only` one. Those with one source and the same options share a module, its variables and its heap."""
     architecture = 10 * capability[0] + capability[1] if capability else ANY_ARCHITECTURE
     groups: dict[object, list[int]] = {}
     for k, kernel in kernels.items():
         groups.setdefault(kernel.program or k, []).append(k)
-    compiled = {}
+    if len(groups) > MOST_MODULES:
+        raise WorkloadError(
+            f"A workload has at most {MOST_MODULES} sources and @cuda.jit kernels, not {len(groups)}."
+        )
+    compiled = dict[int, Any]()
     for number, group in enumerate(groups.values()):
+        if only is not None and only not in group:
+            continue
+        if not (first := kernels[group[0]]).program and not first.is_launched and only is None:
+            compiled[group[0]] = UntypedKernel(first.name, capability)
+            continue
         source, signatures = _compile_module([kernels[k] for k in group], architecture)
         heap = max(kernels[k].resources.heap for k in group)
         for k, signature in zip(group, signatures, strict=True):
-            address = addresses.of_module(number)
-            kernel = replace(kernels[k], resources=kernels[k].resources._replace(heap=heap))
-            compiled[k] = _made_pausable(kernel, source, signature, architecture, address, will_run)
+            if only in (None, k):
+                kernel = replace(kernels[k], resources=kernels[k].resources._replace(heap=heap))
+                how = architecture, addresses.of_module(number), will_run and kernel.is_launched
+                compiled[k] = replace(_made_pausable(kernel, source, signature, *how), capability=capability)
     return compiled
 
 
@@ -122,14 +153,17 @@ def _made_pausable(
     address: int,
     will_run: bool,
 ) -> CompiledKernel:
-    signature.check(kernel.values())
-    module = source.module
+    module, block = source.module, kernel.block
+    if kernel.is_launched:
+        signature.check(kernel.values())
+    elif required := module.functions[signature.entry].directives.get("reqntid"):
+        block = dimensions("block", [*map(int, required)])
     pausable = make_pausable(
         module,
         signature.entry,
         architecture=architecture,
         grid=kernel.grid,
-        block=kernel.block,
+        block=block,
         variables_at=address,
         dynamic_shared=kernel.shared,
         resources=kernel.resources,
@@ -139,7 +173,7 @@ def _made_pausable(
         raise WorkloadError(
             f"The variables of {kernel.name} are over the limit of 2 GiB. Make the largest state."
         )
-    constants = frozenset(one.name for one in module.variables if one.space == "const")
+    constants = {one.name: one.size for one in module.variables if one.space == "const"}
     # The native kernel has been assembled. Only shared memory that is nearly full may keep this one from that.
     if will_run or pausable.layout.shared_bytes > MOST_SHARED_BYTES - 1024:
         cubin = assemble(pausable.ptx, architecture)
@@ -159,6 +193,7 @@ def _made_pausable(
         uses_floats,
         source.compiler,
         has_approximations or (architecture >= UNIFORM_FLOATS and uses_floats),
+        is_launched=kernel.is_launched,
     )
 
 
@@ -189,10 +224,10 @@ def _compile_module(
     first = kernels[0]
     if not first.program:
         if (values := first.values()).to_symbols or values.from_symbols:
-            raise WorkloadError("A @cuda.jit kernel has no variables for `to_symbols` or `from_symbols`.")
+            raise WorkloadError("A @cuda.jit kernel has no variables to set or to read.")
         module, parameters = numba_kernels.compile_kernel(first.declared.kernel, values.args, architecture)
         return CompiledModule(module, []), [
-            Signature(first.name, numba_kernels.NAME, parameters, {}, is_numba=True)
+            Signature(first.name, numba_kernels.NAME, parameters, {}, True, _array_kinds(values))
         ]
     if first.program.name.lower().endswith(".ptx"):
         module = parse(first.program.files[0].text, first.program.name)
@@ -223,7 +258,8 @@ def _compile_cuda_c(
     for kernel, (entry, parameters, variables) in zip(kernels, asked, strict=True):
         if not (function := module.functions.get(entry())) or not function.is_kernel:
             raise WorkloadError(f"{kernel.name} in {program.name} is not a __global__ function.")
-        _check_count(kernel.name, len(function.parameters), len(parameters))
+        if kernel.is_launched:
+            _check_count(kernel.name, len(function.parameters), len(parameters))
         found = {
             key: ModuleVariable(name(), kind(), spaces[name()] == "const")
             for key, (name, kind) in variables.items()
@@ -238,7 +274,8 @@ def _signature_in_ptx(module: Module, kernel: BoundKernel) -> Signature:
     )
     values, known = kernel.values(), {one.name: one for one in module.variables}
     variables = {key: _named(key, known, "variable") for key in values.from_symbols | values.to_symbols}
-    _check_count(kernel.name, len(entry.parameters), len(values.args))
+    if kernel.is_launched:
+        _check_count(kernel.name, len(entry.parameters), len(values.args))
     return Signature(
         kernel.name,
         entry.name,
@@ -264,6 +301,10 @@ def _named(name: str, known: Mapping[str, Any], what: str) -> Any:
 def _untyped(symbol: Symbol) -> CType:
     size = BYTES[symbol.type]
     return CType("f" if symbol.type in ("f32", "f64") else "?", size, size, count=symbol.count or 1)
+
+
+def _array_kinds(values: Values) -> tuple[Any, ...]:
+    return tuple(map(numba_kernels.kind_of, arrays_in(values.args)))
 
 
 def _check_count(name: str, count: int, given: int) -> None:

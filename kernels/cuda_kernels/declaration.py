@@ -1,9 +1,12 @@
-"""`KernelPass` and `SpanKernel`: launches of a kernel that the user already has."""
+"""`Kernel`, `KernelPass` and `SpanKernel`: a kernel that the user already has, and launches of one."""
 
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
+from pathlib import PurePath
 from typing import Any
 
 from ..cpp.program import CProgram
@@ -14,55 +17,35 @@ from ..errors import WorkloadError
 from ..introspection.dispatcher_internals import decoration_of
 from ..ptx.lowering.steps import DEFAULT_RESOURCES
 
+running_step: ContextVar[Any] = ContextVar("running_step")  # The host step that this code is within.
+
 
 @dataclass(frozen=True, eq=False)
-class UserKernel(Reference):
-    """The arguments that both take, beside those of `Reference`. `defines` may be a function of `p`.
+class KernelReference(Reference):
+    """It takes the arguments of `Reference` too. `defines` may be a function of `p`.
 
     Args:
         kernel: "file.cu:name" or "file.ptx:name", relative to the workload's file; a name in `source`; or a
             `@cuda.jit` function. A name is as in C++, such as "ns::search<float>".
-        block: A number, or up to three, or a function from `p` to that.
-        args: A function of `(s, p)`, which gives the kernel's arguments: numbers, arrays of `s`, inputs, other arrays,
-            and dicts for structs. It may take the step or the span first.
-        shared: The bytes of dynamic shared memory.
         heap: The bytes that `malloc` and `new` may take, as with `cudaLimitMallocHeapSize`.
         stack: The bytes of each thread's stack, for recursion and `alloca`.
-        to_symbols: A function like `args`, which gives values by name for `__constant__` and `__device__` variables.
-            They are set before the launch.
-        from_symbols: One that gives, by the name of a variable, the array of `s` to copy it to afterwards.
     """
 
     kernel: Any
     _: KW_ONLY
-    block: Given[int | tuple[int, ...]]
-    args: Callable[..., Sequence[Any]] | None = None
-    shared: Given[int] = 0
     heap: Given[int] = DEFAULT_RESOURCES.heap
     stack: Given[int] = DEFAULT_RESOURCES.stack
-    to_symbols: Callable[..., Mapping[str, Any]] | None = None
-    from_symbols: Callable[..., Mapping[str, Any]] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        own = type(self).__name__
-        if not isinstance(self.kernel, str | os.PathLike):
-            if not (told := decoration_of(self.kernel)) or not told.is_cuda:
-                raise WorkloadError(
-                    f'A {own} takes "file.cu:name" or a @cuda.jit function, not {self.kernel!r:.80}.'
-                )
-            if self.source or self.defines or self.include or self.options:
-                raise WorkloadError(
-                    "A @cuda.jit kernel takes no `source`, `defines`, `include` or `options`."
-                )
-        for name in ("args", "to_symbols", "from_symbols"):
-            if (function := getattr(self, name)) is not None and arity(function) not in (2, 3):
-                first = "step" if isinstance(self, KernelPass) else "span"
-                raise WorkloadError(f"A {own}'s `{name}` is a function of (s, p), or of ({first}, s, p).")
-
-    def _anchor(self) -> Any:
-        """Some code of the user's, by which the workload's module is found."""
-        return self.args or self.to_symbols or self.from_symbols or self.kernel
+        if isinstance(self.kernel, str | os.PathLike):
+            return
+        if not (told := decoration_of(self.kernel)) or not told.is_cuda:
+            raise WorkloadError(
+                f'A {type(self).__name__} takes "file.cu:name" or a @cuda.jit function, not {self.kernel!r:.80}.'
+            )
+        if self.source or self.defines or self.include or self.options:
+            raise WorkloadError("A @cuda.jit kernel takes no `source`, `defines`, `include` or `options`.")
 
     def _program(self, p: Any, first_format: int) -> tuple[CProgram | None, str]:
         """Its source, unless it is Numba's, and its name."""
@@ -70,6 +53,88 @@ class UserKernel(Reference):
             program, name = self._read(self.kernel, given("defines", self.defines, p))
             return replace(program, is_of_format_2=first_format == 2), name
         return None, self.kernel.__name__
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel(KernelReference):
+    """A CUDA kernel for a host step to launch. Each launch may last for days, and is checkpointed on the way.
+
+        kernel[grid, block](*args)                       # as in Numba
+        kernel(grid, block, args, shared_mem=0)          # as in CuPy
+        kernel(*args, grid=grid, block=block, shared=0)  # as in PyCUDA
+
+    It takes what `KernelReference` lists.
+    """
+
+    def __getitem__(self, configuration: tuple[Any, ...]) -> Callable[..., None]:
+        match configuration:
+            case (grid, block) | (grid, block, 0 | None):
+                return partial(self, grid=grid, block=block)
+            case (grid, block, 0 | None, shared):
+                return partial(self, grid=grid, block=block, shared=shared)
+        raise WorkloadError("Launch it as kernel[grid, block], or kernel[grid, block, 0, shared_bytes].")
+
+    def __call__(
+        self, *args: Any, grid: Any = 1, block: Any = None, shared: int = 0, shared_mem: int = 0
+    ) -> None:
+        if block is None:
+            if len(args) != 3 or not isinstance(args[2], tuple | list):
+                raise WorkloadError("A launch needs a grid and a block, as in kernel[grid, block](s.x).")
+            grid, block, args = args
+        _step().launch(self, grid, block, shared or shared_mem, args)
+
+    def set(self, name: str, value: Any) -> None:
+        """Give a value to a `__constant__` or `__device__` variable of its source."""
+        _step().set_variable(self, name, value)
+
+    def get(self, name: str) -> Any:
+        """The value of a `__device__` variable of its source: a number, or a flat array."""
+        return _step().get_variable(self, name)
+
+    def _identity(self) -> tuple[object, ...]:
+        """What a fingerprint takes of it, which is not where its files are."""
+        kernel = PurePath(self.kernel).name if isinstance(self.kernel, str | os.PathLike) else self.kernel
+        return kernel, self.source, self.defines, tuple(self.options), self.heap, self.stack
+
+
+def _step() -> Any:
+    if not (step := running_step.get(None)):
+        raise WorkloadError(
+            "A Kernel works only within a host step: a function of (step, s, p, out) in a Simulation."
+        )
+    return step
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class UserKernel(KernelReference):
+    """The arguments that `KernelPass` and `SpanKernel` take, beside those of `KernelReference`.
+
+    Args:
+        block: A number, or up to three, or a function from `p` to that.
+        args: A function of `(s, p)`, which gives the kernel's arguments: numbers, arrays of `s`, inputs, other arrays,
+            and dicts for structs. It may take the step or the span first.
+        shared: The bytes of dynamic shared memory.
+        to_symbols: A function like `args`, which gives values by name for `__constant__` and `__device__` variables.
+            They are set before the launch.
+        from_symbols: One that gives, by the name of a variable, the array of `s` to copy it to afterwards.
+    """
+
+    block: Given[int | tuple[int, ...]]
+    args: Callable[..., Sequence[Any]] | None = None
+    shared: Given[int] = 0
+    to_symbols: Callable[..., Mapping[str, Any]] | None = None
+    from_symbols: Callable[..., Mapping[str, Any]] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("args", "to_symbols", "from_symbols"):
+            if (function := getattr(self, name)) is not None and arity(function) not in (2, 3):
+                own, first = type(self).__name__, "step" if isinstance(self, KernelPass) else "span"
+                raise WorkloadError(f"A {own}'s `{name}` is a function of (s, p), or of ({first}, s, p).")
+
+    def _anchor(self) -> Any:
+        """Some code of the user's, by which the workload's module is found."""
+        return self.args or self.to_symbols or self.from_symbols or self.kernel
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

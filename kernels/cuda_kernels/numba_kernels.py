@@ -1,7 +1,7 @@
 """A `@cuda.jit` kernel as PTX, and its arguments as Numba passes them."""
 
+import enum
 import inspect
-import math
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..ptx.parser import parse
 from ..ptx.syntax import Module
 from ..python.compiler.cuda import numba_cuda_internals
 from ..python.compiler.keys import key_of
-from .values import Array
+from .values import Array, NamedMembers
 
 NAME = "numba_kernel"
 _WORD = CType("i", 8, 8)
@@ -62,10 +62,11 @@ def flattened(args: list[Any]) -> list[Any]:
     found = []
     for one in args:
         if isinstance(one, Array):
-            strides = [
-                one.dtype.itemsize * math.prod(one.shape[axis + 1 :]) for axis in range(len(one.shape))
-            ]
-            found += [0, 0, one.size, one.dtype.itemsize, one, *one.shape, *strides]
+            found += [0, 0, one.size, one.dtype.itemsize, one, *one.shape, *one.strides]
+        elif isinstance(one, NamedMembers):
+            found += flattened(list(one.values()))
+        elif isinstance(one, enum.Enum):
+            found += flattened([one.value])
         elif isinstance(one, complex | np.complexfloating):
             found += [one.real, one.imag]
         else:
@@ -73,23 +74,43 @@ def flattened(args: list[Any]) -> list[Any]:
     return found
 
 
+def kind_of(value: Any) -> Any:
+    """Values of one kind have one type in Numba. This is far quicker to find."""
+    if isinstance(value, Array):
+        return value.dtype, len(value.shape), value.layout
+    if isinstance(value, list | NamedMembers):
+        return getattr(value, "kind", list), *map(
+            kind_of, value if isinstance(value, list) else value.values()
+        )
+    return np.uint64 if type(value) is int and value >= 2**63 else type(value)
+
+
 def _numba_type(value: Any) -> Any:
     import numba
 
     if isinstance(value, Array):
-        return numba.types.Array(numba.from_dtype(value.dtype), len(value.shape), "C")
+        return numba.types.Array(numba.from_dtype(value.dtype), len(value.shape), value.layout)
+    if isinstance(value, NamedMembers):
+        return numba.types.BaseTuple.from_types([_numba_type(one) for one in value.values()], value.kind)
     if isinstance(value, list):
         return numba.types.BaseTuple.from_types([_numba_type(one) for one in value])
     if value is None or isinstance(value, dict | bytes):
-        raise WorkloadError(f"A @cuda.jit kernel takes numbers, arrays and tuples here, not {value!r:.80}.")
+        hint = (
+            " For a record, give a named tuple, or an array of one record." if isinstance(value, dict) else ""
+        )
+        raise WorkloadError(
+            f"A @cuda.jit kernel takes numbers, enums, arrays and tuples here, not {value!r:.80}.{hint}"
+        )
     return numba.typeof(value)
 
 
 def _parts(kind: Any) -> list[CType]:
     if hasattr(kind, "ndim"):
-        return [*[_WORD] * 4, CType("p", 8, 8), *[_WORD] * 2 * kind.ndim]
+        return [*[_WORD] * 4, CType("p", 8, 8, takes_strides=True), *[_WORD] * 2 * kind.ndim]
     if hasattr(kind, "types"):
         return [part for one in kind.types for part in _parts(one)]
+    if hasattr(kind, "instance_class"):  # An enum.
+        return _parts(kind.dtype)
     dtype = np.dtype(kind.name)
     size = dtype.itemsize // (2 if dtype.kind == "c" else 1)
     return [CType(dtype.kind.replace("c", "f"), size, size)] * (dtype.itemsize // size)

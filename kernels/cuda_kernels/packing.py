@@ -1,5 +1,6 @@
 """Values as the bytes that a kernel takes, checked against its types."""
 
+import enum
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,6 +11,11 @@ import numpy as np
 from ..cpp.probe import CType, Members
 from ..errors import WorkloadError
 from .values import Array
+
+_POINTER_TABLE = (
+    " Keep a table of pointers in the state, as np.uint64, and fill it in a host step of `start`: "
+    "s.table[:] = [s.a.ptr, s.b.ptr]."
+)
 
 
 def members_of(value: Any) -> Members:
@@ -26,6 +32,9 @@ def members_of(value: Any) -> Members:
 class Packer:
     address_of: Callable[[Array], int]
     read: Callable[[Array], bytes] | None = None  # The state's present content, where that may be copied.
+
+    def reading(self, read: Callable[[Array], bytes]) -> "Packer":
+        return Packer(self.address_of, read)
 
     def pack(self, value: Any, wanted: CType, what: str) -> bytes:
         """An array or a list may be shorter than the array of C that it is for."""
@@ -44,6 +53,9 @@ class Packer:
                 _refuse(what, wanted, f"{len(value):,} values")
             return b"".join(self._element(one, replace(wanted, count=1), what) for one in value)
         is_pointer = wanted.kind == "p" or (wanted.kind, wanted.size, wanted.count) == ("?", 8, 1)
+        if isinstance(value, Array) and value.layout != "C" and not wanted.takes_strides:
+            hint = " C takes only whole rows, along the first axis. Give those, and the stride as a number."
+            _refuse(what, wanted, f"a view of {value.label} whose elements are not in row order", hint)
         if isinstance(value, Array) and not is_pointer:
             check_elements(value, wanted, what)
             if value.nbytes > wanted.nbytes or (wanted.count == 1 and value.nbytes < wanted.size):
@@ -70,11 +82,14 @@ class Packer:
             return value
         if isinstance(value, dict) and wanted.kind != "p":
             return self._struct(value, wanted, what)
+        if isinstance(value, enum.Enum):
+            value = value.value
         if isinstance(value, complex | np.complexfloating):
             value = [value.real, value.imag]
         numbers = value if isinstance(value, list) else [value]
         if wanted.kind in "psv" or len(numbers) * wanted.part != wanted.size:
             hint = " Give np.frombuffer(text, np.uint8)." if isinstance(value, bytes) else ""
+            hint = _POINTER_TABLE if wanted.target and wanted.target.kind == "p" else hint
             _refuse(what, wanted, f"{value!r:.60}", hint)
         return b"".join(_number(one, wanted, what) for one in numbers)
 

@@ -1,6 +1,5 @@
 """What `args`, `to_symbols` and `from_symbols` find in `s`. They run ahead of the device, so it has no values."""
 
-import operator
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
@@ -30,17 +29,11 @@ class ValueNeeded(BaseException):
 class Placeholder(ArrayHolder):
     """Stands for an array on the device. It has a type, a shape and parts, and refuses every other use."""
 
-    shape = property(lambda self: self._array.shape)
-    ndim = property(lambda self: len(self._array.shape))
-    size = property(lambda self: self._array.size)
-    nbytes = property(lambda self: self._array.nbytes)
-    dtype = property(lambda self: self._array.dtype)
-
     def __len__(self) -> int:
         return len(self._array) if self.shape else self._refuse("take the length of")
 
-    def __getitem__(self, index: int | slice) -> "Placeholder":
-        return Placeholder(self._array[index if isinstance(index, slice) else operator.index(index)])
+    def __getitem__(self, index: Any) -> "Placeholder":
+        return Placeholder(self._array[index])
 
     def __iter__(self) -> Iterator["Placeholder"]:
         """Rows are places, as parts are. Elements would be values."""

@@ -40,7 +40,7 @@ class Stepped(Workload):
         declared = self._declared_state(p)
         if arrays := [name for name, entry in declared.items() if isinstance(entry, np.ndarray)]:
             raise WorkloadError(
-                f"The state variable {arrays[0]} is an array, which only a Simulation with a KernelPass takes. "
+                f"The state variable {arrays[0]} is an array, which only a Simulation with CUDA kernels takes. "
                 "Here, declare its type and shape, and fill it in a Simulation's `start` or as a lane begins."
             )
         return {name: variable_of(name, entry) for name, entry in declared.items()}
@@ -87,7 +87,7 @@ def variable_of(name: str, entry: Any, may_be_struct: bool = False) -> Variable:
         if kind is not None and is_allowed and all(type(n) is int and n >= 1 for n in extents):
             return Variable(dtype, extents)
         hint = (
-            " Only a Simulation with a KernelPass takes this type." if is_struct and not may_be_struct else ""
+            " Only a Simulation with CUDA kernels takes this type." if is_struct and not may_be_struct else ""
         )
     except (TypeError, ValueError):
         hint = ""

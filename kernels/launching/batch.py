@@ -37,10 +37,10 @@ class Batch:
     paused: dict[str, Any] | None = None  # The job ends within a launch: the fields of a `PausedLaunch`.
     # Of a kernel that pauses: the most seconds that the work in hand took after a deadline.
     drain: float = 0.0
+    notes: tuple[Note, ...] = ()  # On the kernels that a program or a host step has first launched.
 
     # Of a whole program.
     output: list[tuple[int, bytes]] = field(default_factory=list)  # What it wrote to streams 1 and 2.
-    notes: tuple[Note, ...] = ()  # On the kernels that it has first launched.
     work: int = 0  # How many of its launches have ended.
 
     @property

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import Note
 from ..language.totals import empty_parts
 from ..python.device import result_buffer as word
 from ..python.device.spec import LaunchArgs
@@ -61,6 +62,7 @@ class Collector:
         self.records: list[dict[str, NDArray[Any]]] = []
         self.frames: list[dict[str, NDArray[Any]]] = []
         self.text: list[dict[str, NDArray[Any]]] = []
+        self.notes: list[Note] = []
         self.slow: SlowTile | None = None
 
     def is_due(self) -> bool:
@@ -90,6 +92,7 @@ class Collector:
             slow=slow,
             frames=self.frames,
             text=self.text,
+            notes=tuple(self.notes),
             finished_lanes=sum(int(results[word.FINISHED_LANES]) for results in buffers),
             hertz=1e9 * cycles / max(1, nanoseconds),
         )

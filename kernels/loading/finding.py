@@ -236,4 +236,8 @@ def _import_failure(source: str, error: BaseException) -> str:
         cause = [
             f"This uses the GPU whenever the file is imported. Put the script's host code under {GUARD}."
         ]
+        if frames and "jit(" in (frames[-1].line or ""):
+            cause = [
+                "Numba needs a GPU to read a signature in @cuda.jit. Leave it out: the arguments give the types."
+            ]
     return f"The workload {source} does not import:\n{''.join(where + cause).rstrip()}"

@@ -63,7 +63,7 @@ class SliceResult:
     is_saved: bool = False
     went_on: bool = False  # It began within an item or a step.
     overrun: float = 0.0  # By how many seconds the work outlasts the budget, if that is too much.
-    notes: tuple[Note, ...] = ()  # On the kernels that a whole program has first launched.
+    notes: tuple[Note, ...] = ()  # On the kernels that a program or a host step has first launched.
 
 
 def start_worker() -> Child:

@@ -179,8 +179,8 @@ def test_a_mistake_is_named(options, said):
 @pytest.mark.parametrize(
     ("state", "said"),
     [
-        ({"x": np.arange(100)}, "x is an array, which only a Simulation with a KernelPass.*`start`"),
-        ({"x": (np.dtype("u8,u8"), 4)}, "with a KernelPass takes this type"),
+        ({"x": np.arange(100)}, "x is an array, which only a Simulation with CUDA kernels.*`start`"),
+        ({"x": (np.dtype("u8,u8"), 4)}, "with CUDA kernels takes this type"),
         (lambda p: {"x": 1 / 0}, r"ZeroDivisionError.*\n.*test_sources\.py, line \d+: .*1 / 0"),
     ],
 )

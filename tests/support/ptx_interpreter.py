@@ -76,6 +76,9 @@ class Interpreter:
     def load(self, ptx, cubin=b""):
         return LoadedModule(self, ptx)
 
+    def fix_stacks(self):
+        pass
+
     def constant(self, module, name):
         return module.constants_at + module._places[name]
 

@@ -77,6 +77,9 @@ class Machine(Protocol):
     def load(self, ptx: str, cubin: bytes = b"") -> Any:
         """A module. Without machine code that suits the device, the PTX is assembled."""
 
+    def fix_stacks(self) -> None:
+        """Move the stack of every kernel to where no module that is loaded later moves it."""
+
     def constant(self, module: Any, name: str) -> int:
         """The address of a `__constant__` variable."""
         ...

@@ -1,6 +1,6 @@
 """The `__device__` and `__constant__` variables of the kernels' modules."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ Changed = dict[str, tuple[int | None, bytes]]
 class ModuleMemory:
     """Each of a module's kernels is loaded by itself, and so has its own copy of the constants."""
 
-    def __init__(self, machine: Machine, variables: Variables, constants: frozenset[str]) -> None:
+    def __init__(self, machine: Machine, variables: Variables, constants: Collection[str]) -> None:
         self._machine, self._variables, self._known = machine, variables, constants
         self._constants: dict[str, bytes] = {}
         self._kernels: list[LoadedKernel] = []

@@ -1,7 +1,7 @@
 """What the launches before one deadline leave for the host: a `REPORT`, and their calls of printf."""
 
 from collections import namedtuple
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,7 +91,7 @@ class RawCalls(NamedTuple):
             sources += [str(source)] * len(kinds)
         return {
             "step": origins[:, 0][of_call],
-            "pass": origins[:, 1].astype(np.int8)[of_call],
+            "pass": origins[:, 1][of_call],
             **{name: headers[name].astype(np.int64) for name in ("block", "barriers")},
             "thread": headers["thread"].astype(np.int16),
             "site": sites,
@@ -100,6 +100,21 @@ class RawCalls(NamedTuple):
             "sources": np.array(sources),
             "formats": np.array(formats),
         }
+
+
+def text_as_calls(texts: Sequence[tuple[tuple[int, int], str]]) -> dict[str, NDArray[Any]]:
+    """What the host has printed, as those same columns. Each text comes before the launch that has its origin."""
+    origins, encoded = np.array([one for one, _ in texts]), [one.encode(errors="replace") for _, one in texts]
+    words = [len(one).to_bytes(8, "little") + one + bytes(-len(one) % 8) for one in encoded]
+    return {name: np.zeros(len(texts), np.int8) for name in ("barriers", "thread", "site")} | {
+        "step": origins[:, 0],
+        "pass": origins[:, 1],
+        "block": np.full(len(texts), -1),
+        "size": np.array([len(one) // 8 for one in words]),
+        "words": np.frombuffer(b"".join(words), np.uint64),
+        "sources": np.array(["print"]),
+        "formats": np.array([b"%s"]),
+    }
 
 
 def calls_in(machine: Machine, address: int, room: TextRoom, report: Any) -> RawCalls | None:

@@ -49,7 +49,7 @@ class Out:
             )
 
     def _emit(self, values: tuple[Any, ...]) -> None:
-        self._outcome.records.append(_record(self._bound, values))
+        self._outcome.records.append(record_of(self._bound, values))
 
     def _finish(self) -> None:
         self._finished = True
@@ -64,7 +64,7 @@ def python_value(value: Any) -> Any:
     return value.item() if type(value) in (np.int64, np.float64, np.bool_) else value
 
 
-def _record(bound: Bound, values: tuple[Any, ...]) -> tuple[Any, ...]:
+def record_of(bound: Bound, values: tuple[Any, ...]) -> tuple[Any, ...]:
     row = []
     for (name, dtype), value in zip(bound.columns.items(), values, strict=True):
         if dtype.kind != "f":

@@ -1,6 +1,7 @@
 """A simulation with values for its parameters, and the numbering of its passes over all steps."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from numpy.typing import NDArray
@@ -14,14 +15,16 @@ from ...introspection.canonical import digest_of
 
 # These divide a random stream's 64-bit position among step, pass and draw, and so are part of the format.
 MOST_STEPS, PASSES_PER_STEP, MOST_DRAWS = 2**40 - 1, 64, 2**18
+MOST_OPERATIONS = 10**8  # Of one call of a host step.
 
 
 @dataclass(frozen=True)
 class BoundPass:
     function: Any
-    indices: Items | None  # None for a host pass or a kernel pass.
+    indices: Items | None  # None unless the simulation's own kernel runs it.
     every: int  # 0 for a pass of the start.
     kernel: BoundKernel | None = None
+    is_step: bool = False  # Whether it is a host step.
 
     @property
     def name(self) -> str:
@@ -43,6 +46,7 @@ class BoundSimulation(BoundStepped):
     frame_every: int
     has_limit: bool = True  # Without one, `length` is the most steps that there can be.
     initial: dict[str, NDArray[Any]] = field(default_factory=dict)  # The state that does not start as zeros.
+    launched: tuple[BoundKernel, ...] = ()  # The kernels of its host steps.
 
     @property
     def total(self) -> int:
@@ -50,8 +54,21 @@ class BoundSimulation(BoundStepped):
 
     @property
     def kernels(self) -> dict[int, BoundKernel]:
-        """By the number of their passes."""
-        return {k: one.kernel for k, one in enumerate(self.passes) if one.kernel}
+        """By the number of their passes. Those of host steps follow the last number that a pass can have."""
+        of_passes = {k: one.kernel for k, one in enumerate(self.passes) if one.kernel}
+        return of_passes | dict(enumerate(self.launched, PASSES_PER_STEP))
+
+    @cached_property
+    def has_host_steps(self) -> bool:
+        return any(one.is_step for one in self.passes)
+
+    @property
+    def has_host_code(self) -> bool:
+        return any(not (one.indices or one.kernel) for one in self.passes)
+
+    def place_in_step(self, k: int, operation: int = 0) -> int:
+        """A number by which the text of one step is ordered."""
+        return k * MOST_OPERATIONS + operation if self.has_host_steps else k
 
     @property
     def has_kernels(self) -> bool:
@@ -88,6 +105,7 @@ class BoundSimulation(BoundStepped):
     def compiled_from(self) -> dict[str, Any]:
         passes = [one if one.indices else (one.every, bool(one.kernel)) for one in self.passes]
         own = {"passes": passes, "functions": self.has_thread_arrays(), "initial": None}
+        own["launched"] = bool(self.launched)
         return super().compiled_from() | own
 
     def declared_code(self) -> dict[str, str]:

@@ -9,7 +9,8 @@ import numpy as np
 
 from ...cuda_kernels.arrays import variables_of
 from ...cuda_kernels.bound import bind_kernel, dimensions
-from ...cuda_kernels.declaration import KernelPass
+from ...cuda_kernels.declaration import KernelPass, KernelReference
+from ...cuda_kernels.host_kernels import ReachedKernels, bind_host_kernel
 from ...declaration.items import Items
 from ...declaration.shape import Shape
 from ...declaration.stepped import Stepped
@@ -65,12 +66,16 @@ class HostPass:
         check_function("A HostPass's first argument", self.function, "step, s, p, stream")
 
 
-AnyPass = Pass | HostPass | KernelPass | SortPass
+DeclaredPass = Pass | HostPass | KernelPass | SortPass
+AnyPass = DeclaredPass | Callable[[int, Any, Any, Any], object]
 
 
 @dataclass(frozen=True, eq=False)
 class Simulation(Stepped):
     """Runs `passes` in order for each step. They read and write the arrays `s.NAME`.
+
+    A plain function of `(step, s, p, out)` is a pass too, and may stand alone. Such a *host step* launches `Kernel`s,
+    and reads the state to decide what comes next.
 
     Args:
         steps: How many to take, or a function from `p` to that. `finish(out)` in a pass makes that step the last.
@@ -81,11 +86,11 @@ class Simulation(Stepped):
         frames: The arrays to keep snapshots of.
         frame_every: The steps between snapshots, or a function from `p` to that. With 0 there are none.
 
-    It also takes `state`, `emits` and `check`, and what every shape does. With a `KernelPass`, the state may also have
+    It also takes `state`, `emits` and `check`, and what every shape does. With CUDA kernels, the state may also have
     structs, types of C++ by name, and arrays to start as.
     """
 
-    passes: Sequence[AnyPass]
+    passes: Sequence[AnyPass]  # One host step may be given alone.
     _: KW_ONLY
     steps: Given[int | None]
     start: Sequence[AnyPass] = ()
@@ -94,9 +99,15 @@ class Simulation(Stepped):
     frame_every: Given[int] = 1
 
     def __post_init__(self) -> None:
+        if callable(self.passes) and not isinstance(self.passes, KernelReference):
+            object.__setattr__(self, "passes", [self.passes])
         for what, passes in (("A Simulation's first argument", self.passes), ("`start`", self.start)):
-            if not isinstance(passes, Sequence) or not all(isinstance(p, AnyPass) for p in passes):
+            if not isinstance(passes, Sequence) or not all(
+                isinstance(p, DeclaredPass) or callable(p) for p in passes
+            ):
                 raise WorkloadError(f"{what} is a list of passes, like [Pass(function, over=100)].")
+            for function in filter(callable, passes):
+                check_function("Unless it is in a Pass(...), a pass", function, "step, s, p, out")
         if not self.passes:
             raise WorkloadError("A Simulation needs at least one pass.")
         if (count := len(self.start) + len(self.passes)) > PASSES_PER_STEP:
@@ -107,12 +118,22 @@ class Simulation(Stepped):
 
     def _anchor(self) -> object:
         passes = [one for one in (*self.passes, *self.start) if not isinstance(one, SortPass)]
-        functions = [one._anchor() if isinstance(one, KernelPass) else one.function for one in passes]
+        functions = [
+            one._anchor() if isinstance(one, KernelPass) else getattr(one, "function", one) for one in passes
+        ]
         return next(filter(plain_function, functions), None)
 
-    def _state(self, p: Any, common: dict[str, Any]) -> tuple[dict[str, Variable], dict[str, Any]]:
+    def _state(
+        self, common: dict[str, Any], launched: list[Any]
+    ) -> tuple[dict[str, Variable], dict[str, Any]]:
         """Its variables, and the arrays that some begin as."""
-        if not (kernels := [one for one in (*self.start, *self.passes) if isinstance(one, KernelPass)]):
+        p, passes = common["p"], (*self.start, *self.passes)
+        if not (kernels := [*launched, *(one for one in passes if isinstance(one, KernelPass))]):
+            if any(map(callable, passes)):
+                raise WorkloadError(
+                    "This Simulation has a host step, and no kernel. Make each kernel that the step launches a "
+                    'Kernel outside the function, as in `relax = Kernel("solver.cu:relax")` or `Kernel(jitted)`.'
+                )
             return self._variables(p), {}
         # A kernel may do nothing but print, and a checkpoint needs some state.
         declared = self._declared_state(p, may_be_empty=True) or {"unused": (np.uint8, 1)}
@@ -130,7 +151,11 @@ class Simulation(Stepped):
         if both := totals.keys() & step_totals.keys():
             raise WorkloadError(f"{min(both)} names both a total and a step total. Rename one.")
         limit = given("steps", self.steps, p)
-        state, initial = self._state(p, common)
+        reached = ReachedKernels([*filter(callable, (*self.start, *self.passes))])
+        launched = [bind_host_kernel(one, common) for one in reached.kernels]
+        # Their order gives each source's variables their address, so it must not be that of a set.
+        launched.sort(key=lambda one: (one.name, repr(one.digests())))
+        state, initial = self._state(common, [one.declared for one in launched])
         steps = MOST_STEPS if limit is None else given_count("steps", limit, p, MOST_STEPS)
         for name, variable in state.items():
             if not variable.shape:
@@ -147,7 +172,7 @@ class Simulation(Stepped):
             )
         if not any(one.every == 1 for one in passes):
             raise WorkloadError("A Simulation needs a pass that runs at every step.")
-        has_hits = any(reaches(one.function, finish) for one in passes if one.indices)
+        has_hits = reached.can_finish or any(reaches(one.function, finish) for one in passes if one.indices)
         if limit is None and not (has_hits or self.until):
             raise WorkloadError(
                 "With steps=None this Simulation would never end. Call finish(out) in a Pass, or give it an `until`."
@@ -182,6 +207,7 @@ class Simulation(Stepped):
             frames=frames if every else (),
             frame_every=every,
             initial=initial,
+            launched=tuple(launched),
         )
 
 
@@ -196,10 +222,10 @@ class SimulationShape(Shape):
     def compile_kernels(self, capability: tuple[int, int] | None, bound: BoundSimulation) -> dict[int, Any]:
         if not bound.kernels:
             return {}
-        from ...cuda_kernels.compiling import compile_kernels
+        from ...cuda_kernels.compiling import CompiledKernel, compile_kernels
 
         compiled = compile_kernels(bound.kernels, capability, bound.addresses, bound.will_run)
-        forms = [one.pausable for one in compiled.values()]
+        forms = [one.pausable for one in compiled.values() if isinstance(one, CompiledKernel)]
         line = next(filter(None, (one.shared_pointer for one in forms)), None)
         if line and len({one.variables.address for one in forms}) > 1:
             raise WorkloadError(
@@ -240,6 +266,8 @@ class SimulationShape(Shape):
 def _bind_passes(
     declared: AnyPass, p: Any, state: Mapping[str, Variable], common: Mapping[str, Any], is_start: bool
 ) -> list[BoundPass]:
+    if not isinstance(declared, DeclaredPass):
+        return [BoundPass(declared, None, int(not is_start), is_step=True)]
     every = 0 if is_start else given_count("every", declared.every, p, MOST_STEPS)
     if isinstance(declared, SortPass):
         return sorting_passes(declared, state, every)

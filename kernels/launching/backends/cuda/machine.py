@@ -30,6 +30,25 @@ from .memory import allocate, pinned, side_stream, sleeping_event
 REPORT_WORDS = 16
 GRANULE = 2**21
 SINK = 2**26  # The memory that takes what overflows a buffer.
+# A module that calls into the driver, as these do, moves the stack of every kernel in its context. A paused thread's
+# stack must stay where it is, whichever modules the user's host code loads. So this one is loaded first.
+DRIVER_CALLS = """
+.version 6.0
+.target sm_60
+.address_size 64
+.extern .func (.param .b32 count) vprintf(.param .b64 format, .param .b64 values);
+.extern .func __assertfail(.param .b64 text, .param .b64 file, .param .b32 line, .param .b64 where, .param .b64 size);
+.extern .func (.param .b64 memory) malloc(.param .b64 size);
+.extern .func free(.param .b64 memory);
+.entry never_launched() {
+    .reg .b32 count;
+    .reg .b64 memory;
+    call (memory), malloc, (1);
+    call (count), vprintf, (memory, memory);
+    call free, (memory);
+    call __assertfail, (memory, memory, count, memory, 1);
+}
+"""
 
 
 @dataclass
@@ -154,6 +173,10 @@ class GpuMachine:
 
         major, minor = driver.capability(self._device)
         return _Module(call(api.cuModuleLoadData, assemble(ptx, 10 * major + minor)))
+
+    def fix_stacks(self) -> None:
+        function = self.load(DRIVER_CALLS).function("never_launched")
+        function_attribute(function, "NUM_REGS")  # The driver loads it lazily.
 
     def constant(self, module: _Module, name: str) -> int:
         return int(call(api.cuModuleGetGlobal, module.handle, name.encode())[0])

@@ -14,25 +14,6 @@ from .memory import WORD_BYTES, pinned
 
 KERNEL_ATTRIBUTES = 10
 _OWN_STREAM = api.CUstream(api.CU_STREAM_PER_THREAD)
-# A module that calls into the driver, as these do, moves the stack of every kernel in its context. A paused thread's
-# stack must stay where it is, whichever of the program's modules are loaded. So this one is loaded first.
-DRIVER_CALLS = """
-.version 6.0
-.target sm_60
-.address_size 64
-.extern .func (.param .b32 count) vprintf(.param .b64 format, .param .b64 values);
-.extern .func __assertfail(.param .b64 text, .param .b64 file, .param .b32 line, .param .b64 where, .param .b64 size);
-.extern .func (.param .b64 memory) malloc(.param .b64 size);
-.extern .func free(.param .b64 memory);
-.entry never_launched() {
-    .reg .b32 count;
-    .reg .b64 memory;
-    call (memory), malloc, (1);
-    call (count), vprintf, (memory, memory);
-    call free, (memory);
-    call __assertfail, (memory, memory, count, memory, 1);
-}
-"""
 
 
 class ProgramGpu(GpuMachine):
@@ -42,7 +23,7 @@ class ProgramGpu(GpuMachine):
         super().__init__(uuid, ADDRESSES if is_first else None)
         self.addresses, self._is_first = ADDRESSES, is_first
         self._context = call(api.cuCtxGetCurrent)
-        self.kernel_attributes(self.load(DRIVER_CALLS), "never_launched", {})  # The driver loads it lazily.
+        self.fix_stacks()
 
     def select(self) -> None:
         api.cuCtxSetCurrent(self._context)

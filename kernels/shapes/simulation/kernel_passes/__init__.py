@@ -1,6 +1,10 @@
-"""Passes that launch a CUDA kernel of the user's.
+"""Passes that launch CUDA kernels of the user's: kernel passes and host steps.
 
-launcher.py   the launch loop, whose jobs can end within a step
-resident.py   the kernels on the device
-snapshots.py  their variables and a paused launch, as a checkpoint keeps them
+launcher.py    the launch loop, whose jobs can end within a step
+operations.py  what such passes ask for, ahead of the device
+host_steps.py  a host step's function as a source of operations, and its replay
+arrays.py      what that function finds in `s`
+forms.py       its kernels, compiled for the launches that it makes
+resident.py    the kernels on the device
+snapshots.py   their variables and an unfinished pass, as a checkpoint keeps them
 """

@@ -1,18 +1,30 @@
-"""The launch loop of a simulation with kernel passes. A job can end in the midst of one."""
+"""The launch loop of a simulation with kernels of the user's. A job can end within a launch or a host step."""
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
+import numpy as np
+
+from ....cuda_kernels.bound import plain_params
+from ....cuda_kernels.values import Array
 from ....errors import ItemError
 from ....launching.base import Enough, Snapshot
 from ....launching.batch import Batch
 from ....launching.pausable.driver import GRACE, Driver, LaunchFailed
 from ....launching.pausable.loaded import Launch
-from ..bound import PASSES_PER_STEP, BoundSimulation, next_due_pass
+from ....launching.pausable.reports import text_as_calls
+from ....launching.pausable.saved import SavedThreads
+from ..bound import PASSES_PER_STEP, BoundSimulation, first_pass
+from ..kernel.words import END
 from ..launcher import SimulationLauncher
+from .arrays import HostState
+from .forms import KernelForms
+from .host_steps import HostStep
+from .operations import StepJournal, Operation, OperationLine, Operations
 from .resident import ResidentKernels
-from .snapshots import SavedLaunch
+from .snapshots import SavedKernels, SavedPass
 
 
 class KernelPassLauncher(SimulationLauncher):
@@ -20,15 +32,25 @@ class KernelPassLauncher(SimulationLauncher):
         super().__init__(*arguments, **options)
         bound = self._source()
         assert isinstance(bound, BoundSimulation)
-        self._driver = Driver(self._backend)  # pyright: ignore[reportArgumentType]
+        self._bound, self._driver = bound, Driver(self._backend)  # pyright: ignore[reportArgumentType]
         self._kernels = ResidentKernels(self._backend, bound, self._driver)
-        self._saved: SavedLaunch | None = None  # The launch within which the last job ended.
+        self._forms = KernelForms(bound, self._backend.compiled.kernels)
+        self._arrays = {name: Array(f"s.{name}", *variable) for name, variable in bound.state.items()}
+        self._step_arguments = HostState(self._arrays), plain_params(vars(bound))
+        self._line = OperationLine(self._operations_of, self._schedule.every, self._schedule.on_host)
+        self._saved: SavedPass | None = None  # The pass within which the last job ended.
+        self._restored: SavedPass | None = None  # Likewise, until the line has taken it up.
+        self._threads: SavedThreads | None = None  # Of that pass, until their launch is due.
+        self._records, self._text = list[tuple[Any, ...]](), list[tuple[tuple[int, int], str]]()
+        self._has_fixed_stacks = False
+        self.restore({})
 
     def run(
         self, work: range, budget: float, enough: Enough, lanes: range, seconds: float
     ) -> Iterator[Batch]:
         began, is_resumed = time.monotonic(), self._saved is not None
         self._must_end, self._grace, self._paused = enough, min(GRACE, seconds), None
+        self._budget, self._turn = budget, (-1, began)
 
         def should_end() -> bool:
             """Between steps is the better place, so no step is begun that would not end in time."""
@@ -45,62 +67,178 @@ class KernelPassLauncher(SimulationLauncher):
         return super().last_batch()
 
     def snapshot(self) -> Snapshot:
-        return self._kernels.saved(self._saved).snapshot()
+        return SavedKernels(self._kernels.code, self._kernels.variables(), self._saved).snapshot()
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._saved = self._kernels.restore(snapshot)
+        """With nothing, all is as before the first step."""
+        saved = SavedKernels.of(snapshot) if snapshot else SavedKernels(self._kernels.code, {}, None)
+        self._line.restart(-1)
+        self._await_host()
+        self._kernels.restore(saved.variables, saved.code == self._kernels.code)
+        self._saved = self._restored = saved.unfinished
+        self._threads = saved.unfinished and saved.unfinished.threads
+        for name, array in {} if snapshot else self._bound.initial.items():
+            self._kernels.write(self._arrays[name], array)
 
     def _begin(self, step: int) -> int:
         first, saved = super()._begin(step), self._saved
         self._saved = None
+        # Threads that format 2 paused had their stacks where they lie without this. The next job sees to it.
+        is_early = saved and saved.threads and not saved.has_fixed_stacks
+        if self._bound.has_host_code and not (self._has_fixed_stacks or is_early):
+            self._backend.fix_stacks()  # pyright: ignore[reportAttributeAccessIssue]
+            self._has_fixed_stacks = True
         if not saved:
             return first
         if self._kernel.control_words == len(saved.control):
             self._backend.seek(saved.control)
-        elif self._kernels.has_step_totals:
+        elif self._bound.step_totals:
             raise ItemError(
                 step, "was begun by a Slicewise that kept step totals otherwise. Add --accept-code."
             )
         return saved.pass_index
 
+    def _operations_of(self, pass_index: int) -> Operations:
+        restored, self._restored = self._restored, None
+        step, k = pass_index // PASSES_PER_STEP - 1, pass_index % PASSES_PER_STEP
+        if self._bound.passes[k].kernel:
+            return self._kernels.operations(k, step, has_begun=bool(restored))
+        if not self._bound.passes[k].is_step:
+            return self._host_pass()
+        journal, finish = (restored and restored.journal) or StepJournal(), partial(self._finish, step)
+        call = HostStep(self._bound, self._kernels, self._forms, pass_index, journal, finish)
+        return call.operations(*self._step_arguments)
+
+    def _host_pass(self) -> Operations:
+        yield Operation(action=lambda: self._call_host(self._budget))
+
+    def _finish(self, step: int) -> None:
+        control = self._backend.control()
+        self._end = control[END] = first_pass(max(step, 0) + 1)  # The start belongs to step 0.
+        self._backend.seek(control)
+
     def _drive_host(self, goal: int, budget: float) -> Iterator[Batch]:
-        index, step, k = self._at, self._at // PASSES_PER_STEP - 1, self._at % PASSES_PER_STEP
-        if k not in self._kernels.loaded:
-            yield from super()._drive_host(goal, budget)
-            return
-        if not self._kernels.loaded[k].is_paused:
-            self._kernels.set_symbols(k, step)
-        yield from self._drive_kernels(goal, budget)
-        if self._at != index:
-            self._kernels.ended(k, step)
-        if launch := self._driver.paused:
-            threads, (step, k) = self._driver.save(launch), launch.origin
-            self._saved = SavedLaunch(launch.number, threads, self._backend.control())
-            self._paused = {"step": step, "pass_number": k, "kernel": launch.kernel.name, **threads.place()}
+        """Work on the host's passes from the one that is due, until another kind is due or the job should end."""
+        line, step = self._line, self._step()
+        if line.at != self._at:
+            line.restart(self._at)
+        try:
+            while not self._paused and (operation := self._first(goal)):
+                if self._step() != step and self._should_end():
+                    break
+                step = self._step()
+                if (
+                    operation.journal
+                    and operation.number
+                    and not self._is_begun(operation)
+                    and self._must_pause()
+                ):
+                    self._pause(operation, None)
+                elif not operation.launch:
+                    self._act(operation)
+                else:
+                    yield from self._drive_kernels(operation, goal, budget)
+                if self._collector.is_due():
+                    yield self._batch()
+        except ItemError:
+            yield self._batch()  # What it printed may say why.
+            raise
+        self._midway = int(line.is_midway)
+        self._flush_outputs()
 
-    def _drive_kernels(self, goal: int, budget: float) -> Iterator[Batch]:
-        """Work on the kernel pass that is due and those after it, until another kind is due or the job must end."""
-        driver, collector = self._driver, self._collector
-        followers = self._kernels.followers(self._at % PASSES_PER_STEP)
+    def _first(self, goal: int) -> Operation | None:
+        operation = self._line.first(min(goal, self._end or goal))
+        self._at = self._line.at
+        if self._at != self._turn[0]:
+            self._turn = self._at, time.monotonic()
+        return operation
 
-        def plan(index: int) -> Launch | None:
-            is_free = index < goal and index % PASSES_PER_STEP in followers
-            return self._launch(index) if is_free and not self._should_end() else None
+    def _must_pause(self) -> bool:
+        return time.monotonic() - self._turn[1] >= self._grace and self._must_end()
 
-        def must_pause(turn: float) -> bool:
-            return turn >= self._grace and self._must_end()
+    def _is_begun(self, operation: Operation) -> bool:
+        return bool(operation.launch and (self._threads or operation.launch.kernel.is_paused))
+
+    def _act(self, operation: Operation) -> None:
+        self._keep_outputs(self._line.pop())
+        if operation.action:
+            operation.action()
+        if operation.journal:
+            self._backend.mark(0)  # So that a share of the device counts the launches before it.
+        else:  # Compiling and replaying take nothing from the pass's turn.
+            self._turn = self._at, time.monotonic()
+
+    def _drive_kernels(self, first: Operation, goal: int, budget: float) -> Iterator[Batch]:
+        """Work on this launch and those after it, until an action is due or the job should end."""
+        driver, collector, line, kernels = self._driver, self._collector, self._line, self._kernels
+        assert first.launch
+        if self._threads:
+            first.launch, self._threads = kernels.take_up(self._threads, first.launch), None
+        if first.launch.kernel not in kernels.ready:
+            kernels.await_queued()
+            kernels.make_ready(first.launch.kernel)
+        goal = min(goal, self._end or goal)
+
+        def plan(number: int) -> Launch | None:
+            limit = min(goal, first_pass(self._step() + 1)) if self._should_end() else goal
+            operation = line.launch(number, limit)
+            if not operation or operation.pass_index >= limit or (operation.journal and self._must_pause()):
+                return None
+            return operation.launch if operation.launch and operation.launch.kernel in kernels.ready else None
+
+        def end_before(number: int) -> Operation | None:
+            while (operation := self._first(goal)) and not operation.action:
+                if operation.launch and operation.launch.number >= number:
+                    break
+                self._keep_outputs(line.pop())
+            return operation
 
         try:
-            for _ in driver.run(self._launch(self._at), budget, must_pause, plan):
-                self._at = driver.due
+            for _ in driver.run(first.launch, budget, lambda turn: self._must_pause(), plan):
+                end_before(driver.due)
                 collector.launches += driver.take_times()
                 collector.text += driver.take_text()
                 if collector.is_due():
-                    yield collector.batch(self._step())
+                    yield self._batch()
         except LaunchFailed as failed:
-            yield collector.batch(self._step())  # What it printed may say why.
+            if operation := end_before(failed.launch.number):
+                self._keep_outputs(operation)
             step, name = max(0, failed.launch.origin[0]), failed.launch.kernel.name
             raise ItemError(step, f"failed in the kernel {name}: {failed.reason}") from None
+        if driver.paused and (operation := self._first(goal)):
+            self._pause(operation, driver.save(driver.paused))
 
-    def _launch(self, index: int) -> Launch:
-        return self._kernels.launch(index, next_due_pass(index + 1, self._schedule.every))
+    def _pause(self, operation: Operation, threads: SavedThreads | None) -> None:
+        """End the job within this operation, or just before it."""
+        self._keep_outputs(operation)
+        journal = operation.journal and operation.journal.up_to(operation.number)
+        self._saved = SavedPass(self._at, self._backend.control(), threads, journal, self._has_fixed_stacks)
+        launch, own = operation.launch, self._bound.passes[self._at % PASSES_PER_STEP]
+        step, place = launch.origin if launch else operation.origin
+        self._paused = {"step": step, "pass_number": place, "kernel": own.name}
+        if threads and launch:
+            self._paused |= {"kernel": launch.kernel.name, **threads.place()}
+        else:
+            self._paused |= {"blocks": 0, "finished_blocks": 0, "threads": {}}
+
+    def _keep_outputs(self, operation: Operation) -> None:
+        """All before it has ended."""
+        self._records += operation.records
+        if operation.text:
+            self._text.append((operation.origin, operation.text))
+        operation.records, operation.text = (), ""
+
+    def _flush_outputs(self) -> None:
+        records, self._records = self._records, []
+        if records:
+            columns = zip(self._bound.columns.items(), zip(*records, strict=True), strict=True)
+            self._collector.records.append({name: np.array(one, dtype) for (name, dtype), one in columns})
+        if self._text:
+            self._collector.text.append(text_as_calls(self._text))
+            self._text = []
+        while self._forms.notes:
+            self._collector.notes.append(self._forms.notes.pop(0))
+
+    def _batch(self) -> Batch:
+        self._flush_outputs()
+        return self._collector.batch(self._step())

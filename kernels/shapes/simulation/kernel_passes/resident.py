@@ -1,118 +1,170 @@
-"""A simulation's kernels on the device, with their modules' variables: setting them up, saving and restoring them."""
+"""A simulation's kernels on the device, with the arrays and the variables that they work on."""
 
+from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
-from ....cuda_kernels.compiling import CompiledKernel
+import numpy as np
+from numpy.typing import NDArray
+
+from ....cuda_kernels.bound import Values
+from ....cuda_kernels.compiling import CompiledKernel, ModuleVariable
 from ....cuda_kernels.packing import Packer
-from ....cuda_kernels.values import arrays_in
+from ....cuda_kernels.values import Array, arrays_in
+from ....errors import WorkloadError
 from ....introspection.canonical import digest_of
-from ....launching.base import Snapshot
 from ....launching.pausable.driver import Driver
 from ....launching.pausable.loaded import Launch, LoadedKernel
 from ....launching.pausable.memory import ArrayMemory
-from ....launching.pausable.modules import Changed, modules_of
+from ....launching.pausable.modules import Changed, ModuleMemory, modules_of
+from ....launching.pausable.saved import SavedThreads
+from ....ptx.addresses import Dimensions
 from ..bound import PASSES_PER_STEP, BoundSimulation
-from .snapshots import SavedKernels, SavedLaunch
+from .operations import Operation, Operations
 
 
 class ResidentKernels:
-    """Each is known by the number of its pass."""
+    """A kernel is `ready` while its module's variables lie as it expects.
+
+    Those of one source always agree. A kernel that other code saved, or a form of Numba's, may have its own strings.
+    """
 
     def __init__(self, backend: Any, bound: BoundSimulation, driver: Driver) -> None:
-        self._bound, self._kernels, self.has_step_totals = bound, bound.kernels, bool(bound.step_totals)
-        self._compiled: dict[int, CompiledKernel] = backend.compiled.kernels
-        self._machine, self._driver = backend, driver
-        self._values = {k: one.values() for k, one in self._kernels.items()}
+        self._machine, self._bound, self._driver, self._numbers = backend, bound, driver, count()
+        every = backend.compiled.kernels
+        self._compiled = {k: one for k, one in every.items() if isinstance(one, CompiledKernel)}
+        self._passes = {k: one for k, one in bound.kernels.items() if k < PASSES_PER_STEP}
+        self._values = {k: one.values() for k, one in self._passes.items()}
         given = arrays_in([list(values) for values in self._values.values()])
         self.memory = ArrayMemory(backend, backend.compiled.kernel.offsets, bound.inputs, given)
-        self._packer = Packer(self.memory.address_of)
+        self.packer = Packer(self._address_of)
         self._arguments = {
-            k: self._compiled[k].signature.arguments(values, self._packer)
+            k: self._compiled[k].signature.arguments(values, self.packer)
             for k, values in self._values.items()
         }
-        self._varying = {k for k, one in self._kernels.items() if one.launch_functions}
-        self._code = digest_of(
-            [one.program and (one.program.digests(), one.program.settings) for one in self._kernels.values()]
-        )
-        self._own: dict[int, LoadedKernel] = {}
-        self.restore({})
+        programs = [one.program for one in bound.kernels.values()]
+        self.code = digest_of([one and (one.digests(), one.settings) for one in programs])
+        self._loaded: dict[int, LoadedKernel] = {}  # By the id of what was compiled, or of saved threads.
+        self.restore({}, is_same_code=True)
 
-    def launch(self, pass_index: int, following: int) -> Launch:
-        completed, k = divmod(pass_index, PASSES_PER_STEP)
-        kernel, step, arguments = self.loaded[k], completed - 1, self._arguments[k]
-        if k in self._varying:
-            arguments = self._compiled[k].signature.arguments(self._kernels[k].values(step), self._packer)
-        return Launch(kernel, kernel.pausable.grid, arguments, pass_index, following, (step, k))
-
-    def followers(self, first: int) -> set[int]:
-        """The passes that may be queued behind this one, with nothing for the host to do between them."""
-        plain = {
-            k
-            for k, values in self._values.items()
-            if self.loaded[k] is self._own[k] and not (values.to_symbols or values.from_symbols)
-        }
-        return plain if first in plain else set()
-
-    def set_symbols(self, k: int, step: int) -> None:
-        packer = Packer(self.memory.address_of, self.memory.read)
-        for name, value in self._values_at(k, step).to_symbols.items():
-            variable = self._compiled[k].signature.variables[name]
-            self._module(k).write(variable, packer.pack(value, variable.type, name))
-
-    def ended(self, k: int, step: int) -> None:
-        if self.loaded[k] is not self._own[k]:
-            self.loaded[k].close()
-            self.loaded[k] = self._own[k]
-            self._lay_out(
-                {address: one.changed() for address, one in self._modules.items()}, is_same_code=True
-            )
-        for name, array in self._values_at(k, step).from_symbols.items():
-            self.memory.write(
-                array, self._module(k).read(self._compiled[k].signature.variables[name], array.nbytes)
-            )
-
-    def saved(self, launch: SavedLaunch | None) -> SavedKernels:
-        return SavedKernels(
-            self._code, {address: one.changed() for address, one in self._modules.items()}, launch
-        )
-
-    def restore(self, snapshot: Snapshot) -> SavedLaunch | None:
-        """With nothing, all is as before the first step."""
-        saved = SavedKernels.of(snapshot) if snapshot else SavedKernels(self._code, {}, None)
-        for kernel in self._own.values():
+    def restore(self, variables: dict[int, Changed], is_same_code: bool) -> None:
+        for kernel in self._loaded.values():
             kernel.close()
         # Loading them again gives the constants their initial values.
-        self._own = {
-            k: LoadedKernel(self._machine, one.pausable, one.cubin, self._kernels[k].name)
-            for k, one in self._compiled.items()
-        }
-        self.loaded, self._modules = dict(self._own), modules_of(self._machine, self._compiled)
-        if launch := saved.launch:
-            k = launch.pass_index % PASSES_PER_STEP
-            self.loaded[k] = self._driver.restore(launch.threads, self._own[k])
-        self._lay_out(saved.variables, saved.code == self._code)
-        for name, array in {} if snapshot else self._bound.initial.items():
-            self.memory.write(getattr(next(iter(self._kernels.values())).s, name), array)
-        return launch
+        self._loaded, self.ready = {}, set[LoadedKernel]()
+        for k in self._passes:
+            self._load(self._compiled[k])
+        self._modules, self._unloaded = modules_of(self._machine, self._compiled), dict(variables)
+        layouts = {one.pausable.variables.address: one.pausable.variables for one in self._compiled.values()}
+        for address, layout in layouts.items():
+            self._lay_out(layout, self._unloaded.pop(address, {}), is_same_code)
+        self._in_c = set(layouts)
 
-    def _lay_out(self, variables: dict[int, Changed], is_same_code: bool) -> None:
-        for address, module in self._modules.items():
-            kernels = {k: one for k, one in self.loaded.items() if one.pausable.variables.address == address}
-            # A stored kernel has its own strings, and runs alone.
-            leader = next(
-                (one for k, one in kernels.items() if one is not self._own[k]), next(iter(kernels.values()))
-            )
-            module.lay_out(
-                leader.pausable.variables, kernels.values(), variables.get(address, {}), is_same_code
-            )
+    def variables(self) -> dict[int, Changed]:
+        """By the address of each module's."""
+        return self._unloaded | {address: one.changed() for address, one in self._modules.items()}
 
-    def _module(self, k: int) -> Any:
-        return self._modules[self._compiled[k].pausable.variables.address]
+    def is_loaded(self, compiled: CompiledKernel) -> bool:
+        return id(compiled) in self._loaded
 
-    def _values_at(self, k: int, step: int) -> Any:
-        values = self._values[k]
-        return (
-            self._kernels[k].values(step)
-            if k in self._varying and (values.to_symbols or values.from_symbols)
-            else values
-        )
+    def launch(
+        self, compiled: CompiledKernel, grid: Dimensions, arguments: Sequence[bytes], origin: tuple[int, int]
+    ) -> Launch:
+        kernel, number = self._loaded.get(id(compiled)) or self._load(compiled), next(self._numbers)
+        return Launch(kernel, grid, arguments, number, number + 1, origin)
+
+    def take_up(self, threads: SavedThreads, launch: Launch) -> Launch:
+        """The same launch, to go on with these threads."""
+        if (kernel := self._driver.restore(threads, launch.kernel)) is not launch.kernel:
+            self._loaded[id(kernel)] = kernel
+        return launch._replace(kernel=kernel)
+
+    def make_ready(self, kernel: LoadedKernel) -> None:
+        """Nothing may be queued."""
+        layout = kernel.pausable.variables
+        if module := self._modules.get(layout.address):
+            self._lay_out(layout, module.changed(), is_same_code=layout.address in self._in_c)
+        elif layout.size:
+            self._modules[layout.address] = ModuleMemory(self._machine, layout, ())
+            self._lay_out(layout, self._unloaded.pop(layout.address, {}), is_same_code=False)
+        self.ready.add(kernel)
+
+    def operations(self, k: int, step: int, has_begun: bool) -> Operations:
+        """Those of a kernel pass."""
+        compiled, values, arguments = self._compiled[k], self._values[k], self._arguments[k]
+        if self._passes[k].launch_functions:
+            values = self._passes[k].values(step)
+            arguments = compiled.signature.arguments(values, self.packer)
+        if values.to_symbols and not has_begun:
+            yield Operation(action=lambda: self._to_symbols(compiled, values))
+        origin = step, self._bound.place_in_step(k)
+        yield Operation(self.launch(compiled, compiled.pausable.grid, arguments, origin))
+        if values.from_symbols:
+            yield Operation(action=lambda: self._from_symbols(compiled, values))
+
+    # These are in order with all that is queued.
+
+    def read(self, view: Array) -> NDArray[Any]:
+        return self._around(view, is_read=True)[2]
+
+    def write(self, view: Array, values: NDArray[Any]) -> None:
+        start, data, part = self._around(view, is_read=view.layout != "C")
+        part[...] = values
+        self._machine.memory.write(start, data)
+
+    def read_variable(self, compiled: CompiledKernel, variable: ModuleVariable, size: int) -> Any:
+        return self._idle_module(compiled).read(variable, size)
+
+    def write_variable(self, compiled: CompiledKernel, variable: ModuleVariable, data: bytes) -> None:
+        self._idle_module(compiled).write(variable, data)
+
+    def await_queued(self) -> None:
+        self._machine.mark(0)
+        self._machine.mark(0)
+
+    def _around(self, view: Array, is_read: bool) -> tuple[int, NDArray[np.uint8], NDArray[Any]]:
+        """The bytes from its first element to its last: where they lie in the state, a copy, and the view in that."""
+        reaches = [(extent - 1) * stride for extent, stride in zip(view.shape, view.strides, strict=True)]
+        before = sum(-one for one in reaches if one < 0) if view.size else 0
+        data = np.empty(sum(map(abs, reaches)) + view.dtype.itemsize if view.size else 0, np.uint8)
+        start = self.memory.address_of(view) - self._machine.addresses.state - before
+        if is_read and view.size:
+            self._machine.memory.read(start, data)
+        return start, data, np.ndarray(view.shape, view.dtype, data, before, view.strides)
+
+    def _to_symbols(self, compiled: CompiledKernel, values: Values) -> None:
+        packer = self.packer.reading(lambda array: self.read(array).tobytes())
+        for name, value in values.to_symbols.items():
+            variable = compiled.signature.variables[name]
+            self.write_variable(compiled, variable, packer.pack(value, variable.type, name))
+
+    def _from_symbols(self, compiled: CompiledKernel, values: Values) -> None:
+        for name, view in values.from_symbols.items():
+            data = self.read_variable(compiled, compiled.signature.variables[name], view.nbytes)
+            self.write(view, data.view(view.dtype).reshape(view.shape))
+
+    def _address_of(self, array: Array) -> int:
+        try:
+            return self.memory.address_of(array)
+        except WorkloadError:
+            if not self._bound.has_host_steps:
+                raise
+            raise WorkloadError(
+                "A kernel is given a NumPy array that is not on the device. Give a whole input of `p`, or copy it to "
+                "the state first, as in s.x[:] = array."
+            ) from None
+
+    def _idle_module(self, compiled: CompiledKernel) -> ModuleMemory:
+        self.await_queued()
+        return self._modules[compiled.pausable.variables.address]
+
+    def _load(self, compiled: CompiledKernel) -> LoadedKernel:
+        kernel = LoadedKernel(self._machine, compiled.pausable, compiled.cubin, compiled.signature.name)
+        self._loaded[id(compiled)] = kernel
+        return kernel
+
+    def _lay_out(self, layout: Any, changed: Changed, is_same_code: bool) -> None:
+        kernels = [one for one in self._loaded.values() if one.pausable.variables.address == layout.address]
+        self._modules[layout.address].lay_out(layout, kernels, changed, is_same_code)
+        self.ready.difference_update(kernels)
+        self.ready.update(one for one in kernels if one.pausable.variables == layout)

@@ -1,0 +1,287 @@
+"""Runs the function of a host step as a coroutine, which stops at each operation that it asks for.
+
+A process that takes the step up from a checkpoint calls the function again. Up to the operation that was under way,
+that is a *replay*: nothing is launched, written, emitted or printed, and each read gives what the journal holds.
+"""
+
+import sys
+import zlib
+from collections.abc import Callable, Sequence
+from concurrent.futures import wait
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+from greenlet import GreenletExit, getcurrent, greenlet
+from numpy.typing import NDArray
+
+from ....cuda_kernels.bound import Values, block_and_shared, dimensions
+from ....cuda_kernels.compiling import CompiledKernel
+from ....cuda_kernels.declaration import Kernel, running_step
+from ....cuda_kernels.values import Array, digest_of_array
+from ....errors import ItemError, WorkloadError, users_traceback
+from ....python.interpreter.outputs import record_of
+from ..bound import MOST_OPERATIONS, PASSES_PER_STEP, BoundSimulation
+from .forms import ASSIGN, ASSIGN_BLOCK, KernelForms
+from .operations import StepJournal, Operation, Operations
+from .resident import ResidentKernels
+
+MOST_READ_BYTES = 2**30
+MOST_OUTPUTS = 4096  # So many records and pieces of text make an operation of their own.
+REPLAYED_AT_ONCE, COMPILER_WAIT = 1024, 0.1  # Between two signs of life: operations, and seconds.
+
+
+class _Diverged(BaseException):
+    """It is no `Exception`, so that the function does not catch it and go on."""
+
+
+class HostStep:
+    """One call of the function. `Kernel` and `StateArray` find it in `running_step`."""
+
+    def __init__(
+        self,
+        bound: BoundSimulation,
+        kernels: ResidentKernels,
+        forms: KernelForms,
+        pass_index: int,
+        journal: StepJournal,
+        finish: Callable[[], None],
+    ) -> None:
+        self._bound, self._kernels, self._forms, self._journal = bound, kernels, forms, journal
+        self._step, self._k = pass_index // PASSES_PER_STEP - 1, pass_index % PASSES_PER_STEP
+        self._finish, self.address_of = finish, kernels.memory.address_of
+        self._replayed = len(journal.checks) - 1  # So many operations have ended before.
+        self._count = self._read_bytes = 0
+        self._records, self._text = list[tuple[Any, ...]](), list[str]()
+        self._coroutine, self._is_dropped = greenlet(self._call), False
+
+    def operations(self, s: Any, p: Any) -> Operations:
+        printing, arguments = _Printing(self._coroutine, self._print), (s, p)
+        try:
+            while not self._coroutine.dead:
+                with printing:
+                    operation, arguments = self._coroutine.switch(*arguments), ()
+                if operation:
+                    yield operation
+        finally:
+            self._is_dropped = True
+            if self._coroutine:
+                with printing:
+                    self._coroutine.throw()
+
+    # What the function can ask for.
+
+    def launch(self, kernel: Kernel, grid: Any, block: Any, shared: Any, args: Sequence[Any]) -> None:
+        grid, (block, shared) = dimensions("grid", grid), block_and_shared(block, shared)
+        values = Values(self._forms.arguments(kernel, args), {}, {})
+        compiled = self._awaited(self._forms.for_launch(kernel, grid, block, shared, values))
+        arguments = compiled.signature.arguments(values, self._kernels.packer)
+        check = b"".join([f"launch {compiled.signature.name} {grid} {block} {shared}".encode(), *arguments])
+        if self._is_new(check):
+            if not self._kernels.is_loaded(compiled):
+                self._switch(Operation(action=lambda: None))  # Nothing may be queued while it is loaded.
+            self._ask(launch=self._kernels.launch(compiled, grid, arguments, self._origin()))
+
+    def read(self, view: Array) -> NDArray[Any]:
+        def copy() -> None:
+            self._journal.values += self._kernels.read(view).tobytes()
+
+        data = self._read(f"read {_place(view)}", view.nbytes, copy)
+        return np.frombuffer(data, view.dtype).reshape(view.shape)
+
+    def write(self, view: Array, value: Any) -> None:
+        """Where it can, a kernel does this, so that the launches around it stay queued."""
+        if not view.size or (isinstance(value, Array) and _place(value) == _place(view)):
+            return
+        if arguments := _assignment(view, value):
+            self.launch(ASSIGN, -(-view.nbytes // (4 * ASSIGN_BLOCK)), ASSIGN_BLOCK, 0, arguments)
+            return
+        values = np.empty(view.shape, view.dtype)
+        values[...] = self.read(value) if isinstance(value, Array) else value
+        if self._is_new(f"write {_place(view)} {digest_of_array(values)}".encode()):
+            self._ask(action=partial(self._kernels.write, view, values))
+
+    def set_variable(self, kernel: Kernel, name: str, value: Any) -> None:
+        (value,) = self._forms.arguments(kernel, [value])
+        compiled = self._awaited(self._forms.for_variable(kernel, name, value))
+        variable = compiled.signature.variables[name]
+        packer = self._kernels.packer.reading(lambda array: self.read(array).tobytes())
+        data = packer.pack(value, variable.type, name)
+        if self._is_new(f"set {name} ".encode() + data):
+            self._ask(action=partial(self._kernels.write_variable, compiled, variable, data))
+
+    def get_variable(self, kernel: Kernel, name: str) -> Any:
+        compiled = self._awaited(self._forms.for_variable(kernel, name, None))
+        variable = compiled.signature.variables[name]
+        if variable.is_constant:
+            raise WorkloadError(f"{name} is __constant__, so it holds only what it was given.")
+        kind, size = variable.type.kind.replace("c", "i"), variable.type.nbytes
+
+        def copy() -> None:
+            self._journal.values += self._kernels.read_variable(compiled, variable, size).tobytes()
+
+        dtype = {"b": "?", "p": "u8"}.get(kind, f"{kind}{variable.type.part}" if kind in "iuf" else "u1")
+        values = np.frombuffer(self._read(f"get {name}", size, copy), dtype)
+        return values[0] if len(values) == 1 else values
+
+    def emit(self, values: tuple[Any, ...]) -> None:
+        self._records.append(record_of(self._bound, values))
+        self._limit_outputs()
+
+    def finish(self) -> None:
+        if not self._bound.has_hits:
+            raise WorkloadError(
+                "Slicewise did not see that this step can call `finish`. Import it at the top."
+            )
+        if self._is_new(b"finish"):
+            self._ask(action=self._finish)
+
+    def _print(self, text: str) -> None:
+        self._text.append(text)
+        self._limit_outputs()
+
+    def _limit_outputs(self) -> None:
+        if len(self._records) + len(self._text) >= MOST_OUTPUTS and self._is_new(b"outputs"):
+            self._ask(action=lambda: None)
+
+    # The coroutine.
+
+    def _call(self, s: Any, p: Any) -> Operation | None:
+        """Returns its last operation. An exception is one too, since the launches before it may yet fail first."""
+        running_step.set(self)
+        function = self._bound.passes[self._k].function
+        try:
+            function(self._step, s, p, _StepOut(self))
+            if self._count <= self._replayed:
+                raise _Diverged(
+                    f"It returned after {self._count:,} of its {self._replayed + 1:,} operations."
+                )
+        except GreenletExit:
+            return None
+        except _Diverged as error:
+            self._records, self._text = [], []
+            reason = (
+                f"took another course when {function.__name__} was replayed from its checkpoint. A host step may "
+                "depend only on `step`, `s` and `p`, and not on the clock, on unseeded random numbers or on variables "
+                "that outlive a call. To begin the step again, add --accept-code.\n"
+            ) + users_traceback(error).rpartition("\n")[0]
+            action = partial(self._fail, f"{reason}\n{error}")
+        except (Exception, SystemExit) as error:
+            if self._count <= self._replayed:  # The checkpoint has these.
+                self._records, self._text = [], []
+            action = partial(self._fail, f"raised an exception in a host step:\n{users_traceback(error)}")
+        else:
+            action = None
+        self._count += 1
+        return self._operation(None, action, None) if action or self._records or self._text else None
+
+    def _fail(self, reason: str) -> NoReturn:
+        raise ItemError(max(0, self._step), reason)
+
+    def _is_new(self, check: bytes) -> bool:
+        """Counts an operation. Returns whether it is still to be done."""
+        checks, number, crc = self._journal.checks, self._count, zlib.crc32(check)
+        if number >= MOST_OPERATIONS - 1:
+            raise WorkloadError(_too_long(f"has asked for {MOST_OPERATIONS:,} launches, reads and writes"))
+        if number == len(checks):
+            checks.append(crc)
+        elif checks[number] == crc:
+            self._records, self._text = [], []
+        else:
+            what = " ".join(check[:200].decode(errors="replace").split()[:2])
+            raise _Diverged(f"Operation {number + 1:,} ({what}) is not what it was before.")
+        self._count += 1
+        if number < self._replayed and self._count % REPLAYED_AT_ONCE == 0:
+            self._switch(Operation(action=lambda: None))
+        return number >= self._replayed
+
+    def _read(self, check: str, size: int, copy: Callable[[], None]) -> bytes:
+        if self._read_bytes + size > MOST_READ_BYTES:
+            raise WorkloadError(_too_long("would read over 1 GiB"))
+        if self._is_new(check.encode()):
+            self._ask(action=copy)
+        self._read_bytes += size
+        return bytes(self._journal.values[self._read_bytes - size : self._read_bytes])
+
+    def _awaited(self, compiling: Any) -> CompiledKernel:
+        while not compiling.done():
+            self._switch(Operation(action=partial(wait, [compiling], COMPILER_WAIT)))
+        return compiling.result()
+
+    def _origin(self) -> tuple[int, int]:
+        return self._step, self._bound.place_in_step(self._k, self._count - 1)
+
+    def _operation(self, launch: Any, action: Any, journal: StepJournal | None) -> Operation:
+        records, text = self._records, "".join(self._text)
+        self._records, self._text = [], []
+        return Operation(launch, action, 0, journal, self._count - 1, self._origin(), records, text)
+
+    def _ask(self, launch: Any = None, action: Any = None) -> None:
+        self._switch(self._operation(launch, action, self._journal))
+
+    def _switch(self, operation: Operation) -> None:
+        if self._is_dropped:  # As in a `finally` of the function.
+            raise GreenletExit
+        self._coroutine.parent.switch(operation)  # pyright: ignore[reportOptionalMemberAccess]
+
+
+def _too_long(what: str) -> str:
+    return (
+        f"One call of a host step {what}, and a checkpoint keeps all those. Divide its work into more steps."
+    )
+
+
+def _place(view: Array) -> str:
+    return f"{view.name} {view.offset} {view.shape} {view.strides} {view.dtype.str}"
+
+
+def _assignment(view: Array, value: Any) -> tuple[Any, ...] | None:
+    """The arguments with which `ASSIGN` does it, unless that cannot."""
+    if view.layout != "C" or view.offset % 4 or view.nbytes % 4:
+        return None
+    if isinstance(value, Array):
+        is_alike = (value.dtype, value.shape, value.layout, value.offset % 4) == (
+            view.dtype,
+            view.shape,
+            "C",
+            0,
+        )
+        is_apart = value.name != view.name or abs(value.offset - view.offset) >= view.nbytes
+        return (view, value, 0, view.nbytes // 4) if is_alike and is_apart else None
+    if not np.isscalar(value) or view.dtype.names or 8 % view.dtype.itemsize:
+        return None
+    pattern = np.empty(8 // view.dtype.itemsize, view.dtype)
+    pattern[:] = value
+    return view, None, int(pattern.view(np.uint64)[0]), view.nbytes // 4
+
+
+class _StepOut:
+    def __init__(self, step: HostStep) -> None:
+        self._emit, self._finish = step.emit, step.finish
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"out.{name}: a host step can only `emit` and `finish`. Add to totals, and read them, in a Pass"
+        )
+
+
+class _Printing:
+    """Stands in for standard output while the function runs. Other threads still print as before."""
+
+    def __init__(self, coroutine: greenlet, keep: Callable[[str], None]) -> None:
+        self._coroutine, self._keep, self._other = coroutine, keep, sys.stdout
+
+    def __enter__(self) -> None:
+        self._other, sys.stdout = sys.stdout, self
+
+    def __exit__(self, *exception: object) -> None:
+        sys.stdout = self._other
+
+    def write(self, text: str) -> int:
+        if getcurrent() is not self._coroutine:
+            return self._other.write(text)
+        self._keep(text)
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._other, name)

@@ -1,0 +1,183 @@
+"""Steps that are plain functions, which launch kernels and read the state."""
+
+import itertools
+import re
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+pytest.importorskip("cuda.core")
+
+from campaigns import WORKLOADS, run, session
+from numba import cuda
+from slicewise.kernels import Kernel, Simulation, WorkloadError
+from slicewise.kernels.declaration.workload import bind
+from slicewise.storage import read_results, read_status
+from slicewise.tasks import BadInput, CampaignFailed, verify
+from workloads import steered
+
+STEERED = str(WORKLOADS / "steered.py")
+BRIEF = {"slice": 0.05, "launch": 0.005}
+
+
+def rounds(kernel_device):
+    """Enough for some slices in each launch."""
+    return 6000 if kernel_device == "cpu" else 15_000_000
+
+
+def run_until(is_there, workload, store, params, device):
+    """Stops at the first checkpoint within a step of which that holds."""
+
+    def stop_if_there(checkpoint):
+        if (launch := read_status(store).paused_launch) and is_there(launch):
+            running.stop()
+
+    with session(workload, store, params, on=stop_if_there, device=device, **BRIEF) as running:
+        assert running.run().state == "interrupted"
+
+
+def rows(results):
+    return list(zip(*(column.tolist() for column in results.records.values()), strict=True))
+
+
+def is_second_stir(launch):
+    return (launch.kernel, launch.blocks) == ("stir", 2)
+
+
+@pytest.mark.slow
+@pytest.mark.main_use
+def test_a_step_is_stopped_within_a_launch_and_replayed_with_each_output_once(kernel_device, store):
+    params = {"rounds": rounds(kernel_device)}
+    lines, records, xs = steered.model(params["rounds"], 2)
+    run_until(is_second_stir, STEERED, store, params, kernel_device)
+    assert list(read_results(store).text)[:8] == lines[:8] and not read_results(store).records.rows
+    run(STEERED, store, params, device=kernel_device, **BRIEF)
+    results = read_results(store)
+    assert (list(results.text), rows(results), results.state["x"].tolist()) == (lines, records, xs)
+    assert results.frames["x"][1].tolist() == xs and verify(store) == []
+
+
+@pytest.mark.slow
+def test_a_replay_that_takes_another_course_fails_at_that_line(kernel_device, store, monkeypatch):
+    params = {"rounds": rounds(kernel_device), "steps": 1}
+    run_until(is_second_stir, STEERED, store, params, kernel_device)
+    monkeypatch.setenv("STEERED_SALT", "1")
+    with pytest.raises(
+        CampaignFailed, match=r"(?s)another course.*stir\[blocks, 2\].*Operation 5 \(launch stir\)"
+    ):
+        run(STEERED, store, device=kernel_device, **BRIEF)
+    monkeypatch.delenv("STEERED_SALT")
+    run(STEERED, store, device=kernel_device, **BRIEF)
+    assert rows(read_results(store)) == steered.model(params["rounds"], 1)[1]
+
+
+@pytest.mark.slow
+def test_a_step_of_many_short_launches_is_saved_between_two_and_can_finish(kernel_device, store):
+    count = 1500 if kernel_device == "cpu" else 40_000
+    run_until(
+        lambda launch: launch.pass_number > 1100, f"{STEERED}:short", store, {"rounds": count}, kernel_device
+    )
+    assert run(f"{STEERED}:short", store, device=kernel_device, **BRIEF).done == 2
+    results, sums = read_results(store), list(itertools.accumulate([*range(count)] * 2))
+    assert rows(results) == [(n % count, 0 if n % 50 else sums[n]) for n in range(2 * count)]
+    assert list(results.text) == [*map(str, range(count))] * 2 and set(results.state["x"]) == {sums[-1]}
+
+
+@pytest.mark.slow
+def test_the_arrays_are_read_and_assigned_to_as_in_numpy(kernel_device, store):
+    run(f"{STEERED}:assignments", store, device=kernel_device)
+    expected = {name: np.zeros(shape, dtype) for name, (dtype, shape) in steered.ARRAYS.items()}
+    steered.assign(SimpleNamespace(**expected))
+    found = read_results(store).state
+    assert {name: found[name].tolist() for name in expected} == {
+        n: one.tolist() for n, one in expected.items()
+    }
+    assert found["found"].tolist() == [expected["a"][2, 1], expected["b"][0, 1]]
+
+
+@pytest.mark.slow
+def test_a_launch_fails_before_what_the_function_went_on_to_do(kernel_device, store):
+    with pytest.raises(CampaignFailed, match="kernel insist: an assertion"):
+        run(f"{STEERED}:failing", store, device=kernel_device)
+    assert list(read_results(store).text) == ["before"]
+
+
+@pytest.mark.slow
+def test_a_host_pass_is_in_order_with_the_kernel_passes_around_it(kernel_device, store):
+    if kernel_device != "cpu":
+        pytest.importorskip("cupy")
+    run(f"{STEERED}:beside_a_host_pass", store, {"rounds": 0, "steps": 600}, device=kernel_device)
+    assert set(read_results(store).state["x"]) == {sum(n << 600 - n for n in range(600)) % 2**32}
+
+
+@cuda.jit
+def scale(values, by):
+    values[cuda.grid(1)] *= by
+    print("scaled by", by)
+
+
+jitted = Kernel(scale)
+
+
+def scaling(step, s, p, out):
+    jitted[1, 2](s.x[:, 0], 3)
+    jitted[1, 2](s.x[1], 0.5)
+    jitted[1, 2](s.x[:, 0], 2)
+
+
+@pytest.mark.slow
+def test_a_cuda_jit_kernel_is_compiled_for_each_kind_of_arguments(kernel_device, store):
+    run(Simulation(scaling, state={"x": np.array([[1.0, 2], [3, 4]])}, steps=1), store, device=kernel_device)
+    results = read_results(store)
+    assert results.state["x"].tolist() == [[6, 2], [9, 2]]
+    assert list(results.text) == [f"scaled by {by}" for by in ("3", "3", "0.500000", "0.500000", "2", "2")]
+
+
+MISTAKES = {
+    "halve[1, 1](s.x, 1)": "halve takes 1 arguments",
+    "halve[0, 1](s.x)": "`grid` must be",
+    "halve[1, 1, 64](s.x)": r"kernel\[grid, block, 0, shared_bytes\]",
+    "halve[1, 1](s.x[::2])": "not in row order",
+    "halve[1, 1](np.ones(1, np.uint32))": "not on the device",
+    "Kernel('k', source='')[1, 1]()": "Make it outside the step",
+    "s.x = s.left": "cannot be replaced",
+    "s.x.sort()": "read-only",
+    "out.total": "can only `emit` and `finish`",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("line", MISTAKES)
+def test_a_mistake_is_named_with_its_line(kernel_device, store, tmp_path, line):
+    (tmp_path / "wrong.py").write_text(
+        "import numpy as np\nfrom slicewise.kernels import *\n"
+        f"halve = Kernel({str(WORKLOADS / 'programs/steered.cu:halve')!r})\n"
+        f"def step(n, s, p, out):\n    assert halve\n    {line}\n"
+        "workload = Simulation(step, state={'x': (np.uint32, 6), 'left': (np.uint32, 6)}, steps=1)"
+    )
+    with pytest.raises(CampaignFailed, match=rf"(?s)wrong.py\", line 6.*{MISTAKES[line]}"):
+        run(str(tmp_path / "wrong.py"), store, device=kernel_device)
+
+
+def test_a_step_needs_a_kernel_and_a_kernel_needs_a_step():
+    with pytest.raises(WorkloadError, match="has a host step, and no kernel"):
+        bind(Simulation(lambda step, s, p, out: None, state={"x": (int, 1)}, steps=1), {}, {})
+    with pytest.raises(WorkloadError, match=r"Unless it is in a Pass.*\(step, s, p, out\)"):
+        Simulation([steered.last], steps=1)
+    with pytest.raises(WorkloadError, match="only within a host step"):
+        steered.halve[1, 1](None)
+
+
+@pytest.mark.slow
+def test_an_edit_of_a_kernel_is_noticed(kernel_device, store, tmp_path, slicewise):
+    shutil.copytree(WORKLOADS / "programs", tmp_path / "programs")
+    workload = shutil.copy(STEERED, tmp_path)
+    status, out, _ = slicewise("check", workload, "-p", "rounds=1", "--arch", "7.5")
+    assert status == 0 and re.search(r"stir can pause at steered.cu:\d+", out)
+    run(workload, store, {"rounds": 1, "steps": 1}, device=kernel_device)
+    with (tmp_path / "programs/steered.cu").open("a") as source:
+        source.write("__device__ int more;\n")
+    with pytest.raises(BadInput, match=r"the file steered\.cu"):
+        run(workload, store, {"rounds": 1, "steps": 2}, extend=True, device=kernel_device)
