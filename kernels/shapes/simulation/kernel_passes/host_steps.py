@@ -23,7 +23,7 @@ from ....errors import ItemError, WorkloadError, users_traceback
 from ....python.interpreter.outputs import record_of
 from ..bound import MOST_OPERATIONS, PASSES_PER_STEP, BoundSimulation
 from .forms import ASSIGN, ASSIGN_BLOCK, KernelForms
-from .operations import StepJournal, Operation, Operations
+from .operations import Operation, Operations, StepJournal
 from .resident import ResidentKernels
 
 MOST_READ_BYTES = 2**30

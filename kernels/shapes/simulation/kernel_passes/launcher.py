@@ -22,7 +22,7 @@ from ..launcher import SimulationLauncher
 from .arrays import HostState
 from .forms import KernelForms
 from .host_steps import HostStep
-from .operations import StepJournal, Operation, OperationLine, Operations
+from .operations import Operation, OperationLine, Operations, StepJournal
 from .resident import ResidentKernels
 from .snapshots import SavedKernels, SavedPass
 
