@@ -23,14 +23,14 @@ WHEEL = "nvidia-cuda-nvcc-cu12"
 _VERSION, _TARGET = re.compile(r"\.version (\d+)\.(\d+)"), re.compile(r"\.target sm_(\d+)\b")
 
 
-def assemble(ptx: str, architecture: int) -> bytes:
+def assemble(ptx: str, architecture: int, *options: str) -> bytes:
     """A cubin. PTX from a later compiler, or for a later card, serves if it uses nothing that is new in those."""
-    return _assembled(ptx, architecture)[0]
+    return _assembled(ptx, architecture, *options)[0]
 
 
-def assemble_with_lines(ptx: str, architecture: int) -> bytes:
+def assemble_with_lines(ptx: str, architecture: int, *options: str) -> bytes:
     """The same machine code, with a table of the lines that `.loc` gives."""
-    return _assembled(ptx, architecture, "-lineinfo")[0]
+    return _assembled(ptx, architecture, "-lineinfo", *options)[0]
 
 
 def spilled_bytes(ptx: str, architecture: int) -> int:

@@ -116,6 +116,7 @@ class Module:
     variables: list[Symbol] = field(default_factory=list)
     functions: dict[str, Function] = field(default_factory=dict)
     pointed_to: tuple[str, ...] = ()  # The functions whose address is taken anywhere in its source.
+    assembler_options: tuple[str, ...] = ()  # Those of its native build.
 
     @property
     def architecture(self) -> int:

@@ -1,5 +1,7 @@
 """Programs whose device code was compiled in several files, and linked."""
 
+import subprocess
+
 import pytest
 
 pytest.importorskip("cuda.core")
@@ -17,3 +19,20 @@ def test_the_files_share_what_they_declare_and_nothing_else(device, tmp_path, ca
     assert cuda.obstacles(program, (7, 5), thorough=True) == []
     with Served(tmp_path, device, program) as served:
         assert served.run_with_kills(most_kills=2) == (0, f"a {14 * (5 + 3)}\nb 16\na {14 * (16 + 3)}\n")
+
+
+@pytest.mark.parametrize("options", [(), ("--use_fast_math",)])
+def test_floats_round_as_where_each_file_is_assembled_by_itself(device, tmp_path, options):
+    program = executable(
+        "rounding",
+        str(SOURCES / "rounding_other.cu"),
+        "-rdc=true",
+        "-arch=sm_75" if device == "cpu" else "-arch=native",
+        *options,
+    )
+    with Served(tmp_path, device, program) as served:
+        status, text = served.run_with_kills(most_kills=2)
+        assert status == 0 and not served.server.take_notes()
+    # (1 + 2^-12)^2 - 1 keeps its last term only if the product is fused with the sum.
+    assert [float.fromhex(one) for one in text.split()[:2]] == [2**-11, 2**-11 + 2**-24]
+    assert device == "cpu" or text == subprocess.run(program, capture_output=True, text=True).stdout

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import accumulate, count
 from typing import Any, NamedTuple, TypeVar
 
@@ -61,12 +61,12 @@ class ModuleContents(NamedTuple):
 
 
 class PtxModule:
-    """It has several `parts` if its sources were compiled apart."""
+    """If it `is_linked`, its `parts` were compiled apart."""
 
-    def __init__(self, parts: Sequence[str], architecture: int) -> None:
+    def __init__(self, parts: Sequence[str], architecture: int, is_linked: bool = False) -> None:
         self._parts = [one for one in parts if one] or [""]
-        self._architecture = architecture
-        self._key = "program", *(hashlib.sha256(one.encode()).hexdigest() for one in self._parts)
+        self._architecture, self._is_linked = architecture, is_linked
+        self._key = "program", is_linked, *(hashlib.sha256(one.encode()).hexdigest() for one in self._parts)
 
     @property
     def ptx(self) -> str:
@@ -91,8 +91,9 @@ class PtxModule:
         """With its machine code."""
 
         def make() -> tuple[Pausable, bytes]:
+            module, doubts = self._as_built(name)
             pausable = make_pausable(
-                self._for_kernel(name),
+                self._for_kernel(module, name),
                 name,
                 architecture=self._architecture,
                 grid=(0, 1, 1) if is_flat else (0, 0, 0),
@@ -101,7 +102,7 @@ class PtxModule:
                 dynamic_shared=shared,
                 resources=resources,
             )
-            pausable = replace(pausable, notes=(*pausable.notes, *self._doubts(name)))
+            pausable = replace(pausable, notes=(*pausable.notes, *doubts))
             return pausable, assemble(pausable.ptx, self._architecture)
 
         how = name, block, shared, is_flat, address, resources, self._architecture
@@ -109,17 +110,21 @@ class PtxModule:
 
     def check(self, name: str) -> None:
         """Raises what can be known to be refused without a launch's shape."""
-        module = self._for_kernel(name)
+        module = self._for_kernel(self._parsed, name)
         survey(module, module.functions[name])
 
-    def _doubts(self, name: str) -> Iterator[Note]:
-        across = separate.called_across(self._parsed_parts)
-        for function in reachable_functions(self._parsed, self._parsed.functions[name]):
-            if function.name in across and has_floats([function]):
-                yield Note(
-                    f"{readable(function.name)} is in another file, and its floats may round otherwise than natively "
-                    "now that both are assembled together."
-                )
+    def _as_built(self, name: str) -> tuple[Module, list[Note]]:
+        """Joined, its files might round otherwise. So those with floats that the kernel uses are pinned first."""
+        functions = reachable_functions(self._parsed, self._parsed.functions[name])
+        if not (self._is_linked and has_floats(functions)):
+            return self._parsed, []
+        parts, notes = list(self._parsed_parts), list[Note]()
+        for number, part in enumerate(parts):
+            if any(one.name in part.functions and part.functions[one.name].body for one in functions):
+                key = [*self._key, assembler_key(), self._architecture, "pinned", number]
+                parts[number], doubts = cached(key, partial(separate.pinned, part, self._architecture))
+                notes += map(Note, doubts)
+        return _prepared(parts), notes
 
     @cached_property
     def _parsed_parts(self) -> list[Module]:
@@ -127,19 +132,7 @@ class PtxModule:
 
     @cached_property
     def _parsed(self) -> Module:
-        module = separate.joined(self._parsed_parts)
-        module.target = f"sm_{module.architecture}"
-        prepare(module, heap_bytes=0)
-        if causes := [(None, cause) for cause in unmovable(module, [])]:
-            refuse_all(causes)
-        # These let a kernel begin before the last has ended, which none does here.
-        for function in module.functions.values():
-            function.body = [
-                one
-                for one in function.body
-                if not isinstance(one, Instruction) or one.operation != "griddepcontrol"
-            ]
-        return module
+        return _prepared(self._parsed_parts)
 
     @cached_property
     def _passes_constants(self) -> bool:
@@ -147,9 +140,9 @@ class PtxModule:
         has_constants = any(one.space == "const" for one in self._parsed.variables)
         return has_constants and stores_constant_pointers(self._parsed)
 
-    def _for_kernel(self, name: str) -> Module:
+    def _for_kernel(self, module: Module, name: str) -> Module:
         """Without what would only slow the rewriter."""
-        module = _without_values(self._parsed)
+        module = _without_values(module)
         if not self._passes_constants:
             keep_reached(module, module.functions[name])
         return module
@@ -175,6 +168,22 @@ class PtxModule:
             )
         size = constant.address + constant.size
         return ModuleContents(module.architecture, kernels, places, frozenset(constant.places), size)
+
+
+def _prepared(parts: Sequence[Module]) -> Module:
+    module = separate.joined(parts)
+    module.target = f"sm_{module.architecture}"
+    prepare(module, heap_bytes=0)
+    if causes := [(None, cause) for cause in unmovable(module, [])]:
+        refuse_all(causes)
+    # These let a kernel begin before the last has ended, which none does here.
+    for function in module.functions.values():
+        function.body = [
+            one
+            for one in function.body
+            if not isinstance(one, Instruction) or one.operation != "griddepcontrol"
+        ]
+    return module
 
 
 def _pointers(kernel: Function) -> tuple[int, ...]:
@@ -268,8 +277,9 @@ class ProgramModules:
 
         def make() -> PtxModule:
             parts = list(self._parts(module))
+            is_linked = _WRAPPER.unpack(self._process.read(module, _WRAPPER.size))[0] == _LINKED
             try:
-                found = PtxModule(fatbin.ptx_of_parts(parts, architecture), architecture)
+                found = PtxModule(fatbin.ptx_of_parts(parts, architecture), architecture, is_linked)
             except WorkloadError as error:
                 raise WorkloadError(f"It {error}") from None
             _ = found.contents

@@ -132,7 +132,7 @@ def _line(one: Statement) -> int:
 
 
 def _fates(module: Module, architecture: int) -> Fates:
-    cubin = assemble_with_lines(to_text(module, has_lines=True), architecture)
+    cubin = assemble_with_lines(to_text(module, has_lines=True), architecture, *module.assembler_options)
     return operations_by_line(lined_code(cubin), architecture)
 
 
@@ -167,7 +167,10 @@ def _fusion_with_the_same_code(
         trial = replace(function, registers=dict(function.registers))
         trial.body = _with_fusions(trial, {index: product})
         changed = replace(plain, functions=plain.functions | {function.name: trial})
-        native, found = (machine_code(assemble(to_text(one), architecture)) for one in (plain, changed))
+        native, found = (
+            machine_code(assemble(to_text(one), architecture, *one.assembler_options))
+            for one in (plain, changed)
+        )
         if found == native:
             return product
     return None

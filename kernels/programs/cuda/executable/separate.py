@@ -1,8 +1,10 @@
 """Joins the PTX of files that were compiled apart, with -rdc, as NVIDIA's linker joins their machine code."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 
+from ....ptx.rounding.fusion import pin_roundings
 from ....ptx.syntax import NAME, Function, Instruction, Module, Symbol
 
 
@@ -24,10 +26,11 @@ def joined(parts: Sequence[Module]) -> Module:
     return Module(version, target, list(variables.values()), functions, tuple(dict.fromkeys(pointed_to)))
 
 
-def called_across(parts: Sequence[Module]) -> set[str]:
-    """The functions that one part calls and another defines."""
-    every = [function for part in parts for function in part.functions.values()]
-    return {one.name for one in every if one.body} & {one.name for one in every if not one.body}
+def pinned(part: Module, architecture: int) -> tuple[Module, list[str]]:
+    """With each rounding as where the assembler sees one file at a time, and a note for each doubt."""
+    target = f"sm_{min(part.architecture, architecture)}"
+    part = replace(deepcopy(part), target=target, assembler_options=("--compile-only",))
+    return part, pin_roundings(part, architecture)
 
 
 def _renamed_variable(variable: Symbol, names: Mapping[str, str]) -> Symbol:
