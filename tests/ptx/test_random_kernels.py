@@ -8,6 +8,7 @@ from random_kernels import KINDS
 from random_trials import PASSES, outcome, outcomes_on_gpu, prepared
 
 OF_ONE_KIND = {"flag": 2, "lock": 0, "two_sites": 5, "pointer": 0}  # With a seed for each.
+OF_ONE_KIND |= {"virtual": 0, "allocate": 0, "recurse": 0, "grid": 0}
 
 
 @pytest.mark.slow

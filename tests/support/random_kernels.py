@@ -1,7 +1,8 @@
 """Random kernels in CUDA C, each of which has one right result.
 
 They have divergent loops, collectives that lanes reach by different calls, flags and locks, pointers to every space,
-and fast mathematics. A block is whole warps of `LANES` threads, which is 4 for the interpreter.
+fast mathematics, objects, recursion and barriers of the grid. A block is whole warps of `LANES` threads, which is 4
+for the interpreter.
 """
 
 import random
@@ -28,8 +29,48 @@ __device__ __noinline__ float wave(float x, u32 turns) {
 // A number from 1 to 2 with the low bits of another, so that no difference is lost and nothing overflows.
 __device__ float kept(float x) { return __uint_as_float(__float_as_uint(x) & 0x7fffff | 0x3f800000); }
 
-extern "C" __global__ void first_kernel(unsigned long long* out, int n) { left = n ? fixed + 4 : stored + 4; }
+#ifdef HAS_GRID
+#include <cooperative_groups.h>
+__device__ u32 far_cells[7 * 96];
+#endif
 
+#ifdef HAS_OBJECTS
+struct Step {
+    __device__ virtual u32 apply(u32 x, float& f) const { return f = f * 0.75f + 0.3f / f, x + 1; }
+    __device__ virtual ~Step() {}
+};
+struct Repeat : Step {
+    u32 turns;
+    __device__ Repeat(u32 turns) : turns(turns) {}
+    __device__ u32 apply(u32 x, float& f) const override { return f = kept(wave(f, turns)), helper(x + turns, &x); }
+};
+struct Both : Step {
+    const Step *first, *second;
+    __device__ Both(const Step* first, const Step* second) : first(first), second(second) {}
+    __device__ u32 apply(u32 x, float& f) const override { return second->apply(first->apply(x, f), f) * 3; }
+};
+__device__ const Step* steps[3];
+#endif
+
+extern "C" __global__ void first_kernel(unsigned long long* out, int n) {
+    left = n ? fixed + 4 : stored + 4;
+#ifdef HAS_OBJECTS
+    if (threadIdx.x || blockIdx.x) return;
+    steps[0] = new Step, steps[1] = new Repeat(n), steps[2] = new Both(steps[1], steps[0]);
+#endif
+}
+"""
+# The writer fills the bodies of these. They may call each other, and have what the kernel's statements name.
+RECURSIVE = """
+__device__ __noinline__ u32 NAME(int level, u32 a, u32 b, float& x, u32* own, u32* table, int n) {
+    u32 t = threadIdx.x, c = level, local[9] = {a, 2, b, 4, 5, 6, 7, 8, t};
+    float y = 1.3f + level / 16.f, z = 1.7f, raw = 0.3f;
+    if (level < 0) return a + b;
+    BODY
+    x = kept(x + y * z + raw);
+    return a + 3 * b + 5 * c + local[a % 9];
+}"""
+KERNEL = """
 extern "C" __global__ void main_kernel(unsigned long long* out, int n) {
     __shared__ u32 own[96], passed[96], table[9], batons[3], lock, total;
     __shared__ volatile u32 turns[3];
@@ -53,9 +94,18 @@ FOOTER = """
 LONGEST_BODY = 2000  # Characters. A longer one may take a quarter of a minute to compile.
 
 ANYWHERE = ("assign", "store", "call", "pointer", "floats", "floats")
+LOWERED = ("virtual", "allocate", "recurse")  # Anywhere, too.
 NESTING = ("loop", "loop", "branch", "even_loop")
-TOGETHER = ("barrier", "collectives", "two_sites", "two_sites", "flag", "lock")  # All threads must come.
-KINDS = frozenset((*ANYWHERE, *NESTING, *TOGETHER, "jump"))
+TOGETHER = (
+    "barrier",
+    "collectives",
+    "two_sites",
+    "two_sites",
+    "flag",
+    "lock",
+    "grid",
+)  # All threads must come.
+KINDS = frozenset((*ANYWHERE, *LOWERED, *NESTING, *TOGETHER, "jump"))
 
 
 class Program(NamedTuple):
@@ -69,20 +119,24 @@ def random_program(seed, lanes, kinds=KINDS, depth=2):
     body = writer.block(depth, is_together=True)
     while len(body) > LONGEST_BODY:
         body = writer.block(depth, is_together=True)
-    return Program(HEADER + body + FOOTER, (f"-DLANES={lanes}", *options))
+    source = (writer.recursive_functions() if "descend" in body else "") + KERNEL + body + FOOTER
+    parts = [
+        f"-DHAS_{name}" for name, sign in (("GRID", "this_grid"), ("OBJECTS", "apply")) if sign in source
+    ]
+    return Program(HEADER + source, (f"-DLANES={lanes}", *parts, *options))
 
 
 class _Writer:
     """Each kind of statement is a method, which takes how deep it may nest and whether all threads run it."""
 
     def __init__(self, chance, kinds):
-        self.chance, self.kinds = chance, kinds
+        self.chance, self.kinds, self.is_in_function = chance, kinds, False
 
     def pick(self, *choices):
         return self.chance.choice(choices)
 
     def block(self, depth, is_together=False, may_jump=False, fewest=2):
-        kinds = [*ANYWHERE, *(NESTING if depth else ()), *(TOGETHER if is_together else ())]
+        kinds = [*ANYWHERE, *LOWERED, *(NESTING if depth else ()), *(TOGETHER if is_together else ())]
         kinds = [kind for kind in (*kinds, *(["jump"] if may_jump else [])) if kind in self.kinds]
         chosen = self.chance.choices(kinds, k=self.chance.randint(fewest, fewest + 2 + is_together))
         return "\n".join(getattr(self, kind)(depth, is_together) for kind in chosen)
@@ -137,6 +191,33 @@ class _Writer:
             long long at = (long long)({self.value()} % 9) - {middle} * (n > 0); {self.work(self.name())}
             {self.name()} += p[at + {middle}]; }}"""
 
+    def virtual(self, depth, is_together):
+        name, given = self.name(), f"{self.value()}, {self.pick(*'xyz')}"
+        return self.pick(
+            f"{name} += steps[{self.value()} % 3]->apply({given});",
+            f"""{{ Step* made = a & 1 ? new Step : new Repeat(b);
+                {name} += Both(made, steps[2]).apply({given}); delete made; }}""",
+        )
+
+    def allocate(self, depth, is_together):
+        return f"""{{ u32 count = 1 + {self.value()} % 20, *words = new u32[count];
+            for (u32 k = 0; k < count; k++) words[k] = {self.value()} * k;
+            {self.work(self.name())} {self.name()} += words[{self.value()} % count]; delete[] words; }}"""
+
+    def recurse(self, depth, is_together):
+        level = f"level - 1 - {self.name()} % 2" if self.is_in_function else f"{self.value()} % 3"
+        given = f"{level}, {self.value()}, {self.name()}, {self.pick(*'xyz')}, own, {self.pick('table', 'local')}, n"
+        return f"{self.name()} += descend{self.pick(1, 2)}({given});"
+
+    def recursive_functions(self):
+        self.is_in_function, found = True, ""
+        for name in ("descend1", "descend2"):
+            body = ""
+            while body.count("descend") not in (1, 2) or len(body) > LONGEST_BODY / 3:
+                body = self.block(1, fewest=1)
+            found += RECURSIVE.replace("NAME", name).replace("BODY", body)
+        return RECURSIVE.partition(" {")[0].replace("NAME", "descend2") + ";" + found
+
     def floats(self, depth, is_together):
         terms = f"{self.term()} {self.pick(*'+-')} {self.pick(self.term(), self.term(), 'raw')}"
         return self.pick(f"raw = {self.term()};", *(f"{name} = kept({terms});" for name in "xyz"))
@@ -153,7 +234,7 @@ class _Writer:
         )
         body = self.block(depth - 1, may_jump=True)
         pragma = (
-            "#pragma unroll 1" if re.search(r"for|helper|wave", body) else ""
+            "#pragma unroll 1" if re.search(r"for|helper|wave|descend|apply", body) else ""
         )  # Or its loops would multiply.
         return f"{pragma}\nfor ({head}) {{\n{body}\n}}"
 
@@ -168,6 +249,11 @@ class _Writer:
             f"__syncthreads(); {self.name()} += own[(t + 1) % blockDim.x]; __syncthreads();",
             f"{self.name()} += __syncthreads_count({self.value()} & 1);",
         )
+
+    def grid(self, depth, is_together):
+        sync, other = "cooperative_groups::this_grid().sync();", "(blockIdx.x + 1) % gridDim.x"
+        return f"""far_cells[96 * blockIdx.x + t] = {self.value()}; {sync}
+            {self.name()} += far_cells[96 * ({other}) + t]; {sync}"""
 
     def collective(self, kind):
         name, value = self.name(), self.value()

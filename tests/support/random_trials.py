@@ -15,6 +15,7 @@ from pausing import Case
 from random_kernels import KINDS, random_program
 from slicewise.kernels import WorkloadError
 from slicewise.kernels.ptx.assembler import assemble
+from slicewise.kernels.ptx.lowering.steps import Resources
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
 
 MOST_LAUNCHES = 20_000
@@ -39,7 +40,14 @@ def prepared(seed, architecture=75, is_for_gpu=False, kinds=KINDS):
     grid = chance.choice([1, 3, 7] if is_for_gpu else [1, 2])
     ptx = compile_to_ptx(source, "random.cu", architecture, options)
     case = Case(
-        ptx, "main_kernel", 2, (grid, 1, 1), (threads, 1, 1), architecture=architecture, first="first_kernel"
+        ptx,
+        "main_kernel",
+        2,
+        (grid, 1, 1),
+        (threads, 1, 1),
+        architecture=architecture,
+        first="first_kernel",
+        resources=Resources(heap=2**18),
     )
     trial = Trial(seed, case, chance.choice([0, 0, 2e-6, 5e-6] if is_for_gpu else [0, 3e-9, 12e-9]))
     try:
