@@ -118,6 +118,18 @@ class Graph:
             found.append(Loop(head, ends, blocks if is_natural else {head, *ends}, is_natural))
         return found
 
+    def in_order(self) -> list[str]:
+        """Each block after all that lead to it, but for the jumps back of loops."""
+        found, path, seen = [], {self.entry: iter(self.successors(self.entry))}, {self.entry}
+        while path:
+            successor = next(path[next(reversed(path))], None)
+            if successor is None:
+                found.append(path.popitem()[0])
+            elif successor not in seen:
+                seen.add(successor)
+                path[successor] = iter(self.successors(successor))
+        return found[::-1]
+
     def dominators(self) -> dict[str, tuple[str, ...]]:
         """For each block, those that every way to it passes, from the entry on and without itself."""
         found, waiting = dict[str, tuple[str, ...]]({self.entry: ()}), [self.entry]
