@@ -16,7 +16,7 @@ from ..ptx.assembler import assemble, validate
 from ..ptx.floats import has_floats
 from ..ptx.lowering.call_graph import reachable_functions
 from ..ptx.parser import parse
-from ..ptx.rewriter.memory import MOST_SHARED_BYTES
+from ..ptx.rewriter.pausing.memory import MOST_SHARED_BYTES
 from ..ptx.rewriter.rewrite import Pausable, make_pausable
 from ..ptx.rewriter.survey import USES_AN_ATOMIC
 from ..ptx.rounding.approximations import is_approximate
@@ -25,7 +25,7 @@ from ..ptx.toolchain import ANY_ARCHITECTURE
 from . import numba_kernels
 from .bound import BoundKernel, Values, dimensions
 from .counters import Holder, counting_lines
-from .declaration import SpanKernel
+from .declaration import SpanKernel, UserKernel
 from .packing import Packer, check_elements, members_of
 from .values import arrays_in
 
@@ -168,6 +168,7 @@ def _made_pausable(
         dynamic_shared=kernel.shared,
         resources=kernel.resources,
         will_run=will_run,
+        samples=_samples(kernel, signature),
     )
     if pausable.variables.size > MOST_VARIABLE_BYTES:
         raise WorkloadError(
@@ -195,6 +196,14 @@ def _made_pausable(
         has_approximations or (architecture >= UNIFORM_FLOATS and uses_floats),
         is_launched=kernel.is_launched,
     )
+
+
+def _samples(kernel: BoundKernel, signature: Signature) -> list[list[bytes]]:
+    """If every launch has the same arguments, two packings that differ only in the addresses, which are not known."""
+    if not isinstance(kernel.declared, UserKernel) or kernel.declared.args in kernel.launch_functions:
+        return []
+    packers = Packer(lambda array: 0), Packer(lambda array: int.from_bytes(b"address!", "little"))
+    return [signature.arguments(kernel.values(), one) for one in packers]
 
 
 def _notes_on_the_counter(kernel: BoundKernel, module: Module, signature: Signature) -> set[str]:

@@ -33,9 +33,11 @@ def assemble_with_lines(ptx: str, architecture: int, *options: str) -> bytes:
     return _assembled(ptx, architecture, "-lineinfo", *options)[0]
 
 
-def spilled_bytes(ptx: str, architecture: int) -> int:
-    """How much its code loads from memory for want of registers, counting each instruction once."""
-    return sum(map(int, re.findall(r"(\d+) bytes spill loads", _assembled(ptx, architecture)[1])))
+def spilled_bytes(ptx: str, kernel: str, architecture: int) -> int:
+    """How much it and its functions load from memory for want of registers, counting each instruction once."""
+    reports = _assembled(ptx, architecture)[1].split("Compiling entry function ")
+    own = "".join(one for one in reports if one.startswith(f"'{kernel}'"))
+    return sum(map(int, re.findall(r"(\d+) bytes spill loads", own)))
 
 
 def validate(ptx: str, architecture: int) -> None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from ..graphs import reachable
+from ..graphs import dominators, reachable
 from .instructions import targets
 from .syntax import Function, Instruction, Label, Statement, refuse
 
@@ -132,18 +132,7 @@ class Graph:
 
     def dominators(self) -> dict[str, tuple[str, ...]]:
         """For each block, those that every way to it passes, from the entry on and without itself."""
-        found, waiting = dict[str, tuple[str, ...]]({self.entry: ()}), [self.entry]
-        while waiting:
-            label = waiting.pop()
-            way = dict.fromkeys((*found[label], label))
-            for successor in self.successors(label):
-                shared = (
-                    tuple(one for one in found[successor] if one in way) if successor in found else tuple(way)
-                )
-                if found.get(successor) != shared:
-                    found[successor] = shared
-                    waiting.append(successor)
-        return found
+        return dominators(self.entry, self.successors)
 
     def always_passes(self, loop: Loop, labels: Iterable[str]) -> bool:
         """Whether each turn of a natural loop runs one of these blocks."""

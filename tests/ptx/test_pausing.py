@@ -20,7 +20,7 @@ from slicewise.kernels.launching.pausable.driver import LaunchFailed
 from slicewise.kernels.ptx.assembler import assemble
 from slicewise.kernels.ptx.parser import parse
 from slicewise.kernels.ptx.rewriter import rewrite
-from slicewise.kernels.ptx.rewriter.context import Context
+from slicewise.kernels.ptx.rewriter.pausing.context import Context
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
 from slicewise.storage.text.calls import Calls
 from slicewise.storage.text.formatting import formatted
@@ -265,7 +265,7 @@ def test_only_the_kernel_that_is_launched_can_be_refused():
 
 
 def test_a_loop_in_a_library_is_at_the_line_that_calls_it():
-    assert {place.line for place in rewritten("out[0] = 9 * sin(6.28 * n);").places} == {3}
+    assert {place.line for place in rewritten("out[0] = 9 * fmod(6.28 * n, (double)out[1]);").places} == {3}
 
 
 def doubling(depth, innermost):

@@ -10,6 +10,7 @@ import numpy as np
 from ptx_interpreter import Interpreter
 from slicewise.kernels.launching.pausable.driver import Driver
 from slicewise.kernels.launching.pausable.loaded import Launch, LoadedKernel, TextRoom
+from slicewise.kernels.launching.pausable.pacing import Piece, box_of
 from slicewise.kernels.ptx.addresses import ADDRESSES
 from slicewise.kernels.ptx.lowering.steps import Resources
 from slicewise.kernels.ptx.parser import parse
@@ -48,6 +49,23 @@ def launch_together(module, kernel, grid, block, shared, arguments):
 @cache
 def shipped_ptx(architecture, *options):
     return compile_to_ptx(KERNELS.read_text(), KERNELS.name, architecture, options)
+
+
+@dataclass
+class ScriptedPacer:
+    """It takes each piece to be the last, so that only one is queued at a time."""
+
+    blocks: int
+    direct: object
+
+    def pieces(self, launches, first, budget):
+        launch = next(launches)
+        if first is None or not self.direct():
+            return [Piece([launch], self.blocks)]
+        return [Piece([launch], math.prod(box_of(launch.grid, first, self.blocks)[1]), first)]
+
+    def measured(self, *arguments, **options):
+        pass
 
 
 @dataclass
@@ -94,7 +112,7 @@ class Case:
         pin_roundings(module, self.architecture)
         return self.launched(to_text(module))
 
-    def rewritten(self, spacing):
+    def rewritten(self, spacing, is_fitted=False):
         return make_pausable(
             parse(self.ptx),
             self.name,
@@ -105,6 +123,7 @@ class Case:
             dynamic_shared=self.shared,
             spacing=spacing,
             resources=self.resources,
+            samples=[self.arguments] if is_fitted else (),
         )
 
     def paused(
@@ -116,9 +135,13 @@ class Case:
         room=(64, 512),
         cubin=b"",
         variables=b"",
+        direct=lambda: False,
         **options,
     ):
-        """Goes on from `before`, if that is given, for at most so many launches. An earlier kernel left `variables`."""
+        """Goes on from `before`, if that is given, for at most so many launches. An earlier kernel left `variables`.
+
+        Whenever `direct` gives True and no block is paused, the next blocks run in the direct form.
+        """
         run, layout, room = before or Run(variables=variables), pausable.variables, TextRoom(*room)
         with self.machine(**options) as machine:
             kernel, driver = LoadedKernel(machine, pausable, cubin, room=room), Driver(machine, room)
@@ -130,9 +153,10 @@ class Case:
                 machine.write(STATE, before.memory)
             machine.write(VARIABLES, run.variables)
             launch, last = Launch(kernel, self.grid, self.arguments), run.launches + launches
-            driver._pacer.is_quick = lambda launch, budget: True  # So that only one is queued at a time.
             blocks = min(launch.blocks, max(kernel.resident + 1, launch.blocks // 3))
-            driver._pacer.blocks = lambda launch, budget: launch.blocks if pausable.syncs_grid else blocks
+            driver._pacer = ScriptedPacer(
+                launch.blocks if pausable.syncs_grid else blocks, direct if pausable.direct else lambda: False
+            )
             for _ in driver.run(launch, budget, lambda turn: run.launches >= last):
                 run.launches += len(driver.take_times())
                 run.pauses += len(kernel.paused_blocks().numbers)

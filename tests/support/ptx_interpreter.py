@@ -38,6 +38,8 @@ class Thread:
 class Interpreter:
     """A `Machine`. Launches run at once."""
 
+    budget = None
+
     def __init__(self, resident=2, seed=0, shared_at=0, clock=None):
         self.regions, self.at_once, self.random, self.shared_at = {}, resident, random.Random(seed), shared_at
         self.clock = clock or count(1).__next__

@@ -48,6 +48,7 @@ class Machine(Protocol):
 
     addresses: Addresses
     threads: int  # The most that it runs at once.
+    budget: float | None  # The seconds that it gives each deadline, if not what it is asked for.
 
     def confine(self, processors: int | None) -> Grant:
         """Keep all launches on at most so many multiprocessors. Nothing may be queued."""

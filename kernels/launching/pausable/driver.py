@@ -16,19 +16,21 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ...errors import DeviceError, ResultError, WorkloadError
+from ...ptx.rewriter.direct import BOX
 from ...ptx.rewriter.runtime import NEXT, DeviceFailure
 from ..backends.machine import SLOTS, Machine, QueuedKernels
 from . import reports
-from .loaded import MOST_BLOCKS, ROOM, Launch, LoadedKernel, TextRoom
-from .pacing import Pacer
+from .loaded import ROOM, Launch, LoadedKernel, TextRoom
+from .pacing import Pacer, Piece, box_of
 from .saved import SavedThreads
 
 # Seconds for which a launch may go on when its job is to end, so that short ones are seldom saved.
 GRACE = 0.25
+LATEST_END = 1.08  # Of the budget. A gate shuts on direct launches that could end later.
 LONGEST_BUDGET = 2 * 10**9  # Nanoseconds. The kernel's clock has 32 bits.
 _WORD = struct.Struct("<Q").pack
 # The arguments of the kernel between launches, all in one and then each by itself.
-_FOR_NEXT, _EACH_OF_NEXT = struct.Struct("<9Q3I4x").pack, struct.Struct("8s" * 9 + "16s").unpack
+_FOR_NEXT, _EACH_OF_NEXT = struct.Struct("<9Q3I4xq").pack, struct.Struct("8s" * 9 + "16s8s").unpack
 
 
 Plan = Callable[[int], Launch | None]  # The launch with this number, if it may be queued now.
@@ -47,9 +49,13 @@ class _Group:
     """Launches that were queued before one deadline."""
 
     slot: int
-    launches: list[Launch]
-    # The launch with which the next group was queued to begin, unless that no longer matters.
-    expected: int | None
+    pieces: list[Piece]
+    # The launch and the block with which the next group was queued to begin, unless that no longer matters.
+    expected: tuple[int, int | None] | None
+
+    @property
+    def launches(self) -> list[Launch]:
+        return [launch for piece in self.pieces for launch in piece.launches]
 
 
 class Driver:
@@ -80,17 +86,17 @@ class Driver:
             self._machine.write(self._due_at, _WORD(first.number))
         self.due, self.paused = first.number, first if first.kernel.is_paused else None
         free, queued = deque(range(SLOTS)), deque[_Group]()
-        upcoming, began, failure, is_ending = first.number, time.monotonic(), None, False
+        upcoming, began, failure, is_ending = self._place(), time.monotonic(), None, False
 
         def planned(number: int) -> Launch | None:
             known = self.paused or first
             return known if number == known.number else plan(number)
 
         while True:
-            while free and not is_ending and (launch := planned(upcoming)):
-                group = self._enqueue(free.popleft(), launch, planned, budget)
+            while free and not is_ending and (launch := planned(upcoming[0])):
+                group = self._enqueue(free.popleft(), launch, upcoming[1], planned, budget)
                 queued.append(group)
-                upcoming = upcoming if group.expected is None else group.expected
+                upcoming = group.pieces[-1].following
             if not queued:
                 break
             if not may_wait(queued[0].slot):
@@ -103,8 +109,8 @@ class Driver:
                 failure = self._take_in(oldest, report)
             if self.due != before:
                 began = time.monotonic()
-            if oldest.expected not in (None, self.due):
-                upcoming = self.due
+            if not queued or oldest.expected not in (None, self._place(), (self.due, None)):
+                upcoming = self._place()
                 for later in queued:
                     later.expected = None
             yield
@@ -140,46 +146,60 @@ class Driver:
         kernel.restore(threads.blocks, math.prod(threads.grid))
         return kernel
 
-    def _enqueue(self, slot: int, first: Launch, plan: Plan, budget: float) -> _Group:
+    def _place(self) -> tuple[int, int | None]:
+        return self.due, self.paused.kernel.next_block if self.paused else 0
+
+    def _enqueue(self, slot: int, first: Launch, block: int | None, plan: Plan, budget: float) -> _Group:
         def in_turn() -> Iterator[Launch]:
             launch: Launch | None = first
             while launch:
                 yield launch
                 launch = plan(launch.following)
 
-        launches = self._pacer.together(in_turn(), budget) or [first]
-        if not self._text_at[slot] and any(one.kernel.pausable.sites for one in launches):
-            self._text_at[slot] = self._machine.allocate(self._room.size)
-        self._machine.enqueue(slot, QueuedKernels(partial(self._launch, slot, launches), round(1e9 * budget)))
         # A launch that may pause is queued again behind itself, so that the device never waits for the host.
-        is_quick = self._pacer.is_quick(first, budget)
-        return _Group(slot, launches, launches[-1].following if is_quick else first.number)
+        pieces = self._pacer.pieces(in_turn(), block, self._machine.budget or budget)
+        if not self._text_at[slot] and any(one.launches[0].kernel.pausable.sites for one in pieces):
+            self._text_at[slot] = self._machine.allocate(self._room.size)
+        self._machine.enqueue(slot, QueuedKernels(partial(self._launch, slot, pieces), round(1e9 * budget)))
+        return _Group(slot, pieces, pieces[-1].following)
 
-    def _launch(self, slot: int, launches: list[Launch], report_at: int, nanoseconds: int) -> None:
-        """With launches of some microseconds, the host's time in this loop is what limits the speed."""
-        launch, allowed, last = self._machine.launch, self._machine.allowed, 0
-        common = self._due_at, report_at, self._text_at[slot], min(nanoseconds, LONGEST_BUDGET)
+    def _launch(self, slot: int, pieces: list[Piece], report_at: int, nanoseconds: int) -> None:
+        launch, last = self._machine.launch, 0
+        common, budget = (self._due_at, report_at, self._text_at[slot]), min(nanoseconds, LONGEST_BUDGET)
 
-        def between(kernel: LoadedKernel, *upcoming: int) -> None:
-            arguments = _EACH_OF_NEXT(_FOR_NEXT(last, *common, *upcoming))
+        def gate(kernel: LoadedKernel, time_left: int, *upcoming: int) -> None:
+            arguments = _EACH_OF_NEXT(_FOR_NEXT(last, *common, time_left, *upcoming))
             launch(kernel.module, NEXT, (1, 1, 1), (min(256, kernel.resident), 1, 1), 0, arguments)
 
-        for one in launches:
-            kernel, pausable = one.kernel, one.kernel.pausable
-            at_once, most = allowed(kernel.resident)
-            blocks = int(min(self._pacer.blocks(one, nanoseconds / 1e9), most, MOST_BLOCKS))
-            first_wave = min(blocks, at_once) if pausable.places else blocks
-            between(kernel, kernel.address, one.number, one.following, first_wave, *one.grid)
-            last, arguments = kernel.address, [*one.arguments, _WORD(kernel.address)]
-            launch(
-                kernel.module,
-                pausable.kernel,
-                (blocks, 1, 1),
-                pausable.layout.block,
-                pausable.dynamic_shared,
-                arguments,
-            )
-        between(launches[-1].kernel, 0, 0, 0, 0, 0, 0, 0)
+        for piece in pieces:
+            leader, following = piece.launches[0], piece.launches[-1].following
+            kernel, pausable = leader.kernel, leader.kernel.pausable
+            upcoming = kernel.address, leader.number, following
+            if piece.first is None:
+                at_once, most = self._machine.allowed(kernel.resident)
+                blocks = int(min(piece.blocks, most))
+                first_wave = min(blocks, at_once) if pausable.watches_clock else blocks
+                gate(kernel, budget, *upcoming, first_wave, *leader.grid, -1)
+                shape = (blocks, 1, 1), pausable.layout.block, pausable.dynamic_shared
+                launch(kernel.module, pausable.kernel, *shape, [*leader.arguments, _WORD(kernel.address)])
+            else:
+                time_left = max(0, round(LATEST_END * budget - 1e9 * piece.longest))
+                gate(kernel, time_left, *upcoming, piece.blocks, *leader.grid, piece.first)
+                self._launch_directly(piece, piece.first)
+            last = kernel.address
+        gate(pieces[-1].launches[0].kernel, budget, 0, 0, 0, 0, 0, 0, 0, -1)
+
+    def _launch_directly(self, piece: Piece, first: int) -> None:
+        """With launches of some microseconds, the host's time in this loop is what limits the speed."""
+        launch, leader = self._machine.launch, piece.launches[0]
+        gate, box = leader.kernel.address, box_of(leader.grid, first, piece.blocks)
+        for kernel, grid, arguments, *_ in piece.launches:
+            corner, extents = box or ((0, 0, 0), grid)
+            pausable, box = kernel.pausable, None
+            assert pausable.direct
+            arguments = [*arguments, BOX.pack(gate, *corner, *grid)]
+            shape = extents, pausable.layout.block, pausable.dynamic_shared
+            launch(kernel.module, pausable.direct.kernel, *shape, arguments)
 
     def _wait(self, queued: Sequence[_Group]) -> Any:
         try:
@@ -199,12 +219,12 @@ class Driver:
             failed = launches[report.error_launch]
             trapped = reports.failed_thread(report, failed) if report.error == DeviceFailure.FAILED else None
             return LaunchFailed(failed, reports.failure_in(report, failed), trapped)
-        finished = sum(number < due for number in launches)
         seconds = (ended - began) / 1e9
-        self._pacer.measured([*launches.values()], finished, seconds, report.begun, was_whole=not self.paused)
+        self._pacer.measured(group.pieces, due, seconds, report.begun, was_whole=not self.paused)
         if self.paused:
             self.paused.kernel.is_paused = False
         self.due, self.paused = due, launches[due] if report.started else None
         if self.paused:
             self.paused.kernel.is_paused = True
+            self.paused.kernel.next_block = None if report.waiting else report.started
         return None

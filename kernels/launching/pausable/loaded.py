@@ -59,13 +59,23 @@ class LoadedKernel:
                 f"A block of {pausable.kernel}, with {threads} threads and {shared:,} bytes of dynamic shared memory, "
                 "does not fit on this GPU."
             )
+        self._direct_resident = pausable.direct and machine.resident(
+            self.module, pausable.direct.kernel, threads, shared
+        )
         self.address = 0  # That of its `Control`.
         self.restore(None)
+
+    def direct_at_once(self) -> int:
+        """How many blocks of its direct form run at once now, or 0 if it cannot be used."""
+        at_once, most = self._machine.allowed(self._direct_resident or 1)
+        return at_once if self._direct_resident and most == math.inf else 0
 
     def restore(self, paused: PausedBlocks | None, blocks: int = 0) -> None:
         """Take up a launch of so many blocks. With None, it is ready for a new one."""
         pausable, count = self.pausable, len(paused.numbers) if paused else 0
         self.is_paused = paused is not None
+        # The block with which its launch goes on, unless some are paused.
+        self.next_block = None if count else paused.started if paused else 0
         # New blocks begin only once all that wait have had their turn.
         most = min(self._most_blocks, max(count, self.resident) + self.resident)
         if pausable.syncs_grid:  # CUDA takes no such grid unless the native kernel's blocks all fit.

@@ -1,63 +1,153 @@
-"""How many blocks, and how many whole launches, to queue before one deadline. It knows only what was measured."""
+"""What to queue before one deadline: which launches, how many of their blocks, and in which form.
+
+Measurements tell how long a launch is likely to take. The direct form cannot stop, so it is chosen only for as many
+blocks as its `CostBound` proves to fit.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from weakref import WeakKeyDictionary
 
-from .loaded import Launch, LoadedKernel
+from ...ptx.addresses import Dimensions
+from .loaded import MOST_BLOCKS, Launch, LoadedKernel
 
-QUICK_SHARE = 0.3  # Of the budget. Launches that end so soon are queued several at a time.
-PLANNED_SHARE = 0.7  # What is queued behind a launch that runs out of time is wasted.
+PLANNED_SHARE = 0.8  # Of the budget. What is queued behind a launch that runs out of time is wasted.
 MOST_QUEUED = 256
+# A scheduler has up to 16 warps, and a warp that has it alone waits about as long for its own results. At 1.6 GHz:
+SECONDS_PER_COST = 1e-8
+BLOCK_COST = 128  # Of starting and ending one.
+UNMEASURED = 2  # How many times slower than that a card may be, as with slow memory.
+# Each box ends with the device draining. If its proof allows only less than this, the pausable form is faster.
+SHORTEST_BOX = 0.0005
+
+
+@dataclass
+class Piece:
+    """What one gate lets through: some blocks of one launch, or several whole launches in their direct form."""
+
+    launches: list[Launch]
+    blocks: int  # Of the first.
+    first: int | None = None  # The block at which the direct form begins. The pausable form finds its own.
+    longest: float = 0  # The most seconds that the direct form can take.
+    is_last: bool = True  # Whether its launches should then have ended.
+
+    @property
+    def following(self) -> tuple[int, int | None]:
+        """The launch that should be due after it, and its next block if that is certain."""
+        if self.is_last:
+            return self.launches[-1].following, 0
+        return self.launches[0].number, None if self.first is None else self.first + self.blocks
+
+
+@dataclass
+class _Measures:
+    # The seconds and the blocks of its last launch, if that ended before one deadline.
+    seconds: float = math.inf
+    blocks: int = 1
+    rate: float = 0  # The blocks that it begins in a second.
+    at_once: int = 0  # How many blocks of its direct form make a wave.
+    wave: float | None = None  # The seconds of one.
 
 
 class Pacer:
     def __init__(self) -> None:
-        # The seconds and the blocks of each kernel's last launch, if that ended without a pause.
-        self._last = WeakKeyDictionary[LoadedKernel, tuple[float, int]]()
-        self._rates = WeakKeyDictionary[LoadedKernel, float]()  # The blocks that it begins in a second.
+        self._measures = WeakKeyDictionary[LoadedKernel, _Measures]()
 
-    def is_quick(self, launch: Launch, budget: float) -> bool:
-        return self._seconds(launch) <= QUICK_SHARE * budget
-
-    def together(self, launches: Iterable[Launch], budget: float) -> list[Launch]:
-        """The first few of these, which should all end before one deadline."""
-        chosen, seconds = [], 0.0
+    def pieces(self, launches: Iterable[Launch], first: int | None, budget: float) -> list[Piece]:
+        """The first launch goes on at block `first`, unless some of its blocks may be paused."""
+        pieces, likely, latest = list[Piece](), 0.0, math.inf
+        seen = dict[LoadedKernel, _Measures]()  # It is quicker than the weak one.
         for launch in islice(launches, MOST_QUEUED):
-            own = self._seconds(launch)
-            seconds += own
-            if own > QUICK_SHARE * budget or seconds > PLANNED_SHARE * budget:
+            kernel, blocks = launch.kernel, launch.blocks
+            if kernel not in seen:
+                seen[kernel] = self._measures.setdefault(kernel, _Measures())
+                seen[kernel].at_once = kernel.direct_at_once()
+            known = seen[kernel]
+            seconds = known.seconds * max(1, blocks / known.blocks)
+            if (first != 0 and not pieces) or likely + seconds > PLANNED_SHARE * budget:
+                return pieces or [self._part(launch, first, budget)]
+            longest = max(seconds, _proved_wave(launch, known) * max(1, blocks / (known.at_once or 1)))
+            if longest > budget:
+                if not pieces and (box := self._part(launch, 0, budget)).first is not None:
+                    return [box]
+                pieces.append(Piece([launch], min(blocks, MOST_BLOCKS)))
+                latest = math.inf
+            elif latest + longest <= budget:
+                pieces[-1].launches.append(launch)
+                pieces[-1].longest += longest
+                latest += longest
+            elif likely + longest <= budget:
+                pieces.append(Piece([launch], blocks, 0, longest))
+                latest = likely + longest
+            else:
                 break
-            chosen.append(launch)
-        return chosen
-
-    def blocks(self, launch: Launch, budget: float) -> int:
-        """Too few end a launch early. Too many cost little if the kernel watches the clock, and else make it late."""
-        if self.is_quick(launch, budget) or launch.kernel.pausable.syncs_grid:
-            return launch.blocks
-        kernel = launch.kernel
-        expected = self._rates.get(kernel, 0) * budget
-        if kernel.pausable.places:
-            return min(launch.blocks, kernel.resident + math.ceil(1.1 * expected))
-        return min(launch.blocks, max(kernel.resident, int(expected)))
+            if kernel.pausable.sites:  # It may fail, and only a gate keeps the next from running then.
+                latest = math.inf
+            likely += seconds
+        return pieces
 
     def measured(
-        self, queued: Sequence[Launch], ended: int, seconds: float, begun: int, was_whole: bool
+        self, pieces: Sequence[Piece], due: int, seconds: float, begun: int, was_whole: bool
     ) -> None:
-        """Of the launches `queued`, the first `ended` did. `was_whole` tells whether the first began there too."""
-        if len(queued) == 1:
-            self._rates[queued[0].kernel] = begun / max(seconds, 1e-6)
-            self._last[queued[0].kernel] = seconds if ended and was_whole else math.inf, queued[0].blocks
-        elif ended < len(queued):
-            self._last.pop(queued[ended].kernel, None)
-        elif 0 < (expected := sum(map(self._seconds, queued))) < math.inf:
-            latest = {one.kernel: one for one in queued}
-            self._last |= {
-                kernel: (self._seconds(one) * seconds / expected, one.blocks)
-                for kernel, one in latest.items()
-            }
+        """The launches before `due` have ended. `was_whole` tells whether the first began in these pieces too."""
+        launches = [launch for piece in pieces for launch in piece.launches]
+        if len(launches) == 1:
+            launch, piece = launches[0], pieces[0]
+            known = self._measures[launch.kernel]
+            waves = piece.blocks / (known.at_once or 1)
+            known.seconds = seconds if was_whole and due != launch.number else math.inf
+            known.blocks, known.rate = launch.blocks, begun / max(seconds, 1e-6)
+            if piece.first is not None and (waves >= 1 or piece.blocks == launch.blocks):
+                known.wave = seconds / max(1, waves)
+            return
+        ended = [(one, self._measures[one.kernel]) for one in launches if one.number < due]
+        if len(ended) < len(launches):  # One of them took longer, so each is measured again by itself.
+            for one in launches[: len(ended) + 1]:
+                self._measures[one.kernel].seconds = math.inf
+            return
+        each = [known.seconds * max(1, one.blocks / known.blocks) for one, known in ended]
+        if 0 < (likely := sum(each)) < math.inf:
+            for (one, known), own in zip(ended, each, strict=True):
+                known.seconds, known.blocks = own * seconds / likely, one.blocks
 
-    def _seconds(self, launch: Launch) -> float:
-        seconds, blocks = self._last.get(launch.kernel, (math.inf, 1))
-        return seconds * max(1, launch.blocks / blocks)
+    def _part(self, launch: Launch, first: int | None, budget: float) -> Piece:
+        """As much of a launch as fits before one deadline."""
+        kernel, known = launch.kernel, self._measures[launch.kernel]
+        if first is not None:
+            wave = _proved_wave(launch, known)
+            wave = UNMEASURED * wave if known.wave is None else max(wave, known.wave)
+            waves, left = int(budget / wave), launch.blocks - first
+            blocks = waves * known.at_once
+            is_worthwhile = known.wave is None or waves * known.wave >= min(SHORTEST_BOX, budget / 4)
+            if waves and (blocks >= left or is_worthwhile):
+                blocks = math.prod(box_of(launch.grid, first, min(blocks, left))[1])
+                return Piece([launch], blocks, first, waves * wave, is_last=blocks == left)
+        # Too few blocks end it early. Too many cost little if it watches the clock, and else make it late.
+        expected = known.rate * budget
+        if kernel.pausable.syncs_grid:
+            blocks = launch.blocks
+        elif kernel.pausable.watches_clock:
+            blocks = kernel.resident + math.ceil(1.1 * expected)
+        else:
+            blocks = max(kernel.resident, int(expected))
+        return Piece([launch], min(blocks, launch.blocks, MOST_BLOCKS), is_last=False)
+
+
+def _proved_wave(launch: Launch, known: _Measures) -> float:
+    direct = launch.kernel.pausable.direct
+    if not (direct and known.at_once):
+        return math.inf
+    return SECONDS_PER_COST * (BLOCK_COST + direct.cost.of_launch(launch.arguments, launch.grid))
+
+
+def box_of(grid: Dimensions, first: int, most: int) -> tuple[Dimensions, Dimensions]:
+    """The corner and the extents of the largest box of at most so many blocks, which are the next from `first` on."""
+    width, height, depth = grid
+    x, y, z = first % width, first // width % height, first // width // height
+    if x or most < width:
+        return (x, y, z), (min(most, width - x), 1, 1)
+    if y or most < width * height:
+        return (x, y, z), (width, min(most // width, height - y), 1)
+    return (x, y, z), (width, height, min(most // (width * height), depth - z))

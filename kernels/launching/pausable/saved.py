@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -40,8 +40,8 @@ class SavedThreads:
         return finished / math.prod(self.grid) if finished else None
 
     def stored(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-        about, arrays = asdict(self.pausable), self.blocks._asdict()
-        del about["shared_pointer"]  # It matters only while the workload is compiled.
+        about, arrays = asdict(replace(self.pausable, direct=None)), self.blocks._asdict()
+        del about["shared_pointer"], about["direct"]  # The launch ends without them.
         about |= {"started": arrays.pop("started"), "extents": self.grid}
         initial = about["variables"]["initial"]
         about["variables"]["initial"] = {name: data.hex() for name, data in initial.items()}
@@ -67,6 +67,7 @@ class SavedThreads:
             about["needs_scratch"],
             notes=(),  # The campaign took them when it compiled the kernel.
             syncs_grid=about.get("syncs_grid", False),
+            watches_clock=about.get("watches_clock", bool(about["places"])),
         )
         blocks = PausedBlocks(about["started"], arrays["numbers"], arrays["addresses"], arrays["contents"])
         # Format 2 kept only the width of a grid that the kernel did not fix.

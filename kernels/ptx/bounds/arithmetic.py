@@ -80,19 +80,33 @@ class Arithmetic:
             low, high = self.bounds(difference)
             return [above] if low >= 0 else [below] if high <= 0 else []
         at_most, at_least = difference, difference.times(-1)
-        return {"lt": [below], "gt": [above], "le": [at_most], "ge": [at_least], "eq": [at_most, at_least]}[test]
+        return {"lt": [below], "gt": [above], "le": [at_most], "ge": [at_least], "eq": [at_most, at_least]}[
+            test
+        ]
 
-    def either(self, choices: Sequence[tuple[Linear, Facts]]) -> Linear:
-        """One of these, each with what holds if it is chosen. The terms that all have are kept."""
+    def either(self, choices: Sequence[tuple[Linear, Facts]], are_computed: bool = False) -> Linear:
+        """One of these, each with what holds if it is chosen.
+
+        The terms that all have are kept. If all `are_computed` whichever is chosen, those of any one may be.
+        """
+
+        def spread(base: Linear) -> tuple[int, int, int, Linear]:
+            lows, highs = zip(
+                *(self._unknowns.bounds(one.plus(base, -1), facts) for one, facts in choices), strict=True
+            )
+            return max(highs) - min(lows), min(lows), max(highs), base
+
         shared = set(choices[0][0].terms).intersection(*(one.terms for one, _ in choices))
-        common = Linear(0, tuple(sorted(shared)))
-        ranges = [self._unknowns.bounds(one.plus(common, -1), facts) for one, facts in choices]
-        return common.plus(self.between(min(low for low, _ in ranges), max(high for _, high in ranges)))
+        bases = [Linear(0, tuple(sorted(shared))), *(one for one, _ in choices if are_computed)]
+        _, low, high, base = min(map(spread, bases))
+        return base.plus(self.between(low, high))
 
     def _quotient(self, value: Linear, divisor: int) -> Linear:
         """Rounded down. The divisor is positive."""
         if not value.step % divisor:
-            return Linear(value.constant // divisor, tuple((name, own // divisor) for name, own in value.terms))
+            return Linear(
+                value.constant // divisor, tuple((name, own // divisor) for name, own in value.terms)
+            )
         low, high = self.bounds(value)
         if low // divisor == high // divisor:
             return Linear(low // divisor)

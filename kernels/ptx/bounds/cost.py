@@ -7,21 +7,22 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from typing import NamedTuple
 
 from ..addresses import Dimensions
-from ..flow import Graph, Loop
+from ..flow import Loop
 from ..instructions import WARP_WIDE, callee
 from ..syntax import Function, Instruction
-from .outline import Outline, Word, outline_of
+from .outline import Outline, Word
 from .turns import Given, Range, most_turns
 
-GLOBAL_ACCESS, SHARED_ACCESS, TRANSCENDENTAL, EXPANDED, SLOW_DOUBLE = 16, 4, 8, 16, 32
+GLOBAL_ACCESS, SHARED_ACCESS, TRANSCENDENTAL, SLOW_DOUBLE = 16, 4, 8, 32
 LONGEST_SLEEP = 2**21  # A millisecond, which is the most that `nanosleep` takes.
 FAST_DOUBLES = (60, 70, 80, 90, 100)
 EXACT_PROOFS, MOST_PROOFS = 24, 2**12
 
-_WEIGHTS = dict.fromkeys(("div", "rem", "sqrt", "rcp"), EXPANDED)  # The assembler makes many instructions of each.
-_WEIGHTS |= dict.fromkeys(("sin", "cos", "ex2", "lg2", "rsqrt", "tanh"), TRANSCENDENTAL)
+EXPANDED = dict.fromkeys(("div", "rem", "sqrt", "rcp"), 16)  # The assembler makes many instructions of each.
+_WEIGHTS = EXPANDED | dict.fromkeys(("sin", "cos", "ex2", "lg2", "rsqrt", "tanh"), TRANSCENDENTAL)
 _WEIGHTS |= dict.fromkeys((*WARP_WIDE, "bar", "barrier"), SHARED_ACCESS)
 _WEIGHTS |= {"nanosleep": LONGEST_SLEEP, "atom": 2 * GLOBAL_ACCESS, "red": 2 * GLOBAL_ACCESS, "": 0}
 
@@ -38,18 +39,22 @@ class Prices:
         operation, modifiers = one.operation, one.modifiers
         if operation in ("ld", "ldu", "st", "cp"):
             is_near = "shared" in modifiers or "local" in modifiers
-            return 1 if "param" in modifiers or "const" in modifiers else SHARED_ACCESS if is_near else GLOBAL_ACCESS
+            return (
+                1
+                if "param" in modifiers or "const" in modifiers
+                else SHARED_ACCESS
+                if is_near
+                else GLOBAL_ACCESS
+            )
         if callee(one) in self._functions:
             return self._of_call(callee(one))
         is_double = "f64" in modifiers and operation not in ("mov", "selp")
         return _WEIGHTS.get(operation, 1) * (self._double if is_double else 1)
 
 
-@dataclass(frozen=True)
-class LoopCost:
+class LongLoop(NamedTuple):
     loop: Loop
-    turn: float  # With the loops within it.
-    whole: float
+    cost: float  # Of one turn, with the short loops within it.
 
 
 @dataclass
@@ -66,11 +71,6 @@ class CostBound:
     def __post_init__(self) -> None:
         self._words = self.outline.words
 
-    @classmethod
-    def of(cls, graph: Graph, block: Dimensions, prices: Prices) -> "tuple[CostBound, list[Loop]]":
-        outline, loops = outline_of(graph, prices.of)
-        return cls(outline, block), loops
-
     def of_launch(self, arguments: Sequence[bytes], grid: Dimensions) -> float:
         """A proof takes milliseconds. So after a few, each covers all values with as many bits as those that vary."""
         if not self.outline.loops:
@@ -85,29 +85,33 @@ class CostBound:
         ranges = tuple(_alike(value) if at in widened else (value, value) for at, value in enumerate(values))
         if ranges not in self._proofs:
             given = self._given(ranges[:3], zip(self._words, ranges[3:], strict=True))
-            self._proofs[ranges] = self._costs(given)[-1]
+            self._proofs[ranges] = self._turn_costs(most_turns(self.outline, given))[-1]
         if len(self._proofs) < MOST_PROOFS:
             self._proofs[key] = self._proofs[ranges]
         return self._proofs[ranges]
 
-    def of_loops(
-        self, loops: Sequence[Loop], grid: Sequence[Range], samples: Sequence[Sequence[bytes]]
-    ) -> list[LoopCost]:
-        """In any launch with such a grid, and with those of the arguments' words in which all `samples` agree."""
+    def long_loops(
+        self, loops: Sequence[Loop], grid: Sequence[Range], samples: Sequence[Sequence[bytes]], limit: float
+    ) -> list[LongLoop]:
+        """Those that may cost more than the limit, in a launch with the words in which all `samples` agree."""
+        turns = most_turns(self.outline, self._given(grid, self._fixed(samples)))
+        costs = self._turn_costs(turns)
+        is_long = [count and count * cost > limit for count, cost in zip(turns, costs, strict=False)]
+        costs = self._turn_costs([0 if long else count for count, long in zip(turns, is_long, strict=True)])
+        return [LongLoop(loop, cost) for loop, cost, long in zip(loops, costs, is_long, strict=False) if long]
+
+    def is_fixed_by(self, samples: Sequence[Sequence[bytes]]) -> bool:
+        """Whether they agree in all that the cost depends on."""
+        return bool(samples) and len(self._fixed(samples)) == len(self._words)
+
+    def _fixed(self, samples: Sequence[Sequence[bytes]]) -> list[tuple[Word, Range]]:
         seen = {
-            word: {int.from_bytes(one[word.argument][word.offset :][: word.size], "little") for one in samples}
+            word: {
+                int.from_bytes(one[word.argument][word.offset :][: word.size], "little") for one in samples
+            }
             for word in self._words
         }
-        fixed = ((word, (min(values), min(values))) for word, values in seen.items() if len(values) == 1)
-        turns = most_turns(self.outline, self._given(grid, fixed))
-        costs = self._turn_costs(turns)
-        return [
-            LoopCost(loop, cost, count and count * cost)
-            for loop, count, cost in zip(loops, turns, costs, strict=False)
-        ]
-
-    def _costs(self, given: Given) -> list[float]:
-        return self._turn_costs(most_turns(self.outline, given))
+        return [(word, (min(values), min(values))) for word, values in seen.items() if len(values) == 1]
 
     def _turn_costs(self, turns: Sequence[float]) -> list[float]:
         """Of one turn of each loop, and last of the whole kernel."""

@@ -29,7 +29,7 @@ class Word(NamedTuple):
 
 
 class Value(NamedTuple):
-    """Besides PTX's opcodes, there are "constant", "word", "special", "join" and "unknown"."""
+    """Besides PTX's opcodes, there are "constant", "word", "special", "join.s32" and the like, and "unknown"."""
 
     opcode: str
     block: int
@@ -142,7 +142,7 @@ class _Outliner:
                 tuple(operand for operand, flag in zip(one.operands, is_latch, strict=True) if flag),
             )
             for number, one in enumerate(self._values)
-            if one.opcode == "join" and one.block == self._numbers[loop.head]
+            if one.opcode.startswith("join") and one.block == self._numbers[loop.head]
         }
 
     def _path(self, label: str) -> int:
@@ -202,14 +202,17 @@ class _Outliner:
     def _joined(self, name: str, label: str) -> Value:
         earlier = self._predecessors[label]
         operands = tuple(self._operand(name, one, len(self._graph.blocks[one])) for one in earlier)
-        return Value("join", self._path(label), operands, tuple(self._edge(one, label) for one in earlier))
+        edges, kind = tuple(self._edge(one, label) for one in earlier), self._graph.function.registers[name]
+        return Value(f"join.s{8 * BYTES.get(kind, 8)}", self._path(label), operands, edges)
 
     def _computed(self, name: str, label: str, index: int) -> Value:
         one, block = self._graph.blocks[label][index], self._path(label)
         if one.guard:
             return Value("unknown", block, detail="b64")
         if _FOLLOWED.fullmatch(one.opcode) and one.operands[0] == name:
-            return Value(one.opcode, block, tuple(self._operand(text, label, index) for text in one.operands[1:]))
+            return Value(
+                one.opcode, block, tuple(self._operand(text, label, index) for text in one.operands[1:])
+            )
         kind = one.modifiers[-1] if one.operation == "ld" and one.modifiers[-1][0] in "bsu" else "b64"
         word = self._word(one, name) if kind in BYTES and one.opcode.startswith("ld.param") else None
         if word:

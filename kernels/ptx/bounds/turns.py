@@ -101,7 +101,9 @@ class _Prover:
                 if any(self._facts_on(way) is None for way in loop.ways_on):
                     break
                 last = self._at(loop.ways_on[-1], loop.head)
-                following = {one: last.bounds(self._either(loop.head, loop.carried[one][1])) for one in starts}
+                following = {
+                    one: last.bounds(self._either(loop.head, loop.carried[one][1])) for one in starts
+                }
             history.append({one: _within_64_bits(ends) for one, ends in following.items()})
         else:
             return math.inf
@@ -122,7 +124,9 @@ class _Prover:
         with self._supposing():
             before = self._value(number)
             change = self._either(loop.head, loop.carried[number][1]).plus(before, -1)
-        return None if change.terms else change.constant
+        low, high = limits(self._outline.values[number].opcode.removeprefix("join."))
+        size = high - low + 1
+        return None if change.step % size else (change.constant - low) % size + low
 
     def _either(self, block: int, numbers: Sequence[int]) -> Linear:
         return self._at(block).either([(self._value(one), self._facts_on(block) or {}) for one in numbers])
@@ -199,8 +203,12 @@ class _Prover:
             ways = [self._narrowed(facts, block, operands[2], expected) for expected in (True, False)]
         else:
             return self._at(block).result(opcode, [self._value(one) for one in operands])
-        choices = [(self._value(one), way) for one, way in zip(operands, ways, strict=False) if way is not None]
-        return self._at(block).either(choices) if choices else self._anything(block)
+        choices = [
+            (self._value(one), way) for one, way in zip(operands, ways, strict=False) if way is not None
+        ]
+        if not choices:
+            return self._anything(block)
+        return self._at(block).either(choices, are_computed=opcode.startswith("selp"))
 
 
 def _within_64_bits(ends: Range) -> Range:

@@ -8,9 +8,8 @@
     calls.py            which functions to inline
     variables.py        the module's variables, at an address that is the same in every process
     pointers.py         the same for pointers to local and shared memory
-    loops.py            a look at the clock in each long loop
-    waiting.py          which of those loops may wait for another thread, or for another block
-    synchronisation.py  barriers, warp collectives and printf, where a thread may have to pause for others
-    resuming.py         saving registers at each pause, and the way back to it
-    memory.py           saving local and shared variables
+    ../bounds/          which loops are certain to be short
+    pausing/            the form that can pause in the others
+    direct.py           the form for blocks that are short as a whole
+    registers.py        how many registers each may have
 """

@@ -44,7 +44,7 @@ struct Control {  // One for each kernel. `CONTROL` in runtime.py is the same.
     u32 deadline, budget;
     u32 first_wave;          // With no first wave, a launch does nothing.
     u32 syncs_grid;          // Then no block resumes until all have begun, since it might only wait for those.
-    u64 first_block;         // For a kernel that never pauses: `started`, or `blocks` if it is to do nothing.
+    u64 first_block;         // Only a kernel of format 2 with no loop reads it, and brings its own `slicewise_next`.
     u64 blocks, started;     // Of the user's grid.
     u64 taken, waiting;      // In this launch: how many blocks have begun, and how many of the first resume.
     u64 head, tail;          // Of the queue, which is a ring of twice as many entries as there are slots.
@@ -64,6 +64,8 @@ struct Block {  // In shared memory if there is room.
     u64 number;
     u32 slot;  // Plus one, or 0 for none.
     u32 is_resuming, is_paused, left;
+    u32 next_look;  // The count of cycles at which its threads first read the time.
+    u32 index[3];   // The user's `blockIdx`.
     u32 paused_lanes[32];
     u32 waiting_warps;  // A bit for each warp of which a lane has paused while it may wait for another.
 };
@@ -82,12 +84,20 @@ static __device__ Block* placed(Block* block) {
     return block;
 }
 
-static __device__ u32 thread() { return threadIdx.x + BLOCK_X * (threadIdx.y + BLOCK_Y * threadIdx.z); }
+static __device__ u32 thread() {
+    return threadIdx.x + BLOCK_X * ((BLOCK_Y > 1 ? threadIdx.y : 0) + BLOCK_Y * (BLOCK_Z > 1 ? threadIdx.z : 0));
+}
 
 static __device__ u32 now() {
     u32 time;
     asm volatile("mov.u32 %0, %%globaltimer_lo;" : "=r"(time));
     return time;
+}
+
+static __device__ u32 cycles() {
+    u32 count;
+    asm volatile("mov.u32 %0, %%clock;" : "=r"(count));
+    return count;
 }
 
 static __device__ void report(Control* control, Error error, u32 site, u64 block) {
@@ -118,16 +128,18 @@ static __device__ void settle(Control* control, u64* due, Report* report) {
     bool is_finished = started == control->blocks && !control->waiting;
     report->started = control->started = is_finished ? 0 : started;
     if (is_finished && !report->error) *due = control->following;
-    control->first_wave = 0, control->first_block = control->blocks;
+    control->first_wave = 0;
 }
 
 // Runs between launches, so that the host can queue several without knowing how far each will come. It lets the next
 // one work only if that is due, and there is time.
 //
 // The first wave of a launch takes its work by position, and whatever the time. If those blocks raced for it, the last
-// few of a kernel would crowd onto the multiprocessors that start first.
+// few of a kernel would crowd onto the multiprocessors that start first. All of a direct launch is its first wave, and
+// it works only if the host was right that it begins at block `first`.
 extern "C" __global__ void slicewise_next(Control* last, u64* due, Report* report, Call* calls, u64 budget,
-                                          Control* next, u64 launch, u64 following, u64 first_wave, Grid grid) {
+                                          Control* next, u64 launch, u64 following, u64 first_wave, Grid grid,
+                                          u64 first) {
     if (last && last->first_wave) settle(last, due, report);
     if (threadIdx.x) return;
     u64 time;
@@ -136,19 +148,15 @@ extern "C" __global__ void slicewise_next(Control* last, u64* due, Report* repor
     report->ended = time, report->due = *due;
     bool is_late = report->has_run && (time >= report->began + budget || report->text_cut);
     if (!next || launch != *due || is_late || report->error) return;
+    if (first != NONE && (first != next->started || next->waiting)) return;
     report->has_run = 1;
     next->deadline = report->began + budget, next->budget = budget;
-    next->taken = next->first_wave = first_wave, next->first_block = next->started;
+    next->taken = next->first_wave = first_wave;
     next->calls = calls, next->report = report, next->launch = launch, next->following = following;
     next->grid = grid, next->blocks = (u64)grid.extents[0] * grid.extents[1] * grid.extents[2];
 }
 
-// For a kernel that never pauses, whose whole launch is its first wave.
-INLINED u64 next_block(Control* control) {
-    control = global(control);
-    u64 number = __ldg(&control->first_block) + blockIdx.x;
-    return number < BLOCKS ? number : NONE;
-}
+INLINED u32 is_open(Control* control) { return __ldg(&global(control)->first_wave); }
 
 // For a kernel whose grid is known only at the launch. `BLOCKS` then reads the `Control` too.
 INLINED u32 grid_extent(Control* control, u32 axis) { return __ldg(&global(control)->grid.extents[axis]); }
@@ -165,6 +173,22 @@ INLINED int time_left(Control* control) {
     return left <= __ldg(&control->budget) ? left : 0;
 }
 
+// No GPU at work runs fewer than a quarter of a cycle in a nanosecond.
+static __device__ u32 look_again(int left) { return cycles() + min(left >> 2, MOST_CYCLES) - 1; }
+
+INLINED u32 next_look(int left) { return look_again(left); }
+
+INLINED u32 first_look(Block* block) { return placed(block)->next_look; }
+
+INLINED u32 block_index(Block* block, u32 axis) { return placed(block)->index[axis]; }
+
+template <typename Number>
+static __device__ void set_index(Block* block, Number number, u32 width, u32 height) {
+    bool is_row = GRID_Y == 1 && GRID_Z == 1;
+    Number row = is_row ? 0 : number / width, plane = GRID_Z == 1 ? 0 : row / height;
+    block->index[0] = number - row * width, block->index[1] = row - plane * height, block->index[2] = plane;
+}
+
 INLINED u64 take_block(Control* control, Block* block) {
     control = global(control), block = placed(block);
     if (thread() < (THREADS + 31) / 32) block->paused_lanes[thread()] = 0;
@@ -172,7 +196,11 @@ INLINED u64 take_block(Control* control, Block* block) {
         // The whole block waits for these loads, so none depends on a branch.
         u64 number = NONE, waiting = __ldg(&control->waiting), started = __ldg(&control->started), blocks = BLOCKS;
         u32 slot = 0, first_wave = __ldg(&control->first_wave);
-        bool is_first = blockIdx.x < first_wave, has_time = time_left(control) > 0;
+        u32 width = GRID_X ? GRID_X : __ldg(&control->grid.extents[0]);
+        u32 height = GRID_Y ? GRID_Y : __ldg(&control->grid.extents[1]);
+        int left = time_left(control);
+        bool is_first = blockIdx.x < first_wave, has_time = left > 0;
+        block->next_look = look_again(left);
         Report* report = PRINTS ? global((Report*)__ldg((u64*)&control->report)) : 0;
         if (is_first || (first_wave && has_time && !(PRINTS && __ldcg(&report->text_cut)))) {
             u64 ticket = is_first ? blockIdx.x : atomicAdd(&control->taken, 1);
@@ -188,6 +216,8 @@ INLINED u64 take_block(Control* control, Block* block) {
         }
         block->number = number, block->slot = slot, block->is_resuming = slot, block->is_paused = block->left = 0;
         block->waiting_warps = 0;
+        if (blocks >> 32) set_index<u64>(block, number, width, height);
+        else set_index<u32>(block, number, width, height);
     }
     __syncthreads();
     return block->number;

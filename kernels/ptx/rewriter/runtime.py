@@ -10,12 +10,14 @@ from pathlib import Path
 import numpy as np
 from cuda.bindings import nvrtc
 
+from ..addresses import Dimensions
 from ..parser import parse
 from ..syntax import Function, Module, Source, Statement, Symbol, code
 from ..toolchain import compile_to_ptx
 
 NEXT = "slicewise_next"  # The kernel to launch between launches of the user's.
-BLOCK_BYTES = 160
+BLOCK_BYTES = 176
+MOST_CYCLES = 2**20  # Between two reads of the time.
 WORD_BITS = 42  # Of `text_taken`.
 # The name of a function, or of a variable outside any.
 _DECLARED = re.compile(
@@ -59,18 +61,20 @@ class SlotLayout:
 
 
 @cache
-def _compiled(architecture: int, layout: SlotLayout, blocks: int, prints: bool, has_room: bool) -> str:
-    x, y, _ = layout.block
-    defines = {"BLOCK_X": x, "BLOCK_Y": y, "THREADS": math.prod(layout.block), "PRINTS": int(prints)}
+def _compiled(architecture: int, layout: SlotLayout, grid: Dimensions, prints: bool, has_room: bool) -> str:
+    defines = {"THREADS": math.prod(layout.block), "PRINTS": int(prints)}
+    for axis, threads, blocks in zip("XYZ", layout.block, grid, strict=True):
+        defines |= {f"BLOCK_{axis}": threads, f"GRID_{axis}": blocks}
     defines |= {
         "SLOT_BYTES": f"{layout.size}ull",
         "SHARED_BYTES": layout.shared_bytes,
         "WORD_BITS": WORD_BITS,
+        "MOST_CYCLES": MOST_CYCLES,
         "BLOCK_IS_SHARED": int(has_room),
     }
     options = [
         "-rdc=true",
-        f"-DBLOCKS={blocks}ull" if blocks else "-DBLOCKS=__ldg(&control->blocks)",
+        f"-DBLOCKS={math.prod(grid)}ull" if all(grid) else "-DBLOCKS=__ldg(&control->blocks)",
         *(f"-D{name}={value}" for name, value in defines.items()),
     ]
     return compile_to_ptx(
@@ -78,12 +82,12 @@ def _compiled(architecture: int, layout: SlotLayout, blocks: int, prints: bool, 
     )
 
 
-def runtime(architecture: int, layout: SlotLayout, blocks: int, prints: bool, has_room: bool) -> Module:
+def runtime(architecture: int, layout: SlotLayout, grid: Dimensions, prints: bool, has_room: bool) -> Module:
     """Its functions and variables get names that the user's cannot have."""
     # A file of PTX may be for a card that this compiler no longer knows, or does not know yet.
     known = nvrtc.nvrtcGetSupportedArchs()[1]
     architecture = max((one for one in known if one <= architecture), default=min(known))
-    text = _compiled(architecture, layout, blocks, prints, has_room)
+    text = _compiled(architecture, layout, grid, prints, has_room)
     own = set(_DECLARED.findall(text)) - {NEXT}
     return parse(re.sub(r"[$\w]+", lambda found: f"$sw_{found[0]}" if found[0] in own else found[0], text))
 

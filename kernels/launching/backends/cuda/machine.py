@@ -73,6 +73,8 @@ class _Slot:
 class GpuMachine:
     """Only one in a process can have `addresses`. Without those, it can `map` nothing."""
 
+    budget: float | None = None
+
     def __init__(self, uuid: str, addresses: Addresses | None) -> None:
         self._device = driver.device(uuid)
         call(api.cuCtxSetCurrent, call(api.cuDevicePrimaryCtxRetain, self._device))

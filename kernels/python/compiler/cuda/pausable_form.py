@@ -42,6 +42,7 @@ def pausable_form(
         grid=(0, 1, 1),
         block=(block_size or BLOCK, 1, 1),
         variables_at=addresses.own_variables,
+        is_ever_short=False,
     )
     # The other notes are of our own clocks and counters, on which no result depends.
     if any(note.kind is NoteKind.DOUBT for note in pausable.notes):

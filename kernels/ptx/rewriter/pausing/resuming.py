@@ -10,11 +10,11 @@ from collections.abc import Iterable, Mapping
 from itertools import count
 from typing import NamedTuple
 
-from ..instructions import CARRY, read, written
-from ..liveness import live_registers
-from ..syntax import BYTES, Function, Instruction, Label, Statement, code
+from ...instructions import CARRY, read, written
+from ...liveness import live_registers
+from ...syntax import BYTES, Function, Instruction, Label, Statement, code
+from ..survey import STEADY
 from .context import Context, PausePoint
-from .survey import STEADY
 
 FRAME = "$sw_frame"  # The local array that holds the saved registers.
 

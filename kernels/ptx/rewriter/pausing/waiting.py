@@ -3,10 +3,10 @@
 Such a loop need not end until some other thread has gone on, so that one must never be held back for it.
 """
 
-from ...graphs import reachable
-from ..flow import Graph, Loop
-from ..instructions import is_poll, read, written
-from ..syntax import Instruction, Label, code
+from ....graphs import reachable
+from ...flow import Graph, Loop
+from ...instructions import is_poll, read, written
+from ...syntax import Instruction, Label, code
 from .context import Context
 
 _STACK = ""  # Stands for all of local memory, as if it were one register.

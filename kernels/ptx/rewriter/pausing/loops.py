@@ -2,8 +2,8 @@
 
 | loop | how |
 | --- | --- |
+| one that is proved to be short, with all the loops in it | needs no look, and counts as plain code below |
 | innermost, with a counter and a bound | an inner loop runs as it was, to a nearer bound, and an outer one looks |
-| one that shifts a word until it is 0, or has a small constant count | needs no look |
 | any other innermost | its body is repeated, with its exits, and only the last copy looks |
 | one that holds another, or a barrier | each turn looks |
 """
@@ -12,19 +12,17 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ..flow import Graph, Loop
-from ..instructions import assumes_convergence, callee, is_barrier, member_mask, written
-from ..syntax import BYTES, Instruction, Label, Source, Statement, code, integer
+from ...bounds.arithmetic import NEGATED
+from ...bounds.cost import EXPANDED, LongLoop
+from ...flow import Graph, Loop
+from ...instructions import assumes_convergence, is_barrier, member_mask, written
+from ...syntax import BYTES, Instruction, Label, Source, Statement, code, integer
 from .context import Context
 from .waiting import is_waiting
 
 MOST_COPIES = 8
 UNROLLED_SIZE = 160  # Instructions.
-SLOW = 16  # What a load from device memory counts as, and on most cards an operation on doubles.
-EXPANDED = ("div", "rem", "sqrt", "rcp")  # The assembler makes many instructions of each.
-FAST_DOUBLES = (60, 70, 80, 90, 100)
 
-_NEGATED = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 
 
@@ -52,70 +50,45 @@ class Repeat(NamedTuple):
     exit: str
 
 
-def long_loops(context: Context) -> list[Loop]:
-    """All but those that are certain to end within about `spacing` instructions."""
-    graph = context.graph
-    loops, definitions = graph.loops(), defaultdict(list)
-    for instruction in (one for block in graph.blocks.values() for one in block):
-        for name in written(instruction):
-            definitions[name].append(instruction)
-
-    def is_short(loop: Loop) -> bool:
-        if not (_is_innermost(loop, loops) and (repeat := _repeat(graph, loop))):
-            return False
-        if bits := _shifted_bits(graph, loop, repeat):
-            return bits <= context.spacing // _cost(context, loop)
-        if not (counter := _counter(graph, loop)) or counter.offset != "0":
-            return False
-        starts = [integer(one.operands[1]) for one in definitions[counter.register] if one.operation == "mov"]
-        first, bound = starts[0] if starts else None, integer(counter.bound)
-        if len(definitions[counter.register]) != 2 or first is None or bound is None or min(first, bound) < 0:
-            return False
-        turns, rest = divmod(bound - first, counter.step)
-        is_reached = (counter.test == "ne" and not rest) or (
-            counter.test in ("lt", "gt") and "s" in counter.type
-        )
-        return is_reached and 0 < turns <= context.spacing // _cost(context, loop)
-
-    return [loop for loop in loops if not is_short(loop)]
-
-
-def add_looks(context: Context, loops: list[Loop]) -> None:
-    graph, every_loop = context.graph, context.graph.loops()
-    uncounted = [one.head for one in loops if _is_innermost(one, every_loop) and not _counter(graph, one)]
+def add_looks(context: Context, long_loops: list[LongLoop]) -> None:
+    graph, loops = context.graph, [one.loop for one in long_loops]
+    uncounted = [one.head for one in loops if _is_innermost(one, loops) and not _counter(graph, one)]
     ragged = {
         one.head for one in loops if one.is_natural and (one.blocks - {one.head}).intersection(uncounted)
     }
-    plans = [(loop, _is_innermost(loop, every_loop) and _is_plain(graph, loop)) for loop in loops]
+    plans = [
+        (one, _is_innermost(one.loop, loops) and (context.is_in_step or _is_plain(graph, one.loop)))
+        for one in long_loops
+    ]
     # That matters only where lanes are held back to keep a warp together.
     is_fragile = any(assumes_convergence(one) for block in graph.blocks.values() for one in block)
     waiting = {loop.head for loop in loops if is_fragile and is_waiting(graph, loop)}
     # A plain loop's latch is its own, once the others look.
-    for loop, is_plain in sorted(plans, key=lambda plan: plan[1]):
+    for (loop, cost), is_plain in sorted(plans, key=lambda plan: plan[1]):
         latches = [label for label in graph.jumping_to(loop.head) if label in loop.blocks]
-        loop, cost = replace(loop, latches=latches), _cost(context, loop)
+        loop, turns = replace(loop, latches=latches), int(context.spacing / cost)
         source = next(
             (one.source for label in latches for one in graph.blocks[label][::-1] if one.source), None
         )
         waits = loop.head in waiting
-        if is_plain and not waits and (counter := _counter(graph, loop)) and context.spacing >= 2 * cost:
-            _split(context, loop, counter, context.spacing // cost, source)
+        # Threads that are in step may have bounds of their own, but must all look in the same turn.
+        may_split = is_plain and turns >= 2 and not (waits or context.is_in_step)
+        if may_split and (counter := _counter(graph, loop)):
+            _split(context, loop, counter, turns, source)
             continue
-        if is_plain:
-            latches = _unroll(
-                graph, loop, min(MOST_COPIES, context.spacing // cost, UNROLLED_SIZE // _size(graph, loop))
-            )
+        if is_plain and (copies := min(MOST_COPIES, turns, UNROLLED_SIZE // _size(graph, loop))) > 1:
+            latches, cost = _unroll(graph, loop, copies), copies * cost
         look = context.kernel.fresh("look")
         graph.redirect(latches, loop.head, look)
-        if loop.head in ragged:
+        if loop.head in ragged and not context.is_in_step:
             # Lanes that paused here wait for those that paused in the inner loop, or they would stay a turn ahead.
-            turn = context.kernel.fresh("turn")
+            again = context.kernel.fresh("turn")
             graph.add(
-                [Label(look), *context.look(turn, source, waits), *code(f"{turn}:; bra {loop.head}")],
+                [Label(look), *context.look(again, source, cost, waits), *code(f"{again}:; bra {loop.head}")],
                 after=latches[-1],
             )
         else:
-            graph.add([Label(look), *context.look(loop.head, source, waits)], after=latches[-1])
+            graph.add([Label(look), *context.look(loop.head, source, cost, waits)], after=latches[-1])
 
 
 def _is_innermost(loop: Loop, loops: list[Loop]) -> bool:
@@ -125,32 +98,16 @@ def _is_innermost(loop: Loop, loops: list[Loop]) -> bool:
 
 
 def _is_plain(graph: Graph, loop: Loop) -> bool:
-    """Whether nothing in it waits for other threads or calls out, so that its size tells its time."""
+    """Whether nothing in it waits for other threads, so that its cost tells its time."""
     return not any(
-        is_barrier(one)
-        or member_mask(one)
-        or assumes_convergence(one)
-        or callee(one)
-        or one.operation in ("print", "nanosleep")
+        is_barrier(one) or member_mask(one) or assumes_convergence(one) or one.operation == "print"
         for label in loop.blocks
         for one in graph.blocks[label]
     )
 
 
 def _size(graph: Graph, loop: Loop) -> int:
-    return sum(
-        SLOW if one.operation in EXPANDED else 1 for label in loop.blocks for one in graph.blocks[label]
-    )
-
-
-def _cost(context: Context, loop: Loop) -> int:
-    def is_slow(one: Instruction) -> bool:
-        if one.operation in ("ld", "ldu", "atom"):
-            return not {"shared", "param", "const"} & set(one.modifiers)
-        is_double = "f64" in one.modifiers and context.architecture not in FAST_DOUBLES
-        return is_double or one.operation in EXPANDED
-
-    return sum(SLOW if is_slow(one) else 1 for label in loop.blocks for one in context.graph.blocks[label])
+    return sum(EXPANDED.get(one.operation, 1) for label in loop.blocks for one in graph.blocks[label])
 
 
 def _repeat(graph: Graph, loop: Loop) -> Repeat | None:
@@ -166,7 +123,7 @@ def _repeat(graph: Graph, loop: Loop) -> Repeat | None:
     (test, kind), (result, register, bound) = comparison.modifiers, comparison.operands
     leaving = other if taken == loop.head else taken
     if (
-        test not in _NEGATED
+        test not in NEGATED
         or kind[1:] not in ("32", "64")
         or kind[0] == "f"
         or result != predicate
@@ -174,7 +131,7 @@ def _repeat(graph: Graph, loop: Loop) -> Repeat | None:
     ):
         return None
     if (taken == loop.head) == latch[-2].guard.startswith("!"):
-        test = _NEGATED[test]
+        test = NEGATED[test]
     return Repeat(register, test, bound, kind, index, leaving)
 
 
@@ -186,27 +143,6 @@ def _changes(graph: Graph, loop: Loop) -> defaultdict[str, list[tuple[str, Instr
             for name in written(instruction):
                 changes[name].append((label, instruction))
     return changes
-
-
-def _shifted_bits(graph: Graph, loop: Loop, repeat: Repeat) -> int:
-    """If it shifts a register to the right until nothing is left, as for a power, the most turns that can take."""
-    changes, name, operations = _changes(graph, loop), repeat.left, []
-    while len(changes[name]) == 1 and len(operations) < 3:
-        ((label, one),) = changes[name]
-        is_shift = one.operation == "shr" and (integer(one.operands[2]) or 0) > 0
-        if one.guard or not (is_shift or one.operation == "mov") or not graph.always_passes(loop, [label]):
-            return 0
-        operations.append(one.opcode)
-        if (name := one.operands[1]) == repeat.left:
-            is_unsigned, bound = any(one.startswith("shr.u") for one in operations), integer(repeat.right)
-            is_shifted = any(one.startswith("shr") for one in operations)
-            ends_at_zero = repeat.test == "ne" and bound == 0 and is_unsigned
-            ends_below = repeat.test == "gt" and 0 <= (-1 if bound is None else bound) < 2**31
-            is_sound = is_unsigned or repeat.type[0] == "s"
-            return (
-                8 * BYTES[repeat.type] + 2 if is_shifted and is_sound and (ends_at_zero or ends_below) else 0
-            )
-    return 0
 
 
 def _counter(graph: Graph, loop: Loop) -> Counter | None:
@@ -238,11 +174,11 @@ def _counter(graph: Graph, loop: Loop) -> Counter | None:
     step = integer(change.operands[2]) if is_step and change.operands[1] == register else None
     if not step or abs(step) > 2**16 or test not in ("ne", *(("lt", "le") if step > 0 else ("gt", "ge"))):
         return None
-    return (
-        Counter(register, step, test, bound, kind.replace("b", "u"), leaving, offset)
-        if graph.always_passes(loop, [label])
-        else None
-    )
+    outside = graph.blocks.keys() - loop.blocks
+    repeats = label in graph.reachable(graph.successors(label), {loop.head, *outside})
+    if repeats or not graph.always_passes(loop, [label]):
+        return None
+    return Counter(register, step, test, bound, kind.replace("b", "u"), leaving, offset)
 
 
 def _split(context: Context, loop: Loop, counter: Counter, turns: int, source: Source | None) -> None:
@@ -274,7 +210,7 @@ def _split(context: Context, loop: Loop, counter: Counter, turns: int, source: S
     jumps = code(f"{test} {goes_on}, {count}, {limit}; @{goes_on} bra {loop.head}; bra {between}")
     graph.add([Label(latch), *graph.blocks[latch][:-2], *jumps])
     again = code(f"{between}:; {test} {goes_on}, {count}, {bound}; @!{goes_on} bra {counter.exit}; {look}:")
-    graph.add(again + context.look(outer, source), after=latch)
+    graph.add(again + context.look(outer, source, context.spacing), after=latch)
 
 
 def _unroll(graph: Graph, loop: Loop, copies: int) -> list[str]:

@@ -8,55 +8,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from ..assembler import VOLTA
-from ..flow import Graph, Loop
-from ..instructions import assumes_convergence, is_barrier, member_mask, written
-from ..syntax import Instruction, Label, Statement, code
+from ...assembler import VOLTA
+from ...instructions import assumes_convergence, is_barrier, member_mask, written
+from ...syntax import Instruction, Label, Statement, code
+from ..runtime import call
 from .context import Context
-from .runtime import call
-
-INSTRUCTIONS_PER_BARRIER = 64  # A guess, for how many barriers may come between two looks at the clock.
-
-
-def blocks_decide(graph: Graph, loops: list[Loop]) -> bool:
-    """Whether each turn of each long loop has a barrier. Then a block can pause as one."""
-    with_barriers = [label for label, block in graph.blocks.items() if any(map(is_barrier, block))]
-    prints = any(one.operation == "print" for block in graph.blocks.values() for one in block)
-    return bool(loops) and not prints and all(graph.always_passes(loop, with_barriers) for loop in loops)
-
-
-def look_at_barriers(context: Context) -> None:
-    """All threads pass the same number of barriers, so their countdowns end at the same one."""
-    countdown, kernel = context.own.countdown, context.kernel
-
-    def looking(barrier: Instruction) -> list[Statement]:
-        look, after, is_due = kernel.fresh("look"), kernel.fresh("after"), kernel.register("pred")
-        late, test = context.is_late()
-        vote = f"""bar.red.or.pred {late}, {_number(barrier)}, {late}
-            mov.u32 {countdown}, {barriers_between_looks(context)}
-            @{late} bra {context.add_point(after, barrier.source, gathers=True)}; bra {after}"""
-        context.graph.add([Label(look), *test, *code(vote)])
-        count = f"""sub.u32 {countdown}, {countdown}, 1; setp.eq.u32 {is_due}, {countdown}, 0
-            @{is_due} bra {look}; {after}:"""
-        return [barrier, *code(count)]
-
-    graph = context.graph
-    counting = set(graph.blocks)
-    for label, block in list(graph.blocks.items()):
-        barriers = [one for one in block if is_barrier(one)]
-        if 1 < len(barriers) < barriers_between_looks(context) and not any(one.guard for one in barriers):
-            # Unless the countdown ends among them, a copy of the block passes them all with no look.
-            slow, is_near = kernel.fresh("counting"), kernel.register("pred")
-            test = f"""setp.le.u32 {is_near}, {countdown}, {len(barriers)}; @{is_near} bra {slow}
-                sub.u32 {countdown}, {countdown}, {len(barriers)}"""
-            graph.add([Label(slow), *block])
-            graph.add([Label(label), *code(test), *block], after=label)
-            counting = counting - {label} | {slow}
-    _replace(context, counting, is_barrier, looking)
-
-
-def barriers_between_looks(context: Context) -> int:
-    return max(1, context.spacing // INSTRUCTIONS_PER_BARRIER)
 
 
 def keep_prints(context: Context) -> list[Statement]:
@@ -186,8 +142,7 @@ def _counted_barrier(context: Context, barrier: Instruction) -> list[Statement]:
     kernel, own, number = context.kernel, context.own, _number(barrier)
     again, missing, after = (kernel.fresh(name) for name in ("barrier", "missing", "after"))
     count, paused, holds = (kernel.register(kind) for kind in ("b32", "b32", "pred"))
-    # After a resume a warp's lanes may come one by one, which only `barrier` allows.
-    kind = "barrier" if context.architecture >= VOLTA else "bar"
+    kind = context.barrier
     # The second barrier keeps any thread from going on and pausing, before all have read whether one had.
     decision = f"""{kind}.sync {number}; setp.ne.u32 {holds}, {paused}, 0
         @{holds} bra {context.add_point(again, barrier.source, gathers=True)}

@@ -1,14 +1,13 @@
 """What the steps share while they rewrite one kernel."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
-from ..flow import Graph
-from ..syntax import Function, Label, Source, Statement, code
-from .runtime import call
-
-CYCLES_SHIFT = 2  # No GPU at work runs fewer than a quarter of a cycle in a nanosecond.
-MOST_CYCLES = 2**20
+from ...assembler import VOLTA
+from ...flow import Graph
+from ...syntax import Function, Label, Source, Statement, code
+from ..runtime import MOST_CYCLES, call
 
 
 class PausePoint(NamedTuple):
@@ -28,7 +27,7 @@ class OwnRegisters(NamedTuple):
     next_look: str  # The count of cycles at which to read the real time again.
     place: str  # The number of the pause point that the thread is on its way back to, or 0.
     arrivals: str  # How many threads came to the last barrier.
-    countdown: str  # How many more barriers come before the next look at the clock.
+    countdown: str  # The cost that is left before the next look at the clock, if the threads are in step.
     clock_offset: str
 
     @classmethod
@@ -42,15 +41,26 @@ class Context:
     graph: Graph
     own: OwnRegisters
     architecture: int
-    spacing: int  # About how many instructions a loop may run between two looks at the clock.
-    points: list[PausePoint]
-    sites: list[Source | None]  # Those of printf, assert and trap, by number.
-    syncs_grid: bool = False
+    spacing: int  # About how much a loop may cost between two looks at the clock.
+    threads: int  # In a block.
+    syncs_grid: bool
+    is_in_step: bool = False  # Then a block pauses as one.
+    points: list[PausePoint] = field(default_factory=list)
+    sites: list[Source | None] = field(default_factory=list)  # Those of printf, assert and trap, by number.
     functions: list[Function] = field(default_factory=list)  # Those that the rewriter adds.
+
+    def __post_init__(self) -> None:
+        self.prints = any(one.operation == "print" for one in self.kernel.instructions())
+        self.trap_site = cache(self.add_site)  # Both forms have the same.
 
     @property
     def kernel(self) -> Function:
         return self.graph.function
+
+    @property
+    def barrier(self) -> str:
+        """After a resume a warp's lanes may come one by one, which only `barrier` allows."""
+        return "barrier" if self.architecture >= VOLTA else "bar"
 
     def add_point(
         self, resume: str, source: Source | None, gathers: bool = False, is_waiting: bool = False
@@ -65,27 +75,39 @@ class Context:
         self.sites.append(source)
         return len(self.sites) - 1
 
-    def is_late(self) -> tuple[str, list[Statement]]:
+    def _is_late(self) -> tuple[str, list[Statement]]:
         """A predicate, and the code that sets it. Lanes that run together read the time together, and so agree."""
         late, left = self.kernel.register("pred"), self.kernel.register("b32")
-        cycles, next_look = self.kernel.register("b32"), self.own.next_look
-        return late, call(self.kernel, "time_left", self.own.control, result=left) + code(f"""
-            setp.le.s32 {late}, {left}, 0
-            shr.s32 {left}, {left}, {CYCLES_SHIFT}; min.s32 {left}, {left}, {MOST_CYCLES}
-            mov.u32 {cycles}, %clock; add.s32 {next_look}, {cycles}, {left}""")
+        return late, [
+            *call(self.kernel, "time_left", self.own.control, result=left),
+            *call(self.kernel, "next_look", left, result=self.own.next_look),
+            *code(f"setp.le.s32 {late}, {left}, 0"),
+        ]
 
-    def look(self, resume: str, source: Source | None, is_waiting: bool = False) -> list[Statement]:
-        """Pauses if the time is up, and else jumps to `resume`.
+    def look(
+        self, resume: str, source: Source | None, cost: float, is_waiting: bool = False
+    ) -> list[Statement]:
+        """Pauses if the time is up, and else jumps to `resume`. `cost` is the most since the last look.
 
         Reading the time costs hundreds of cycles, and reading the count of cycles a few. So the time is read only when
         the slowest GPU could have reached the deadline, or when the count has jumped, as when the driver moves a warp.
+        Threads that are in step count costs instead, on which they agree, and then vote.
         """
-        due, gap, check = self.kernel.register("pred"), self.kernel.register("b32"), self.kernel.fresh("time")
-        late, test = self.is_late()
+        own, due, check = self.own, self.kernel.register("pred"), self.kernel.fresh("time")
+        late, test = self._is_late()
+        if self.is_in_step:
+            test += code(
+                f"mov.u32 {own.countdown}, {self.spacing - 1}; {self.barrier}.red.or.pred {late}, 0, {late}"
+            )
+            counting = f"""sub.s32 {own.countdown}, {own.countdown}, {int(min(cost, self.spacing))}
+                setp.lt.s32 {due}, {own.countdown}, 0"""
+        else:
+            gap, wide = self.kernel.register("b32"), self.kernel.register("b64")
+            counting = f"""mov.u64 {wide}, %clock64; cvt.u32.u64 {gap}, {wide}; sub.s32 {gap}, {own.next_look}, {gap}
+                setp.gt.u32 {due}, {gap}, {MOST_CYCLES}"""
         pause = self.add_point(resume, source, is_waiting=is_waiting)
         self.graph.add([Label(check), *test, *code(f"@{late} bra {pause}; bra {resume}")])
-        return code(f"""mov.u32 {gap}, %clock; sub.s32 {gap}, {self.own.next_look}, {gap}
-            setp.gt.u32 {due}, {gap}, {MOST_CYCLES}; @{due} bra {check}; bra {resume}""")
+        return code(f"{counting}; @{due} bra {check}; bra {resume}")
 
     def jump_if(self, label: str, function: str, *arguments: str | int, test: str = "ne") -> list[Statement]:
         """Calls the runtime, and compares its result with 0."""

@@ -3,11 +3,11 @@
 import math
 from dataclasses import replace
 
-from ..lowering.stack import STACK
-from ..syntax import Module, Statement, Symbol, code
+from ...lowering.stack import STACK
+from ...syntax import Module, Statement, Symbol, code
+from ..runtime import BLOCK_BYTES, SlotLayout, call
 from .context import Context
 from .resuming import FRAME
-from .runtime import BLOCK_BYTES, SlotLayout, call
 
 MOST_SHARED_BYTES = 48 * 1024
 MIXER = 0x9E3779B97F4A7C15

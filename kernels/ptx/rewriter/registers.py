@@ -1,0 +1,34 @@
+"""How many registers each form of a kernel may have."""
+
+import re
+
+from ..assembler import spilled_bytes
+from ..syntax import Function
+
+REGISTER_FILE, OWN_REGISTERS = 2**16, 6
+FEW_SPILLS = 32  # Bytes. The assembler puts so few where the code seldom runs.
+REGISTER_STEPS = (32, 40, 48, 56, 64, 72, 80, 96, 128, 168)  # Past each, a multiprocessor holds fewer warps.
+
+
+def limit_registers(kernel: Function, native: int, threads: int) -> int:
+    """To keep the native occupancy. Left to itself, the assembler would halve that for code that seldom runs.
+
+    Returns the limit to fall back on if it then spills, or 0.
+    """
+    if {"maxnreg", "minnctapersm"} & kernel.directives.keys():
+        return 0
+    warps = -(-threads // 32)
+    fitting = REGISTER_FILE // (32 * (warps + -warps % 4)) // 8 * 8
+    same, more = (
+        min(fitting, next((count for count in REGISTER_STEPS if count >= native + own), 255))
+        for own in (0, OWN_REGISTERS)
+    )
+    kernel.directives["maxnreg"] = (str(same),)
+    return more if more > same else 0
+
+
+def without_spills(ptx: str, kernel: str, more: int, architecture: int) -> str:
+    """With `more` registers for this kernel, if it needs them."""
+    if not more or spilled_bytes(ptx, kernel, architecture) <= FEW_SPILLS:
+        return ptx
+    return re.sub(rf"(\.entry {re.escape(kernel)}\(.*\.maxnreg) \d+", rf"\1 {more}", ptx)
