@@ -10,7 +10,7 @@ import numpy as np
 from ptx_interpreter import Interpreter
 from slicewise.kernels.launching.pausable.driver import Driver
 from slicewise.kernels.launching.pausable.loaded import Launch, LoadedKernel, TextRoom
-from slicewise.kernels.launching.pausable.pacing import Piece, box_of
+from slicewise.kernels.launching.pausable.pacing import Portion, box_of
 from slicewise.kernels.ptx.addresses import ADDRESSES
 from slicewise.kernels.ptx.lowering.steps import Resources
 from slicewise.kernels.ptx.parser import parse
@@ -53,16 +53,16 @@ def shipped_ptx(architecture, *options):
 
 @dataclass
 class ScriptedPacer:
-    """It takes each piece to be the last, so that only one is queued at a time."""
+    """It takes each portion to be the last, so that only one is queued at a time."""
 
     blocks: int
     direct: object
 
-    def pieces(self, launches, first, budget):
+    def portions(self, launches, first, budget):
         launch = next(launches)
         if first is None or not self.direct():
-            return [Piece([launch], self.blocks)]
-        return [Piece([launch], math.prod(box_of(launch.grid, first, self.blocks)[1]), first)]
+            return [Portion([launch], self.blocks)]
+        return [Portion([launch], math.prod(box_of(launch.grid, first, self.blocks)[1]), first)]
 
     def measured(self, *arguments, **options):
         pass

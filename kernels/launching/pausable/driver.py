@@ -21,7 +21,7 @@ from ...ptx.rewriter.runtime import NEXT, DeviceFailure
 from ..backends.machine import SLOTS, Machine, QueuedKernels
 from . import reports
 from .loaded import ROOM, Launch, LoadedKernel, TextRoom
-from .pacing import Pacer, Piece, box_of
+from .pacing import Pacer, Portion, box_of
 from .saved import SavedThreads
 
 # Seconds for which a launch may go on when its job is to end, so that short ones are seldom saved.
@@ -49,13 +49,13 @@ class _Group:
     """Launches that were queued before one deadline."""
 
     slot: int
-    pieces: list[Piece]
+    portions: list[Portion]
     # The launch and the block with which the next group was queued to begin, unless that no longer matters.
     expected: tuple[int, int | None] | None
 
     @property
     def launches(self) -> list[Launch]:
-        return [launch for piece in self.pieces for launch in piece.launches]
+        return [launch for portion in self.portions for launch in portion.launches]
 
 
 class Driver:
@@ -96,7 +96,7 @@ class Driver:
             while free and not is_ending and (launch := planned(upcoming[0])):
                 group = self._enqueue(free.popleft(), launch, upcoming[1], planned, budget)
                 queued.append(group)
-                upcoming = group.pieces[-1].following
+                upcoming = group.portions[-1].following
             if not queued:
                 break
             if not may_wait(queued[0].slot):
@@ -157,13 +157,13 @@ class Driver:
                 launch = plan(launch.following)
 
         # A launch that may pause is queued again behind itself, so that the device never waits for the host.
-        pieces = self._pacer.pieces(in_turn(), block, self._machine.budget or budget)
-        if not self._text_at[slot] and any(one.launches[0].kernel.pausable.sites for one in pieces):
+        portions = self._pacer.portions(in_turn(), block, self._machine.budget or budget)
+        if not self._text_at[slot] and any(one.launches[0].kernel.pausable.sites for one in portions):
             self._text_at[slot] = self._machine.allocate(self._room.size)
-        self._machine.enqueue(slot, QueuedKernels(partial(self._launch, slot, pieces), round(1e9 * budget)))
-        return _Group(slot, pieces, pieces[-1].following)
+        self._machine.enqueue(slot, QueuedKernels(partial(self._launch, slot, portions), round(1e9 * budget)))
+        return _Group(slot, portions, portions[-1].following)
 
-    def _launch(self, slot: int, pieces: list[Piece], report_at: int, nanoseconds: int) -> None:
+    def _launch(self, slot: int, portions: list[Portion], report_at: int, nanoseconds: int) -> None:
         launch, last = self._machine.launch, 0
         common, budget = (self._due_at, report_at, self._text_at[slot]), min(nanoseconds, LONGEST_BUDGET)
 
@@ -171,29 +171,29 @@ class Driver:
             arguments = _EACH_OF_NEXT(_FOR_NEXT(last, *common, time_left, *upcoming))
             launch(kernel.module, NEXT, (1, 1, 1), (min(256, kernel.resident), 1, 1), 0, arguments)
 
-        for piece in pieces:
-            leader, following = piece.launches[0], piece.launches[-1].following
+        for portion in portions:
+            leader, following = portion.launches[0], portion.launches[-1].following
             kernel, pausable = leader.kernel, leader.kernel.pausable
             upcoming = kernel.address, leader.number, following
-            if piece.first is None:
+            if portion.first is None:
                 at_once, most = self._machine.allowed(kernel.resident)
-                blocks = int(min(piece.blocks, most))
+                blocks = int(min(portion.blocks, most))
                 first_wave = min(blocks, at_once) if pausable.watches_clock else blocks
                 gate(kernel, budget, *upcoming, first_wave, *leader.grid, -1)
                 shape = (blocks, 1, 1), pausable.layout.block, pausable.dynamic_shared
                 launch(kernel.module, pausable.kernel, *shape, [*leader.arguments, _WORD(kernel.address)])
             else:
-                time_left = max(0, round(LATEST_END * budget - 1e9 * piece.longest))
-                gate(kernel, time_left, *upcoming, piece.blocks, *leader.grid, piece.first)
-                self._launch_directly(piece, piece.first)
+                time_left = max(0, round(LATEST_END * budget - 1e9 * portion.longest))
+                gate(kernel, time_left, *upcoming, portion.blocks, *leader.grid, portion.first)
+                self._launch_directly(portion, portion.first)
             last = kernel.address
-        gate(pieces[-1].launches[0].kernel, budget, 0, 0, 0, 0, 0, 0, 0, -1)
+        gate(portions[-1].launches[0].kernel, budget, 0, 0, 0, 0, 0, 0, 0, -1)
 
-    def _launch_directly(self, piece: Piece, first: int) -> None:
+    def _launch_directly(self, portion: Portion, first: int) -> None:
         """With launches of some microseconds, the host's time in this loop is what limits the speed."""
-        launch, leader = self._machine.launch, piece.launches[0]
-        gate, box = leader.kernel.address, box_of(leader.grid, first, piece.blocks)
-        for kernel, grid, arguments, *_ in piece.launches:
+        launch, leader = self._machine.launch, portion.launches[0]
+        gate, box = leader.kernel.address, box_of(leader.grid, first, portion.blocks)
+        for kernel, grid, arguments, *_ in portion.launches:
             corner, extents = box or ((0, 0, 0), grid)
             pausable, box = kernel.pausable, None
             assert pausable.direct
@@ -220,7 +220,7 @@ class Driver:
             trapped = reports.failed_thread(report, failed) if report.error == DeviceFailure.FAILED else None
             return LaunchFailed(failed, reports.failure_in(report, failed), trapped)
         seconds = (ended - began) / 1e9
-        self._pacer.measured(group.pieces, due, seconds, report.begun, was_whole=not self.paused)
+        self._pacer.measured(group.portions, due, seconds, report.begun, was_whole=not self.paused)
         if self.paused:
             self.paused.kernel.is_paused = False
         self.due, self.paused = due, launches[due] if report.started else None

@@ -24,7 +24,7 @@ SHORTEST_BOX = 0.0005
 
 
 @dataclass
-class Piece:
+class Portion:
     """What one gate lets through: some blocks of one launch, or several whole launches in their direct form."""
 
     launches: list[Launch]
@@ -55,9 +55,9 @@ class Pacer:
     def __init__(self) -> None:
         self._measures = WeakKeyDictionary[LoadedKernel, _Measures]()
 
-    def pieces(self, launches: Iterable[Launch], first: int | None, budget: float) -> list[Piece]:
+    def portions(self, launches: Iterable[Launch], first: int | None, budget: float) -> list[Portion]:
         """The first launch goes on at block `first`, unless some of its blocks may be paused."""
-        pieces, likely, latest = list[Piece](), 0.0, math.inf
+        portions, likely, latest = list[Portion](), 0.0, math.inf
         seen = dict[LoadedKernel, _Measures]()  # It is quicker than the weak one.
         for launch in islice(launches, MOST_QUEUED):
             kernel, blocks = launch.kernel, launch.blocks
@@ -66,40 +66,40 @@ class Pacer:
                 seen[kernel].at_once = kernel.direct_at_once()
             known = seen[kernel]
             seconds = known.seconds * max(1, blocks / known.blocks)
-            if (first != 0 and not pieces) or likely + seconds > PLANNED_SHARE * budget:
-                return pieces or [self._part(launch, first, budget)]
+            if (first != 0 and not portions) or likely + seconds > PLANNED_SHARE * budget:
+                return portions or [self._part(launch, first, budget)]
             longest = max(seconds, _proved_wave(launch, known) * max(1, blocks / (known.at_once or 1)))
             if longest > budget:
-                if not pieces and (box := self._part(launch, 0, budget)).first is not None:
+                if not portions and (box := self._part(launch, 0, budget)).first is not None:
                     return [box]
-                pieces.append(Piece([launch], min(blocks, MOST_BLOCKS)))
+                portions.append(Portion([launch], min(blocks, MOST_BLOCKS)))
                 latest = math.inf
             elif latest + longest <= budget:
-                pieces[-1].launches.append(launch)
-                pieces[-1].longest += longest
+                portions[-1].launches.append(launch)
+                portions[-1].longest += longest
                 latest += longest
             elif likely + longest <= budget:
-                pieces.append(Piece([launch], blocks, 0, longest))
+                portions.append(Portion([launch], blocks, 0, longest))
                 latest = likely + longest
             else:
                 break
             if kernel.pausable.sites:  # It may fail, and only a gate keeps the next from running then.
                 latest = math.inf
             likely += seconds
-        return pieces
+        return portions
 
     def measured(
-        self, pieces: Sequence[Piece], due: int, seconds: float, begun: int, was_whole: bool
+        self, portions: Sequence[Portion], due: int, seconds: float, begun: int, was_whole: bool
     ) -> None:
-        """The launches before `due` have ended. `was_whole` tells whether the first began in these pieces too."""
-        launches = [launch for piece in pieces for launch in piece.launches]
+        """The launches before `due` have ended. `was_whole` tells whether the first began in these portions too."""
+        launches = [launch for portion in portions for launch in portion.launches]
         if len(launches) == 1:
-            launch, piece = launches[0], pieces[0]
+            launch, portion = launches[0], portions[0]
             known = self._measures[launch.kernel]
-            waves = piece.blocks / (known.at_once or 1)
+            waves = portion.blocks / (known.at_once or 1)
             known.seconds = seconds if was_whole and due != launch.number else math.inf
             known.blocks, known.rate = launch.blocks, begun / max(seconds, 1e-6)
-            if piece.first is not None and (waves >= 1 or piece.blocks == launch.blocks):
+            if portion.first is not None and (waves >= 1 or portion.blocks == launch.blocks):
                 known.wave = seconds / max(1, waves)
             return
         ended = [(one, self._measures[one.kernel]) for one in launches if one.number < due]
@@ -112,7 +112,7 @@ class Pacer:
             for (one, known), own in zip(ended, each, strict=True):
                 known.seconds, known.blocks = own * seconds / likely, one.blocks
 
-    def _part(self, launch: Launch, first: int | None, budget: float) -> Piece:
+    def _part(self, launch: Launch, first: int | None, budget: float) -> Portion:
         """As much of a launch as fits before one deadline."""
         kernel, known = launch.kernel, self._measures[launch.kernel]
         if first is not None:
@@ -123,7 +123,7 @@ class Pacer:
             is_worthwhile = known.wave is None or waves * known.wave >= min(SHORTEST_BOX, budget / 4)
             if waves and (blocks >= left or is_worthwhile):
                 blocks = math.prod(box_of(launch.grid, first, min(blocks, left))[1])
-                return Piece([launch], blocks, first, waves * wave, is_last=blocks == left)
+                return Portion([launch], blocks, first, waves * wave, is_last=blocks == left)
         # Too few blocks end it early. Too many cost little if it watches the clock, and else make it late.
         expected = known.rate * budget
         if kernel.pausable.syncs_grid:
@@ -132,7 +132,7 @@ class Pacer:
             blocks = kernel.resident + math.ceil(1.1 * expected)
         else:
             blocks = max(kernel.resident, int(expected))
-        return Piece([launch], min(blocks, launch.blocks, MOST_BLOCKS), is_last=False)
+        return Portion([launch], min(blocks, launch.blocks, MOST_BLOCKS), is_last=False)
 
 
 def _proved_wave(launch: Launch, known: _Measures) -> float:

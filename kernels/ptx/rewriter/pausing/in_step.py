@@ -4,8 +4,6 @@ Such a block can pause as one, by a vote, and no barrier or collective has to co
 between those, and may leave for good.
 """
 
-from collections import defaultdict
-
 from ....graphs import dominators, reachable
 from ...flow import Graph, Loop
 from ...instructions import COMPUTING, assumes_convergence, is_barrier, member_mask, read, written
@@ -81,9 +79,9 @@ class _Branches:
         predecessors = graph.predecessors()
         self._graph, self._staying = graph, set(reachable(meetings, predecessors.__getitem__))
         # Backwards, from a sink that follows each meeting.
-        before = defaultdict(
-            list, {label: [one for one in own if one not in meetings] for label, own in predecessors.items()}
-        )
+        before = {
+            label: [one for one in predecessors[label] if one not in meetings] for label in graph.blocks
+        }
         before[_SINK] = sorted(meetings)
         self._passed = dominators(_SINK, before.__getitem__)
 

@@ -56,21 +56,22 @@ def add_looks(context: Context, long_loops: list[LongLoop]) -> None:
     ragged = {
         one.head for one in loops if one.is_natural and (one.blocks - {one.head}).intersection(uncounted)
     }
-    plans = [
-        (one, _is_innermost(one.loop, loops) and (context.is_in_step or _is_plain(graph, one.loop)))
-        for one in long_loops
-    ]
+    plain = {
+        one.head
+        for one in loops
+        if _is_innermost(one, loops) and (context.is_in_step or _is_plain(graph, one))
+    }
     # That matters only where lanes are held back to keep a warp together.
     is_fragile = any(assumes_convergence(one) for block in graph.blocks.values() for one in block)
     waiting = {loop.head for loop in loops if is_fragile and is_waiting(graph, loop)}
     # A plain loop's latch is its own, once the others look.
-    for (loop, cost), is_plain in sorted(plans, key=lambda plan: plan[1]):
+    for loop, cost in sorted(long_loops, key=lambda one: one.loop.head in plain):
         latches = [label for label in graph.jumping_to(loop.head) if label in loop.blocks]
         loop, turns = replace(loop, latches=latches), int(context.spacing / cost)
         source = next(
             (one.source for label in latches for one in graph.blocks[label][::-1] if one.source), None
         )
-        waits = loop.head in waiting
+        is_plain, waits = loop.head in plain, loop.head in waiting
         # Threads that are in step may have bounds of their own, but must all look in the same turn.
         may_split = is_plain and turns >= 2 and not (waits or context.is_in_step)
         if may_split and (counter := _counter(graph, loop)):
