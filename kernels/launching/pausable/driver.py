@@ -22,6 +22,7 @@ from ..backends.machine import SLOTS, Machine, QueuedKernels
 from . import reports
 from .loaded import ROOM, Launch, LoadedKernel, TextRoom
 from .pacing import Pacer, Portion, box_of
+from .progress import share_done
 from .saved import SavedThreads
 
 # Seconds for which a launch may go on when its job is to end, so that short ones are seldom saved.
@@ -130,8 +131,9 @@ class Driver:
 
     def save(self, launch: Launch) -> SavedThreads:
         """Nothing may be queued."""
-        kernel = launch.kernel
-        return SavedThreads(kernel.pausable, kernel.cubin, launch.grid, kernel.paused_blocks())
+        kernel, blocks = launch.kernel, launch.kernel.paused_blocks()
+        share = share_done(self._machine, launch, blocks)
+        return SavedThreads(kernel.pausable, kernel.cubin, launch.grid, blocks, share)
 
     def restore(self, threads: SavedThreads, kernel: LoadedKernel) -> LoadedKernel:
         """The kernel that goes on with them: this one, unless they were saved by other code."""

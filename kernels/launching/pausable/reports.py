@@ -30,8 +30,8 @@ def failed_thread(report: Any, launch: Launch) -> FailedThread:
     pausable = launch.kernel.pausable
     return FailedThread(
         pausable.sites[report.error_site] if pausable.sites else None,
-        _coordinates(report.error_block, launch.grid),
-        _coordinates(report.error_thread, pausable.layout.block),
+        coordinates(report.error_block, launch.grid),
+        coordinates(report.error_thread, pausable.layout.block),
     )
 
 
@@ -51,13 +51,13 @@ def failure_in(report: Any, launch: Launch) -> str:
     }[DeviceFailure(report.error)]
 
 
-def _coordinates(number: int, extents: Dimensions) -> Dimensions:
+def coordinates(number: int, extents: Dimensions) -> Dimensions:
     x, y, _ = extents
     return number % x, number // x % y, number // x // y
 
 
-def _short(coordinates: Dimensions, extents: Dimensions) -> object:
-    return coordinates[0] if extents[1] == extents[2] == 1 else coordinates
+def _short(place: Dimensions, extents: Dimensions) -> object:
+    return place[0] if extents[1] == extents[2] == 1 else place
 
 
 class RawCalls(NamedTuple):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...ptx.addresses import Dimensions
+from ...ptx.progress.counters import LoopCounters
 from ...ptx.rewriter.rewrite import Pausable
 from ...ptx.rewriter.runtime import SlotLayout
 from ...ptx.rewriter.variables import Variables
@@ -23,6 +24,9 @@ class SavedThreads:
     cubin: bytes  # Another assembler might put their local variables elsewhere.
     grid: Dimensions
     blocks: PausedBlocks
+    share: float | None = (
+        None  # An estimate of how much of the launch is done, from 0 to 1, if anything tells.
+    )
 
     def place(self) -> dict[str, Any]:
         """How far the launch has come: those fields of a `PausedLaunch`."""
@@ -34,15 +38,10 @@ class SavedThreads:
         finished = self.blocks.started - len(self.blocks.numbers)
         return {"blocks": math.prod(self.grid), "finished_blocks": finished, "threads": dict(+lines)}
 
-    def share_done(self) -> float | None:
-        """From 0 to 1, or None if nothing tells."""
-        finished = self.blocks.started - len(self.blocks.numbers)
-        return finished / math.prod(self.grid) if finished else None
-
     def stored(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         about, arrays = asdict(replace(self.pausable, direct=None)), self.blocks._asdict()
         del about["shared_pointer"], about["direct"]  # The launch ends without them.
-        about |= {"started": arrays.pop("started"), "extents": self.grid}
+        about |= {"started": arrays.pop("started"), "extents": self.grid, "share": self.share}
         initial = about["variables"]["initial"]
         about["variables"]["initial"] = {name: data.hex() for name, data in initial.items()}
         return about, arrays | {"ptx": as_array(about.pop("ptx").encode()), "cubin": as_array(self.cubin)}
@@ -67,12 +66,13 @@ class SavedThreads:
             about["needs_scratch"],
             notes=(),  # The campaign took them when it compiled the kernel.
             syncs_grid=about.get("syncs_grid", False),
+            counters=LoopCounters.of(**about.get("counters", {})),
             watches_clock=about.get("watches_clock", bool(about["places"])),
         )
         blocks = PausedBlocks(about["started"], arrays["numbers"], arrays["addresses"], arrays["contents"])
         # Format 2 kept only the width of a grid that the kernel did not fix.
         x, y, z = about.get("extents") or (about.get("width", pausable.grid[0]), *pausable.grid[1:])
-        return cls(pausable, arrays["cubin"].tobytes(), (x, y, z), blocks)
+        return cls(pausable, arrays["cubin"].tobytes(), (x, y, z), blocks, about.get("share"))
 
 
 def as_array(data: bytes) -> NDArray[np.uint8]:

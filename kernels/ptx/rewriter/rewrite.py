@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ...cache import cached
@@ -19,6 +19,7 @@ from ..lowering.call_graph import reachable_functions
 from ..lowering.library import library
 from ..lowering.steps import DEFAULT_RESOURCES, Resources, isolate, lower, prepare
 from ..printer import to_text
+from ..progress.counters import LoopCounters
 from ..rounding.cubins import register_count
 from ..rounding.fusion import pin_roundings
 from ..syntax import Function, Module, Source
@@ -67,6 +68,7 @@ class Pausable:
     shared_pointer: Source | None = None
     syncs_grid: bool = False  # Then all of a launch's blocks must be under way together.
     direct: DirectForm | None = None
+    counters: LoopCounters = field(default_factory=LoopCounters)
     # Format 2 made kernels with no loop that began all their blocks, whatever the time.
     watches_clock: bool = True
 
@@ -161,7 +163,7 @@ def _rewritten(
     extents = [(one or 1, most) for one, most in zip(grid, largest(grid), strict=True)]
     long_loops = bound.long_loops(loops, extents, launches.samples, spacing)
     memory = BlockMemory(context, module, launches.dynamic_shared)
-    places = add_pauses(context, memory, grid, long_loops)
+    places, counters = add_pauses(context, memory, grid, long_loops)
     kernel.body = context.graph.statements()
     kernel.parameters.append(CONTROL_PARAMETER)
 
@@ -183,6 +185,7 @@ def _rewritten(
         shared_pointer,
         syncs_grid,
         DirectForm(direct[0].name, bound) if direct else None,
+        counters,
     )
     return pausable, more
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from ...addresses import Dimensions
 from ...bounds.cost import LongLoop
 from ...flow import Graph
+from ...progress.counters import CounterSearch, LoopCounters
 from ...syntax import Function, Label, Source, Statement, Symbol, code
 from ..runtime import BLOCK_BYTES, call
 from ..survey import CLOCKS
@@ -28,12 +29,13 @@ CONTROL_PARAMETER = Symbol("param", "$sw_control", "u64")  # The kernel takes it
 
 def add_pauses(
     context: Context, memory: BlockMemory, grid: Dimensions, long_loops: list[LongLoop]
-) -> tuple[Source | None, ...]:
-    """Returns the line of each place at which a thread can pause."""
+) -> tuple[tuple[Source | None, ...], LoopCounters]:
+    """Returns the line of each place at which a thread can pause, and what tells there how far it has come."""
     graph, kernel, own = context.graph, context.kernel, context.own
     context.is_in_step = not (context.prints or context.syncs_grid) and are_in_step(
         graph, [one.loop for one in long_loops]
     )
+    search = CounterSearch(graph)
     start, end, back, done = (kernel.fresh(name) for name in ("start", "end", "back", "done"))
     coordinates, set_coordinates = _block_coordinates(context, grid)
     reads_clock = _redirect(context, coordinates, end)
@@ -60,12 +62,15 @@ def add_pauses(
     opening += [*code(f"mov.u64 {own.clock_offset}, 0"), *set_coordinates]
     if not context.points:
         _begin_with(graph, opening)
-        return ()
+        return (), LoopCounters()
 
     copies = any(one.operation == "cp" for block in graph.blocks.values() for one in block)
     drain = code("cp.async.wait_all" if copies else "")
     resumption = add_resumption(context, coordinates.values())
-    memory.add_frame(resumption.frame_words + (2 + resumption.frame_words % 2 if reads_clock else 0))
+    frame_at = memory.add_frame(
+        resumption.frame_words + (2 + resumption.frame_words % 2 if reads_clock else 0)
+    )
+    counters = search.at_places([one.resume for one in resumption.points], resumption.saved, frame_at)
     save_clock, load_clock = _keep_clock(context, resumption.frame_words) if reads_clock else ([], [])
     opening += resumption.constants
     opening += code(
@@ -114,7 +119,7 @@ def add_pauses(
             *code("exit"),
         ]
         graph.add([Label(point.pause), *graph.blocks[point.pause][:-1], *leaving])
-    return tuple(point.source for point in resumption.points)
+    return tuple(point.source for point in resumption.points), counters
 
 
 def _outlined(kernel: Function, name: str, arguments: list[str], body: list[Statement]) -> Function:

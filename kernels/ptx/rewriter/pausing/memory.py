@@ -46,9 +46,12 @@ class BlockMemory:
         """Whether the runtime's `Block` fits in shared memory too."""
         return sum(self._shared.values()) + self._padding + BLOCK_BYTES <= MOST_SHARED_BYTES
 
-    def add_frame(self, words: int) -> None:
+    def add_frame(self, words: int) -> int:
+        """Returns where it begins among a thread's words."""
+        first = 1 + sum(self._local.values())
         self._kernel.variables.append(Symbol("local", FRAME, "b32", max(1, words), 8))
         self._local[FRAME] = words
+        return first
 
     def layout(self, block: tuple[int, int, int]) -> SlotLayout:
         return SlotLayout(block, sum(map(_padded, self._shared.values())), 1 + sum(self._local.values()))

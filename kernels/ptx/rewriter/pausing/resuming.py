@@ -26,6 +26,7 @@ class Resumption(NamedTuple):
     frame_words: int
     constants: list[Instruction]  # To run first in each launch.
     dispatch: list[Statement]  # Takes a thread from its place to its pause point.
+    saved: list[dict[str, int]]  # For each point, the first word of each register that it saves.
 
 
 def add_resumption(context: Context, steady: Iterable[str]) -> Resumption:
@@ -71,7 +72,8 @@ def add_resumption(context: Context, steady: Iterable[str]) -> Resumption:
         graph.add([Label(onward), *dispatch(head)])
         test = code(f"{head}:; setp.ne.u32 {holds}, {place}, 0; @{holds} bra {onward}")
         graph.add([*test, *graph.blocks[head]], after=head)
-    return Resumption(points, words, constants, dispatch(""))
+    saved = [{name: offsets[name] for name in live[point.resume]} for point in points]
+    return Resumption(points, words, constants, dispatch(""), saved)
 
 
 def _ways(context: Context) -> dict[PausePoint, tuple[str, ...]]:
