@@ -21,6 +21,9 @@ template <class T> struct pointed { using type = T; };
 template <class T> struct pointed<T*> { using type = T; };
 template <class T> using target = element<typename pointed<element<T>>::type>;
 
+template <class T> struct referred { using type = T; };
+template <class T> struct referred<T&> { using type = T; };
+
 template <int N, class F> struct parameter { using type = void; };
 template <class R, class A, class... Rest> struct parameter<0, R(A, Rest...)> { using type = A; };
 template <int N, class R, class A, class... Rest> struct parameter<N, R(A, Rest...)> : parameter<N - 1, R(Rest...)> {};
@@ -68,6 +71,7 @@ template <> struct described<void> : made_of<'v', 1> { static const size_t size 
 
 // The questions follow the user's macros, so they use no short name.
 template <class T> using slicewise_target = slicewise::target<T>;
+template <class T> using slicewise_referred = typename slicewise::referred<T>::type;
 template <int N, class F> using slicewise_parameter = typename slicewise::parameter<N, F>::type;
 template <class T, int N, class D = slicewise::described<slicewise::element<T>>>
 struct slicewise_fact {
@@ -98,3 +102,5 @@ template <class R, class... A> struct slicewise_function<R(A...)> { using slicew
     extern "C" { __device__ unsigned long long name[] = {SLICEWISE_FACT(T, 0), SLICEWISE_FACT(T, 1), \
         SLICEWISE_FACT(T, 2), SLICEWISE_FACT(T, 3), SLICEWISE_FACT(T, 4), offset}; }
 #define SLICEWISE_LOCATE(name, what) extern "C" { __device__ auto name = &what; }
+#define SLICEWISE_REACH(name, what) \
+    extern "C" __global__ void name(const void** slicewise_to) { *slicewise_to = (const void*)&what; }

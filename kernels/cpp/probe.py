@@ -71,12 +71,28 @@ class TypeProbe:
             if one.name.startswith(PREFIX):
                 self._answers[one.name] = (one.type, *one.initial)
         module.variables = [one for one in module.variables if one.name not in self._answers]
+        known = {one.name for one in module.variables if one.space in ("global", "const")}
+        for name in [name for name in module.functions if name.startswith(PREFIX)]:
+            used = {used for one in module.functions.pop(name).instructions() for used in one.names()}
+            self._answers[name] = tuple(used & known)
 
     def name_of(self, expression: str) -> Answer[str]:
-        """Of a kernel or a variable. Asking instantiates a template."""
+        """Of a kernel. Asking instantiates a template."""
         name = self._fresh()
         self._lines.append(f"SLICEWISE_LOCATE({name}, ({_checked(expression)}))")
         return lambda: NAME.findall(self._answers[name][1].removeprefix("generic"))[-1]
+
+    def name_of_variable(self, variable: str) -> Answer[str]:
+        """A kernel takes its address, since that of a `__managed__` one is no constant."""
+        name = self._fresh()
+        self._lines.append(f"SLICEWISE_REACH({name}, ({_checked(variable)}))")
+
+        def answer() -> str:
+            if not self._answers[name]:
+                raise WorkloadError(f"{variable} is not a __device__, __constant__ or __managed__ variable.")
+            return self._answers[name][0]
+
+        return answer
 
     def parameter(self, kernel: str, number: int, members: Members) -> Answer[CType]:
         return self.type(f"slicewise_parameter<{number}, decltype({_checked(kernel)})>", members)
@@ -90,7 +106,7 @@ class TypeProbe:
         return self.type(f"slicewise_function<decltype({_checked(function)})>::slicewise_result")
 
     def variable(self, name: str, members: Members) -> Answer[CType]:
-        return self.type(f"decltype({_checked(name)})", members)
+        return self.type(f"slicewise_referred<decltype(({_checked(name)}))>", members)
 
     def type(self, expression: str, members: Members | None = None, offset: str = "0") -> Answer[CType]:
         """`members` are those of it, or of what it points to."""

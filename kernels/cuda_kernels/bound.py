@@ -126,7 +126,7 @@ def _without_values(name: str, function: Any, use: ValueNeeded) -> WorkloadError
     frames = [one for one in extract_tb(use.__traceback__) if one.filename == file]
     return WorkloadError(
         f"`{name}` cannot {use}: it runs ahead of the device, where `s` tells only where each array is. Give the "
-        "kernel the array and decide there, or compute the value in an earlier pass, and copy it with `to_symbols`."
+        "kernel the array and decide there, or launch it as a Kernel from a host step, which can read the state."
         + "".join(f"\n  {one.filename}, line {one.lineno}: {one.line}" for one in frames[-1:])
     )
 

@@ -257,7 +257,7 @@ def _compile_cuda_c(
             raise WorkloadError(f'Name the kernel too, as "{program.name}:NAME".')
         parameters = [probe.parameter(name, n, members_of(one)) for n, one in enumerate(values.args)]
         variables = {
-            key: (probe.name_of(key), probe.variable(key, members_of(one)))
+            key: (probe.name_of_variable(key), probe.variable(key, members_of(one)))
             for key, one in (values.from_symbols | values.to_symbols).items()
         }
         asked.append((probe.name_of(name), parameters, variables))
