@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import runpy
 import shutil
 from types import SimpleNamespace
 
@@ -10,7 +11,7 @@ import pytest
 
 pytest.importorskip("cuda.core")
 
-from campaigns import WORKLOADS, run, session
+from campaigns import EXAMPLES, WORKLOADS, run, session
 from numba import cuda
 from slicewise.kernels import Kernel, Simulation, WorkloadError
 from slicewise.kernels.declaration.workload import bind
@@ -24,7 +25,7 @@ BRIEF = {"slice": 0.05, "launch": 0.005}
 
 def rounds(kernel_device):
     """Enough for some slices in each launch."""
-    return 6000 if kernel_device == "cpu" else 15_000_000
+    return 6000 if kernel_device == "cpu" else 50_000_000
 
 
 def run_until(is_there, workload, store, params, device):
@@ -110,6 +111,29 @@ def test_a_host_pass_is_in_order_with_the_kernel_passes_around_it(kernel_device,
         pytest.importorskip("cupy")
     run(f"{STEERED}:beside_a_host_pass", store, {"rounds": 0, "steps": 600}, device=kernel_device)
     assert set(read_results(store).state["x"]) == {sum(n << 600 - n for n in range(600)) % 2**32}
+
+
+@pytest.mark.gpu
+def test_a_launch_goes_on_in_a_worker_whose_host_pass_has_not_loaded_its_printing_module(store):
+    pytest.importorskip("cupy")
+    workload, params = f"{STEERED}:after_a_printing_module", {"rounds": 10 * rounds("cuda:0"), "steps": 1}
+    run_until(lambda launch: launch.threads, workload, store, params, "cuda:0")
+    assert run(workload, store, device="cuda:0").state == "done" and read_results(store).text.calls == 6
+
+
+@pytest.mark.slow
+def test_the_example_gives_the_exact_solution_with_longer_steps_as_it_decays(kernel_device, store, tmp_path):
+    cells = 32 if kernel_device == "cpu" else 4096
+    params = {"cells": cells, "interval": 0.25, "steps": 2}
+    run(str(EXAMPLES / "burgers.py"), store, params, device=kernel_device)
+    # At the time 1/2, what began at `a` is at a + sin(2 pi a) / 2, unless the shock at 1/2 has taken it.
+    results, began = read_results(store), np.linspace(0, 0.2, 10_000)
+    speeds = np.sin(2 * np.pi * began)
+    exact = np.interp((np.arange(cells // 2) + 0.5) / cells, began + speeds / 2, speeds)
+    np.testing.assert_allclose(results.state["u"], [*exact, *-exact[::-1]], atol=2 / cells)
+    assert results.records["time_steps"][1] < results.records["time_steps"][0]
+    runpy.run_path(str(EXAMPLES / "burgers.py"))["plot"](results, tmp_path / "burgers.png")
+    assert (tmp_path / "burgers.png").read_bytes().startswith(b"\x89PNG")
 
 
 @cuda.jit

@@ -134,3 +134,21 @@ def doubling(step, s, p, stream):
 
 adding = KernelPass("programs/steered.cu:add_to", grid=6, block=1, args=lambda step, s, p: (s.x, step))
 beside_a_host_pass = Simulation([adding, HostPass(doubling)], **COMMON)
+
+
+def printing(step, s, p, stream):
+    import cupy
+
+    cupy.RawKernel('extern "C" __global__ void say() { printf("from a host pass\\n"); }', "say")(
+        (1,), (1,), ()
+    )
+
+
+long_stir = KernelPass(
+    "programs/steered.cu:stir",
+    grid=3,
+    block=2,
+    args=lambda s, p: (s.x, p.rounds, 0),
+    to_symbols=lambda s, p: {"multiplier": 7},
+)
+after_a_printing_module = Simulation([HostPass(printing), long_stir], **COMMON)
