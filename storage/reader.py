@@ -18,7 +18,17 @@ from .errors import Damaged, StoreError
 from .files.notes import StallNote
 from .outcome import as_read
 from .schema import claims
-from .schema.entries import CREATED, ComplexValue, Event, Finding, PausedLaunch, Ranking, Stall, Value
+from .schema.entries import (
+    CREATED,
+    ComplexValue,
+    Event,
+    Finding,
+    PausedLaunch,
+    Ranking,
+    SavedState,
+    Stall,
+    Value,
+)
 from .schema.head import Head, Outcome
 from .schema.manifest import Origin
 from .schema.spans import Span
@@ -89,15 +99,19 @@ class Records(Mapping[str, NDArray[Any]]):
 class StateArrays(Mapping[str, NDArray[Any]]):
     """The state at the checkpoint, by name. An array is read from disk each time it is asked for."""
 
-    def __init__(self, store: Store, head: Head) -> None:
+    def __init__(self, store: Store, head: Head, within_step: SavedState | None = None) -> None:
         self._store, self._head, self._grids = store, head, state.public_grids(head.manifest)
+        self._within_step = within_step
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self._grids:
             raise KeyError(name)
         lanes = Span(0, self._head.manifest.extent.lanes)
         try:
-            stored = state.current(self._store.files, self._head, name, lanes)
+            if self._within_step:
+                stored = state.whole(self._store.files, self._head.manifest, self._within_step, name)
+            else:
+                stored = state.current(self._store.files, self._head, name, lanes)
         except Damaged:
             if self._store.read().checkpoints > self._head.checkpoints:
                 raise StoreError(
@@ -156,6 +170,14 @@ class Frames(Sequence[NDArray[Any]]):
 
 
 @dataclass(frozen=True, eq=False)
+class UnfinishedStep:
+    """A simulation as it stood within a step. It is no result: threads may be amid their work on any cell."""
+
+    launch: PausedLaunch
+    state: StateArrays
+
+
+@dataclass(frozen=True, eq=False)
 class Results:
     """The results of the work that is `done`, as of one checkpoint.
 
@@ -184,6 +206,14 @@ class Results:
     def text(self) -> Text:
         """What its kernels have printed, even in a step that has not ended. Of a whole program, its standard output."""
         return Text(self._store.files, self._head)
+
+    @cached_property
+    def unfinished_step(self) -> UnfinishedStep | None:
+        """Unless the checkpoint is between two steps, or is not of a simulation."""
+        head, manifest = self._head, self._head.manifest
+        if not (head.midsteps and manifest.extent.state) or manifest.lane_dimensions:
+            return None
+        return UnfinishedStep(head.midsteps[0].place, StateArrays(self._store, head, head.midsteps[0].saved))
 
     @cached_property
     def stderr(self) -> Text:

@@ -7,7 +7,6 @@ from typing import Any
 
 from ...storage import Finding, Results, Status
 from ...storage.arrays.zarr_metadata import jsonable
-from ...storage.schema.entries import PausedLaunch
 from ...storage.schema.manifest import Origin
 from ...tasks.loop.progress import count_text, has_no_end
 
@@ -52,11 +51,6 @@ def print_rows(rows: Mapping[str, str]) -> None:
     width = max(map(len, rows))
     for name, text in rows.items():
         print(f"{name:{width}}  {text}".replace("\n", f"\n{'':{width}}  "))
-
-
-def launch_text(launch: PausedLaunch) -> str:
-    kernel = launch.kernel or "the launch under way"
-    return f"{kernel} has finished {launch.finished_blocks:,} of {launch.blocks:,} blocks"
 
 
 def finding_text(finding: Finding) -> str:

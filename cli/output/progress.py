@@ -13,9 +13,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from ...tasks.loop.progress import Progress, RateMeter, time_left
+from ...tasks.loop.progress import Progress, RateMeter, bar_share, count_text, launch_text, time_left
 from ...tasks.options import span_text
-from .formats import amount, launch_text, percent, rate_text
+from .formats import amount, percent, rate_text
 
 SHOW_CURSOR = b"\x1b[?25h"
 
@@ -67,12 +67,11 @@ class Display(logging.Handler):
                     self._bar(progress) if progress else Text("Starting...", "dim"), refresh=True
                 )
         elif progress:
-            rate, left, _ = self._figures(progress)
+            *figures, _ = self._figures(progress)
             if progress.checkpointed and self._last_line not in (None, progress.checkpointed):
                 when = time.strftime("%Y-%m-%d %H:%M:%S")
-                self._say(
-                    f"{when}  {amount(progress.done, progress.total, progress.unit)}  {rate}  {left}".rstrip()
-                )
+                reached = amount(progress.done, progress.total, progress.unit)
+                self._say("  ".join(filter(None, [when, reached, *figures])))
             self._last_line = progress.checkpointed or 0
 
     def abandon(self) -> None:
@@ -96,21 +95,25 @@ class Display(logging.Handler):
         row = Table.grid(padding=(0, 2), expand=True)
         row.add_column(ratio=1)
         share = percent(progress.done, progress.total, progress.unit)
-        bar = ProgressBar(total=1 if share else None, completed=progress.done / max(1, progress.total))
-        reached = share or amount(progress.done, progress.total, progress.unit)
+        filled = bar_share(progress.done, progress.total, progress.launch)
+        bar = ProgressBar(total=None if filled is None else 1, completed=filled or 0)
+        is_within_one = progress.launch and progress.total == 1
+        reached = (
+            share if share and not is_within_one else count_text(progress.done, progress.total, progress.unit)
+        )
         row.add_row(bar, reached, *filter(None, self._figures(progress)))
         return row
 
-    def _figures(self, progress: Progress) -> tuple[str, str, str]:
+    def _figures(self, progress: Progress) -> tuple[str, str, str, str]:
         age = (
             f"checkpoint {span_text(max(1, round(time.time() - progress.checkpointed)))} ago"
             if progress.checkpointed
             else "no checkpoint yet"
         )
-        if not (rate := self._meter.rate(progress, time.monotonic())):
-            return launch_text(progress.launch) if progress.launch else "", "", age
+        rate = self._meter.rate(progress, time.monotonic())
         return (
-            rate_text(rate, progress.unit),
+            rate_text(rate, progress.unit) if rate else "",
             time_left(progress.done, progress.total, rate),
+            launch_text(progress.launch) if progress.launch else "",
             age,
         )

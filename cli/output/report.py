@@ -19,7 +19,7 @@ from ...storage.schema.head import Head, Outcome
 from ...storage.schema.timeline import Sample
 from ...storage.store import Store
 from ...tasks.errors import BadInput, Cause
-from ...tasks.loop.progress import count_text
+from ...tasks.loop.progress import count_text, launch_text
 from ...tasks.options import span_text
 from . import charts, formats
 from .results import map_text
@@ -84,6 +84,7 @@ def render(store: Store) -> str:
         },
         percent=formats.percent(status.done, status.total, unit),
         count=count_text(status.done, status.total, unit),
+        launch=status.paused_launch and launch_text(status.paused_launch),
         devices=_devices(timeline.samples),
         faults=sum(count for kind, count in head.event_counts.items() if kind in FAULTS),
         pictures=pictures,

@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from ...storage import Status, read_status
 from ...storage.schema.entries import Stall
+from ...tasks.loop.progress import launch_text
 from ...tasks.options import span_text
 from .formats import (
     amount,
     finding_text,
-    launch_text,
     origin_text,
     percent,
     print_json,
@@ -27,9 +27,10 @@ SHOWN_EVENTS = SHOWN_LINES = 10
 def note_on(status: Status) -> str:
     """Why it has ended or stalled, or else how long it has left."""
     stall = status.stall and stall_text(status.stall)
-    lines = (status.failure or stall or status.reason or _outlook(status)).splitlines()
-    if not lines and status.paused_launch:
-        return launch_text(status.paused_launch)
+    outlook = "; ".join(
+        filter(None, [_outlook(status), status.paused_launch and launch_text(status.paused_launch)])
+    )
+    lines = (status.failure or stall or status.reason or outlook).splitlines()
     return " ".join([line for line in lines if not line.startswith((" ", "Traceback"))][:2])
 
 
@@ -89,7 +90,8 @@ def _print_status(status: Status) -> None:
     if status.origin:
         rows["forked from"] = origin_text(status.origin)
     if launch := status.paused_launch:
-        rows["kernel"] = launch_text(launch)
+        blocks = f"\nit has finished {launch.finished_blocks:,} of {launch.blocks:,} blocks"
+        rows["kernel"] = launch_text(launch) + (blocks if launch.blocks else "")
         busiest = sorted(launch.threads.items(), key=lambda line: -line[1])[:SHOWN_LINES]
         rows |= {"paused at": "\n".join(f"{line}: {n:,} threads" for line, n in busiest)} if busiest else {}
     if status.reason:

@@ -27,7 +27,7 @@ from ...storage.schema import claims
 from ...storage.schema.entries import Finding
 from ...storage.schema.head import Head
 from ...tasks.errors import Stopped
-from ...tasks.loop.progress import count_text
+from ...tasks.loop.progress import bar_share, count_text, launch_text
 from ...tasks.loop.session import Session
 from ...tasks.loop.slice_task import run_as_task
 from .. import run_owners
@@ -141,10 +141,15 @@ class Reporter:
 
     def _show(self, client: SyncPrefectClient, is_last: bool) -> None:
         head = self._store.read()
-        if (now := (head.done, stall_of(self._store, head))) != self._shown:
-            status, without_total = status_of(self._store, head), 100.0 if head.finished else 0.0
-            percent = status.done * 1000 // status.total / 10 if status.total else without_total
+        if (now := (head.done, head.paused_launch, stall_of(self._store, head))) != self._shown:
+            status, launch = status_of(self._store, head), head.paused_launch
+            percent = status.done * 1000 // status.total / 10 if status.total else 100.0 * head.finished
+            if launch:
+                percent = int(1000 * (bar_share(status.done, status.total, launch) or 0)) / 10
             text = count_text(status.done, status.total, status.unit)
+            text += (
+                f". The kernel {launch_text(launch)}" if launch and launch.kernel and launch.blocks else ""
+            )
             text += ". It has stalled." if status.stall else ""
             if self._progress:
                 client.update_artifact(self._progress, ArtifactUpdate(data=percent, description=text))

@@ -1,6 +1,6 @@
 """The records that a head is made of. Their field names are stored keys, so they never change."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ..files.base import PRIVATE
@@ -139,11 +139,25 @@ class PausedLaunch:
     """How far a launch had come when it was saved."""
 
     step: int  # -1 in the start. In a sweep, the index of the launch's first item.
-    pass_number: int
+    pass_number: int  # With host steps, that times 10^8, plus the number of a host step's operation.
     kernel: str  # Empty for one that Slicewise has made of Python functions.
-    blocks: int
+    blocks: int  # 0 where a host step is between two launches.
     finished_blocks: int
     threads: dict[str, int]  # How many are paused at each line of the source.
+    share: float | None = optional(None)  # An estimate of how much of it is done, if anything can be known.
+    seconds_left: float | None = optional(None)  # Known once its share has grown between checkpoints.
+    watched: tuple[float, float] | None = optional(None)  # Its first share, and the seconds of work since.
+
+    def after(self, earlier: "PausedLaunch | None", seconds: float) -> "PausedLaunch":
+        """With its time left, if `earlier` is the same launch so many seconds of work before."""
+        if self.share is None:
+            return self
+        place = self.step, self.pass_number, self.kernel
+        if not (earlier and earlier.watched and (earlier.step, earlier.pass_number, earlier.kernel) == place):
+            return replace(self, watched=(self.share, 0.0))
+        first, seconds = earlier.watched[0], earlier.watched[1] + seconds
+        left = seconds * (1 - self.share) / (self.share - first) if self.share > first else None
+        return replace(self, seconds_left=left, watched=(first, seconds))
 
 
 @dataclass(frozen=True)

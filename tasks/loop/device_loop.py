@@ -35,6 +35,7 @@ from ..workers.handle import SliceResult, WorkerHandle
 from ..workers.manager import WorkerManager
 from ..workers.messages import Ready
 from .fault_watch import FaultWatch
+from .progress import excerpt
 from .slice_runner import SliceRunner
 
 HASTY_SLICES = 50  # So many that `until_every` cut short earn a warning.
@@ -131,6 +132,7 @@ class DeviceLoop:
         self._watch.check_checkpoint()
 
         result = claimer.validate(worker.collect(partial(setattr, self, "under_way")))
+        result = self._with_time_left(result)
         self._update_pace(result)
         self._watch.computed(worker.ready())
         self._watch.noted(result.notes)
@@ -148,6 +150,7 @@ class DeviceLoop:
         if self._faults or self._status.is_set_aside:
             self._faults, self._status.is_set_aside = [], False
             lease.note("recovered", "working again.")
+        self._show_text(result)
         self._context.on_checkpoint(Checkpoint(self.device, result.launches))
         self._advise(result)
 
@@ -193,6 +196,20 @@ class DeviceLoop:
                 self.lease.change(lambda head: replace(head, known_pieces={**head.known_pieces, kind: piece}))
             self._trusted = self._ready_worker()
         return self.workers.start()
+
+    def _with_time_left(self, result: SliceResult) -> SliceResult:
+        if not (launch := result.slice.paused):
+            return result
+        earlier = next((one.place for one in self.lease.head.midsteps if one.place.step == launch.step), None)
+        return replace(result, slice=replace(result.slice, paused=launch.after(earlier, result.took)))
+
+    def _show_text(self, result: SliceResult) -> None:
+        """A whole program shows its own, and the results of a finished campaign have it all."""
+        plan = self._context.plan
+        if result.slice.text and not (
+            plan.manifest.has_main or plan.request.is_replay or self.lease.head.finished
+        ):
+            log.info("%s", excerpt(result.slice.text, plan.store.path))
 
     def _update_pace(self, result: SliceResult) -> None:
         pace, longest, others = self._pace, self._settings.slice, len(self.lease.head.claims) - 1

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from html import escape
 from typing import Any
 
-from .progress import Progress, RateMeter, count_text, time_left
+from .progress import Progress, RateMeter, bar_share, count_text, launch_text, time_left
 
 
 def progress_bar(name: str) -> Callable[[Progress | None], None]:
@@ -23,7 +23,10 @@ def progress_bar(name: str) -> Callable[[Progress | None], None]:
         text = f"{name}: {count_text(done, total, progress.unit)}"
         if left := time_left(done, total, meter.rate(progress, time.monotonic())):
             text += f", {left}"
-        value = f' value="{done / total:.4f}"' if total else ""
+        if progress.launch:
+            text += f". {launch_text(progress.launch)}"
+        share = bar_share(done, total, progress.launch)
+        value = "" if share is None else f' value="{share:.4f}"'
         html = f'<progress{value} style="width: 20em"></progress> {escape(text)}'
         handle.update({"text/plain": text, "text/html": html}, raw=True)
 

@@ -90,7 +90,7 @@ def test_a_long_span_is_stopped_and_goes_on_in_another_process(kernel_device, st
     with session(SPANS, store, params, on=lambda checkpoint: running.stop(), **options) as running:
         status = running.run()
     assert (status.state, status.done, status.paused_launch.kernel) == ("interrupted", 0, "scan")
-    assert "scan has finished 0 of 1 blocks" in slicewise("status", store)[1] and verify(store) == []
+    assert "it has finished 0 of 1 blocks" in slicewise("status", store)[1] and verify(store) == []
     assert not {"change", "damage"} & set(run(None, store, **options).history_counts)
     assert_as_the_model(store, **params)
     assert not list(store.glob("_slicewise/saves/*"))

@@ -129,6 +129,7 @@ class PausingBackend:
         return place | {
             "pass_number": 0,
             "kernel": "",
+            "share": None,  # Its blocks and loops are Slicewise's own, and say nothing of the work.
             "threads": {"its Python code": sum(place["threads"].values())},
         }
 

@@ -36,7 +36,12 @@ class SavedThreads:
         for source, count in zip(self.pausable.places, counts, strict=False):
             lines[str(source or "an unknown line")] += count
         finished = self.blocks.started - len(self.blocks.numbers)
-        return {"blocks": math.prod(self.grid), "finished_blocks": finished, "threads": dict(+lines)}
+        return {
+            "blocks": math.prod(self.grid),
+            "finished_blocks": finished,
+            "threads": dict(+lines),
+            "share": self.share_done(),
+        }
 
     def stored(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         about, arrays = asdict(replace(self.pausable, direct=None)), self.blocks._asdict()
