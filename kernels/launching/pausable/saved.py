@@ -40,7 +40,7 @@ class SavedThreads:
             "blocks": math.prod(self.grid),
             "finished_blocks": finished,
             "threads": dict(+lines),
-            "share": self.share_done(),
+            "share": self.share,
         }
 
     def stored(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
