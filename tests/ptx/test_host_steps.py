@@ -113,6 +113,16 @@ def test_a_host_pass_is_in_order_with_the_kernel_passes_around_it(kernel_device,
     assert set(read_results(store).state["x"]) == {sum(n << 600 - n for n in range(600)) % 2**32}
 
 
+@pytest.mark.slow
+def test_endless_short_steps_reach_checkpoints(kernel_device, store):
+    workload, params = f"{STEERED}:only_short_passes", {"rounds": 0, "steps": 2**31}
+    with session(
+        workload, store, params, on=lambda _: running.stop(), device=kernel_device, **BRIEF
+    ) as running:
+        done = running.run().done
+    assert done and set(read_results(store).state["x"]) == {sum(range(done)) % 2**32}
+
+
 @pytest.mark.gpu
 def test_a_launch_goes_on_in_a_worker_whose_host_pass_has_not_loaded_its_printing_module(store):
     pytest.importorskip("cupy")

@@ -152,3 +152,4 @@ long_stir = KernelPass(
     to_symbols=lambda s, p: {"multiplier": 7},
 )
 after_a_printing_module = Simulation([HostPass(printing), long_stir], **COMMON)
+only_short_passes = Simulation([adding], **COMMON)

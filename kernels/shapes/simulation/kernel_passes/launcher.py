@@ -177,10 +177,12 @@ class KernelPassLauncher(SimulationLauncher):
         if first.launch.kernel not in kernels.ready:
             kernels.await_queued()
             kernels.make_ready(first.launch.kernel)
-        goal = min(goal, self._end or goal)
+        limit = min(goal, self._end or goal)
 
         def plan(number: int) -> Launch | None:
-            limit = min(goal, first_pass(self._step() + 1)) if self._should_end() else goal
+            nonlocal limit
+            if self._should_end():
+                limit = min(limit, first_pass(self._step() + 1))
             operation = line.launch(number, limit)
             if not operation or operation.pass_index >= limit or (operation.journal and self._must_pause()):
                 return None
