@@ -1,7 +1,10 @@
 """Which registers hold a value that may yet be read."""
 
+from collections.abc import Iterable
+
 from .flow import Graph
 from .instructions import CARRY, read, written
+from .syntax import BYTES, Function, Statement, code
 
 
 def live_registers(graph: Graph) -> dict[str, frozenset[str]]:
@@ -24,3 +27,12 @@ def live_registers(graph: Graph) -> dict[str, frozenset[str]]:
                 live[earlier] |= more
                 waiting[earlier] = None
     return live
+
+
+def zeros(function: Function, names: Iterable[str]) -> list[Statement]:
+    """For a jump that leads past their use. Left unset there, they would count as live all the way back."""
+
+    def zero(name: str, kind: str) -> str:
+        return f"setp.ne.u32 {name}, 0, 0" if kind == "pred" else f"mov.b{8 * BYTES[kind]} {name}, 0"
+
+    return code(";".join(zero(name, function.registers[name]) for name in sorted(names)))

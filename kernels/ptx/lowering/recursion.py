@@ -18,7 +18,7 @@ from ...graphs import reachable
 from ..flow import Graph
 from ..inlining import adopt_names, in_local_memory
 from ..instructions import callee
-from ..liveness import live_registers
+from ..liveness import live_registers, zeros
 from ..syntax import BYTES, Function, Instruction, Label, Module, Statement, code
 from .call_graph import called_by
 from .call_sequences import CallSequence, replace_calls
@@ -133,10 +133,9 @@ class _Cycle:
         def switch(start: str) -> list[Statement]:
             found, is_goal = list[Statement](), member.register("pred")
             for goal, target in hops[start].items():
-                # What a loop needs is not read on this way. Left unset, it would count as live all the way back.
                 unset = member.registers.keys() & live.get(target, frozenset()) - live.get(start, frozenset())
                 hop = member.fresh("hop")
-                graph.add([Label(hop), *_zeros(member, sorted(unset)), *code(f"bra {target}")])
+                graph.add([Label(hop), *zeros(member, unset), *code(f"bra {target}")])
                 found += code(f"setp.eq.u32 {is_goal}, {GOAL}, {goal}; @{is_goal} bra {hop}")
             return found
 
@@ -205,13 +204,6 @@ def _liveness_and_heads(graph: Graph, outside: str) -> tuple[dict[str, frozenset
 
 def _guarded(text: str, like: Instruction) -> list[Instruction]:
     return [replace(one, guard=like.guard) for one in code(text, like.source) if isinstance(one, Instruction)]
-
-
-def _zeros(function: Function, names: Iterable[str]) -> list[Statement]:
-    def zero(name: str, kind: str) -> str:
-        return f"setp.ne.u32 {name}, 0, 0" if kind == "pred" else f"mov.b{8 * BYTES[kind]} {name}, 0"
-
-    return code(";".join(zero(name, function.registers[name]) for name in names))
 
 
 def _renamed(statements: Iterable[Statement], names: Mapping[str, str]) -> list[Statement]:

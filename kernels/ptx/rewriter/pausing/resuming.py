@@ -11,7 +11,7 @@ from itertools import count
 from typing import NamedTuple
 
 from ...instructions import CARRY, read, written
-from ...liveness import live_registers
+from ...liveness import live_registers, zeros
 from ...syntax import BYTES, Function, Instruction, Label, Statement, code
 from ..survey import STEADY
 from .context import Context, PausePoint
@@ -55,6 +55,7 @@ def add_resumption(context: Context, steady: Iterable[str]) -> Resumption:
             wanted = live[target] - live.get(source, frozenset())
             needed = [name for name in wanted if any(name in live[points[n - 1].resume] for n in numbers)]
             loads = _moves(kernel, needed, offsets, is_saving=False)
+            loads += zeros(kernel, wanted.difference(needed, [CARRY]))
             arrived = [n for n in numbers if points[n - 1].resume == target]
             if arrived == numbers:
                 loads += code(f"mov.u32 {place}, 0")
