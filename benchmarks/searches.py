@@ -93,7 +93,7 @@ def searches(gpu, programs, architecture):
         seconds, batches = sliced(launcher, range(STOP), BUDGET)
         assert sum(part[0] for batch in batches for part in batch.totals.values()) == count
         basis = f"{seconds:.3f} s, against {native:.3f} s"
-        yield name, Figure("against CUDA C", native / seconds, least=0.95, basis=basis)
+        yield name, Figure("against CUDA C", native / seconds, least=0.97, basis=basis)
         yield name, Figure("p99 launch", np.percentile(milliseconds(batches), 99), "ms", most=5.5)
     machine.close()
 

@@ -30,25 +30,31 @@ class Job(NamedTuple):
     blocks: int
     threads: int
     n: int
-    target: float | None
     steps: int = 1
 
 
-# Each takes one or two seconds on an H100.
+# Each takes about a second on an H100.
 JOBS = {
-    "lorenz": Job("lorenz", 2112, 128, 4_500_000, 0.95),
-    "lorenz, 96 threads": Job("lorenz", 6, 16, 20_000_000, 0.95),
-    "collatz": Job("collatz", 1056, 256, 30_000, 0.95),
-    "n-body": Job("n_body", 1056, 256, 9_000_000, 0.95),
-    "four nested loops": Job("nested", 1056, 256, 74, 0.95),
-    "backtracking": Job("queens", 17**5 // 128, 128, 17, 0.95),
-    "three operations": Job("logistic", 2112, 128, 60_000_000, 0.9),
-    "three operations, 96 threads": Job("logistic", 6, 16, 100_000_000, 0.9),
-    "two barriers": Job("ring", 1056, 256, 9_000_000, 0.8),
-    "a million short blocks": Job("short_blocks", 10**6, 256, 10_000, 0.95),
-    "no loop": Job("no_loop", 10**8, 256, 0, 0.95),
-    "steps of 300 us": Job("lorenz", 2112, 128, 1000, None, steps=1500),
-    "steps of 30 us": Job("no_loop", 14_000, 256, 0, None, steps=15_000),
+    "lorenz": Job("lorenz", 2112, 128, 4_500_000),
+    "lorenz, 96 threads": Job("lorenz", 6, 16, 20_000_000),
+    "collatz": Job("collatz", 1056, 256, 30_000),
+    "n-body": Job("n_body", 1056, 256, 9_000_000),
+    "four nested loops": Job("nested", 1056, 256, 74),
+    "backtracking": Job("queens", 17**5 // 128, 128, 17),
+    "three operations": Job("logistic", 2112, 128, 60_000_000),
+    "three operations, 96 threads": Job("logistic", 6, 16, 100_000_000),
+    "two barriers": Job("ring", 1056, 256, 9_000_000),
+    "a million short blocks": Job("short_blocks", 10**6, 256, 10_000),
+    "no loop": Job("no_loop", 10**8, 256, 0),
+    "steps of 300 us": Job("lorenz", 2112, 128, 1000, steps=1500),
+    "steps of 30 us": Job("no_loop", 14_000, 256, 0, steps=15_000),
+    "a constant loop with barriers": Job("lattice", 2048, 128, 0, steps=2000),
+    "short loops of shuffles": Job("scan", 2048, 1024, 32, steps=30_000),
+    "a product of matrices": Job("product", 4096, 1024, 8192, steps=100),
+    "a reduction": Job("reduction", 1056, 256, 2**27, steps=4000),
+    "a walk by votes": Job("walk", 1056, 256, 50_000),
+    "bisection": Job("bisection", 10**5, 256, 10**6, steps=500),
+    "uneven blocks": Job("uneven", 4 * 10**6, 256, 3000),
 }
 
 
@@ -106,7 +112,7 @@ def measure(gpu, program, ptx, job):
         yield Figure(
             f"against native, {at}",
             native / seconds,
-            least=job.target if budget < 0.01 else None,
+            least=0.95,
             basis=basis,
         )
         if budget < 0.01:
@@ -129,7 +135,7 @@ def rewriting(capability):
     source += (
         f"__global__ void every(unsigned long long* out, int n) {{ float x = out[0];\n{calls}out[0] = x; }}"
     )
-    kernels = bound_of(Job("every", 1, 32, 1, None), "every", source=source).kernels
+    kernels = bound_of(Job("every", 1, 32, 10**6), "every", source=source).kernels
     with TemporaryDirectory() as folder, patch.dict(os.environ, SLICEWISE_CACHE=folder):
         for name, will_run, most in (
             ("to check 5,000 lines", False, 100),

@@ -110,3 +110,83 @@ KERNEL(no_loop) {
     for (int i = 0; i < 64; i++) h = (h ^ h >> 15) * 2246822519u + i;
     if (h < 4096) atomicAdd(out + h, ME);
 }
+
+KERNEL(lattice) {  // A loop of constant length, with barriers, that the compiler unrolls in part.
+    __shared__ float edge[129];
+    float row[9];
+    for (int k = 0; k < 8; k++) row[k] = __sinf(ME * 8 + k + out[ME] % 7);
+    edge[128] = 0;
+#pragma unroll 8
+    for (int level = 0; level < 2000; level++) {
+        edge[threadIdx.x] = row[0];
+        __syncthreads();
+        row[8] = edge[threadIdx.x + 1];
+        __syncthreads();
+        for (int k = 0; k < 8; k++) row[k] = 0.499f * row[k] + 0.5f * row[k + 1];
+    }
+    out[ME] = __float_as_uint(row[0]);
+}
+
+KERNEL(scan) {  // Loops of a few turns around a shuffle, whose length is an argument.
+    __shared__ u32 sums[32];
+    u32 lane = threadIdx.x % 32, warp = threadIdx.x / 32, sum = out[ME] + ME;
+    for (int reach = 1; reach < n; reach *= 2) {
+        u32 below = __shfl_up_sync(~0u, sum, reach);
+        if (lane >= reach) sum += below;
+    }
+    if (lane == 31) sums[warp] = sum;
+    __syncthreads();
+    for (int earlier = 0; earlier < warp; earlier++) sum += sums[earlier];
+    out[ME] = sum;
+}
+
+KERNEL(product) {  // Of matrices, in tiles, with as many threads and registers as fit.
+    __shared__ float left[32][32], right[32][32];
+    const float* cells = (const float*)(out + (1 << 20));
+    int x = threadIdx.x % 32, y = threadIdx.x / 32;
+    float sum = 0;
+    for (int k = 0; k < n; k += 32) {
+        left[y][x] = cells[(blockIdx.x / 64 * 32 + y) * 256 + k + x] + y;
+        right[y][x] = cells[(k + y) * 64 + blockIdx.x % 64 * 32 + x] + k;
+        __syncthreads();
+        for (int j = 0; j < 32; j++) sum += left[y][j] * right[j][x];
+        __syncthreads();
+    }
+    atomicAdd(out + ME % (1 << 20), __float_as_uint(sum));
+}
+
+KERNEL(reduction) {  // A loop with the grid's stride, and then a tree of barriers.
+    __shared__ u64 sums[256];
+    u64 sum = 0;
+    for (int i = ME; i < n; i += gridDim.x * blockDim.x) sum += out[(1 << 20) + i % (1 << 20)] + i;
+    sums[threadIdx.x] = sum;
+    for (int half = blockDim.x / 2; __syncthreads(), half; half /= 2)
+        if (threadIdx.x < half) sums[threadIdx.x] += sums[threadIdx.x + half];
+    if (threadIdx.x == 0) out[blockIdx.x] += sums[0];
+}
+
+KERNEL(walk) {  // A warp walks a tree as one, by votes, so nothing is known of the loop's length.
+    u32 node = 1, h = ME;
+    for (int left = n; left;) {
+        h = (h ^ h >> 15) * 2246822519u + out[(1 << 20) + node];
+        if (node < 1 << 19 && __any_sync(~0u, h % 16 == 0)) node = 2 * node + (__shfl_sync(~0u, h, 0) >> 31);
+        else node = 1, left--;
+    }
+    out[ME] = h;
+}
+
+KERNEL(bisection) {  // Blocks of some microseconds, with a loop that depends on data.
+    u32 low = 0, high = n + out[1 << 20], wanted = ME * 2654435761u % n;
+    while (high - low > 1) {
+        u32 middle = (low + high) / 2;
+        if (middle + out[(1 << 20) + middle] > wanted) high = middle;
+        else low = middle;
+    }
+    if (low < 4096) atomicAdd(out + low, ME);
+}
+
+KERNEL(uneven) {  // A bounded loop, which runs a hundred times as long in some stretches of the grid.
+    u32 h = ME, turns = blockIdx.x / 50000 % 4 == 3 + out[1 << 20] ? n : n / 100;
+    for (u32 i = 0; i < min(turns, n); i++) h = (h ^ h >> 15) * 2246822519u + i;
+    if (h < 4096) atomicAdd(out + h, ME);
+}

@@ -90,16 +90,15 @@ class Arithmetic:
         The terms that all have are kept. If all `are_computed` whichever is chosen, those of any one may be.
         """
 
-        def spread(base: Linear) -> tuple[int, int, int, Linear]:
-            lows, highs = zip(
-                *(self._unknowns.bounds(one.plus(base, -1), facts) for one, facts in choices), strict=True
-            )
-            return max(highs) - min(lows), min(lows), max(highs), base
+        def rest(base: Linear) -> tuple[int, int]:
+            lows, highs = zip(*(self._unknowns.bounds(one.plus(base, -1), facts) for one, facts in choices), strict=True)
+            return min(lows), max(highs)
 
         shared = set(choices[0][0].terms).intersection(*(one.terms for one, _ in choices))
-        bases = [Linear(0, tuple(sorted(shared))), *(one for one, _ in choices if are_computed)]
-        _, low, high, base = min(map(spread, bases))
-        return base.plus(self.between(low, high))
+        bases = [Linear(0), Linear(0, tuple(sorted(shared))), *(one for one, _ in choices if are_computed)]
+        rests = {base: rest(base) for base in dict.fromkeys(bases)}
+        base = min(rests, key=lambda one: rests[one][1] - rests[one][0])
+        return base.plus(self.between(*rests[base]))
 
     def _quotient(self, value: Linear, divisor: int) -> Linear:
         """Rounded down. The divisor is positive."""

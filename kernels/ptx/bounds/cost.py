@@ -48,6 +48,8 @@ class Prices:
             )
         if callee(one) in self._functions:
             return self._of_call(callee(one))
+        if operation in EXPANDED and modifiers[-1] in ("s64", "u64"):
+            return 4 * EXPANDED[operation]
         is_double = "f64" in modifiers and operation not in ("mov", "selp")
         return _WEIGHTS.get(operation, 1) * (self._double if is_double else 1)
 

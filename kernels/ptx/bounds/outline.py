@@ -17,6 +17,7 @@ _FOLLOWED = re.compile(
     r"(mov|add|sub|neg|not|and|or|xor|shl|shr|div|rem|min|max|selp|mul\.(lo|hi|wide)|mad\.(lo|wide)"
     r"|setp\.(eq|ne|lt|le|gt|ge|lo|ls|hi|hs)|cvt\.[su]\d+|cvta(\.to)?\.global)\.([bsu]\d+|pred)"
 )
+_COUNTS = ("popc", "clz", "bfind")  # Of bits.
 _SPECIAL = re.compile(r"%(n?tid|n?ctaid)\.[xyz]|%laneid")
 
 
@@ -34,7 +35,7 @@ class Value(NamedTuple):
     opcode: str
     block: int
     operands: tuple[int, ...] = ()  # The numbers of other values.
-    # Respectively: the number, the `Word`, the register's name, each operand's path, and the type.
+    # Respectively: the number, the `Word`, the register's name, each operand's path, and the type or range.
     detail: object = None
 
 
@@ -218,6 +219,8 @@ class _Outliner:
         if word:
             loaded = self._value(word, lambda: Value("word", 0, detail=word))
             return Value(f"cvt.s64.{kind.replace('b', 'u')}", block, (loaded,))
+        if one.operation in _COUNTS:
+            return Value("unknown", block, detail=range(-(one.operation == "bfind"), 8 * BYTES[one.modifiers[-1]] + 1))
         return Value("unknown", block, detail=kind if kind in BYTES else "b64")
 
     def _word(self, load: Instruction, name: str) -> Word | None:

@@ -192,6 +192,8 @@ class _Prover:
             return self._at(0).between(*self._given[detail])  # pyright: ignore[reportArgumentType]
         if isinstance(detail, Word):
             return self._anything(block, f"u{8 * detail.size}")
+        if isinstance(detail, range):
+            return self._at(block).between(detail[0], detail[-1])
         if opcode == "unknown":
             return self._anything(block, str(detail))
         if opcode == "special" or opcode.endswith("pred") or opcode.startswith("setp"):
