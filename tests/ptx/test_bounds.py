@@ -109,19 +109,36 @@ def test_arguments_that_keep_changing_share_a_few_proofs(monkeypatch):
 
 def random_loops(chance, depth=0):
     def term(level=0):
-        leaves = ["n", "m", "me", "all", "out[1]", str(chance.randint(0, 12)), *(f"i{one}" for one in range(depth))]
+        leaves = [
+            "n",
+            "m",
+            "me",
+            "all",
+            "out[1]",
+            str(chance.randint(0, 12)),
+            *(f"i{one}" for one in range(depth)),
+        ]
         if level == 2 or chance.random() < 0.5:
             return chance.choice(leaves)
-        forms = "{}+{}; {}-{}; {}*{}; {}&{}; {}|{}; min((int){},(int){}); max((int){},(int){}); {}/3; {}%5; {}>>1; {}&~3"
-        forms += "; (unsigned){}; (short){}; (unsigned char){}; h&1?{}:{}; n>m?{}:{}"
+        forms = "{}+{}; {}-{}; {}*{}; {}&{}; {}|{}; min((int){},(int){}); max((int){},(int){})"
+        forms += (
+            "; {}/3; {}%5; {}>>1; {}&~3; (unsigned){}; (short){}; (unsigned char){}; h&1?{}:{}; n>m?{}:{}"
+        )
         return f"({chance.choice(forms.split('; ')).format(term(level + 1), term(level + 1))})"
 
     name, kind = f"i{depth}", chance.choice(["int", "int", "unsigned", "long long", "size_t", "signed char"])
     tests, steps = chance.choice(
         [("< <= !=", "++ +=3 +=all +=m *=2 <<=2"), ("> >= !=", "-- -=4 -=m /=2 >>=1"), ("< > !=", "++ --")]
     )
-    head = f"for ({kind} {name} = {term()}; {name} {chance.choice(tests.split())} {term()}; {name}{chance.choice(steps.split())})"
-    extras = ["", "", f"if ({term()} > {name}) continue;", f"if (h == 5) {name} += {term()};", "if (h % 9 == 1) break;"]
+    test, step = chance.choice(tests.split()), chance.choice(steps.split())
+    head = f"for ({kind} {name} = {term()}; {name} {test} {term()}; {name}{step})"
+    extras = [
+        "",
+        "",
+        f"if ({term()} > {name}) continue;",
+        f"if (h == 5) {name} += {term()};",
+        "if (h % 9 == 1) break;",
+    ]
     inner = random_loops(chance, depth + 1) if depth < 2 and chance.random() < 0.3 else ""
     guard = f"if ({term()} < {term()}) " if chance.random() < 0.3 else ""
     return f"{guard}{head} {{ {TURN} {chance.choice(extras)} {inner} }}"

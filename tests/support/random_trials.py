@@ -3,6 +3,7 @@
 python tests/support/random_trials.py 1000
 """
 
+import math
 import multiprocessing
 import random
 import sys
@@ -52,7 +53,7 @@ def prepared(seed, architecture=75, is_for_gpu=False, kinds=KINDS):
     trial = Trial(seed, case, chance.choice([0, 0, 2e-6, 5e-6] if is_for_gpu else [0, 3e-9, 12e-9]))
     try:
         trial.first = replace(case, name=case.first).rewritten(1)
-        trial.main = case.rewritten(chance.choice([1, 1, 40, 300]))
+        trial.main = case.rewritten(chance.choice([1, 1, 40, 300, 2000]), is_fitted=chance.random() < 0.4)
     except WorkloadError:
         return trial
     if is_for_gpu:
@@ -68,9 +69,21 @@ def outcome(trial, gpu=None, launches=MOST_LAUNCHES):
     expected = case.native(native)
     if expected[2::3].any():
         return "the native kernel gave up waiting", 0
-    variables = case.paused(trial.first, cubin=first).variables
+    chance = random.Random(trial.seed)
+    share = chance.choice(
+        [0, 0, 0.5, 1]
+    )  # Of the blocks that run in the direct form, where its cost is finite.
+    direct = trial.main.direct
+    is_bounded = direct and direct.cost.of_launch(case.arguments, case.grid) < math.inf
+    variables = case.paused(trial.first, cubin=first, direct=lambda: bool(share)).variables
     run = case.paused(
-        trial.main, trial.budget, launches=launches, cubin=main, variables=variables, seed=trial.seed
+        trial.main,
+        trial.budget,
+        launches=launches,
+        cubin=main,
+        variables=variables,
+        seed=trial.seed,
+        direct=lambda: is_bounded and chance.random() < share,
     )
     if not run.is_finished:
         return "never ends", run.pauses

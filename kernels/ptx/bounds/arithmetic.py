@@ -91,11 +91,14 @@ class Arithmetic:
         """
 
         def rest(base: Linear) -> tuple[int, int]:
-            lows, highs = zip(*(self._unknowns.bounds(one.plus(base, -1), facts) for one, facts in choices), strict=True)
+            lows, highs = zip(
+                *(self._unknowns.bounds(one.plus(base, -1), facts) for one, facts in choices), strict=True
+            )
             return min(lows), max(highs)
 
+        choices = [(self._unknowns.settled(one, facts), facts) for one, facts in choices]
         shared = set(choices[0][0].terms).intersection(*(one.terms for one, _ in choices))
-        bases = [Linear(0), Linear(0, tuple(sorted(shared))), *(one for one, _ in choices if are_computed)]
+        bases = [Linear(0, tuple(sorted(shared))), *(one for one, _ in choices if are_computed)]
         rests = {base: rest(base) for base in dict.fromkeys(bases)}
         base = min(rests, key=lambda one: rests[one][1] - rests[one][0])
         return base.plus(self.between(*rests[base]))

@@ -65,6 +65,14 @@ class Unknowns:
     def bounds(self, value: Linear, facts: Facts) -> tuple[int, int]:
         return -self.most(value.times(-1), facts), self.most(value, facts)
 
+    def settled(self, value: Linear, facts: Facts) -> Linear:
+        """With a constant for each unknown that the facts leave only one value."""
+        for unknown, factor in value.terms:
+            alone = Linear(0, ((unknown, 1),))
+            low, high = self.bounds(alone, facts)
+            value = value.plus(alone.plus(-low), -factor) if low == high else value
+        return value
+
     def most(self, value: Linear, facts: Facts) -> int:
         """By Fourier-Motzkin elimination, from the newest unknown to the oldest."""
         tries = count()

@@ -220,7 +220,9 @@ class _Outliner:
             loaded = self._value(word, lambda: Value("word", 0, detail=word))
             return Value(f"cvt.s64.{kind.replace('b', 'u')}", block, (loaded,))
         if one.operation in _COUNTS:
-            return Value("unknown", block, detail=range(-(one.operation == "bfind"), 8 * BYTES[one.modifiers[-1]] + 1))
+            return Value(
+                "unknown", block, detail=range(-(one.operation == "bfind"), 8 * BYTES[one.modifiers[-1]] + 1)
+            )
         return Value("unknown", block, detail=kind if kind in BYTES else "b64")
 
     def _word(self, load: Instruction, name: str) -> Word | None:

@@ -1,0 +1,137 @@
+"""Which form of a kernel runs, where it can pause, and that the bits are the same in each."""
+
+import itertools
+import math
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+pytest.importorskip("cuda.core")
+
+from pausing import STATE, Case, gpu_machine, shipped_ptx
+from ptx_interpreter import Interpreter
+from slicewise.kernels.launching.backends.cuda.driver import devices
+from slicewise.kernels.launching.pausable import pacing
+from slicewise.kernels.launching.pausable.driver import Driver, LaunchFailed
+from slicewise.kernels.launching.pausable.loaded import Launch, LoadedKernel
+from slicewise.kernels.ptx.toolchain import compile_to_ptx
+
+KERNEL = """extern "C" __global__ void k(unsigned long long* out, int n) {{
+    __shared__ unsigned cells[4];
+    unsigned t = threadIdx.x, block = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
+    unsigned me = block * blockDim.x + t, h = me + out[me];
+    {}
+    out[me] = h + 1;
+}}"""
+MIX = "h = h * h + me;"
+SWAP = "cells[t] = h; __syncthreads(); h += cells[t ^ 1] * 3; __syncthreads();"
+
+
+def case_of(body, device="cpu", n=9, **shape):
+    gpu = None if device == "cpu" else devices()[device]
+    return Case(compile_to_ptx(KERNEL.format(body), "k.cu", 75), "k", n, gpu=gpu, **shape)
+
+
+@pytest.mark.parametrize("name", ["fusion", "tiles", "pointers", "calls", "three_axes", "dynamic_shared"])
+def test_any_mix_of_the_forms_gives_the_native_bits(name):
+    grid, turns = (2, 3, 2) if name == "three_axes" else (5, 1, 1), itertools.cycle([True, False, True])
+    case = Case(shipped_ptx(75), name, 5, grid, shared=4096 if name == "dynamic_shared" else 0)
+    run = case.paused(case.rewritten(2**20), direct=turns.__next__, resident=1)
+    assert run.launches > 2 and np.array_equal(run.out, case.native())
+
+
+def test_only_loops_that_may_be_long_have_a_place_to_pause():
+    nest = f"#pragma unroll 1\nfor (int a = 0; a < out[99]; a++)\n#pragma unroll 1\nfor (int b = 0; b < n; b++) {MIX}"
+    case = case_of(f"\n{nest}")
+    assert len(case.rewritten(8192).places) == 2
+    assert len(case.rewritten(8192, is_fitted=True).places) == 1
+    assert len(replace(case, n=10**6).rewritten(8192, is_fitted=True).places) == 2
+
+
+@pytest.mark.parametrize(
+    ("body", "is_in_step"),
+    [
+        (f"for (int i = 0; i < n; i++) {{ {SWAP} }}", True),
+        (f"for (int i = 0; i < n + block; i++) {{ if (h & 1) {MIX} if (i % 3) {{ {SWAP} }} }}", True),
+        ("for (int i = 0; i < n; i++) h += __shfl_xor_sync(15, h * i, 1);", True),
+        (f"#pragma unroll 1\nfor (int i = 0; i < n + t / 2; i++) {{ {SWAP} }}", True),
+        (f"for (int i = 0; __syncthreads_or(i < n + t); i++) {MIX}", True),
+        (f"for (int i = 0; i < n; i++) {{ for (int j = 0; j < n * t; j++) {MIX} {SWAP} }}", False),
+        (
+            "for (int i = 0; i < n + t / 2; i++) h += __shfl_xor_sync(3 << t / 2 * 2, h, 1); __syncthreads();",
+            False,
+        ),
+        (
+            "for (int i = 0; i < n; i++) if ((i + t) % 2) h += __shfl_xor_sync(15, h, 1); else if (i == n - 1) h++;",
+            False,
+        ),
+    ],
+)
+def test_a_block_pauses_as_one_only_if_its_threads_are_in_step(device, body, is_in_step):
+    case = case_of(body, device, n=8)
+    pausable = case.rewritten(1)
+    assert ("red.or.pred $sw" in pausable.ptx) == is_in_step
+    run = case.paused(pausable)
+    assert run.pauses and np.array_equal(run.out, case.native())
+
+
+def driven(case, launches, budget, **options):
+    """With the real pacer. Returns the memory, and the portions before each deadline."""
+    with closing(Interpreter(**options) if case.gpu is None else gpu_machine(case.gpu)) as machine:
+        machine.map(STATE, 2**16)
+        driver, kernel = Driver(machine), LoadedKernel(machine, case.rewritten(64))
+        groups, measured = [], driver._pacer.measured
+        driver._pacer.measured = lambda *given, **named: groups.append(given[0]) or measured(*given, **named)
+
+        def plan(number):
+            if number == len(launches):
+                return None
+            return Launch(kernel, case.grid, replace(case, n=launches[number]).arguments, number, number + 1)
+
+        list(driver.run(plan(0), budget, plan=plan))
+        return machine.read(STATE, 2**16).view(np.uint64), groups
+
+
+def mixed(threads, launches):
+    values = [0] * threads
+    for n, me in itertools.product(launches, range(threads)):
+        h = me + values[me]
+        for _ in range(n):
+            h = (h * h + me) % 2**32
+        values[me] = (h + 1) % 2**32
+    return values
+
+
+def test_short_launches_share_a_gate_and_a_long_one_among_them_pauses(device, monkeypatch):
+    # On both devices, the proof of 500 turns then outlasts the budget.
+    budget = 1e-3 if device != "cpu" else 3e-8
+    monkeypatch.setattr(pacing, "SECONDS_PER_COST", budget / 1000)
+    case, launches = (
+        case_of(f"for (int i = 0; i < n; i++) {MIX}", device, grid=(2, 1, 1)),
+        [3] * 9 + [3000] + [2] * 9,
+    )
+    out, groups = driven(case, launches, budget)
+    portions = [one for group in groups for one in group]
+    assert out[:8].tolist() == mixed(8, launches)
+    assert max(len(one.launches) for one in portions) > 2
+    assert {one.launches[0].number for one in portions if one.first is None} == {9}
+    assert all(one.longest <= budget for one in portions)
+
+
+@pytest.mark.parametrize("grid", [(23, 1, 1), (3, 7, 1), (2, 3, 4), (11, 2, 1)])
+def test_a_launch_of_short_blocks_runs_in_boxes_that_are_proved_to_fit(grid, monkeypatch):
+    monkeypatch.setattr(pacing, "SECONDS_PER_COST", 1e-11)
+    monkeypatch.setattr(pacing, "SHORTEST_BOX", 0)
+    out, groups = driven(case_of(f"for (int i = 0; i < n; i++) {MIX}", grid=grid), [3, 4], 1e-8)
+    threads, portions = 4 * math.prod(grid), [one for group in groups for one in group]
+    assert out[:threads].tolist() == mixed(threads, [3, 4]) and not out[threads:].any()
+    assert len(portions) > 4 and all(one.first is not None and one.longest <= 1e-8 for one in portions)
+
+
+def test_a_trap_in_the_direct_form_names_its_thread_and_stops_the_launches_after_it(device):
+    case = case_of("if (n == 7 && me == 21) __trap();", device, grid=(2, 3, 1))
+    with pytest.raises(LaunchFailed, match=r"thread 1 of block \(1, 2, 0\), at k.cu, line 5") as failure:
+        driven(case, [1, 2, 3, 7, 5, 7], 1.0)
+    assert failure.value.launch.number == 3
