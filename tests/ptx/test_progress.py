@@ -28,6 +28,7 @@ extern "C" __global__ void mine(u64* out, int n) {
     out[1 << 18] = x;
 }"""
 COLLATZ = "for (u64 y = k % 5 + 1; y > 1; y = y % 2 ? 3 * y + 1 : y / 2) x += y;"
+STEPS = "for (int j = 0; j < n; j++) { x += k; WORK }"
 COUNTED = {
     "a grid-stride search": f"for (u64 k = FAR + me; k < FAR + n * all; k += all) {{ {COLLATZ} WORK }}",
     "a plain grid stride": "for (int k = me; k < n * (int)all; k += (int)all) { x ^= k; WORK }",
@@ -38,6 +39,7 @@ COUNTED = {
     "bounds in memory": "for (int k = 0, end = n * factor / stored; k < end; k++) WORK",
     "a break that never comes": "for (int k = 0; k < n && x != 5; k++) WORK",
     "few outer turns": "for (u64 k = me; k < 2 * all; k += all) for (int j = 0; j < n; j++) { x += k; WORK }",
+    "a counter that steps first": f"for (int k = 0; k++ < 3;) {{ x += k; {STEPS} }}",
     "two phases": "for (int k = 0; k < n / 2; k++) WORK x ^= x >> 9; for (int k = 0; k < n; k++) WORK",
     "after a loop with no count": f"int k = me; {COLLATZ} for (k = 0; k < n; k++) WORK",
 }

@@ -119,7 +119,8 @@ class CounterSearch:
         sizes = defaultdict[int, int](int)
         for label, block in graph.blocks.items():
             sizes[self._innermost[label]] += len(block)
-        after = [self._after(number) for number in range(len(self._loops))]
+        successors = {label: graph.successors(label) for label in graph.blocks}
+        after = [self._after(number, successors) for number in range(len(self._loops))]
         self._found = [
             SteeredLoop(
                 parent,
@@ -136,24 +137,24 @@ class CounterSearch:
         self, labels: Sequence[str], frames: Sequence[Mapping[str, int]], start: int
     ) -> LoopCounters:
         """A place has the block at which a thread goes on, and each saved register's first word, from `start`."""
-        graph, dominators, predecessors = self._graph, self._graph.dominators(), self._graph.predecessors()
-        members = list[set[str]]()  # The loops have gained blocks, and some a loop around them.
-        for loop, parent in zip(self._loops, self._parents, strict=True):
-            ahead = graph.reachable([loop.head], self._head_of(parent))
-            behind = reachable(
-                [loop.head], lambda label, ahead=ahead: ahead.intersection(predecessors[label])
-            )
-            members.append(set(behind))
+        graph, predecessors = self._graph, self._graph.predecessors()
+        successors = {label: graph.successors(label) for label in graph.blocks}
+        # The loops have gained blocks, and some a loop around them.
+        members = [
+            self._turn_from(number, successors) & self._turn_from(number, predecessors)
+            for number in range(len(self._loops))
+        ]
 
         def place(label: str, words: Mapping[str, int]) -> SavedPlace:
             around = [number for number, blocks in enumerate(members) if label in blocks]
+            known = label if label in self._dominators or not around else self._loops[around[-1]].head
             saved = [
                 SavedValue(
                     one.value,
                     start + words[one.register],
                     BYTES.get(graph.function.registers[one.register], 4),
                     one.counter,
-                    one.block not in dominators[label],
+                    one.block not in self._dominators[known],
                 )
                 for number in around
                 for one in self._holders[number]
@@ -163,12 +164,14 @@ class CounterSearch:
 
         return LoopCounters(self._values, self._found, list(map(place, labels, frames)))
 
-    def _head_of(self, number: int) -> list[str]:
-        return [] if number == OUTSIDE else [self._loops[number].head]
-
-    def _after(self, number: int) -> list[int]:
+    def _turn_from(self, number: int, edges: Mapping[str, list[str]]) -> set[str]:
+        """The blocks to which these lead from a loop's head, within one turn of its parent."""
         parent = self._parents[number]
-        reached = self._graph.reachable([self._loops[number].head], self._head_of(parent))
+        end = "" if parent == OUTSIDE else self._loops[parent].head
+        return set(reachable([self._loops[number].head], lambda label: set(edges[label]) - {end}))
+
+    def _after(self, number: int, successors: Mapping[str, list[str]]) -> list[int]:
+        parent, reached = self._parents[number], self._turn_from(number, successors)
         others = (other for head, other in self._heads.items() if head in reached and other != number)
         return [other for other in others if self._parents[other] == parent]
 
