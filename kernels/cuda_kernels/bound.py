@@ -19,7 +19,8 @@ from ..introspection.canonical import digest_of
 from ..introspection.dispatcher_internals import decoration_of
 from ..language.state import Variable
 from ..ptx.addresses import Dimensions
-from ..ptx.lowering.steps import MOST_STACK, Resources
+from ..ptx.lowering.heap import nominal_size
+from ..ptx.lowering.steps import DEFAULT_RESOURCES, MOST_STACK, Resources
 from .declaration import KernelReference, UserKernel, arity
 from .placeholders import Placeholders, ValueNeeded
 from .values import Array, normalised
@@ -109,6 +110,7 @@ class BoundKernel:
             self.shared,
             self.program and self.program.settings,
             repr(self.values()),
+            *(self.resources if self.resources != DEFAULT_RESOURCES else ()),  # Format 2 had none.
         )
         files = self.program.digests() if self.program else {}
         return {f"the launch of {self.name}": digest_of(launch)} | {FILE + n: one for n, one in files.items()}
@@ -169,7 +171,7 @@ def block_and_shared(block: Any, shared: Any) -> tuple[Dimensions, int]:
 
 def resources_of(declared: KernelReference, p: Any) -> Resources:
     heap, stack = (_size(name, given(name, getattr(declared, name), p)) for name in ("heap", "stack"))
-    return Resources(heap, stack)
+    return Resources(nominal_size(heap), stack)
 
 
 def _size(name: str, value: Any) -> int:

@@ -7,6 +7,7 @@ import pytest
 pytest.importorskip("cuda.core")
 
 from serving import SOURCES, Served, executable, needs_nvcc
+from slicewise.kernels.launching.backends.cuda.driver import capability, devices
 from slicewise.kernels.programs import cuda
 
 pytestmark = [needs_nvcc, pytest.mark.slow]
@@ -23,11 +24,12 @@ def test_the_files_share_what_they_declare_and_nothing_else(device, tmp_path, ca
 
 @pytest.mark.parametrize("options", [(), ("--use_fast_math",)])
 def test_floats_round_as_where_each_file_is_assembled_by_itself(device, tmp_path, options):
+    card = "-arch=sm_{}{}".format(*((7, 5) if device == "cpu" else capability(devices()[device])))
     program = executable(
         "rounding",
         str(SOURCES / "rounding_other.cu"),
         "-rdc=true",
-        "-arch=sm_75" if device == "cpu" else "-arch=native",
+        card,
         *options,
     )
     with Served(tmp_path, device, program) as served:

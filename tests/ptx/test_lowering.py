@@ -10,6 +10,7 @@ pytest.importorskip("cuda.core")
 
 from pausing import KERNELS, Case
 from slicewise.kernels.launching.pausable.driver import LaunchFailed
+from slicewise.kernels.launching.pausable.saved import SavedThreads
 from slicewise.kernels.ptx.assembler import assemble
 from slicewise.kernels.ptx.lowering.steps import Resources
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
@@ -188,3 +189,11 @@ def test_only_a_lone_thread_allocates_deterministically():
     assert not case.rewritten(1024).notes
     (note,) = replace(case, block=(2, 1, 1)).rewritten(1024).notes
     assert note.may_vary and "line 3: it allocates" in note.text
+
+
+def test_a_checkpoint_leaves_out_the_stack_that_is_not_used():
+    case = case_of("queens", resources=Resources(stack=2**16))
+    begun = case.paused(pausable := case.rewritten(1), launches=5)
+    about, arrays = SavedThreads(pausable, b"", case.grid, begun.blocks).stored()
+    assert arrays["contents"].nbytes < begun.blocks.contents.nbytes / 50
+    np.testing.assert_array_equal(SavedThreads.of(about, arrays).blocks.contents, begun.blocks.contents)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 from slicewise.kernels import KernelPass, Simulation, SpanKernel, Sum, Sweep
 
@@ -44,6 +45,7 @@ class Params:
     turns: int
 
 
+@numba.njit
 def leaf(x, turns):
     for _ in range(turns):
         x = (x * 5 + (x >> 7) + 1) % 2**32
@@ -56,11 +58,11 @@ def tree(x, depth, turns):
 
 workload = Simulation(
     [
-        KernelPass("grow", source=SOURCE, grid=1, block=1, args=lambda s, p: (s.root,), heap=1000),
-        KernelPass("walk", source=SOURCE, grid=3, block=1, args=lambda s, p: (s.root, s.x), heap=1000),
+        KernelPass("grow", source=SOURCE, grid=1, block=1, args=lambda s, p: (s.root,)),
+        KernelPass("walk", source=SOURCE, grid=3, block=1, args=lambda s, p: (s.root, s.x)),
     ],
     start=[
-        KernelPass("plant", source=SOURCE, grid=1, block=1, args=lambda s, p: (s.root, p.turns), heap=2000)
+        KernelPass("plant", source=SOURCE, grid=1, block=1, args=lambda s, p: (s.root, p.turns), heap=2**22)
     ],
     params=Params,
     state={"root": (np.uint64, 1), "x": np.arange(3, dtype=np.uint32)},

@@ -47,6 +47,7 @@ class SavedThreads:
         about, arrays = asdict(replace(self.pausable, direct=None)), self.blocks._asdict()
         del about["shared_pointer"], about["direct"]  # The launch ends without them.
         about |= {"started": arrays.pop("started"), "extents": self.grid, "share": self.share}
+        arrays["contents"] = _trimmed(self.blocks.contents)
         initial = about["variables"]["initial"]
         about["variables"]["initial"] = {name: data.hex() for name, data in initial.items()}
         return about, arrays | {"ptx": as_array(about.pop("ptx").encode()), "cubin": as_array(self.cubin)}
@@ -74,10 +75,18 @@ class SavedThreads:
             counters=LoopCounters.of(**about.get("counters", {})),
             watches_clock=about.get("watches_clock", bool(about["places"])),
         )
-        blocks = PausedBlocks(about["started"], arrays["numbers"], arrays["addresses"], arrays["contents"])
+        contents = np.zeros((len(arrays["numbers"]), pausable.layout.size), np.uint8)
+        contents[:, : arrays["contents"].shape[1]] = arrays["contents"]
+        blocks = PausedBlocks(about["started"], arrays["numbers"], arrays["addresses"], contents)
         # Format 2 kept only the width of a grid that the kernel did not fix.
         x, y, z = about.get("extents") or (about.get("width", pausable.grid[0]), *pausable.grid[1:])
         return cls(pausable, arrays["cubin"].tobytes(), (x, y, z), blocks, about.get("share"))
+
+
+def _trimmed(contents: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Without the zeros at the end of every row, if those are worth a copy. Most of a stack is never used."""
+    used = len(np.trim_zeros(contents.max(axis=0, initial=0), "b")) or 1
+    return contents[:, :used].copy() if used < contents.shape[1] / 2 else contents
 
 
 def as_array(data: bytes) -> NDArray[np.uint8]:

@@ -70,7 +70,7 @@ class ModuleVariables:
     def give_heap(self, module: int, device: int) -> None:
         """All modules share the device's heap, which is made when the first needs it."""
         own, variables = self._state.devices[device], self.place(module, device)
-        nominal = own.limits.get(HEAP_LIMIT, DEFAULT_RESOURCES.heap)
+        nominal = heap.nominal_size(own.limits.get(HEAP_LIMIT, DEFAULT_RESOURCES.heap))
         try:
             own.heap = own.heap or self.memory.allocate(heap.real_size(nominal), device, "device")
         except CallFailed:

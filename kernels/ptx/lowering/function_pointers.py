@@ -4,6 +4,7 @@ A number depends on the function's name alone. So it means the same to each kern
 """
 
 import hashlib
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +13,8 @@ from .call_graph import targets_of
 from .call_sequences import CallSequence, failure, replace_calls
 
 _TABLE = "$sw_pointed_to"
+# In a packed struct, each byte of an address has a mask.
+_ADDRESS = re.compile(r"(?:(?P<mask>0[xX]\w+)\()?(?:generic\()?(?P<name>[$\w]+)\)*")
 _NO_FUNCTION = "calls through a pointer that leads to no function of this type in its source."
 
 
@@ -25,12 +28,11 @@ def number_functions(module: Module) -> None:
         return
 
     def numbered(text: str) -> str:
-        """In a packed struct, each byte of an address is written as `mask(name)`."""
-        mask, _, name = text.removesuffix(")").rpartition("(")
-        if name not in numbers:
+        found = _ADDRESS.fullmatch(text)
+        if not found or found["name"] not in numbers:
             return text
-        bits = int(mask or "-1", 16)
-        return str((int(numbers[name]) & bits) // (bits & -bits))
+        bits = int(found["mask"] or "-1", 16)
+        return str((int(numbers[found["name"]]) & bits) // (bits & -bits))
 
     module.variables = [replace(one, initial=tuple(map(numbered, one.initial))) for one in module.variables]
     for function in module.functions.values():

@@ -21,6 +21,11 @@ GRANULE = 16
 _FULL = "finds the device's heap full. Free more, or enlarge it with `heap=`, or in a program with cudaDeviceSetLimit."
 
 
+def nominal_size(asked: int) -> int:
+    """CUDA rounds a limit up too. On an H100 its least heap has 4 MiB."""
+    return max(1, -(-asked // 2**22)) * 2**22
+
+
 def real_size(nominal: int) -> int:
     """It has room to spare, since its headers and its gaps differ from those of CUDA's heap."""
     return (nominal + min(max(nominal, 2**16), max(2**28, nominal // 4))) // GRANULE * GRANULE
@@ -41,12 +46,14 @@ def declare(module: Module, nominal: int) -> None:
     module.variables.append(Symbol("global", PLACE, "u64", 3, 8, initial))
 
 
-def provide(module: Module) -> None:
+def provide(module: Module) -> bool:
+    """Returns whether it needed any."""
     if missing := [name for name in FUNCTIONS if is_missing(module, name)]:
         source, oldest = Path(__file__).with_name("heap.cu"), min(nvrtc.nvrtcGetSupportedArchs()[1])
         ptx = compile_to_ptx(source.read_text("utf-8"), source.name, oldest, ["-rdc=true"])
         functions = library(re.sub(r"\bslicewise_", "", ptx.replace("slicewise_heap", PLACE)), _FULL)
         module.functions |= {name: functions[name] for name in missing}
+    return bool(missing)
 
 
 def allocations(module: Module, kernel: Function) -> Iterator[Instruction]:

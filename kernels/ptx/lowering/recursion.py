@@ -9,7 +9,7 @@ region that has one way in.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -32,22 +32,22 @@ class _Frame(NamedTuple):
     offsets: dict[str, int]  # Of each variable. The place to return to comes first.
 
 
-def remove_recursion(module: Module, stack: Stack) -> None:
-    for members in _cycles(module):
+def remove_recursion(module: Module, stack: Stack) -> bool:
+    """Returns whether there was any."""
+    for names in (cycles := _cycles(module)):
+        members = [module.functions.pop(name) for name in names]
         group = _Cycle(members, stack)
-        for one in members:
-            del module.functions[one.name]
         for function in module.functions.values():
             replace_calls(function, group.entries.__contains__, partial(group.call_from_outside, function))
         module.functions[group.function.name] = group.function
+    return bool(cycles)
 
 
-def _cycles(module: Module) -> Iterator[list[Function]]:
+def _cycles(module: Module) -> list[tuple[str, ...]]:
     calls = {name: called_by(module, one) for name, one in module.functions.items()}
     below = {name: set(reachable(own, lambda other: calls.get(other, ()))) for name, own in calls.items()}
     groups = (tuple(one for one in calls if one in below[name] and name in below[one]) for name in calls)
-    for names in filter(None, dict.fromkeys(groups)):
-        yield [module.functions[name] for name in names]
+    return list(filter(None, dict.fromkeys(groups)))
 
 
 class _Cycle:

@@ -19,6 +19,11 @@ DEFAULT_RESOURCES = Resources()
 MOST_STACK = 500 * 1024  # CUDA gives a thread 512 KiB of local memory.
 
 
+class Lowered(NamedTuple):
+    syncs_grid: bool
+    is_open_ended: bool  # Whether it now has a loop whose turns nothing bounds.
+
+
 def prepare(module: Module, heap_bytes: int) -> None:
     """Does what all of a module's kernels must agree on. A second call changes nothing."""
     function_pointers.number_functions(module)
@@ -32,16 +37,15 @@ def isolate(module: Module, kernel: Function) -> None:
     function_pointers.add_table(module)
 
 
-def lower(module: Module, kernel: Function, resources: Resources) -> bool:
-    """Returns whether its grid may sync."""
+def lower(module: Module, kernel: Function, resources: Resources) -> Lowered:
     function_pointers.call_by_name(module)
-    heap.provide(module)
+    uses_heap = heap.provide(module)
     syncs_grid = resources.is_cooperative and any(map(grid_sync.finds_workspace, module.functions.values()))
     grid_sync.point_to_workspace(module, resources.is_cooperative)
     frames = stack.Stack.of(module, resources.stack)
-    recursion.remove_recursion(module, frames)
+    recurses = recursion.remove_recursion(module, frames)
     for function in module.functions.values():
         frames.lower_allocas(function)
     keep_reached(module, kernel)
     frames.declare(module, kernel)
-    return syncs_grid
+    return Lowered(syncs_grid, syncs_grid or uses_heap or recurses)

@@ -142,7 +142,8 @@ def _rewritten(
     registers = register_count(assemble(to_text(module), architecture))
 
     module.functions |= library(_BODIES)
-    syncs_grid = lower(module, kernel, resources)
+    syncs_grid, is_open_ended = lower(module, kernel, resources)
+    launches = launches._replace(are_ever_short=launches.are_ever_short and not is_open_ended)
     inlined = functions_to_inline(module, kernel)
     declare_tile_scratch(module)
     inline_calls(kernel, module.functions, inlined.__contains__)
@@ -199,7 +200,7 @@ def _check_block(kernel: Function, threads: int) -> None:
 
 def _may_be_short(context: Context, bound: CostBound, launches: _Launches) -> bool:
     """A thread that prints may have to pause for room, however short it is."""
-    if not launches.are_ever_short or context.prints or context.syncs_grid:
+    if not launches.are_ever_short or context.prints:
         return False
     is_known = all(launches.grid) and bound.is_fixed_by(launches.samples)
     return not is_known or bound.of_launch(launches.samples[0], launches.grid) <= LONGEST_DIRECT

@@ -48,9 +48,10 @@ class BlockMemory:
 
     def add_frame(self, words: int) -> int:
         """Returns where it begins among a thread's words."""
+        stack = self._local.pop(STACK, 0)  # It comes last, so that a checkpoint can leave out its unused end.
         first = 1 + sum(self._local.values())
         self._kernel.variables.append(Symbol("local", FRAME, "b32", max(1, words), 8))
-        self._local[FRAME] = words
+        self._local |= {FRAME: words, STACK: stack} if stack else {FRAME: words}
         return first
 
     def layout(self, block: tuple[int, int, int]) -> SlotLayout:
