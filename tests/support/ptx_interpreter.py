@@ -140,7 +140,8 @@ class LoadedModule:
                     BYTES[one.type],
                     re.match(r"(0x\w+)\(", text, re.I),
                 )  # It picks a byte of an address.
-                bits = self._source(None, text.rpartition("(")[2].strip(")"))(None)
+                parts = text.rpartition("(")[2].replace(")", "").split("+")
+                bits = sum(self._source(None, part)(None) for part in parts)
                 bits >>= int(mask[1], 16).bit_length() - 8 if mask else 0
                 self._store(None, one.space, self._places[one.name] + n * size, size, bits)
 

@@ -42,6 +42,8 @@ def failure_in(report: Any, launch: Launch) -> str:
     )
     if report.error == DeviceFailure.FAILED and where and where.cause:
         return f"{who}, at {where}, {where.cause}"
+    if report.error == DeviceFailure.NO_SLOT and launch.kernel.pausable.syncs_grid:
+        return f"it syncs a grid of {launch.blocks:,} blocks, far more than this GPU can hold at once. Launch fewer."
     return {
         DeviceFailure.FAILED: f"an assertion failed or a trap was met in {who}, at {where}.",
         DeviceFailure.LONG_LINE: f"one printf of {who}, at {where}, is too long for the buffer.",
