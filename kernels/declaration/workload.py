@@ -66,6 +66,7 @@ class Workload(ABC):
         version: Stands for the code in a campaign's identity. Change it when results change.
         depends_on: Other files whose contents decide the results, relative to the workload's own.
         allow: The kinds of fault that are meant, such as `["race"]`. Any other that is found stops the campaign.
+        unchecked: Leaves out the checks of integers and indices that could not be proved needless.
         dims: Names for the dimensions of arrays of the state and of maps, like `{"u": ("y", "x")}`.
         coords: The values along some of those dimensions. Either may be a function from `p`.
     """
@@ -80,6 +81,7 @@ class Workload(ABC):
     version: str | int | None = None
     depends_on: Given[Sequence[str | os.PathLike[str]]] = ()
     allow: Collection[str] = ()
+    unchecked: bool = False
     dims: Given[Mapping[str, str | Sequence[str]]] | None = None
     coords: Given[Mapping[str, ArrayLike]] | None = None
 
@@ -152,6 +154,8 @@ class Bound:
 
     dims: Dims = field(default_factory=dict)
     coords: Coords = field(default_factory=dict)
+    may_grow: bool = False  # By `--extend`.
+    is_unchecked: bool = False
     granule: int = 1  # Items are shared out in multiples of this many.
     first_format: int = 3  # That of the store in which its campaign began.
     will_run: bool = True  # If not, its CUDA kernels are rewritten and checked, and need no machine code.
@@ -205,6 +209,11 @@ class Bound:
         return not self.has_kernels
 
     @property
+    def has_checks(self) -> bool:
+        """Of integers and indices. A campaign that began in format 2 or before ends with the integers that it had."""
+        return self.first_format > 2 and not self.is_unchecked
+
+    @property
     def may_end_early(self) -> bool:
         return self.has_hits or bool(self.until_every)
 
@@ -222,6 +231,18 @@ class Bound:
     def axes(self) -> list[tuple[int, int, int]]:
         """The first value, the step and the length of each range of the work. Only the first may be extended."""
         return [(axis.start, axis.step, length(axis)) for axis in self.items.axes]
+
+    @property
+    def furthest_items(self) -> Items:
+        """A sweep's items, as far as they could be extended. One compiled form serves all, so that it rounds alike."""
+        first, *others = self.items.axes
+        furthest = range(first.start, 2**63 if first.step > 0 else -(2**63) - 1, first.step)
+        return replace(self.items, axes=(furthest, *others)) if self.may_grow else self.items
+
+    @property
+    def furthest_steps(self) -> range:
+        """Likewise. A simulation starts at step -1."""
+        return range(-1, 2**63 - 1 if self.may_grow else self.length)
 
     def stepping(self) -> dict[str, Any]:
         """What a store must know of lanes and their state: the fields of its `Stepping`, if it needs one."""
@@ -324,6 +345,7 @@ class Bound:
         """A digest of each thing that decides the results, other than functions, parameters and inputs."""
         arrays = self.inputs.keys() - (self.arguments.keys() - self.converted())
         digests = {f"p.{name}": array_digest(self.inputs[name]) for name in sorted(arrays)}
+        digests |= {"`unchecked`": digest_of(True)} if self.is_unchecked else {}
         return digests | {f"p.{name}": digest_of(value) for name, value in self.derived.items()}
 
 
@@ -342,6 +364,8 @@ def bind(
         "workload": workload,
         "p": p,
         "first_format": first_format,
+        "may_grow": workload.extend is not None,
+        "is_unchecked": bool(workload.unchecked),
         "params": {name: value for name, value in scalars.items() if name in arguments},
         "derived": {name: value for name, value in scalars.items() if name not in arguments},
         "inputs": {name: value for name, value in values.items() if name not in scalars},

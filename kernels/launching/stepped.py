@@ -48,7 +48,7 @@ class SteppedLauncher(Launcher):
         """The step that all the state has reached."""
 
     @abstractmethod
-    def _failure(self, raised: int, at: int | None) -> ItemError: ...
+    def _failure(self, raised: int, at: int | None, reason: str) -> ItemError: ...
 
     def _drive(
         self, stop: int, shape_argument: int, budget: float, pause: Callable[[], bool]
@@ -68,7 +68,8 @@ class SteppedLauncher(Launcher):
             results = collector.wait(free[-1])
             raised, at = results[[word.RAISED, word.RAISED_AT]].tolist()
             if raised and not failure:
-                failure = self._failure(2**64 - 1 - raised, 2**64 - 1 - at if at else None)
+                reason = self._kernel.failed_check(results, 2**64 - 1 - at)
+                failure = self._failure(2**64 - 1 - raised, 2**64 - 1 - at if at else None, reason)
             if failure:
                 continue
             rows = collector.keep(free[-1], results)

@@ -1,6 +1,5 @@
 """Computes pieces of a workload three ways: compiled and whole, compiled and cut small, and in plain Python."""
 
-import linecache
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +13,6 @@ from ...kernels.language.totals import Extremum, Histogram, Max, Total, empty_pa
 from ...kernels.launching.backends.base import Backend, CompiledWorkload
 from ...kernels.launching.backends.selection import open_backend
 from ...kernels.launching.base import Launcher
-from ...kernels.python.interpreter.arithmetic import overflows
 from ...kernels.python.interpreter.outputs import map_of
 from ..process.time_limit import time_limit
 from .messages import Remark
@@ -78,14 +76,9 @@ def compare(bound: Bound, compiled: CompiledWorkload) -> Iterator[Remark]:
 
 
 def _explained(difference: str, compiled: CompiledWorkload) -> Remark:
-    for file, line in overflows:
-        text = linecache.getline(file, line).strip()
-        return Remark(
-            f"{difference} An integer outgrows 64 bits at {file}, line {line}:\n    {text}", is_fault=True
-        )
     if compiled.kernel.floats:
-        return Remark(f"{difference} No integer overflowed, so this may be rounding that the work amplifies.")
-    return Remark(f"{difference} Look for an unsigned integer that wraps.", is_fault=True)
+        return Remark(f"{difference} This may be rounding that the work amplifies.")
+    return Remark(f"{difference} Look for an integer that wraps.", is_fault=True)
 
 
 def _longest_plain(

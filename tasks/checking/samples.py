@@ -52,7 +52,7 @@ def take_samples(bound: Bound, order: ShortCheck) -> Samples:
             return True
         return False
 
-    with with_compiled_widths(), wrapping(), watching_streams() as streams:
+    with with_compiled_widths(), wrapping(not bound.has_checks), watching_streams() as streams:
         if take(SIZES[:1], _first_seconds(order)):
             take(SIZES[1:], order.seconds)
     if streams.fault:

@@ -177,7 +177,7 @@ def test_the_command_finds_nothing_in_what_is_shipped(name):
     ("value", "status", "said"),
     [
         pytest.param("n % 7", 0, "It agrees with plain Python on 48 items", marks=pytest.mark.slow),
-        ("n * n * n % 7", 1, "An integer outgrows 64 bits at"),
+        ("n * n * n % 7", 1, "overflows an integer"),
         pytest.param("np.uint8(200) + np.uint8(100)", 0, "It agrees", marks=pytest.mark.slow),
         pytest.param("TABLE[n % 11]", 1, "IndexError", marks=pytest.mark.slow),
         pytest.param("TABLE.copy()[n % 10]", 1, "fault: For a GPU", marks=pytest.mark.slow),

@@ -125,23 +125,10 @@ def test_helpers_may_come_from_other_files_closures_and_njit(tmp_path, device):
         ("emit(out, p.scale)", "", None, "column n is int32, but was given float64"),
         ("out.total += 1", "", None, "Write add(out.NAME, value)"),
         ("pow(2, n, 7)", "", None, "Use pow_mod"),
-        ("add(out.total, np.uint64(n) == n)", "", None, "compares a uint64 with an int64"),
         ("p.data[0] = 1", "", None, "read-only"),
         ("local_array(n, np.int32)", "", None, "needs a shape that follows from the parameters"),
         ("mul_mod(n, 0.5, 7)", "", None, "takes integers, but was given float64"),
         ("helper(n)", "return random_stream(3, n)", "def helper(n):", "Make it in the caller"),
-        (
-            "helper(n)",
-            "x = np.uint64(n)\nwhile x > 1:\n    x = x // 2\nreturn x",
-            "x = np.uint64(n)",
-            "`x` is a uint64",
-        ),
-        (
-            "helper(n)",
-            "if n:\n    return np.uint64(n)\nreturn n",
-            "return np.uint64(n)",
-            "The result is a uint64",
-        ),
         (
             "helper(n)",
             "row = local_array(2, np.int8)\nfor _ in range(n):\n    last = row\n    row = local_array(2, np.int8)\n"
@@ -161,15 +148,3 @@ def test_a_compile_error_gives_the_users_line_and_the_cause(tmp_path, target, vi
     _, place, shown, said = str(raised.value).splitlines()
     assert str(file) in place and shown.strip() == (line or visit)
     assert cause in said
-
-
-@pytest.mark.parametrize("target", ["cpu", "cuda"])
-def test_negating_what_int_left_unsigned_is_a_fault_with_its_line(tmp_path, target):
-    lines = ["a = int(p.data[0])", "add(out.total, a - int(p.data[1]))", "add(out.total, -int(p.data[0]))"]
-    lines += ["add(out.total, a - 1)", "add(out.total, p.data[0] - p.data[1])"]
-    source = TEMPLATE.format(visit=textwrap.indent("\n".join(lines), "    "), helper="    pass")
-    (file := tmp_path / "mine.py").write_text(source)
-    bound = bind(load(Location.of(file)), {}, {"data": np.zeros(2, np.uint8)})
-    faults = (compile_for("cpu", bound) if target == "cpu" else for_gpu((9, 0), bound)).kernel.faults
-    assert [one.message.splitlines()[1].strip() for one in faults] == lines[1:3]
-    assert all(one.kind == "wrapping" and "Write np.int64" in one.message for one in faults)

@@ -1,4 +1,4 @@
-"""What `numba_internals.py` and `numba_cuda_internals.py` assume. After an upgrade, these fail first and by name."""
+"""What the files `*_internals.py` assume of Numba. After an upgrade, these fail first and by name."""
 
 import inspect
 import operator
@@ -13,6 +13,7 @@ from numba.core import cgutils, codegen
 from numba.core.base import BaseContext
 from slicewise.kernels.introspection.dispatcher_internals import best_signature, decoration_of
 from slicewise.kernels.python.compiler.cpu_target import CpuTarget
+from slicewise.kernels.python.compiler.integers.ir_internals import TypedCode, watching
 from slicewise.kernels.python.compiler.numba_internals import Wording, lines_on_stack, typed_forms
 from slicewise.kernels.python.compiler.primitives import words_at
 
@@ -44,6 +45,26 @@ def test_machine_code_with_an_inlined_helper_survives_pickling():
     words = np.array([21], np.uint64)
     pickle.loads(pickle.dumps(CpuTarget().entry(entry)))(np.uint64(words.ctypes.data))
     assert words[0] == 42
+
+
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+def test_numba_lets_us_choose_types_and_keep_its_lowering_and_is_left_as_it_was(platform):
+    def function(x):
+        for _ in range(3):
+            x = x % 10
+        return x
+
+    target = CpuTarget()
+    if platform == "cuda":
+        target = pytest.importorskip("slicewise.kernels.python.compiler.cuda.target").CudaTarget((7, 5))
+    (inferer, lower), lowerings = target.compiler_classes, {}
+    before = inferer.__init__, lower.init
+    with watching(target.compiler_classes, lambda one: one.__name__ == "function", lowerings):
+        compiled = target.compile(target.translate(function), (types.uint64,))
+    assert compiled.signature.return_type == types.uint64 and (inferer.__init__, lower.init) == before
+    code = TypedCode(lowerings[compiled.fndesc], lambda callee, signature: callee)
+    assert {range, operator.mod} == {one.detail for one in code.steps if one.kind == "call"}
+    assert len(code.loops) == 1 and {"getiter", "iternext", "pair_first"} < {one.kind for one in code.steps}
 
 
 def test_a_compiled_function_gives_its_statements_and_types():

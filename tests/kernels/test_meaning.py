@@ -3,7 +3,6 @@
 import ast
 import itertools
 import textwrap
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -119,8 +118,7 @@ def remade(keep, read, make=MAKE):
         ("emit(out, len(range(np.uint64(n))))", "fault", None, "2**63 values or more"),
         ("emit(out, np.random.normal())", "fault refused", None, "random_stream"),
         ("emit(out, random.random())", "fault refused", None, "ignore the workload's seed"),
-        ("emit(out, strict(n))", "fault", "@numba.njit(boundscheck=True)", "has no effect"),
-        ("emit(out, low(n) == n)", "refused", None, "compares a uint64 with an int64"),
+        ("emit(out, strict(n))", "fault", "@numba.njit(error_model='python')", "has no effect"),
         ("emit(out, cuda.grid(1))", "refused", None, "Use the function's first argument"),
         ("cuda.syncthreads()", "refused", None, "Make two passes"),
         ("emit(out, cuda.threadIdx.x)", "refused fault", None, "use a local_array"),
@@ -147,10 +145,7 @@ def test_all_else_is_refused_or_flagged_with_its_line(write, target, body, verdi
     helpers = """
         def same(x):
             return x
-        @numba.njit('uint64(uint64)')
-        def low(x):
-            return x
-        @numba.njit(boundscheck=True)
+        @numba.njit(error_model='python')
         def strict(n):
             return A[n]
     """
@@ -286,15 +281,13 @@ def test_a_generators_code_grows_only_in_step_with_its_nested_breaks(write):
 
 
 def assert_as_python_or_flagged(file, device):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", RuntimeWarning)
-        try:
-            workload = load(Location.of(file))
-            compiled = (Stepping if hasattr(workload, "lanes") else Compiled)(workload, device)
-        except WorkloadError as error:
-            assert file in str(error) and "Numba cannot" not in str(error)
-            return
-    if compiled.backend.compiled.kernel.faults or any(one.filename == file for one in caught):
+    try:
+        workload = load(Location.of(file))
+        compiled = (Stepping if hasattr(workload, "lanes") else Compiled)(workload, device)
+    except WorkloadError as error:
+        assert file in str(error) and "Numba cannot" not in str(error)
+        return
+    if compiled.backend.compiled.kernel.faults:  # Those stop a campaign.
         return
     bound = compiled.bound
     for work in [range(bound.lanes)] if bound.state else [range(n, n + 1) for n in range(bound.length)]:

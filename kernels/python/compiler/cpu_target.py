@@ -18,7 +18,7 @@ from ..transforms import stand_ins
 from . import intrinsics, primitives
 from .diagnostics import misuse
 from .intrinsics import I64, WORD, WORDS
-from .numba_internals import Entry, HelperCompiler, compiled_for
+from .numba_internals import COMPILER_CLASSES, Entry, HelperCompiler, compiled_for
 from .target import Target
 
 # Division by zero gives 0, inf or NaN and does not raise, as on a GPU.
@@ -35,6 +35,7 @@ _HELPER_OPTIONS = {**_OPTIONS, "pipeline_class": HelperCompiler}
 
 class CpuTarget(Target):
     platform = "cpu"
+    compiler_classes = COMPILER_CLASSES
     warp_size = 1
     longest_tile = 2**16
     block_counters = 2**16

@@ -14,8 +14,12 @@ from typing import Any, NamedTuple
 from numba.core import codegen, serialize
 from numba.core.analysis import compute_cfg_from_blocks, compute_live_map, compute_use_defs
 from numba.core.compiler import Compiler, CompileResult
+from numba.core.lowering import Lower
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
+from numba.core.typeinfer import TypeInferer
+
+COMPILER_CLASSES = TypeInferer, Lower
 
 
 class Wording:

@@ -12,15 +12,18 @@ from typing import Any
 
 from ...cpp.function import CFunction
 from ...errors import Note, WorkloadError, error_at
+from ...introspection.ownership import is_ours
 from ...introspection.references import plain_function, references
 from ..transforms.decorators import ChosenByType
 from ..transforms.substitutes import Platform
 
 KERNEL_NAME = "slicewise"  # Within machine code that names its functions.
+USERS = "__is_users__"  # Among the globals of a clone: whether its code is the user's.
 
 
 class Target(ABC):
     platform: Platform
+    compiler_classes: tuple[type, type]  # Those with which its Numba infers types, and emits LLVM.
     warp_size: int
     longest_tile: int  # The most items that a thread takes between two reads of the clock.
     block_counters: int  # How many 32-bit counters a block may keep in its own memory.
@@ -30,6 +33,7 @@ class Target(ABC):
 
     def __init__(self) -> None:
         self.replacements: dict[FunctionType, Any] = {}
+        self.variants: dict[Any, Callable[..., Any]] = {}  # What chooses among the signatures of each helper.
         self._cloning: list[FunctionType] = []
 
     @property
@@ -103,7 +107,8 @@ class Target(ABC):
 
     def translate(self, value: Any) -> Any:
         if isinstance(value, ChosenByType):
-            return self._by_type(*value)
+            self.variants[stub := self._by_type(*value)] = value.choose
+            return stub
         if isinstance(value, CFunction):
             return self.c_function(value)
         function = plain_function(value)
@@ -134,6 +139,7 @@ class Target(ABC):
         self._cloning.pop()
         # Unpickling machine code imports its module, and a new worker has not loaded the user's.
         names = {**vars(reached), "__name__": __name__, "__builtins__": function.__builtins__}
+        names[USERS] = not is_ours(function)
         cells = tuple(CellType(names.get(name)) for name in code.co_freevars)
         clone = FunctionType(code, names, function.__name__, function.__defaults__, cells)
         clone.__kwdefaults__ = function.__kwdefaults__

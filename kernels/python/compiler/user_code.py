@@ -1,7 +1,7 @@
 """The user's functions, from source to checked machine code: transformed, compiled, and then inspected."""
 
 import math
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,6 +13,7 @@ from ..transforms.array_shapes import ArrayLayout
 from ..transforms.transformer import Transformer
 from .checks.inspection import inspect_types
 from .diagnostics import explained
+from .integers.checked_code import CheckedCode
 from .numba_internals import longest_run
 from .target import Target
 
@@ -26,6 +27,8 @@ class UserCode:
         self._cautions: list[Caution] = []
         self.floats: set[int] = set()  # The widths of those that it computes with.
         self.dispatchers: dict[Any, Any] = {}  # By the function that was given.
+        # A campaign that began in format 2 or before keeps Numba's integers, and with them its bits.
+        self.integers = CheckedCode(target, bound.has_checks) if bound.first_format > 2 else None
 
     def compile(self, function: Any, argument_types: tuple[Any, ...]) -> Any:
         """Its last arguments are `s`, if it has one, then `p` and `out`."""
@@ -56,10 +59,10 @@ class UserCode:
         state = self._state if self._bound.state else _unknown
         last = [state, self._bound.constant_params, _unknown]
         known = [_unknown] * (len(argument_types) - len(last)) + last
-        with explained(self._bound, function):
+        with explained(self._bound, function), self.integers.watching() if self.integers else nullcontext():
             self.dispatchers[function] = target.translate(transformer.transform(function, known))
             compiled = target.compile(self.dispatchers[function], argument_types)
-        floats, cautions = inspect_types(target, transformer.functions)
+        floats, cautions = inspect_types(target, transformer.functions, not self.integers)
         self.floats |= floats
         self._cautions += transformer.cautions + cautions
         return compiled

@@ -29,6 +29,10 @@ ARRIVED, RELEASED = 48, 64  # The barrier between a simulation's passes.
 VOTES = 49, 65  # Its quick form uses these in turn.
 HIT = 80  # The lowest item that called `finish`, inverted, or 0. In a simulation, the pass index of its end.
 OVERFLOWED = 81  # Which map has, counting from 1, or 0.
+FAILED_CHECK = (
+    82  # The low bits of the lowest index or lane that failed a check, inverted, and then the check's number.
+)
+CHECK_BITS = 20
 HEADER = 96
 
 # A sum is counted in digits, and a counter has room for 2^40 of them in one launch.

@@ -14,7 +14,7 @@ from ...faults import Caution, CodeFault
 from ...language.maps import overflowed, step_overflowed
 from ...language.state import Variable
 from ...language.totals import Sum, Total
-from .result_buffer import OVERFLOWED, ResultLayout, TotalPlace
+from .result_buffer import CHECK_BITS, FAILED_CHECK, OVERFLOWED, ResultLayout, TotalPlace
 
 
 class LaunchArgs(NamedTuple):
@@ -74,6 +74,13 @@ class KernelSpec:
     notes: tuple[Note, ...] = ()
     cautions: tuple[Caution, ...] = ()  # Of lines that may run only on the CPU.
     faults: tuple[CodeFault, ...] = ()
+    # What each check of an integer says when it fails, and its number. It is filled in as the kernel is emitted.
+    checks: dict[str, int] = field(default_factory=dict)
+
+    def failed_check(self, results: NDArray[np.uint64], index: int) -> str:
+        """Why an item, a lane or an index of a pass raised in the launch with this buffer, if a check is the cause."""
+        owner, number = divmod(int(results[FAILED_CHECK]), 2**CHECK_BITS)
+        return list(self.checks)[number - 1] if number and owner == ~index % 2 ** (64 - CHECK_BITS) else ""
 
     def check_maps(self, results: NDArray[np.uint64]) -> None:
         """Raises if the launch with this result buffer overflowed a map."""

@@ -6,19 +6,26 @@ from typing import Any
 
 import numpy as np
 from numba import typeof, types
+from numba.core import cgutils
 
 from ...declaration.items import Items
 from ...declaration.workload import Bound
 from ...language import outputs
+from ...language.randomness import NUMBER
 from ..compiler import diagnostics, intrinsics, numba_internals, ranges
-from ..compiler.indexing import Indexer
+from ..compiler.indexing import I32, Indexer
+from ..compiler.integers.analysis import Call
+from ..compiler.integers.emitting.lowering import Exit, emit_call
+from ..compiler.integers.intervals import spanning
+from ..compiler.integers.values import KnownArray, Number, Value, constant
 from ..compiler.intrinsics import I64, WORD, WORDS, array_over, byte_at
+from ..compiler.primitives import atomic_max
 from ..compiler.target import Target
 from ..compiler.user_code import UserCode
 from . import arithmetic, maps, random_streams, records, reductions, top_lists
 from .context import ThreadContext, is_out
 from .maps import MapUses
-from .result_buffer import ResultLayout
+from .result_buffer import CHECK_BITS, FAILED_CHECK, ResultLayout
 from .spec import input_offsets
 
 _WORD_ARRAY = types.Array(WORD, 1, "C")
@@ -46,6 +53,9 @@ class UserCalls:
         self.tables = {f"_axis{axis}": np.array(values) for axis, values in bound.items.coordinates.items()}
         self._offsets, _ = input_offsets(bound.inputs | self.tables)
         self.code = UserCode(target, bound)
+        self.checks: dict[
+            str, int
+        ] = {}  # The number of each check of an integer, by what it says if it fails.
         self._visible = bound.visible()
         members = [typeof(value) for value in self._visible.values()]
         self._p = types.NamedTuple(members, namedtuple("Params", self._visible))  # pyright: ignore
@@ -59,14 +69,29 @@ class UserCalls:
         }
         self._out = _out_type(self._handles)
 
-    def of(self, function: Any, leading: Sequence[Any], uses: MapUses | None = None) -> Any:
-        """`raised = call(arguments, ctx, step_ctx, inputs)`, where `arguments` have the types `leading`."""
+    def of(
+        self,
+        function: Any,
+        leading: Sequence[Any],
+        uses: MapUses | None = None,
+        within: Sequence[Items | range] = (),
+    ) -> Any:
+        """`raised = call(arguments, ctx, step_ctx, inputs)`, where `arguments` have the types `leading`.
+
+        The first of them must lie `within` these items or ranges, which the function's checks take for granted.
+        """
         handles, out = self._handles, self._out
         if uses and uses.places:
             # With types of its own, a pass has its helpers typed again, so `uses` learns of all that they do.
             handles = handles | {name: _handle(name, one, True, uses) for name, one in uses.places.items()}
             out = _out_type(handles)
         compiled = self.code.compile(function, (*leading, self._p, out))
+        known = [*map(_items, within), *map(self._state, leading[len(within) :])]
+        params = tuple(
+            KnownArray.of_shape(one.shape) if isinstance(one, np.ndarray) else constant(one)
+            for one in self._visible.values()
+        )
+        analysed = self.code.integers and self.code.integers.analyse(compiled, (*known, params, None))
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             given, ctx, step_ctx, inputs = values
@@ -79,7 +104,9 @@ class UserCalls:
                 self._params(context, builder, inputs),
                 context.make_tuple(builder, out, [*totals, ctx]),
             ]
-            return numba_internals.call_and_catch(context, builder, compiled, arguments)
+            if not analysed:
+                return numba_internals.call_and_catch(context, builder, compiled, arguments)
+            return self._emit_checked(context, builder, analysed, arguments, ctx)
 
         def definition(typing: Any, given: Any, ctx: Any, step_ctx: Any, inputs: Any) -> Any:
             return types.boolean(types.Tuple(leading), THREAD_CONTEXT, THREAD_CONTEXT, WORDS), emit
@@ -99,6 +126,28 @@ class UserCalls:
         tables = {axis: (self._offsets[name], self.tables[name]) for axis, name in names.items()}
         return Indexer(self.target, items, tables, may_grow)
 
+    def _emit_checked(self, context: Any, builder: Any, call: Call, arguments: list[Any], ctx: Any) -> Any:
+        """Gives whether the call raised."""
+        failed, end = builder.append_basic_block("failed"), builder.append_basic_block("end")
+        status, raised = (
+            cgutils.alloca_once(builder, I32),
+            cgutils.alloca_once_value(builder, cgutils.false_bit),
+        )
+        emit_call(builder, call, arguments, Exit(failed, status, self.checks))
+        builder.branch(end)
+        with builder.goto_block(failed):
+            if self.checks:
+                note = self.target.compile(self.target.translate(_note_check), (THREAD_CONTEXT, types.uint32))
+                numba_internals.call(context, builder, note, [ctx, builder.load(status)])
+            builder.store(cgutils.true_bit, raised)
+            builder.branch(end)
+        builder.position_at_end(end)
+        return builder.load(raised)
+
+    def _state(self, numba_type: Any) -> Value:
+        shapes = [self.bound.state[name].shape for name in getattr(numba_type, "fields", ())]
+        return tuple(map(KnownArray.of_shape, shapes))
+
     def _params(self, context: Any, builder: Any, inputs: Any) -> Any:
         """Parameters are constants of the kernel, so the compiler folds whatever depends on them alone."""
         fields = [
@@ -110,6 +159,19 @@ class UserCalls:
             for (name, value), numba_type in zip(self._visible.items(), self._p, strict=True)
         ]
         return context.make_tuple(builder, self._p, fields)
+
+
+def _items(given: Items | range) -> Value:
+    items = Items((given,), nested=False) if isinstance(given, range) else given
+    found = [
+        Number(spanning(axis[0], axis[-1])) if axis and n not in items.coordinates else None
+        for n, axis in enumerate(items.axes)
+    ]
+    return tuple(found) if items.nested else found[0]
+
+
+def _note_check(ctx: Any, number: Any) -> None:
+    atomic_max(ctx.results, FAILED_CHECK, ~ctx.own[NUMBER] << np.uint64(CHECK_BITS) | number)
 
 
 def _refusal(message: str) -> Any:

@@ -135,6 +135,7 @@ def assemble(
         notes=calls.code.notes(),
         cautions=calls.code.cautions(),
         faults=calls.code.faults(),
+        checks=calls.checks,
         **facts,
     )
 

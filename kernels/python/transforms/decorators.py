@@ -13,9 +13,8 @@ from .definition import Definition
 from .syntax import Block, assign, blocks, copied, item, load, names, placed_at
 
 _IGNORED = {
-    ("error_model", "python"): "a division by zero does not raise in a kernel",
-    ("boundscheck", True): "a kernel does not check indices",
-    ("debug", True): "a kernel does not check indices or divisions",
+    ("error_model", "python"): "a float divided by zero does not raise in a kernel",
+    ("debug", True): "a float divided by zero does not raise in a kernel",
 }
 
 
@@ -35,7 +34,12 @@ def chosen_by_type(decoration: Decoration, variants: list[Any]) -> ChosenByType:
         if not (best := best_signature([case for case in cases if case], given)):
             raise WorkloadError(f"No signature of {name} takes ({', '.join(map(str, given))}).")
         helper = variants[cases.index(best)]
-        return lambda *arguments: helper(*arguments)
+
+        def call(*arguments: Any) -> Any:
+            return helper(*arguments)
+
+        call.__module__ = helper.__module__  # So that its integers are checked, as the user's are.
+        return call
 
     return ChosenByType(name, choose)
 

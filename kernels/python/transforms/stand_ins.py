@@ -127,6 +127,11 @@ def same(x: Any) -> Any:
     return x
 
 
+def widened(kind: Any, x: Any) -> Any:
+    """A conversion that the user did not write. Unlike a cast, it is no licence to wrap."""
+    return kind(x)
+
+
 def gcd(a: Any, b: Any) -> Any:
     a, b = abs(a), abs(b)
     while b:

@@ -18,7 +18,7 @@ def variable_types(bound: Bound, function: FunctionType) -> dict[str, ValueType]
     """Of a function of `(lane, p, out)`. Each further version of a variable is named as in `x.1`."""
     calls = UserCalls(CpuTarget(), bound)
     calls.on_finish(end_lane)
-    calls.of(function, [types.int64])
+    calls.of(function, [types.int64], within=[bound.items])
     (typed,) = typed_forms(calls.code.dispatchers[function])
     found = {name: _value_type(one) for name, one in typed.types.items() if not name.startswith("$")}
     # The classes of `p` and `out` would keep the answer from the cache. Neither is stored, unless it is assigned.

@@ -88,8 +88,10 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, KernelSpec]:
         return n // round_steps * lanes + lane if round_steps else lane
 
     countdown.install(target, bound, key_at)
-    start = calls.of(bound.parts[0], [types.int64, numba_type])
-    step = calls.of(bound.parts[1], [types.int64, types.int64, numba_type])
+    start = calls.of(bound.parts[0], [types.int64, numba_type], within=[bound.items])
+    step = calls.of(
+        bound.parts[1], [types.int64, types.int64, numba_type], within=[bound.items, bound.furthest_steps]
+    )
 
     def report_error(ctx: Any, lane: Any, n: Any) -> None:
         atomic_max(ctx.results, RAISED, ~n)

@@ -43,5 +43,5 @@ class ChainsLauncher(SteppedLauncher):
     def _step(self) -> int:
         return self._at
 
-    def _failure(self, raised: int, at: int | None) -> ItemError:
-        return ItemError(raised, lane=at)
+    def _failure(self, raised: int, at: int | None, reason: str) -> ItemError:
+        return ItemError(raised, reason, at)

@@ -100,8 +100,8 @@ class SimulationLauncher(SteppedLauncher):
     def _step(self) -> int:
         return max(0, self._at // PASSES_PER_STEP - 1)
 
-    def _failure(self, raised: int, at: int | None) -> ItemError:
-        reason = "" if at is not None else "has a step total that does not fit in an int64"
+    def _failure(self, raised: int, at: int | None, reason: str) -> ItemError:
+        reason = reason if at is not None else "has a step total that does not fit in an int64"
         return ItemError(max(0, raised // PASSES_PER_STEP - 1), reason)
 
     def _next_host_pass(self) -> int:

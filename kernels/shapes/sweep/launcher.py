@@ -154,7 +154,8 @@ class SweepLauncher(Launcher):
         if hit:
             job.end_after(2**64 - 1 - hit)
         if raised:
-            job.end_before(ItemError(2**64 - 1 - raised))
+            index = 2**64 - 1 - raised
+            job.end_before(ItemError(index, self._kernel.failed_check(results, index)))
         elif emitted > self._capacity and end - start == 1:
             most = MOST_BUFFER_BYTES // self._row_bytes
             if emitted <= most:

@@ -44,7 +44,7 @@ def tile_loop(calls: UserCalls) -> TileLoop:
 
 def _visitor(calls: UserCalls, indexer: Indexer) -> Any:
     bound = calls.bound
-    call = calls.of(bound.functions[0], [indexer.item_type])
+    call = calls.of(bound.functions[0], [indexer.item_type], within=[bound.furthest_items])
     flush = top_lists.flush(calls.layout, calls.row_words)
     emits_once = bool(bound.items.names and bound.columns)
 

@@ -12,7 +12,9 @@ from ..target import Target
 from . import lifetimes, numbers, portability
 
 
-def inspect_types(target: Target, functions: Iterable[FunctionType]) -> tuple[set[int], list[Caution]]:
+def inspect_types(
+    target: Target, functions: Iterable[FunctionType], has_numbas_integers: bool
+) -> tuple[set[int], list[Caution]]:
     """Raises for what is certainly wrong. Returns the widths of the floats in them, and what may be wrong."""
     floats, cautions = set(), []
     for function in functions:
@@ -20,6 +22,7 @@ def inspect_types(target: Target, functions: Iterable[FunctionType]) -> tuple[se
             parts = [getattr(one, "underlying_float", one) for one in typed.types.values()]
             floats |= {one.bitwidth for one in parts if isinstance(one, types.Float)}
             found = [*lifetimes.objections(typed, function, target), *numbers.objections(typed)]
+            found += numbers.mixed_signs(typed) if has_numbas_integers else ()
             found += portability.objections(typed) if target.platform == "cpu" else ()
             for line, cause, kind, is_cpu_only in found:
                 if not (kind or is_cpu_only):

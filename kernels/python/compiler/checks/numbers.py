@@ -14,30 +14,14 @@ _ROUNDING = ("floor", "ceil", "trunc", "rint", "round")
 
 
 def objections(typed: TypedFunction) -> Objections:
-    for check in (
-        _lost_bits,
-        _mixed_signs,
-        _bad_assignments,
-        _unsigned_conversions,
-        _truncations,
-        _unordered_atomics,
-    ):
+    for check in (_bad_assignments, _truncations, _unordered_atomics):
         yield from check(typed)
 
 
-def _unsigned_conversions(typed: TypedFunction) -> Objections:
-    """Numba's `int` leaves an unsigned number unsigned. That is harmless until a result would be negative."""
-    converted = derived(typed, {one.target for one in typed.statements if callee(one) == "int"}, is_copy)
-    for one in typed.statements:
-        is_arithmetic = one.op in ("unary", "binop", "inplace_binop")
-        can_go_negative = is_arithmetic and one.value in (operator.neg, operator.sub, operator.isub)
-        if (
-            can_go_negative
-            and not getattr(typed.types.get(one.target), "signed", True)
-            and converted & {*one.operands}
-        ):
-            cause = "int() leaves this unsigned, so a negative result would wrap. Write np.int64(...)."
-            yield Objection(one.line, cause, FaultKind.WRAPPING)
+def mixed_signs(typed: TypedFunction) -> Objections:
+    """For a campaign that keeps Numba's integers. Whether its helpers' signatures count depends on these."""
+    yield from _lost_bits(typed)
+    yield from _mixed_signs(typed)
 
 
 def _truncations(typed: TypedFunction) -> Objections:

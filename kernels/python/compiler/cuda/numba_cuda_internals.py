@@ -11,8 +11,11 @@ from typing import Any
 
 from numba.core.target_extension import target_override
 from numba.cuda import dispatcher, extending
+from numba.cuda.core.typeinfer import TypeInferer  # pyright: ignore[reportMissingImports]
 from numba.cuda.cudadrv import nvrtc
+from numba.cuda.lowering import CUDALower  # pyright: ignore[reportMissingImports]
 
+COMPILER_CLASSES = TypeInferer, CUDALower
 _assuming = threading.RLock()
 
 

@@ -30,6 +30,7 @@ cuda: Any = numba.cuda
 
 class CudaTarget(Target):
     platform = "gpu"
+    compiler_classes = numba_cuda_internals.COMPILER_CLASSES
     warp_size = 32
     longest_tile = 256
     block_counters = 8192

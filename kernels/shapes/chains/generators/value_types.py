@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ....python.transforms.stand_ins import widened
 from ....python.transforms.syntax import copied, item
 from .lowered import LoweredGenerator
 
@@ -52,7 +53,9 @@ def converted(generator: LoweredGenerator, value: ast.expr, value_type: ValueTyp
             converted(generator, item(copied(value), n), one) for n, one in enumerate(value_type.types)
         ]
         return tuple_of(generator, value_type, members)
-    return generator.call(value_type.type, value) if isinstance(value_type, np.dtype) else value
+    if isinstance(value_type, np.dtype):
+        return generator.call(widened, generator.refer(value_type.type), value)
+    return value
 
 
 def placeholder(generator: LoweredGenerator, versions: Sequence[ValueType]) -> ast.expr:

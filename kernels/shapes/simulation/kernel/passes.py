@@ -60,7 +60,9 @@ def compile_pass(
     if not one.indices:
         return CompiledPass(None, 0)
     indexer, (arrays_at, state_type) = calls.indexer(one.indices, may_grow=False), _arrays(target, bound)
-    call = calls.of(one.function, [indexer.item_type, types.int64, state_type], uses)
+    call = calls.of(
+        one.function, [indexer.item_type, types.int64, state_type], uses, [one.indices, bound.furthest_steps]
+    )
     summed = (
         attributes_read(one.function) & (bound.step_totals.keys() - uses.places.keys()) | uses.added.keys()
     )

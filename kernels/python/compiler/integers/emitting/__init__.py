@@ -1,0 +1,1 @@
+"""Emits LLVM from the typed form of a function and the ranges of its integers."""

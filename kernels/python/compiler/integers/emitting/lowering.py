@@ -1,0 +1,333 @@
+"""Emits a call again, with what is known of its integers. Numba emits each statement that has none."""
+
+import operator
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from .. import intervals
+from ..accesses import index_parts, is_access
+from ..analysis import Call, Fact, is_operation, stride_of
+from ..intervals import COMPARISONS, INT32, INT64, UINT32, Interval
+from ..ir_internals import STORES, Step, arguments_of, handler, leave
+from ..promotion import bare, is_integer, is_unsigned, limits
+from ..reals import ROUNDINGS
+from ..values import KnownArray, Number, Value, of_type
+from . import failures
+from .operations import I32, I64, NOT_NEGATIVE, Failure, Operand, Operations, literal
+
+# NumPy refuses a negative integer beside a uint64. In these, the result would not be Python's either.
+_WITH_SIGNS = (operator.add, operator.mul, operator.floordiv, operator.or_, operator.xor)
+
+
+class Exit(NamedTuple):
+    """Where a call goes if it fails. A GPU's optimiser would not join the tests of a status after each helper."""
+
+    block: Any
+    status: Any  # The address of the number of the check that failed, which is 0 for an exception.
+    checks: dict[str, int]  # The number of each check's message. It gains those that are emitted.
+
+
+def emit_call(builder: Any, call: Call, arguments: list[Any], exit: Exit, on_raise: Any = None) -> Any:
+    """Emits the whole call in place, with those within it. Gives its result."""
+
+    class Builder(ir.IRBuilder):
+        def ret(self, value: Any) -> Any:
+            self.store(I32(0), exit.status)
+            return self.branch(on_raise or exit.block)
+
+    own = Builder(builder.block)
+    result = call.code.lower_again(own, arguments, _Changes, call=call, exit=exit, on_raise=on_raise)
+    builder.position_at_end(own.block)
+    return result
+
+
+class _Changes:
+    """What differs from Numba's class `Lower`."""
+
+    call: Call
+    exit: Exit
+    on_raise: Any
+    builder: Any
+    context: Any
+    blkmap: dict[int, Any]
+    _step: Step
+    _known: dict[str, Value] = {}  # noqa: RUF012
+
+    def lower_inst(self, node: Any) -> None:
+        step = self._step = self._steps[id(node)]
+        fact = self.call.facts.get(step)
+        self._known = dict(zip(step.operands, fact.operands, strict=True)) if fact else {}
+        if step.kind == "return":
+            leave(self, step.operands[0])
+        elif step.kind in ("jump", "branch"):
+            self._go_on(step)
+        elif not (fact and self._emit(step, fact)):
+            super().lower_inst(node)  # pyright: ignore[reportAttributeAccessIssue]
+
+    def loadvar(self, name: str) -> Any:
+        kind = self.call.code.types[name]
+        if name in self._registers:
+            cell, known = self._registers[name]
+            value = (self.builder.sext if known.within(INT32) else self.builder.zext)(
+                self.builder.load(cell), I64
+            )
+        else:
+            value = super().loadvar(name)  # pyright: ignore[reportAttributeAccessIssue]
+        is_word = types.unliteral(kind) in (types.int64, types.uint64)
+        if is_word and (known := self._known.get(name)):
+            return self._operations.narrowed(Operand(value, known.range)).bits
+        return value
+
+    def storevar(self, value: Any, name: str, argidx: int | None = None) -> None:
+        self._known = {}
+        if name in self._registers:
+            self.builder.store(self.builder.trunc(value, I32), self._registers[name][0])
+        else:
+            super().storevar(value, name, argidx)  # pyright: ignore[reportAttributeAccessIssue]
+
+    @cached_property
+    def _steps(self) -> dict[int, Step]:
+        return {id(step.node): step for step in self.call.code.steps}
+
+    @cached_property
+    def _operations(self) -> Operations:
+        return Operations(self.builder, self._require)
+
+    @cached_property
+    def _registers(self) -> dict[str, tuple[Any, Interval]]:
+        """The variables in which paths meet, if 32 bits hold them."""
+        found, code = {}, self.call.code
+        for name, steps in code.definitions.items():
+            if len(steps) > 1 and code.types.get(name) in (types.int64, types.uint64):
+                ranges = [self.call.facts[one].result.range for one in steps if one in self.call.facts]
+                known = reduce(Interval.hull, ranges) if ranges else INT64
+                if known.within(INT32) or known.within(UINT32):
+                    found[name] = cgutils.alloca_once(self.builder, I32), known
+        return found
+
+    @cached_property
+    def _counters(self) -> dict[Step | None, tuple[Any, ...]]:
+        """For each range that is counted here: the next value, the stop and the stride."""
+        found = {}
+        for loop in self.call.code.loops.values():
+            if loop.counted and (fact := self.call.facts.get(loop.counted)) and (stride := stride_of(fact)):
+                values = fact.result.item.range
+                reach = values.hull(intervals.add(values, stride)).hull(stride)
+                if reach.within(INT64) and all(one.range.within(INT64) for one in fact.operands):
+                    size = I32 if reach.within(INT32) else I64
+                    found[loop.counted] = tuple(cgutils.alloca_once(self.builder, size) for _ in range(3))
+        return found
+
+    def _require(self, condition: Any, failure: Failure, step: Step | None = None) -> None:
+        if self.call.bits is not None:
+            message, checks = failures.message(failure, *(step or self._step).place), self.exit.checks
+            with self.builder.if_then(self.builder.not_(condition), likely=False):
+                self.builder.store(I32(checks.setdefault(message, len(checks) + 1)), self.exit.status)
+                self.builder.branch(self.exit.block)
+
+    def _emit(self, step: Step, fact: Fact) -> bool:
+        """Whether it has done the whole statement. If not, it has done the checks."""
+        code = self.call.code
+        given = [bare(code.types[name]) for name in step.operands]
+        if step.kind == "call" and not step.is_spread and self._emit_call(step, fact, given):
+            return True
+        if inner := self.call.calls.get(step):
+            on_raise = handler(self.builder) or self.on_raise
+            return self._assign(emit_call(self.builder, inner, arguments_of(self, step), self.exit, on_raise))
+        if step.kind in ("getiter", "iternext") and (counted := code.range_of(step)) in self._counters:
+            return self._count(counted) if step.kind == "iternext" else self._assign_nothing()
+        if step.kind == "copy" and not fact.wraps:
+            self._check_conversion(
+                self._load(step.operands[-1]), given[-1], fact.operands[-1], code.types[step.target]
+            )
+        cell = self._checked_cell(step, fact, given) if is_access(step) else None
+        if step.kind in STORES:
+            self._check_store(step.operands[-1], code.stored_type(step))
+        if cell and step.kind == "getitem":
+            return self._assign(self.context.unpack_value(self.builder, given[0].dtype, cell), given[0].dtype)
+        if cell and step.kind == "setitem":
+            value = self.context.cast(self.builder, self._load(step.operands[2]), given[2], given[0].dtype)
+            self.context.pack_value(self.builder, given[0].dtype, value, cell)
+            return True
+        return False
+
+    def _emit_call(self, step: Step, fact: Fact, given: list[Any]) -> bool:
+        function, result, operations = step.detail, step.signature.return_type, self._operations
+        if is_operation(self.call.code, step):
+            words = list(map(self._word, step.operands))
+            if (
+                result == types.uint64
+                and function in _WITH_SIGNS
+                and fact.wraps
+                and not self.call.is_cut(step)
+            ):
+                words = [operations.converted(one, result) for one in words]
+            if (place := self.call.masks.get(step)) is not None:
+                words[place] = operations.limited(words[place], NOT_NEGATIVE, failures.NEGATIVE_MASK)
+            return self._assign_word(operations.apply(function, words, result, fact.wraps))
+        if step in self._counters:
+            return self._begin_count(step, fact)
+        if len(given) == 1 and isinstance(given[0], types.Float) and isinstance(result, types.Integer):
+            if function in ROUNDINGS or isinstance(function, types.Integer):
+                self._check_store(step.operands[0], result)
+        elif given and all(map(is_integer, given)):
+            if function in COMPARISONS:
+                return self._assign(
+                    operations.compare(function, *map(self._word, step.operands)), types.boolean
+                )
+            if function is int:
+                word = self._word(step.operands[0])
+                return self._assign_word(word if fact.wraps else operations.converted(word, types.int64))
+            if function is divmod:
+                words, kind = list(map(self._word, step.operands)), result.dtype
+                both = [
+                    operations.apply(one, words, kind, False) for one in (operator.floordiv, operator.mod)
+                ]
+                members = [self.builder.trunc(one.bits, ir.IntType(kind.bitwidth)) for one in both]
+                return self._assign(self.context.make_tuple(self.builder, result, members))
+            if function is operator.truediv:
+                operations.divisor(self._word(step.operands[1]))
+        return False
+
+    def _load(self, name: str) -> Any:
+        kind = self.call.code.types[name]
+        return self.context.cast(self.builder, self.loadvar(name), kind, bare(kind))
+
+    def _word(self, name: str) -> Operand:
+        return self._as_word(self._load(name), bare(self.call.code.types[name]), self._known[name])
+
+    def _as_word(self, value: Any, kind: Any, known: Value) -> Operand:
+        extend = self.builder.sext if getattr(bare(kind), "signed", False) else self.builder.zext
+        return self._operations.narrowed(Operand(extend(value, I64), of_type(known, kind).range))
+
+    def _assign(self, value: Any, kind: Any = None, known: Value = None) -> bool:
+        step = self._step
+        kind, wanted = kind or step.signature.return_type, self.call.code.types[step.target]
+        if not self.call.is_cut(step):
+            self._check_conversion(value, kind, known, wanted)
+        self.storevar(self.context.cast(self.builder, value, kind, wanted), step.target)
+        return True
+
+    def _assign_word(self, word: Operand) -> bool:
+        kind = self._step.signature.return_type
+        return self._assign(
+            self.builder.trunc(word.bits, ir.IntType(kind.bitwidth)), kind, Number(word.range)
+        )
+
+    def _assign_nothing(self) -> bool:
+        self.storevar(
+            self.context.get_constant_null(self.call.code.types[self._step.target]), self._step.target
+        )
+        return True
+
+    def _check_conversion(self, value: Any, given: Any, known: Value, wanted: Any) -> None:
+        """A variable that is a uint64 on one path takes a signed integer on another."""
+        if isinstance(given, types.BaseTuple) and isinstance(wanted, types.BaseTuple) and given != wanted:
+            for n, (one, other) in enumerate(zip(given.types, wanted.types, strict=True)):
+                self._check_conversion(self.builder.extract_value(value, n), one, known and known[n], other)
+        elif is_integer(given) and bare(wanted) == types.uint64:
+            self._operations.converted(self._as_word(value, given, known), types.uint64)
+
+    def _check_store(self, name: str, cell: Any) -> None:
+        given = bare(self.call.code.types[name])
+        if not isinstance(cell, types.Integer):
+            return
+        if isinstance(given, types.Float):
+            if (known := self._known[name]) and known.rounded(int).within(limits(cell)):
+                return
+            value, (low, high) = self._load(name), limits(cell)
+            # One test serves a signed type, at the price of its least value.
+            size = self.context.get_function(abs, given(given))(self.builder, [value]) if low else value
+            fits = self.builder.fcmp_ordered("<", size, value.type(high + 1))
+            fits = (
+                fits
+                if low
+                else self.builder.and_(fits, self.builder.fcmp_ordered(">", value, value.type(-1)))
+            )
+            self._require(fits, failures.not_whole(cell))
+        elif is_integer(given) and not (is_unsigned(given) and is_unsigned(cell)):
+            self._operations.limited(self._word(name), limits(cell), failures.not_stored(cell))
+
+    def _checked_cell(self, step: Step, fact: Fact, given: list[Any]) -> Any:
+        """Checks each index. Gives the address too, if they name one number in an array of a known shape."""
+        if not isinstance(known := fact.operands[0], KnownArray):
+            return None
+        builder, operations, (kind, index_type, *_) = self.builder, self._operations, given
+        if isinstance(kind, types.NumpyFlatType):  # Numba does not count its indices from the end.
+            operations.limited(
+                self._word(step.operands[1]), Interval(0, known.shape[0].high - 1), failures.OUTSIDE
+            )
+            return None
+        array = self.context.make_array(kind)(self.context, builder, self._load(step.operands[0]))
+        index, place, is_inside = self._load(step.operands[1]), literal(0), []
+        parts = index_parts(self.call.code, step, fact.operands[1])
+        for axis, n, number in parts:
+            part = (index, index_type) if n is None else (builder.extract_value(index, n), index_type[n])
+            word = self._as_word(*part, number)
+            length = operations.narrowed(Operand(builder.extract_value(array.shape, axis), known.shape[axis]))
+            position, is_within = operations.position(word, length)
+            is_inside += [is_within] if is_within else []
+            place = operations.apply(operator.mul, [place, length], types.int64, True)
+            place = operations.apply(operator.add, [place, position], types.int64, True)
+        if is_inside:
+            self._require(reduce(builder.and_, is_inside), failures.OUTSIDE)
+        members = len(index_type) if isinstance(index_type, types.BaseTuple) else 1
+        is_number = isinstance(kind.dtype, types.Number | types.Boolean)
+        if is_number and kind.layout == "C" and len(parts) == members == kind.ndim:
+            return builder.gep(array.data, [place.bits], inbounds=True)
+        return None
+
+    def _begin_count(self, step: Step, fact: Fact) -> bool:
+        builder, operations, cells = self.builder, self._operations, self._counters[step]
+        start, stop, stride = map(self._word, step.operands[:3])
+        goes_up, size = stride.range.low > 0, cells[0].allocated_type
+        is_empty = operations.compare(operator.ge if goes_up else operator.le, start, stop)
+        for allowed, access in self.call.hoisted.get(step, ()):
+            ends = (
+                operations.is_within(start, allowed),
+                operations.is_within(stop, intervals.add(allowed, stride.range)),
+            )
+            self._require(builder.or_(is_empty, builder.and_(*ends)), failures.OUTSIDE, access)
+        first, end, by = (builder.trunc(one.bits, size) for one in (start, stop, stride))
+        if size == I32 and not start.range.hull(stop.range).within(INT32):
+            end = builder.select(is_empty, first, end)
+        for cell, value in zip(cells, (first, end, by), strict=True):
+            builder.store(value, cell)
+        return self._assign_nothing()
+
+    def _go_on(self, step: Step) -> None:
+        """Counts on at the foot of a loop, as C does. Otherwise one with a `break` at its foot is not unrolled."""
+        code, builder, blocks = self.call.code, self.builder, []
+        for label in step.detail:
+            blocks.append(self.blkmap[label])
+            if (
+                label in code.loops
+                and step in code.loops[label].feet
+                and (cells := self._counters.get(code.loops[label].counted))
+            ):
+                blocks[-1] = builder.append_basic_block("foot")
+                with builder.goto_block(blocks[-1]):
+                    builder.store(
+                        builder.add(builder.load(cells[0]), builder.load(cells[2]), flags=["nsw"]), cells[0]
+                    )
+                    builder.branch(self.blkmap[label])
+        if step.kind == "jump":
+            builder.branch(*blocks)
+        else:
+            test = step.operands[0]
+            builder.cbranch(
+                self.context.cast(builder, self.loadvar(test), code.types[test], types.boolean), *blocks
+            )
+
+    def _count(self, counted: Any) -> bool:
+        builder, cells, fact = self.builder, self._counters[counted], self.call.facts[counted]
+        value, stop = map(builder.load, cells[:2])
+        goes_on = builder.icmp_signed("<" if fact.operands[2].range.low > 0 else ">", value, stop)
+        kind = self.call.code.types[self._step.target]
+        item = self.context.cast(builder, builder.sext(value, I64), types.int64, kind.first_type)
+        self.storevar(self.context.make_tuple(builder, kind, [item, goes_on]), self._step.target)
+        return True

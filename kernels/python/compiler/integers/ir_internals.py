@@ -1,0 +1,297 @@
+"""Numba's typed form of a function: how its types are chosen, what it says, and how it is emitted again.
+
+None of that is Numba's public interface. tests/kernels/test_internals.py fails by name when an upgrade changes it.
+numba-cuda has its own copy of each class, so they go by name, or are given.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from numba import types
+from numba.core import cgutils
+from numba.core.analysis import compute_cfg_from_blocks
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.targetconfig import ConfigStack
+from numba.core.typing import Signature
+
+from ....graphs import reachable
+from ...transforms.ranges import loop_over
+from ...transforms.stand_ins import widened
+from . import promotion
+
+STORES = ("setitem", "setattr", "fill")
+_PASSING = ("copy", "getiter", "iternext")
+
+
+@dataclass(eq=False)
+class Step:
+    """One statement. What `detail` is depends on the kind:
+
+    | kind | operands | detail |
+    | const, arg | | the value, or the argument's number |
+    | copy, tuple, getiter, iternext, pair_first, return, del | as expected | |
+    | member, getattr, setattr | the owner, and any value | the index or the name |
+    | fill | the method, and the value | |
+    | getitem, setitem | the owner, the index, and any value | |
+    | call | the arguments | the operator or function, or else the type that is cast to |
+    | branch, jump | any condition | the blocks that may follow |
+    """
+
+    kind: str
+    target: str = ""
+    operands: tuple[str, ...] = ()
+    detail: Any = None
+    signature: Any = None
+    is_spread: bool = False  # The last operand is a tuple of further arguments.
+    node: Any = None
+
+    @property
+    def place(self) -> tuple[str, int]:
+        return self.node.loc.filename, self.node.loc.line
+
+
+class LoopBlocks(NamedTuple):
+    blocks: set[int]
+    certain: set[int]  # Those that each turn passes, if only the head can end the loop.
+    feet: set[Step]  # The statements that go back to the head.
+    counted: Step | None  # The call that makes its range, if it is over one.
+
+
+class TypedCode:
+    """One of the user's functions, for one signature."""
+
+    def __init__(self, lowering: Any, callee: Callable[[Any, Any], Any]) -> None:
+        """`callee` is given each function that is called, and the signature. It gives the step's `detail`."""
+        self._first, self._callee = lowering, callee
+        self.types, self.argument_types = lowering.fndesc.typemap, lowering.fndesc.argtypes
+        graph = compute_cfg_from_blocks(lowering.func_ir.blocks)
+        self.blocks = {
+            label: [self._step(node) for node in lowering.func_ir.blocks[label].body]
+            for label in _in_order(graph)
+        }
+        self.steps = [step for block in self.blocks.values() for step in block]
+        self.definitions: dict[str, list[Step]] = defaultdict(list)
+        for step in self.steps:
+            self.definitions[step.target].append(step)
+        self.loops = {head: self._loop(graph, head, set(one.body)) for head, one in graph.loops().items()}
+
+    def stored_type(self, step: Step) -> Any:
+        """That of the cell which one of `STORES` writes."""
+        owner = promotion.bare(self.types[step.operands[0]])
+        owner = owner.this if step.kind == "fill" else getattr(owner, "array_type", owner)
+        return (
+            owner.typeof(step.detail)
+            if isinstance(owner, types.Record) and step.detail
+            else getattr(owner, "dtype", types.none)
+        )
+
+    def range_of(self, step: Step) -> Step | None:
+        """The call of `loop_over` whose values an `iternext` or a `pair_first` takes, if it is of one."""
+        name = step.operands[0]
+        origins = {one for source in reachable({name}, self._sources) for one in self.definitions[source]}
+        made = [one for one in origins if one.kind not in _PASSING]
+        return made[0] if len(made) == 1 and made[0].detail is loop_over else None
+
+    def _loop(self, graph: Any, head: int, body: set[int]) -> LoopBlocks:
+        exits = {label for label in body for following, _ in graph.successors(label) if following not in body}
+        feet = [label for label, _ in graph.predecessors(head) if label in body]
+        certain = (
+            body.intersection(*(graph.dominators()[label] for label in feet)) if exits == {head} else set()
+        )
+        counted = next((self.range_of(one) for one in self.blocks[head] if one.kind == "iternext"), None)
+        return LoopBlocks(body, certain, {self.blocks[label][-1] for label in feet}, counted)
+
+    def _sources(self, name: str) -> list[str]:
+        return [one.operands[0] for one in self.definitions[name] if one.kind in _PASSING]
+
+    def lower_again(self, builder: Any, arguments: list[Any], changes: type, **attributes: Any) -> Any:
+        """Emits its body in place of a call, and gives its result. The methods of `changes` replace Numba's.
+
+        They must emit each `return`, by `leave`. An exception goes to the builder's `ret`.
+        """
+        first = self._first
+        with ConfigStack().enter(first.flags):
+            lowering = type("Lowering", (changes, type(first)), attributes)(
+                first.context, first.context.active_code_library, first.fndesc, first.func_ir, first.metadata
+            )
+            lowering.builder, lowering.function, lowering.module = builder, builder.function, builder.module
+            lowering.fnargs, lowering.call_helper = arguments, lowering.call_conv.init_call_helper(builder)
+            lowering.result = cgutils.alloca_once(builder, first.context.get_value_type(first.fndesc.restype))
+            lowering.end = builder.append_basic_block("returned")
+            lowering.emit_environment_object()
+            builder.position_at_end(lowering.lower_function_body())
+        builder.branch(lowering.blkmap[lowering.firstblk])
+        builder.position_at_end(lowering.end)
+        return builder.load(lowering.result)
+
+    def _step(self, node: Any) -> Step:
+        step = self._expression(node.value) if type(node).__name__ == "Assign" else self._statement(node)
+        step.node, step.target = node, node.target.name if type(node).__name__ == "Assign" else ""
+        return step
+
+    def _statement(self, node: Any) -> Step:
+        match type(node).__name__:
+            case "SetItem":
+                return _step("setitem", node.target, node.index, node.value)
+            case "StaticSetItem" if node.index_var:
+                return _step("setitem", node.target, node.index_var, node.value)
+            case "SetAttr":
+                return _step("setattr", node.target, node.value, detail=node.attr)
+            case "Branch":
+                return _step("branch", node.cond, detail=(node.truebr, node.falsebr))
+            case "Jump":
+                return Step("jump", detail=(node.target,))
+            case "Return":
+                return _step("return", node.value)
+            case "Del":
+                return Step("del", detail=node.value)
+        return _step("other", *node.list_vars())
+
+    def _expression(self, value: Any) -> Step:
+        match getattr(value, "op", type(value).__name__):
+            case "Const" | "Global" | "FreeVar":
+                return Step("const", detail=value.value)
+            case "Arg":
+                return Step("arg", detail=value.index)
+            case "Var":
+                return _step("copy", value)
+            case "cast":
+                return _step("copy", value.value)
+            case "exhaust_iter" if isinstance(self.types[value.value.name], types.BaseTuple):
+                return _step("copy", value.value)
+            case "build_tuple":
+                return _step("tuple", *value.items)
+            case "getiter" | "iternext" | "pair_first" as kind:
+                return _step(kind, value.value)
+            case "getattr":
+                return _step("getattr", value.value, detail=value.attr)
+            case "static_getitem" if isinstance(self.types[value.value.name], types.BaseTuple):
+                return _step("member", value.value, detail=value.index)
+            case "static_getitem" if value.index_var:
+                return _step("getitem", value.value, value.index_var)
+            case "getitem":
+                return _step("getitem", value.value, value.index)
+            case "binop" | "inplace_binop":
+                return self._call(value, value.fn, value.lhs, value.rhs)
+            case "unary":
+                return self._call(value, value.fn, value.value)
+            case "call" if not value.kws:
+                function = self.types[value.func.name]
+                if isinstance(getattr(function, "this", None), types.Array) and function.typing_key[1:] == (
+                    "fill",
+                ):
+                    return _step("fill", value.func, *value.args)
+                step = self._call(value, _callable(function), *value.args, *filter(None, [value.vararg]))
+                step.is_spread = bool(value.vararg)
+                return step
+        return _step("other", *value.list_vars())
+
+    def _call(self, expression: Any, function: Any, *arguments: Any) -> Step:
+        signature = self._first.promoted[expression]
+        function = self._callee(promotion.SYNONYMS.get(function, function), signature)
+        if function is widened:
+            return _step("copy", arguments[-1])
+        return _step("call", *arguments, detail=function, signature=signature)
+
+
+def _step(kind: str, *operands: Any, **fields: Any) -> Step:
+    return Step(kind, operands=tuple(one.name for one in operands), **fields)
+
+
+def _callable(function: Any) -> Any:
+    if isinstance(function, types.NumberClass | types.NamedTupleClass):
+        return getattr(function, "instance_type", tuple)
+    return getattr(function, "dispatcher", None) or getattr(function, "typing_key", None)
+
+
+def _in_order(graph: Any) -> Iterable[int]:
+    """Each block after all that lead to it, but for the ends of loops. Numba's `topo_order` is not always so."""
+    before = graph.dominators()
+    earlier = {
+        one: [n for n, _ in graph.predecessors(one) if one not in before[n]] for one in sorted(graph.nodes())
+    }
+    return TopologicalSorter(earlier).static_order()
+
+
+def leave(lowering: Any, name: str) -> None:
+    """Emits a `return` of a variable, within `lower_again`."""
+    value = lowering.context.cast(
+        lowering.builder, lowering.loadvar(name), lowering.typeof(name), lowering.fndesc.restype
+    )
+    lowering.builder.store(value, lowering.result)
+    lowering.builder.branch(lowering.end)
+
+
+def arguments_of(lowering: Any, step: Step) -> list[Any]:
+    call = step.node.value
+    return lowering.fold_call_args(None, step.signature, call.args, call.vararg, call.kws)
+
+
+def handler(builder: Any) -> Any:
+    """The block of the `except` that would catch an exception here, if any."""
+    return getattr(builder, "_in_try_block", {}).get("target")
+
+
+class _Promoted(Signature):
+    """One that `promotion.py` gave."""
+
+    numbas: Any  # The nearest for which Numba can emit code. It casts the result back.
+
+
+class _Typing:
+    """Numba's typing context, with the rules of `promotion.py` before its own."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
+        ours = not keywords and promotion.signature(getattr(function, "typing_key", None), arguments)
+        if not ours:
+            return self._context.resolve_function_type(function, arguments, keywords)
+        promoted = _Promoted(ours.return_type, ours.args, None)
+        words = tuple(types.uint64 if promotion.is_unsigned(one) else one for one in ours.args)
+        promoted.numbas = self._context.resolve_function_type(function, words, {})
+        return promoted
+
+    def unify_pairs(self, first: Any, second: Any) -> Any:
+        return promotion.common_type(first, second) or type(self._context).unify_pairs(self, first, second)
+
+    def unify_types(self, *given: Any) -> Any:
+        return type(self._context).unify_types(self, *given)
+
+
+@contextmanager
+def watching(
+    classes: tuple[Any, Any], is_users: Callable[[FunctionType], bool], lowerings: dict[Any, Any]
+) -> Iterator[None]:
+    """Meanwhile the user's functions are typed by our rules, and their `lowerings` are kept, by descriptor.
+
+    `classes` are the back end's `TypeInferer` and `Lower`. numba-cuda has no way to give it others.
+    """
+    inferer, lower = classes
+
+    def begin_typing(self: Any, context: Any, code: Any, *rest: Any) -> None:
+        is_due = is_users(code.func_id.func) and not isinstance(context, _Typing)
+        own_typing(self, _Typing(context) if is_due else context, code, *rest)
+
+    def begin_lowering(self: Any) -> None:
+        if is_users(self.func_ir.func_id.func) and not self.generator_info:
+            lowerings[self.fndesc], self.promoted = self, self.fndesc.calltypes
+            self.fndesc.calltypes = {node: getattr(one, "numbas", one) for node, one in self.promoted.items()}
+        own_lowering(self)
+
+    with global_compiler_lock:
+        own_typing, own_lowering = inferer.__init__, lower.init
+        inferer.__init__, lower.init = begin_typing, begin_lowering
+        try:
+            yield
+        finally:
+            inferer.__init__, lower.init = own_typing, own_lowering

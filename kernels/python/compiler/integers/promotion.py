@@ -1,0 +1,91 @@
+"""The type of each operation on integers. Numba's own rules make a uint64 signed, or even a float."""
+
+import operator
+from typing import Any
+
+from numba import types
+
+from .intervals import OPERATIONS, TRUTH, Interval, of_bits
+
+_IN_PLACE = "add sub mul floordiv mod pow lshift rshift and_ or_ xor truediv"
+SYNONYMS: dict[Any, Any] = {
+    getattr(operator, f"i{name.rstrip('_')}"): getattr(operator, name) for name in _IN_PLACE.split()
+} | {pow: operator.pow, operator.abs: abs}
+
+_BITWISE = (operator.and_, operator.or_, operator.xor)
+_COUNTED = (operator.lshift, operator.rshift, operator.pow)  # The second operand is a count.
+
+
+def bare(numba_type: Any) -> Any:
+    """The type that a value is computed in."""
+    if isinstance(numba_type, types.Optional):
+        return bare(numba_type.type)
+    return numba_type.dtype if isinstance(numba_type, types.IntEnumMember) else types.unliteral(numba_type)
+
+
+def is_integer(numba_type: Any) -> bool:
+    return isinstance(bare(numba_type), types.Integer | types.Boolean)
+
+
+def is_unsigned(numba_type: Any) -> bool:
+    return isinstance(one := bare(numba_type), types.Integer) and not one.signed
+
+
+def limits(numba_type: Any) -> Interval:
+    one = bare(numba_type)
+    return TRUTH if isinstance(one, types.Boolean) else of_bits(one.bitwidth, one.signed)
+
+
+def is_arithmetic(function: Any, given: Any) -> bool:
+    """Whether it is one of `OPERATIONS`, on integers. Truth values among themselves are left to Numba."""
+    if function not in OPERATIONS or not all(map(is_integer, given)):
+        return False
+    if function in (min, max) and len(given) < 2:
+        return False
+    are_truths = all(isinstance(bare(one), types.Boolean) for one in given)
+    return not (are_truths and function in (*_BITWISE, operator.invert, min, max))
+
+
+def signature(function: Any, given: Any) -> Any:
+    """That of a call with arguments of these types, or None where Numba's is right."""
+    function = SYNONYMS.get(function, function)
+    if function is int and len(given) == 1 and is_integer(given[0]):
+        return types.int64(types.int64)
+    if function is divmod and len(given) == 2 and all(map(is_integer, given)):
+        both = _result(operator.floordiv, given)
+        return types.UniTuple(both, 2)(both, both)
+    if not is_arithmetic(function, given) or (function is operator.pow and len(given) != 2):
+        return None
+    if function is operator.pow and _literal(given[1]) < 0:
+        return types.float64(types.float64, types.int64)
+    result = _result(function, given)
+    return result(*[result] * len(given))
+
+
+def common_type(first: Any, second: Any) -> Any:
+    """That of a variable which holds both, or None where Numba's is right."""
+    both = [types.unliteral(first), types.unliteral(second)]
+    is_mixed = types.uint64 in both and any(getattr(one, "signed", False) for one in both)
+    return types.uint64 if is_mixed else None
+
+
+def _result(function: Any, given: Any) -> Any:
+    """An unsigned type if NumPy's would be, and otherwise int64."""
+    if function in _COUNTED and not (
+        _literal(given[0], otherwise=-1) >= 0 and bare(given[1]) == types.uint64
+    ):
+        given = given[:1]
+    unsigned = [bare(one) for one in given if is_unsigned(one)]
+    if not unsigned:
+        return types.int64
+    widest = max(unsigned, key=lambda one: one.bitwidth)
+    signed = [one for one in given if isinstance(bare(one), types.Integer) and not is_unsigned(one)]
+    if all(0 <= _literal(one, otherwise=-1) <= limits(widest).high for one in signed):
+        return widest
+    # Beside a signed variable, the results that are likely to be negative, or sure to be small, are signed.
+    is_signed = function in (operator.sub, operator.mod, min) or any(_literal(one) < 0 for one in signed)
+    return widest if widest == types.uint64 and (function in _BITWISE or not is_signed) else types.int64
+
+
+def _literal(numba_type: Any, otherwise: int = 0) -> int:
+    return getattr(numba_type, "literal_value", otherwise)

@@ -1,0 +1,303 @@
+"""An integer has Python's value, or its item fails with the line. Checks that cannot fail are left out."""
+
+import itertools
+import textwrap
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from integer_programs import PlainPython, inputs, program
+from launching import Compiled, Stepping
+from slicewise.kernels.declaration.identity import code_of
+from slicewise.kernels.declaration.workload import bind
+from slicewise.kernels.errors import ItemError
+from slicewise.kernels.launching.backends.selection import compile_for_card
+from slicewise.kernels.loading.finding import Location, load
+
+NUMBERS = itertools.count()
+HEAD = """\
+import math
+from dataclasses import dataclass
+import numba, numpy as np
+from numba import cuda
+from slicewise.kernels import *
+i32, i64, u8, u32, u64 = np.int32, np.int64, np.uint8, np.uint32, np.uint64
+BYTES, MASK = np.array([200, 100, 0], u8), 2**64 - 1
+@dataclass(frozen=True)
+class Params:
+    stop: int = 1000
+    rows: int = 1000
+    side: float = 7.5
+def lcg(x, a=6364136223846793005):
+    return x * a + 1442695040888963407
+def top(x):
+    return x >> 20 & 0xFFF
+@numba.njit(["int64(int64)", "float64(float64)"])
+def cube(x):
+    y = x * x * x
+    return y // 2
+"""
+BIG, BITS = 2**62 + 5, 0xF123456789ABCDEF
+
+
+@pytest.fixture(scope="module")
+def write(tmp_path_factory):
+    def written(source, head=HEAD):
+        (file := tmp_path_factory.getbasetemp() / f"integers_{next(NUMBERS)}.py").write_text(
+            head + textwrap.dedent(source)
+        )
+        return str(file)
+
+    return written
+
+
+def outcome(compiled, n):
+    """The item's one value, or why it failed."""
+    try:
+        return compiled.run(range(n, n + 1)).records["v"].tolist()[0]
+    except ItemError as error:
+        assert error.index == n
+        return error.reason
+
+
+def lcg(x):
+    return x * 6364136223846793005 + 1442695040888963407
+
+
+def splitmix(z):
+    for _ in range(3):
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 & 2**64 - 1
+    return z
+
+
+# `big`, `bits`, `zero` and `nan` are not known to the compiler. A case gives a value, or fails in these words.
+# With None, it fails at some other line.
+CASES = {
+    "x = big + big": "overflows an integer",
+    "x = -big - big": "overflows an integer",
+    "x = big * (zero + 2)": "overflows an integer",
+    "x = -(zero - 2**62 - 2**62)": "overflows an integer",
+    "x = (zero - 2**62 - 2**62) // (zero - 1)": "overflows an integer",
+    "x = (zero - 2**62 - 2**62) % (zero - 1)": 0,
+    "x = 1 << zero + 63": "overflows an integer",
+    "x = 1 << zero - 1": "negative count",
+    "x = -big >> zero + 64": -1,
+    "x = (zero + 3) ** (zero + 39)": 3**39,
+    "x = (zero + 3) ** (zero + 40)": "overflows an integer",
+    "x = (zero - 2) ** 63": -(2**63),
+    "x = 2 ** (zero - 1)": "negative power",
+    "x = int(8 * (zero + 2) ** -1)": 4,
+    "x = 12 % zero": "divides by zero",
+    "x = int(min(12 / zero, 5.0))": "divides by zero",
+    "x = int(nan)": "converts a NaN",
+    "x = round(big * 4.0)": "too large",
+    "x = i32(big * 1.0)": "too large",
+    "x = pow_mod(2, big, big * big)": "overflows an integer",
+    "x = cube(zero + 3_000_000)": None,
+    "x = i32(zero + 2**31 - 1) + i32(1)": 2**31,
+    "x = abs(i32(zero - 2**31))": 2**31,
+    # Only the low bits are used.
+    "x = lcg(lcg(big)) & 0xFFFF": lcg(lcg(BIG)) & 0xFFFF,
+    "x = top(big * big)": BIG * BIG >> 20 & 0xFFF,
+    "x = big**5 % 2**40": BIG**5 % 2**40,
+    "x = big * big & (1 << n % 2 + 9) - 1 & 511": BIG * BIG & 511,
+    "x = i64(big * 2)": 2 * BIG - 2**64,
+    "x = big * big >> 60 & 255": "overflows an integer",
+    "x = big * big & zero - 1": "with a negative number",
+    "x = zero + 2**48 - 1 & lcg(big)": lcg(BIG) & 2**48 - 1,
+    "x = big * big & ~zero": "overflows an integer",
+    "z = big\nfor _ in range(3):\n    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 & MASK\nx = z % 1001": splitmix(
+        BIG
+    )
+    % 1001,
+    "x = (big * 8 & MASK) % 2 - 1": "The result is negative",
+    # Unsigned types.
+    "x = bits % 10": BITS % 10,
+    "x = bits // 2": BITS // 2,
+    "x = bits >> 60": 15,
+    "x = bits % (zero + 1000) - 1000": BITS % 1000 - 1000,
+    "x = (bits * 3 + 1) >> 8": (BITS * 3 + 1) % 2**64 >> 8,
+    "x = (u64(zero) - 1) >> 1": 2**63 - 1,
+    "x = (bits > big) + (bits > -big) + (bits - 1 == bits) + (u64(big) == big + 1)": 2,
+    "x = max(bits, 1) % 7 + min(bits, big) % 7": BITS % 7 + BIG % 7,
+    "x = int(bits % 3) - 5": BITS % 3 - 5,
+    "x = int(bits)": "2**63 or more",
+    "x = u64(big) * (zero - 1) % 5": "does not fit in one",
+    "y = -big\nif zero:\n    y = bits\nx = y % 7": None,
+    "x = u32(big) * 2654435761 >> 4": (5 * 2654435761) % 2**32 >> 4,
+    "x = u32(big) << 32": "overflows a uint32",
+    "x = BYTES[zero] + BYTES[1]": 44,
+    "x = 2 * int(BYTES[zero + 2]) - 1": -1,
+    "x = u8(BYTES[zero] + BYTES[1]) * 1000": 44_000,
+    # Arrays.
+    "small[0] = zero + 128": "does not fit in int8",
+    "small[:] = zero - 129": "does not fit in int8",
+    "small.fill(zero + 128)": "does not fit in int8",
+    "small[0] = zero - 128\nx = small[-3]": -128,
+    "bytes_[0] = zero - 1": "does not fit in uint8",
+    "bytes_[0] = 200\nbytes_[0] += BYTES[zero + 1]\nx = bytes_[0]": 44,
+    "x = small[zero + 3]": "out of bounds",
+    "x = small[zero - 4]": "out of bounds",
+    "x = small[bits]": "out of bounds",
+    "x = small[zero + 2**32]": "out of bounds",
+    "x = grid[0, zero + 3]": "out of bounds",
+    "x = grid[zero + 2][0]": "out of bounds",
+    "x = grid[:, zero + 3][0]": "out of bounds",
+    "x = grid[1, 1:][zero + 2]": "out of bounds",
+    "x = grid.T[2, zero + 2]": "out of bounds",
+    "x = grid.flat[zero + 6]": "out of bounds",
+    "grid[1, 2] = 7\nx = grid[zero - 1, zero - 1] + grid.T[2, zero + 1]": 14,
+    "for k in range(zero, zero + 4): x += small[k]": "out of bounds",
+    "for k in range(zero + 1, zero - 5, -1): x += 1 + small[k + 1]": 6,
+    "for k in range(big, zero): x += small[k]": 0,
+}
+
+
+@pytest.mark.slow
+@pytest.mark.main_use
+def test_each_operation_gives_pythons_value_or_fails_at_its_line(write, device):
+    source = f"""
+def visit(n, p, out):
+    zero = i64(mul_high(n, n))
+    big, bits, nan = zero + {BIG}, u64(zero) + {BITS}, zero * math.inf
+    small, bytes_, grid = local_array(3, np.int8), local_array(3, u8), local_array((2, 3), i32)
+"""
+    for n, case in enumerate(CASES):
+        source += textwrap.indent(
+            f"if n == {n}:\n" + textwrap.indent(f"x = 0\n{case}\nemit(out, x)\n", "    "), "    "
+        )
+    source += f"workload = Sweep(visit, items=range({len(CASES)}), records={{'v': int}})"
+    compiled = Compiled(write(source), device)
+    wrong = {}
+    for n, (case, expected) in enumerate(CASES.items()):
+        found = outcome(compiled, n)
+        if isinstance(expected, int):
+            is_right = found == expected
+        else:
+            is_right = ", line " in str(found) and (
+                not expected or (expected in found and f"    {case}\n" in found)
+            )
+        wrong |= {} if is_right else {case: found}
+    assert wrong == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
+def test_random_arithmetic_fails_only_where_python_raises_or_passes_64_bits(write, device, seed):
+    source = program(seed, 12)
+    compiled = Compiled(write(source, head=""), device, inputs(seed))
+    plain = PlainPython(source, compiled.bound.p)
+    for n in range(compiled.bound.length):
+        found, allowed = outcome(compiled, n), plain.outcomes(n)
+        allowed |= {None} if allowed and "with a negative number" in str(found) else set()
+        assert not allowed or (None if isinstance(found, str) else found) in allowed, (seed, n, found)
+
+
+STEPPED = {
+    "a narrow count": ("s.n[i] += 1_000_000", 2147, "does not fit in int32"),
+    "a particle that leaves its grid": ("s.grid[int(s.x[0])] += 1; s.x[0] += 1.0", 10, "out of bounds"),
+    "an atomic": ("cuda.atomic.add(s.n, step // 7, 1)", 14, "out of bounds"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", STEPPED)
+def test_a_pass_fails_at_its_step_and_writes_nothing_outside(write, device, name):
+    line, step, words = STEPPED[name]
+    source = f"""
+        def update(i, step, s, p, out):
+            {line}
+        state = {{"grid": (np.int8, 10), "x": (float, 1), "n": (i32, 2)}}
+        workload = Simulation([Pass(update)], state=state, steps=3000)
+    """
+    compiled = Stepping(write(source), device)
+    with pytest.raises(ItemError) as raised:
+        compiled.run()
+    assert raised.value.index == step and words in raised.value.reason and line in raised.value.reason
+    compiled.backend.memory.read(0, grid_and_gap := np.empty(256, np.uint8))
+    assert not grid_and_gap[10:].any()
+
+
+LANES = {
+    "s.n += 2**28 + lane": """
+        def start(lane, s, p, out):
+            s.n = 0
+        def step(lane, n, s, p, out):
+            s.n += 2**28 + lane
+        workload = Chains(start, step, lanes=1, steps=20, state={"n": i32})
+    """,
+    "x = x * 256": """
+        def walk(lane, p, out):
+            x = BYTES[0]
+            for _ in range(20):
+                if lane == 0:
+                    x = x * 256
+                yield
+            add(out.t, x)
+        workload = Chains(walk, lanes=1, totals={"t": Sum(int)})
+    """,
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("line", "step"), list(zip(LANES, (7, 6), strict=True)))
+def test_a_lane_fails_at_its_step(write, device, line, step):
+    with pytest.raises(ItemError) as raised:
+        Stepping(write(LANES[line]), device).run()
+    assert (raised.value.lane, raised.value.index) == (0, step) and line in raised.value.reason
+
+
+PROVED = """
+    def neighbour(i, n):
+        return i + 1 if i + 1 < n else 0
+    def visit(at, p, out):
+        i, j = at
+        cells, count, steps, x = local_array((p.stop, 3), np.int16), 0, 0, i * j + 1
+        for k in range(len(cells)):
+            for axis, weight in enumerate((1, 2, 1)):
+                cells[k, axis] = (i * i + j) % 100 * weight
+                count += cells[neighbour(k, p.stop), axis - 1] + cells[(k - 1) % p.stop, min(j, 2)]
+        while x > 1:
+            x, steps = x // 2, steps + 1
+        if 0 <= i - j < 3:
+            count += cells[int(p.side * 10), 2]
+        add(out.t, count * 1000 + steps + 12 // (j + 1))
+        add(out.t, i**6)
+    items = lambda p: (range(p.rows), range(p.stop))
+    workload = Sweep(visit, params=Params, items=items, totals={{"t": Sum(int)}}, {options})
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("options", "lines"),
+    [("", []), ("extend='rows'", ["i * j", "i * i", "i**6"]), ("extend='rows', unchecked=True", [])],
+)
+def test_only_the_checks_that_could_fail_are_compiled(write, options, lines):
+    bound = bind(load(Location.of(write(PROVED.format(options=options)))), {}, {})
+    checks = list(compile_for_card(None, bound).kernel.checks)
+    assert len(checks) == len(lines) and all(any(line in one for one in checks) for line in lines)
+
+
+WRAPS = """
+    def visit(n, p, out):
+        emit(out, n**3 + 12 // (n % 2), (u64(n) - u64(2**22)) % 10)
+    workload = Sweep(visit, items=range(3_000_000, 3_000_002), records={{"v": int, "digit": int}}, {})
+"""
+
+
+@pytest.mark.slow
+def test_an_unchecked_workload_wraps_and_is_another_computation(write, device):
+    checked, unchecked = (write(WRAPS.format(options)) for options in ("", "unchecked=True"))
+    compiled = Compiled(unchecked, device)
+    assert outcome(compiled, 1) == 3_000_001**3 + 12 - 2**64
+    assert isinstance(outcome(compiled, 0), int)
+    assert code_of(compiled.bound).digests != code_of(bind(load(Location.of(checked)), {}, {})).digests
+
+
+@pytest.mark.slow
+def test_a_campaign_that_a_release_began_keeps_its_integers(write, monkeypatch):
+    monkeypatch.setattr("launching.bind", lambda *given: replace(bind(*given), first_format=2))
+    records = Compiled(write(WRAPS.format("")), "cpu").run().records
+    assert records["v"].tolist() == [3_000_000**3 - 2**64, 3_000_001**3 + 12 - 2**64]
+    assert records["digit"].tolist() == [(n - 2**22) % 10 for n in (3_000_000, 3_000_001)]
