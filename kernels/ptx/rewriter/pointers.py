@@ -51,6 +51,7 @@ def fix_windows(function: Function, finds_constants: bool) -> None:
     found = [_MEMORY] if finds_constants else []
     suspects = _holders(function, [*_made(function, WINDOWS), *found])
     constants = _holders(function, [*_made(function, ["const"]), *found])
+    spaces = [one for one in WINDOWS if _made(function, [one]) or (one == "const" and finds_constants)]
 
     def fixed(one: Statement) -> list[Statement]:
         if not isinstance(one, Instruction):
@@ -58,7 +59,7 @@ def fix_windows(function: Function, finds_constants: bool) -> None:
         if one.operation == "cvta":
             return _converted(function, one) if is_generic(one) else [one]
         if is_generic(one):
-            return _translated(function, one, suspects, WINDOWS)
+            return _translated(function, one, suspects, spaces)
         is_global_load = "global" in one.modifiers and one.operation not in _STORING
         return _translated(function, one, constants, ["const"]) if is_global_load else [one]
 
@@ -114,15 +115,18 @@ def _translated(
     pointer, _, displacement = one.operands[at].strip("[]").partition("+")
     if pointer not in suspects:
         return [one]
-    real, offset, window, is_in = (function.register(kind) for kind in ("b64", "b64", "b64", "pred"))
-    # Only the sum need lie in a window: the register of `table[x + 128]` may point before the table.
-    lines = [f"add.s64 {real}, {pointer}, {displacement or 0}"]
-    lines += [f"shr.u64 {window}, {real}, 32; and.b64 {offset}, {real}, 0xffffffff"]
-    lines += [
-        f"setp.eq.u64 {is_in}, {window}, {WINDOWS[space]}; @{is_in} cvta.{space}.u64 {real}, {offset}"
-        for space in spaces
+    real, shift, window, is_in = (function.register(kind) for kind in ("b64", "b64", "b64", "pred"))
+    # The register of `table[x + 128]` may point before the table, so the nearest window counts. The displacement is
+    # left out, so that the assembler translates a struct's address once for all its members.
+    lines = [
+        f"mov.u64 {real}, {pointer}; add.u64 {window}, {pointer}, {2**31}; shr.u64 {window}, {window}, 32"
     ]
-    address = f"[{real}]" if one.operands[at].startswith("[") else real
+    for space in spaces:
+        lines.append(f"""mov.u64 {shift}, 0; cvta.{space}.u64 {shift}, {shift}
+            sub.u64 {shift}, {shift}, {WINDOWS[space] << 32}
+            setp.eq.u64 {is_in}, {window}, {WINDOWS[space]}; selp.u64 {shift}, {shift}, 0, {is_in}
+            add.u64 {real}, {real}, {shift}""")
+    address = f"[{real}+{displacement or 0}]" if one.operands[at].startswith("[") else real
     return [
         *code(";".join(lines)),
         replace(one, operands=(*one.operands[:at], address, *one.operands[at + 1 :])),
