@@ -57,7 +57,8 @@ def shares(case, budget, spacing=40):
         while is_paused:
             list(driver.run(launch, budget, lambda seconds: True))
             work = machine.read(STATE, 8 * threads).view(np.uint64).sum()
-            if is_paused := driver.paused:
+            # A GPU takes thousands of launches, of which a few will do.
+            if (is_paused := driver.paused) and (case.gpu is None or not found or work > 1.3 * found[-1][1]):
                 found.append((driver.save(launch), work))
         kernel.close()
     assert len(found) >= 4

@@ -1,4 +1,4 @@
-"""Makes each group of functions that call one another into one function with a loop, in which a thread can pause.
+"""Makes a group of recursive functions into one function with a loop, in which a thread can pause.
 
 A call pushes the registers that it needs afterwards, and then the callee's *frame*: the number of the place to return
 to, the parameters, the results and the local variables. Calls and returns then go to the head of the loop, which jumps
@@ -10,8 +10,9 @@ region that has one way in.
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from ...graphs import reachable
@@ -34,26 +35,36 @@ class _Frame(NamedTuple):
 
 def remove_recursion(module: Module, stack: Stack) -> bool:
     """Returns whether there was any."""
-    for names in (cycles := _cycles(module)):
-        members = [module.functions.pop(name) for name in names]
-        group = _Cycle(members, stack)
-        for function in module.functions.values():
-            replace_calls(function, group.entries.__contains__, partial(group.call_from_outside, function))
-        module.functions[group.function.name] = group.function
-    return bool(cycles)
-
-
-def _cycles(module: Module) -> list[tuple[str, ...]]:
     calls = {name: called_by(module, one) for name, one in module.functions.items()}
     below = {name: set(reachable(own, lambda other: calls.get(other, ()))) for name, own in calls.items()}
-    groups = (tuple(one for one in calls if one in below[name] and name in below[one]) for name in calls)
-    return list(filter(None, dict.fromkeys(groups)))
+    recursive = {name for name in calls if name in below[name]}
+    # A function on the way from one recursion to another is a member too, or each call would get a copy of the second.
+    members = {
+        name: module.functions.pop(name)
+        for name in calls
+        if below[name] & recursive and any(name in below[one] for one in recursive)
+    }
+
+    @cache
+    def group_of(names: tuple[str, ...]) -> _Recursion:
+        group = _Recursion([deepcopy(members[name]) for name in names], stack, len(module.functions))
+        module.functions[group.function.name] = group.function
+        return group
+
+    def from_outside(caller: Function, sequence: CallSequence) -> list[Statement]:
+        called = callee(sequence.call)
+        group = group_of(tuple(name for name in members if name == called or name in below[called]))
+        return group.call_from_outside(caller, sequence)
+
+    for function in list(module.functions.values()):
+        replace_calls(function, members.__contains__, partial(from_outside, function))
+    return bool(members)
 
 
-class _Cycle:
-    def __init__(self, members: list[Function], stack: Stack) -> None:
-        self.function = function = Function(f"$sw_recursion_{members[0].name}", is_kernel=False)
-        self.entries = {one.name: number for number, one in enumerate(members, start=1)}
+class _Recursion:
+    def __init__(self, members: list[Function], stack: Stack, number: int) -> None:
+        self.function = function = Function(f"$sw_recursion_{number}", is_kernel=False)
+        self._entries = {one.name: number for number, one in enumerate(members, start=1)}
         self._stack, self._members = stack, {one.name: one for one in members}
         self._frames = {one.name: _frame_of(one, stack) for one in members}
         self._head, self._places = function.fresh("dispatch"), len(members)
@@ -75,7 +86,7 @@ class _Cycle:
         entering = [
             *self._stack.grow(caller, str(pushed + frame.size), source),
             *code(
-                f"st.local.u32 [{TOP}+{-frame.size}], {place}; mov.u32 {GOAL}, {self.entries[name]}", source
+                f"st.local.u32 [{TOP}+{-frame.size}], {place}; mov.u32 {GOAL}, {self._entries[name]}", source
             ),
             *_on_the_stack(caller, sequence.stores, TOP, offsets),
         ]
@@ -92,7 +103,7 @@ class _Cycle:
             calls[label := member.fresh("call")] = sequence
             return [Label(label), *sequence.stores, *sequence.loads, Label(member.fresh("after"))]
 
-        replace_calls(member, self.entries.__contains__, marked)
+        replace_calls(member, self._entries.__contains__, marked)
         offsets = {name: at - frame.size for name, at in frame.offsets.items()}
         member.body = _on_the_stack(member, member.body, base, offsets)
         member.variables = [one for one in member.variables if one.name not in offsets]
@@ -114,7 +125,7 @@ class _Cycle:
         member, (live, heads) = graph.function, _liveness_and_heads(graph, self._head)
         # From each loop's head, or from "" for the switch: the goals that lead on to each label.
         hops = defaultdict[str, dict[int, str]](dict)
-        hops[""][self.entries[member.name]] = graph.entry
+        hops[""][self._entries[member.name]] = graph.entry
         graph.blocks[graph.entry].insert(0, Instruction("mov.u32", (GOAL, "0")))
         for label, sequence in calls.items():
             self._places += 1
