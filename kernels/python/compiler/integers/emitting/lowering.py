@@ -78,7 +78,9 @@ class _Changes:
         else:
             value = super().loadvar(name)  # pyright: ignore[reportAttributeAccessIssue]
         is_word = types.unliteral(kind) in (types.int64, types.uint64)
-        if is_word and (known := self._known.get(name)):
+        gives_float = isinstance(self.call.code.types.get(self._step.target), types.Float | types.Complex)
+        # A GPU converts 32 bits to a float sooner than 64.
+        if is_word and gives_float and self._step.kind != "getitem" and (known := self._known.get(name)):
             return self._operations.narrowed(Operand(value, known.range)).bits
         return value
 
@@ -215,7 +217,7 @@ class _Changes:
     def _assign_word(self, word: Operand) -> bool:
         kind = self._step.signature.return_type
         return self._assign(
-            self.builder.trunc(word.bits, ir.IntType(kind.bitwidth)), kind, Number(word.range)
+            self.builder.trunc(word.wide, ir.IntType(kind.bitwidth)), kind, Number(word.range)
         )
 
     def _assign_nothing(self) -> bool:
@@ -263,7 +265,7 @@ class _Changes:
             )
             return None
         array = self.context.make_array(kind)(self.context, builder, self._load(step.operands[0]))
-        index, place, is_inside = self._load(step.operands[1]), literal(0), []
+        index, place, is_inside = self._load(step.operands[1]), I64(0), []
         parts = index_parts(self.call.code, step, fact.operands[1])
         for axis, n, number in parts:
             part = (index, index_type) if n is None else (builder.extract_value(index, n), index_type[n])
@@ -271,14 +273,13 @@ class _Changes:
             length = operations.narrowed(Operand(builder.extract_value(array.shape, axis), known.shape[axis]))
             position, is_within = operations.position(word, length)
             is_inside += [is_within] if is_within else []
-            place = operations.apply(operator.mul, [place, length], types.int64, True)
-            place = operations.apply(operator.add, [place, position], types.int64, True)
+            place = builder.add(builder.mul(place, length.wide, flags=["nsw"]), position.wide, flags=["nsw"])
         if is_inside:
             self._require(reduce(builder.and_, is_inside), failures.OUTSIDE)
         members = len(index_type) if isinstance(index_type, types.BaseTuple) else 1
         is_number = isinstance(kind.dtype, types.Number | types.Boolean)
         if is_number and kind.layout == "C" and len(parts) == members == kind.ndim:
-            return builder.gep(array.data, [place.bits], inbounds=True)
+            return builder.gep(array.data, [place], inbounds=True)
         return None
 
     def _begin_count(self, step: Step, fact: Fact) -> bool:

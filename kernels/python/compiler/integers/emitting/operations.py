@@ -30,6 +30,12 @@ class Operand(NamedTuple):
 
     bits: Any
     range: Interval
+    given: Any = None  # The bits before they were narrowed.
+
+    @property
+    def wide(self) -> Any:
+        """Without that. In this form LLVM sees that the addresses of `a[i]` and `a[i + 1]` differ by a constant."""
+        return self.given or self.bits
 
 
 def literal(value: int) -> Operand:
@@ -47,7 +53,7 @@ class Operations:
         if word.range.constant is not None:
             return literal(word.range.constant)
         if word.range.within(INT32) or word.range.within(UINT32):
-            return self._widened(self._builder.trunc(word.bits, I32), word.range)
+            return self._widened(self._builder.trunc(word.bits, I32), word.range)._replace(given=word.wide)
         return word
 
     def limited(self, word: Operand, room: Interval, failure: Failure) -> Operand:
@@ -111,7 +117,7 @@ class Operations:
         )
         room = Interval(0, max(0, length.range.high - 1))
         return self.narrowed(
-            Operand(index.bits, index.range.meet(room) or room)
+            Operand(index.wide, index.range.meet(room) or room)
         ), None if is_certain else is_within
 
     def apply(self, function: Any, operands: list[Operand], kind: Any, wraps: bool) -> Operand:
@@ -156,6 +162,12 @@ class Operations:
                 return self._checked(function, a, b, room)
             a, b = (self.converted(one, types.int64 if room.low else types.uint64) for one in (a, b))
             exact = OPERATIONS[function](a.range, b.range)
+        is_offset = function in (operator.add, operator.sub) and (a.range.constant, b.range.constant) != (
+            None,
+            None,
+        )
+        if is_offset and exact.hull(a.range).hull(b.range).within(INT32):
+            return Operand(getattr(builder, name)(a.wide, b.wide, flags=["nsw"]), exact)
         size, signed = (I32, INT32) if exact.within(INT32) or exact.within(UINT32) else (I64, INT64)
         flags = ["nsw"] if function in _RING and exact.hull(a.range).hull(b.range).within(signed) else []
         bits = getattr(builder, name)(builder.trunc(a.bits, size), builder.trunc(b.bits, size), flags=flags)
