@@ -94,8 +94,8 @@ def interact(slot, step, s, p, out):
         while first <= c + REACH:  # A row of cells is one run of atoms, or two if it crosses a wall.
             near_c, near_z = image(first, z, p)
             length = min(c + REACH + 1 - first, n - near_c)
-            # An index that cannot be negative needs no test for counting from the end.
-            for other in range(max(s.starts[row + near_c], 0), s.starts[row + near_c + length]):
+            other, end = np.uint32(s.starts[row + near_c]), np.uint32(s.starts[row + near_c + length])
+            while other < end:
                 dx, dy, dz = (
                     near_x - s.sorted[0, other],
                     near_y - s.sorted[1, other],
@@ -108,6 +108,7 @@ def interact(slot, step, s, p, out):
                     push = (48 * sixth - 24) * sixth * inverse
                     fx, fy, fz = fx + push * dx, fy + push * dy, fz + push * dz
                     repulsion, attraction = repulsion + sixth * sixth, attraction + sixth
+                other = np.uint32(other + 1)
             first += length
     i = s.order[slot]
     s.force[0, i], s.force[1, i], s.force[2, i] = fx, fy, fz

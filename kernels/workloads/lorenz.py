@@ -75,7 +75,7 @@ def start(lane: int, s: Any, p: Params, out: Any) -> None:
 
 def step(lane: int, n: int, s: Any, p: Params, out: Any) -> None:
     s.x, s.y, s.z, s.u, s.v, s.w = runge_kutta((s.x, s.y, s.z, s.u, s.v, s.w), p.dt)
-    s.left -= 1
+    s.left = np.int32(s.left - 1)  # Without the cast, each step would test for overflow.
     if s.left == 0:
         s.left = block_steps(p.dt)
         length = math.sqrt(s.u * s.u + s.v * s.v + s.w * s.w)
