@@ -17,7 +17,7 @@ from ..promotion import bare, is_integer, is_unsigned, limits
 from ..reals import ROUNDINGS
 from ..values import KnownArray, Number, Value, of_type
 from . import failures
-from .operations import I32, I64, NOT_NEGATIVE, Failure, Operand, Operations, literal
+from .operations import I32, I64, NOT_NEGATIVE, Failure, Operand, Operations
 
 # NumPy refuses a negative integer beside a uint64. In these, the result would not be Python's either.
 _WITH_SIGNS = (operator.add, operator.mul, operator.floordiv, operator.or_, operator.xor)
