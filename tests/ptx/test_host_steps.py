@@ -14,9 +14,11 @@ pytest.importorskip("cuda.core")
 from campaigns import EXAMPLES, WORKLOADS, run, session
 from numba import cuda
 from slicewise.kernels import Kernel, Simulation, WorkloadError
+from slicewise.kernels.declaration.identity import code_of
 from slicewise.kernels.declaration.workload import bind
+from slicewise.kernels.loading.kept import KeptCode
 from slicewise.storage import read_results, read_status
-from slicewise.tasks import BadInput, CampaignFailed, verify
+from slicewise.tasks import BadInput, CampaignFailed, fork, verify
 from workloads import steered
 
 STEERED = str(WORKLOADS / "steered.py")
@@ -58,6 +60,14 @@ def test_a_step_is_stopped_within_a_launch_and_replayed_with_each_output_once(ke
     results = read_results(store)
     assert (list(results.text), rows(results), results.state["x"].tolist()) == (lines, records, xs)
     assert results.frames["x"][1].tolist() == xs and verify(store) == []
+
+
+@pytest.mark.slow
+def test_a_fork_goes_on_with_the_variables_of_its_kernels(kernel_device, store, tmp_path):
+    run(STEERED, store, {"rounds": 3, "steps": 1}, device=kernel_device)
+    fork(store, tmp_path / "fork.zarr", {"steps": 2})
+    run(STEERED, tmp_path / "fork.zarr", device=kernel_device)
+    assert rows(read_results(tmp_path / "fork.zarr")) == steered.model(3, 2)[1][5:]
 
 
 @pytest.mark.slow
@@ -169,8 +179,15 @@ def test_a_cuda_jit_kernel_is_compiled_for_each_kind_of_arguments(kernel_device,
     assert list(results.text) == [f"scaled by {by}" for by in ("3", "3", "0.500000", "0.500000", "2", "2")]
 
 
+def test_a_copy_of_the_code_has_its_kernels():
+    bound = bind(steered.workload, {"rounds": 1}, {})
+    copy = bind(KeptCode.of(bound, code_of(bound).digests).load(), {"rounds": 1}, {})
+    assert [one.name for one in copy.launched] == ["halve", "stir"]
+
+
 MISTAKES = {
     "halve[1, 1](s.x, 1)": "halve takes 1 arguments",
+    "[stir[1, 1](s.x, 0, salt) for salt in (1, 2, -1)]": "-1, which is outside its range",
     "halve[0, 1](s.x)": "`grid` must be",
     "halve[1, 1, 64](s.x)": r"kernel\[grid, block, 0, shared_bytes\]",
     "halve[1, 1](s.x[::2])": "not in row order",
@@ -187,8 +204,8 @@ MISTAKES = {
 def test_a_mistake_is_named_with_its_line(kernel_device, store, tmp_path, line):
     (tmp_path / "wrong.py").write_text(
         "import numpy as np\nfrom slicewise.kernels import *\n"
-        f"halve = Kernel({str(WORKLOADS / 'programs/steered.cu:halve')!r})\n"
-        f"def step(n, s, p, out):\n    assert halve\n    {line}\n"
+        f"halve, stir = (Kernel({str(WORKLOADS / 'programs/steered.cu:')!r} + name) for name in ('halve', 'stir'))\n"
+        f"def step(n, s, p, out):\n    assert halve and stir\n    {line}\n"
         "workload = Simulation(step, state={'x': (np.uint32, 6), 'left': (np.uint32, 6)}, steps=1)"
     )
     with pytest.raises(CampaignFailed, match=rf"(?s)wrong.py\", line 6.*{MISTAKES[line]}"):

@@ -56,6 +56,9 @@ class Interpreter:
         args.queue(REPORTS, args.budget)
         self._reports[slot] = self.read(REPORTS, REPORT.itemsize).view(np.uint64)
 
+    def has_ended(self, slot):
+        return True
+
     def wait(self, slot):
         return self._reports.pop(slot)
 

@@ -62,9 +62,6 @@ class ProgramInterpreter(Interpreter):
     def select(self):
         pass
 
-    def has_ended(self, slot):
-        return True
-
     def attribute(self, number):
         return self.attributes.get(number, 0 if 0 < number < 135 else None)
 

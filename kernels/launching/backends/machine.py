@@ -57,6 +57,10 @@ class Machine(Protocol):
     def enqueue(self, slot: int, args: QueuedKernels) -> None:
         """Their result buffer begins as zeros. Each of the `SLOTS` holds one deadline's launches at a time."""
 
+    def has_ended(self, slot: int) -> bool:
+        """Whether the device has done all that was queued for the slot."""
+        ...
+
     def wait(self, slot: int) -> NDArray[np.uint64]:
         """Sleep until they have ended, and return a copy of their result buffer."""
         ...
@@ -130,10 +134,6 @@ class ProgramMachine(Machine, Protocol):
     """
 
     def select(self) -> None: ...
-
-    def has_ended(self, slot: int) -> bool:
-        """Whether the device has done all that was queued for the slot."""
-        ...
 
     def attribute(self, number: int) -> int | None: ...
 

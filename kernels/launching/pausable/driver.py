@@ -13,11 +13,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import DeviceError, ResultError, WorkloadError
 from ...ptx.rewriter.direct import BOX
-from ...ptx.rewriter.runtime import NEXT, DeviceFailure
+from ...ptx.rewriter.runtime import CONTROL, NEXT, DeviceFailure
 from ..backends.machine import SLOTS, Machine, QueuedKernels
 from . import reports
 from .loaded import ROOM, Launch, LoadedKernel, TextRoom
@@ -65,6 +66,8 @@ class Driver:
     def __init__(self, machine: Machine, room: TextRoom = ROOM) -> None:
         self._machine, self._room, self._pacer = machine, room, Pacer()
         self._due_at, self._text_at = machine.allocate(8), [0] * SLOTS
+        self._open_gate, gate = machine.allocate(CONTROL.itemsize), np.ones((), CONTROL)
+        machine.write(self._open_gate, gate.tobytes())
         self.due = 0  # The number of the first launch that has not ended.
         self.paused: Launch | None = None  # That launch, if it has begun.
         self.times: list[tuple[int, int]] = []  # When each deadline's work began and ended, in nanoseconds.
@@ -120,6 +123,24 @@ class Driver:
             failure.launch.kernel.restore(None)
             self.due, self.paused = -1, None  # Whatever the device now holds, the next run sets it.
             raise failure
+
+    def queue_whole(self, launch: Launch, room: float) -> float:
+        """Queue it with no gate or report, if it is brief, cannot fail, and is proved to end within `room` seconds.
+
+        Whatever is queued next may then count on its results. Returns the most that it can take, or else 0.
+        """
+        if (
+            launch.kernel.pausable.sites
+            or launch.kernel.is_paused
+            or (longest := self._pacer.longest_if_brief(launch)) > room
+        ):
+            return 0
+        kernel, grid, arguments, *_ = launch
+        pausable, box = kernel.pausable, BOX.pack(self._open_gate, 0, 0, 0, *grid)
+        assert pausable.direct
+        shape = grid, pausable.layout.block, pausable.dynamic_shared
+        self._machine.launch(kernel.module, pausable.direct.kernel, *shape, [*arguments, box])
+        return longest
 
     def take_times(self) -> list[tuple[int, int]]:
         taken, self.times = self.times, []

@@ -21,6 +21,7 @@ BLOCK_COST = 128  # Of starting and ending one.
 UNMEASURED = 2  # How many times slower than that a card may be, as with slow memory.
 # Each box ends with the device draining. If its proof allows only less than this, the pausable form is faster.
 SHORTEST_BOX = 0.0005
+BRIEF = 0.005  # Seconds. Beside a longer launch, it costs little to sleep until its report has come.
 
 
 @dataclass
@@ -87,6 +88,14 @@ class Pacer:
                 latest = math.inf
             likely += seconds
         return portions
+
+    def longest_if_brief(self, launch: Launch) -> float:
+        """The most seconds that its direct form can take. Infinite unless it has been measured to be `BRIEF`."""
+        known = self._measures.get(launch.kernel)
+        if not known or (seconds := known.seconds * max(1, launch.blocks / known.blocks)) > BRIEF:
+            return math.inf
+        known.at_once = launch.kernel.direct_at_once()
+        return max(seconds, _proved_wave(launch, known) * max(1, launch.blocks / (known.at_once or 1)))
 
     def measured(
         self, portions: Sequence[Portion], due: int, seconds: float, begun: int, was_whole: bool

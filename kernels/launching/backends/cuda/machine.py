@@ -108,6 +108,9 @@ class GpuMachine:
         args.queue(self._slots[slot].results, args.budget)
         self._fetch_results(slot)
 
+    def has_ended(self, slot: int) -> bool:
+        return api.cuEventQuery(self._slots[slot].copied)[0] != api.CUresult.CUDA_ERROR_NOT_READY
+
     def wait(self, slot: int) -> NDArray[np.uint64]:
         call(api.cuEventSynchronize, self._slots[slot].copied)
         return self._slots[slot].results_copy.copy()

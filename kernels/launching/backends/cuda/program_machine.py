@@ -32,9 +32,6 @@ class ProgramGpu(GpuMachine):
         self.select()
         return super().confine(processors)
 
-    def has_ended(self, slot: int) -> bool:
-        return api.cuEventQuery(self._slots[slot].copied)[0] != api.CUresult.CUDA_ERROR_NOT_READY
-
     def _fetch_results(self, slot: int) -> None:
         """Here the program often waits for them, and on the launches' own stream they come soonest."""
         own, size, stream = self._slots[slot], self._blank.nbytes, self._part.stream

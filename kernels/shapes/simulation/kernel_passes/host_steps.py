@@ -4,7 +4,6 @@ A process that takes the step up from a checkpoint calls the function again. Up 
 that is a *replay*: nothing is launched, written, emitted or printed, and each read gives what the journal holds.
 """
 
-import sys
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
@@ -12,7 +11,6 @@ from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
-from greenlet import GreenletExit, getcurrent, greenlet
 from numpy.typing import NDArray
 
 from ....cuda_kernels.bound import Values, block_and_shared, dimensions
@@ -22,8 +20,10 @@ from ....cuda_kernels.values import Array, digest_of_array
 from ....errors import ItemError, WorkloadError, users_traceback
 from ....python.interpreter.outputs import record_of
 from ..bound import MOST_OPERATIONS, PASSES_PER_STEP, BoundSimulation
+from .coroutine import Coroutine
 from .forms import ASSIGN, ASSIGN_BLOCK, KernelForms
 from .operations import Operation, Operations, StepJournal
+from .repeats import PackedLaunch
 from .resident import ResidentKernels
 
 MOST_READ_BYTES = 2**30
@@ -43,6 +43,7 @@ class HostStep:
         bound: BoundSimulation,
         kernels: ResidentKernels,
         forms: KernelForms,
+        coroutine: Coroutine,
         pass_index: int,
         journal: StepJournal,
         finish: Callable[[], None],
@@ -53,33 +54,17 @@ class HostStep:
         self._replayed = len(journal.checks) - 1  # So many operations have ended before.
         self._count = self._read_bytes = 0
         self._records, self._text = list[tuple[Any, ...]](), list[str]()
-        self._coroutine, self._is_dropped = greenlet(self._call), False
+        self._coroutine = coroutine
 
     def operations(self, s: Any, p: Any) -> Operations:
-        printing, arguments = _Printing(self._coroutine, self._print), (s, p)
-        try:
-            while not self._coroutine.dead:
-                with printing:
-                    operation, arguments = self._coroutine.switch(*arguments), ()
-                if operation:
-                    yield operation
-        finally:
-            self._is_dropped = True
-            if self._coroutine:
-                with printing:
-                    self._coroutine.throw()
+        return self._coroutine.call(partial(self._call, s, p), self._print)
 
     # What the function can ask for.
 
     def launch(self, kernel: Kernel, grid: Any, block: Any, shared: Any, args: Sequence[Any]) -> None:
-        grid, (block, shared) = dimensions("grid", grid), block_and_shared(block, shared)
-        values = Values(self._forms.arguments(kernel, args), {}, {})
-        compiled = self._awaited(self._forms.for_launch(kernel, grid, block, shared, values))
-        arguments = compiled.signature.arguments(values, self._kernels.packer)
-        check = b"".join([f"launch {compiled.signature.name} {grid} {block} {shared}".encode(), *arguments])
-        if self._is_new(check):
-            if not self._kernels.is_loaded(compiled):
-                self._switch(Operation(action=lambda: None))  # Nothing may be queued while it is loaded.
+        how = kernel, grid, block, shared
+        compiled, grid, title, arguments = self._forms.repeats.recall(how, args) or self._packed(how, args)
+        if self._is_new(b"".join([title, *arguments])):
             self._ask(launch=self._kernels.launch(compiled, grid, arguments, self._origin()))
 
     def read(self, view: Array) -> NDArray[Any]:
@@ -136,6 +121,17 @@ class HostStep:
         if self._is_new(b"finish"):
             self._ask(action=self._finish)
 
+    def _packed(self, how: tuple[Any, ...], args: Sequence[Any]) -> PackedLaunch:
+        kernel, grid, (block, shared) = how[0], dimensions("grid", how[1]), block_and_shared(*how[2:])
+        values = Values(self._forms.arguments(kernel, args), {}, {})
+        compiled = self._awaited(self._forms.for_launch(kernel, grid, block, shared, values))
+        title = f"launch {compiled.signature.name} {grid} {block} {shared}".encode()
+        launch = PackedLaunch(
+            compiled, grid, title, compiled.signature.arguments(values, self._kernels.packer)
+        )
+        self._forms.repeats.remember(how, args, values.args, launch)
+        return launch
+
     def _print(self, text: str) -> None:
         self._text.append(text)
         self._limit_outputs()
@@ -144,10 +140,10 @@ class HostStep:
         if len(self._records) + len(self._text) >= MOST_OUTPUTS and self._is_new(b"outputs"):
             self._ask(action=lambda: None)
 
-    # The coroutine.
+    # The call, and its journal.
 
-    def _call(self, s: Any, p: Any) -> Operation | None:
-        """Returns its last operation. An exception is one too, since the launches before it may yet fail first."""
+    def _call(self, s: Any, p: Any) -> None:
+        """An exception becomes an operation, since the launches before it may yet fail first."""
         running_step.set(self)
         function = self._bound.passes[self._k].function
         try:
@@ -156,8 +152,6 @@ class HostStep:
                 raise _Diverged(
                     f"It returned after {self._count:,} of its {self._replayed + 1:,} operations."
                 )
-        except GreenletExit:
-            return None
         except _Diverged as error:
             self._records, self._text = [], []
             reason = (
@@ -173,7 +167,8 @@ class HostStep:
         else:
             action = None
         self._count += 1
-        return self._operation(None, action, None) if action or self._records or self._text else None
+        if action or self._records or self._text:
+            self._coroutine.give(self._operation(None, action, None))
 
     def _fail(self, reason: str) -> NoReturn:
         raise ItemError(max(0, self._step), reason)
@@ -192,7 +187,7 @@ class HostStep:
             raise _Diverged(f"Operation {number + 1:,} ({what}) is not what it was before.")
         self._count += 1
         if number < self._replayed and self._count % REPLAYED_AT_ONCE == 0:
-            self._switch(Operation(action=lambda: None))
+            self._coroutine.give(Operation(action=lambda: None))
         return number >= self._replayed
 
     def _read(self, check: str, size: int, copy: Callable[[], None]) -> bytes:
@@ -205,7 +200,7 @@ class HostStep:
 
     def _awaited(self, compiling: Any) -> CompiledKernel:
         while not compiling.done():
-            self._switch(Operation(action=partial(wait, [compiling], COMPILER_WAIT)))
+            self._coroutine.give(Operation(action=partial(wait, [compiling], COMPILER_WAIT)))
         return compiling.result()
 
     def _origin(self) -> tuple[int, int]:
@@ -217,12 +212,7 @@ class HostStep:
         return Operation(launch, action, 0, journal, self._count - 1, self._origin(), records, text)
 
     def _ask(self, launch: Any = None, action: Any = None) -> None:
-        self._switch(self._operation(launch, action, self._journal))
-
-    def _switch(self, operation: Operation) -> None:
-        if self._is_dropped:  # As in a `finally` of the function.
-            raise GreenletExit
-        self._coroutine.parent.switch(operation)  # pyright: ignore[reportOptionalMemberAccess]
+        self._coroutine.give(self._operation(launch, action, self._journal))
 
 
 def _too_long(what: str) -> str:
@@ -263,25 +253,3 @@ class _StepOut:
         raise AttributeError(
             f"out.{name}: a host step can only `emit` and `finish`. Add to totals, and read them, in a Pass"
         )
-
-
-class _Printing:
-    """Stands in for standard output while the function runs. Other threads still print as before."""
-
-    def __init__(self, coroutine: greenlet, keep: Callable[[str], None]) -> None:
-        self._coroutine, self._keep, self._other = coroutine, keep, sys.stdout
-
-    def __enter__(self) -> None:
-        self._other, sys.stdout = sys.stdout, self
-
-    def __exit__(self, *exception: object) -> None:
-        sys.stdout = self._other
-
-    def write(self, text: str) -> int:
-        if getcurrent() is not self._coroutine:
-            return self._other.write(text)
-        self._keep(text)
-        return len(text)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._other, name)

@@ -14,12 +14,14 @@ from ....launching.base import Enough, Snapshot
 from ....launching.batch import Batch
 from ....launching.pausable.driver import GRACE, Driver, LaunchFailed
 from ....launching.pausable.loaded import Launch
+from ....launching.pausable.pacing import BRIEF
 from ....launching.pausable.reports import text_as_calls
 from ....launching.pausable.saved import SavedThreads
 from ..bound import PASSES_PER_STEP, BoundSimulation, first_pass
 from ..kernel.words import END
 from ..launcher import SimulationLauncher
 from .arrays import HostState
+from .coroutine import Coroutine
 from .forms import KernelForms
 from .host_steps import HostStep
 from .operations import Operation, OperationLine, Operations, StepJournal
@@ -34,7 +36,7 @@ class KernelPassLauncher(SimulationLauncher):
         assert isinstance(bound, BoundSimulation)
         self._bound, self._driver = bound, Driver(self._backend)  # pyright: ignore[reportArgumentType]
         self._kernels = ResidentKernels(self._backend, bound, self._driver)
-        self._forms = KernelForms(bound, self._backend.compiled.kernels)
+        self._forms, self._coroutine = KernelForms(bound, self._backend.compiled.kernels), Coroutine()
         self._arrays = {name: Array(f"s.{name}", *variable) for name, variable in bound.state.items()}
         self._step_arguments = HostState(self._arrays), plain_params(vars(bound))
         self._line = OperationLine(self._operations_of, self._schedule.every, self._schedule.on_host)
@@ -51,6 +53,7 @@ class KernelPassLauncher(SimulationLauncher):
         began, is_resumed = time.monotonic(), self._saved is not None
         self._must_end, self._grace, self._paused = enough, min(GRACE, seconds), None
         self._budget, self._turn = budget, (-1, began)
+        self._room = budget  # The seconds of launches that may still be queued with no report.
 
         def should_end() -> bool:
             """Between steps is the better place, so no step is begun that would not end in time."""
@@ -86,7 +89,7 @@ class KernelPassLauncher(SimulationLauncher):
         # Threads that format 2 paused had their stacks where they lie without this. The next job sees to it.
         is_early = saved and saved.threads and not saved.has_fixed_stacks
         if self._bound.has_host_code and not (self._has_fixed_stacks or is_early):
-            self._backend.fix_stacks()  # pyright: ignore[reportAttributeAccessIssue]
+            self._backend.fix_stacks()
             self._has_fixed_stacks = True
         if not saved:
             return first
@@ -106,7 +109,7 @@ class KernelPassLauncher(SimulationLauncher):
         if not self._bound.passes[k].is_step:
             return self._host_pass()
         journal, finish = (restored and restored.journal) or StepJournal(), partial(self._finish, step)
-        call = HostStep(self._bound, self._kernels, self._forms, pass_index, journal, finish)
+        call = HostStep(self._bound, self._kernels, self._forms, self._coroutine, pass_index, journal, finish)
         return call.operations(*self._step_arguments)
 
     def _host_pass(self) -> Operations:
@@ -136,6 +139,8 @@ class KernelPassLauncher(SimulationLauncher):
                     self._pause(operation, None)
                 elif not operation.launch:
                     self._act(operation)
+                elif self._queue_whole(operation.launch):
+                    self._keep_outputs(line.pop())
                 else:
                     yield from self._drive_kernels(operation, goal, budget)
                 if self._collector.is_due():
@@ -161,12 +166,20 @@ class KernelPassLauncher(SimulationLauncher):
 
     def _act(self, operation: Operation) -> None:
         self._keep_outputs(self._line.pop())
-        if operation.action:
-            operation.action()
         if operation.journal:
             self._backend.mark(0)  # So that a share of the device counts the launches before it.
-        else:  # Compiling and replaying take nothing from the pass's turn.
+        if operation.action:
+            operation.action()
+            self._room = self._budget
+        if not operation.journal:  # Compiling and replaying take nothing from the pass's turn.
             self._turn = self._at, time.monotonic()
+
+    def _queue_whole(self, launch: Launch) -> bool:
+        """If it can be. The next action then needs no wait, since it follows in the stream."""
+        is_plain = not self._threads and launch.kernel in self._kernels.ready
+        seconds = self._driver.queue_whole(launch, self._room) if is_plain else 0
+        self._room -= seconds
+        return seconds > 0
 
     def _drive_kernels(self, first: Operation, goal: int, budget: float) -> Iterator[Batch]:
         """Work on this launch and those after it, until an action is due or the job should end."""
@@ -177,7 +190,7 @@ class KernelPassLauncher(SimulationLauncher):
         if first.launch.kernel not in kernels.ready:
             kernels.await_queued()
             kernels.make_ready(first.launch.kernel)
-        limit = min(goal, self._end or goal)
+        limit, began, self._room = min(goal, self._end or goal), time.monotonic(), 0
 
         def plan(number: int) -> Launch | None:
             nonlocal limit
@@ -188,6 +201,10 @@ class KernelPassLauncher(SimulationLauncher):
                 return None
             return operation.launch if operation.launch and operation.launch.kernel in kernels.ready else None
 
+        def may_wait(slot: int) -> bool:
+            """The device idles from the end of these launches until the action, and waking takes long."""
+            return not line.has_action or time.monotonic() - began > BRIEF or self._backend.has_ended(slot)
+
         def end_before(number: int) -> Operation | None:
             while (operation := self._first(goal)) and not operation.action:
                 if operation.launch and operation.launch.number >= number:
@@ -196,8 +213,9 @@ class KernelPassLauncher(SimulationLauncher):
             return operation
 
         try:
-            for _ in driver.run(first.launch, budget, lambda turn: self._must_pause(), plan):
-                end_before(driver.due)
+            for _ in driver.run(first.launch, budget, lambda turn: self._must_pause(), plan, may_wait):
+                if (operation := end_before(driver.due)) and driver.paused:
+                    self._keep_outputs(operation)
                 collector.launches += driver.take_times()
                 collector.text += driver.take_text()
                 if collector.is_due():
@@ -236,7 +254,7 @@ class KernelPassLauncher(SimulationLauncher):
             columns = zip(self._bound.columns.items(), zip(*records, strict=True), strict=True)
             self._collector.records.append({name: np.array(one, dtype) for (name, dtype), one in columns})
         if self._text:
-            self._collector.text.append(text_as_calls(self._text))
+            self._collector.text.insert(0, text_as_calls(self._text))  # Ahead of a launch that is under way.
             self._text = []
         while self._forms.notes:
             self._collector.notes.append(self._forms.notes.pop(0))

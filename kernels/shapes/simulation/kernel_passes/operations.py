@@ -60,6 +60,10 @@ class OperationLine:
     def is_midway(self) -> bool:
         return self.at == self._last_ended
 
+    @property
+    def has_action(self) -> bool:
+        return bool(self._waiting and self._waiting[-1].action)
+
     def restart(self, pass_index: int) -> None:
         if self._source:
             self._source.close()
@@ -76,7 +80,7 @@ class OperationLine:
     def launch(self, number: int, goal: int) -> Operation | None:
         """That with this number, if nothing but launches comes before it."""
         while number not in self._launches:
-            if (self._waiting and self._waiting[-1].action) or not self._ask(goal):
+            if self.has_action or not self._ask(goal):
                 return None
         return self._launches[number]
 

@@ -64,9 +64,6 @@ class ResidentKernels:
         """By the address of each module's."""
         return self._unloaded | {address: one.changed() for address, one in self._modules.items()}
 
-    def is_loaded(self, compiled: CompiledKernel) -> bool:
-        return id(compiled) in self._loaded
-
     def launch(
         self, compiled: CompiledKernel, grid: Dimensions, arguments: Sequence[bytes], origin: tuple[int, int]
     ) -> Launch:
