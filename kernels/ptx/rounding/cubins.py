@@ -46,7 +46,8 @@ def lined_code(cubin: bytes) -> list[LinedCode]:
     for row in _rows(bytes(linked)):
         section, offset = divmod(row.address, _SECTION_SPACING)
         found[section].lines[offset] = 0 if row.end_sequence else row.line
-    return list(found.values())
+    # Relocatable code has the assembler's own routines, as for an exact division, apart and with no lines.
+    return [code for n, code in found.items() if not sections[n].name.startswith(".text.__cuda_")]
 
 
 def _sections(cubin: bytes) -> list[Any]:
