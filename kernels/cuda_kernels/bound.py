@@ -27,11 +27,8 @@ from .values import Array, normalised
 
 LARGEST = {"grid": (2**31 - 1, 65_535, 65_535), "block": (1024, 1024, 64)}
 MOST_THREADS = 1024
-SIZES = {
-    "shared": (0, 227 * 1024),
-    "heap": (1, 3 * 2**29),
-    "stack": (1, MOST_STACK),
-}  # The least and most bytes.
+# The least and most bytes.
+SIZES = {"shared": (0, 227 * 1024), "heap": (1, 3 * 2**29), "stack": (1, MOST_STACK)}
 
 
 class Values(NamedTuple):

@@ -21,7 +21,7 @@ MOST_DOUBT = 0.1  # A figure that may be short by more is given only once it is 
 def share_done(machine: Machine, launch: Launch, paused: PausedBlocks) -> float | None:
     """From 0 to 1, or None if too little is known. Each block counts the same, and a part in doubt as not done."""
     pausable, count = launch.kernel.pausable, len(paused.numbers)
-    block, threads = pausable.layout.block, math.prod(pausable.layout.block)
+    layout, threads = pausable.layout, math.prod(pausable.layout.block)
     is_in_loop = np.zeros(1 + len(pausable.places), bool)
     is_in_loop[[n for n, one in enumerate(pausable.counters.places, start=1) if one.loop != OUTSIDE]] = True
 
@@ -39,27 +39,12 @@ def share_done(machine: Machine, launch: Launch, paused: PausedBlocks) -> float 
         return data
 
     def of_block(row: int) -> Share:
-        words = paused.contents[row, pausable.layout.shared_bytes :][
-            : 4 * threads * pausable.layout.thread_words
-        ]
-        words = words.copy().view("<u4").reshape(-1, threads)
-        shares = list[Share]()
+        words = paused.contents[row, layout.shared_bytes :][: 4 * threads * layout.thread_words]
+        words, shares = words.copy().view("<u4").reshape(-1, threads), list[Share]()
         for thread in _sample(np.flatnonzero(is_in_loop[words[0]]).tolist(), max(1, SAMPLES // count), row):
-            own = (
-                coordinates(thread, block),
-                block,
-                coordinates(int(paused.numbers[row]), launch.grid),
-                launch.grid,
-            )
-            specials = {
-                f"%{name}.{axis}": value
-                for name, values in zip(("tid", "ntid", "ctaid", "nctaid"), own, strict=True)
-                for axis, value in zip("xyz", values, strict=True)
-            }
-            specials |= {"%laneid": thread % 32, "WARP_SZ": 32}
-            shares.append(
-                ThreadPosition(pausable.counters, specials, words[:, thread].tolist(), read).share()
-            )
+            specials = _special_registers(launch, int(paused.numbers[row]), thread)
+            position = ThreadPosition(pausable.counters, specials, words[:, thread].tolist(), read)
+            shares.append(position.share())
         return _mean(shares)
 
     least, doubt = _mean([of_block(row) for row in _sample(np.argsort(paused.numbers).tolist(), SAMPLES, 0)])
@@ -67,8 +52,16 @@ def share_done(machine: Machine, launch: Launch, paused: PausedBlocks) -> float 
     return least if doubt <= max(MOST_DOUBT, least) else None
 
 
+def _special_registers(launch: Launch, block: int, thread: int) -> dict[str, int]:
+    shape = launch.kernel.pausable.layout.block
+    triples = {"tid": coordinates(thread, shape), "ntid": shape}
+    triples |= {"ctaid": coordinates(block, launch.grid), "nctaid": launch.grid}
+    found = {f"%{name}.{axis}": one[n] for name, one in triples.items() for n, axis in enumerate("xyz")}
+    return found | {"%laneid": thread % 32, "WARP_SZ": 32}
+
+
 def _sample(items: list[int], most: int, shift: int) -> list[int]:
-    """At even steps, from one that depends on `shift`."""
+    """At even steps, from one that `shift` scatters, so that blocks do not all give their first thread."""
     step = max(1, -(-len(items) // most))
     return items[shift * 37 % step :: step]
 

@@ -24,9 +24,7 @@ class SavedThreads:
     cubin: bytes  # Another assembler might put their local variables elsewhere.
     grid: Dimensions
     blocks: PausedBlocks
-    share: float | None = (
-        None  # An estimate of how much of the launch is done, from 0 to 1, if anything tells.
-    )
+    share: float | None = None  # How much of the launch is done, from 0 to 1, if anything tells.
 
     def place(self) -> dict[str, Any]:
         """How far the launch has come: those fields of a `PausedLaunch`."""

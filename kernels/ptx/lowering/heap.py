@@ -13,10 +13,8 @@ from .library import is_missing, library
 
 ALLOCATING = ("malloc", "__cuda_syscall_aligned_malloc")
 FUNCTIONS = (*ALLOCATING, "free")
-PLACE, _MEMORY = (
-    "$sw_heap",
-    "$sw_heap_memory",
-)  # The variable that tells where the heap is, and the heap itself.
+_MEMORY = "$sw_heap_memory"
+PLACE = "$sw_heap"  # The variable that tells where the heap is.
 GRANULE = 16
 _FULL = "finds the device's heap full. Free more, or enlarge it with `heap=`, or in a program with cudaDeviceSetLimit."
 

@@ -116,9 +116,8 @@ class ThreadPosition:
 
         step = step_from(first)
         distance, closing = gap(0), _difference(gap(0), gap(1), kind)
-        if (
-            opcode.startswith(("setp.eq", "setp.ne")) and kind[0] != "f"
-        ):  # The counter may wrap around on its way.
+        if opcode.startswith(("setp.eq", "setp.ne")) and kind[0] != "f":
+            # The counter may wrap around on its way.
             distance, closing = typed(distance if closing > 0 else -distance, f"u{kind[1:]}"), abs(closing)
         last = max(0, int(distance // closing))
         last += stays(last)
