@@ -136,6 +136,11 @@ class _PlainParams(SimpleNamespace):
             f"at each launch, `p` has only the fields that --extend cannot change, and no {name}"
         )
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(
+            f"p.{name} cannot be changed, since no checkpoint would hold that. Make it state"
+        )
+
 
 def plain_params(common: Mapping[str, Any]) -> Any:
     """`common` has the fields of `Bound`."""

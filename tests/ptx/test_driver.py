@@ -66,3 +66,20 @@ def test_each_launch_has_its_own_grid_and_arguments(device, budget, has_loop):
                 kernel.restore(None)
                 assert driver.restore(threads, kernel) is kernel
         assert machine.read(STATE, 48).view(np.uint32).tolist() == model(has_loop)
+
+
+def test_only_a_launch_that_is_measured_and_proved_to_fit_is_queued_whole():
+    ptx = compile_to_ptx(SOURCE, "mark.cu", 75, ["-DTURNS=turns"])
+    shape = {"grid": (0, 0, 0), "block": (1, 1, 1)}
+    pausable = make_pausable(parse(ptx), "mark", architecture=75, variables_at=VARIABLES, **shape)
+    (machine := Interpreter()).map(STATE, 48)
+    driver, kernel = Driver(machine), LoadedKernel(machine, pausable)
+    first, *others, endless = (
+        Launch(kernel, grid, (np.uint64(STATE).tobytes(), np.uint32(turns).tobytes()))
+        for grid, turns in [*LAUNCHES, ((1, 1, 1), 2**31)]
+    )
+    assert not driver.queue_whole(first, 1.0)
+    list(driver.run(first, 1.0))
+    assert all(driver.queue_whole(one, 1.0) for one in others)
+    assert not driver.queue_whole(endless, 1.0) and not driver.queue_whole(first, 0)
+    assert machine.read(STATE, 48).view(np.uint32).tolist() == model(has_loop=True)

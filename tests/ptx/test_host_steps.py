@@ -194,6 +194,7 @@ MISTAKES = {
     "halve[1, 1](np.ones(1, np.uint32))": "not on the device",
     "Kernel('k', source='')[1, 1]()": "Make it outside the step",
     "s.x = s.left": "cannot be replaced",
+    "p.time = 1": "p.time cannot be changed",
     "s.x.sort()": "read-only",
     "out.total": "can only `emit` and `finish`",
 }
@@ -210,6 +211,23 @@ def test_a_mistake_is_named_with_its_line(kernel_device, store, tmp_path, line):
     )
     with pytest.raises(CampaignFailed, match=rf"(?s)wrong.py\", line 6.*{MISTAKES[line]}"):
         run(str(tmp_path / "wrong.py"), store, device=kernel_device)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("change", ["global time; time += 1", "times.append(n)", "scratch[0] = 1"])
+def test_a_step_may_keep_nothing_outside_the_state(kernel_device, store, tmp_path, change):
+    (tmp_path / "keeping.py").write_text(
+        "import numpy as np\nfrom slicewise.kernels import *\n"
+        f"halve = Kernel({str(WORKLOADS / 'programs/steered.cu:halve')!r})\n"
+        "time, times, scratch = 0, [], np.zeros(1)\n"
+        f"def step(n, s, p, out):\n    {change}\n    halve[1, 1](s.x)\n"
+        "workload = Simulation(step, state={'x': (np.uint32, 1)}, steps=2)"
+    )
+    with pytest.raises(
+        CampaignFailed, match=r"A host step has changed (time|times|scratch), which no checkpoint"
+    ):
+        run(str(tmp_path / "keeping.py"), store, device=kernel_device)
+    assert read_status(store).done == 0
 
 
 def test_a_step_needs_a_kernel_and_a_kernel_needs_a_step():

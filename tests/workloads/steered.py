@@ -1,6 +1,7 @@
 """Host steps, and what they must give."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -86,6 +87,9 @@ short = Simulation(many_short, **COMMON | {"steps": None})
 
 def assigning(step, s, p, out):
     assign(s)
+    with suppress(ValueError):  # An element is a copy, so a change to its member must not pass unseen.
+        s.bodies[0]["mass"] = 1
+        s.bodies["mass"] = -1
     s.rows[:] = [s.a[2].ptr, s.b.ptr]
     gather[1, 2](s.found, s.rows)
 

@@ -17,7 +17,8 @@ from ....cuda_kernels.bound import Values, block_and_shared, dimensions
 from ....cuda_kernels.compiling import CompiledKernel
 from ....cuda_kernels.declaration import Kernel, running_step
 from ....cuda_kernels.values import Array, digest_of_array
-from ....errors import ItemError, WorkloadError, users_traceback
+from ....errors import ItemError, ResultError, WorkloadError, users_traceback
+from ....introspection.fingerprint import fingerprint
 from ....python.interpreter.outputs import record_of
 from ..bound import MOST_OPERATIONS, PASSES_PER_STEP, BoundSimulation
 from .coroutine import Coroutine
@@ -29,6 +30,24 @@ from .resident import ResidentKernels
 MOST_READ_BYTES = 2**30
 MOST_OUTPUTS = 4096  # So many records and pieces of text make an operation of their own.
 REPLAYED_AT_ONCE, COMPILER_WAIT = 1024, 0.1  # Between two signs of life: operations, and seconds.
+
+
+class OuterVariables:
+    """What the functions of host steps can reach by name. A new process would find it as it was at first."""
+
+    def __init__(self, bound: BoundSimulation) -> None:
+        self._functions = [one.function for one in bound.passes if one.is_step]
+        self._at_first = self._digests()
+
+    def check_unchanged(self) -> None:
+        if changed := sorted({name for name, _ in self._digests().items() ^ self._at_first.items()}):
+            raise ResultError(
+                f"A host step has changed {', '.join(changed)}, which no checkpoint holds. Keep what a later step "
+                "needs in the state, emit what you want to look at, and make anything else a variable of the function."
+            )
+
+    def _digests(self) -> dict[str, str]:
+        return fingerprint(*self._functions, form=lambda function: "").digests
 
 
 class _Diverged(BaseException):

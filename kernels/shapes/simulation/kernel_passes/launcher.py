@@ -23,7 +23,7 @@ from ..launcher import SimulationLauncher
 from .arrays import HostState
 from .coroutine import Coroutine
 from .forms import KernelForms
-from .host_steps import HostStep
+from .host_steps import HostStep, OuterVariables
 from .operations import Operation, OperationLine, Operations, StepJournal
 from .resident import ResidentKernels
 from .snapshots import SavedKernels, SavedPass
@@ -39,6 +39,7 @@ class KernelPassLauncher(SimulationLauncher):
         self._forms, self._coroutine = KernelForms(bound, self._backend.compiled.kernels), Coroutine()
         self._arrays = {name: Array(f"s.{name}", *variable) for name, variable in bound.state.items()}
         self._step_arguments = HostState(self._arrays), plain_params(vars(bound))
+        self._outer = OuterVariables(bound)
         self._line = OperationLine(self._operations_of, self._schedule.every, self._schedule.on_host)
         self._saved: SavedPass | None = None  # The pass within which the last job ended.
         self._restored: SavedPass | None = None  # Likewise, until the line has taken it up.
@@ -63,11 +64,15 @@ class KernelPassLauncher(SimulationLauncher):
         self._should_end = should_end
         # A step that was cut counts only once it is in a checkpoint between steps.
         yield from super().run(work[:1] if is_resumed else work, budget, should_end, lanes, seconds)
-        self._kernels.memory.check_unchanged()
+        self._check_unchanged()
 
     def last_batch(self) -> Batch:
-        self._kernels.memory.check_unchanged()
+        self._check_unchanged()
         return super().last_batch()
+
+    def _check_unchanged(self) -> None:
+        self._kernels.memory.check_unchanged()
+        self._outer.check_unchanged()
 
     def snapshot(self) -> Snapshot:
         return SavedKernels(self._kernels.code, self._kernels.variables(), self._saved).snapshot()
