@@ -50,31 +50,54 @@ def test_only_loops_that_may_be_long_have_a_place_to_pause():
     assert len(replace(case, n=10**6).rewritten(8192, is_fitted=True).places) == 2
 
 
+ROLLED = "\n#pragma unroll 1\nfor (int i = 0; "
+
+
 @pytest.mark.parametrize(
-    ("body", "is_in_step"),
+    ("loop", "who"),
     [
-        (f"for (int i = 0; i < n; i++) {{ {SWAP} }}", True),
-        (f"for (int i = 0; i < n + block; i++) {{ if (h & 1) {MIX} if (i % 3) {{ {SWAP} }} }}", True),
-        ("for (int i = 0; i < n; i++) h += __shfl_xor_sync(15, h * i, 1);", True),
-        (f"#pragma unroll 1\nfor (int i = 0; i < n + t / 2; i++) {{ {SWAP} }}", True),
-        (f"for (int i = 0; __syncthreads_or(i < n + t); i++) {MIX}", True),
-        (f"for (int i = 0; i < n; i++) {{ for (int j = 0; j < n * t; j++) {MIX} {SWAP} }}", False),
-        (
-            "for (int i = 0; i < n + t / 2; i++) h += __shfl_xor_sync(3 << t / 2 * 2, h, 1); __syncthreads();",
-            False,
-        ),
-        (
-            "for (int i = 0; i < n; i++) if ((i + t) % 2) h += __shfl_xor_sync(15, h, 1); else if (i == n - 1) h++;",
-            False,
-        ),
+        (f"i < n; i++) {{ {SWAP} }}", "block"),
+        (f"i < n + block; i++) {{ if (h & 1) {MIX} if (i % 3) {{ {SWAP} }} }}", "block"),
+        (f"i < n + t / 2; i++) {{ {SWAP} }}", "block"),
+        (f"__syncthreads_or(i < n + t); i++) {MIX}", "block"),
+        (f"i < n + block; i++) {MIX} {SWAP}", "warp"),
+        ("i < n; i++) h += __shfl_xor_sync(15, h * i, 1);", "warp"),
+        (f"__any_sync(15, i < n + t); i++) {MIX}", "warp"),
+        (f"i < n + __shfl_sync(15, h, 2) % 3; i++) {MIX}", "warp"),
+        (f"i < n + t; i++) {MIX}", "thread"),
+        (f"__any_sync(3 << t / 2 * 2, i < n + t); i++) {MIX} {SWAP}", "thread"),
+        (f"i < n + __shfl_sync(15, h, 0, 2) % 3; i++) {MIX} {SWAP}", "thread"),
+        (f"i < n; i++) {{ for (int j = 0; j < n * t; j++) {MIX} {SWAP} }}", "thread"),
+        ("i < n; i++) if ((i + t) % 2) h += __shfl_xor_sync(15, h, 1);", "thread"),
     ],
 )
-def test_a_block_pauses_as_one_only_if_its_threads_are_in_step(device, body, is_in_step):
-    case = case_of(body, device, n=8)
+def test_threads_pause_as_one_only_if_they_are_in_step(device, loop, who):
+    case = case_of(ROLLED + loop, device, n=8)
     pausable = case.rewritten(1)
-    assert ("red.or.pred $sw" in pausable.ptx) == is_in_step
+    by_warp = "warp" if "vote.sync.any.pred $sw" in pausable.ptx else "thread"
+    assert who == ("block" if "red.or.pred $sw" in pausable.ptx else by_warp)
     run = case.paused(pausable)
     assert run.pauses and np.array_equal(run.out, case.native())
+
+
+@pytest.mark.parametrize(
+    ("more", "block", "is_in_step"),
+    [
+        ("t / 32", (64, 1, 1), True),
+        ("(blockIdx.x * blockDim.x + t) / 32", (64, 1, 1), True),
+        ("threadIdx.y", (32, 2, 1), True),
+        ("t / 16", (64, 1, 1), False),
+        ("(t + 8) / 32", (64, 1, 1), False),
+        ("(blockIdx.x * blockDim.x + t) / 32", (48, 1, 1), False),
+        ("threadIdx.y", (16, 4, 1), False),
+    ],
+)
+def test_lanes_are_in_step_if_a_loop_depends_only_on_their_warp(device, more, block, is_in_step):
+    numbering = "me = (block * blockDim.y + threadIdx.y) * blockDim.x + t, h = me;"
+    case = case_of(f"{numbering} {ROLLED} i < n + {more}; i++) {MIX}", device, 2, grid=(2, 1, 1), block=block)
+    pausable = case.rewritten(1)
+    assert ("vote.sync.any.pred $sw" in pausable.ptx) == is_in_step
+    assert np.array_equal(case.paused(pausable).out, case.native())
 
 
 def driven(case, launches, budget, **options):
@@ -116,14 +139,14 @@ def test_short_launches_share_a_gate_and_a_long_one_among_them_pauses(device, mo
     portions = [one for group in groups for one in group]
     assert out[:8].tolist() == mixed(8, launches)
     assert max(len(one.launches) for one in portions) > 2
-    assert {one.launches[0].number for one in portions if one.first is None} == {9}
+    assert min(one.launches[0].number for one in portions if one.first is None) == 9
     assert all(one.longest <= budget for one in portions)
 
 
 @pytest.mark.parametrize("grid", [(23, 1, 1), (3, 7, 1), (2, 3, 4), (11, 2, 1)])
 def test_a_launch_of_short_blocks_runs_in_boxes_that_are_proved_to_fit(grid, monkeypatch):
     monkeypatch.setattr(pacing, "SECONDS_PER_COST", 1e-11)
-    monkeypatch.setattr(pacing, "SHORTEST_BOX", 0)
+    monkeypatch.setattr(pacing, "BOX_LOSS", 0)
     out, groups = driven(case_of(f"for (int i = 0; i < n; i++) {MIX}", grid=grid), [3, 4], 1e-8)
     threads, portions = 4 * math.prod(grid), [one for group in groups for one in group]
     assert out[:threads].tolist() == mixed(threads, [3, 4]) and not out[threads:].any()

@@ -13,16 +13,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import DeviceError, ResultError, WorkloadError
 from ...ptx.rewriter.direct import BOX
-from ...ptx.rewriter.runtime import CONTROL, NEXT, DeviceFailure
+from ...ptx.rewriter.runtime import NEXT, DeviceFailure
 from ..backends.machine import SLOTS, Machine, QueuedKernels
 from . import reports
 from .loaded import ROOM, Launch, LoadedKernel, TextRoom
-from .pacing import Pacer, Portion, box_of
+from .pacing import Pacer, Portion, box_of, following_of, is_certain
 from .progress import share_done
 from .saved import SavedThreads
 
@@ -36,6 +35,7 @@ _FOR_NEXT, _EACH_OF_NEXT = struct.Struct("<9Q3I4xq").pack, struct.Struct("8s" * 
 
 
 Plan = Callable[[int], Launch | None]  # The launch with this number, if it may be queued now.
+Place = tuple[int, int | None]  # A launch's number, and its next block unless some may be paused.
 
 
 class LaunchFailed(Exception):
@@ -52,8 +52,8 @@ class _Group:
 
     slot: int
     portions: list[Portion]
-    # The launch and the block with which the next group was queued to begin, unless that no longer matters.
-    expected: tuple[int, int | None] | None
+    start: Place  # Where it was queued to begin.
+    expected: Place | None  # The same for the next group, unless that no longer matters.
 
     @property
     def launches(self) -> list[Launch]:
@@ -66,8 +66,6 @@ class Driver:
     def __init__(self, machine: Machine, room: TextRoom = ROOM) -> None:
         self._machine, self._room, self._pacer = machine, room, Pacer()
         self._due_at, self._text_at = machine.allocate(8), [0] * SLOTS
-        self._open_gate, gate = machine.allocate(CONTROL.itemsize), np.ones((), CONTROL)
-        machine.write(self._open_gate, gate.tobytes())
         self.due = 0  # The number of the first launch that has not ended.
         self.paused: Launch | None = None  # That launch, if it has begun.
         self.times: list[tuple[int, int]] = []  # When each deadline's work began and ended, in nanoseconds.
@@ -98,9 +96,9 @@ class Driver:
 
         while True:
             while free and not is_ending and (launch := planned(upcoming[0])):
-                group = self._enqueue(free.popleft(), launch, upcoming[1], planned, budget)
+                group = self._enqueue(free.popleft(), launch, upcoming, planned, budget, queued)
                 queued.append(group)
-                upcoming = group.portions[-1].following
+                upcoming = following_of(group.portions)
             if not queued:
                 break
             if not may_wait(queued[0].slot):
@@ -136,7 +134,7 @@ class Driver:
         ):
             return 0
         kernel, grid, arguments, *_ = launch
-        pausable, box = kernel.pausable, BOX.pack(self._open_gate, 0, 0, 0, *grid)
+        pausable, box = kernel.pausable, BOX.pack(0, 0, 0, 0, *grid)
         assert pausable.direct
         shape = grid, pausable.layout.block, pausable.dynamic_shared
         self._machine.launch(kernel.module, pausable.direct.kernel, *shape, [*arguments, box])
@@ -169,10 +167,12 @@ class Driver:
         kernel.restore(threads.blocks, math.prod(threads.grid))
         return kernel
 
-    def _place(self) -> tuple[int, int | None]:
+    def _place(self) -> Place:
         return self.due, self.paused.kernel.next_block if self.paused else 0
 
-    def _enqueue(self, slot: int, first: Launch, block: int | None, plan: Plan, budget: float) -> _Group:
+    def _enqueue(
+        self, slot: int, first: Launch, start: Place, plan: Plan, budget: float, ahead: Sequence[_Group]
+    ) -> _Group:
         def in_turn() -> Iterator[Launch]:
             launch: Launch | None = first
             while launch:
@@ -180,13 +180,26 @@ class Driver:
                 launch = plan(launch.following)
 
         # A launch that may pause is queued again behind itself, so that the device never waits for the host.
-        portions = self._pacer.portions(in_turn(), block, self._machine.budget or budget)
+        portions = self._pacer.portions(in_turn(), start[1], self._machine.budget or budget)
         if not self._text_at[slot] and any(one.launches[0].kernel.pausable.sites for one in portions):
             self._text_at[slot] = self._machine.allocate(self._room.size)
-        self._machine.enqueue(slot, QueuedKernels(partial(self._launch, slot, portions), round(1e9 * budget)))
-        return _Group(slot, portions, portions[-1].following)
+        is_due = start == self._place_after(ahead)
+        launching = partial(self._launch, slot, portions, is_due and is_certain(portions))
+        self._machine.enqueue(slot, QueuedKernels(launching, round(1e9 * budget)))
+        return _Group(slot, portions, start, following_of(portions))
 
-    def _launch(self, slot: int, portions: list[Portion], report_at: int, nanoseconds: int) -> None:
+    def _place_after(self, groups: Sequence[_Group]) -> Place | None:
+        """Where the device will be when these have ended, if that is certain."""
+        place = self._place()
+        for group in groups:
+            if group.start != place or not is_certain(group.portions):
+                return None
+            place = following_of(group.portions)
+        return place
+
+    def _launch(
+        self, slot: int, portions: list[Portion], will_run: bool, report_at: int, nanoseconds: int
+    ) -> None:
         launch, last = self._machine.launch, 0
         common, budget = (self._due_at, report_at, self._text_at[slot]), min(nanoseconds, LONGEST_BUDGET)
 
@@ -204,18 +217,19 @@ class Driver:
                 first_wave = min(blocks, at_once) if pausable.watches_clock else blocks
                 gate(kernel, budget, *upcoming, first_wave, *leader.grid, -1)
                 shape = (blocks, 1, 1), pausable.layout.block, pausable.dynamic_shared
-                launch(kernel.module, pausable.kernel, *shape, [*leader.arguments, _WORD(kernel.address)])
+                arguments = [*leader.arguments, _WORD(kernel.address), first_wave.to_bytes(4, "little")]
+                launch(kernel.module, pausable.kernel, *shape, arguments)
             else:
                 time_left = max(0, round(LATEST_END * budget - 1e9 * portion.longest))
                 gate(kernel, time_left, *upcoming, portion.blocks, *leader.grid, portion.first)
-                self._launch_directly(portion, portion.first)
+                self._launch_directly(portion, portion.first, 0 if will_run else kernel.address)
             last = kernel.address
         gate(portions[-1].launches[0].kernel, budget, 0, 0, 0, 0, 0, 0, 0, -1)
 
-    def _launch_directly(self, portion: Portion, first: int) -> None:
+    def _launch_directly(self, portion: Portion, first: int, gate: int) -> None:
         """With launches of some microseconds, the host's time in this loop is what limits the speed."""
         launch, leader = self._machine.launch, portion.launches[0]
-        gate, box = leader.kernel.address, box_of(leader.grid, first, portion.blocks)
+        box = box_of(leader.grid, first, portion.blocks)
         for kernel, grid, arguments, *_ in portion.launches:
             corner, extents = box or ((0, 0, 0), grid)
             pausable, box = kernel.pausable, None
@@ -243,7 +257,7 @@ class Driver:
             trapped = reports.failed_thread(report, failed) if report.error == DeviceFailure.FAILED else None
             return LaunchFailed(failed, reports.failure_in(report, failed), trapped)
         seconds = (ended - began) / 1e9
-        self._pacer.measured(group.portions, due, seconds, report.begun, was_whole=not self.paused)
+        self._pacer.measured(group.portions, self.due, due, seconds, report.begun, was_whole=not self.paused)
         if self.paused:
             self.paused.kernel.is_paused = False
         self.due, self.paused = due, launches[due] if report.started else None

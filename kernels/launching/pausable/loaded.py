@@ -82,6 +82,7 @@ class LoadedKernel:
             most = self._most_blocks if all(pausable.grid) else max(blocks, 4 * self.resident)
         slots = 2 ** (most - 1).bit_length() if pausable.places else 0
         sizes = {"slots": slots * SLOT.itemsize, "queue": slots * 8, "saved": slots * pausable.layout.size}
+        sizes["seats"] = self.resident * 8
         sizes["scratch"] = min(self._most_blocks, MOST_BLOCKS) * BLOCK_BYTES if pausable.needs_scratch else 0
         self.close()
         offsets, self.size = packed({"control": CONTROL.itemsize} | sizes)
@@ -93,7 +94,8 @@ class LoadedKernel:
         control["syncs_grid"] = pausable.syncs_grid
         if paused:
             control["started"], control["waiting"], control["tail"] = paused.started, count, count
-            headers = np.ones(count, SLOT)
+            headers = np.zeros(count, SLOT)
+            headers["is_queued"] = 1
             headers["owner"], headers["addresses"] = paused.numbers + 1, paused.addresses
             for name, data in (
                 ("slots", headers),

@@ -5,7 +5,7 @@ blocks as its `CostBound` proves to fit.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from weakref import WeakKeyDictionary
@@ -15,12 +15,16 @@ from .loaded import MOST_BLOCKS, Launch, LoadedKernel
 
 PLANNED_SHARE = 0.8  # Of the budget. What is queued behind a launch that runs out of time is wasted.
 MOST_QUEUED = 256
+WORTH_A_DEADLINE = (
+    0.0015  # Seconds. Launches that are certain to run are faster, so no others are added to these.
+)
 # A scheduler has up to 16 warps, and a warp that has it alone waits about as long for its own results. At 1.6 GHz:
 SECONDS_PER_COST = 1e-8
 BLOCK_COST = 128  # Of starting and ending one.
 UNMEASURED = 2  # How many times slower than that a card may be, as with slow memory.
-# Each box ends with the device draining. If its proof allows only less than this, the pausable form is faster.
-SHORTEST_BOX = 0.0005
+# Seconds that are lost for each box, besides a quarter of a wave, and for each wave of the pausable form.
+BOX_LOSS, WAVE_LOSS = 12e-6, 1e-6
+PAUSABLE_LOSS = 0.03  # Of its time, besides.
 BRIEF = 0.005  # Seconds. Beside a longer launch, it costs little to sleep until its report has come.
 
 
@@ -34,12 +38,19 @@ class Portion:
     longest: float = 0  # The most seconds that the direct form can take.
     is_last: bool = True  # Whether its launches should then have ended.
 
-    @property
-    def following(self) -> tuple[int, int | None]:
-        """The launch that should be due after it, and its next block if that is certain."""
-        if self.is_last:
-            return self.launches[-1].following, 0
-        return self.launches[0].number, None if self.first is None else self.first + self.blocks
+
+def is_certain(portions: Sequence[Portion]) -> bool:
+    """Whether they will do all that they are meant to, if the first is due."""
+    first, *others = portions
+    return first.first is not None and not (others or first.launches[-1].kernel.pausable.sites)
+
+
+def following_of(portions: Sequence[Portion]) -> tuple[int, int | None]:
+    """The launch that should be due after them, and its next block if that is certain."""
+    part = portions[0]
+    if part.is_last:
+        return portions[-1].launches[-1].following, 0
+    return part.launches[0].number, None if part.first is None else part.first + part.blocks
 
 
 @dataclass
@@ -56,7 +67,7 @@ class Pacer:
     def __init__(self) -> None:
         self._measures = WeakKeyDictionary[LoadedKernel, _Measures]()
 
-    def portions(self, launches: Iterable[Launch], first: int | None, budget: float) -> list[Portion]:
+    def portions(self, launches: Iterator[Launch], first: int | None, budget: float) -> list[Portion]:
         """The first launch goes on at block `first`, unless some of its blocks may be paused."""
         portions, likely, latest = list[Portion](), 0.0, math.inf
         seen = dict[LoadedKernel, _Measures]()  # It is quicker than the weak one.
@@ -67,8 +78,10 @@ class Pacer:
                 seen[kernel].at_once = kernel.direct_at_once()
             known = seen[kernel]
             seconds = known.seconds * max(1, blocks / known.blocks)
-            if (first != 0 and not portions) or likely + seconds > PLANNED_SHARE * budget:
-                return portions or [self._part(launch, first, budget)]
+            if first != 0:
+                return self._going_on(launch, first, launches, budget)
+            if likely + seconds > PLANNED_SHARE * budget:
+                return portions or [self._part(launch, 0, budget)]
             longest = max(seconds, _proved_wave(launch, known) * max(1, blocks / (known.at_once or 1)))
             if longest > budget:
                 if not portions and (box := self._part(launch, 0, budget)).first is not None:
@@ -79,7 +92,7 @@ class Pacer:
                 portions[-1].launches.append(launch)
                 portions[-1].longest += longest
                 latest += longest
-            elif likely + longest <= budget:
+            elif likely + longest <= budget and not (likely >= WORTH_A_DEADLINE and is_certain(portions)):
                 portions.append(Portion([launch], blocks, 0, longest))
                 latest = likely + longest
             else:
@@ -98,13 +111,17 @@ class Pacer:
         return max(seconds, _proved_wave(launch, known) * max(1, launch.blocks / (known.at_once or 1)))
 
     def measured(
-        self, portions: Sequence[Portion], due: int, seconds: float, begun: int, was_whole: bool
+        self, portions: Sequence[Portion], was_due: int, due: int, seconds: float, begun: int, was_whole: bool
     ) -> None:
-        """The launches before `due` have ended. `was_whole` tells whether the first began in these portions too."""
+        """Those from `was_due` to before `due` have ended. `was_whole` tells whether the first began here too."""
+        if not portions[0].is_last:  # The launch behind it may have run in its place, or as well.
+            portions = [one for one in portions if was_due <= one.launches[0].number <= due]
+            if len(portions) != 1:
+                return
         launches = [launch for portion in portions for launch in portion.launches]
         if len(launches) == 1:
             launch, portion = launches[0], portions[0]
-            known = self._measures[launch.kernel]
+            known = self._measures.setdefault(launch.kernel, _Measures())
             waves = portion.blocks / (known.at_once or 1)
             known.seconds = seconds if was_whole and due != launch.number else math.inf
             known.blocks, known.rate = launch.blocks, begun / max(seconds, 1e-6)
@@ -121,6 +138,17 @@ class Pacer:
             for (one, known), own in zip(ended, each, strict=True):
                 known.seconds, known.blocks = own * seconds / likely, one.blocks
 
+    def _going_on(
+        self, launch: Launch, first: int | None, later: Iterator[Launch], budget: float
+    ) -> list[Portion]:
+        """A launch that may pause can end at any moment. Unless the next is then queued, the device waits."""
+        part = self._part(launch, first, budget)
+        following = next(later, None) if part.first is None else None
+        if not following or self._measures.get(following.kernel, _Measures()).seconds <= budget:
+            return [part]
+        blocks = following.blocks if following.kernel.pausable.syncs_grid else following.kernel.resident
+        return [part, Portion([following], min(blocks, following.blocks), is_last=False)]
+
     def _part(self, launch: Launch, first: int | None, budget: float) -> Portion:
         """As much of a launch as fits before one deadline."""
         kernel, known = launch.kernel, self._measures[launch.kernel]
@@ -129,7 +157,9 @@ class Pacer:
             wave = UNMEASURED * wave if known.wave is None else max(wave, known.wave)
             waves, left = int(budget / wave), launch.blocks - first
             blocks = waves * known.at_once
-            is_worthwhile = known.wave is None or waves * known.wave >= min(SHORTEST_BOX, budget / 4)
+            is_worthwhile = known.wave is None or BOX_LOSS + known.wave / 4 < waves * (
+                WAVE_LOSS + PAUSABLE_LOSS * known.wave
+            )
             if waves and (blocks >= left or is_worthwhile):
                 blocks = math.prod(box_of(launch.grid, first, min(blocks, left))[1])
                 return Portion([launch], blocks, first, waves * wave, is_last=blocks == left)

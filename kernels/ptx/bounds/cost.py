@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from ..addresses import Dimensions
@@ -87,7 +88,10 @@ class CostBound:
         ranges = tuple(_alike(value) if at in widened else (value, value) for at, value in enumerate(values))
         if ranges not in self._proofs:
             given = self._given(ranges[:3], zip(self._words, ranges[3:], strict=True))
-            self._proofs[ranges] = self._turn_costs(most_turns(self.outline, given))[-1]
+            turns = list(takewhile(math.isfinite, most_turns(self.outline, given)))
+            self._proofs[ranges] = (
+                self._turn_costs(turns)[-1] if len(turns) == len(self.outline.loops) else math.inf
+            )
         if len(self._proofs) < MOST_PROOFS:
             self._proofs[key] = self._proofs[ranges]
         return self._proofs[ranges]
@@ -96,7 +100,7 @@ class CostBound:
         self, loops: Sequence[Loop], grid: Sequence[Range], samples: Sequence[Sequence[bytes]], limit: float
     ) -> list[LongLoop]:
         """Those that may cost more than the limit, in a launch with the words in which all `samples` agree."""
-        turns = most_turns(self.outline, self._given(grid, self._fixed(samples)))
+        turns = list(most_turns(self.outline, self._given(grid, self._fixed(samples))))
         costs = self._turn_costs(turns)
         is_long = [count and count * cost > limit for count, cost in zip(turns, costs, strict=False)]
         costs = self._turn_costs([0 if long else count for count, long in zip(turns, is_long, strict=True)])

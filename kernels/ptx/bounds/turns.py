@@ -22,10 +22,9 @@ Given = Mapping[Word | str, Range]
 Comparison = tuple[str, str, Linear, Linear]  # The test that holds, the type, and both sides.
 
 
-def most_turns(outline: Outline, given: Given) -> list[float]:
+def most_turns(outline: Outline, given: Given) -> Iterator[float]:
     """For each time that the loop is entered. One that no thread can reach has 0."""
-    prover = _Prover(outline, given)
-    return [prover.turns(loop) for loop in outline.loops]
+    return map(_Prover(outline, given).turns, outline.loops)
 
 
 class _Prover:
@@ -95,7 +94,7 @@ class _Prover:
         """If it ends soon, its carried values are given the ranges that they had."""
         arithmetic = self._at(loop.head)
         history = [{number: arithmetic.bounds(value) for number, value in starts.items()}]
-        while starts and len(history) <= FOLLOWED_TURNS and history[-1] not in history[:-1]:
+        while starts and len(history) <= FOLLOWED_TURNS:
             with self._supposing():
                 self._values |= {number: arithmetic.between(*ends) for number, ends in history[-1].items()}
                 if any(self._facts_on(way) is None for way in loop.ways_on):
@@ -104,6 +103,9 @@ class _Prover:
                 following = {
                     one: last.bounds(self._either(loop.head, loop.carried[one][1])) for one in starts
                 }
+            # A range that only creeps, as that of a counter with no known bound, will end no loop soon.
+            if not any(_leaps(history[-1][one], following[one]) for one in starts):
+                return math.inf
             history.append({one: _within_64_bits(ends) for one, ends in following.items()})
         else:
             return math.inf
@@ -215,3 +217,9 @@ class _Prover:
 
 def _within_64_bits(ends: Range) -> Range:
     return ends if max(map(abs, ends)) <= 2**64 else limits("b64")
+
+
+def _leaps(before: Range, after: Range) -> bool:
+    """Whether an end has halved or doubled, or nearly, and is still within 64 bits."""
+    sizes = [sorted((abs(old), abs(new))) for old, new in zip(before, after, strict=True)]
+    return any(3 * small < 2 * large < 2**66 for small, large in sizes)

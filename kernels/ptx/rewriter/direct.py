@@ -13,7 +13,7 @@ from ..bounds.cost import CostBound
 from ..syntax import Function, Instruction, Label, Source, Statement, Symbol, code
 from .runtime import call
 
-# It follows the user's parameters: the `Control` that is the gate, the box's first block, and the user's grid.
+# It follows the user's parameters: the `Control` that is its gate or 0, the box's first block, and the user's grid.
 BOX = struct.Struct("<Q6I")
 _PARAMETER = Symbol("param", "$sw_box", "b8", BOX.size, 8)
 

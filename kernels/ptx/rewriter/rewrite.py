@@ -27,7 +27,7 @@ from ..toolchain import nvrtc_key
 from .calls import functions_to_inline
 from .direct import DirectForm, direct_kernel
 from .pausing.context import Context, OwnRegisters
-from .pausing.form import CONTROL_PARAMETER, add_pauses
+from .pausing.form import CONTROL_PARAMETER, WAVE_PARAMETER, add_pauses
 from .pausing.memory import BlockMemory
 from .pointers import fix_windows, shares_constant_pointer, stores_constant_pointers
 from .registers import limit_registers, without_spills
@@ -154,7 +154,7 @@ def _rewritten(
         fix_windows(function, finds_constants)
 
     context = Context(
-        Graph(kernel), OwnRegisters.of(kernel), module.architecture, spacing, threads, syncs_grid
+        Graph(kernel), OwnRegisters.of(kernel), module.architecture, spacing, launches.block, syncs_grid
     )
     outline, loops = outline_of(context.graph, Prices(architecture, module.functions).of)
     bound = CostBound(outline, launches.block)
@@ -166,7 +166,7 @@ def _rewritten(
     memory = BlockMemory(context, module, launches.dynamic_shared)
     places, counters = add_pauses(context, memory, grid, long_loops)
     kernel.body = context.graph.statements()
-    kernel.parameters.append(CONTROL_PARAMETER)
+    kernel.parameters += [CONTROL_PARAMETER, WAVE_PARAMETER]
 
     layout = memory.layout(launches.block)
     support = runtime(module.architecture, layout, grid, context.prints, memory.has_room)

@@ -15,7 +15,8 @@ enum Error : u32 { NO_ERROR, FAILED, MOVED, NO_SLOT, LONG_LINE };
 struct Slot {
     u64 owner;      // The block's number plus one, or 0 while the slot is free.
     u64 addresses;  // A digest of where the block's shared and local variables lay.
-    u64 is_queued;
+    u32 is_queued;
+    u32 position;   // Which of its launch's blocks it was when it paused, plus one.
 };
 
 // What the launches that share one deadline tell the host. It starts as zeros. `REPORT` in runtime.py is the same.
@@ -58,6 +59,8 @@ struct Control {  // One for each kernel. `CONTROL` in runtime.py is the same.
     Report* report;
     u64 launch, following;
     Grid grid;
+    u64 closed_at;  // What `taken` was when it was closed.
+    u32* seats;     // If any blocks resume, the ticket of each in the first wave. As many words again are for `seat`.
 };
 
 struct Block {  // In shared memory if there is room.
@@ -71,6 +74,8 @@ struct Block {  // In shared memory if there is room.
 };
 
 const u64 NONE = ~0ull;
+const u64 CLOSED = 1ull << 63;  // In `taken`, once no more blocks may begin.
+const u32 EMPTY = ~0u;
 
 // Saying where memory is spares the code and the registers for the other places that a pointer could lead to.
 template <typename T>
@@ -111,16 +116,44 @@ static __device__ u32* saved_words(Control* control, Block* block) {
     return (u32*)(global(control->saved) + (block->slot - 1) * SLOT_BYTES + SHARED_BYTES) + thread();
 }
 
+// The slot of a block that waits.
+static __device__ u32 queued(Control* control, u64 ticket) {
+    return global(control->queue)[(u32)(control->head + ticket) & (2 * (u32)control->slot_count - 1)];
+}
+
+static __device__ void close(Control* control) {
+    u64 taken = atomicOr(&control->taken, CLOSED);
+    if (!(taken & CLOSED)) control->closed_at = taken;
+}
+
+// Gives each block that resumes its old position in the grid, and so as a rule its old multiprocessor. Otherwise some of
+// those would be left with far more work than others. The other tickets of the first wave fill the gaps.
+static __device__ void seat(Control* control, u32 first_wave) {
+    __shared__ u32 standing, seated;
+    u32 *seats = global(control->seats), *others = seats + first_wave, waiting = min(control->waiting, (u64)first_wave);
+    if (!threadIdx.x) standing = seated = 0;
+    for (u32 n = threadIdx.x; n < first_wave; n += blockDim.x) seats[n] = EMPTY;
+    __syncthreads();
+    for (u32 ticket = threadIdx.x; ticket < first_wave; ticket += blockDim.x) {
+        u32 position = ticket < waiting ? global(control->slots)[queued(control, ticket)].position - 1 : EMPTY;
+        if (position >= first_wave || atomicCAS(seats + position, EMPTY, ticket) != EMPTY)
+            others[atomicAdd(&standing, 1)] = ticket;
+    }
+    __syncthreads();
+    for (u32 n = threadIdx.x; n < first_wave; n += blockDim.x)
+        if (__ldcg(seats + n) == EMPTY) seats[n] = others[atomicAdd(&seated, 1)];
+}
+
 // After a launch: frees the slots of blocks that have ended, and moves `due` on if all have.
 static __device__ void settle(Control* control, u64* due, Report* report) {
-    u64 resumed = min(control->taken, control->waiting);
+    u64 taken = control->taken & CLOSED ? control->closed_at : control->taken, resumed = min(taken, control->waiting);
     for (u64 n = threadIdx.x; n < resumed; n += blockDim.x) {
-        Slot* slot = control->slots + global(control->queue)[(u32)(control->head + n) & (2 * (u32)control->slot_count - 1)];
+        Slot* slot = control->slots + queued(control, n);
         if (!slot->is_queued) slot->owner = 0;
     }
     __syncthreads();
     if (threadIdx.x) return;
-    u64 started = min(control->blocks, control->started + control->taken - resumed);
+    u64 started = min(control->blocks, control->started + taken - resumed);
     report->begun += started - control->started;
     control->head += resumed;
     report->waiting = control->tail - control->head;
@@ -131,32 +164,39 @@ static __device__ void settle(Control* control, u64* due, Report* report) {
     control->first_wave = 0;
 }
 
-// Runs between launches, so that the host can queue several without knowing how far each will come. It lets the next
-// one work only if that is due, and there is time.
+// Lets the next launch work, but only if that is due, and there is time.
 //
 // The first wave of a launch takes its work by position, and whatever the time. If those blocks raced for it, the last
 // few of a kernel would crowd onto the multiprocessors that start first. All of a direct launch is its first wave, and
 // it works only if the host was right that it begins at block `first`.
-extern "C" __global__ void slicewise_next(Control* last, u64* due, Report* report, Call* calls, u64 budget,
-                                          Control* next, u64 launch, u64 following, u64 first_wave, Grid grid,
-                                          u64 first) {
-    if (last && last->first_wave) settle(last, due, report);
-    if (threadIdx.x) return;
+static __device__ bool open(u64* due, Report* report, Call* calls, u64 budget, Control* next, u64 launch,
+                            u64 following, u64 first_wave, Grid grid, u64 first) {
     u64 time;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
     if (!report->began) report->began = time;
     report->ended = time, report->due = *due;
     bool is_late = report->has_run && (time >= report->began + budget || report->text_cut);
-    if (!next || launch != *due || is_late || report->error) return;
-    if (first != NONE && (first != next->started || next->waiting)) return;
+    if (!next || launch != *due || is_late || report->error) return false;
+    if (first != NONE && (first != next->started || next->waiting)) return false;
     report->has_run = 1;
     next->deadline = report->began + budget, next->budget = budget;
     next->taken = next->first_wave = first_wave;
     next->calls = calls, next->report = report, next->launch = launch, next->following = following;
     next->grid = grid, next->blocks = (u64)grid.extents[0] * grid.extents[1] * grid.extents[2];
+    return true;
 }
 
-INLINED u32 is_open(Control* control) { return __ldg(&global(control)->first_wave); }
+// The gate between launches, with which the host can queue several without knowing how far each will come.
+extern "C" __global__ void slicewise_next(Control* last, u64* due, Report* report, Call* calls, u64 budget,
+                                          Control* next, u64 launch, u64 following, u64 first_wave, Grid grid,
+                                          u64 first) {
+    if (last && last->first_wave) settle(last, due, report);
+    bool resumes = !threadIdx.x &&
+                   open(due, report, calls, budget, next, launch, following, first_wave, grid, first) && next->waiting;
+    if (__syncthreads_or(resumes)) seat(next, first_wave);
+}
+
+INLINED u32 is_open(Control* control) { return !control || __ldg(&global(control)->first_wave); }
 
 // For a kernel whose grid is known only at the launch. `BLOCKS` then reads the `Control` too.
 INLINED u32 grid_extent(Control* control, u32 axis) { return __ldg(&global(control)->grid.extents[axis]); }
@@ -189,25 +229,25 @@ static __device__ void set_index(Block* block, Number number, u32 width, u32 hei
     block->index[0] = number - row * width, block->index[1] = row - plane * height, block->index[2] = plane;
 }
 
-INLINED u64 take_block(Control* control, Block* block) {
+// A block that finds the time to be up has its ticket already, so it begins, but lets no other.
+INLINED u64 take_block(Control* control, Block* block, u32 first_wave) {
     control = global(control), block = placed(block);
     if (thread() < (THREADS + 31) / 32) block->paused_lanes[thread()] = 0;
     if (thread() == 0) {
-        // The whole block waits for these loads, so none depends on a branch.
+        // The whole block waits for these, so none depends on another.
+        bool is_first = blockIdx.x < first_wave;
+        u64 ticket = is_first ? blockIdx.x : atomicAdd(&control->taken, 1);
         u64 number = NONE, waiting = __ldg(&control->waiting), started = __ldg(&control->started), blocks = BLOCKS;
-        u32 slot = 0, first_wave = __ldg(&control->first_wave);
         u32 width = GRID_X ? GRID_X : __ldg(&control->grid.extents[0]);
         u32 height = GRID_Y ? GRID_Y : __ldg(&control->grid.extents[1]);
+        u32 slot = 0, is_gate_open = __ldg(&control->first_wave);
         int left = time_left(control);
-        bool is_first = blockIdx.x < first_wave, has_time = left > 0;
         block->next_look = look_again(left);
-        Report* report = PRINTS ? global((Report*)__ldg((u64*)&control->report)) : 0;
-        if (is_first || (first_wave && has_time && !(PRINTS && __ldcg(&report->text_cut)))) {
-            u64 ticket = is_first ? blockIdx.x : atomicAdd(&control->taken, 1);
+        if (is_gate_open && !(ticket & CLOSED)) {
+            if (!left && !is_first) close(control);
+            if (is_first && waiting) ticket = global(control->seats)[ticket];
             if (ticket < waiting) {
-                // A multiprocessor favours its older blocks, and those that it starved paused last. Now they come first.
-                if (is_first) ticket = min((u64)first_wave, waiting) - 1 - ticket;
-                slot = global(control->queue)[(u32)(control->head + ticket) & (2 * (u32)control->slot_count - 1)] + 1;
+                slot = queued(control, ticket) + 1;
                 number = global(control->slots)[slot - 1].owner - 1;
                 global(control->slots)[slot - 1].is_queued = 0;
             } else if (ticket - waiting < blocks - started) {
@@ -258,7 +298,9 @@ INLINED u32 pause(Control* control, Block* block, u32 place, u64 addresses) {
     *saved_words(control, block) = place;
     atomicOr(&block->paused_lanes[thread() / 32], 1u << thread() % 32);
     if (!((volatile Block*)block)->is_paused && !atomicExch(&block->is_paused, 1)) {
-        global(control->slots)[slot - 1].is_queued = 1, global(control->slots)[slot - 1].addresses = addresses;
+        Slot* own = global(control->slots) + slot - 1;
+        own->is_queued = 1, own->addresses = addresses, own->position = blockIdx.x + 1;
+        if (!time_left(control) || (PRINTS && __ldcg(&global(control->report)->text_cut))) close(control);
         global(control->queue)[(u32)atomicAdd(&control->tail, 1) & (2 * count - 1)] = slot - 1;
     }
     __threadfence_block();

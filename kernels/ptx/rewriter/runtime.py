@@ -30,7 +30,7 @@ def _struct(wide: str = "", narrow: str = "", wide_after: str = "") -> np.dtype[
     return np.dtype([(name, kind) for names, kind in parts for name in names.split()])
 
 
-SLOT = _struct("owner addresses is_queued")
+SLOT = _struct("owner addresses", "is_queued position")
 CALL = _struct("launch block barriers", "start size thread site")
 REPORT = _struct(
     "due begun began ended started waiting has_run text_taken text_cut "
@@ -39,7 +39,7 @@ REPORT = _struct(
 CONTROL = _struct(
     narrow="deadline budget first_wave syncs_grid",
     wide_after="first_block blocks started taken waiting head tail slot_count slots queue saved scratch "
-    "most_calls most_words calls report launch following grid_xy grid_z",
+    "most_calls most_words calls report launch following grid_xy grid_z closed_at seats",
 )
 
 

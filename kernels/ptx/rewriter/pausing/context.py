@@ -4,10 +4,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
+from ...addresses import Dimensions
 from ...assembler import VOLTA
 from ...flow import Graph
 from ...syntax import Function, Label, Source, Statement, code
 from ..runtime import MOST_CYCLES, call
+from .in_step import InStep
 
 
 class PausePoint(NamedTuple):
@@ -28,6 +30,7 @@ class OwnRegisters(NamedTuple):
     place: str  # The number of the pause point that the thread is on its way back to, or 0.
     arrivals: str  # How many threads came to the last barrier.
     countdown: str  # The cost that is left before the next look at the clock, if the threads are in step.
+    leader: str  # In a warp that is in step, a lane that is on its way back.
     clock_offset: str
 
     @classmethod
@@ -42,9 +45,9 @@ class Context:
     own: OwnRegisters
     architecture: int
     spacing: int  # About how much a loop may cost between two looks at the clock.
-    threads: int  # In a block.
+    block: Dimensions
     syncs_grid: bool
-    is_in_step: bool = False  # Then a block pauses as one.
+    in_step: InStep | None = None
     points: list[PausePoint] = field(default_factory=list)
     sites: list[Source | None] = field(default_factory=list)  # Those of printf, assert and trap, by number.
     functions: list[Function] = field(default_factory=list)  # Those that the rewriter adds.
@@ -75,15 +78,6 @@ class Context:
         self.sites.append(source)
         return len(self.sites) - 1
 
-    def _is_late(self) -> tuple[str, list[Statement]]:
-        """A predicate, and the code that sets it. Lanes that run together read the time together, and so agree."""
-        late, left = self.kernel.register("pred"), self.kernel.register("b32")
-        return late, [
-            *call(self.kernel, "time_left", self.own.control, result=left),
-            *call(self.kernel, "next_look", left, result=self.own.next_look),
-            *code(f"setp.le.s32 {late}, {left}, 0"),
-        ]
-
     def look(
         self, resume: str, source: Source | None, cost: float, is_waiting: bool = False
     ) -> list[Statement]:
@@ -91,23 +85,39 @@ class Context:
 
         Reading the time costs hundreds of cycles, and reading the count of cycles a few. So the time is read only when
         the slowest GPU could have reached the deadline, or when the count has jumped, as when the driver moves a warp.
-        Threads that are in step count costs instead, on which they agree, and then vote.
+        Lanes that run together read both together, and so agree. Threads that are in step must agree, so they count
+        costs, and vote.
         """
-        own, due, check = self.own, self.kernel.register("pred"), self.kernel.fresh("time")
-        late, test = self._is_late()
-        if self.is_in_step:
-            test += code(
-                f"mov.u32 {own.countdown}, {self.spacing - 1}; {self.barrier}.red.or.pred {late}, 0, {late}"
-            )
-            counting = f"""sub.s32 {own.countdown}, {own.countdown}, {int(min(cost, self.spacing))}
-                setp.lt.s32 {due}, {own.countdown}, 0"""
-        else:
-            gap, wide = self.kernel.register("b32"), self.kernel.register("b64")
-            counting = f"""mov.u64 {wide}, %clock64; cvt.u32.u64 {gap}, {wide}; sub.s32 {gap}, {own.next_look}, {gap}
-                setp.gt.u32 {due}, {gap}, {MOST_CYCLES}"""
+        kernel, own = self.kernel, self.own
+        due, late, left, gap, cycles = map(kernel.register, ("pred", "pred", "b32", "b32", "b64"))
+        reading, counting = kernel.fresh("time"), kernel.fresh("cycles")
         pause = self.add_point(resume, source, is_waiting=is_waiting)
-        self.graph.add([Label(check), *test, *code(f"@{late} bra {pause}; bra {resume}")])
-        return code(f"{counting}; @{due} bra {check}; bra {resume}")
+        self.graph.add(
+            [
+                Label(reading),
+                *call(kernel, "time_left", own.control, result=left),
+                *call(kernel, "next_look", left, result=own.next_look),
+                *code(
+                    f"setp.le.s32 {late}, {left}, 0; {self._vote(late)}; @{late} bra {pause}; bra {resume}"
+                ),
+            ]
+        )
+        by_cycles = code(f"""mov.u64 {cycles}, %clock64; cvt.u32.u64 {gap}, {cycles}
+            sub.s32 {gap}, {own.next_look}, {gap}; setp.gt.u32 {due}, {gap}, {MOST_CYCLES}; {self._vote(due)}
+            @{due} bra {reading}; bra {resume}""")
+        if not self.in_step or cost >= self.spacing:
+            return by_cycles
+        self.graph.add([*code(f"{counting}:; mov.u32 {own.countdown}, {self.spacing - 1}"), *by_cycles])
+        return code(f"""sub.s32 {own.countdown}, {own.countdown}, {int(cost)}; setp.lt.s32 {due}, {own.countdown}, 0
+            @{due} bra {counting}; bra {resume}""")
+
+    def _vote(self, predicate: str) -> str:
+        """Makes it true in all threads that are in step, if it is in any."""
+        if not self.in_step:
+            return ""
+        if self.in_step.is_block:
+            return f"{self.barrier}.red.or.pred {predicate}, 0, {predicate}"
+        return f"vote.sync.any.pred {predicate}, {predicate}, -1"
 
     def jump_if(self, label: str, function: str, *arguments: str | int, test: str = "ne") -> list[Statement]:
         """Calls the runtime, and compares its result with 0."""

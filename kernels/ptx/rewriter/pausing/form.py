@@ -6,6 +6,7 @@ run the user's code, until it ends or pauses
 if it paused: save the thread, and let the block's last thread save the shared memory
 """
 
+import math
 from dataclasses import replace
 
 from ...addresses import Dimensions
@@ -17,14 +18,15 @@ from ..runtime import BLOCK_BYTES, call
 from ..survey import CLOCKS
 from . import synchronisation
 from .context import Context
-from .in_step import are_in_step
+from .in_step import in_step
 from .loops import add_looks
 from .memory import BlockMemory
 from .resuming import FRAME, add_resumption
 from .waiting import make_way
 
 LEAVE = "leave"  # The function in which a thread that pauses copies itself to its slot.
-CONTROL_PARAMETER = Symbol("param", "$sw_control", "u64")  # The kernel takes it after its own parameters.
+# The kernel takes these after its own parameters: its `Control`, and how many blocks make the first wave.
+CONTROL_PARAMETER, WAVE_PARAMETER = Symbol("param", "$sw_control", "u64"), Symbol("param", "$sw_wave", "u32")
 
 
 def add_pauses(
@@ -32,9 +34,8 @@ def add_pauses(
 ) -> tuple[tuple[Source | None, ...], LoopCounters]:
     """Returns the line of each place at which a thread can pause, and what tells there how far it has come."""
     graph, kernel, own = context.graph, context.kernel, context.own
-    context.is_in_step = not (context.prints or context.syncs_grid) and are_in_step(
-        graph, [one.loop for one in long_loops]
-    )
+    if not (context.prints or context.syncs_grid):
+        context.in_step = in_step(graph, [one.loop for one in long_loops], context.block)
     search = CounterSearch(graph)
     start, end, back, done = (kernel.fresh(name) for name in ("start", "end", "back", "done"))
     coordinates, set_coordinates = _block_coordinates(context, grid)
@@ -46,8 +47,7 @@ def add_pauses(
         context, [one._replace(loop=loops[one.loop.head]) for one in long_loops if one.loop.head in loops]
     )
     first = synchronisation.keep_prints(context)
-    if not context.is_in_step:
-        synchronisation.wait_for_the_paused(context)
+    synchronisation.wait_for_the_paused(context)
 
     is_none = kernel.register("pred")
     opening = code(f"{start}:; ld.param.u64 {own.control}, [{CONTROL_PARAMETER.name}]")
@@ -57,9 +57,11 @@ def add_pauses(
         opening += code(f"cvta.shared.u64 {own.block}, {scratch}")
     else:
         opening += call(kernel, "scratch_block", own.control, result=own.block)
-    opening += call(kernel, "take_block", own.control, own.block, result=own.number)
+    wave = kernel.register("b32")
+    opening += code(f"ld.param.u32 {wave}, [{WAVE_PARAMETER.name}]")
+    opening += call(kernel, "take_block", own.control, own.block, wave, result=own.number)
     opening += code(f"setp.eq.s64 {is_none}, {own.number}, -1; @{is_none} bra {done}")
-    opening += [*code(f"mov.u64 {own.clock_offset}, 0"), *set_coordinates]
+    opening += [*code(f"mov.u64 {own.clock_offset}, 0; mov.u32 {own.leader}, 0"), *set_coordinates]
     if not context.points:
         _begin_with(graph, opening)
         return (), LoopCounters()
@@ -74,7 +76,7 @@ def add_pauses(
     save_clock, load_clock = _keep_clock(context, resumption.frame_words) if reads_clock else ([], [])
     opening += resumption.constants
     opening += code(
-        f"mov.u32 {own.arrivals}, {context.threads}; mov.u32 {own.countdown}, {context.spacing - 1}"
+        f"mov.u32 {own.arrivals}, {math.prod(context.block)}; mov.u32 {own.countdown}, {context.spacing - 1}"
     )
     opening += call(kernel, "first_look", own.block, result=own.next_look)
     opening += [*context.jump_if(back, "is_resuming", own.block), *code(f"mov.u32 {own.place}, 0"), *first]
@@ -89,7 +91,11 @@ def add_pauses(
     ]
     loading += [*memory.move_shared(is_saving=False), *code("bar.sync 0" if memory.has_shared else "")]
     loading += call(kernel, "take_place", own.control, own.block, result=own.place)
-    loading += code(f"setp.eq.u32 {is_none}, {own.place}, 0; @{is_none} bra {end}")
+    loading += code(f"setp.eq.u32 {is_none}, {own.place}, 0")
+    if context.in_step:
+        loading += code(f"""vote.sync.ballot.b32 {own.leader}, !{is_none}, -1; bfind.u32 {own.leader}, {own.leader}
+            shfl.sync.idx.b32 {own.place}, {own.place}, {own.leader}, 31, -1""")
+    loading += code(f"@{is_none} bra {end}")
     graph.add([*loading, *memory.move_local(is_saving=False), *load_clock, *resumption.dispatch])
 
     def ending() -> list[Statement]:

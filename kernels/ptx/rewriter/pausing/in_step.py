@@ -1,83 +1,137 @@
-"""Finds out whether a block's threads are in step: all pass the same barriers and turns of long loops, in order.
+"""Finds out whether threads are in step: they pass the same barriers and turns of long loops, in the same order.
 
-Such a block can pause as one, by a vote, and no barrier or collective has to count who came. Threads may still part
-between those, and may leave for good.
+A block or a warp that is in step pauses as one, by a vote, so none of its collectives has to count who came. Its
+threads may still part between those places, and may leave for good.
 """
 
-from ....graphs import dominators, reachable
-from ...flow import Graph, Loop
-from ...instructions import COMPUTING, assumes_convergence, is_barrier, member_mask, read, written
-from ...syntax import Instruction
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
 
+from ....graphs import dominators, reachable
+from ...addresses import Dimensions
+from ...flow import Graph, Loop
+from ...instructions import COMPUTING, assumes_convergence, is_barrier, is_poll, member_mask, read, written
+from ...syntax import Instruction, integer
+
+LANES = 32
 _PER_THREAD = ("%tid", "%lane", "%warp", "%clock", "%globaltimer", "%smid")
 _SINK = ""
 
 
-def are_in_step(graph: Graph, long_loops: list[Loop]) -> bool:
-    """False too if no long loop has a barrier or a collective, since then a vote would only cost."""
-    barriers = {label for label, block in graph.blocks.items() if any(map(is_barrier, block))}
-    collectives = {label for label, block in graph.blocks.items() if any(map(_needs_lanes, block))}
+class InStep(NamedTuple):
+    is_block: bool  # Otherwise each warp is, by itself.
+    uniform: frozenset[str]  # The registers that are the same in all of a warp's lanes.
+
+
+def in_step(graph: Graph, long_loops: list[Loop], block: Dimensions) -> InStep | None:
+    barriers = {label for label, own in graph.blocks.items() if any(map(is_barrier, own))}
     looping = {label for loop in long_loops for label in loop.blocks}
-    if not (looping & (barriers | collectives) and all(loop.is_natural for loop in long_loops)):
-        return False
-    if any(one.guard for label in barriers for one in graph.blocks[label] if is_barrier(one)):
-        return False
-    heads = {loop.head for loop in long_loops}
+    is_guarded = any(one.guard for label in barriers for one in graph.blocks[label] if is_barrier(one))
+    if is_guarded or not looping or not all(loop.is_natural for loop in long_loops):
+        return None
+    search = _Search(graph, barriers, {loop.head for loop in long_loops})
     # Threads that met at barriers by different ways would be wrong natively too, so they have read the same.
     loads_agree = all(graph.always_passes(loop, barriers) for loop in long_loops)
-    branches = _Branches(graph, barriers | heads)
-    apart, differing = set[str](), set[str]()  # The blocks that only some threads run, and the registers.
-    while True:
-        known = len(apart), len(differing)
-        for label, block in graph.blocks.items():
-            for one in block:
-                if label in apart or _may_differ(one, differing, loads_agree):
-                    differing.update(written(one))
-            if len(graph.successors(label)) > 1 and differing.intersection(
-                read(block[-2:][0]) + read(block[-1])
-            ):
-                if (between := branches.until_joined(label)) is None:
-                    return False
-                # A lane may wait in a collective for one that has gone on, which must not then wait in the vote.
-                if (
-                    between & collectives
-                    and graph.reachable(graph.successors(label), barriers - heads) & heads
-                ):
-                    return False
-                apart |= between
-        if known == (len(apart), len(differing)):
+    if looping & barriers and (uniform := search.uniform(_Sameness(loads_agree))) is not None:
+        return InStep(True, uniform)
+    if (uniform := search.uniform(_WarpSameness(graph, block))) is None:
+        return None
+    # Lanes that end a loop one by one would only be held up by votes.
+    conditions = {name for loop in long_loops for name in _exit_conditions(graph, loop)}
+    return InStep(False, uniform) if looping & search.collectives or conditions <= uniform else None
+
+
+def _exit_conditions(graph: Graph, loop: Loop) -> list[str]:
+    leaving = (label for label in loop.blocks if not loop.blocks.issuperset(graph.successors(label)))
+    return [name for label in leaving for name in _conditions(graph, label)]
+
+
+def _conditions(graph: Graph, label: str) -> list[str]:
+    jumps = (one for one in graph.blocks[label][-2:] if one.operation in ("bra", "brx", "ret", "exit"))
+    return [name for one in jumps for name in read(one) if name in graph.function.registers]
+
+
+class _Sameness:
+    """Which instructions give all of a block's threads the same value."""
+
+    def __init__(self, loads_agree: bool) -> None:
+        self._loads_agree = loads_agree
+
+    def holds(self, one: Instruction, differing: set[str]) -> bool:
+        if is_barrier(one):
             return True
+        if not self._are_same([*read(one), *one.operands[1:]], differing):
+            return False
+        if one.operation not in ("ld", "ldu"):
+            return one.operation in COMPUTING
+        is_plain = bool({"global", "shared"}.intersection(one.modifiers)) and not is_poll(one)
+        return bool({"param", "const", "nc"}.intersection(one.modifiers)) or (self._loads_agree and is_plain)
+
+    def _are_same(self, operands: Sequence[str], differing: set[str]) -> bool:
+        return not any(one in differing or self._is_per_thread(one) for one in operands)
+
+    def _is_per_thread(self, operand: str) -> bool:
+        return operand != "%tid" and any(own in operand for own in _PER_THREAD)  # `read` drops its axis.
 
 
-def _needs_lanes(one: Instruction) -> bool:
-    return bool(member_mask(one)) or assumes_convergence(one)
+class _WarpSameness(_Sameness):
+    """The same for a warp's lanes, which load together. It knows the votes, and the number of a thread's warp."""
+
+    def __init__(self, graph: Graph, block: Dimensions) -> None:
+        super().__init__(loads_agree=True)
+        instructions = [one for own in graph.blocks.values() for one in own]
+        counts = Counter(name for one in instructions for name in written(one))
+        self._only = {name: one for one in instructions for name in written(one) if counts[name] == 1}
+        self._width, self._all = block[0], 2 ** min(LANES, block[0] * block[1] * block[2]) - 1
+
+    def holds(self, one: Instruction, differing: set[str]) -> bool:
+        if one.guard:
+            return super().holds(one, differing)
+        if mask := member_mask(one):
+            is_broadcast = "idx" in one.modifiers and self._constant(one.operands[3]) == LANES - 1
+            is_broadcast = is_broadcast and self._are_same(one.operands[2:3], differing)
+            is_whole = (self._constant(mask) or 0) & self._all == self._all
+            return is_whole and (one.operation in ("vote", "redux") or is_broadcast)
+        if one.operation in ("shr", "div", "and") and one.modifiers[-1] in ("u32", "b32"):
+            constant = self._constant(one.operands[2])
+            divisor = constant and (2**constant if one.operation == "shr" and constant < LANES else constant)
+            if divisor and not divisor % LANES and self._counts_lanes(one.operands[1], differing):
+                return True
+        return super().holds(one, differing)
+
+    def _is_per_thread(self, operand: str) -> bool:
+        is_row = operand in ("%tid.y", "%tid.z") and not self._width % LANES
+        return super()._is_per_thread(operand) and not is_row
+
+    def _counts_lanes(self, name: str, differing: set[str]) -> bool:
+        """Whether it is the lane, plus a multiple of 32 that is the same in all."""
+        one = self._only.get(name)
+        if self._width % LANES or not one or one.guard:
+            return False
+        if one.opcode in ("mad.lo.s32", "mad.lo.u32") and self._are_same(one.operands[1:3], differing):
+            is_aligned = any((self._constant(factor) or 1) % LANES == 0 for factor in one.operands[1:3])
+            return is_aligned and self._counts_lanes(one.operands[3], differing)
+        return one.opcode == "mov.u32" and one.operands[1] == "%tid.x"
+
+    def _constant(self, text: str) -> int | None:
+        one = self._only.get(text)
+        text = one.operands[1] if one and one.operation == "mov" and not one.guard else text
+        return {"WARP_SZ": LANES, "%ntid.x": self._width}.get(text) or integer(text)
 
 
-def _may_differ(one: Instruction, differing: set[str], loads_agree: bool) -> bool:
-    if is_barrier(one):
-        return False
-    if any(name in differing or name.startswith(_PER_THREAD) for name in read(one)):
-        return True
-    if one.operation in ("ld", "ldu"):
-        modifiers = set(one.modifiers)
-        is_plain = modifiers & {"global", "shared"} and not modifiers & {
-            "volatile",
-            "relaxed",
-            "acquire",
-            "cv",
-            "cg",
+class _Search:
+    """All threads must come together to the blocks with barriers, and to the `heads` of long loops."""
+
+    def __init__(self, graph: Graph, barriers: set[str], heads: set[str]) -> None:
+        self._graph, self._barriers, self._heads = graph, barriers, heads
+        self.collectives = {
+            label
+            for label, block in graph.blocks.items()
+            if any(member_mask(one) or assumes_convergence(one) for one in block)
         }
-        is_argument = "param" in modifiers and not differing.intersection(one.names())
-        return not (is_argument or modifiers & {"const", "nc"} or (loads_agree and is_plain))
-    return one.operation not in COMPUTING
-
-
-class _Branches:
-    """`meetings` has the blocks to which all threads must come together."""
-
-    def __init__(self, graph: Graph, meetings: set[str]) -> None:
-        predecessors = graph.predecessors()
-        self._graph, self._staying = graph, set(reachable(meetings, predecessors.__getitem__))
+        meetings, predecessors = barriers | heads, graph.predecessors()
+        self._staying = set(reachable(meetings, predecessors.__getitem__))
         # Backwards, from a sink that follows each meeting.
         before = {
             label: [one for one in predecessors[label] if one not in meetings] for label in graph.blocks
@@ -85,11 +139,35 @@ class _Branches:
         before[_SINK] = sorted(meetings)
         self._passed = dominators(_SINK, before.__getitem__)
 
-    def until_joined(self, label: str) -> set[str] | None:
-        """The blocks that threads may run apart after this branch. None if they may come to different meetings."""
-        successors = self._graph.successors(label)
+    def uniform(self, sameness: _Sameness) -> frozenset[str] | None:
+        """The registers that are the same in all threads that stay. None if those may fall out of step."""
+        graph, apart, differing, parting = self._graph, set[str](), set[str](), set[str]()
+        while True:
+            known = len(apart), len(differing)
+            for label, block in graph.blocks.items():
+                for one in block:
+                    if label in apart or not sameness.holds(one, differing):
+                        differing.update(written(one))
+                if label not in parting and differing.intersection(_conditions(graph, label)):
+                    if (between := self._until_joined(label)) is None:
+                        return None
+                    parting.add(label)
+                    apart |= between
+            if known == (len(apart), len(differing)):
+                return frozenset(graph.function.registers.keys() - differing)
+
+    def _until_joined(self, label: str) -> set[str] | None:
+        """The blocks that threads may run apart after this branch, if they then come to the same meeting."""
+        graph, successors = self._graph, self._graph.successors(label)
         ways = [(*self._passed[one], one) for one in successors if one in self._staying]
-        joins = [one for one in ways[0] if all(one in way for way in ways)] if ways else [None]
-        if joins[-1] == _SINK:
+        joins = [one for one in ways[0] if all(one in way for way in ways)] if ways else []
+        if joins[-1:] == [_SINK]:
             return None
-        return self._graph.reachable(successors, filter(None, joins[-1:]))
+        between = graph.reachable(successors, joins[-1:])
+        # A lane may wait in a collective for one that has gone on, which must not then wait in a vote.
+        if (
+            between & self.collectives
+            and graph.reachable(successors, self._barriers - self._heads) & self._heads
+        ):
+            return None
+        return between

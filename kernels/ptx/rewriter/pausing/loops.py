@@ -57,10 +57,9 @@ def add_looks(context: Context, long_loops: list[LongLoop]) -> None:
         one.head for one in loops if one.is_natural and (one.blocks - {one.head}).intersection(uncounted)
     }
     plain = {
-        one.head
-        for one in loops
-        if _is_innermost(one, loops) and (context.is_in_step or _is_plain(graph, one))
+        one.head for one in loops if _is_innermost(one, loops) and (context.in_step or _is_plain(graph, one))
     }
+    counted = {one.head for one in loops if one.head in plain and _splitting(context, one)}
     # That matters only where lanes are held back to keep a warp together.
     is_fragile = any(assumes_convergence(one) for block in graph.blocks.values() for one in block)
     waiting = {loop.head for loop in loops if is_fragile and is_waiting(graph, loop)}
@@ -72,16 +71,16 @@ def add_looks(context: Context, long_loops: list[LongLoop]) -> None:
             (one.source for label in latches for one in graph.blocks[label][::-1] if one.source), None
         )
         is_plain, waits = loop.head in plain, loop.head in waiting
-        # Threads that are in step may have bounds of their own, but must all look in the same turn.
-        may_split = is_plain and turns >= 2 and not (waits or context.is_in_step)
-        if may_split and (counter := _counter(graph, loop)):
+        if is_plain and turns >= 2 and not waits and (counter := _splitting(context, loop)):
             _split(context, loop, counter, turns, source)
             continue
         if is_plain and (copies := min(MOST_COPIES, turns, UNROLLED_SIZE // _size(graph, loop))) > 1:
             latches, cost = _unroll(graph, loop, copies), copies * cost
+        if not loop.blocks.isdisjoint(counted - {loop.head}):
+            cost = context.spacing  # A loop that is split counts no cost.
         look = context.kernel.fresh("look")
         graph.redirect(latches, loop.head, look)
-        if loop.head in ragged and not context.is_in_step:
+        if loop.head in ragged and not context.in_step:
             # Lanes that paused here wait for those that paused in the inner loop, or they would stay a turn ahead.
             again = context.kernel.fresh("turn")
             graph.add(
@@ -90,6 +89,15 @@ def add_looks(context: Context, long_loops: list[LongLoop]) -> None:
             )
         else:
             graph.add([Label(look), *context.look(loop.head, source, cost, waits)], after=latches[-1])
+
+
+def _splitting(context: Context, loop: Loop) -> Counter | None:
+    """Threads that are in step must all look in the same turn, and a block's vote is too dear for each outer turn."""
+    counter, in_step = _counter(context.graph, loop), context.in_step
+    if not (counter and in_step):
+        return counter
+    names = context.kernel.registers.keys() & {counter.register, counter.bound, counter.offset}
+    return counter if not in_step.is_block and names <= in_step.uniform else None
 
 
 def _is_innermost(loop: Loop, loops: list[Loop]) -> bool:

@@ -55,6 +55,7 @@ def add_resumption(context: Context, steady: Iterable[str]) -> Resumption:
             wanted = live[target] - live.get(source, frozenset())
             needed = [name for name in wanted if any(name in live[points[n - 1].resume] for n in numbers)]
             loads = _moves(kernel, needed, offsets, is_saving=False)
+            loads += _broadcasts(context, needed)
             loads += zeros(kernel, wanted.difference(needed, [CARRY]))
             arrived = [n for n in numbers if points[n - 1].resume == target]
             if arrived == numbers:
@@ -171,4 +172,21 @@ def _moves(
                 if is_saving
                 else f"ld.local.b{8 * BYTES[kind]} {name}, {cell}"
             )
+    return code(";".join(lines))
+
+
+def _broadcasts(context: Context, names: Iterable[str]) -> list[Statement]:
+    """They change no value, but show the assembler which are uniform. Otherwise it would make slower loops."""
+    kernel, lines = context.kernel, list[str]()
+    for name in sorted(context.in_step.uniform.intersection(names)) if context.in_step else ():
+        kind, low, high = kernel.registers[name], kernel.register("b32"), kernel.register("b32")
+        first, second = (
+            f"shfl.sync.idx.b32 {word}, {word}, {context.own.leader}, 31, -1" for word in (low, high)
+        )
+        if kind == "pred":
+            lines.append(f"vote.sync.any.pred {name}, {name}, -1")
+        elif BYTES[kind] == 4:
+            lines += [f"mov.b32 {low}, {name}", first, f"mov.b32 {name}, {low}"]
+        elif BYTES[kind] == 8:
+            lines += [f"mov.b64 {{{low},{high}}}, {name}", first, second, f"mov.b64 {name}, {{{low},{high}}}"]
     return code(";".join(lines))

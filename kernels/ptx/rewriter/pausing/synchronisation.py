@@ -42,6 +42,8 @@ def keep_prints(context: Context) -> list[Statement]:
 def wait_for_the_paused(context: Context) -> None:
     """Threads may meet by different instructions. So if one of a kind can follow a pause, all of that kind count."""
     graph = context.graph
+    if context.in_step and context.in_step.is_block:
+        return
 
     def follows_a_pause(is_wanted: Callable[[Instruction], object]) -> bool:
         labels = graph.reachable(point.resume for point in context.points)
@@ -50,6 +52,8 @@ def wait_for_the_paused(context: Context) -> None:
     fragile = {one for block in graph.blocks.values() for one in block if assumes_convergence(one)}
     if counts_barriers := follows_a_pause(is_barrier):
         _replace(context, set(graph.blocks), is_barrier, partial(_counted_barrier, context))
+    if context.in_step:
+        return
     if follows_a_pause(member_mask):
         _count_collectives(context)
     if not counts_barriers and follows_a_pause(is_barrier):
