@@ -66,7 +66,7 @@ ROLLED = "\n#pragma unroll 1\nfor (int i = 0; "
         (f"i < n + __shfl_sync(15, h, 2) % 3; i++) {MIX}", "warp"),
         (f"i < n + t; i++) {MIX}", "thread"),
         (f"__any_sync(3 << t / 2 * 2, i < n + t); i++) {MIX} {SWAP}", "thread"),
-        (f"i < n + __shfl_sync(15, h, 0, 2) % 3; i++) {MIX} {SWAP}", "thread"),
+        (f"i < n + __shfl_sync(3 << t / 2 * 2, h, 0, 2) % 3; i++) {MIX} {SWAP}", "thread"),
         (f"i < n; i++) {{ for (int j = 0; j < n * t; j++) {MIX} {SWAP} }}", "thread"),
         ("i < n; i++) if ((i + t) % 2) h += __shfl_xor_sync(15, h, 1);", "thread"),
     ],
