@@ -23,6 +23,7 @@ from numba import cuda
 from slicewise.kernels import *
 i32, i64, u8, u32, u64 = np.int32, np.int64, np.uint8, np.uint32, np.uint64
 BYTES, MASK = np.array([200, 100, 0], u8), 2**64 - 1
+PLACES = np.array([0, -1, 3])
 @dataclass(frozen=True)
 class Params:
     stop: int = 1000
@@ -93,6 +94,8 @@ CASES = {
     "x = round(big * 4.0)": "too large",
     "x = i32(big * 1.0)": "too large",
     "x = pow_mod(2, big, big * big)": "overflows an integer",
+    "x = sum((big, big, zero))": "overflows an integer",
+    "x = sum((big, -big, big), 1) + sum(BYTES)": BIG + 301,
     "x = cube(zero + 3_000_000)": None,
     "x = i32(zero + 2**31 - 1) + i32(1)": 2**31,
     "x = abs(i32(zero - 2**31))": 2**31,
@@ -145,6 +148,8 @@ CASES = {
     "x = grid[:, zero + 3][0]": "out of bounds",
     "x = grid[1, 1:][zero + 2]": "out of bounds",
     "x = grid.T[2, zero + 2]": "out of bounds",
+    "grid[0, PLACES] = 4": "out of bounds",
+    "bytes_[PLACES[:2]] = 4\nx = bytes_[1] + bytes_[2]": 4,
     "x = grid.flat[zero + 6]": "out of bounds",
     "grid[1, 2] = 7\nx = grid[zero - 1, zero - 1] + grid.T[2, zero + 1]": 14,
     "for k in range(zero, zero + 4): x += small[k]": "out of bounds",
@@ -154,6 +159,7 @@ CASES = {
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:This may run only on the CPU")
 @pytest.mark.main_use
 def test_each_operation_gives_pythons_value_or_fails_at_its_line(write, device):
     source = f"""
@@ -191,6 +197,26 @@ def test_random_arithmetic_fails_only_where_python_raises_or_passes_64_bits(writ
         found, allowed = outcome(compiled, n), plain.outcomes(n)
         allowed |= {None} if allowed and "with a negative number" in str(found) else set()
         assert not allowed or (None if isinstance(found, str) else found) in allowed, (seed, n, found)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:`try` cannot run")
+def test_a_try_on_the_cpu_catches_what_a_helper_raises(write):
+    source = """
+        def even(n):
+            if n % 2:
+                raise ValueError
+            return n
+        def visit(n, p, out):
+            try:
+                x = even(n)
+            except Exception:
+                x = -1
+            emit(out, x + 12 // (2 - n))
+        workload = Sweep(visit, items=range(3), records={"v": int})
+    """
+    compiled = Compiled(write(source), "cpu")
+    assert [outcome(compiled, n) for n in range(2)] == [6, 11] and "divides by zero" in outcome(compiled, 2)
 
 
 STEPPED = {

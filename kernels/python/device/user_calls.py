@@ -140,6 +140,10 @@ class UserCalls:
                 note = self.target.compile(self.target.translate(_note_check), (THREAD_CONTEXT, types.uint32))
                 numba_internals.call(context, builder, note, [ctx, builder.load(status)])
             builder.store(cgutils.true_bit, raised)
+            # The launch will be discarded. Totals that it had to keep for that would cost registers.
+            cells = builder.extract_value(ctx, ThreadContext._fields.index("cells"))
+            totals = context.make_array(_WORD_ARRAY)(context, builder, cells).data
+            cgutils.memset(builder, totals, I64(8 * self.layout.cells), 0)
             builder.branch(end)
         builder.position_at_end(end)
         return builder.load(raised)

@@ -1,6 +1,6 @@
 """The statements that index an array."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba import types
 
@@ -19,24 +19,28 @@ def is_access(step: Step) -> bool:
     return step.kind in ("getitem", "setitem") or (_is_atomic(step) and len(step.operands) > 2)
 
 
-def index_parts(code: TypedCode, step: Step, index: Value) -> list[tuple[int, int | None, Number]]:
-    """For each integer of an access's index: its axis, its place in any tuple, and what is known of it."""
+class IndexPart(NamedTuple):
+    """An integer of an index, or an array in its place."""
+
+    axis: int
+    place: int | None  # Within the index, if that is a tuple.
+    kind: Any
+    known: Value
+
+
+def index_parts(code: TypedCode, step: Step, index: Value) -> list[IndexPart]:
     array, given = (bare(code.types[name]) for name in step.operands[:2])
-    if not isinstance(given, types.BaseTuple):
-        return [(0, None, index)] if _is_index(given) else []
-    found, axis = [], 0
-    for place, member in enumerate(given.types):
-        if _is_index(member):
-            found.append((axis, place, of_type(index and index[place], member)))
+    is_tuple = isinstance(given, types.BaseTuple)
+    members, found, axis = given.types if is_tuple else (given,), [], 0
+    for place, member in enumerate(members):
+        if isinstance(bare(member), types.Integer | types.Array):
+            known = of_type(index and index[place], member) if is_tuple else index
+            found.append(IndexPart(axis, place if is_tuple else None, member, known))
         if member == types.ellipsis:
-            axis = array.ndim - sum(one != types.none for one in given.types[place + 1 :])
+            axis = array.ndim - sum(one != types.none for one in members[place + 1 :])
         elif member != types.none:
             axis += 1
     return found
-
-
-def _is_index(numba_type: Any) -> bool:
-    return isinstance(bare(numba_type), types.Integer)
 
 
 def part_of(array: KnownArray, code: TypedCode, step: Step, index: Value) -> Value:
@@ -45,5 +49,5 @@ def part_of(array: KnownArray, code: TypedCode, step: Step, index: Value) -> Val
     if not isinstance(result, types.Array):
         return array.cells and Number(array.cells)
     taken = len(given) if isinstance(given, types.BaseTuple) else 1
-    is_row = len(index_parts(code, step, index)) == taken
+    is_row = sum(isinstance(one.known, Number) for one in index_parts(code, step, index)) == taken
     return KnownArray(array.shape[taken:] if is_row else (ANY_LENGTH,) * result.ndim, array.cells)

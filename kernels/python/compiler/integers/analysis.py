@@ -110,9 +110,9 @@ class Call:
         """Each integer with which a statement indexes an array, and the values that it may have."""
         if not is_access(step) or not isinstance((operands := self.facts[step].operands)[0], KnownArray):
             return []
-        parts = index_parts(self.code, step, operands[1])
+        parts = [one for one in index_parts(self.code, step, operands[1]) if isinstance(one.known, Number)]
         return [
-            (one, Interval(-n, n - 1)) for axis, _, one in parts if (n := operands[0].shape[axis].constant)
+            (one.known, Interval(-n, n - 1)) for one in parts if (n := operands[0].shape[one.axis].constant)
         ]
 
     def _hoist(self) -> bool:

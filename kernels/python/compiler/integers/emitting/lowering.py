@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import for_iter
 
 from .. import intervals
 from ..accesses import index_parts, is_access
 from ..analysis import Call, Fact, is_operation, stride_of
-from ..intervals import COMPARISONS, INT32, INT64, UINT32, Interval
+from ..intervals import COMPARISONS, INT32, INT64, Interval
 from ..ir_internals import STORES, Step, arguments_of, handler, leave
 from ..promotion import bare, is_integer, is_unsigned, limits
 from ..reals import ROUNDINGS
 from ..values import KnownArray, Number, Value, of_type
 from . import failures
-from .operations import I32, I64, NOT_NEGATIVE, Failure, Operand, Operations
+from .operations import I32, I64, NOT_NEGATIVE, Failure, Operand, Operations, literal, size_for
 
 # NumPy refuses a negative integer beside a uint64. In these, the result would not be Python's either.
 _WITH_SIGNS = (operator.add, operator.mul, operator.floordiv, operator.or_, operator.xor)
@@ -58,7 +59,8 @@ class _Changes:
     _known: dict[str, Value] = {}  # noqa: RUF012
 
     def lower_inst(self, node: Any) -> None:
-        step = self._step = self._steps[id(node)]
+        # A statement that nothing leads to is not among the steps.
+        step = self._step = self._steps.get(id(node)) or Step("other")
         fact = self.call.facts.get(step)
         self._known = dict(zip(step.operands, fact.operands, strict=True)) if fact else {}
         if step.kind == "return":
@@ -107,7 +109,7 @@ class _Changes:
             if len(steps) > 1 and code.types.get(name) in (types.int64, types.uint64):
                 ranges = [self.call.facts[one].result.range for one in steps if one in self.call.facts]
                 known = reduce(Interval.hull, ranges) if ranges else INT64
-                if known.within(INT32) or known.within(UINT32):
+                if size_for(known) == I32:
                     found[name] = cgutils.alloca_once(self.builder, I32), known
         return found
 
@@ -173,6 +175,13 @@ class _Changes:
             return self._assign_word(operations.apply(function, words, result, fact.wraps))
         if step in self._counters:
             return self._begin_count(step, fact)
+        if (
+            function is sum
+            and result == types.int64
+            and isinstance(given[0], types.IterableType)
+            and not fact.wraps
+        ):
+            return self._assign_word(self._sum(step, given[0]))
         if len(given) == 1 and isinstance(given[0], types.Float) and isinstance(result, types.Integer):
             if function in ROUNDINGS or isinstance(function, types.Integer):
                 self._check_store(step.operands[0], result)
@@ -194,6 +203,18 @@ class _Changes:
             if function is operator.truediv:
                 operations.divisor(self._word(step.operands[1]))
         return False
+
+    def _sum(self, step: Step, kind: Any) -> Operand:
+        builder, operations = self.builder, self._operations
+        start = self._word(step.operands[1]) if step.operands[1:] else literal(0)
+        total = cgutils.alloca_once_value(builder, operations.converted(start, types.int64).bits)
+        with for_iter(self.context, builder, kind, self._load(step.operands[0])) as turn:
+            both = [
+                Operand(builder.load(total), INT64),
+                self._as_word(turn.value, kind.iterator_type.yield_type, None),
+            ]
+            builder.store(operations.apply(operator.add, both, types.int64, False).bits, total)
+        return Operand(builder.load(total), INT64)
 
     def _load(self, name: str) -> Any:
         kind = self.call.code.types[name]
@@ -265,22 +286,46 @@ class _Changes:
             )
             return None
         array = self.context.make_array(kind)(self.context, builder, self._load(step.operands[0]))
-        index, place, is_inside = self._load(step.operands[1]), I64(0), []
-        parts = index_parts(self.call.code, step, fact.operands[1])
-        for axis, n, number in parts:
-            part = (index, index_type) if n is None else (builder.extract_value(index, n), index_type[n])
-            word = self._as_word(*part, number)
-            length = operations.narrowed(Operand(builder.extract_value(array.shape, axis), known.shape[axis]))
-            position, is_within = operations.position(word, length)
-            is_inside += [is_within] if is_within else []
+        lengths = [
+            operations.narrowed(Operand(builder.extract_value(array.shape, axis), one))
+            for axis, one in enumerate(known.shape)
+        ]
+        index, place, integers, is_inside = self._load(step.operands[1]), I64(0), 0, []
+        for part in index_parts(self.call.code, step, fact.operands[1]):
+            value, length = (
+                index if part.place is None else builder.extract_value(index, part.place),
+                lengths[part.axis],
+            )
+            if isinstance(part.kind, types.Array):
+                self._check_each(value, part.kind, lengths[part.axis :])
+                continue
+            position, is_within = operations.position(self._as_word(value, part.kind, part.known), length)
             place = builder.add(builder.mul(place, length.wide, flags=["nsw"]), position.wide, flags=["nsw"])
+            is_inside += [is_within] if is_within else []
+            integers += 1
         if is_inside:
             self._require(reduce(builder.and_, is_inside), failures.OUTSIDE)
         members = len(index_type) if isinstance(index_type, types.BaseTuple) else 1
         is_number = isinstance(kind.dtype, types.Number | types.Boolean)
-        if is_number and kind.layout == "C" and len(parts) == members == kind.ndim:
+        if is_number and kind.layout == "C" and integers == members == kind.ndim:
             return builder.gep(array.data, [place], inbounds=True)
         return None
+
+    def _check_each(self, indices: Any, kind: Any, lengths: list[Operand]) -> None:
+        """Of an array that is an index. `lengths` are those of its axis, and the later ones."""
+        builder = self.builder
+        if not isinstance(kind, types.Array):
+            _, is_within = self._operations.position(self._as_word(indices, kind, None), lengths[0])
+            self._require(is_within or cgutils.true_bit, failures.OUTSIDE)
+        elif kind.dtype == types.boolean:
+            shape = cgutils.unpack_tuple(
+                builder, self.context.make_array(kind)(self.context, builder, indices).shape
+            )
+            for own, length in zip(shape, lengths, strict=False):
+                self._require(builder.icmp_signed("==", own, length.bits), failures.OUTSIDE)
+        elif kind.ndim:
+            with for_iter(self.context, builder, kind, indices) as turn:
+                self._check_each(turn.value, kind.iterator_type.yield_type, lengths)
 
     def _begin_count(self, step: Step, fact: Fact) -> bool:
         builder, operations, cells = self.builder, self._operations, self._counters[step]

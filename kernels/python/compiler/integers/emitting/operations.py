@@ -34,12 +34,18 @@ class Operand(NamedTuple):
 
     @property
     def wide(self) -> Any:
-        """Without that. In this form LLVM sees that the addresses of `a[i]` and `a[i + 1]` differ by a constant."""
+        """The form in which LLVM sees that the addresses of `a[i]` and `a[i + 1]` differ by a constant."""
         return self.given or self.bits
 
 
 def literal(value: int) -> Operand:
     return Operand(I64(value % 2**64), exactly(value))
+
+
+def size_for(*ranges: Interval) -> Any:
+    """32 bits if one reading of them, signed or unsigned, holds all these."""
+    both = reduce(Interval.hull, ranges)
+    return I32 if both.within(INT32) or both.within(UINT32) else I64
 
 
 class Operations:
@@ -52,7 +58,7 @@ class Operations:
         """The same value, in a form from which LLVM sees how few bits it has."""
         if word.range.constant is not None:
             return literal(word.range.constant)
-        if word.range.within(INT32) or word.range.within(UINT32):
+        if size_for(word.range) == I32:
             return self._widened(self._builder.trunc(word.bits, I32), word.range)._replace(given=word.wide)
         return word
 
@@ -66,11 +72,8 @@ class Operations:
         return self.narrowed(Operand(word.bits, kept or room))
 
     def is_within(self, word: Operand, room: Interval) -> Any:
-        above, below = (
-            self.compare(operator.ge, word, literal(room.low)),
-            self.compare(operator.le, word, literal(room.high)),
-        )
-        return self._builder.and_(above, below)
+        above = self.compare(operator.ge, word, literal(room.low))
+        return self._builder.and_(above, self.compare(operator.le, word, literal(room.high)))
 
     def compare(self, function: Any, a: Operand, b: Operand) -> Any:
         builder, both = self._builder, a.range.hull(b.range)
@@ -95,30 +98,16 @@ class Operations:
 
     def position(self, index: Operand, length: Operand) -> tuple[Operand, Any]:
         """Where an index lies from the start of its axis, and whether it is on the axis, unless that is certain."""
-        builder, is_certain = (
-            self._builder,
-            index.range.within(Interval(-length.range.low, length.range.low - 1)),
-        )
+        builder, (shortest, longest) = self._builder, length.range
+        is_certain = index.range.within(Interval(-shortest, shortest - 1))
         if index.range.low < 0:
             from_end = self._ring(operator.add, index, length, None)
-            either = index.range.hull(from_end.range).meet(
-                Interval(INT64.low, max(index.range.high, length.range.high))
-            )
-            index = self._select(
-                self.compare(operator.lt, index, literal(0)), from_end, index, either or INT64
-            )
-        size = (
-            I32
-            if index.range.hull(length.range).within(INT32) or index.range.hull(length.range).within(UINT32)
-            else I64
-        )
-        is_within = builder.icmp_unsigned(
-            "<", builder.trunc(index.bits, size), builder.trunc(length.bits, size)
-        )
-        room = Interval(0, max(0, length.range.high - 1))
-        return self.narrowed(
-            Operand(index.wide, index.range.meet(room) or room)
-        ), None if is_certain else is_within
+            either = Interval(index.range.low, max(index.range.high, longest))
+            index = self._select(self.compare(operator.lt, index, literal(0)), from_end, index, either)
+        size, room = size_for(index.range, length.range), Interval(0, max(0, longest - 1))
+        is_within = builder.icmp_unsigned("<", *(builder.trunc(one.bits, size) for one in (index, length)))
+        position = self.narrowed(Operand(index.wide, index.range.meet(room) or room))
+        return position, None if is_certain else is_within
 
     def apply(self, function: Any, operands: list[Operand], kind: Any, wraps: bool) -> Operand:
         """One of `OPERATIONS`, with a result of the type `kind`. Unless it `wraps`, one that does not fit fails."""
@@ -162,14 +151,11 @@ class Operations:
                 return self._checked(function, a, b, room)
             a, b = (self.converted(one, types.int64 if room.low else types.uint64) for one in (a, b))
             exact = OPERATIONS[function](a.range, b.range)
-        is_offset = function in (operator.add, operator.sub) and (a.range.constant, b.range.constant) != (
-            None,
-            None,
-        )
-        if is_offset and exact.hull(a.range).hull(b.range).within(INT32):
+        size, everything = size_for(exact), exact.hull(a.range).hull(b.range)
+        has_constant = a.range.constant is not None or b.range.constant is not None
+        if function in (operator.add, operator.sub) and has_constant and everything.within(INT32):
             return Operand(getattr(builder, name)(a.wide, b.wide, flags=["nsw"]), exact)
-        size, signed = (I32, INT32) if exact.within(INT32) or exact.within(UINT32) else (I64, INT64)
-        flags = ["nsw"] if function in _RING and exact.hull(a.range).hull(b.range).within(signed) else []
+        flags = ["nsw"] if function in _RING and everything.within(INT32 if size == I32 else INT64) else []
         bits = getattr(builder, name)(builder.trunc(a.bits, size), builder.trunc(b.bits, size), flags=flags)
         return self._widened(bits, exact)
 
@@ -189,9 +175,8 @@ class Operations:
         exact = OPERATIONS[function](a.range, b.range)
         if exact.within(room) or exact.within(UINT64):
             return self.limited(self._ring(function, a, b, None), room, failure)
-        both = getattr(self._builder, f"{'s' if room.low else 'u'}{_RING[function]}_with_overflow")(
-            a.bits, b.bits
-        )
+        operation = getattr(self._builder, f"{'s' if room.low else 'u'}{_RING[function]}_with_overflow")
+        both = operation(a.bits, b.bits)
         self._require(self._builder.not_(self._builder.extract_value(both, 1)), failure)
         return Operand(self._builder.extract_value(both, 0), exact.meet(room) or room)
 
@@ -216,7 +201,7 @@ class Operations:
             )
             so_far = Operand(builder.load(total), any_power)
             builder.store(self._product(self._product(so_far, so_far, room), factor, room).bits, total)
-        return Operand(builder.load(total), exact.meet(room) or room if room else exact)
+        return Operand(builder.load(total), (exact.meet(room) or room) if room else exact)
 
     def _product(self, a: Operand, b: Operand, room: Interval | None) -> Operand:
         found = self._ring(operator.mul, a, b, room)
@@ -226,7 +211,7 @@ class Operations:
         if count.range.constant is not None:
             return self._ring(operator.mul, a, literal(2 ** min(count.range.constant, intervals.FAR)), room)
         builder, exact = self._builder, intervals.shift_left(a.range, count.range)
-        size = I32 if count.range.high < 32 and (exact.within(INT32) or exact.within(UINT32)) else I64
+        size = size_for(exact) if count.range.high < 32 else I64
         shifted = self._widened(
             builder.shl(builder.trunc(a.bits, size), builder.trunc(count.bits, size)), exact
         )
@@ -241,7 +226,7 @@ class Operations:
 
     def _shift_right(self, a: Operand, count: Operand) -> Operand:
         builder, exact = self._builder, intervals.shift_right(a.range, count.range)
-        size = I32 if count.range.high < 32 and (a.range.within(INT32) or a.range.within(UINT32)) else I64
+        size = size_for(a.range) if count.range.high < 32 else I64
         shift, value = builder.ashr if a.range.low < 0 else builder.lshr, builder.trunc(a.bits, size)
         shifted = self._widened(shift(value, builder.trunc(count.bits, size)), exact)
         beyond = Operand(builder.ashr(a.bits, I64(63)), exact) if a.range.low < 0 else literal(0)
@@ -259,7 +244,7 @@ class Operations:
             a, b = self.converted(a, types.uint64), self.converted(b, types.uint64)
         exact, both = OPERATIONS[function](a.range, b.range), a.range.hull(b.range)
         if both.low >= 0:
-            size = I32 if both.within(UINT32) else I64
+            size = size_for(both)
             divide = builder.urem if function is operator.mod else builder.udiv
             return self._widened(divide(builder.trunc(a.bits, size), builder.trunc(b.bits, size)), exact)
         if function is operator.floordiv and (n := b.range.constant) and n > 0 and n.bit_count() == 1:
@@ -317,7 +302,7 @@ class Operations:
         return self._select(self.compare(operator.lt if function is min else operator.gt, b, a), b, a, exact)
 
     def _select(self, condition: Any, a: Operand, b: Operand, result: Interval) -> Operand:
-        builder, size = self._builder, I32 if result.within(INT32) or result.within(UINT32) else I64
+        builder, size = self._builder, size_for(result)
         return self._widened(
             builder.select(condition, builder.trunc(a.bits, size), builder.trunc(b.bits, size)), result
         )
