@@ -174,7 +174,10 @@ def test_checkpoints_are_checked_at_doubling_intervals():
 @pytest.mark.parametrize(
     "source",
     [
-        simulation("s.u[i] = s.n[(i * 0x1234567890ABCDEF >> 58) & 63] + s.n[i * 0x1234567890ABCDEF >> 58]"),
+        simulation(
+            "s.u[i] = s.n[(i * 0x1234567890ABCDEF >> 58) & 63] + s.n[i * 0x1234567890ABCDEF >> 58]",
+            more="unchecked=True,",
+        ),
         simulation("if i == 1:\n    s.u[step] = 1\nif s.clock[0] == 100:\n    finish(out)", steps=None),
         simulation("s.u[i] += normal(random_stream(1, (step << 32) + i))\nfinish(out)", steps=None),
     ],

@@ -163,7 +163,7 @@ def test_the_state_after_leaving_a_loop_does_not_depend_on_the_cuts(device, gene
 def scramble(lane, p, out):
     x = lane
     for _ in range(1000):
-        x = (x ^ x >> 29) * 1234567891011
+        x = np.int64((x ^ x >> 29) * 1234567891011)
         yield
     add(out.sum, x % 7)
 

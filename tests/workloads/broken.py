@@ -35,5 +35,7 @@ def visit_slow(n, p, out):
 
 
 raising = Sweep(visit_raising, items=range(1000, 10**6), totals={"bins": Histogram(10)})
-straying = Sweep(visit_straying, params=Params, items=range(1000, 10**6), totals={"sum": Sum(int)})
+straying = Sweep(
+    visit_straying, params=Params, items=range(1000, 10**6), totals={"sum": Sum(int)}, unchecked=True
+)
 slow = Sweep(visit_slow, params=Params, items=range(BAD - 5, 10**6), totals={"sum": Sum(int)})
