@@ -36,7 +36,10 @@ def case_of(body, device="cpu", n=9, **shape):
 
 @pytest.mark.parametrize("name", ["fusion", "tiles", "pointers", "calls", "three_axes", "dynamic_shared"])
 def test_any_mix_of_the_forms_gives_the_native_bits(name):
-    grid, turns = (2, 3, 2) if name == "three_axes" else (5, 1, 1), itertools.cycle([True, False, True])
+    grid, turns = (
+        (2, 3, 2) if name == "three_axes" else (5, 1, 1),
+        itertools.cycle([True, False, False, True]),
+    )
     case = Case(shipped_ptx(75), name, 5, grid, shared=4096 if name == "dynamic_shared" else 0)
     run = case.paused(case.rewritten(2**20), direct=turns.__next__, resident=1)
     assert run.launches > 2 and np.array_equal(run.out, case.native())

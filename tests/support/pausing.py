@@ -62,7 +62,12 @@ class ScriptedPacer:
         launch = next(launches)
         if first is None or not self.direct():
             return [Portion([launch], self.blocks)]
-        return [Portion([launch], math.prod(box_of(launch.grid, first, self.blocks)[1]), first)]
+        blocks = (
+            launch.blocks
+            if not first and self.direct()
+            else math.prod(box_of(launch.grid, first, self.blocks)[1])
+        )
+        return [Portion([launch], blocks, first)]
 
     def measured(self, *arguments, **options):
         pass

@@ -127,17 +127,11 @@ class Driver:
 
         Whatever is queued next may then count on its results. Returns the most that it can take, or else 0.
         """
-        if (
-            launch.kernel.pausable.sites
-            or launch.kernel.is_paused
-            or (longest := self._pacer.longest_if_brief(launch)) > room
-        ):
-            return 0
         kernel, grid, arguments, *_ = launch
-        pausable, box = kernel.pausable, BOX.pack(0, 0, 0, 0, *grid)
-        assert pausable.direct
-        shape = grid, pausable.layout.block, pausable.dynamic_shared
-        self._machine.launch(kernel.module, pausable.direct.kernel, *shape, [*arguments, box])
+        untouched = kernel.pausable.direct and kernel.pausable.direct.untouched
+        if not untouched or kernel.is_paused or (longest := self._pacer.longest_if_brief(launch)) > room:
+            return 0
+        self._machine.launch(kernel.module, untouched, grid, *kernel.shape, arguments)
         return longest
 
     def take_times(self) -> list[tuple[int, int]]:
@@ -184,7 +178,7 @@ class Driver:
         if not self._text_at[slot] and any(one.launches[0].kernel.pausable.sites for one in portions):
             self._text_at[slot] = self._machine.allocate(self._room.size)
         is_due = start == self._place_after(ahead)
-        launching = partial(self._launch, slot, portions, is_due and is_certain(portions))
+        launching = partial(self._launch, slot, portions, is_due)
         self._machine.enqueue(slot, QueuedKernels(launching, round(1e9 * budget)))
         return _Group(slot, portions, start, following_of(portions))
 
@@ -198,7 +192,7 @@ class Driver:
         return place
 
     def _launch(
-        self, slot: int, portions: list[Portion], will_run: bool, report_at: int, nanoseconds: int
+        self, slot: int, portions: list[Portion], is_due: bool, report_at: int, nanoseconds: int
     ) -> None:
         launch, last = self._machine.launch, 0
         common, budget = (self._due_at, report_at, self._text_at[slot]), min(nanoseconds, LONGEST_BUDGET)
@@ -216,27 +210,29 @@ class Driver:
                 blocks = int(min(portion.blocks, most))
                 first_wave = min(blocks, at_once) if pausable.watches_clock else blocks
                 gate(kernel, budget, *upcoming, first_wave, *leader.grid, -1)
-                shape = (blocks, 1, 1), pausable.layout.block, pausable.dynamic_shared
                 arguments = [*leader.arguments, _WORD(kernel.address), first_wave.to_bytes(4, "little")]
-                launch(kernel.module, pausable.kernel, *shape, arguments)
+                launch(kernel.module, pausable.kernel, (blocks, 1, 1), *kernel.shape, arguments)
             else:
                 time_left = max(0, round(LATEST_END * budget - 1e9 * portion.longest))
                 gate(kernel, time_left, *upcoming, portion.blocks, *leader.grid, portion.first)
-                self._launch_directly(portion, portion.first, 0 if will_run else kernel.address)
+                self._launch_directly(portion, portion.first, will_run=is_due and not last)
             last = kernel.address
         gate(portions[-1].launches[0].kernel, budget, 0, 0, 0, 0, 0, 0, 0, -1)
 
-    def _launch_directly(self, portion: Portion, first: int, gate: int) -> None:
+    def _launch_directly(self, portion: Portion, first: int, will_run: bool) -> None:
         """With launches of some microseconds, the host's time in this loop is what limits the speed."""
         launch, leader = self._machine.launch, portion.launches[0]
-        box = box_of(leader.grid, first, portion.blocks)
-        for kernel, grid, arguments, *_ in portion.launches:
-            corner, extents = box or ((0, 0, 0), grid)
-            pausable, box = kernel.pausable, None
-            assert pausable.direct
-            arguments = [*arguments, BOX.pack(gate, *corner, *grid)]
-            shape = extents, pausable.layout.block, pausable.dynamic_shared
-            launch(kernel.module, pausable.direct.kernel, *shape, arguments)
+        box = box_of(leader.grid, first, portion.blocks) if portion.blocks < leader.blocks else None
+        for one in portion.launches:
+            kernel, grid, arguments = one[:3]
+            direct = kernel.pausable.direct
+            assert direct
+            if will_run and direct.untouched and not box:
+                launch(kernel.module, direct.untouched, grid, *kernel.shape, arguments)
+            else:
+                corner, extents = box or ((0, 0, 0), grid)
+                arguments = [*arguments, BOX.pack(leader.kernel.address, *corner, *grid)]
+                launch(kernel.module, direct.boxed, extents, *kernel.shape, arguments)
 
     def _wait(self, queued: Sequence[_Group]) -> Any:
         try:

@@ -49,6 +49,7 @@ class LoadedKernel:
         self._machine, self._room = machine, room
         self.pausable, self.cubin, self.name = pausable, cubin, name
         self.module = machine.load(pausable.ptx, cubin)
+        self.shape = pausable.layout.block, pausable.dynamic_shared
         self._most_blocks = math.prod(largest(pausable.grid))
         threads, shared = math.prod(pausable.layout.block), pausable.dynamic_shared
         self.resident = min(
@@ -59,13 +60,15 @@ class LoadedKernel:
                 f"A block of {pausable.kernel}, with {threads} threads and {shared:,} bytes of dynamic shared memory, "
                 "does not fit on this GPU."
             )
-        self._direct_resident = pausable.direct and machine.resident(
-            self.module, pausable.direct.kernel, threads, shared
+        names = filter(None, (pausable.direct.boxed, pausable.direct.untouched) if pausable.direct else ())
+        self._direct_resident = min(
+            (machine.resident(self.module, one, threads, shared) for one in names), default=0
         )
         self.address = 0  # That of its `Control`.
         self.restore(None)
 
-    def direct_at_once(self) -> int:
+    @property
+    def at_once(self) -> int:
         """How many blocks of its direct form run at once now, or 0 if it cannot be used."""
         at_once, most = self._machine.allowed(self._direct_resident or 1)
         return at_once if self._direct_resident and most == math.inf else 0

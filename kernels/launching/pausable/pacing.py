@@ -7,7 +7,7 @@ blocks as its `CostBound` proves to fit.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from weakref import WeakKeyDictionary
 
 from ...ptx.addresses import Dimensions
@@ -15,9 +15,8 @@ from .loaded import MOST_BLOCKS, Launch, LoadedKernel
 
 PLANNED_SHARE = 0.8  # Of the budget. What is queued behind a launch that runs out of time is wasted.
 MOST_QUEUED = 256
-WORTH_A_DEADLINE = (
-    0.0015  # Seconds. Launches that are certain to run are faster, so no others are added to these.
-)
+# Seconds. Blocks that live so briefly feel a gate, so their launches get a deadline to themselves if they fill so much.
+BRIEF_WAVE, WORTH_A_DEADLINE = 5e-6, 0.0015
 # A scheduler has up to 16 warps, and a warp that has it alone waits about as long for its own results. At 1.6 GHz:
 SECONDS_PER_COST = 1e-8
 BLOCK_COST = 128  # Of starting and ending one.
@@ -25,6 +24,9 @@ UNMEASURED = 2  # How many times slower than that a card may be, as with slow me
 # Seconds that are lost for each box, besides a quarter of a wave, and for each wave of the pausable form.
 BOX_LOSS, WAVE_LOSS = 12e-6, 1e-6
 PAUSABLE_LOSS = 0.03  # Of its time, besides.
+SPARE_BLOCKS = (
+    10**7
+)  # For each second of a budget, at first. If all come too late, they waste under 2% of it.
 BRIEF = 0.005  # Seconds. Beside a longer launch, it costs little to sleep until its report has come.
 
 
@@ -58,9 +60,8 @@ class _Measures:
     # The seconds and the blocks of its last launch, if that ended before one deadline.
     seconds: float = math.inf
     blocks: int = 1
-    rate: float = 0  # The blocks that it begins in a second.
-    at_once: int = 0  # How many blocks of its direct form make a wave.
-    wave: float | None = None  # The seconds of one.
+    rate: float | None = None  # The blocks that it begins in a second.
+    wave: float | None = None  # The seconds of as many direct blocks as run at once.
 
 
 class Pacer:
@@ -69,46 +70,51 @@ class Pacer:
 
     def portions(self, launches: Iterator[Launch], first: int | None, budget: float) -> list[Portion]:
         """The first launch goes on at block `first`, unless some of its blocks may be paused."""
+        leader = next(launches)
+        if first != 0:
+            return self._going_on(leader, first, launches, budget)
         portions, likely, latest = list[Portion](), 0.0, math.inf
-        seen = dict[LoadedKernel, _Measures]()  # It is quicker than the weak one.
-        for launch in islice(launches, MOST_QUEUED):
-            kernel, blocks = launch.kernel, launch.blocks
-            if kernel not in seen:
-                seen[kernel] = self._measures.setdefault(kernel, _Measures())
-                seen[kernel].at_once = kernel.direct_at_once()
-            known = seen[kernel]
-            seconds = known.seconds * max(1, blocks / known.blocks)
-            if first != 0:
-                return self._going_on(launch, first, launches, budget)
+        last, seconds, longest, is_brief = None, 0.0, 0.0, False
+        for launch in chain([leader], islice(launches, MOST_QUEUED - 1)):
+            if launch[:3] != last:  # Its kernel, grid and arguments.
+                last, (seconds, longest, is_brief) = launch[:3], self._times(launch)
             if likely + seconds > PLANNED_SHARE * budget:
                 return portions or [self._part(launch, 0, budget)]
-            longest = max(seconds, _proved_wave(launch, known) * max(1, blocks / (known.at_once or 1)))
-            if longest > budget:
-                if not portions and (box := self._part(launch, 0, budget)).first is not None:
-                    return [box]
-                portions.append(Portion([launch], min(blocks, MOST_BLOCKS)))
-                latest = math.inf
-            elif latest + longest <= budget:
+            if latest + longest <= budget:
                 portions[-1].launches.append(launch)
                 portions[-1].longest += longest
                 latest += longest
-            elif likely + longest <= budget and not (likely >= WORTH_A_DEADLINE and is_certain(portions)):
-                portions.append(Portion([launch], blocks, 0, longest))
-                latest = likely + longest
-            else:
+            elif longest > budget:
+                if not portions and (box := self._part(launch, 0, budget)).first is not None:
+                    return [box]
+                portions.append(Portion([launch], min(launch.blocks, MOST_BLOCKS)))
+                latest = math.inf
+            elif likely + longest > budget or (
+                is_brief and likely >= WORTH_A_DEADLINE and is_certain(portions)
+            ):
                 break
-            if kernel.pausable.sites:  # It may fail, and only a gate keeps the next from running then.
+            else:
+                portions.append(Portion([launch], launch.blocks, 0, longest))
+                latest = likely + longest
+            if launch.kernel.pausable.sites:  # It may fail, and only a gate keeps the next from running then.
                 latest = math.inf
             likely += seconds
         return portions
 
+    def _times(self, launch: Launch) -> tuple[float, float, bool]:
+        """Its likely seconds, the most that its direct form can take, and whether its blocks live briefly."""
+        known, blocks, at_once = self._known(launch.kernel), launch.blocks, launch.kernel.at_once
+        seconds, waves = known.seconds * max(1, blocks / known.blocks), max(1, blocks / (at_once or 1))
+        longest = max(seconds, waves * _proved_wave(launch)) if at_once else math.inf
+        return seconds, longest, seconds < waves * BRIEF_WAVE
+
+    def _known(self, kernel: LoadedKernel) -> _Measures:
+        return self._measures.get(kernel) or self._measures.setdefault(kernel, _Measures())
+
     def longest_if_brief(self, launch: Launch) -> float:
         """The most seconds that its direct form can take. Infinite unless it has been measured to be `BRIEF`."""
-        known = self._measures.get(launch.kernel)
-        if not known or (seconds := known.seconds * max(1, launch.blocks / known.blocks)) > BRIEF:
-            return math.inf
-        known.at_once = launch.kernel.direct_at_once()
-        return max(seconds, _proved_wave(launch, known) * max(1, launch.blocks / (known.at_once or 1)))
+        seconds, longest, _ = self._times(launch)
+        return longest if seconds <= BRIEF else math.inf
 
     def measured(
         self, portions: Sequence[Portion], was_due: int, due: int, seconds: float, begun: int, was_whole: bool
@@ -121,17 +127,17 @@ class Pacer:
         launches = [launch for portion in portions for launch in portion.launches]
         if len(launches) == 1:
             launch, portion = launches[0], portions[0]
-            known = self._measures.setdefault(launch.kernel, _Measures())
-            waves = portion.blocks / (known.at_once or 1)
+            known = self._known(launch.kernel)
+            waves = portion.blocks / (launch.kernel.at_once or 1)
             known.seconds = seconds if was_whole and due != launch.number else math.inf
             known.blocks, known.rate = launch.blocks, begun / max(seconds, 1e-6)
             if portion.first is not None and (waves >= 1 or portion.blocks == launch.blocks):
                 known.wave = seconds / max(1, waves)
             return
-        ended = [(one, self._measures[one.kernel]) for one in launches if one.number < due]
+        ended = [(one, self._known(one.kernel)) for one in launches if one.number < due]
         if len(ended) < len(launches):  # One of them took longer, so each is measured again by itself.
             for one in launches[: len(ended) + 1]:
-                self._measures[one.kernel].seconds = math.inf
+                self._known(one.kernel).seconds = math.inf
             return
         each = [known.seconds * max(1, one.blocks / known.blocks) for one, known in ended]
         if 0 < (likely := sum(each)) < math.inf:
@@ -141,22 +147,28 @@ class Pacer:
     def _going_on(
         self, launch: Launch, first: int | None, later: Iterator[Launch], budget: float
     ) -> list[Portion]:
-        """A launch that may pause can end at any moment. Unless the next is then queued, the device waits."""
+        """A launch that may pause can end at any moment. Unless the next is then queued, the device waits.
+
+        Only one wave is queued so, since the blocks of a launch that is not due still take their time to exit.
+        """
         part = self._part(launch, first, budget)
         following = next(later, None) if part.first is None else None
-        if not following or self._measures.get(following.kernel, _Measures()).seconds <= budget:
+        if (
+            not following
+            or following.blocks > following.kernel.resident
+            or self._known(following.kernel).seconds <= budget
+        ):
             return [part]
-        blocks = following.blocks if following.kernel.pausable.syncs_grid else following.kernel.resident
-        return [part, Portion([following], min(blocks, following.blocks), is_last=False)]
+        return [part, Portion([following], following.blocks, is_last=False)]
 
     def _part(self, launch: Launch, first: int | None, budget: float) -> Portion:
         """As much of a launch as fits before one deadline."""
-        kernel, known = launch.kernel, self._measures[launch.kernel]
-        if first is not None:
-            wave = _proved_wave(launch, known)
+        kernel, known = launch.kernel, self._known(launch.kernel)
+        if first is not None and kernel.at_once:
+            wave = _proved_wave(launch)
             wave = UNMEASURED * wave if known.wave is None else max(wave, known.wave)
             waves, left = int(budget / wave), launch.blocks - first
-            blocks = waves * known.at_once
+            blocks = waves * kernel.at_once
             is_worthwhile = known.wave is None or BOX_LOSS + known.wave / 4 < waves * (
                 WAVE_LOSS + PAUSABLE_LOSS * known.wave
             )
@@ -164,20 +176,20 @@ class Pacer:
                 blocks = math.prod(box_of(launch.grid, first, min(blocks, left))[1])
                 return Portion([launch], blocks, first, waves * wave, is_last=blocks == left)
         # Too few blocks end it early. Too many cost little if it watches the clock, and else make it late.
-        expected = known.rate * budget
         if kernel.pausable.syncs_grid:
             blocks = launch.blocks
         elif kernel.pausable.watches_clock:
-            blocks = kernel.resident + math.ceil(1.1 * expected)
+            blocks = kernel.resident + math.ceil(
+                budget * (SPARE_BLOCKS if known.rate is None else 1.1 * known.rate)
+            )
         else:
-            blocks = max(kernel.resident, int(expected))
+            blocks = max(kernel.resident, int(budget * (known.rate or 0)))
         return Portion([launch], min(blocks, launch.blocks, MOST_BLOCKS), is_last=False)
 
 
-def _proved_wave(launch: Launch, known: _Measures) -> float:
+def _proved_wave(launch: Launch) -> float:
     direct = launch.kernel.pausable.direct
-    if not (direct and known.at_once):
-        return math.inf
+    assert direct
     return SECONDS_PER_COST * (BLOCK_COST + direct.cost.of_launch(launch.arguments, launch.grid))
 
 

@@ -4,6 +4,7 @@ It counts every branch as taken, since a warp's lanes may take them all.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -13,11 +14,12 @@ from typing import NamedTuple
 from ..addresses import Dimensions
 from ..flow import Loop
 from ..instructions import WARP_WIDE, callee
-from ..syntax import Function, Instruction
+from ..syntax import BYTES, Function, Instruction
 from .outline import Outline, Word
 from .turns import Given, Range, most_turns
 
 GLOBAL_ACCESS, SHARED_ACCESS, TRANSCENDENTAL, SLOW_DOUBLE = 16, 4, 8, 32
+INTEGER_DIVISION = 32, 160  # Of up to 32 bits, and of 64.
 LONGEST_SLEEP = 2**21  # A millisecond, which is the most that `nanosleep` takes.
 FAST_DOUBLES = (60, 70, 80, 90, 100)
 EXACT_PROOFS, MOST_PROOFS = 24, 2**12
@@ -49,8 +51,8 @@ class Prices:
             )
         if callee(one) in self._functions:
             return self._of_call(callee(one))
-        if operation in EXPANDED and modifiers[-1] in ("s64", "u64"):
-            return 4 * EXPANDED[operation]
+        if operation in EXPANDED and modifiers[-1][0] in "su":
+            return INTEGER_DIVISION[BYTES[modifiers[-1]] == 8]
         is_double = "f64" in modifiers and operation not in ("mov", "selp")
         return _WEIGHTS.get(operation, 1) * (self._double if is_double else 1)
 
@@ -102,7 +104,13 @@ class CostBound:
         """Those that may cost more than the limit, in a launch with the words in which all `samples` agree."""
         turns = list(most_turns(self.outline, self._given(grid, self._fixed(samples))))
         costs = self._turn_costs(turns)
-        is_long = [count and count * cost > limit for count, cost in zip(turns, costs, strict=False)]
+        wholes = [count and count * cost for count, cost in zip(turns, costs, strict=False)]
+        # Short loops may follow one another. Of those in one parent, as many are left alone as fit the limit together.
+        is_long, spent = [False] * len(loops), defaultdict[int | None, float](float)
+        for index in sorted(range(len(loops)), key=wholes.__getitem__):
+            parent = self.outline.loops[index].parent
+            spent[parent] += wholes[index]
+            is_long[index] = spent[parent] > limit
         costs = self._turn_costs([0 if long else count for count, long in zip(turns, is_long, strict=True)])
         return [LongLoop(loop, cost) for loop, cost, long in zip(loops, costs, is_long, strict=False) if long]
 

@@ -1,11 +1,13 @@
-"""The direct form of a kernel: the user's code as it is, for blocks that are proved to end soon.
+"""The direct forms of a kernel: the user's code as it is, for blocks that are proved to end soon.
 
-It never looks at the clock, and never pauses. It runs a box of the user's grid, and the host chooses a box that is
-certain to end in time. Its only addition is a gate, since it may be queued behind a launch that has not ended.
+They never look at the clock, and never pause. One runs a box of the user's grid, and the host chooses a box that is
+certain to end in time. It has a gate, since it may be queued behind a launch that has not ended. Even that costs a few
+per cent if a block lives for two microseconds, so another is wholly untouched, for a launch that is certain to be due.
 """
 
 import struct
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from ..addresses import Dimensions
@@ -13,27 +15,45 @@ from ..bounds.cost import CostBound
 from ..syntax import Function, Instruction, Label, Source, Statement, Symbol, code
 from .runtime import call
 
-# It follows the user's parameters: the `Control` that is its gate or 0, the box's first block, and the user's grid.
+# It follows the user's parameters: the `Control` that is its gate, the box's first block, and the user's grid.
 BOX = struct.Struct("<Q6I")
+LONGEST_UNTOUCHED = 3000  # Instructions. The assembler takes its time over each form.
 _PARAMETER = Symbol("param", "$sw_box", "b8", BOX.size, 8)
 
 
 @dataclass(frozen=True)
 class DirectForm:
-    kernel: str  # In the same module as the pausable form.
+    """Its kernels are in the same module as the pausable form."""
+
     cost: CostBound
+    boxed: str
+    untouched: str = ""  # A long kernel has none, nor does one that can fail.
 
 
-def direct_kernel(kernel: Function, grid: Dimensions, trap_site: Callable[[Source | None], int]) -> Function:
+def direct_kernels(
+    kernel: Function, grid: Dimensions, trap_site: Callable[[Source | None], int]
+) -> list[Function]:
     """An extent of 0 is given at each launch."""
-    direct = replace(
-        kernel,
-        name=f"{kernel.name}$direct",
-        parameters=[*kernel.parameters, _PARAMETER],
-        directives=dict(kernel.directives),
-        registers=dict(kernel.registers),
-        variables=list(kernel.variables),
-    )
+    if len(kernel.body) > LONGEST_UNTOUCHED or any(one.operation == "trap" for one in kernel.instructions()):
+        return [_boxed(kernel, grid, trap_site)]
+    known = {f"%nctaid.{axis}": str(extent) for axis, extent in zip("xyz", grid, strict=True) if extent}
+    untouched = _copy(kernel, "untouched")
+    untouched.body = [
+        replace(one, operands=tuple(known.get(part, part) for part in one.operands))
+        if isinstance(one, Instruction)
+        else one
+        for one in kernel.body
+    ]
+    return [_boxed(kernel, grid, trap_site), untouched]
+
+
+def _copy(kernel: Function, form: str) -> Function:
+    return replace(deepcopy(kernel), name=f"{kernel.name}${form}")
+
+
+def _boxed(kernel: Function, grid: Dimensions, trap_site: Callable[[Source | None], int]) -> Function:
+    direct = _copy(kernel, "boxed")
+    direct.parameters.append(_PARAMETER)
     control, is_open, is_shut = (direct.register(kind) for kind in ("b64", "b32", "pred"))
 
     def coordinate(name: str) -> tuple[str, list[Statement]]:

@@ -10,10 +10,10 @@ FEW_SPILLS = 32  # Bytes. The assembler puts so few where the code seldom runs.
 REGISTER_STEPS = (32, 40, 48, 56, 64, 72, 80, 96, 128, 168)  # Past each, a multiprocessor holds fewer warps.
 
 
-def limit_registers(kernel: Function, native: int, threads: int) -> int:
+def limit_registers(kernel: Function, native: int, threads: int, is_roomy: bool = False) -> int:
     """To keep the native occupancy. Left to itself, the assembler would halve that for code that seldom runs.
 
-    Returns the limit to fall back on if it then spills, or 0.
+    Returns the limit to fall back on if it then spills, or 0. It has that at once if the device `is_roomy`.
     """
     if {"maxnreg", "minnctapersm"} & kernel.directives.keys():
         return 0
@@ -23,6 +23,7 @@ def limit_registers(kernel: Function, native: int, threads: int) -> int:
         min(fitting, next((count for count in REGISTER_STEPS if count >= native + own), 255))
         for own in (0, OWN_REGISTERS)
     )
+    same = more if is_roomy else same
     kernel.directives["maxnreg"] = (str(same),)
     return more if more > same else 0
 

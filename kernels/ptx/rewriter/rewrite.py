@@ -1,4 +1,4 @@
-"""Rewrites a kernel into its two forms, the pausable and the direct, in one module."""
+"""Rewrites a kernel into its forms, the pausable and the direct ones, in one module."""
 
 import math
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ from ..rounding.fusion import pin_roundings
 from ..syntax import Function, Module, Source
 from ..toolchain import nvrtc_key
 from .calls import functions_to_inline
-from .direct import DirectForm, direct_kernel
+from .direct import DirectForm, direct_kernels
 from .pausing.context import Context, OwnRegisters
 from .pausing.form import CONTROL_PARAMETER, WAVE_PARAMETER, add_pauses
 from .pausing.memory import BlockMemory
@@ -37,6 +37,7 @@ from .variables import Variables, declare_tile_scratch, relocate
 
 SPACING = 8192
 PASCAL = 61
+SMALL_GRID = 2**15  # Threads. So few fit on a small card with some more registers each.
 LONGEST_DIRECT = 2**25  # The cost of a thread that no budget has room for.
 
 _BODIES = """.version 7.0 .target sm_50 .address_size 64
@@ -159,7 +160,7 @@ def _rewritten(
     outline, loops = outline_of(context.graph, Prices(architecture, module.functions).of)
     bound = CostBound(outline, launches.block)
     direct = (
-        [direct_kernel(kernel, grid, context.trap_site)] if _may_be_short(context, bound, launches) else []
+        direct_kernels(kernel, grid, context.trap_site) if _may_be_short(context, bound, launches) else []
     )
     extents = [(one or 1, most) for one, most in zip(grid, largest(grid), strict=True)]
     long_loops = bound.long_loops(loops, extents, launches.samples, spacing)
@@ -171,7 +172,9 @@ def _rewritten(
     layout = memory.layout(launches.block)
     support = runtime(module.architecture, layout, grid, context.prints, memory.has_room)
     _link(module, [kernel, *direct, *context.functions], support, launches.block)
-    more, *_ = [limit_registers(form, registers, threads) for form in (kernel, *direct)]
+    for form in direct:
+        limit_registers(form, registers, threads)
+    more = limit_registers(kernel, registers, threads, is_roomy=0 < math.prod(grid) * threads <= SMALL_GRID)
     pausable = Pausable(
         to_text(module),
         name,
@@ -185,7 +188,7 @@ def _rewritten(
         tuple(dict.fromkeys(notes)),
         shared_pointer,
         syncs_grid,
-        DirectForm(direct[0].name, bound) if direct else None,
+        DirectForm(bound, *(one.name for one in direct)) if direct else None,
         counters,
     )
     return pausable, more

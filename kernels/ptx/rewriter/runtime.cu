@@ -67,7 +67,7 @@ struct Block {  // In shared memory if there is room.
     u64 number;
     u32 slot;  // Plus one, or 0 for none.
     u32 is_resuming, is_paused, left;
-    u32 next_look;  // The count of cycles at which its threads first read the time.
+    u32 next_look;  // The count of cycles at which its threads read the time again.
     u32 index[3];   // The user's `blockIdx`.
     u32 paused_lanes[32];
     u32 waiting_warps;  // A bit for each warp of which a lane has paused while it may wait for another.
@@ -196,7 +196,7 @@ extern "C" __global__ void slicewise_next(Control* last, u64* due, Report* repor
     if (__syncthreads_or(resumes)) seat(next, first_wave);
 }
 
-INLINED u32 is_open(Control* control) { return !control || __ldg(&global(control)->first_wave); }
+INLINED u32 is_open(Control* control) { return __ldg(&global(control)->first_wave); }
 
 // For a kernel whose grid is known only at the launch. `BLOCKS` then reads the `Control` too.
 INLINED u32 grid_extent(Control* control, u32 axis) { return __ldg(&global(control)->grid.extents[axis]); }
@@ -218,7 +218,9 @@ static __device__ u32 look_again(int left) { return cycles() + min(left >> 2, MO
 
 INLINED u32 next_look(int left) { return look_again(left); }
 
-INLINED u32 first_look(Block* block) { return placed(block)->next_look; }
+INLINED u32 blocks_look(Block* block) { return ((volatile Block*)placed(block))->next_look; }
+
+INLINED void set_blocks_look(Block* block, u32 cycles) { atomicExch(&placed(block)->next_look, cycles); }
 
 INLINED u32 block_index(Block* block, u32 axis) { return placed(block)->index[axis]; }
 

@@ -51,11 +51,21 @@ DRIVER_CALLS = """
 """
 
 
+class _Entry:
+    """A kernel that has been launched, with its last arguments as the driver takes them."""
+
+    def __init__(self, function: Any, arguments: Sequence[bytes]) -> None:
+        self.function, self.arguments = function, arguments[:]
+        self.buffer = ctypes.create_string_buffer(b"".join(arguments))
+        starts = accumulate(map(len, arguments), initial=ctypes.addressof(self.buffer))
+        self._pointers = (ctypes.c_uint64 * (len(arguments) + 1))(*starts)
+        self.address = ctypes.addressof(self._pointers)
+
+
 @dataclass
 class _Module:
     handle: Any
-    # For each kernel that has been launched: its handle, the buffer for its arguments, and the pointers into that.
-    entries: dict[str, tuple[Any, Any, Any]] = field(default_factory=dict)
+    entries: dict[str, _Entry] = field(default_factory=dict)
 
     def function(self, kernel: str) -> Any:
         return call(api.cuModuleGetFunction, self.handle, kernel.encode())
@@ -240,18 +250,14 @@ class GpuMachine:
         shared: int,
         arguments: Sequence[bytes],
     ) -> None:
-        if kernel not in module.entries:
-            buffer = ctypes.create_string_buffer(sum(map(len, arguments)))
-            starts = accumulate(map(len, arguments), initial=ctypes.addressof(buffer))
-            module.entries[kernel] = (
-                module.function(kernel),
-                buffer,
-                (ctypes.c_uint64 * (len(arguments) + 1))(*starts),
-            )
-        function, buffer, pointers = module.entries[kernel]
-        buffer.raw = b"".join(arguments)
-        stream = self._part.stream
-        (status,) = api.cuLaunchKernel(function, *grid, *block, shared, stream, ctypes.addressof(pointers), 0)
+        entry = module.entries.get(kernel) or module.entries.setdefault(
+            kernel, _Entry(module.function(kernel), arguments)
+        )
+        if arguments != entry.arguments:
+            entry.buffer.raw, entry.arguments = b"".join(arguments), arguments[:]
+        (status,) = api.cuLaunchKernel(
+            entry.function, *grid, *block, shared, self._part.stream, entry.address, 0
+        )
         if status:
             driver.checked("cuLaunchKernel", status)
 
