@@ -12,7 +12,7 @@ from slicewise.cli import checking
 from slicewise.kernels import KernelPass, Simulation, WorkloadError
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.ptx.assembler import validate
-from slicewise.kernels.ptx.rewriter import rewrite
+from slicewise.kernels.ptx.rewriter import registers
 from slicewise.tasks.devices.discovery import Device, Discovery
 
 # This sum is an instruction from compute capability 8.0 on, and is missing before.
@@ -57,14 +57,14 @@ def test_it_finds_what_a_run_would_without_the_machine_code(monkeypatch):
     source = "__global__ void k(int* x) { for (int i = 0; i < x[1]; i++) x[0] = x[0] * x[0] + i; }"
     launch = KernelPass("k", source=source, grid=1, block=32, args=lambda s, p: s.x)
     bound = bind(Simulation([launch], state={"x": (np.int32, 2)}, steps=1), {}, {})
-    monkeypatch.setattr(rewrite, "OWN_REGISTERS", 32)
-    monkeypatch.setattr(rewrite, "FEW_SPILLS", -1)
+    monkeypatch.setattr(registers, "OWN_REGISTERS", 64)
+    monkeypatch.setattr(registers, "FEW_SPILLS", -1)
     checked, run = (
         bound.shape.compile_kernels((7, 5), replace(bound, will_run=will_run))[0]
         for will_run in (False, True)
     )
     assert checked.findings() == run.findings() and run.cubin and not checked.cubin
-    assert run.pausable.ptx != checked.pausable.ptx == re.sub(r"maxnreg \d+", "maxnreg 32", run.pausable.ptx)
+    assert run.pausable.ptx != checked.pausable.ptx == re.sub(r"maxnreg \d+", "maxnreg 64", run.pausable.ptx)
     with pytest.raises(WorkloadError, match="does not assemble for sm_75"):
         validate(run.pausable.ptx.replace("mov.u32", "mov.u33"), 75)
 

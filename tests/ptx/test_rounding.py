@@ -1,5 +1,7 @@
 """The rewritten kernel rounds as the native one does, on each card, or has a note. This reads their machine code."""
 
+from collections import Counter
+
 import pytest
 
 pytest.importorskip("cuda.core")
@@ -10,6 +12,7 @@ from slicewise.kernels.ptx.rounding import opcodes
 from slicewise.kernels.ptx.rounding.cubins import machine_code
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
 
+FORMS = 3
 CARDS = [61, pytest.param(75, marks=pytest.mark.slow), pytest.param(90, marks=pytest.mark.slow), 120]
 SINE = (
     "__device__ __noinline__ float f(float a, int n) { for (a = __sinf(a); n > 1; n /= 3) a *= a; return a; }"
@@ -17,7 +20,7 @@ SINE = (
 
 
 def builds(body, architecture, *options, before=""):
-    """The counts of operations in the native code and in the rewritten, and the notes about rounding."""
+    """The counts of operations in the native code and in each rewritten form, and the notes about rounding."""
     source = f'{before}\nextern "C" __global__ void k(float* x, float a, float b, int n) {{\n{body}\n}}'
     ptx = compile_to_ptx(source, "k.cu", architecture, options)
     pausable = Case(ptx, "k", 0, grid=(8, 1, 1), architecture=architecture).rewritten(1)
@@ -25,6 +28,8 @@ def builds(body, architecture, *options, before=""):
         opcodes.tally(machine_code(assemble(text, architecture)), architecture)
         for text in (ptx, pausable.ptx)
     )
+    assert pausable.direct.untouched and not any(count % FORMS for count in found.values())
+    found = Counter({kind: count // FORMS for kind, count in found.items()})
     return native, found, [note.text for note in pausable.notes if not note.may_vary]
 
 

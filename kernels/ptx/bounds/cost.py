@@ -24,8 +24,11 @@ LONGEST_SLEEP = 2**21  # A millisecond, which is the most that `nanosleep` takes
 FAST_DOUBLES = (60, 70, 80, 90, 100)
 EXACT_PROOFS, MOST_PROOFS = 24, 2**12
 
-EXPANDED = dict.fromkeys(("div", "rem", "sqrt", "rcp"), 16)  # The assembler makes many instructions of each.
-_WEIGHTS = EXPANDED | dict.fromkeys(("sin", "cos", "ex2", "lg2", "rsqrt", "tanh"), TRANSCENDENTAL)
+# The assembler makes many instructions of each.
+EXPANDED = {"div": 16, "rem": 16, "sqrt": 16, "rcp": 16}
+_WEIGHTS: dict[str, int] = EXPANDED | dict.fromkeys(
+    ("sin", "cos", "ex2", "lg2", "rsqrt", "tanh"), TRANSCENDENTAL
+)
 _WEIGHTS |= dict.fromkeys((*WARP_WIDE, "bar", "barrier"), SHARED_ACCESS)
 _WEIGHTS |= {"nanosleep": LONGEST_SLEEP, "atom": 2 * GLOBAL_ACCESS, "red": 2 * GLOBAL_ACCESS, "": 0}
 

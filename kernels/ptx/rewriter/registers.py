@@ -8,9 +8,13 @@ from ..syntax import Function
 REGISTER_FILE, OWN_REGISTERS = 2**16, 6
 FEW_SPILLS = 32  # Bytes. The assembler puts so few where the code seldom runs.
 REGISTER_STEPS = (32, 40, 48, 56, 64, 72, 80, 96, 128, 168)  # Past each, a multiprocessor holds fewer warps.
+# The multiprocessors of these hold so few threads that each can have this many.
+FREE_REGISTERS = {75: 64, 86: 40, 87: 40, 89: 40, 120: 40, 121: 40}
 
 
-def limit_registers(kernel: Function, native: int, threads: int, is_roomy: bool = False) -> int:
+def limit_registers(
+    kernel: Function, native: int, threads: int, architecture: int, is_roomy: bool = False
+) -> int:
     """To keep the native occupancy. Left to itself, the assembler would halve that for code that seldom runs.
 
     Returns the limit to fall back on if it then spills, or 0. It has that at once if the device `is_roomy`.
@@ -20,7 +24,17 @@ def limit_registers(kernel: Function, native: int, threads: int, is_roomy: bool 
     warps = -(-threads // 32)
     fitting = REGISTER_FILE // (32 * (warps + -warps % 4)) // 8 * 8
     same, more = (
-        min(fitting, next((count for count in REGISTER_STEPS if count >= native + own), 255))
+        min(
+            fitting,
+            next(
+                (
+                    count
+                    for count in REGISTER_STEPS
+                    if count >= max(native + own, FREE_REGISTERS.get(architecture, 0))
+                ),
+                255,
+            ),
+        )
         for own in (0, OWN_REGISTERS)
     )
     same = more if is_roomy else same

@@ -173,8 +173,10 @@ def _rewritten(
     support = runtime(module.architecture, layout, grid, context.prints, memory.has_room)
     _link(module, [kernel, *direct, *context.functions], support, launches.block)
     for form in direct:
-        limit_registers(form, registers, threads)
-    more = limit_registers(kernel, registers, threads, is_roomy=0 < math.prod(grid) * threads <= SMALL_GRID)
+        limit_registers(form, registers, threads, architecture)
+    more = limit_registers(
+        kernel, registers, threads, architecture, is_roomy=0 < math.prod(grid) * threads <= SMALL_GRID
+    )
     pausable = Pausable(
         to_text(module),
         name,
