@@ -53,7 +53,7 @@ def visit(item: int, p: Params, out: Any) -> None:
             gx, gy = u * scale, v * scale
             sx += gx
             sy += gy
-            tally(out.annuli, np.int32(max(abs(gx), abs(gy))))
+            tally(out.annuli, max(np.int32(abs(gx)), np.int32(abs(gy))))
     add(out.sx, sx)
     add(out.sy, sy)
 

@@ -262,16 +262,7 @@ class _Changes:
         if isinstance(given, types.Float):
             if (known := self._known[name]) and known.rounded(int).within(limits(cell)):
                 return
-            value, (low, high) = self._load(name), limits(cell)
-            # One test serves a signed type, at the price of its least value.
-            size = self.context.get_function(abs, given(given))(self.builder, [value]) if low else value
-            fits = self.builder.fcmp_ordered("<", size, value.type(high + 1))
-            fits = (
-                fits
-                if low
-                else self.builder.and_(fits, self.builder.fcmp_ordered(">", value, value.type(-1)))
-            )
-            self._require(fits, failures.not_whole(cell))
+            self._require(self._operations.fits(self._load(name), limits(cell)), failures.not_whole(cell))
         elif is_integer(given) and not (is_unsigned(given) and is_unsigned(cell)):
             self._operations.limited(self._word(name), limits(cell), failures.not_stored(cell))
 

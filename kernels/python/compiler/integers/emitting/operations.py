@@ -1,6 +1,7 @@
 """The LLVM for each operation on integers, in as few bits and with as few checks as their ranges allow."""
 
 import operator
+import struct
 from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
@@ -96,6 +97,17 @@ class Operations:
         by_type = {types.int64: failures.NOT_SIGNED, types.uint64: failures.NOT_UNSIGNED}
         return self.limited(word, limits(kind), by_type.get(kind) or failures.too_small(kind))
 
+    def fits(self, real: Any, room: Interval) -> Any:
+        """Whether a float's whole part is within the limits of a type. For one test to serve, the least is left out."""
+        builder, (size, form) = self._builder, (I64, ">d") if real.type == ir.DoubleType() else (I32, ">f")
+        # The limit is a power of two, so the upper 32 bits decide. Most GPUs are slow to compare a float64.
+        upper = builder.trunc(builder.lshr(builder.bitcast(real, size), size(size.width - 32)), I32)
+        limit = int.from_bytes(struct.pack(form, room.high + 1)[:4])
+        is_small = builder.icmp_unsigned("<", builder.and_(upper, I32(INT32.high)), I32(limit))
+        if room.low:
+            return is_small
+        return builder.and_(is_small, builder.fcmp_ordered(">", real, real.type(-1)))
+
     def position(self, index: Operand, length: Operand) -> tuple[Operand, Any]:
         """Where an index lies from the start of its axis, and whether it is on the axis, unless that is certain."""
         builder, (shortest, longest) = self._builder, length.range
@@ -151,10 +163,13 @@ class Operations:
                 return self._checked(function, a, b, room)
             a, b = (self.converted(one, types.int64 if room.low else types.uint64) for one in (a, b))
             exact = OPERATIONS[function](a.range, b.range)
-        size, everything = size_for(exact), exact.hull(a.range).hull(b.range)
+        everything = exact.hull(a.range).hull(b.range)
         has_constant = a.range.constant is not None or b.range.constant is not None
-        if function in (operator.add, operator.sub) and has_constant and everything.within(INT32):
-            return Operand(getattr(builder, name)(a.wide, b.wide, flags=["nsw"]), exact)
+        if function in _RING and (function is not operator.mul or has_constant):
+            # LLVM follows linear arithmetic only if it is not narrowed. An upper half that nothing reads is dropped.
+            bits = getattr(builder, name)(a.wide, b.wide, flags=["nsw"] if everything.within(INT64) else [])
+            return Operand(bits, exact)
+        size = size_for(exact)
         flags = ["nsw"] if function in _RING and everything.within(INT32 if size == I32 else INT64) else []
         bits = getattr(builder, name)(builder.trunc(a.bits, size), builder.trunc(b.bits, size), flags=flags)
         return self._widened(bits, exact)
