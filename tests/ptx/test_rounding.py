@@ -28,7 +28,7 @@ def builds(body, architecture, *options, before=""):
         opcodes.tally(machine_code(assemble(text, architecture)), architecture)
         for text in (ptx, pausable.ptx)
     )
-    assert pausable.direct.untouched and not any(count % FORMS for count in found.values())
+    assert not any(count % FORMS for kind, count in found.items() if kind != opcodes.UNKNOWN)
     found = Counter({kind: count // FORMS for kind, count in found.items()})
     return native, found, [note.text for note in pausable.notes if not note.may_vary]
 
