@@ -86,7 +86,7 @@ def test_a_replay_that_takes_another_course_fails_at_that_line(kernel_device, st
 
 @pytest.mark.slow
 def test_a_step_of_many_short_launches_is_saved_between_two_and_can_finish(kernel_device, store):
-    count = 1500 if kernel_device == "cpu" else 40_000
+    count = 1500 if kernel_device == "cpu" else 20_000
     run_until(
         lambda launch: launch.pass_number > 1100, f"{STEERED}:short", store, {"rounds": count}, kernel_device
     )

@@ -195,10 +195,14 @@ class KernelPassLauncher(SimulationLauncher):
         if first.launch.kernel not in kernels.ready:
             kernels.await_queued()
             kernels.make_ready(first.launch.kernel)
-        limit, began, self._room = min(goal, self._end or goal), time.monotonic(), 0
+        limit, began = min(goal, self._end or goal), time.monotonic()
+        is_idle, self._room = self._room == budget, 0
 
         def plan(number: int) -> Launch | None:
-            nonlocal limit
+            nonlocal limit, is_idle
+            if is_idle:  # The first launch goes at once, and the function goes on while it runs.
+                is_idle = False
+                return None
             if self._should_end():
                 limit = min(limit, first_pass(self._step() + 1))
             operation = line.launch(number, limit)
