@@ -190,7 +190,8 @@ static __device__ bool open(u64* due, Report* report, Call* calls, u64 budget, C
 extern "C" __global__ void slicewise_next(Control* last, u64* due, Report* report, Call* calls, u64 budget,
                                           Control* next, u64 launch, u64 following, u64 first_wave, Grid grid,
                                           u64 first) {
-    if (last && last->first_wave) settle(last, due, report);
+    // All threads must have read this before `open` sets it, since `next` may be `last`.
+    if (__syncthreads_or(last && last->first_wave)) settle(last, due, report);
     bool resumes = !threadIdx.x &&
                    open(due, report, calls, budget, next, launch, following, first_wave, grid, first) && next->waiting;
     if (__syncthreads_or(resumes)) seat(next, first_wave);
