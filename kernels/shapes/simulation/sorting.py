@@ -16,11 +16,13 @@ import numpy as np
 from ...declaration.items import Items
 from ...declaration.workload import Given
 from ...errors import WorkloadError, suggest
+from ...language.outputs import local_array
 from ...language.state import Variable
 from ...python.transforms.stand_ins import ATOMICS
 from .bound import BoundPass
 
 atomic_add = ATOMICS["add"]
+BATCH = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,10 +114,15 @@ def _take_last(ends: Any, cell: Any) -> Any:
 
 
 def _accumulate(values: Any, first: Any, end: Any, stride: Any) -> None:
-    total = 0
-    for index in range(first, end, stride):
-        total += values[index]
-        values[index] = total
+    """It loads a batch before it stores any of it, or each load would wait for the last."""
+    total, batch = 0, local_array(BATCH, np.int64)
+    for start in range(first, end, BATCH * stride):
+        for n in range(BATCH):
+            batch[n] = values[np.uint64(min(start + n * stride, end - 1))]
+        for n in range(BATCH):
+            total += batch[n]
+            if start + n * stride < end:
+                values[np.uint64(start + n * stride)] = total
 
 
 def _shell_sort(values: Any, first: Any, end: Any) -> None:
