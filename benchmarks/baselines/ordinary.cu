@@ -61,3 +61,25 @@ extern "C" __global__ void nested(unsigned long long *found) {
     for (int k = 0; k < N; k++)
         if (is_wanted(i * 1000003 + j * 1009 + k)) atomicAdd(found, 1);
 }
+
+// These two have a thread for each item of their outer ranges, and no tuning.
+
+extern "C" __global__ void four_ranges(unsigned long long *found) {
+    const int a = blockIdx.z, b = blockIdx.y * blockDim.y + threadIdx.y, c = blockIdx.x * blockDim.x + threadIdx.x;
+    if (b >= N || c >= N) return;
+    for (int d = 0; d < N; d++)
+        if (a * a + b * b + c * c == d * d) atomicAdd(found, 1);
+}
+
+extern "C" __global__ void mandelbrot(unsigned long long *found) {
+    const int row = blockIdx.y * blockDim.y + threadIdx.y, column = blockIdx.x * blockDim.x + threadIdx.x;
+    if (row >= N || column >= N) return;
+    const double real = -2 + 3.0 * column / N, imaginary = -1.5 + 3.0 * row / N;
+    double x = 0, y = 0;
+    for (int turn = 0; turn < STEPS; turn++) {
+        const double next = x * x - y * y + real;
+        y = 2 * x * y + imaginary, x = next;
+        if (x * x + y * y > 4) return;
+    }
+    atomicAdd(found, 1);
+}

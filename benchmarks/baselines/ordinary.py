@@ -10,8 +10,20 @@ from workloads import ordinary
 
 from baselines.cloning import cloned
 
-SOURCE = Path(__file__).with_suffix(".cu").read_text()
+HERE = Path(__file__).parent
 GRAPH_STEPS = 100
+# The kernels of a step, each with the order in which it takes the arrays of the state.
+PASSES = {
+    "fdtd": [("magnetic", (0, 1, 2)), ("electric", (0, 1, 2))],
+    "gray_scott": [("react", (0, 1, 2, 3)), ("react", (2, 3, 0, 1))],
+    "red_black": [("red", (0,)), ("black", (0,))],
+    "n_body": [("attract", (0, 1)), ("drift", (0, 1))],
+    "wave": [("leap", (0, 1)), ("leap", (1, 0))],
+    "life": [("live", (0, 1)), ("live", (1, 0))],
+    "insulated": [("conduct", (0, 1)), ("conduct", (1, 0))],
+    "blur": [("smooth", (0, 1)), ("smooth", (1, 0))],
+    "upwind": [("carry", (0, 1)), ("carry", (1, 0))],
+}
 
 
 def timed(action):
@@ -30,10 +42,31 @@ def copy_rate():
     )
 
 
-def compiled(name, n, rows=1):
-    kernel = cupy.RawKernel(SOURCE, name, options=(f"-DN={n}", f"-DROWS={rows}"))
+def compiled(name, n, rows=1, steps=1, file="ordinary.cu"):
+    options = f"-DN={n}", f"-DROWS={rows}", f"-DSTEPS={steps}"
+    kernel = cupy.RawKernel((HERE / file).read_text(), name, options=options)
     kernel.compile()
     return kernel
+
+
+def covering(n, axes):
+    """The grid and the block, with a thread for each index."""
+    if axes == 1:
+        return (-(-n // 256),), (256,)
+    return (-(-n // 64), -(-n // 4), n if axes == 3 else 1), (64, 4)
+
+
+def plain_passes(name, n, steps, start):
+    """A launch for each pass, which is long enough to hide the host's time."""
+    arrays, shape = [cupy.asarray(one) for one in start], covering(n, start[0].shape.count(n))
+    passes = [
+        (compiled(kernel, n, file="stencils.cu"), tuple(arrays[k] for k in order))
+        for kernel, order in PASSES[name]
+    ]
+    for kernel, given in passes:  # This loads them.
+        kernel(*shape, tuple(map(cupy.copy, given)))
+    seconds = timed(lambda: [kernel(*shape, given) for _ in range(steps) for kernel, given in passes])
+    return seconds, arrays[0].get()
 
 
 def stencil(name, n, steps, start):
@@ -81,9 +114,14 @@ def lattice_in_numba(n, steps, start):
 
 
 def sweep_in_cuda_c(name, n, steps):
-    kernel, found = compiled(name, n), cupy.zeros(1, np.uint64)
-    grid = (256 if name == "one_range" else -(-n // 256), steps)
-    return timed(lambda: kernel(grid, (256,), (found,))), int(found[0])
+    kernel, found = compiled(name, n, steps=steps), cupy.zeros(1, np.uint64)
+    shape = {
+        "one_range": ((256, steps), (256,)),
+        "nested": ((-(-n // 256), steps), (256,)),
+        "four_ranges": covering(n, 3),
+        "mandelbrot": covering(n, 2),
+    }[name]
+    return timed(lambda: kernel(*shape, (found,))), int(found[0])
 
 
 def sweep_in_numba(name, n, steps):

@@ -112,3 +112,25 @@ nested = Sweep(
     items=lambda p: (range(p.steps), range(p.n), range(p.n)),
     totals={"found": Sum(int)},
 )
+
+
+def try_quadruple(at, p, out):
+    a, b, c, d = at
+    if a * a + b * b + c * c == d * d:
+        add(out.found, 1)
+
+
+def try_point(at, p, out):
+    real, imaginary = -2 + 3 * at[1] / p.n, -1.5 + 3 * at[0] / p.n
+    x = y = 0.0
+    for _ in range(p.steps):
+        x, y = x * x - y * y + real, 2 * x * y + imaginary
+        if x * x + y * y > 4:
+            return
+    add(out.found, 1)
+
+
+four_ranges = Sweep(
+    try_quadruple, params=Params, items=lambda p: (range(p.n),) * 4, totals={"found": Sum(int)}
+)
+mandelbrot = Sweep(try_point, params=Params, items=lambda p: (range(p.n),) * 2, totals={"found": Sum(int)})
