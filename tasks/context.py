@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from . import policy
 from .devices.discovery import Device
@@ -66,7 +67,12 @@ class RunContext:
 
     def must_pause(self, device: Device) -> bool:
         status = self.devices.get(device.id, DeviceStatus(device))
-        return self.can_pause(device) and (self.has_long_work or status.pausing_slices > 0)
+        is_needed = self.has_long_work or status.pausing_slices > 0
+        return self.can_pause(device) and (is_needed or self._has_long_calls)
+
+    @cached_property
+    def _has_long_calls(self) -> bool:
+        return self.plan.bound.shape.has_long_calls(self.plan.bound)
 
     def latest(self, device: Device) -> Device:
         """With what has been learnt of it since the run began."""

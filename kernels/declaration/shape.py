@@ -26,6 +26,10 @@ class Shape(ABC):
         """
         return None, None
 
+    def has_long_calls(self, bound: Any) -> bool:
+        """Whether the bounds of a Python function's loops show that one call of it may make a launch late."""
+        return False
+
     def obstacles(self, bound: Any, capability: tuple[int, int] | None, thorough: bool) -> list[str]:
         """Why it cannot run on such a card, beside what compiling its kernels would raise. `thorough` takes longer."""
         return []

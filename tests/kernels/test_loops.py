@@ -12,7 +12,6 @@ from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.errors import ItemError
 from slicewise.kernels.launching.backends.selection import compile_python
 from slicewise.kernels.python.compiler.cpu_target import CpuTarget
-from slicewise.kernels.python.compiler.cuda.delayed_stores import END_OF_INDEX, with_delayed_stores
 from slicewise.kernels.shapes.simulation.kernel import strips
 from workloads import stencil
 
@@ -20,7 +19,7 @@ from workloads import stencil
 def weigh(at, p, out):
     x = (at[0] * 1009 + at[1]) * 1013 + at[-1]
     if x % 3:
-        add(out.sum, x * (2**62 // 10**9))
+        add(out.sum, x * (2**62 // 10**9) + 1)
     keep_max(out.most, x % 100_003)
 
 
@@ -33,14 +32,15 @@ def weigh(at, p, out):
     ],
     ids=["long rows", "rows of two axes", "one row"],
 )
-def test_a_sweep_by_rows_is_cut_anywhere_and_its_sum_passes_64_bits(device, axes):
+def test_a_sweep_by_rows_is_cut_anywhere_and_its_sum_passes_64_bits(device, axes, monkeypatch):
+    monkeypatch.setattr(CpuTarget, "light_copies", 3)
     sweep = Compiled(Sweep(weigh, items=axes, totals={"sum": Sum(int), "most": Max(int)}), device)
     items = [sweep.bound.items[n] for n in range(sweep.bound.length)]
     xs = [(at[0] * 1009 + at[1]) * 1013 + at[-1] for at in items]
     best = max(range(len(xs)), key=lambda n: xs[n] % 100_003)
     for budget, cuts in ((0.1, []), (1e-6, [1, 33, len(xs) // 2 + 5])):
         assert sweep.run(budget=budget, cuts=cuts).totals == {
-            "sum": sum(x for x in xs if x % 3) * (2**62 // 10**9),
+            "sum": sum(x * (2**62 // 10**9) + 1 for x in xs if x % 3),
             "most": (xs[best] % 100_003, items[best]),
         }
 
@@ -189,36 +189,3 @@ def test_a_gpu_has_one_copy_of_such_a_loop_besides_its_first_turn(generator, con
     bound = bind(Chains(generator, lanes=9, totals={"sum": Sum(int)}), {}, {})
     compile_python(target, bound)
     assert target._kernel_ptx().count(constant) == 2
-
-
-LOAD, OWN_LOAD = "ld.global.f32 %f2, [%rd1+4];", "ld.global.f32 %f3, [%rd1];"
-STORE, LATER_STORE = "@%p1 st.global.f32 [%rd2], %f1;", "st.global.f32 [%rd2+4], %f2;"
-
-
-def delayed(*lines):
-    return with_delayed_stores("\n".join([*lines, "ret;"])).splitlines()[:-1]
-
-
-def test_a_store_passes_the_loads_of_later_indices_alone():
-    assert delayed(STORE, END_OF_INDEX, LOAD, LATER_STORE) == [LOAD, STORE, LATER_STORE]
-    assert delayed(STORE, OWN_LOAD) == [STORE, OWN_LOAD]
-    assert delayed(STORE, END_OF_INDEX, LATER_STORE, LOAD) == [STORE, LATER_STORE, LOAD]
-
-
-@pytest.mark.parametrize(
-    "obstacle",
-    [
-        "mov.b32 %f1, 0;",
-        "add.s64 %rd2, %rd2, 8;",
-        "setp.eq.s32 %p2|%p1, %r1, 0;",
-        "ld.global.v2.f32 {%f4, %f1}, [%rd1];",
-        "ld.volatile.global.f32 %f4, [%rd1];",
-        "atom.global.add.u32 %r1, [%rd1], 1;",
-        "@%p2 bra $L__BB0_1;",
-        "$L__BB0_1:",
-        "bar.sync 0;",
-        "{",
-    ],
-)
-def test_a_store_passes_nothing_that_could_change_it_or_see_it(obstacle):
-    assert delayed(STORE, END_OF_INDEX, obstacle, LOAD) == [STORE, obstacle, LOAD]

@@ -60,7 +60,8 @@ def compile_python(target: Target, bound: Bound, is_pausing: bool = False) -> Co
     if not function:
         intrinsics.install(target)  # For the known-answer test.
         spec = KernelSpec(width=bound.length)
-    launch, test = function and target.kernel(function), target.entry(self_test.kernel)
+    launch = function and target.kernel(function, spec.register_limits)
+    test = target.entry(self_test.kernel)
     uses_floats = bool(spec.floats) or target.calls_floats()
     launcher = bound.shape.launcher(bound)
     # The code that is generated around the user's decides which products and sums are fused.

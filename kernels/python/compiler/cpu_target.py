@@ -62,7 +62,7 @@ class CpuTarget(Target):
     def kind(self) -> str:
         return f"cpu {platform.machine()}, numba {numba.__version__}"
 
-    def kernel(self, function: Any) -> Entry:
+    def kernel(self, function: Any, register_limits: object = ()) -> Entry:
         return self.entry(function)
 
     def entry(self, function: Any) -> Entry:

@@ -16,7 +16,6 @@ from ...declaration.items import Items, length
 from .intrinsics import I64, WORD, WORDS
 from .target import Target
 
-SHORTEST_ROW = 1024
 I32 = ir.IntType(32)
 
 
@@ -32,14 +31,15 @@ class Indexer:
         items: Items,
         tables: Mapping[int, tuple[int, NDArray[Any]]],
         may_grow: bool,
+        shortest_row: int,
     ) -> None:
         """`tables` has the coordinates of each axis that lists them, after their place among the inputs."""
         self._items, self._tables = items, tables
         self._lengths = [max(1, length(axis)) for axis in items.axes]
         depths = range(len(items.axes))
-        # The outermost length is not compiled in, so that the same code serves if the campaign is extended.
-        self._word = I64 if may_grow or items.count >= 2**32 else I32
-        self._row_axis = max((n for n in depths[1:] if self._count_from(n) >= SHORTEST_ROW), default=0)
+        if may_grow:  # The same code must serve if the campaign is extended.
+            self._lengths[0] = 2**63
+        self._row_axis = max((n for n in depths[1:] if self._count_from(n) >= shortest_row), default=0)
         self.row_length = self._count_from(self._row_axis) if self._row_axis else 0  # 0 if all is one row.
         self._members = [from_dtype(tables[n][1].dtype) if n in tables else types.int64 for n in depths]
         self.item_type: Any = (
@@ -62,7 +62,7 @@ class Indexer:
 
     def _emit_at(self, context: Any, builder: Any, signature: Any, values: Any) -> Any:
         index, inputs = values
-        positions = positions_of(builder, builder.trunc(index, self._word), self._lengths)
+        positions = positions_of(builder, index, self._lengths)
         return self.item_of(context, builder, positions, inputs)
 
     def _emit_after(self, context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -72,7 +72,7 @@ class Indexer:
         within = builder.add(within, offset)
         if self._lengths[split:]:
             within = builder.trunc(within, I32)
-        carry, *inner = positions_of(builder, within, [0, *self._lengths[split:]])
+        carry, *inner = positions_of(builder, within, [2**63, *self._lengths[split:]])
         outer[-1] = builder.add(outer[-1], carry)
         return self.item_of(context, builder, [*outer, *inner], inputs)
 
@@ -90,9 +90,12 @@ class Indexer:
 
 
 def positions_of(builder: Any, index: Any, lengths: list[int]) -> list[Any]:
-    """The position along each axis, in 64 bits. The first length is not used."""
+    """The position along each axis, in 64 bits. Divisions are in 32 bits where that is enough."""
     found = []
-    for count in map(index.type, reversed(lengths[1:])):
-        position, index = builder.urem(index, count), builder.udiv(index, count)
-        found.insert(0, builder.zext(position, I64))
-    return [builder.zext(index, I64), *found]
+    for depth in reversed(range(len(lengths))):
+        if math.prod(lengths[: depth + 1]) < 2**32:
+            index = builder.trunc(index, I32)
+        count = index.type(lengths[depth] if depth else 1)
+        found.insert(0, builder.zext(builder.urem(index, count) if depth else index, I64))
+        index = builder.udiv(index, count)
+    return found

@@ -3,11 +3,9 @@
 tests/kernels/test_internals.py fails by name when an upgrade changes one of them.
 """
 
-import math
 import pickle
 import re
 import traceback
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -77,19 +75,6 @@ def typed_forms(dispatcher: Any) -> Iterator[TypedFunction]:
                 elif type(one).__name__ != "Del":
                     live |= {variable.name for variable in one.list_vars()}
         yield TypedFunction(types, compiled.signature.return_type, found[::-1])
-
-
-def longest_run(dispatcher: Any) -> float:
-    """The most statements that a call can run, with those of its helpers. With a loop there is no limit."""
-    forms = zip(getattr(dispatcher, "overloads", {}).values(), typed_forms(dispatcher), strict=True)
-    longest = 0.0
-    for compiled, typed in forms:
-        if compute_cfg_from_blocks(compiled.type_annotation.blocks).loops():
-            return math.inf
-        called = Counter(one.value for one in typed.statements if one.op == "call")
-        inside = sum(count * longest_run(helper) for helper, count in called.items())
-        longest = max(longest, len(typed.statements) + inside)
-    return longest
 
 
 def _parts(one: Any, types: Mapping[str, Any]) -> tuple[str, str, tuple[str, ...], str, Any] | None:

@@ -7,8 +7,6 @@ no body are not expressible in Python, and `intrinsics.py` or a target gives the
 
 from typing import Any
 
-import numpy as np
-
 
 def warp_lane() -> int:
     """This thread's number within its warp."""
@@ -61,12 +59,6 @@ def rounded_add(a: float, b: float) -> float:
     return a + b
 
 
-def wide_add(a_low: Any, a_high: Any, b_low: Any, b_high: Any) -> tuple[Any, Any]:
-    """The low and high words of a sum of 128 bits."""
-    low = a_low + b_low
-    return low, a_high + b_high + np.uint64(low < a_low)
-
-
 def never_copied() -> None:
     """Keeps a GPU's optimiser from unrolling or peeling the loop that begins here. A CPU's copies round alike."""
 
@@ -97,8 +89,14 @@ def relax() -> None:
     """Give way for a moment, while waiting for another block."""
 
 
-def end_of_index() -> None:
-    """Says that what follows reads nothing that was just written, until this thread comes to a barrier."""
+def begin_strip() -> None:
+    """Says that up to `end_strip`, no index reads what another one writes."""
+
+
+def next_index() -> None: ...
+
+
+def end_strip() -> None: ...
 
 
 def words_at(address: Any) -> Any:

@@ -6,7 +6,7 @@ Slicewise's primitives to this target's. The user's modules are never changed.
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
@@ -25,11 +25,12 @@ class Target(ABC):
     platform: Platform
     compiler_classes: tuple[type, type]  # Those with which its Numba infers types, and emits LLVM.
     warp_size: int
-    longest_tile: int  # The most items that a thread takes between two reads of the clock.
+    longest_tile: (
+        int  # The most items that a thread takes between two reads of the clock, unless they are light.
+    )
     block_counters: int  # How many 32-bit counters a block may keep in its own memory.
+    light_copies = 1  # How many light items of a sweep share one turn of its loop.
     strip_rows = 1  # How many rows of a grid a thread takes at once, to have more loads under way.
-    # The nanoseconds of a tile of a pass. What all blocks touch meanwhile must fit in the cache that they share.
-    cached_tile = 2**62
 
     def __init__(self) -> None:
         self.replacements: dict[FunctionType, Any] = {}
@@ -46,7 +47,7 @@ class Target(ABC):
         """The machine code of a function whose arguments are all words, in the form that the back end loads."""
 
     @abstractmethod
-    def kernel(self, function: Any) -> Any:
+    def kernel(self, function: Any, register_limits: Sequence[tuple[int, int]] = ()) -> Any:
         """The same for a function whose first arguments are its block's number and the number of blocks."""
 
     @abstractmethod

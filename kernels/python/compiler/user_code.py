@@ -1,20 +1,16 @@
 """The user's functions, from source to checked machine code: transformed, compiled, and then inspected."""
 
-import math
 from contextlib import nullcontext, suppress
-from types import SimpleNamespace
 from typing import Any
 
-from ...cpp.function import c_functions
 from ...declaration.workload import Bound
 from ...errors import Note, WorkloadError
 from ...faults import Caution, CodeFault
-from ..transforms.array_shapes import ArrayLayout
+from ..transforms.array_shapes import known_arguments
 from ..transforms.transformer import Transformer
 from .checks.inspection import inspect_types
 from .diagnostics import explained
 from .integers.checked_code import CheckedCode
-from .numba_internals import longest_run
 from .target import Target
 
 
@@ -40,10 +36,6 @@ class UserCode:
                     return self._compile(transformer, function, argument_types)
             raise
 
-    def longest_run(self, function: Any) -> float:
-        """The most of Numba's statements that a call of a compiled function can run, which may be infinitely many."""
-        return math.inf if c_functions(function) else longest_run(self.dispatchers[function])
-
     def cautions(self) -> tuple[Caution, ...]:
         """Of lines that may run only on the CPU."""
         return tuple(one for one in dict.fromkeys(self._cautions) if not one.kind)
@@ -56,9 +48,7 @@ class UserCode:
 
     def _compile(self, transformer: Transformer, function: Any, argument_types: tuple[Any, ...]) -> Any:
         target = self._target
-        state = self._state if self._bound.state else _unknown
-        last = [state, self._bound.constant_params, _unknown]
-        known = [_unknown] * (len(argument_types) - len(last)) + last
+        known = known_arguments(self._bound, len(argument_types))
         with explained(self._bound, function), self.integers.watching() if self.integers else nullcontext():
             self.dispatchers[function] = target.translate(transformer.transform(function, known))
             compiled = target.compile(self.dispatchers[function], argument_types)
@@ -66,13 +56,3 @@ class UserCode:
         self.floats |= floats
         self._cautions += transformer.cautions + cautions
         return compiled
-
-    def _state(self) -> Any:
-        arrays = {
-            name: ArrayLayout(shape, dtype) for name, (dtype, shape) in self._bound.state.items() if shape
-        }
-        return SimpleNamespace(**arrays)
-
-
-def _unknown() -> Any:
-    raise LookupError

@@ -18,6 +18,7 @@ from ..compiler.primitives import (
     block_add,
     block_max,
     float_of,
+    never_copied,
     rounded_add,
     thread,
     threads,
@@ -149,6 +150,7 @@ def depositor(place: TotalPlace) -> DeviceFunction:
         while index < size:
             amount = ZERO
             for copy in range(copies):
+                never_copied()  # Unrolled, this could set the registers of the whole kernel.
                 amount += ctx.counters[u32(in_block + index * copies + copy)]
             if amount != ZERO:
                 atomic_add(ctx.results, first + index, amount)

@@ -69,6 +69,8 @@ class KernelSpec:
     thread_words: int = 0  # Further words of control for each thread.
     has_host_passes: bool = False
     block_size: int = 0  # The threads in a block of a GPU, or 0 for whatever fills it best.
+    # Numbers of registers for a thread, each with the bytes that may then be spilled. The first that fits is taken.
+    register_limits: tuple[tuple[int, int], ...] = ()
     whole_grid: bool = False  # Blocks wait for each other, so all must run at once.
     step_maps: dict[str, StepMapPlace] = field(default_factory=dict)
     notes: tuple[Note, ...] = ()

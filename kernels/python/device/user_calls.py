@@ -121,10 +121,10 @@ class UserCalls:
 
         self.target.replace_by_type(outputs.finish, choose)
 
-    def indexer(self, items: Items, may_grow: bool) -> Indexer:
+    def indexer(self, items: Items, may_grow: bool, shortest_row: int = 1) -> Indexer:
         names = {axis: f"_axis{axis}" for axis in items.coordinates}
         tables = {axis: (self._offsets[name], self.tables[name]) for axis, name in names.items()}
-        return Indexer(self.target, items, tables, may_grow)
+        return Indexer(self.target, items, tables, may_grow, shortest_row)
 
     def _emit_checked(self, context: Any, builder: Any, call: Call, arguments: list[Any], ctx: Any) -> Any:
         """Gives whether the call raised."""

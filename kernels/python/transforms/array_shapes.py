@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ...declaration.workload import Bound
 from ...language.outputs import local_array
 from .definition import Definition
 from .stand_ins import MOST_CUDA_LOCAL_BYTES, cuda_local_array, filled, number_type, zeros
@@ -49,6 +50,19 @@ _NUMPY = {
     },
     **{f"numpy.{name}_like": (_like, name == "ones") for name in ("zeros", "empty", "ones")},
 }
+
+
+def known_arguments(bound: Bound, count: int) -> list[Callable[[], Any]]:
+    """Those of a function of the workload, whose last are `s`, if it has one, then `p` and `out`."""
+
+    def unknown() -> Any:
+        raise LookupError
+
+    def state() -> Any:
+        arrays = {name: ArrayLayout(shape, dtype) for name, (dtype, shape) in bound.state.items() if shape}
+        return SimpleNamespace(**arrays)
+
+    return [*[unknown] * (count - 3), state if bound.state else unknown, bound.constant_params, unknown]
 
 
 def fix_shapes(definition: Definition, known: "KnownValues") -> bool:

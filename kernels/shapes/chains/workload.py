@@ -19,6 +19,7 @@ from ...introspection.exact import exact_key
 from ...introspection.references import plain_function
 from ...language.state import Variable
 from ...python.interpreter.outputs import Outcome
+from ...python.transforms.cost import is_long
 from .bound import DRAWS, KEPT_WORDS, PLACE, BoundChains
 from .interpreter import run_lane
 
@@ -144,6 +145,10 @@ class ChainsShape(Shape):
         from .kernel import build
 
         return build(target, bound)
+
+    def has_long_calls(self, bound: BoundChains) -> bool:
+        counts = (3,) if len(bound.functions) == 1 else (4, 5)  # A generator, or a start and a step.
+        return any(is_long(one, bound, count) for one, count in zip(bound.functions, counts, strict=True))
 
     def launcher(self, bound: BoundChains) -> Callable[..., Any]:
         from .launcher import ChainsLauncher

@@ -18,11 +18,13 @@ from ...declaration.validation import check_function, check_step_totals, check_t
 from ...declaration.workload import Given
 from ...errors import WorkloadError, suggest
 from ...faults import CodeFault
+from ...introspection.ownership import is_ours
 from ...introspection.references import plain_function, reaches
 from ...language.outputs import finish
 from ...language.state import Variable
 from ...language.totals import Total, top_lists
 from ...python.interpreter.outputs import Outcome
+from ...python.transforms.cost import is_long
 from .bound import MOST_STEPS, PASSES_PER_STEP, BoundPass, BoundSimulation
 from .interpreter import run_steps
 from .sorting import SortPass, sorting_passes
@@ -233,6 +235,10 @@ class SimulationShape(Shape):
                 "Store an index, or give all passes one source and the same options."
             )
         return compiled
+
+    def has_long_calls(self, bound: BoundSimulation) -> bool:
+        users = [one.function for one in bound.passes if one.indices and not is_ours(one.function)]
+        return any(is_long(function, bound, 5) for function in users)
 
     def launcher(self, bound: BoundSimulation) -> Callable[..., Any]:
         from .launcher import Schedule, SimulationLauncher

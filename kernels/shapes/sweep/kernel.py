@@ -34,7 +34,12 @@ from .tiles import tile_loop
 u64 = np.uint64
 ZERO, ONE = u64(0), u64(1)
 
-# The words of control: the cursor, then the size of each warp's last tile.
+# A warp's *pace* is how many items each thread takes in a tile, in 64ths. Unless items are light, it grows by a 64th
+# with each quick tile. So a tile is long only after a far longer stretch of cheap items, and seldom meets dear ones.
+FRACTION_BITS = u64(6)
+SLOWEST = ONE << FRACTION_BITS
+
+# The words of control: the cursor, then each warp's pace.
 CURSOR, PACES = 0, 1
 
 
@@ -42,15 +47,16 @@ def build(target: Target, bound: Bound) -> tuple[Any, KernelSpec]:
     calls = UserCalls(target, bound)
     calls.on_finish(_hit if bound.has_hits else _ignore)
     loop = tile_loop(calls)
-    visit_tile, longest_tile = loop.visit_tile, u64(loop.longest_tile)
+    visit_tile, fastest = loop.visit_tile, u64(loop.longest_tile) << FRACTION_BITS
+    growth = ZERO if loop.is_light else FRACTION_BITS
     warp_size, has_records, has_hits = u64(target.warp_size), bool(calls.row_words), bound.has_hits
 
     def work(launch: Any, ctx: Any) -> None:
         results, (start, room) = ctx.results, _allowed(launch)
-        pace = PACES + np.int64(u64(grid_thread(launch)) // warp_size)
-        steps, now, must_work = max(launch.control[pace], ONE), clock(), launch.block == ZERO
+        own = PACES + np.int64(u64(grid_thread(launch)) // warp_size)
+        pace, now, must_work = max(launch.control[own], SLOWEST), clock(), launch.block == ZERO
         while True:
-            first, size = room, steps * warp_size
+            first, size = room, (pace >> FRACTION_BITS) * warp_size
             if warp_lane() == 0 and (now < launch.deadline[0] or must_work):
                 has_room = not has_records or fresh_load(results, EMITTED) <= ctx.capacity >> ONE
                 if has_room and not (has_hits and fresh_load(results, HIT)):
@@ -58,8 +64,8 @@ def build(target: Target, bound: Bound) -> tuple[Any, KernelSpec]:
             first, must_work = broadcast(first), False
             if first >= room:
                 break
-            index, end = start + first + u64(warp_lane()), start + min(first + size, room)
-            visit_tile(launch, ctx, index, end)
+            end = start + min(first + size, room)
+            visit_tile(launch, ctx, start + first, end)
             whole = broadcast(end - start - first) == size  # The warp is together again from here.
             before, now = now, clock()
             elapsed = now - before
@@ -69,9 +75,10 @@ def build(target: Target, bound: Bound) -> tuple[Any, KernelSpec]:
                 and atomic_max(results, SLOW_TIME, elapsed) < elapsed
             ):
                 results[SLOW_START], results[SLOW_COUNT] = start + first, end - start - first
-            steps = broadcast(next_steps(steps, elapsed, launch.tile_time, longest_tile if whole else steps))
+            most = min(pace + (pace >> growth), fastest) if whole else pace
+            pace = broadcast(max(next_steps(pace, elapsed, launch.tile_time, most), SLOWEST))
         if warp_lane() == 0:
-            launch.control[pace] = steps
+            launch.control[own] = pace
 
     return assemble(calls, work, _close, width=bound.length, control_words=PACES, thread_words=1)
 

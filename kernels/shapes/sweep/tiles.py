@@ -1,57 +1,93 @@
-"""The loop in which each thread of a warp visits its items of one tile."""
+"""The loop in which each thread of a warp visits its items of one tile, row by row."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...language.outputs import local_array
 from ...language.randomness import NUMBER, POSITION
 from ...language.totals import Sum
 from ...python.compiler.indexing import Indexer
-from ...python.compiler.primitives import atomic_max, warp_lane, wide_add
+from ...python.compiler.primitives import atomic_max, compute_here, never_copied, warp_lane
 from ...python.device import top_lists
-from ...python.device.context import EMITS, begin_call
+from ...python.device.context import EMITS, DeviceFunction, begin_call, in_sequence
 from ...python.device.result_buffer import RAISED
 from ...python.device.user_calls import UserCalls
+from ...python.transforms.cost import LIGHT, SHORT, most_operations
 
 u32, u64 = np.uint32, np.uint64
 ZERO, ONE = u64(0), u64(1)
 
-# A tile is kept short in case later items cost far more than the last. Without a loop they cannot.
-LONGER_WITHOUT_LOOPS = 16
+# The last turn of a row leaves some threads idle. For a light item, that costs less than a division would.
+SHORTEST_LIGHT_ROW, SHORTEST_ROW = 256, 4096
+TILE_OPERATIONS = 2**18  # The most for a thread, where they are known. An H100 takes 3 ms for so many.
+LONGER_IF_LIGHT = 16
 
 
 class TileLoop(NamedTuple):
-    visit_tile: Any  # Of `launch`, `ctx`, this thread's first index, and the end of the tile.
+    visit_tile: Any  # Of `launch`, `ctx`, and the first index and the end of the tile.
     longest_tile: int
+    is_light: bool
+
+
+class Place(NamedTuple):
+    """Which item to visit."""
+
+    first: Any  # The index at which this part of its row begins.
+    offset: Any
+    inputs: Any
+    counts: Any  # For each sum of integers.
 
 
 def tile_loop(calls: UserCalls) -> TileLoop:
     bound, target = calls.bound, calls.target
-    indexer = calls.indexer(bound.items, may_grow=True)
+    operations = most_operations(bound.functions[0], bound, 3)
+    is_light = operations <= LIGHT and not calls.row_words
+    indexer = calls.indexer(bound.items, bound.may_grow, SHORTEST_LIGHT_ROW if is_light else SHORTEST_ROW)
     visit = _visitor(calls, indexer)
-    has_loops = calls.code.longest_run(bound.functions[0]) == math.inf
-    # A minimum or maximum needs each item's index, which a loop by rows would have to work out.
-    by_rows = bound.items.nested or not (has_loops or calls.layout.best_words)
-    if by_rows and not has_loops:
-        for place in calls.layout.places.values():
-            visit = _with_own_sum(visit, place.cell) if place.total == Sum(int) else visit
-    return TileLoop(
-        (_by_rows if by_rows else _by_index)(visit, indexer, u64(target.warp_size)),
-        target.longest_tile * (LONGER_WITHOUT_LOOPS if by_rows and not (has_loops or calls.row_words) else 1),
-    )
+    sums = [one.cell for one in calls.layout.places.values() if is_light and one.total == Sum(int)]
+    for number, cell in enumerate(sums):
+        visit = _counting(visit, number, cell)
+    add_counts = in_sequence([_count_adder(number, cell) for number, cell in enumerate(sums)])
+    # Two copies of an item's code may round differently, and where a tile begins would choose between them.
+    copies = target.light_copies if is_light and not calls.code.floats else 1
+    visit_several = in_sequence([_further(visit, u64(turn * target.warp_size)) for turn in range(copies)])
+    row_length, warp_size, sum_count = u64(indexer.row_length), u64(target.warp_size), max(1, len(sums))
+    span, has_rest = warp_size * u64(copies), copies > 1
+
+    def visit_tile(launch: Any, ctx: Any, first: Any, end: Any) -> None:
+        counts = local_array(sum_count, u32)
+        while first < end:
+            count = u32(min(end - first, row_length - first % row_length) if row_length else end - first)
+            offset, whole = u64(warp_lane()), u32(count - count % span) if has_rest else count
+            while u32(offset) < whole:
+                never_copied()
+                visit_several(ctx, Place(first, offset, launch.inputs, counts))
+                offset += span
+            while has_rest and u32(offset) < count:
+                never_copied()
+                visit(ctx, Place(first, offset, launch.inputs, counts))
+                offset += warp_size
+            first += count
+        add_counts(ctx, counts)
+
+    longest = target.longest_tile * (LONGER_IF_LIGHT if is_light else 1)
+    if operations <= SHORT:  # It does not pause, so a tile that grew on cheap items must still end soon.
+        longest = min(longest, TILE_OPERATIONS // int(max(operations, 1)))
+    return TileLoop(visit_tile, longest, is_light)
 
 
-def _visitor(calls: UserCalls, indexer: Indexer) -> Any:
-    bound = calls.bound
+def _visitor(calls: UserCalls, indexer: Indexer) -> DeviceFunction:
+    bound, item_after = calls.bound, indexer.item_after
     call = calls.of(bound.functions[0], [indexer.item_type], within=[bound.furthest_items])
     flush = top_lists.flush(calls.layout, calls.row_words)
     emits_once = bool(bound.items.names and bound.columns)
 
-    def visit(launch: Any, ctx: Any, index: Any, item: Any) -> None:
+    def visit(ctx: Any, at: Any) -> None:
+        index = at.first + at.offset
         ctx.own[NUMBER], ctx.own[POSITION] = index, ZERO
         begin_call(ctx, index, index)
-        raised = call((item,), ctx, ctx, launch.inputs)
+        raised = call((item_after(at.first, at.offset, at.inputs),), ctx, ctx, at.inputs)
         if raised or (emits_once and ctx.own[EMITS] != ONE):
             atomic_max(ctx.results, RAISED, ~index)
         flush(ctx, 0)
@@ -59,49 +95,40 @@ def _visitor(calls: UserCalls, indexer: Indexer) -> Any:
     return visit
 
 
-def _with_own_sum(visit: Any, low: int) -> Any:
-    """Starts an integer sum at 0 for each item, so that a cheap item which adds nothing does not pay for the carry."""
-    high = low + 1
+def _further(visit: DeviceFunction, distance: Any) -> DeviceFunction:
+    def visit_further(ctx: Any, at: Any) -> None:
+        visit(ctx, Place(at.first, at.offset + distance, at.inputs, at.counts))
 
-    def visit_and_add(launch: Any, ctx: Any, index: Any, item: Any) -> None:
+    return visit_further if distance else visit
+
+
+def _counting(visit: DeviceFunction, number: int, low: int) -> DeviceFunction:
+    """Counts the lowest bit of what an item adds to a sum of integers apart, in 32 bits.
+
+    Most sums only count. The optimiser then finds that the rest is 0, and leaves one instruction in place of four.
+    """
+
+    def visit_and_count(ctx: Any, at: Any) -> None:
         cells = ctx.cells
-        before = cells[low], cells[high]
-        cells[low] = cells[high] = ZERO
-        visit(launch, ctx, index, item)
-        cells[low], cells[high] = (
-            wide_add(before[0], before[1], cells[low], cells[high]) if cells[low] | cells[high] else before
-        )
+        before = cells[low], cells[low + 1]
+        cells[low] = cells[low + 1] = ZERO
+        visit(ctx, at)
+        if cells[low] & ONE:
+            at.counts[number] = u32(at.counts[number] + ONE)
+            compute_here(at.counts[number])
+        cells[low] &= ~ONE
+        _add_wide(cells, low, before[0], before[1])
 
-    return visit_and_add
-
-
-def _by_index(visit: Any, indexer: Indexer, warp_size: Any) -> Any:
-    item_at = indexer.item_at
-
-    def visit_tile(launch: Any, ctx: Any, index: Any, end: Any) -> None:
-        while index < end:
-            visit(launch, ctx, index, item_at(index, launch.inputs))
-            index += warp_size
-
-    return visit_tile
+    return visit_and_count
 
 
-def _by_rows(visit: Any, indexer: Indexer, warp_size: Any) -> Any:
-    item_after, row_length = indexer.item_after, u64(indexer.row_length)
+def _count_adder(number: int, low: int) -> DeviceFunction:
+    def add_count(ctx: Any, counts: Any) -> None:
+        _add_wide(ctx.cells, low, u64(counts[number]), ZERO)
 
-    def visit_tile(launch: Any, ctx: Any, index: Any, end: Any) -> None:
-        while index < end:
-            reach = end - index
-            if row_length:
-                # The threads stay together: for as long as all are in one row, or else for one item.
-                left = row_length - (index - u64(warp_lane())) % row_length
-                reach = min(reach, max(left - left % warp_size, ONE))
-            offset, turns = ZERO, u32((reach - ONE) // warp_size + ONE)
-            first, index = index, index + u64(turns) * warp_size
-            while True:
-                visit(launch, ctx, first + offset, item_after(first, offset, launch.inputs))
-                offset, turns = offset + warp_size, u32(turns - u32(1))
-                if not turns:
-                    break
+    return add_count
 
-    return visit_tile
+
+def _add_wide(cells: Any, at: Any, low: Any, high: Any) -> None:
+    cells[at] += low
+    cells[at + 1] += high + u64(cells[at] < low)

@@ -13,6 +13,7 @@ from ...errors import WorkloadError
 from ...introspection.references import reaches
 from ...language.outputs import finish
 from ...python.interpreter.outputs import Outcome
+from ...python.transforms.cost import is_long
 from .interpreter import run_items
 from .spans.bound import BoundSpans, bind_spans
 
@@ -69,6 +70,9 @@ class SweepShape(Shape):
         from .kernel import build
 
         return build(target, bound)
+
+    def has_long_calls(self, bound: Bound) -> bool:
+        return bound.has_python_kernel and is_long(bound.functions[0], bound, 3)
 
     def launcher(self, bound: Bound) -> Callable[..., Any]:
         from .launcher import SweepLauncher

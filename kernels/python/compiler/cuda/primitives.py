@@ -34,7 +34,6 @@ def install(target: Target, capability: tuple[int, int]) -> None:
         primitives.never_copied: _never_copied,
         primitives.is_positive: _is_positive,
         primitives.compute_here: _compute_here,
-        primitives.wide_add: _wide_add,
         arithmetic.mul_high: _mul_high,
         stand_ins.zeros: intrinsics.scratch_array(stand_ins.MOST_CUDA_LOCAL_BYTES),
         randomness.wide_product: _wide_product,
@@ -119,6 +118,12 @@ def inline_ptx(
     return builder.asm(ir_type, instruction, constraints, values, side_effect=not pure)
 
 
+def only_copy(builder: Any, statement: str, constraints: str = "") -> None:
+    """PTX that the optimiser may neither remove nor duplicate."""
+    call = inline_ptx(builder, ir.VoidType(), statement, constraints, [], pure=False)
+    set.add(call.attributes, "noduplicate")  # llvmlite knows this attribute only for functions.
+
+
 def _counter(register: str) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return inline_ptx(builder, I64, f"mov.u64 $0, {register};", "=l", [], pure=False)
@@ -159,8 +164,7 @@ def _rounded_add(typing: Any, a: Any, b: Any) -> Any:
 
 def _never_copied(typing: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        call = inline_ptx(builder, ir.VoidType(), r".pragma \22nounroll\22;", "", [], pure=False)
-        set.add(call.attributes, "noduplicate")  # llvmlite knows this attribute only for functions.
+        only_copy(builder, r".pragma \22nounroll\22;")
         return context.get_dummy_value()
 
     return types.none(), emit
@@ -179,19 +183,6 @@ def _compute_here(typing: Any, word: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(WORD), emit
-
-
-def _wide_add(typing: Any, a_low: Any, a_high: Any, b_low: Any, b_high: Any) -> Any:
-    """The compiler would find the carry by a comparison, and do all that even where the sum is not wanted."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        both, chain = ir.LiteralStructType([I64, I64]), "add.cc.u64 $0, $2, $4; addc.u64 $1, $3, $5;"
-        words = inline_ptx(builder, both, chain, "=&l,=l,l,l,l,l", values, pure=False)
-        return context.make_tuple(
-            builder, signature.return_type, [builder.extract_value(words, n) for n in (0, 1)]
-        )
-
-    return types.UniTuple(WORD, 2)(WORD, WORD, WORD, WORD), emit
 
 
 def _mul_high(typing: Any, a: Any, b: Any) -> Any:

@@ -1,27 +1,29 @@
 """Compiling for a GPU, with numba-cuda. None of it needs a device."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 from cuda.core import Linker, LinkerOptions, ObjectCode
-from llvmlite import ir
 from numba import types
 from numba.cuda import extending
 from numba.cuda.datamodel import models  # pyright: ignore[reportMissingImports]
 
 from ....cpp.calls import Wrappers
 from ....cpp.function import CFunction
-from ....errors import Note
-from ....ptx.assembler import assemble
+from ....errors import Note, WorkloadError
+from ....ptx.assembler import assemble, spilled_bytes
+from ....ptx.parser import parse
+from ....ptx.printer import to_text
 from .. import primitives
 from ..intrinsics import WORD
 from ..target import KERNEL_NAME, Target
-from . import c_calls, libraries, numba_cuda_internals
+from . import c_calls, interleaving, libraries, numba_cuda_internals
 from . import primitives as gpu_primitives
-from .delayed_stores import END_OF_INDEX, with_delayed_stores
 
 import numba.cuda  # isort: skip
 
@@ -34,8 +36,8 @@ class CudaTarget(Target):
     warp_size = 32
     longest_tile = 256
     block_counters = 8192
+    light_copies = 8
     strip_rows = 4
-    cached_tile = 10_000
 
     def __init__(self, capability: tuple[int, int]) -> None:
         libraries.prefer(capability)
@@ -44,20 +46,27 @@ class CudaTarget(Target):
         self.architecture = f"sm_{capability[0]}{capability[1]}"
         self._architecture_number = 10 * capability[0] + capability[1]
         self._wrappers = Wrappers(self._architecture_number)
-        self._delays_stores = False
+        self._has_strips = False
         gpu_primitives.install(self, capability)
-        self.replace(primitives.end_of_index, self.intrinsic(lambda typing: self._end_of_index(typing)))
+        self.replace(primitives.begin_strip, self._mark(interleaving.START))
+        self.replace(primitives.next_index, self._mark(interleaving.NEXT_INDEX))
+        self.replace(primitives.end_strip, self._mark(interleaving.END))
 
     @property
     def kind(self) -> str:
         toolkit = numba_cuda_internals.toolkit_version()
         return f"cuda {self.architecture}, numba-cuda {version('numba-cuda')}, CUDA {toolkit}"
 
-    def kernel(self, function: Any) -> bytes:
+    def kernel(self, function: Any, register_limits: Sequence[tuple[int, int]] = ()) -> bytes:
         self._kernel_parts = [self._intermediate(_on_grid(function)), *self._wrappers.compiled()]
-        if self._delays_stores:
-            return assemble(self._kernel_ptx(), self._architecture_number)
-        return self._link(self._kernel_parts)
+        if not (register_limits or self._has_strips):
+            return self._link(self._kernel_parts)
+        ptx, architecture = self._kernel_ptx(), self._architecture_number
+        for registers, most_spilled in register_limits:
+            limited = re.sub(rf"\.entry {KERNEL_NAME}\([^)]*\)", rf"\g<0> .maxnreg {registers}", ptx)
+            if spilled_bytes(limited, KERNEL_NAME, architecture) <= most_spilled:
+                return assemble(limited, architecture)
+        return assemble(ptx, architecture)
 
     def pausable(self, kernel: bytes, block_size: int, addresses: Any) -> Any:
         from .pausable_form import pausable_form
@@ -66,15 +75,20 @@ class CudaTarget(Target):
 
     def _kernel_ptx(self) -> str:
         ptx = self._link(self._kernel_parts, "ptx").decode().rstrip("\0")
-        return with_delayed_stores(ptx) if self._delays_stores else ptx
+        if self._has_strips:
+            with suppress(WorkloadError):  # A function in C++ may have PTX that the parser does not know.
+                module = parse(ptx)
+                interleaving.interleave(module.functions[KERNEL_NAME])
+                return to_text(module).replace("$sw_", "$strip_")  # The rewriter makes such names too.
+        return ptx
 
-    def _end_of_index(self, typing: Any) -> Any:
+    def _mark(self, mark: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            self._delays_stores = True
-            gpu_primitives.inline_ptx(builder, ir.VoidType(), END_OF_INDEX, "~{memory}", [], pure=False)
+            self._has_strips = True
+            gpu_primitives.only_copy(builder, f"{mark.opcode} {mark.operands[0]};", "~{memory}")
             return context.get_dummy_value()
 
-        return types.none(), emit
+        return self.intrinsic(lambda typing: (types.none(), emit))
 
     def entry(self, function: Any) -> bytes:
         return self._link([self._intermediate(function)])

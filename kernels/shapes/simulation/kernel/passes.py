@@ -1,6 +1,5 @@
 """A simulation's passes on the device: each as a loop over one tile."""
 
-import math
 from collections import namedtuple
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,9 +17,10 @@ from ....python.device.context import EMITS, ThreadContext, begin_call
 from ....python.device.maps import MapUses
 from ....python.device.result_buffer import RAISED, RAISED_AT, ResultLayout
 from ....python.device.user_calls import UserCalls
+from ....python.transforms.cost import LIGHT, SHORT, most_operations
 from ..bound import MOST_DRAWS, PASSES_PER_STEP, BoundSimulation
 from . import step_totals
-from .strips import LIGHT, Strips
+from .strips import Strips
 from .words import HAS_RAISED
 
 u64 = np.uint64
@@ -47,8 +47,8 @@ class CompiledPass:
     size: int  # How many units there are.
     indices_in_unit: int = 1
     is_grid: bool = False  # It has several axes.
-    has_loops: bool = False
-    is_light: bool = True  # It has so few statements that it waits mostly for memory.
+    has_loops: bool = False  # And no small bound on them.
+    is_light: bool = True  # It has so few operations that it waits mostly for memory.
     emits: bool = False
     summed: frozenset[str] = frozenset()  # The step totals that it may add to.
 
@@ -68,9 +68,9 @@ def compile_pass(
     )
     settle = step_totals.settle(layout, summed)
     emits, cell_count, index_at = u64(bound.emits), max(1, layout.cells), indexer.item_at
-    statements, is_emitting = calls.code.longest_run(one.function), reaches(one.function, emit)
-    is_light = statements <= LIGHT and not is_emitting
-    strips = Strips.of(one.indices, target) if is_light else None
+    operations, is_emitting = most_operations(one.function, bound, 5), reaches(one.function, emit)
+    is_light = operations <= LIGHT and not is_emitting
+    strips = Strips.of(one.indices, target, operations) if is_light else None
 
     def visit(ctx: Any, sums: Any, tile: Any, index: Any, at: Any) -> None:
         own, step, position = ctx.own, tile.pass_index // PASSES_PER_STEP - 1, u64(tile.pass_index) * DRAWS
@@ -103,7 +103,7 @@ def compile_pass(
         work,
         size=(strips or one.indices).count,
         indices_in_unit=strips.rows if strips else 1,
-        has_loops=statements == math.inf,
+        has_loops=operations > SHORT,
         is_grid=len(one.indices.axes) > 1,
         is_light=is_light,
         emits=is_emitting,

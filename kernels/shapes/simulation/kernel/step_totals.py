@@ -24,6 +24,7 @@ from ....python.compiler.primitives import (
     bits_of,
     float_of,
     fresh_load,
+    never_copied,
     threads,
     warp_lane,
     warp_max,
@@ -226,15 +227,17 @@ def _rounded(results: Any, first: Any) -> float:
     above, below = results[first + INFINITIES], results[first + INFINITIES + 1]
     if results[first + NANS] | above | below:
         return np.nan if results[first + NANS] or (above and below) else np.inf if above else -np.inf
-    # Over constant bounds the loops below would be unrolled, and the digits would take all of a GPU's registers.
+    # Unrolled, the loops below would take all of a GPU's registers, and so set those of every pass.
     low, top = FLOAT_DIGITS, 0
     for index in range(FLOAT_DIGITS):
+        never_copied()
         if results[first + index] != results[first + FLOAT_DIGITS + index]:
             low, top = min(low, index), index + CARRIES
     if low > top:
         return 0.0
     digits, sign = local_array(CARRIED_DIGITS, i64), 1
     for index in range(low, top - CARRIES + 1):
+        never_copied()
         digits[index] = i64(results[first + index] - results[first + FLOAT_DIGITS + index])
     if _carry(digits, low, top, 1) < 0:
         sign = -1
@@ -244,6 +247,7 @@ def _rounded(results: Any, first: Any) -> float:
     # Gather 63 bits. Whatever is below them only breaks a tie, so it is folded into the lowest.
     bits, scale, rest = ZERO, DIGIT_BITS * (top + 1), ZERO
     for index in range(top, -1, -1):
+        never_copied()
         room = u64(min(DIGIT_BITS, leading_zeros(bits) - 1))
         bits, scale = bits << room | u64(digits[index]) >> DIGIT - room, scale - i64(room)
         rest |= u64(digits[index]) & DIGIT_MASK >> room
@@ -255,6 +259,7 @@ def _carry(digits: Any, low: Any, top: Any, sign: Any) -> Any:
     """Multiply by `sign`, and bring each digit into its range. Returns what is carried out at the top."""
     carry = 0
     for index in range(low, top + 1):
+        never_copied()
         carry += sign * digits[index]
         digits[index], carry = carry & i64(DIGIT_MASK), carry >> DIGIT_BITS
     return carry

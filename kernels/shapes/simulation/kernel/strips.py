@@ -15,7 +15,7 @@ from numba import types
 from ....declaration.items import Items, length
 from ....python.compiler.indexing import I32, Indexer, positions_of
 from ....python.compiler.intrinsics import I64, WORD, WORDS
-from ....python.compiler.primitives import end_of_index
+from ....python.compiler.primitives import begin_strip, end_strip, next_index
 from ....python.compiler.target import Target
 from ....python.device.context import in_sequence
 
@@ -23,8 +23,8 @@ u64 = np.uint64
 
 FEWEST_CELLS = 2**19  # A smaller grid has about a thread for each cell.
 MOST_CELLS = 2**31
-LIGHT = 200  # The most statements of a pass that is compiled again for each cell of a strip.
 SHORTEST_AXIS = 64
+LIGHTEST = 16  # A pass with so few operations has too few loads in a usual strip.
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Strips:
     line: int  # The innermost length, with those and the ones after it.
 
     @classmethod
-    def of(cls, items: Items, target: Target) -> Self | None:
+    def of(cls, items: Items, target: Target, operations: float) -> Self | None:
         *outer, inner = lengths = tuple(map(length, items.axes))
         long_axes = [n for n, count in enumerate(outer) if count >= SHORTEST_AXIS]
         is_large = FEWEST_CELLS <= items.count <= MOST_CELLS and inner >= SHORTEST_AXIS
@@ -46,7 +46,8 @@ class Strips:
             return None
         lead = items.axes[-1].start % target.warp_size if items.axes[-1].step == 1 else 0
         line = -(-(lead + inner) // target.warp_size) * target.warp_size
-        return cls(lengths, long_axes[0], target.strip_rows, lead, line)
+        rows = target.strip_rows * (2 if operations <= LIGHTEST else 1)
+        return cls(lengths, long_axes[0], rows, lead, line)
 
     @property
     def shape(self) -> list[int]:
@@ -70,7 +71,7 @@ class Strips:
             def visit_cell(given: Any, strip: Any) -> None:
                 ctx, sums, tile = given
                 if row:
-                    end_of_index()
+                    next_index()
                 index, item = cell_of(strip, row, tile.inputs)
                 visit(ctx, sums, tile, index, item)
 
@@ -83,9 +84,10 @@ class Strips:
             top, column = place_of(strip)
             if column < columns:
                 if not rest or top < whole_rows:
+                    begin_strip()
                     visit_whole((ctx, sums, tile), strip)
+                    end_strip()
                 else:
-                    end_of_index()  # Or the two branches would share their first cell, and wait for its loads.
                     visit_rest((ctx, sums, tile), strip)
 
         return visit_strip

@@ -18,7 +18,7 @@ from .words import (
     FOLLOWING,
     GAP,
     HAS_MORE,
-    OWN_STEPS,
+    OWN_UNITS,
     PACE,
     PASS_WORDS,
     PER_PASS,
@@ -34,7 +34,7 @@ from .words import (
     UNITS,
 )
 
-i64, u64 = np.int64, np.uint64
+i64, u32, u64 = np.int64, np.uint32, np.uint64
 ZERO, ONE, TWO = u64(0), u64(1), u64(2)
 
 # For each thread, in a light pass and in another. A tile with fewer would spend too much of its time on the counter.
@@ -51,20 +51,21 @@ def number_of(pass_index: Any) -> Any:
     return i64(u64(pass_index) % u64(PASSES_PER_STEP))
 
 
-def table_filler(bound: BoundSimulation, passes: Sequence[CompiledPass]) -> Any:
+def table_filler(target: Target, bound: BoundSimulation, passes: Sequence[CompiledPass]) -> Any:
     """`fill_table(launch, turn)` sets the words of each pass, at the start of a launch."""
     sizes, gaps = tuple(u64(one.size) for one in passes), _gaps([one.every for one in bound.passes])
     most = tuple(
-        u64(0 if one.has_loops or one.emits else MOST_OWN_INDICES // one.indices_in_unit) for one in passes
+        u64(1 if one.has_loops or one.emits else MOST_OWN_INDICES // one.indices_in_unit) for one in passes
     )
+    warp_size = u64(target.warp_size)
 
     def fill_table(launch: Any, turn: Any) -> None:
         grid = launch.blocks * u64(threads())
         for k in range(len(sizes)):
-            steps, row = ONE, PER_PASS + PASS_WORDS * k
-            while steps * grid < sizes[k] <= most[k] * grid:
-                steps += ONE
-            turn[row + UNITS], turn[row + OWN_STEPS], turn[row + GAP] = sizes[k], steps, gaps[k]
+            own, row = u64(threads()), PER_PASS + PASS_WORDS * k
+            if sizes[k] <= most[k] * grid:  # Each block gets an equal share, in whole warps.
+                own = (u64(u32(max(sizes[k], ONE) - ONE) // u32(launch.blocks)) | warp_size - ONE) + ONE
+            turn[row + UNITS], turn[row + OWN_UNITS], turn[row + GAP] = sizes[k], own, gaps[k]
 
     return fill_table
 
@@ -85,18 +86,17 @@ def first_tile_taker(bound: BoundSimulation, maps_used: tuple[Any, ...]) -> Any:
     def first_tile(launch: Any, turn: Any, pass_index: Any, offset: Any) -> None:
         k = number_of(pass_index)
         row = PER_PASS + PASS_WORDS * k
-        size, steps, gap = turn[row + UNITS], turn[row + OWN_STEPS], i64(turn[row + GAP])
+        size, length, gap = turn[row + UNITS], turn[row + OWN_UNITS], i64(turn[row + GAP])
         following = pass_index + gap if gap else next_due_pass(pass_index + 1, every)
         if has_maps:
             stale = turn[TO_CLEAR] = fresh_load(launch.control, STALE)
             if stale & maps_used[k]:  # The pass must wait for all blocks, so this turn only clears.
                 size, following = ZERO, pass_index
-        length = steps * u64(threads())
         first, shared = offset + launch.block * length, offset + launch.blocks * length
         turn[PRESENT], turn[FOLLOWING], turn[SIZE], turn[SHARED] = pass_index, following, size, shared
         turn[TILE_FIRST], turn[TILE_END], turn[HAS_MORE] = first, min(first + length, size), shared < size
         if shared < size:
-            turn[TILE_STEPS], turn[TILE_BEGAN] = steps, clock()
+            turn[TILE_STEPS], turn[TILE_BEGAN] = ONE, clock()
 
     return first_tile
 
@@ -109,29 +109,29 @@ def next_tile_taker(target: Target, bound: BoundSimulation, passes: Sequence[Com
         for one in passes
     )
     emits, longest_tile = u64(bound.emits), u64(target.longest_tile)
-    # A stencil reads the rows of other blocks too. A pass with loops is more likely to wait for arithmetic.
-    longest_time = tuple(
-        u64(target.cached_tile) if one.is_grid and not one.has_loops else ~ZERO for one in passes
-    )
+    # A stencil reads the rows of other blocks too, so what all touch in one tile must fit in the cache that they share.
+    is_stencil = [one.is_grid and not one.has_loops and target.warp_size > 1 for one in passes]
+    brief = u64(sum(1 << k for k, found in enumerate(is_stencil) if found))
 
-    def next_pace(launch: Any, turn: Any, k: Any, elapsed: Any) -> Any:
-        """The steps of a whole tile. A short one at the end of a pass does not lower them."""
-        steps, before = turn[TILE_STEPS], turn[PER_PASS + PASS_WORDS * k + PACE]
-        tile_time = launch.tile_time if steps < fewest[k] else min(launch.tile_time, longest_time[k])
-        pace = next_steps(steps, elapsed, tile_time, longest_tile)
-        if elapsed <= launch.tile_time:
-            pace = max(pace, min(steps, fewest[k]) if elapsed > tile_time else before)
-        turn[PER_PASS + PASS_WORDS * k + PACE] = pace
-        return pace
+    def next_steps_of(launch: Any, ctx: Any, turn: Any, k: Any, elapsed: Any) -> Any:
+        """A short tile at the end of a pass does not lower the pace."""
+        steps, word, grid = turn[TILE_STEPS], PER_PASS + PASS_WORDS * k + PACE, launch.blocks * u64(threads())
+        pace = next_steps(steps, elapsed, launch.tile_time, longest_tile)
+        turn[word] = pace = max(pace, turn[word]) if elapsed <= launch.tile_time else pace
+        if turn[TILE_END] + u64(4) * grid * pace <= turn[SIZE]:
+            return pace
+        # Tiles shrink toward the end of the pass, so that the blocks end it together.
+        left = max(0, i64(turn[SIZE] - turn[SHARED] - fresh_load(ctx.results, TAKEN)))
+        return min(pace, max(u64(np.float32(left) / np.float32(TWO * grid)), pace >> u64(4), ONE))
 
     def next_tile(launch: Any, ctx: Any, turn: Any) -> None:
         now, k, grid = clock(), number_of(turn[PRESENT]), launch.blocks * u64(threads())
         size, shared = turn[SIZE], turn[SHARED]
-        steps = pace = next_pace(launch, turn, k, now - turn[TILE_BEGAN])
-        if turn[TILE_END] + u64(4) * grid * pace > size:
-            # Tiles shrink toward the end of the pass, so that the blocks end it together.
-            left = max(0, i64(size - shared - fresh_load(ctx.results, TAKEN)))
-            steps = min(pace, max(u64(np.float32(left) / np.float32(TWO * grid)), pace >> u64(4), ONE))
+        steps = (
+            fewest[k]
+            if brief >> u64(k) & ONE
+            else next_steps_of(launch, ctx, turn, k, now - turn[TILE_BEGAN])
+        )
         first, has_room = size, True
         if emitting[k]:
             steps = min(steps, (ctx.capacity >> ONE) // (grid * emits))

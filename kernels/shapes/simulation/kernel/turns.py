@@ -59,7 +59,10 @@ BLOCK = 256
 LONE_BLOCK = 512  # Passes that fit in one block need not synchronise in device memory, which is slow.
 # Light passes of up to so many indices take less time than the barrier after them, which is quicker for fewer blocks.
 WIDE_BLOCK, MOST_IN_WIDE_BLOCKS = 1024, 2**21
-STRIPS_BLOCK = 512  # Their tiles are brief, and fewer blocks ask the counter less often.
+# Left to itself, the assembler saves registers by making the loads of a light pass wait for each other.
+LIGHT_REGISTERS = (40, 32), (48, 32), (64, 32)
+# And it keeps those of one pass through all others. Spilling them costs less than a loop would lose for want of warps.
+LOOPS_REGISTERS = (48, 32), (64, 512)
 
 
 def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
@@ -74,7 +77,10 @@ def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
     maps_used = tuple(step_totals.mask_of(layout, {*one.added, *one.read}) for one in uses)
 
     work_tile = in_sequence([one.work for one in passes if one.work])
-    fill_table, first_tile = tiles.table_filler(bound, passes), tiles.first_tile_taker(bound, maps_used)
+    fill_table, first_tile = (
+        tiles.table_filler(target, bound, passes),
+        tiles.first_tile_taker(bound, maps_used),
+    )
     next_tile = tiles.next_tile_taker(target, bound, passes)
     grid_sync = grid_syncer(bound, passes, layout, maps, maps_used)
     deposit, deposit_maps = step_totals.deposit(layout), step_totals.deposit_maps(uses)
@@ -152,6 +158,7 @@ def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
             launch.control[PASS_INDEX], launch.control[OFFSET] = turn[PRESENT], ZERO
 
     widest = max([1, *(one.indices.count for one in bound.passes if one.indices)])
+    block_size = _block_size(widest, passes, has_maps)
     step_words = max([step_totals.words(layout), *(place.first + place.size for place in maps.values())])
     return assemble(
         calls,
@@ -161,7 +168,8 @@ def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
         step_maps=maps,
         width=max([1, *(one.size for one in passes)]),
         has_host_passes=not all(one.indices for one in bound.passes),
-        block_size=_block_size(widest, passes, has_maps),
+        block_size=block_size,
+        register_limits=_register_limits(block_size, passes),
         whole_grid=True,
     )
 
@@ -169,11 +177,15 @@ def build(target: Target, bound: BoundSimulation) -> tuple[Any, KernelSpec]:
 def _block_size(widest: int, passes: Sequence[CompiledPass], has_maps: bool) -> int:
     if widest <= LONE_BLOCK:
         return LONE_BLOCK
-    if has_maps or not all(one.is_light for one in passes):
-        return BLOCK
-    if widest <= MOST_IN_WIDE_BLOCKS:
-        return WIDE_BLOCK
-    return STRIPS_BLOCK if any(one.indices_in_unit > 1 for one in passes) else BLOCK
+    is_light = not has_maps and all(one.is_light for one in passes)
+    return WIDE_BLOCK if is_light and widest <= MOST_IN_WIDE_BLOCKS else BLOCK
+
+
+def _register_limits(block_size: int, passes: Sequence[CompiledPass]) -> tuple[tuple[int, int], ...]:
+    if block_size != LONE_BLOCK and any(one.has_loops for one in passes):
+        return LOOPS_REGISTERS
+    is_light = block_size == WIDE_BLOCK or any(one.indices_in_unit > 1 for one in passes)
+    return LIGHT_REGISTERS if is_light else ()
 
 
 def _close(launch: Any, ctx: Any) -> None:

@@ -24,6 +24,6 @@ VOTE = 15  # The number of the quick barrier that ends this turn, or 0 if a full
 PER_PASS = 16  # From here on, each pass has the words below.
 
 UNITS = 0  # Its size.
-OWN_STEPS, PACE = 1, 2  # The steps in a block's own tile, and in a later one.
+OWN_UNITS, PACE = 1, 2  # The units in a block's own tile, and the steps in a later one.
 GAP = 3  # How much greater the next pass index is, or 0 if that depends on the step.
 PASS_WORDS = 4
