@@ -33,7 +33,7 @@ def pausing(kernel_device, monkeypatch):
     """The options and parameters of a campaign that pauses from its start."""
     monkeypatch.setenv("INTERPRET_OWN", "1")
     monkeypatch.setattr(RunContext, "must_pause", RunContext.can_pause)
-    params = {"count": 40, "turns": 700} if kernel_device == "cpu" else {"count": 3000, "turns": 10**8}
+    params = {"count": 40, "turns": 30_000} if kernel_device == "cpu" else {"count": 3000, "turns": 3 * 10**8}
     return {"device": kernel_device, **BRIEF}, params
 
 
@@ -90,7 +90,7 @@ def test_a_long_index_is_saved_beside_a_kernel_pass(pausing, store):
 @pytest.mark.slow
 def test_a_sweep_with_maps_is_saved_while_it_repeats_items(kernel_device, device):
     """The first launch runs past the hit. So its items are computed again, and then once more to be subtracted."""
-    bound = bind(long_work.search, {"turns": 600 if device == "cpu" else 10**7}, {})
+    bound = bind(long_work.search, {"turns": 9000 if device == "cpu" else 3 * 10**7}, {})
     compiled = compile_for(device, bound, is_pausing=True)
     with closing(open_backend(device, compiled, {})) as backend:
         launcher, cells, batches, repeats = (
@@ -117,7 +117,7 @@ def test_a_sweep_with_maps_is_saved_while_it_repeats_items(kernel_device, device
 @pytest.mark.slow
 def test_kills_and_damage_change_nothing(pausing, store):
     options, params = pausing
-    params |= {"turns": 3 * params["turns"]}
+    params |= {"turns": 2 * params["turns"]}
     stop_midway(f"{LONG}:sweep", store, params, options)
     before, process = (
         checkpoints(store),
@@ -146,7 +146,7 @@ def test_a_long_item_that_raises_is_named(pausing, store):
 
 @pytest.mark.gpu
 @pytest.mark.checked
-@pytest.mark.parametrize(("turns", "cause"), [(3 * 10**7, "rewritten to pause"), (10**9, "silent for 2 s")])
+@pytest.mark.parametrize(("turns", "cause"), [(10**8, "rewritten to pause"), (3 * 10**9, "silent for 2 s")])
 def test_late_launches_or_a_hang_make_it_pause(turns, cause, store, caplog):
     params = {"count": 3000, "turns": turns, "steps": 4 if turns < 10**9 else 1}
     status = run(f"{LONG}:chains", store, params, device="cuda:0", launch="5ms", hang_after="2s")
