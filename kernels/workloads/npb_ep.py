@@ -43,7 +43,7 @@ def visit(item: int, p: Params, out: Any) -> None:
         x *= JUMPS[place, item >> 8 * place & 255]
     sx = sy = 0.0
     left = np.int32(PAIRS_PER_ITEM)
-    while left:  # A `range` counts in 64 bits, which takes three more instructions a pair.
+    while left:
         first, left = x * STEP, np.int32(left - 1)
         x = first * STEP
         u, v = centred(first), centred(x)
@@ -53,7 +53,8 @@ def visit(item: int, p: Params, out: Any) -> None:
             gx, gy = u * scale, v * scale
             sx += gx
             sy += gy
-            tally(out.annuli, max(np.int32(abs(gx)), np.int32(abs(gy))))
+            # No pair of any class is near the last annulus. With `min`, `tally` need not test for that.
+            tally(out.annuli, min(max(abs(np.int32(gx)), abs(np.int32(gy))), 9))
     add(out.sx, sx)
     add(out.sy, sy)
 
