@@ -10,7 +10,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 from numpy.typing import NDArray
@@ -27,6 +28,7 @@ from .saved import SavedThreads
 
 # Seconds for which a launch may go on when its job is to end, so that short ones are seldom saved.
 GRACE = 0.25
+FEWEST_QUEUED, MOST_QUEUED = 16, 256  # The bounds of the limit on launches before one deadline.
 LATEST_END = 1.08  # Of the budget. A gate shuts on direct launches that could end later.
 LONGEST_BUDGET = 2 * 10**9  # Nanoseconds. The kernel's clock has 32 bits.
 _WORD = struct.Struct("<Q").pack
@@ -55,7 +57,7 @@ class _Group:
     start: Place  # Where it was queued to begin.
     expected: Place | None  # The same for the next group, unless that no longer matters.
 
-    @property
+    @cached_property
     def launches(self) -> list[Launch]:
         return [launch for portion in self.portions for launch in portion.launches]
 
@@ -174,7 +176,9 @@ class Driver:
                 launch = plan(launch.following)
 
         # A launch that may pause is queued again behind itself, so that the device never waits for the host.
-        portions = self._pacer.portions(in_turn(), start[1], self._machine.budget or budget)
+        # The device also waits while the host plans, unless it has work. So each group may be a few times the last.
+        most = min(MOST_QUEUED, FEWEST_QUEUED + 3 * sum(len(one.launches) for one in ahead))
+        portions = self._pacer.portions(islice(in_turn(), most), start[1], self._machine.budget or budget)
         if not self._text_at[slot] and any(one.launches[0].kernel.pausable.sites for one in portions):
             self._text_at[slot] = self._machine.allocate(self._room.size)
         is_due = start == self._place_after(ahead)

@@ -80,7 +80,8 @@ class LoadedKernel:
         # The block with which its launch goes on, unless some are paused.
         self.next_block = None if count else paused.started if paused else 0
         # New blocks begin only once all that wait have had their turn.
-        most = min(self._most_blocks, max(count, self.resident) + self.resident)
+        needed = max(count, self.resident) + self.resident
+        most = min(self._most_blocks, needed + needed // 4)  # Some stay free, so that one is soon found.
         if pausable.syncs_grid:  # CUDA takes no such grid unless the native kernel's blocks all fit.
             most = self._most_blocks if all(pausable.grid) else max(blocks, 4 * self.resident)
         slots = 2 ** (most - 1).bit_length() if pausable.places else 0

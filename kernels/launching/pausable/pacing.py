@@ -5,16 +5,17 @@ blocks as its `CostBound` proves to fit.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from functools import cache
+from itertools import chain
 from weakref import WeakKeyDictionary
 
 from ...ptx.addresses import Dimensions
 from .loaded import MOST_BLOCKS, Launch, LoadedKernel
 
 PLANNED_SHARE = 0.8  # Of the budget. What is queued behind a launch that runs out of time is wasted.
-MOST_QUEUED = 256
 # Seconds. Blocks that live so briefly feel a gate, so their launches get a deadline to themselves if they fill so much.
 BRIEF_WAVE, WORTH_A_DEADLINE = 5e-6, 0.0015
 # A scheduler has up to 16 warps, and a warp that has it alone waits about as long for its own results. At 1.6 GHz:
@@ -23,7 +24,7 @@ BLOCK_COST = 128  # Of starting and ending one.
 UNMEASURED = 2  # How many times slower than that a card may be, as with slow memory.
 # Seconds that are lost for each box, besides a quarter of a wave, and for each wave of the pausable form.
 BOX_LOSS, WAVE_LOSS = 12e-6, 1e-6
-PAUSABLE_LOSS = 0.03  # Of its time, besides.
+PAUSABLE_LOSS = 0.1  # Of its time, besides.
 SPARE_BLOCKS = (
     10**7
 )  # For each second of a budget, at first. If all come too late, they waste under 2% of it.
@@ -74,10 +75,10 @@ class Pacer:
         if first != 0:
             return self._going_on(leader, first, launches, budget)
         portions, likely, latest = list[Portion](), 0.0, math.inf
-        last, seconds, longest, is_brief = None, 0.0, 0.0, False
-        for launch in chain([leader], islice(launches, MOST_QUEUED - 1)):
-            if launch[:3] != last:  # Its kernel, grid and arguments.
-                last, (seconds, longest, is_brief) = launch[:3], self._times(launch)
+        estimates = cache(self._estimate)
+        for launch in chain([leader], launches):
+            seconds, waves = estimates(launch.kernel, launch.grid)
+            longest = max(seconds, waves * _proved_wave(launch)) if waves else math.inf
             if likely + seconds > PLANNED_SHARE * budget:
                 return portions or [self._part(launch, 0, budget)]
             if latest + longest <= budget:
@@ -89,9 +90,9 @@ class Pacer:
                     return [box]
                 portions.append(Portion([launch], min(launch.blocks, MOST_BLOCKS)))
                 latest = math.inf
-            elif likely + longest > budget or (
-                is_brief and likely >= WORTH_A_DEADLINE and is_certain(portions)
-            ):
+            elif likely + longest > budget:
+                break
+            elif seconds < waves * BRIEF_WAVE and likely >= WORTH_A_DEADLINE and is_certain(portions):
                 break
             else:
                 portions.append(Portion([launch], launch.blocks, 0, longest))
@@ -101,20 +102,18 @@ class Pacer:
             likely += seconds
         return portions
 
-    def _times(self, launch: Launch) -> tuple[float, float, bool]:
-        """Its likely seconds, the most that its direct form can take, and whether its blocks live briefly."""
-        known, blocks, at_once = self._known(launch.kernel), launch.blocks, launch.kernel.at_once
-        seconds, waves = known.seconds * max(1, blocks / known.blocks), max(1, blocks / (at_once or 1))
-        longest = max(seconds, waves * _proved_wave(launch)) if at_once else math.inf
-        return seconds, longest, seconds < waves * BRIEF_WAVE
+    def _estimate(self, kernel: LoadedKernel, grid: Dimensions) -> tuple[float, float]:
+        """The likely seconds of a launch, and its waves in the direct form, or 0 if it has none."""
+        known, blocks, at_once = self._known(kernel), math.prod(grid), kernel.at_once
+        return known.seconds * max(1, blocks / known.blocks), at_once and max(1, blocks / at_once)
 
     def _known(self, kernel: LoadedKernel) -> _Measures:
         return self._measures.get(kernel) or self._measures.setdefault(kernel, _Measures())
 
     def longest_if_brief(self, launch: Launch) -> float:
         """The most seconds that its direct form can take. Infinite unless it has been measured to be `BRIEF`."""
-        seconds, longest, _ = self._times(launch)
-        return longest if seconds <= BRIEF else math.inf
+        seconds, waves = self._estimate(launch.kernel, launch.grid)
+        return max(seconds, waves * _proved_wave(launch)) if waves and seconds <= BRIEF else math.inf
 
     def measured(
         self, portions: Sequence[Portion], was_due: int, due: int, seconds: float, begun: int, was_whole: bool
@@ -134,15 +133,16 @@ class Pacer:
             if portion.first is not None and (waves >= 1 or portion.blocks == launch.blocks):
                 known.wave = seconds / max(1, waves)
             return
-        ended = [(one, self._known(one.kernel)) for one in launches if one.number < due]
-        if len(ended) < len(launches):  # One of them took longer, so each is measured again by itself.
-            for one in launches[: len(ended) + 1]:
+        if (ended := sum(one.number < due for one in launches)) < len(launches):
+            for one in launches[: ended + 1]:  # One of them took longer, so each is measured again by itself.
                 self._known(one.kernel).seconds = math.inf
             return
-        each = [known.seconds * max(1, one.blocks / known.blocks) for one, known in ended]
-        if 0 < (likely := sum(each)) < math.inf:
-            for (one, known), own in zip(ended, each, strict=True):
-                known.seconds, known.blocks = own * seconds / likely, one.blocks
+        counts = Counter(one[:2] for one in launches)  # By kernel and grid.
+        each = {kind: self._estimate(*kind)[0] for kind in counts}
+        if 0 < (likely := sum(each[kind] * count for kind, count in counts.items())) < math.inf:
+            for (kernel, grid), own in each.items():
+                known = self._known(kernel)
+                known.seconds, known.blocks = own * seconds / likely, math.prod(grid)
 
     def _going_on(
         self, launch: Launch, first: int | None, later: Iterator[Launch], budget: float

@@ -10,14 +10,13 @@ FEW_SPILLS = 32  # Bytes. The assembler puts so few where the code seldom runs.
 REGISTER_STEPS = (32, 40, 48, 56, 64, 72, 80, 96, 128, 168)  # Past each, a multiprocessor holds fewer warps.
 # The multiprocessors of these hold so few threads that each can have this many.
 FREE_REGISTERS = {75: 64, 86: 40, 87: 40, 89: 40, 120: 40, 121: 40}
+MULTIPROCESSORS, FEW = {70: 80, 80: 108, 90: 114, 100: 148}, 24  # What a card of each has as a rule, or else.
 
 
-def limit_registers(
-    kernel: Function, native: int, threads: int, architecture: int, is_roomy: bool = False
-) -> int:
+def limit_registers(kernel: Function, native: int, threads: int, architecture: int, blocks: int = 0) -> int:
     """To keep the native occupancy. Left to itself, the assembler would halve that for code that seldom runs.
 
-    Returns the limit to fall back on if it then spills, or 0. It has that at once if the device `is_roomy`.
+    Returns the limit to fall back on if it then spills, or 0. It has that at once if all its `blocks` would still fit.
     """
     if {"maxnreg", "minnctapersm"} & kernel.directives.keys():
         return 0
@@ -37,7 +36,8 @@ def limit_registers(
         )
         for own in (0, OWN_REGISTERS)
     )
-    same = more if is_roomy else same
+    if 0 < blocks <= MULTIPROCESSORS.get(architecture, FEW) * (REGISTER_FILE // (32 * warps * more)):
+        same = more
     kernel.directives["maxnreg"] = (str(same),)
     return more if more > same else 0
 

@@ -37,7 +37,6 @@ from .variables import Variables, declare_tile_scratch, relocate
 
 SPACING = 8192
 PASCAL = 61
-SMALL_GRID = 2**15  # Threads. So few fit on a small card with some more registers each.
 LONGEST_DIRECT = 2**25  # The cost of a thread that no budget has room for.
 
 _BODIES = """.version 7.0 .target sm_50 .address_size 64
@@ -174,9 +173,7 @@ def _rewritten(
     _link(module, [kernel, *direct, *context.functions], support, launches.block)
     for form in direct:
         limit_registers(form, registers, threads, architecture)
-    more = limit_registers(
-        kernel, registers, threads, architecture, is_roomy=0 < math.prod(grid) * threads <= SMALL_GRID
-    )
+    more = limit_registers(kernel, registers, threads, architecture, math.prod(grid))
     pausable = Pausable(
         to_text(module),
         name,

@@ -67,7 +67,8 @@ struct Block {  // In shared memory if there is room.
     u64 number;
     u32 slot;  // Plus one, or 0 for none.
     u32 is_resuming, is_paused, left;
-    u32 next_look;  // The count of cycles at which its threads read the time again.
+    u32 first_look;      // The count of cycles at which its threads first read the time.
+    u32 next_looks[32];  // The same from then on, for warps that are in step.
     u32 index[3];   // The user's `blockIdx`.
     u32 paused_lanes[32];
     u32 waiting_warps;  // A bit for each warp of which a lane has paused while it may wait for another.
@@ -219,9 +220,11 @@ static __device__ u32 look_again(int left) { return cycles() + min(left >> 2, MO
 
 INLINED u32 next_look(int left) { return look_again(left); }
 
-INLINED u32 blocks_look(Block* block) { return ((volatile Block*)placed(block))->next_look; }
+INLINED u32 first_look(Block* block) { return placed(block)->first_look; }
 
-INLINED void set_blocks_look(Block* block, u32 cycles) { atomicExch(&placed(block)->next_look, cycles); }
+INLINED u32 warps_look(Block* block) { return placed(block)->next_looks[thread() / 32]; }
+
+INLINED void set_warps_look(Block* block, u32 cycles) { placed(block)->next_looks[thread() / 32] = cycles; }
 
 INLINED u32 block_index(Block* block, u32 axis) { return placed(block)->index[axis]; }
 
@@ -245,7 +248,7 @@ INLINED u64 take_block(Control* control, Block* block, u32 first_wave) {
         u32 height = GRID_Y ? GRID_Y : __ldg(&control->grid.extents[1]);
         u32 slot = 0, is_gate_open = __ldg(&control->first_wave);
         int left = time_left(control);
-        block->next_look = look_again(left);
+        block->first_look = look_again(left);
         if (is_gate_open && !(ticket & CLOSED)) {
             if (!left && !is_first) close(control);
             if (is_first && waiting) ticket = global(control->seats)[ticket];
@@ -287,8 +290,10 @@ INLINED u32 take_place(Control* control, Block* block) {
 INLINED u32 pause(Control* control, Block* block, u32 place, u64 addresses) {
     control = global(control), block = placed(block);
     u32 slot = ((volatile Block*)block)->slot, count = (u32)control->slot_count;
+    // Neighbouring blocks pause together, so with a stride of 1 a search could pass a whole wave's slots.
+    u32 stride = (u32)block->number * 0x9E3779B9 >> 12 | 1;
     ROLLED for (u32 probe = 0; !slot && probe < count; probe++) {
-        u32 index = ((u32)block->number + probe) & (count - 1);
+        u32 index = ((u32)block->number + probe * stride) & (count - 1);
         u64 owner = *(volatile u64*)&global(control->slots)[index].owner;
         if (!owner) owner = atomicCAS(&global(control->slots)[index].owner, 0, block->number + 1);
         if (!owner || owner == block->number + 1) slot = index + 1;

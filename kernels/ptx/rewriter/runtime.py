@@ -16,7 +16,7 @@ from ..syntax import Function, Module, Source, Statement, Symbol, code
 from ..toolchain import compile_to_ptx
 
 NEXT = "slicewise_next"  # The kernel to launch between launches of the user's.
-BLOCK_BYTES = 176
+BLOCK_BYTES = 304
 MOST_CYCLES = 2**20  # Between two reads of the time.
 WORD_BITS = 42  # Of `text_taken`.
 # The name of a function, or of a variable outside any.

@@ -97,14 +97,14 @@ class Context:
                 Label(reading),
                 *call(kernel, "time_left", own.control, result=left),
                 *call(kernel, "next_look", left, result=own.next_look),
-                *(call(kernel, "set_blocks_look", own.block, own.next_look) if self.in_step else ()),
+                *(call(kernel, "set_warps_look", own.block, own.next_look) if self.in_step else ()),
                 *code(
                     f"setp.le.s32 {late}, {left}, 0; {self._vote(late)}; @{late} bra {pause}; bra {resume}"
                 ),
             ]
         )
         # Threads that are in step come here too seldom to spend a register on it.
-        by_cycles = call(kernel, "blocks_look", own.block, result=own.next_look) if self.in_step else []
+        by_cycles = call(kernel, "warps_look", own.block, result=own.next_look) if self.in_step else []
         by_cycles += code(f"""mov.u64 {cycles}, %clock64; cvt.u32.u64 {gap}, {cycles}
             sub.s32 {gap}, {own.next_look}, {gap}; setp.gt.u32 {due}, {gap}, {MOST_CYCLES}; {self._vote(due)}
             @{due} bra {reading}; bra {resume}""")

@@ -78,7 +78,8 @@ def add_pauses(
     opening += code(
         f"mov.u32 {own.arrivals}, {math.prod(context.block)}; mov.u32 {own.countdown}, {context.spacing - 1}"
     )
-    opening += call(kernel, "blocks_look", own.block, result=own.next_look)
+    opening += call(kernel, "first_look", own.block, result=own.next_look)
+    opening += call(kernel, "set_warps_look", own.block, own.next_look) if context.in_step else []
     opening += [*context.jump_if(back, "is_resuming", own.block), *code(f"mov.u32 {own.place}, 0"), *first]
     _begin_with(graph, opening)
 
