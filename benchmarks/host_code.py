@@ -54,7 +54,7 @@ def main():
     device = find_device("cuda:0")
     report = Report(options.json, device, options.commit)
     alone, beside = (
-        step_seconds(device, one, hosted.Params(10_000))
+        step_seconds(device, one, hosted.Params(5000))
         for one in (hosted.kernel_pass, hosted.beside_host_pass)
     )
     report.add("an empty host pass", compared("speed against none", alone, beside, 0.9))

@@ -106,19 +106,16 @@ class KernelPassLauncher(SimulationLauncher):
             )
         return saved.pass_index
 
-    def _operations_of(self, pass_index: int) -> Operations:
+    def _operations_of(self, pass_index: int) -> Operations | Operation:
         restored, self._restored = self._restored, None
         step, k = pass_index // PASSES_PER_STEP - 1, pass_index % PASSES_PER_STEP
         if self._bound.passes[k].kernel:
             return self._kernels.operations(k, step, has_begun=bool(restored))
         if not self._bound.passes[k].is_step:
-            return self._host_pass()
+            return Operation(action=partial(self._call_host, self._budget))
         journal, finish = (restored and restored.journal) or StepJournal(), partial(self._finish, step)
         call = HostStep(self._bound, self._kernels, self._forms, self._coroutine, pass_index, journal, finish)
         return call.operations(*self._step_arguments)
-
-    def _host_pass(self) -> Operations:
-        yield Operation(action=lambda: self._call_host(self._budget))
 
     def _finish(self, step: int) -> None:
         control = self._backend.control()
@@ -195,36 +192,37 @@ class KernelPassLauncher(SimulationLauncher):
         if first.launch.kernel not in kernels.ready:
             kernels.await_queued()
             kernels.make_ready(first.launch.kernel)
-        limit, began = min(goal, self._end or goal), time.monotonic()
+        began = time.monotonic()
         is_idle, self._room = self._room == budget, 0
 
         def plan(number: int) -> Launch | None:
-            nonlocal limit, is_idle
+            nonlocal is_idle
             if is_idle:  # The first launch goes at once, and the function goes on while it runs.
                 is_idle = False
                 return None
-            if self._should_end():
-                limit = min(limit, first_pass(self._step() + 1))
             operation = line.launch(number, limit)
             if not operation or operation.pass_index >= limit or (operation.journal and self._must_pause()):
                 return None
             return operation.launch if operation.launch and operation.launch.kernel in kernels.ready else None
+
+        def limited(pass_index: int) -> int:
+            return min(pass_index, first_pass(self._step() + 1)) if self._should_end() else pass_index
 
         def may_wait(slot: int) -> bool:
             """The device idles from the end of these launches until the action, and waking takes long."""
             return not line.has_action or time.monotonic() - began > BRIEF or self._backend.has_ended(slot)
 
         def end_before(number: int) -> Operation | None:
-            while (operation := self._first(goal)) and not operation.action:
-                if operation.launch and operation.launch.number >= number:
-                    break
-                self._keep_outputs(line.pop())
-            return operation
+            for operation in line.pop_launches(number):
+                self._keep_outputs(operation)
+            return self._first(goal)
 
+        limit = limited(min(goal, self._end or goal))
         try:
             for _ in driver.run(first.launch, budget, lambda turn: self._must_pause(), plan, may_wait):
                 if (operation := end_before(driver.due)) and driver.paused:
                     self._keep_outputs(operation)
+                limit = limited(limit)
                 collector.launches += driver.take_times()
                 collector.text += driver.take_text()
                 if collector.is_due():

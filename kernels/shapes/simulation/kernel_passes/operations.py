@@ -44,12 +44,16 @@ class OperationLine:
     """The operations that have been asked for and have not ended. None is asked for behind an action."""
 
     def __init__(
-        self, operations_of: Callable[[int], Operations], every: tuple[int, ...], on_host: tuple[bool, ...]
+        self,
+        operations_of: Callable[[int], Operations | Operation],
+        every: tuple[int, ...],
+        on_host: tuple[bool, ...],
     ) -> None:
         self._operations_of, self._every, self._on_host = operations_of, every, on_host
         self._waiting, self._launches = deque[Operation](), dict[int, Operation]()
         self._source: Operations | None = None
         self._asking = self._last_ended = -1  # Pass indices.
+        self._is_asked = False  # Whether that pass has begun to give its operations.
 
     @property
     def at(self) -> int:
@@ -69,7 +73,7 @@ class OperationLine:
             self._source.close()
         self._waiting.clear()
         self._launches.clear()
-        self._source, self._asking, self._last_ended = None, pass_index, -1
+        self._source, self._is_asked, self._asking, self._last_ended = None, False, pass_index, -1
 
     def first(self, goal: int) -> Operation | None:
         """None if the pass that is due is not the host's, or is at the `goal`."""
@@ -91,13 +95,32 @@ class OperationLine:
         self._last_ended = ended.pass_index
         return ended
 
+    def pop_launches(self, before: int) -> list[Operation]:
+        """All launches before this number have ended. Returns those of the operations that have records or text."""
+        waiting, launches, found = self._waiting, self._launches, []
+        while waiting and not (first := waiting[0]).action:
+            if first.launch:
+                if first.launch.number >= before:
+                    break
+                del launches[first.launch.number]
+            self._last_ended = waiting.popleft().pass_index
+            if first.records or first.text:
+                found.append(first)
+        return found
+
     def _ask(self, goal: int) -> bool:
-        while not (operation := next(self._source, None) if self._source else None):
-            if self._source:
-                self._source, self._asking = None, next_due_pass(self._asking + 1, self._every)
+        operation = next(self._source, None) if self._source else None
+        while not operation:
+            if self._is_asked:
+                self._source, self._is_asked = None, False
+                self._asking = next_due_pass(self._asking + 1, self._every)
             if self._asking >= goal or not self._on_host[self._asking % PASSES_PER_STEP]:
                 return False
-            self._source = self._operations_of(self._asking)
+            given, self._is_asked = self._operations_of(self._asking), True
+            if isinstance(given, Operation):
+                operation = given
+            else:
+                self._source, operation = given, next(given, None)
         operation.pass_index = self._asking
         self._waiting.append(operation)
         if operation.launch:

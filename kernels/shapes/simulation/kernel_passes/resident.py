@@ -1,6 +1,9 @@
 """A simulation's kernels on the device, with the arrays and the variables that they work on."""
 
+import time
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -22,6 +25,8 @@ from ....ptx.addresses import Dimensions
 from ..bound import PASSES_PER_STEP, BoundSimulation
 from .operations import Operation, Operations
 
+AHEAD_SECONDS = 0.002
+
 
 class ResidentKernels:
     """A kernel is `ready` while its module's variables lie as it expects.
@@ -34,14 +39,15 @@ class ResidentKernels:
         every = backend.compiled.kernels
         self._compiled = {k: one for k, one in every.items() if isinstance(one, CompiledKernel)}
         self._passes = {k: one for k, one in bound.kernels.items() if k < PASSES_PER_STEP}
-        self._values = {k: one.values() for k, one in self._passes.items()}
-        given = arrays_in([list(values) for values in self._values.values()])
+        given = arrays_in([list(one.values()) for one in self._passes.values()])
         self.memory = ArrayMemory(backend, backend.compiled.kernel.offsets, bound.inputs, given)
         self.packer = Packer(self._address_of)
-        self._arguments = {
-            k: self._compiled[k].signature.arguments(values, self.packer)
-            for k, values in self._values.items()
+        self._fixed = {
+            k: self._packed(k, None) for k, one in self._passes.items() if not one.launch_functions
         }
+        self._ahead: dict[int, dict[int, tuple[Values, list[bytes]]]] = {
+            k: {} for k in self._passes
+        }  # By step.
         programs = [one.program for one in bound.kernels.values()]
         self.code = digest_of([one and (one.digests(), one.settings) for one in programs])
         self._loaded: dict[int, LoadedKernel] = {}  # By the id of what was compiled, or of saved threads.
@@ -86,18 +92,33 @@ class ResidentKernels:
             self._lay_out(layout, self._unloaded.pop(layout.address, {}), is_same_code=False)
         self.ready.add(kernel)
 
-    def operations(self, k: int, step: int, has_begun: bool) -> Operations:
-        """Those of a kernel pass."""
-        compiled, values, arguments = self._compiled[k], self._values[k], self._arguments[k]
-        if self._passes[k].launch_functions:
-            values = self._passes[k].values(step)
-            arguments = compiled.signature.arguments(values, self.packer)
-        if values.to_symbols and not has_begun:
-            yield Operation(action=lambda: self._to_symbols(compiled, values))
+    def operations(self, k: int, step: int, has_begun: bool) -> Operations | Operation:
+        """Those of a kernel pass. Mostly there is only its launch."""
+        compiled = self._compiled[k]
+        values, arguments = self._fixed.get(k) or self._ahead[k].pop(step, None) or self._pack_ahead(k, step)
         origin = step, self._bound.place_in_step(k)
-        yield Operation(self.launch(compiled, compiled.pausable.grid, arguments, origin))
-        if values.from_symbols:
-            yield Operation(action=lambda: self._from_symbols(compiled, values))
+        launch = Operation(self.launch(compiled, compiled.pausable.grid, arguments, origin))
+        if not (values.to_symbols or values.from_symbols):
+            return launch
+        before = Operation(action=partial(self._to_symbols, compiled, values))
+        after = Operation(action=partial(self._from_symbols, compiled, values))
+        wanted = (before, values.to_symbols and not has_begun), (launch, True), (after, values.from_symbols)
+        return (operation for operation, is_wanted in wanted if is_wanted)
+
+    def _packed(self, k: int, step: int | None) -> tuple[Values, list[bytes]]:
+        values = self._passes[k].values(step)
+        return values, self._compiled[k].signature.arguments(values, self.packer)
+
+    def _pack_ahead(self, k: int, step: int) -> tuple[Values, list[bytes]]:
+        """For later steps too, since that is far quicker in one go than between launches."""
+        every, until = self._bound.passes[k].every, time.perf_counter() + AHEAD_SECONDS
+        now, self._ahead[k] = self._packed(k, step), {}
+        with suppress(WorkloadError):  # It is raised again if that step is reached.
+            for later in range(step + every, self._bound.length, every) if every else ():
+                if time.perf_counter() > until:
+                    break
+                self._ahead[k][later] = self._packed(k, later)
+        return now
 
     # These are in order with all that is queued.
 
