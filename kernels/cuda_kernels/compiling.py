@@ -91,11 +91,12 @@ class CompiledKernel:
         by_file = groupby(sorted(set(filter(None, pausable.places))), lambda place: place.file)
         lines = "; ".join(f"{file}:{', '.join(str(one.line) for one in places)}" for file, places in by_file)
         size = f" A paused block takes {layout.size:,} bytes, for {math.prod(layout.block)} threads."
-        where = (
-            f"can pause at {lines}.{size if self.is_launched else ''}"
-            if pausable.places
-            else "has no long loop, so it pauses between blocks."
-        )
+        if not self.is_launched:
+            where = "can pause. In which loops depends on each launch's block and grid."
+        elif pausable.places:
+            where = f"can pause at {lines}.{size}"
+        else:
+            where = "has no long loop, so it pauses between blocks."
         by = f" It was compiled by {self.compiler}." if self.compiler else ""
         return [f"{self.signature.name} {where}{by}", *(note.text for note in self.notes)]
 

@@ -68,6 +68,7 @@ ROLLED = "\n#pragma unroll 1\nfor (int i = 0; "
         (f"__any_sync(15, i < n + t); i++) {MIX}", "warp"),
         (f"i < n + __shfl_sync(15, h, 2) % 3; i++) {MIX}", "warp"),
         (f"i < n + t; i++) {MIX}", "thread"),
+        ("!out[99]; i++) if (i == n) atomicExch(out + 99, 1); __syncthreads();", "thread"),
         (f"__any_sync(3 << t / 2 * 2, i < n + t); i++) {MIX} {SWAP}", "thread"),
         (f"i < n + __shfl_sync(3 << t / 2 * 2, h, 0, 2) % 3; i++) {MIX} {SWAP}", "thread"),
         (f"i < n; i++) {{ for (int j = 0; j < n * t; j++) {MIX} {SWAP} }}", "thread"),
@@ -101,6 +102,29 @@ def test_lanes_are_in_step_if_a_loop_depends_only_on_their_warp(device, more, bl
     pausable = case.rewritten(1)
     assert ("vote.sync.any.pred $sw" in pausable.ptx) == is_in_step
     assert np.array_equal(case.paused(pausable).out, case.native())
+
+
+@pytest.mark.parametrize("meeting", ["__syncthreads();", ""])
+def test_the_last_turn_of_an_inner_loop_counts_toward_the_next_look(meeting):
+    tiles = f"{ROLLED} i < n; i += n) {{ {meeting} {ROLLED} i < 40; i++) {MIX} }}"
+    case = case_of(
+        f"{ROLLED} i < 99 * n; i++) {{ {tiles} *(volatile int*)(out + 99) = i; }}", n=1, grid=(1, 1, 1)
+    )
+    assert 0 < case.paused(case.rewritten(600), launches=1).out[99] < 5
+
+
+def test_a_kernel_that_is_slower_than_its_proof_is_late_only_once():
+    case = case_of(f"{ROLLED} i < n; i++) {MIX}", grid=(2, 1, 1))
+    kernel, pacer, late = LoadedKernel(Interpreter(), case.rewritten(64)), pacing.Pacer(), 0
+    for number, n in enumerate([10, 20_000] * 5):
+        launch, seconds = (
+            Launch(kernel, case.grid, replace(case, n=n).arguments, number, number + 1),
+            2e-6 * n,
+        )
+        (portion,) = pacer.portions(iter([launch]), 0, 0.005)
+        late += portion.first is not None and seconds > 0.005
+        pacer.measured([portion], number, number + 1, seconds, launch.blocks, was_whole=True)
+    assert late == 1
 
 
 def driven(case, launches, budget, **options):
@@ -161,3 +185,12 @@ def test_a_trap_in_the_direct_form_names_its_thread_and_stops_the_launches_after
     with pytest.raises(LaunchFailed, match=r"thread 1 of block \(1, 2, 0\), at k.cu, line 5") as failure:
         driven(case, [1, 2, 3, 7, 5, 7], 1.0)
     assert failure.value.launch.number == 3
+
+
+def test_a_kernel_that_can_fail_never_shares_a_gate():
+    cases = case_of(MIX), case_of("if (n == 7) __trap();")
+    kernels, pacer = [LoadedKernel(Interpreter(), one.rewritten(64)) for one in cases], pacing.Pacer()
+    launches = [Launch(kernels[n % 3 == 2], cases[0].grid, cases[0].arguments, n, n + 1) for n in range(6)]
+    for launch in launches:
+        pacer.measured(pacer.portions(iter([launch]), 0, 1), launch.number, launch.following, 1e-4, 3, True)
+    assert [len(one.launches) for one in pacer.portions(iter(launches), 0, 1)] == [2, 1, 2, 1]

@@ -1,7 +1,6 @@
 """Steps that are plain functions, which launch kernels and read the state."""
 
 import itertools
-import re
 import runpy
 import shutil
 from types import SimpleNamespace
@@ -244,7 +243,7 @@ def test_an_edit_of_a_kernel_is_noticed(kernel_device, store, tmp_path, slicewis
     shutil.copytree(WORKLOADS / "programs", tmp_path / "programs")
     workload = shutil.copy(STEERED, tmp_path)
     status, out, _ = slicewise("check", workload, "-p", "rounds=1", "--arch", "7.5")
-    assert status == 0 and re.search(r"stir can pause at steered.cu:\d+", out)
+    assert status == 0 and "stir can pause." in out
     run(workload, store, {"rounds": 1, "steps": 1}, device=kernel_device)
     with (tmp_path / "programs/steered.cu").open("a") as source:
         source.write("__device__ int more;\n")

@@ -28,6 +28,10 @@ PAUSABLE_LOSS = 0.1  # Of its time, besides.
 SPARE_BLOCKS = (
     10**7
 )  # For each second of a budget, at first. If all come too late, they waste under 2% of it.
+NOTICEABLE, FORGETTING = (
+    0.001,
+    0.998,
+)  # The seconds from which `slowness` is measured, and its decay at a deadline.
 BRIEF = 0.005  # Seconds. Beside a longer launch, it costs little to sleep until its report has come.
 
 
@@ -62,6 +66,7 @@ class _Measures:
     seconds: float = math.inf
     blocks: int = 1
     rate: float | None = None  # The blocks that it begins in a second.
+    slowness: float = 1  # How many times longer than proved its direct form has lately taken.
     wave: float | None = None  # The seconds of as many direct blocks as run at once.
 
 
@@ -78,10 +83,12 @@ class Pacer:
         estimates = cache(self._estimate)
         for launch in chain([leader], launches):
             seconds, waves = estimates(launch.kernel, launch.grid)
-            longest = max(seconds, waves * _proved_wave(launch)) if waves else math.inf
+            longest = max(seconds, waves * self._longest_wave(launch)) if waves else math.inf
             if likely + seconds > PLANNED_SHARE * budget:
                 return portions or [self._part(launch, 0, budget)]
-            if latest + longest <= budget:
+            # One that may fail has a portion to itself. Its gate tells which it was, and the next gate shuts.
+            may_fail = bool(launch.kernel.pausable.sites)
+            if latest + longest <= budget and not may_fail:
                 portions[-1].launches.append(launch)
                 portions[-1].longest += longest
                 latest += longest
@@ -90,17 +97,22 @@ class Pacer:
                     return [box]
                 portions.append(Portion([launch], min(launch.blocks, MOST_BLOCKS)))
                 latest = math.inf
-            elif likely + longest > budget:
-                break
-            elif seconds < waves * BRIEF_WAVE and likely >= WORTH_A_DEADLINE and is_certain(portions):
-                break
             else:
+                feels_a_gate = seconds < waves * BRIEF_WAVE and likely >= WORTH_A_DEADLINE
+                if likely + longest > budget or (feels_a_gate and is_certain(portions)):
+                    break
                 portions.append(Portion([launch], launch.blocks, 0, longest))
-                latest = likely + longest
-            if launch.kernel.pausable.sites:  # It may fail, and only a gate keeps the next from running then.
-                latest = math.inf
+                latest = math.inf if may_fail else likely + longest
             likely += seconds
         return portions
+
+    def _longest_wave(self, launch: Launch) -> float:
+        """The most seconds for as many of its direct blocks as run at once."""
+        direct, slowness = launch.kernel.pausable.direct, self._known(launch.kernel).slowness
+        assert direct
+        return (
+            slowness * SECONDS_PER_COST * (BLOCK_COST + direct.cost.of_launch(launch.arguments, launch.grid))
+        )
 
     def _estimate(self, kernel: LoadedKernel, grid: Dimensions) -> tuple[float, float]:
         """The likely seconds of a launch, and its waves in the direct form, or 0 if it has none."""
@@ -113,7 +125,7 @@ class Pacer:
     def longest_if_brief(self, launch: Launch) -> float:
         """The most seconds that its direct form can take. Infinite unless it has been measured to be `BRIEF`."""
         seconds, waves = self._estimate(launch.kernel, launch.grid)
-        return max(seconds, waves * _proved_wave(launch)) if waves and seconds <= BRIEF else math.inf
+        return max(seconds, waves * self._longest_wave(launch)) if waves and seconds <= BRIEF else math.inf
 
     def measured(
         self, portions: Sequence[Portion], was_due: int, due: int, seconds: float, begun: int, was_whole: bool
@@ -124,6 +136,10 @@ class Pacer:
             if len(portions) != 1:
                 return
         launches = [launch for portion in portions for launch in portion.launches]
+        is_direct = all(one.first is not None for one in portions)
+        excess = seconds / sum(one.longest for one in portions) if is_direct and seconds > NOTICEABLE else 0
+        for known in map(self._known, {one.kernel for one in launches}):
+            known.slowness = max(1, known.slowness * max(excess, FORGETTING))
         if len(launches) == 1:
             launch, portion = launches[0], portions[0]
             known = self._known(launch.kernel)
@@ -165,7 +181,7 @@ class Pacer:
         """As much of a launch as fits before one deadline."""
         kernel, known = launch.kernel, self._known(launch.kernel)
         if first is not None and kernel.at_once:
-            wave = _proved_wave(launch)
+            wave = self._longest_wave(launch)
             wave = UNMEASURED * wave if known.wave is None else max(wave, known.wave)
             waves, left = int(budget / wave), launch.blocks - first
             blocks = waves * kernel.at_once
@@ -185,12 +201,6 @@ class Pacer:
         else:
             blocks = max(kernel.resident, int(budget * (known.rate or 0)))
         return Portion([launch], min(blocks, launch.blocks, MOST_BLOCKS), is_last=False)
-
-
-def _proved_wave(launch: Launch) -> float:
-    direct = launch.kernel.pausable.direct
-    assert direct
-    return SECONDS_PER_COST * (BLOCK_COST + direct.cost.of_launch(launch.arguments, launch.grid))
 
 
 def box_of(grid: Dimensions, first: int, most: int) -> tuple[Dimensions, Dimensions]:

@@ -31,15 +31,27 @@ def in_step(graph: Graph, long_loops: list[Loop], block: Dimensions) -> InStep |
     if is_guarded or not looping or not all(loop.is_natural for loop in long_loops):
         return None
     search = _Search(graph, barriers, {loop.head for loop in long_loops})
-    # Threads that met at barriers by different ways would be wrong natively too, so they have read the same.
-    loads_agree = all(graph.always_passes(loop, barriers) for loop in long_loops)
-    if looping & barriers and (uniform := search.uniform(_Sameness(loads_agree))) is not None:
-        return InStep(True, uniform)
-    if (uniform := search.uniform(_WarpSameness(graph, block))) is None:
+    if looping & barriers:
+        uniform = search.uniform(_Sameness(_agreeing(graph, long_loops, barriers)))
+        if uniform is not None:
+            return InStep(True, uniform)
+    agreeing = _agreeing(graph, long_loops, barriers | search.collectives)
+    if (uniform := search.uniform(_WarpSameness(graph, block, agreeing))) is None:
         return None
     # Lanes that end a loop one by one would only be held up by votes.
     conditions = {name for loop in long_loops for name in _exit_conditions(graph, loop)}
     return InStep(False, uniform) if looping & search.collectives or conditions <= uniform else None
+
+
+def _agreeing(graph: Graph, long_loops: list[Loop], meetings: set[str]) -> set[int]:
+    """The `id` of each instruction whose plain load is taken to give all threads the same.
+
+    That needs a meeting in each turn of its loop. Without one, a harmless race may part the threads.
+    """
+    agrees = dict.fromkeys(graph.blocks, all(graph.always_passes(loop, meetings) for loop in long_loops))
+    for loop in sorted(long_loops, key=lambda one: -len(one.blocks)):
+        agrees |= dict.fromkeys(loop.blocks, graph.always_passes(loop, meetings))
+    return {id(one) for label, block in graph.blocks.items() if agrees[label] for one in block}
 
 
 def _exit_conditions(graph: Graph, loop: Loop) -> list[str]:
@@ -55,8 +67,8 @@ def _conditions(graph: Graph, label: str) -> list[str]:
 class _Sameness:
     """Which instructions give all of a block's threads the same value."""
 
-    def __init__(self, loads_agree: bool) -> None:
-        self._loads_agree = loads_agree
+    def __init__(self, agreeing: set[int]) -> None:
+        self._agreeing = agreeing
 
     def holds(self, one: Instruction, differing: set[str]) -> bool:
         if is_barrier(one):
@@ -66,7 +78,9 @@ class _Sameness:
         if one.operation not in ("ld", "ldu"):
             return one.operation in COMPUTING
         is_plain = bool({"global", "shared"}.intersection(one.modifiers)) and not is_poll(one)
-        return bool({"param", "const", "nc"}.intersection(one.modifiers)) or (self._loads_agree and is_plain)
+        return bool({"param", "const", "nc"}.intersection(one.modifiers)) or (
+            is_plain and id(one) in self._agreeing
+        )
 
     def _are_same(self, operands: Sequence[str], differing: set[str]) -> bool:
         return not any(one in differing or self._is_per_thread(one) for one in operands)
@@ -76,10 +90,10 @@ class _Sameness:
 
 
 class _WarpSameness(_Sameness):
-    """The same for a warp's lanes, which load together. It knows the votes, and the number of a thread's warp."""
+    """The same for a warp's lanes. It knows the votes, and the number of a thread's warp."""
 
-    def __init__(self, graph: Graph, block: Dimensions) -> None:
-        super().__init__(loads_agree=True)
+    def __init__(self, graph: Graph, block: Dimensions, agreeing: set[int]) -> None:
+        super().__init__(agreeing)
         instructions = [one for own in graph.blocks.values() for one in own]
         counts = Counter(name for one in instructions for name in written(one))
         self._only = {name: one for one in instructions for name in written(one) if counts[name] == 1}

@@ -59,7 +59,18 @@ def add_looks(context: Context, long_loops: list[LongLoop]) -> None:
     plain = {
         one.head for one in loops if _is_innermost(one, loops) and (context.in_step or _is_plain(graph, one))
     }
-    counted = {one.head for one in loops if one.head in plain and _splitting(context, one)}
+    copies = {
+        loop.head: max(1, min(MOST_COPIES, int(context.spacing / cost), UNROLLED_SIZE // _size(graph, loop)))
+        for loop, cost in long_loops
+        if loop.head in plain
+    }
+    # What each may cost between two of its looks, or from the last until it ends.
+    strides = {
+        loop.head: context.spacing
+        if loop.head in plain and _splitting(context, loop)
+        else cost * copies.get(loop.head, 1)
+        for loop, cost in long_loops
+    }
     # That matters only where lanes are held back to keep a warp together.
     is_fragile = any(assumes_convergence(one) for block in graph.blocks.values() for one in block)
     waiting = {loop.head for loop in loops if is_fragile and is_waiting(graph, loop)}
@@ -74,10 +85,9 @@ def add_looks(context: Context, long_loops: list[LongLoop]) -> None:
         if is_plain and turns >= 2 and not waits and (counter := _splitting(context, loop)):
             _split(context, loop, counter, turns, source)
             continue
-        if is_plain and (copies := min(MOST_COPIES, turns, UNROLLED_SIZE // _size(graph, loop))) > 1:
-            latches, cost = _unroll(graph, loop, copies), copies * cost
-        if not loop.blocks.isdisjoint(counted - {loop.head}):
-            cost = context.spacing  # A loop that is split counts no cost.
+        cost = sum(stride for head, stride in strides.items() if head in loop.blocks)
+        if is_plain:
+            latches = _unroll(graph, loop, copies[loop.head])
         look = context.kernel.fresh("look")
         graph.redirect(latches, loop.head, look)
         if loop.head in ragged and not context.in_step:
