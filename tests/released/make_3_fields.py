@@ -53,7 +53,8 @@ def with_text():
     policy.next_slice = lambda last, asked, others=0: 0.05
 
     def is_late_in_a_launch(status):
-        return status.done and is_within_a_launch(status) and status.paused_launch.finished_blocks
+        launch = status.paused_launch
+        return status.done and is_within_a_launch(status) and launch.finished_blocks and launch.seconds_left
 
     twins("kernel", is_late_in_a_launch, "programs_2_fields.py:kernel")
 
