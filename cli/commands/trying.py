@@ -17,7 +17,7 @@ def check(
     input: Inputs = (),
     arch: str | None = None,
 ) -> int:
-    """Look for faults in a workload, with no store and no GPU: races, indices out of bounds, and integers that overflow.
+    """Look for faults in a workload, with no store and no GPU: races, indices out of bounds and integers that overflow.
 
     Parameters
     ----------
