@@ -25,13 +25,10 @@ UNMEASURED = 2  # How many times slower than that a card may be, as with slow me
 # Seconds that are lost for each box, besides a quarter of a wave, and for each wave of the pausable form.
 BOX_LOSS, WAVE_LOSS = 12e-6, 1e-6
 PAUSABLE_LOSS = 0.1  # Of its time, besides.
-SPARE_BLOCKS = (
-    10**7
-)  # For each second of a budget, at first. If all come too late, they waste under 2% of it.
-NOTICEABLE, FORGETTING = (
-    0.001,
-    0.998,
-)  # The seconds from which `slowness` is measured, and its decay at a deadline.
+# For each second of a budget, until a rate is known. If all come too late, they waste under 2% of it.
+SPARE_BLOCKS = 10**7
+# The seconds from which a kernel's `slowness` is measured, and what is left of that after a deadline.
+NOTICEABLE, FORGETTING = 0.001, 0.998
 BRIEF = 0.005  # Seconds. Beside a longer launch, it costs little to sleep until its report has come.
 
 
@@ -79,6 +76,7 @@ class Pacer:
         leader = next(launches)
         if first != 0:
             return self._going_on(leader, first, launches, budget)
+        # From the start: when the launches so far are likely to end, and when the open portion can at worst.
         portions, likely, latest = list[Portion](), 0.0, math.inf
         estimates = cache(self._estimate)
         for launch in chain([leader], launches):
@@ -185,9 +183,9 @@ class Pacer:
             wave = UNMEASURED * wave if known.wave is None else max(wave, known.wave)
             waves, left = int(budget / wave), launch.blocks - first
             blocks = waves * kernel.at_once
-            is_worthwhile = known.wave is None or BOX_LOSS + known.wave / 4 < waves * (
-                WAVE_LOSS + PAUSABLE_LOSS * known.wave
-            )
+            measured = known.wave or 0
+            box_loss, pausable_loss = BOX_LOSS + measured / 4, waves * (WAVE_LOSS + PAUSABLE_LOSS * measured)
+            is_worthwhile = known.wave is None or box_loss < pausable_loss
             if waves and (blocks >= left or is_worthwhile):
                 blocks = math.prod(box_of(launch.grid, first, min(blocks, left))[1])
                 return Portion([launch], blocks, first, waves * wave, is_last=blocks == left)
@@ -195,9 +193,8 @@ class Pacer:
         if kernel.pausable.syncs_grid:
             blocks = launch.blocks
         elif kernel.pausable.watches_clock:
-            blocks = kernel.resident + math.ceil(
-                budget * (SPARE_BLOCKS if known.rate is None else 1.1 * known.rate)
-            )
+            rate = SPARE_BLOCKS if known.rate is None else 1.1 * known.rate
+            blocks = kernel.resident + math.ceil(budget * rate)
         else:
             blocks = max(kernel.resident, int(budget * (known.rate or 0)))
         return Portion([launch], min(blocks, launch.blocks, MOST_BLOCKS), is_last=False)
