@@ -8,6 +8,7 @@ from ptx_interpreter import Interpreter
 from slicewise.kernels.ptx.parser import parse
 from slicewise.kernels.ptx.printer import to_text
 from slicewise.kernels.python.compiler.cuda.interleaving import interleave
+from slicewise.kernels.python.compiler.cuda.products import share_products
 
 INDICES, OWN_CELLS, THREADS = 3, 3, 8
 THREAD_BYTES = 4 * (INDICES * OWN_CELLS + 1)
@@ -92,3 +93,12 @@ def test_all_loads_come_before_the_first_store_though_each_is_behind_a_branch():
 def test_a_strip_with_more_than_forward_branches_keeps_its_order(obstacle):
     changed = interleaved(kernel_of(updating(0), updating(1, obstacle)))
     assert [one for one in accesses(changed) if one != "bra"] == ["ld", "st"] * 2 and "pmevent" not in changed
+
+
+def test_a_shared_product_is_hidden_and_keeps_its_value():
+    sums = " ".join(f"add.s64 %sum, %product, {n}; st.global.u64 [%own+{8 * n}], %sum;" for n in range(4))
+    ptx = without_marks(
+        kernel_of(f".reg .b64 %sum, %product; mul.lo.s64 %product, %own, 25214903917; {sums}")
+    )
+    share_products((module := parse(ptx)).functions["strip"])
+    assert "xor.b64" in to_text(module) and cells_after(to_text(module), 0) == cells_after(ptx, 0)

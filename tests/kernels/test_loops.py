@@ -33,7 +33,7 @@ def weigh(at, p, out):
     ids=["long rows", "rows of two axes", "one row"],
 )
 def test_a_sweep_by_rows_is_cut_anywhere_and_its_sum_passes_64_bits(device, axes, monkeypatch):
-    monkeypatch.setattr(CpuTarget, "light_copies", 3)
+    monkeypatch.setattr(CpuTarget, "copies", lambda self: 3)
     sweep = Compiled(Sweep(weigh, items=axes, totals={"sum": Sum(int), "most": Max(int)}), device)
     items = [sweep.bound.items[n] for n in range(sweep.bound.length)]
     xs = [(at[0] * 1009 + at[1]) * 1013 + at[-1] for at in items]

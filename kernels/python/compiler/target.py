@@ -29,7 +29,6 @@ class Target(ABC):
         int  # The most items that a thread takes between two reads of the clock, unless they are light.
     )
     block_counters: int  # How many 32-bit counters a block may keep in its own memory.
-    light_copies = 1  # How many light items of a sweep share one turn of its loop.
     strip_rows = 1  # How many rows of a grid a thread takes at once, to have more loads under way.
 
     def __init__(self) -> None:
@@ -71,6 +70,10 @@ class Target(ABC):
     @abstractmethod
     def compile(self, dispatcher: Any, argument_types: tuple[Any, ...]) -> Any:
         """Numba's compile result for a function that other compiled code calls."""
+
+    def copies(self) -> int:
+        """How many light items share one turn of the loop, in the sweep that is being compiled."""
+        return 1
 
     def pausable(self, kernel: Any, block_size: int, addresses: Any) -> Any:
         """The last `kernel`, rewritten to pause anywhere, and its machine code. Raises if that cannot be done."""

@@ -74,9 +74,8 @@ class _Cost(KnownValues):
             case ast.Call():
                 return self._of_call(node, self._unknown) + self.of(*node.args, *node.keywords)
             case ast.Name() | ast.Attribute() if self._is_helper(helper := self._definition.static(node)):
-                return operations_of(
-                    helper, [], self._unknown, self._callers
-                )  # It is passed on, to be called elsewhere.
+                # It is passed on, to be called elsewhere.
+                return operations_of(helper, [], self._unknown, self._callers)
         return isinstance(node, _OPERATIONS) + self._of_parts(node)
 
     def _of_parts(self, node: ast.AST) -> float:
@@ -109,10 +108,8 @@ class _Cost(KnownValues):
                     [ast.Name(name)], ast.BinOp(ast.Name(same), ast.Add() | ast.Sub(), ast.Constant(1))
                 ) if name == same:
                     counters.add(name)
-        limits, most = (
-            [one for name in counters for one in assignments(self._definition.body)[name] if one],
-            0,
-        )
+        given, most = assignments(self._definition.body), 0
+        limits = [one for name in counters for one in given[name] if one]
         for node in within([loop]):
             if isinstance(node, ast.Compare) and any(
                 getattr(one, "id", None) in counters for one in (node.left, *node.comparators)

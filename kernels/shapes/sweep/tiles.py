@@ -50,7 +50,7 @@ def tile_loop(calls: UserCalls) -> TileLoop:
         visit = _counting(visit, number, cell)
     add_counts = in_sequence([_count_adder(number, cell) for number, cell in enumerate(sums)])
     # Two copies of an item's code may round differently, and where a tile begins would choose between them.
-    copies = target.light_copies if is_light and not calls.code.floats else 1
+    copies = target.copies() if is_light and not calls.code.floats else 1
     visit_several = in_sequence([_further(visit, u64(turn * target.warp_size)) for turn in range(copies)])
     row_length, warp_size, sum_count = u64(indexer.row_length), u64(target.warp_size), max(1, len(sums))
     span, has_rest = warp_size * u64(copies), copies > 1

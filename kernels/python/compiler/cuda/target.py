@@ -19,15 +19,19 @@ from ....errors import Note, WorkloadError
 from ....ptx.assembler import assemble, spilled_bytes
 from ....ptx.parser import parse
 from ....ptx.printer import to_text
+from ....ptx.rewriter.registers import FEW_SPILLS
+from ....ptx.rounding.cubins import register_count
 from .. import primitives
 from ..intrinsics import WORD
 from ..target import KERNEL_NAME, Target
 from . import c_calls, interleaving, libraries, numba_cuda_internals
 from . import primitives as gpu_primitives
+from .products import share_products
 
 import numba.cuda  # isort: skip
 
 cuda: Any = numba.cuda
+ROUND_REGISTERS = 72  # A kernel with a few more has a seventh fewer warps.
 
 
 class CudaTarget(Target):
@@ -36,7 +40,6 @@ class CudaTarget(Target):
     warp_size = 32
     longest_tile = 256
     block_counters = 8192
-    light_copies = 8
     strip_rows = 4
 
     def __init__(self, capability: tuple[int, int]) -> None:
@@ -46,7 +49,7 @@ class CudaTarget(Target):
         self.architecture = f"sm_{capability[0]}{capability[1]}"
         self._architecture_number = 10 * capability[0] + capability[1]
         self._wrappers = Wrappers(self._architecture_number)
-        self._has_strips = False
+        self._rearrange: Callable[[Any], None] | None = None  # For copies of the code of an item or index.
         gpu_primitives.install(self, capability)
         self.replace(primitives.begin_strip, self._mark(interleaving.START))
         self.replace(primitives.next_index, self._mark(interleaving.NEXT_INDEX))
@@ -59,14 +62,21 @@ class CudaTarget(Target):
 
     def kernel(self, function: Any, register_limits: Sequence[tuple[int, int]] = ()) -> bytes:
         self._kernel_parts = [self._intermediate(_on_grid(function)), *self._wrappers.compiled()]
-        if not (register_limits or self._has_strips):
-            return self._link(self._kernel_parts)
+        if not (register_limits or self._rearrange):
+            linked = self._link(self._kernel_parts)
+            if not ROUND_REGISTERS < register_count(linked) <= ROUND_REGISTERS + 8:
+                return linked
+            register_limits = [(ROUND_REGISTERS, FEW_SPILLS)]
         ptx, architecture = self._kernel_ptx(), self._architecture_number
         for registers, most_spilled in register_limits:
             limited = re.sub(rf"\.entry {KERNEL_NAME}\([^)]*\)", rf"\g<0> .maxnreg {registers}", ptx)
             if spilled_bytes(limited, KERNEL_NAME, architecture) <= most_spilled:
                 return assemble(limited, architecture)
         return assemble(ptx, architecture)
+
+    def copies(self) -> int:
+        self._rearrange = share_products
+        return 8
 
     def pausable(self, kernel: bytes, block_size: int, addresses: Any) -> Any:
         from .pausable_form import pausable_form
@@ -75,16 +85,16 @@ class CudaTarget(Target):
 
     def _kernel_ptx(self) -> str:
         ptx = self._link(self._kernel_parts, "ptx").decode().rstrip("\0")
-        if self._has_strips:
+        if rearrange := self._rearrange:
             with suppress(WorkloadError):  # A function in C++ may have PTX that the parser does not know.
                 module = parse(ptx)
-                interleaving.interleave(module.functions[KERNEL_NAME])
+                rearrange(module.functions[KERNEL_NAME])
                 return to_text(module).replace("$sw_", "$strip_")  # The rewriter makes such names too.
         return ptx
 
     def _mark(self, mark: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            self._has_strips = True
+            self._rearrange = interleaving.interleave
             gpu_primitives.only_copy(builder, f"{mark.opcode} {mark.operands[0]};", "~{memory}")
             return context.get_dummy_value()
 

@@ -24,7 +24,8 @@ u64 = np.uint64
 FEWEST_CELLS = 2**19  # A smaller grid has about a thread for each cell.
 MOST_CELLS = 2**31
 SHORTEST_AXIS = 64
-LIGHTEST = 16  # A pass with so few operations has too few loads in a usual strip.
+# A pass with so few operations has too few loads in a usual strip. Longer ones need more cells to fill the device.
+LIGHTEST, FEWEST_IN_LONG_STRIPS = 16, 2**22
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,9 @@ class Strips:
             return None
         lead = items.axes[-1].start % target.warp_size if items.axes[-1].step == 1 else 0
         line = -(-(lead + inner) // target.warp_size) * target.warp_size
-        rows = target.strip_rows * (2 if operations <= LIGHTEST else 1)
+        rows = target.strip_rows * (
+            2 if operations <= LIGHTEST and items.count >= FEWEST_IN_LONG_STRIPS else 1
+        )
         return cls(lengths, long_axes[0], rows, lead, line)
 
     @property

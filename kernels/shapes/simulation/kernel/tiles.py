@@ -37,7 +37,7 @@ from .words import (
 i64, u32, u64 = np.int64, np.uint32, np.uint64
 ZERO, ONE, TWO = u64(0), u64(1), u64(2)
 
-# For each thread, in a light pass and in another. A tile with fewer would spend too much of its time on the counter.
+# For each thread, in the tile of a light stencil and of another. With fewer it would spend too long on the counter.
 FEW_LIGHT_INDICES, FEW_INDICES = 8, 2
 MOST_OWN_INDICES = 16  # For each thread. A pass without loops and with no more needs no look at the clock.
 
@@ -104,7 +104,7 @@ def first_tile_taker(bound: BoundSimulation, maps_used: tuple[Any, ...]) -> Any:
 def next_tile_taker(target: Target, bound: BoundSimulation, passes: Sequence[CompiledPass]) -> Any:
     """`next_tile(launch, ctx, turn)` takes an empty one if none is left, or the launch must end."""
     emitting = tuple(u64(one.emits) for one in passes)
-    fewest = tuple(
+    brief_steps = tuple(
         u64(max(1, FEW_LIGHT_INDICES // one.indices_in_unit) if one.is_light else FEW_INDICES)
         for one in passes
     )
@@ -128,7 +128,7 @@ def next_tile_taker(target: Target, bound: BoundSimulation, passes: Sequence[Com
         now, k, grid = clock(), number_of(turn[PRESENT]), launch.blocks * u64(threads())
         size, shared = turn[SIZE], turn[SHARED]
         steps = (
-            fewest[k]
+            brief_steps[k]
             if brief >> u64(k) & ONE
             else next_steps_of(launch, ctx, turn, k, now - turn[TILE_BEGAN])
         )
