@@ -82,7 +82,7 @@ def measure_sweep(launcher, job):
         for name, (theirs, expected) in rivals.items():
             # Two compilers need not fuse the same products and sums, which moves a few points of the set's edge.
             assert abs(found - expected) <= (1e-5 * expected if job.workload == "mandelbrot" else 0)
-            yield against(name, theirs, budget, seconds, job.target)
+            yield against(name, theirs, budget, seconds, job.target if name == "CUDA C" else 0.97)
         if job.workload == "mandelbrot" and budget == BUDGETS[0]:
             lengths = [(end - start) / 1e6 for batch in batches for start, end in batch.launches]
             yield Figure("p99 launch at 5 ms", float(np.percentile(lengths, 99)), "ms", most=5.5)
