@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NoReturn
 
 from ..cpp.program import CProgram
 from ..cpp.reference import Reference
@@ -75,13 +75,29 @@ class Kernel(KernelReference):
         raise WorkloadError("Launch it as kernel[grid, block], or kernel[grid, block, 0, shared_bytes].")
 
     def __call__(
-        self, *args: Any, grid: Any = 1, block: Any = None, shared: int = 0, shared_mem: int = 0
+        self,
+        *given: Any,
+        grid: Any = 1,
+        block: Any = None,
+        args: Any = None,
+        shared: int = 0,
+        shared_mem: int = 0,
+        stream: Any = None,  # All launches are in order, whatever it is.
     ) -> None:
-        if block is None:
-            if len(args) != 3 or not isinstance(args[2], tuple | list):
-                raise WorkloadError("A launch needs a grid and a block, as in kernel[grid, block](s.x).")
-            grid, block, args = args
+        if args is not None:  # As in CuPy, with some by name.
+            grid, block = *given, *(grid, block)[len(given) :]
+        elif block is not None:
+            args = given
+        elif len(given) == 3:
+            grid, block, args = given
+        if block is None or not isinstance(args, tuple | list):
+            raise WorkloadError("A launch needs a grid and a block, as in kernel[grid, block](s.x).")
         _step().launch(self, grid, block, shared or shared_mem, args)
+
+    def forall(self, count: int) -> NoReturn:
+        raise WorkloadError(
+            "`forall` would choose a block by the card. Write kernel[-(-n // 256), 256](...)."
+        )
 
     def set(self, name: str, value: Any) -> None:
         """Give a value to a `__constant__` or `__device__` variable of its source."""

@@ -167,7 +167,7 @@ class Session:
             total and total + more,
             head.checkpointed,
             unit,
-            head.paused_launch,
+            None if any(loop.under_way for loop in loops) else head.paused_launch,  # It may have ended since.
             self._context.is_stalled,
         )
 

@@ -15,7 +15,9 @@ from numba import cuda
 from slicewise.kernels import Kernel, Simulation, WorkloadError
 from slicewise.kernels.declaration.identity import code_of
 from slicewise.kernels.declaration.workload import bind
+from slicewise.kernels.errors import ResultError
 from slicewise.kernels.loading.kept import KeptCode
+from slicewise.kernels.shapes.simulation.kernel_passes.host_steps import OuterVariables
 from slicewise.storage import read_results, read_status
 from slicewise.tasks import BadInput, CampaignFailed, fork, verify
 from workloads import steered
@@ -194,6 +196,7 @@ MISTAKES = {
     "Kernel('k', source='')[1, 1]()": "Make it outside the step",
     "s.x = s.left": "cannot be replaced",
     "p.time = 1": "p.time cannot be changed",
+    "s.x.flat = 7": "cannot be set",
     "s.x.sort()": "read-only",
     "out.total": "can only `emit` and `finish`",
 }
@@ -227,6 +230,28 @@ def test_a_step_may_keep_nothing_outside_the_state(kernel_device, store, tmp_pat
     ):
         run(str(tmp_path / "keeping.py"), store, device=kernel_device)
     assert read_status(store).done == 0
+
+
+@pytest.mark.parametrize(
+    ("made", "use"),
+    [
+        ("np.random.default_rng(1)", "outer.normal()"),
+        ("np.random.RandomState(1)", "outer.rand()"),
+        ("random.Random(1)", "outer.random()"),
+        ("None", "random.random()"),
+        ("None", "np.random.rand()"),
+        ("itertools.count()", "next(outer)"),
+        ("iter([1, 1])", "next(outer)"),
+        ("(n for n in range(9))", "next(outer)"),
+    ],
+)
+def test_a_draw_from_outside_the_step_is_a_change(cell, made, use):
+    names = cell(f"import itertools, random, numpy as np\nouter = {made}\ndef step():\n    return {use}")
+    outer = OuterVariables(SimpleNamespace(passes=[SimpleNamespace(function=names["step"], is_step=True)]))
+    outer.check_unchanged()
+    names["step"]()
+    with pytest.raises(ResultError, match="has changed"):
+        outer.check_unchanged()
 
 
 def test_a_step_needs_a_kernel_and_a_kernel_needs_a_step():

@@ -1,5 +1,6 @@
 """Host steps, and what they must give."""
 
+import copy
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -32,7 +33,7 @@ def shrinking(step, s, p, out):
         print("step", step, "launches", blocks)
         stir[blocks, 2](s.x, p.rounds, s.x[0] % 5 + int(os.environ.get("STEERED_SALT", "0")))
         emit(out, step, blocks)
-        halve((1,), (1,), (s.left,))
+        halve((1,), (1,), args=(s.left,), stream=None)
     emit(out, step, stir.get("launches"))
     print("done")
 
@@ -91,13 +92,15 @@ def assigning(step, s, p, out):
         s.bodies[0]["mass"] = 1
         s.bodies["mass"] = -1
     s.rows[:] = [s.a[2].ptr, s.b.ptr]
-    gather[1, 2](s.found, s.rows)
+    gather((1,), (2,), (s.found, s.rows))
 
 
 def assign(s):
     """It means the same to NumPy's arrays."""
     s.a[:] = np.arange(12).reshape(3, 4)
-    s.b[:] = s.a
+    old = copy.deepcopy(s.a), copy.copy(s.a)
+    s.a[0] += 1
+    s.b[:] = 2 * s.a - old[0] - old[1] + s.a
     s.a[1] = 9
     s.a[:, ::-2] += 100
     s.b[1:] = s.b[:-1]

@@ -20,13 +20,34 @@ class StateArray(ArrayHolder, NDArrayOperatorsMixin):
         """Its address, which is the same in every run of the campaign."""
         return running_step.get().address_of(self._array)
 
-    def get(self) -> NDArray[Any]:
-        return self._values().copy()
+    gpudata = property(lambda self: self)
 
-    copy = copy_to_host = get
+    def get(self, ary: NDArray[Any] | None = None) -> NDArray[Any]:
+        if ary is None:
+            return self._values().copy()
+        ary[...] = self._values()
+        return ary
+
+    copy_to_host = get
+
+    def copy(self) -> NDArray[Any]:
+        return self.get()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """So `copy.copy`, `copy.deepcopy` and `pickle` take its values, and not its place."""
+        return np.array, (self.get(),)
 
     def fill(self, value: Any) -> None:
         self[...] = value
+
+    set = copy_to_device = fill
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "_array":
+            raise AttributeError(
+                f".{name} of an array of `s` cannot be set. Assign to a slice, as in s.x[:] = value"
+            )
+        vars(self)[name] = value
 
     def __getitem__(self, index: Any) -> Any:
         if not _gives_view(index):

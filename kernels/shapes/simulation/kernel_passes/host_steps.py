@@ -4,8 +4,12 @@ A process that takes the step up from a checkpoint calls the function again. Up 
 that is a *replay*: nothing is launched, written, emitted or printed, and each read gives what the journal holds.
 """
 
+import io
+import operator
+import pickle
+import random
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
 from functools import partial
 from typing import Any, NoReturn
@@ -18,7 +22,7 @@ from ....cuda_kernels.compiling import CompiledKernel
 from ....cuda_kernels.declaration import Kernel, running_step
 from ....cuda_kernels.values import Array, digest_of_array
 from ....errors import ItemError, ResultError, WorkloadError, users_traceback
-from ....introspection.fingerprint import fingerprint
+from ....introspection.fingerprint import Walk
 from ....python.interpreter.outputs import record_of
 from ..bound import MOST_OPERATIONS, PASSES_PER_STEP, BoundSimulation
 from .coroutine import Coroutine
@@ -44,10 +48,30 @@ class OuterVariables:
             raise ResultError(
                 f"A host step has changed {', '.join(changed)}, which no checkpoint holds. Keep what a later step "
                 "needs in the state, emit what you want to look at, and make anything else a variable of the function."
+                " For random numbers, that is such as np.random.default_rng([seed, step])."
             )
 
     def _digests(self) -> dict[str, str]:
-        return fingerprint(*self._functions, form=lambda function: "").digests
+        if not self._functions:
+            return {}
+        found = _StateWalk(lambda function: "", tuple(self._functions), {}).finish().digests
+        return found | {"the state of np.random": pickle.dumps(np.random.get_state()).hex()}
+
+
+class _StateWalk(Walk):
+    """It also sees how far random numbers and iterators have come."""
+
+    def _text(self, value: Any) -> str:
+        if value is random:
+            return repr(random.getstate())
+        if isinstance(value, np.random.Generator):
+            return repr(value.bit_generator.state)
+        if type(value) in (np.random.RandomState, random.Random):
+            return pickle.dumps(value).hex()
+        if isinstance(value, Iterator) and not isinstance(value, io.IOBase):
+            frame = getattr(value, "gi_frame", None)
+            return repr((value, operator.length_hint(value), frame and (frame.f_lasti, frame.f_locals)))
+        return super()._text(value)
 
 
 class _Diverged(BaseException):
