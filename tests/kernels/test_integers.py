@@ -23,6 +23,7 @@ from numba import cuda
 from slicewise.kernels import *
 i32, i64, u8, u32, u64 = np.int32, np.int64, np.uint8, np.uint32, np.uint64
 BYTES, MASK = np.array([200, 100, 0], u8), 2**64 - 1
+KEYS = 2**64 - 1, 2**64 - 2
 PLACES = np.array([0, -1, 3])
 @dataclass(frozen=True)
 class Params:
@@ -31,6 +32,8 @@ class Params:
     side: float = 7.5
 def lcg(x, a=6364136223846793005):
     return x * a + 1442695040888963407
+def through(helper, x):
+    return helper(a=x, x=4)
 def top(x):
     return x >> 20 & 0xFFF
 @numba.njit(["int64(int64)", "float64(float64)"])
@@ -103,7 +106,11 @@ CASES = {
     "x = cube(zero + 3_000_000)": None,
     "x = i32(zero + 2**31 - 1) + i32(1)": 2**31,
     "x = abs(i32(zero - 2**31))": 2**31,
+    "x = round(big) - math.floor(big - 1) + math.ceil(big) - math.trunc(big - 2)": 3,
+    "x = through(lcg, big)": None,
+    "x = through(lcg, zero + 5)": 20 + 1442695040888963407,
     # Only the low bits are used.
+    "x = through(lcg, big) & 255": (4 * BIG + 1442695040888963407) & 255,
     "x = lcg(lcg(big)) & 0xFFFF": lcg(lcg(BIG)) & 0xFFFF,
     "x = top(big * big)": BIG * BIG >> 20 & 0xFFF,
     "x = big**5 % 2**40": BIG**5 % 2**40,
@@ -136,7 +143,18 @@ CASES = {
     "x = BYTES[zero] + BYTES[1]": 44,
     "x = 2 * int(BYTES[zero + 2]) - 1": -1,
     "x = u8(BYTES[zero] + BYTES[1]) * 1000": 44_000,
+    "x = max(KEYS) * 3 % 1000": "needs more than 64 bits",
+    "for k in range(BYTES[zero + 1]): x += k - 60": -1050,
+    "for k in range(u32(zero), u32(zero + 3)): x += k - 2": -3,
+    "for k in range(bits % 7 + 1): x = min(x, k - 1)": -1,
+    "x = (u64(big) in (big + 1, big + 2)) + 2 * (u64(big) in (-big, big))": 2,
+    "x = ((u64(big), 1) == (big + 1, 1)) + 2 * ((u64(big), 2) < (big + 1, 1))": 2,
+    "x = ((big, 1) <= (big, 1)) + 2 * ((big, 1) != (big, 2)) + 4 * ((big, 1) > (big, 2))": 3,
     # Arrays.
+    "grid[0] = 1, big, 3": "does not fit in int32",
+    "grid[0] = 1, zero - 2, 3\nx = grid[0, 1]": -2,
+    "x = small[: zero + 2].flat[zero + 2]": "out of bounds",
+    "grid[1, 2] = 7\nx = grid[zero + 1 :].flat[zero + 2]": 7,
     "small[0] = zero + 128": "does not fit in int8",
     "small[:] = zero - 129": "does not fit in int8",
     "small.fill(zero + 128)": "does not fit in int8",

@@ -8,6 +8,7 @@ from numba import types
 from ..transforms import ranges
 from . import numba_internals
 from .diagnostics import misuse
+from .integers import promotion
 from .target import Target
 
 u64 = np.uint64
@@ -15,7 +16,9 @@ ZERO, ONE, MOST_TURNS = u64(0), u64(1), u64(ranges.MOST_TURNS)
 REACHABLE = 2**40  # No loop takes more turns than this.
 
 
-def install(target: Target) -> None:
+def install(target: Target, promotes: bool) -> None:
+    """Unless it `promotes`, a range's values have the type that Numba gives them."""
+
     def counter(range_type: Any, bounds: list[Any]) -> Any:
         function = _signed_count if range_type.dtype.signed else _count
         return target.compile(target.translate(function), (range_type, *bounds))
@@ -32,7 +35,8 @@ def install(target: Target) -> None:
     def loop_over(typing: Any, start: Any, stop: Any, step: Any, written: Any) -> Any:
         bounds, count = _integers(start, stop, step), written.literal_value
         kept = slice(1, 2) if count == 1 else slice(count)
-        own = typing.resolve_function_type(range, tuple(bounds[kept]), {})
+        own: Any = promotes and promotion.signature(range, bounds[kept])
+        own = own or typing.resolve_function_type(range, tuple(bounds[kept]), {})
         # Numba's own range is right if it goes up from a constant that is not negative, to a signed stop.
         goes_up = getattr(start, "literal_value", -1) >= 0 and getattr(step, "literal_value", 0) > 0
         is_safe = goes_up and types.uint64 not in bounds

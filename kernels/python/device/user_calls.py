@@ -37,7 +37,8 @@ THREAD_CONTEXT = types.NamedTuple(
 class UserCalls:
     def __init__(self, target: Target, bound: Bound, step_layout: ResultLayout | None = None) -> None:
         intrinsics.install(target)
-        ranges.install(target)
+        self.code = UserCode(target, bound)
+        ranges.install(target, promotes=bool(self.code.integers))
         arithmetic.install(target)
         random_streams.install(target)
         reductions.install(target)
@@ -52,10 +53,10 @@ class UserCalls:
         self.maps = maps.places_of(bound)
         self.tables = {f"_axis{axis}": np.array(values) for axis, values in bound.items.coordinates.items()}
         self._offsets, _ = input_offsets(bound.inputs | self.tables)
-        self.code = UserCode(target, bound)
         self.checks: dict[
             str, int
         ] = {}  # The number of each check of an integer, by what it says if it fails.
+        self.analysed: dict[Any, Call | None] = {}  # By the function that was given.
         self._visible = bound.visible()
         members = [typeof(value) for value in self._visible.values()]
         self._p = types.NamedTuple(members, namedtuple("Params", self._visible))  # pyright: ignore
@@ -92,6 +93,7 @@ class UserCalls:
             for one in self._visible.values()
         )
         analysed = self.code.integers and self.code.integers.analyse(compiled, (*known, params, None))
+        self.analysed[function] = analysed
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             given, ctx, step_ctx, inputs = values

@@ -132,6 +132,11 @@ def widened(kind: Any, x: Any) -> Any:
     return kind(x)
 
 
+def plain(x: Any) -> Any:
+    """Marks a uint64 that holds one of Python's integers, so that arithmetic on it does not wrap."""
+    return x
+
+
 def gcd(a: Any, b: Any) -> Any:
     a, b = abs(a), abs(b)
     while b:

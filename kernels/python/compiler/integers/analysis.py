@@ -204,6 +204,8 @@ class Call:
         if step.is_spread:
             operands = (*operands[:-1], *(operands[-1] or ()))
         declared = step.detail.argument_types
+        if step.keywords:
+            return tuple(map(dict(zip(step.parameters, operands, strict=True)).get, range(len(declared))))
         if declared and isinstance(declared[-1], types.StarArgTuple | types.StarArgUniTuple):
             operands = (*operands[: len(declared) - 1], operands[len(declared) - 1 :])
         return (*operands, *[None] * (len(declared) - len(operands)))

@@ -7,7 +7,18 @@ from typing import Any
 from . import intervals
 from .intervals import INT32, INT64, UINT32, UINT64, ZERO, Interval
 from .ir_internals import Step, TypedCode
-from .values import Iteration, Number, Value, Variables, each_number, either, given_that, merged, unrelated
+from .values import (
+    Iteration,
+    Number,
+    Value,
+    Variables,
+    each_number,
+    either,
+    given_that,
+    merged,
+    of_type,
+    unrelated,
+)
 
 # At a billion turns a second, this many take two years. So `steps += 1` needs no check in any loop.
 MOST_TURNS = 2**56
@@ -73,7 +84,7 @@ class Flow:
         guess, is_last = {name: entry[name] for name in assigned}, False
         while True:
             if self._spent > PATIENCE:
-                guess, is_last = dict.fromkeys(assigned), True
+                guess, is_last = {name: self._anything(name, guess[name]) for name in assigned}, True
             guess = {name: unrelated(value) for name, value in guess.items()}
             edges = self._region(labels, head, entry | guess)
             back = edges.pop(head, guess)
@@ -86,6 +97,11 @@ class Flow:
         before = _offsets_from_entry(entry, guess, back, turns)
         for label, variables in edges.items():
             yield label, {name: each_number(one, before) for name, one in variables.items()}
+
+    def _anything(self, name: str, like: Value) -> Value:
+        """Any value of a variable's type, which is still one of Python's integers if it was."""
+        is_plain = isinstance(like, Number) and like.is_plain
+        return of_type(Number(intervals.ANY, is_plain), self._code.types[name]) if is_plain else None
 
 
 def _drift(guess: Value, back: Value, turns: int) -> Interval | None:

@@ -48,7 +48,13 @@ class Step:
     detail: Any = None
     signature: Any = None
     is_spread: bool = False  # The last operand is a tuple of further arguments.
+    keywords: tuple[int, ...] = ()  # The number of the parameter that each of the last operands is for.
     node: Any = None
+
+    @property
+    def parameters(self) -> tuple[int, ...]:
+        """For each operand of a call, the number of its parameter."""
+        return (*range(len(self.operands) - len(self.keywords)), *self.keywords)
 
     @property
     def place(self) -> tuple[str, int]:
@@ -189,14 +195,27 @@ class TypedCode:
                 step = self._call(value, _callable(function), *value.args, *filter(None, [value.vararg]))
                 step.is_spread = bool(value.vararg)
                 return step
+            case "call" if not value.vararg:
+                return self._call_with_keywords(value)
         return _step("other", *value.list_vars())
 
     def _call(self, expression: Any, function: Any, *arguments: Any) -> Step:
         signature = self._first.promoted[expression]
         function = self._callee(promotion.SYNONYMS.get(function, function), signature)
+        if promotion.is_int(function, [self.types[one.name] for one in arguments]):
+            function = int
         if function is widened:
             return _step("copy", arguments[-1])
         return _step("call", *arguments, detail=function, signature=signature)
+
+    def _call_with_keywords(self, call: Any) -> Step:
+        """A helper still has keywords here if it is called through a variable."""
+        named = dict(call.kws)
+        step = self._call(call, _callable(self.types[call.func.name]), *call.args, *named.values())
+        if not isinstance(step.detail, TypedCode):
+            return _step("other", *call.list_vars())
+        step.keywords = tuple(map(list(step.signature.pysig.parameters).index, named))
+        return step
 
 
 def _step(kind: str, *operands: Any, **fields: Any) -> Step:

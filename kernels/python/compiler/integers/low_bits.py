@@ -44,8 +44,8 @@ def _of_operands(call: Call, step: Step, wanted: float) -> list[float]:
     given, whole = [call.code.types[name] for name in step.operands], [WHOLE] * len(step.operands)
     function = step.detail if step.kind == "call" else None
     if step in call.calls:
-        passed = note_bits_used(call.calls[step], wanted)
-        return whole if step.is_spread else [*passed, *whole]
+        passed = [*note_bits_used(call.calls[step], wanted), *whole]
+        return whole if step.is_spread else [passed[number] for number in step.parameters]
     if step.kind in ("copy", "return") or (function is int and is_integer(given[0])):
         return [wanted, *whole]
     if step.kind in STORES:

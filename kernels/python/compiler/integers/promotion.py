@@ -6,6 +6,7 @@ from typing import Any
 from numba import types
 
 from .intervals import OPERATIONS, TRUTH, Interval, of_bits
+from .reals import ROUNDINGS
 
 _IN_PLACE = "add sub mul floordiv mod pow lshift rshift and_ or_ xor truediv"
 SYNONYMS: dict[Any, Any] = {
@@ -46,11 +47,18 @@ def is_arithmetic(function: Any, given: Any) -> bool:
     return not (are_truths and function in (*_BITWISE, operator.invert, min, max))
 
 
+def is_int(function: Any, given: Any) -> bool:
+    """Whether it is `int` of an integer, or means that. Numba would round an integer by way of a float."""
+    return function in ROUNDINGS and len(given) == 1 and is_integer(given[0])
+
+
 def signature(function: Any, given: Any) -> Any:
     """That of a call with arguments of these types, or None where Numba's is right."""
     function = SYNONYMS.get(function, function)
-    if function is int and len(given) == 1 and is_integer(given[0]):
+    if is_int(function, given):
         return types.int64(types.int64)
+    if function is range and _has_signed_values(given):
+        return types.range_state64_type(*[types.int64] * len(given))
     if function is divmod and len(given) == 2 and all(map(is_integer, given)):
         both = _result(operator.floordiv, given)
         return types.UniTuple(both, 2)(both, both)
@@ -67,6 +75,11 @@ def common_type(first: Any, second: Any) -> Any:
     both = [types.unliteral(first), types.unliteral(second)]
     is_mixed = types.uint64 in both and any(getattr(one, "signed", False) for one in both)
     return types.uint64 if is_mixed else None
+
+
+def _has_signed_values(bounds: Any) -> bool:
+    """Of a range whose values Numba would make unsigned. No loop that counts from 0 lives to reach 2**63."""
+    return all(map(is_unsigned, bounds)) and (len(bounds) == 1 or types.uint64 not in map(bare, bounds))
 
 
 def _result(function: Any, given: Any) -> Any:

@@ -11,7 +11,7 @@ from numba import types
 from ....language.arithmetic import isqrt, leading_zeros, mul_mod, popcount, pow_mod, trailing_zeros
 from ....language.outputs import local_array
 from ....language.randomness import below
-from ...transforms.stand_ins import cuda_local_array, zeros
+from ...transforms.stand_ins import cuda_local_array, plain, zeros
 from . import intervals, reals
 from .intervals import INT64, OPERATIONS, OPPOSITES, TRUTH, ZERO, Interval, exactly
 from .ir_internals import Step
@@ -83,6 +83,10 @@ def of_library(function: Any, operands: tuple[Value, ...]) -> Value:
             return number
         case (Number() as number,) if isinstance(function, types.Integer):
             return replace(number, is_plain=False)
+        case (Number() as number,) if function is plain:
+            return replace(number, is_plain=True)
+        case (tuple(members),) if function in (min, max) and all(isinstance(one, Number) for one in members):
+            return either(*members)
         case (Number() as number,) if function is bool:
             return _truth(number)
         case (Number() as number,) if function is operator.not_:
@@ -133,6 +137,8 @@ def iteration(value: Value) -> Iteration:
 def attribute(owner: Value, numba_type: Any, name: str) -> Value:
     if isinstance(owner, tuple) and name in (names := list(getattr(numba_type, "fields", ()))):
         return owner[names.index(name)]
+    if isinstance(numba_type, types.RangeType):
+        return Number(intervals.ANY, is_plain=True)
     if not isinstance(owner, KnownArray):
         return None
     size = reduce(intervals.multiply, owner.shape, exactly(1))

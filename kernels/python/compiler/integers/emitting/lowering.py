@@ -46,6 +46,12 @@ def emit_call(builder: Any, call: Call, arguments: list[Any], exit: Exit, on_rai
     return result
 
 
+def _has_integers(kind: Any) -> bool:
+    """Whether it is a tuple of them."""
+    members = kind.types if isinstance(kind, types.BaseTuple) else ()
+    return bool(members) and all(isinstance(one, types.Integer | types.Boolean) for one in members)
+
+
 class _Changes:
     """What differs from Numba's class `Lower`."""
 
@@ -150,7 +156,9 @@ class _Changes:
             )
         cell = self._checked_cell(step, fact, given) if is_access(step) else None
         if step.kind in STORES:
-            self._check_store(step.operands[-1], code.stored_type(step))
+            self._check_store(
+                self._load(step.operands[-1]), given[-1], fact.operands[-1], code.stored_type(step)
+            )
         if cell and step.kind == "getitem":
             return self._assign(self.context.unpack_value(self.builder, given[0].dtype, cell), given[0].dtype)
         if cell and step.kind == "setitem":
@@ -182,9 +190,18 @@ class _Changes:
             and not fact.wraps
         ):
             return self._assign_word(self._sum(step, given[0]))
+        # Within a tuple, Numba would compare a uint64 with a signed integer as floats.
+        if function is operator.contains and _has_integers(given[0]) and is_integer(given[1]):
+            word = self._word(step.operands[1])
+            tests = [operations.compare(operator.eq, one, word) for one in self._words(step.operands[0])]
+            return self._assign(reduce(self.builder.or_, tests), types.boolean)
+        if function in COMPARISONS and all(map(_has_integers, given)) and len(set(map(len, given))) == 1:
+            return self._assign(
+                operations.compare_all(function, *map(self._words, step.operands)), types.boolean
+            )
         if len(given) == 1 and isinstance(given[0], types.Float) and isinstance(result, types.Integer):
             if function in ROUNDINGS or isinstance(function, types.Integer):
-                self._check_store(step.operands[0], result)
+                self._check_store(self._load(step.operands[0]), given[0], fact.operands[0], result)
         elif given and all(map(is_integer, given)):
             if function in COMPARISONS:
                 return self._assign(
@@ -227,6 +244,15 @@ class _Changes:
         extend = self.builder.sext if getattr(bare(kind), "signed", False) else self.builder.zext
         return self._operations.narrowed(Operand(extend(value, I64), of_type(known, kind).range))
 
+    def _members(self, value: Any, kind: Any, known: Value) -> list[tuple[Any, Any, Value]]:
+        """Those of a tuple, each with its type and what is known of it."""
+        return [(self.builder.extract_value(value, n), one, known and known[n]) for n, one in enumerate(kind)]
+
+    def _words(self, name: str) -> list[Operand]:
+        """The members of a tuple of integers."""
+        kind = bare(self.call.code.types[name])
+        return [self._as_word(*one) for one in self._members(self._load(name), kind, self._known[name])]
+
     def _assign(self, value: Any, kind: Any = None, known: Value = None) -> bool:
         step = self._step
         kind, wanted = kind or step.signature.return_type, self.call.code.types[step.target]
@@ -250,21 +276,25 @@ class _Changes:
     def _check_conversion(self, value: Any, given: Any, known: Value, wanted: Any) -> None:
         """A variable that is a uint64 on one path takes a signed integer on another."""
         if isinstance(given, types.BaseTuple) and isinstance(wanted, types.BaseTuple) and given != wanted:
-            for n, (one, other) in enumerate(zip(given.types, wanted.types, strict=True)):
-                self._check_conversion(self.builder.extract_value(value, n), one, known and known[n], other)
+            for member, kind in zip(self._members(value, given, known), wanted.types, strict=True):
+                self._check_conversion(*member, kind)
         elif is_integer(given) and bare(wanted) == types.uint64:
             self._operations.converted(self._as_word(value, given, known), types.uint64)
 
-    def _check_store(self, name: str, cell: Any) -> None:
-        given = bare(self.call.code.types[name])
+    def _check_store(self, value: Any, given: Any, known: Value, cell: Any) -> None:
         if not isinstance(cell, types.Integer):
             return
-        if isinstance(given, types.Float):
-            if (known := self._known[name]) and known.rounded(int).within(limits(cell)):
+        if isinstance(given, types.BaseTuple):
+            for member in self._members(value, given, known):
+                self._check_store(*member, cell)
+        elif isinstance(given, types.Float):
+            if known and known.rounded(int).within(limits(cell)):
                 return
-            self._require(self._operations.fits(self._load(name), limits(cell)), failures.not_whole(cell))
+            self._require(self._operations.fits(value, limits(cell)), failures.not_whole(cell))
         elif is_integer(given) and not (is_unsigned(given) and is_unsigned(cell)):
-            self._operations.limited(self._word(name), limits(cell), failures.not_stored(cell))
+            self._operations.limited(
+                self._as_word(value, given, known), limits(cell), failures.not_stored(cell)
+            )
 
     def _checked_cell(self, step: Step, fact: Fact, given: list[Any]) -> Any:
         """Checks each index. Gives the address too, if they name one number in an array of a known shape."""
@@ -272,9 +302,11 @@ class _Changes:
             return None
         builder, operations, (kind, index_type, *_) = self.builder, self._operations, given
         if isinstance(kind, types.NumpyFlatType):  # Numba does not count its indices from the end.
-            operations.limited(
-                self._word(step.operands[1]), Interval(0, known.shape[0].high - 1), failures.OUTSIDE
-            )
+            flat = self.context.make_helper(builder, kind, self._load(step.operands[0]))
+            size = self.context.make_array(kind.array_type)(self.context, builder, flat.array).nitems
+            index = operations.limited(self._word(step.operands[1]), NOT_NEGATIVE, failures.OUTSIDE)
+            if is_within := operations.position(index, Operand(size, known.shape[0].meet(INT64) or INT64))[1]:
+                self._require(is_within, failures.OUTSIDE)
             return None
         array = self.context.make_array(kind)(self.context, builder, self._load(step.operands[0]))
         lengths = [

@@ -92,6 +92,15 @@ class Operations:
             is_negative, if_negative, builder.icmp_unsigned(_PREDICATES[function], a.bits, b.bits)
         )
 
+    def compare_all(self, function: Any, a: list[Operand], b: list[Operand]) -> Any:
+        """Of two tuples of one length. The first members that differ decide."""
+        found = ir.IntType(1)(function(0, 0))
+        for pair in zip(a[::-1], b[::-1], strict=True):
+            found = self._builder.select(
+                self.compare(operator.eq, *pair), found, self.compare(function, *pair)
+            )
+        return found
+
     def converted(self, word: Operand, kind: Any) -> Operand:
         """Fails unless the type holds it."""
         by_type = {types.int64: failures.NOT_SIGNED, types.uint64: failures.NOT_UNSIGNED}
