@@ -295,6 +295,27 @@ def test_a_lane_fails_at_its_step(write, device, line, step):
     assert (raised.value.lane, raised.value.index) == (0, step) and line in raised.value.reason
 
 
+@pytest.mark.slow
+def test_pythons_integers_do_not_begin_to_wrap_after_a_yield(write, device):
+    source = """
+        def walk(lane, p, out):
+            x, bits = lcg(lane) & MASK, u64(lane)
+            pair = x, bits
+            for k in range(BYTES[1] - 98):
+                yield
+                emit(out, k - 1)
+            emit(out, (bits - 1 >> 60) + (pair[1] - 1 >> 60))
+            emit(out, {})
+        workload = Chains(walk, lanes=1, records={{"v": int}}, emits=3)
+    """
+    found = Stepping(write(source.format("x * x & 255")), device).run()
+    assert found.records["v"].tolist() == [-1, 0, 30, lcg(0) ** 2 & 255]
+    with pytest.raises(ItemError, match="The result is negative"):
+        Stepping(write(source.format("2 * (x >> 63) - 1 > 0")), device).run()
+    with pytest.raises(ItemError, match="needs more than 64 bits"):
+        Stepping(write(source.format("pair[0] * 100 % 7")), device).run()
+
+
 PROVED = """
     def neighbour(i, n):
         return i + 1 if i + 1 < n else 0

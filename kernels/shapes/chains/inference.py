@@ -8,9 +8,10 @@ from numba import types
 
 from ...declaration.workload import Bound
 from ...python.compiler.cpu_target import CpuTarget
+from ...python.compiler.integers.values import Value
 from ...python.compiler.numba_internals import typed_forms
 from ...python.device.user_calls import UserCalls
-from .generators.value_types import Members, ValueType
+from .generators.value_types import PLAIN_WORD, Members, ValueType
 from .kernel import end_lane
 
 
@@ -20,7 +21,9 @@ def variable_types(bound: Bound, function: FunctionType) -> dict[str, ValueType]
     calls.on_finish(end_lane)
     calls.of(function, [types.int64], within=[bound.items])
     (typed,) = typed_forms(calls.code.dispatchers[function])
-    found = {name: _value_type(one) for name, one in typed.types.items() if not name.startswith("$")}
+    call = calls.analysed[function]
+    known = {step.target: fact.result for step, fact in call.facts.items()} if call else {}
+    found = {name: _value_type(one, known.get(name)) for name, one in typed.types.items() if name[0] != "$"}
     # The classes of `p` and `out` would keep the answer from the cache. Neither is stored, unless it is assigned.
     for name in function.__code__.co_varnames[1:3]:
         if f"{name}.1" not in found:
@@ -28,12 +31,15 @@ def variable_types(bound: Bound, function: FunctionType) -> dict[str, ValueType]
     return found
 
 
-def _value_type(numba_type: Any) -> ValueType:
+def _value_type(numba_type: Any, known: Value) -> ValueType:
     numba_type = types.unliteral(numba_type)
+    if numba_type == types.uint64 and known and known.is_plain:
+        return PLAIN_WORD
     if isinstance(numba_type, types.Boolean | types.Integer | types.Float | types.Complex):
         return np.dtype(numba_type.name)
     if isinstance(numba_type, types.BaseTuple):
-        return Members(getattr(numba_type, "instance_class", None), tuple(map(_value_type, numba_type.types)))
+        members = (_value_type(one, known and known[n]) for n, one in enumerate(numba_type.types))
+        return Members(getattr(numba_type, "instance_class", None), tuple(members))
     named = {
         types.Array: "an array",
         types.CPointer: "a random stream",

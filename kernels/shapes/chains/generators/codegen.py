@@ -13,7 +13,7 @@ import numpy as np
 from ....language.outputs import finish
 from ....language.randomness import RandomStream, own_stream
 from ....python.compiler.primitives import never_copied
-from ....python.transforms.stand_ins import filled
+from ....python.transforms.stand_ins import filled, plain
 from ....python.transforms.syntax import Block, assign, copied, item, last_of, load, placed_at
 from .flags import NUMBER_BITS, Flags
 from .liveness import Liveness
@@ -21,7 +21,7 @@ from .lowered import Counted, LoweredGenerator, Pause
 from .resuming import resumed
 from .state_layout import Storage
 from .stepping import hold_steps, may_step_on, may_turn_again, release_steps, turns_between, turns_left
-from .value_types import Members, ValueType, is_storable, is_uniform, placeholder, tuple_of
+from .value_types import Members, ValueType, is_plain, is_storable, is_uniform, placeholder, tuple_of
 
 AT = "_yield"  # The state variable with the number of the yield reached, or 0 before the first.
 
@@ -117,6 +117,8 @@ class _Writer(ast.NodeTransformer):
             ]
             return tuple_of(self._generator, value_type, members)
         value = self.stored(name) if index is None else item(self.stored(name), index)
+        if is_plain(value_type):
+            return self._generator.call(plain, value)
         if declared == value_type or not isinstance(value_type, np.dtype):
             return value
         is_real = isinstance(declared, np.dtype) and declared.kind == "c" and value_type.kind != "c"

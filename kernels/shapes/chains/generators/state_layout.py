@@ -85,9 +85,9 @@ def plan_storage(generator: LoweredGenerator, liveness: Liveness, infer: Inferen
 def variables(name: str, value_type: ValueType) -> Iterator[tuple[str, Variable]]:
     """A tuple of one type is stored as an array. Any other is stored member by member."""
     if isinstance(value_type, np.dtype):
-        yield name, Variable(value_type, ())
+        yield name, Variable(np.dtype(value_type.name), ())
     elif isinstance(value_type, Members) and is_uniform(value_type):
-        yield name, Variable(np.dtype(value_type.types[0]), (len(value_type.types),))  # pyright: ignore
+        yield name, Variable(np.dtype(str(value_type.types[0])), (len(value_type.types),))  # pyright: ignore
     elif isinstance(value_type, Members):
         for index, member in enumerate(value_type.types):
             yield from variables(f"{name}_{index}", member)

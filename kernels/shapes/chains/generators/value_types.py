@@ -25,11 +25,18 @@ class Members(NamedTuple):
         return Members, tuple(self)
 
 
+# A uint64 that holds one of Python's integers, as `x & 2**64 - 1` does. Only `is_plain` tells it from any other.
+PLAIN_WORD = np.dtype(np.uint64, metadata={"plain": True})
+
 # A number's type, a tuple's, or the name of a type that cannot be stored as a value.
 ValueType = np.dtype[Any] | Members | str
 
 # Compiles a function of (lane, p, out), and gives the types of those of its variables that can be reached.
 Inference = Callable[[FunctionType], Mapping[str, ValueType]]
+
+
+def is_plain(value_type: ValueType) -> bool:
+    return isinstance(value_type, np.dtype) and value_type.metadata == PLAIN_WORD.metadata
 
 
 def is_uniform(value_type: Members) -> bool:
