@@ -55,7 +55,7 @@ def test_with_neither_it_tells_where_the_kernel_would_be_refused(check):
 @pytest.mark.slow
 def test_it_finds_what_a_run_would_without_the_machine_code(monkeypatch):
     source = "__global__ void k(int* x) { for (int i = 0; i < x[1]; i++) x[0] = x[0] * x[0] + i; }"
-    launch = KernelPass("k", source=source, grid=1, block=32, args=lambda s, p: s.x)
+    launch = KernelPass("k", source=source, grid=9999, block=32, args=lambda s, p: s.x)
     bound = bind(Simulation([launch], state={"x": (np.int32, 2)}, steps=1), {}, {})
     monkeypatch.setattr(registers, "OWN_REGISTERS", 64)
     monkeypatch.setattr(registers, "FEW_SPILLS", -1)

@@ -98,7 +98,7 @@ def test_it_gives_the_same_when_it_pauses_at_every_chance(name):
         ("nested", 9),
         ("collatz", 9),
         ("ring", 70),
-        ("tiles", 9),
+        ("tiles", 70),
         ("backtracking", 70),
         ("carries", 170),
         ("early_return", 500),
