@@ -252,7 +252,7 @@ def test_the_error_of_a_correlated_series_is_that_of_theory():
 @pytest.mark.parametrize(
     ("passes", "declared", "message"),
     [
-        ([double], {}, "is a list of passes"),
+        ([double], {}, r"Unless it is in a Pass\(...\)"),
         ([], {}, "at least one pass"),
         ([Pass(double, every=2)], {}, "a pass that runs at every step"),
         ([Pass(double, over=2.5)], {}, "`over` must give a count"),
