@@ -1,6 +1,7 @@
 """An integer has Python's value, or its item fails with the line. Checks that cannot fail are left out."""
 
 import itertools
+import math
 import textwrap
 from dataclasses import replace
 
@@ -143,6 +144,8 @@ CASES = {
     "x = BYTES[zero] + BYTES[1]": 44,
     "x = 2 * int(BYTES[zero + 2]) - 1": -1,
     "x = u8(BYTES[zero] + BYTES[1]) * 1000": 44_000,
+    "x = int(math.gcd(bits, 3 * 5 * 7 * 11 * 13 * 17))": math.gcd(BITS, 3 * 5 * 7 * 11 * 13 * 17),
+    "x = int(math.gcd(zero - 45, u64(zero) - 1)) - 20": -5,
     "x = max(KEYS) * 3 % 1000": "needs more than 64 bits",
     "for k in range(BYTES[zero + 1]): x += k - 60": -1050,
     "for k in range(u32(zero), u32(zero + 3)): x += k - 2": -3,

@@ -83,6 +83,11 @@ def remainder(a: Interval, b: Interval) -> Interval:
     return Interval(min(0, b.low + 1), min(high, a.high) if a.low >= 0 else high)
 
 
+def divisors(a: Interval, b: Interval) -> Interval:
+    """Holds the greatest common one."""
+    return Interval(0, absolute(a.hull(b)).high)
+
+
 def power(base: Interval, exponent: Interval) -> Interval:
     exponent = _count(exponent)
     if exponent.constant is not None and exponent.constant < FAR:

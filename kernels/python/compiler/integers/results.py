@@ -11,11 +11,13 @@ from numba import types
 from ....language.arithmetic import isqrt, leading_zeros, mul_mod, popcount, pow_mod, trailing_zeros
 from ....language.outputs import local_array
 from ....language.randomness import below
-from ...transforms.stand_ins import cuda_local_array, plain, zeros
+from ...transforms.stand_ins import cuda_local_array, gcd, plain, zeros
 from . import intervals, reals
 from .intervals import INT64, OPERATIONS, OPPOSITES, TRUTH, ZERO, Interval, exactly
 from .ir_internals import Step
 from .values import Iteration, KnownArray, Number, Value, constant, either, of_type, with_token
+
+GCDS = (math.gcd, gcd)  # The second stands in on a GPU.
 
 
 def are_plain(operands: tuple[Value, ...]) -> bool:
@@ -111,6 +113,8 @@ def of_library(function: Any, operands: tuple[Value, ...]) -> Value:
             return Number(Interval(0, 64 if function is popcount or ZERO.within(given) else 63))
         case (Number(given),) if function is isqrt:
             return Number(Interval(0, math.isqrt(max(0, given.high))))
+        case (Number(a), Number(b)) if function in GCDS:
+            return Number(intervals.divisors(a, b), is_plain=True)
         case (*_, Number() as bound) if function in (below, mul_mod, pow_mod):
             return Number(Interval(0, max(0, bound.range.high - 1)), bound.is_plain)
         case (values, *start) if function is enumerate:

@@ -16,6 +16,7 @@ from ..intervals import COMPARISONS, INT32, INT64, Interval
 from ..ir_internals import STORES, Step, arguments_of, handler, leave
 from ..promotion import bare, is_integer, is_unsigned, limits
 from ..reals import ROUNDINGS
+from ..results import GCDS
 from ..values import KnownArray, Number, Value, of_type
 from . import failures
 from .operations import I32, I64, NOT_NEGATIVE, Failure, Operand, Operations, literal, size_for
@@ -217,6 +218,10 @@ class _Changes:
                 ]
                 members = [self.builder.trunc(one.bits, ir.IntType(kind.bitwidth)) for one in both]
                 return self._assign(self.context.make_tuple(self.builder, result, members))
+            if function in GCDS and types.uint64 in given and not all(map(is_unsigned, given)):
+                # Numba would take the uint64 for a signed integer, or for a float.
+                found = operations.gcd(*map(self._word, step.operands))
+                return self._assign(operations.converted(found, types.int64).bits, types.int64)
             if function is operator.truediv:
                 operations.divisor(self._word(step.operands[1]))
         return False

@@ -152,6 +152,24 @@ class Operations:
             return self.limited(found, INT64, failures.OVERFLOW)
         return self.converted(found, kind)
 
+    def gcd(self, a: Operand, b: Operand) -> Operand:
+        """By Euclid's algorithm."""
+        builder = self._builder
+        cells = [
+            cgutils.alloca_once_value(builder, self.apply(abs, [one], None, True).bits) for one in (a, b)
+        ]
+        test, turn, end = map(builder.append_basic_block, ("gcd.test", "gcd.turn", "gcd.end"))
+        builder.branch(test)
+        with builder.goto_block(test):
+            x, y = map(builder.load, cells)
+            builder.cbranch(builder.icmp_unsigned("==", y, I64(0)), end, turn)
+        with builder.goto_block(turn):
+            builder.store(y, cells[0])
+            builder.store(builder.urem(x, y), cells[1])
+            builder.branch(test)
+        builder.position_at_end(end)
+        return Operand(x, intervals.divisors(a.range, b.range))
+
     def _upward(self, function: Any, a: Operand, b: Operand, room: Interval | None) -> Operand:
         """An operation that is right in its low bits, whatever the high ones are. They must fit in any `room`."""
         if function is operator.pos:
