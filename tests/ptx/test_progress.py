@@ -21,6 +21,7 @@ typedef unsigned long long u64;
 const u64 FAR = 7ull << 40;
 __constant__ int factor = 3;
 __device__ int stored = 2;
+#define ROWS (n / 400 + 40)
 #define WORK x = x * 3 + 1, ((volatile u64*)out)[me] = ++done;
 extern "C" __global__ void mine(u64* out, int n) {
     u64 me = blockIdx.x * blockDim.x + threadIdx.x, all = gridDim.x * blockDim.x, x = me, done = 0;
@@ -28,6 +29,7 @@ extern "C" __global__ void mine(u64* out, int n) {
     out[1 << 18] = x;
 }"""
 COLLATZ = "for (u64 y = k % 5 + 1; y > 1; y = y % 2 ? 3 * y + 1 : y / 2) x += y;"
+SEARCH = "for (u64 k = me; k < n * all; k += all)"
 STEPS = "for (int j = 0; j < n; j++) { x += k; WORK }"
 COUNTED = {
     "a grid-stride search": f"for (u64 k = FAR + me; k < FAR + n * all; k += all) {{ {COLLATZ} WORK }}",
@@ -37,8 +39,16 @@ COUNTED = {
     "steps downward": "for (int k = n; k > -n; k -= 3) { x ^= k; WORK }",
     "steps of time": "for (double t = 1; t < 2; t += 1. / n) WORK",
     "bounds in memory": "for (int k = 0, end = n * factor / stored; k < end; k++) WORK",
-    "a break that never comes": "for (int k = 0; k < n && x != 5; k++) WORK",
-    "few outer turns": "for (u64 k = me; k < 2 * all; k += all) for (int j = 0; j < n; j++) { x += k; WORK }",
+    "a search that skips": f"{SEARCH} {{ if (k % 3 == 1) continue; x ^= k; WORK }}",
+    "a search with uneven turns": f"{SEARCH} {{ for (int j = 0; j < k * k % 7; j++) x ^= x >> 3; WORK }}",
+    "a search that asserts": f'{SEARCH} {{ if (x == FAR) asm("trap;"); WORK }}',
+    "a search and a reduction": f"{SEARCH} WORK for (int j = blockDim.x; j; j /= 2) x ^= x >> j;",
+    "a search and a retry": f"{SEARCH} WORK for (u64 y = 0, z; (z = atomicCAS(out + 9999, y, y | x)) != y;) y = z;",
+    "a guard that trims": "if (me >= all - 1) return; for (int k = 0; k < n; k++) WORK",
+    "a guard that most leave by": "if (me > 0) return; for (int k = 0; k < 3 * n; k++) WORK",
+    "a triangle": "for (int k = 0; k < ROWS; k++) for (int j = 0; j < k; j++) { x += k; WORK }",
+    "a falling triangle": "for (int k = 0; k < ROWS; k++) for (int j = k + 1; j < ROWS; j++) { x += k; WORK }",
+    "few outer turns": "for (u64 k = me; k < 2 * all; k += all) for (int j = 0; j < 2 * n; j++) { x += k; WORK }",
     "a counter that steps first": f"for (int k = 0; k++ < 3;) {{ x += k; {STEPS} }}",
     "two phases": "for (int k = 0; k < n / 2; k++) WORK x ^= x >> 9; for (int k = 0; k < n; k++) WORK",
     "after a loop with no count": f"int k = me; {COLLATZ} for (k = 0; k < n; k++) WORK",
@@ -82,18 +92,29 @@ def test_finished_blocks_and_those_not_begun_count_too():
     assert [saved.share for saved, _ in run] == pytest.approx([share for _, share in run], abs=0.02)
 
 
+@pytest.mark.parametrize("turns", ["me < 5 ? n : 0", "me > 34 ? n : 0", "me * n / 80"])
+def test_a_block_weighs_what_its_loops_cost(turns):
+    loops = f"for (int k = 0, end = {turns}; k < end; k++) WORK"
+    run = run_of(loops, "cpu", grid=(40, 1, 1), block=(1, 1, 1))
+    assert [saved.share for saved, _ in run] == pytest.approx([share for _, share in run], abs=0.1)
+
+
 @pytest.mark.parametrize(
     "loops",
     [
         "for (u64 k = 1; k * k < n * n; k++) WORK",
         "for (double k = 1; k < n; k *= 1.02) WORK",
+        "for (int k = 0; k < 1000000; k++) { WORK if (done >= n && x != 5) break; }",
+        "for (int k = 0; k < 1000000 && done * done < n * n; k++) WORK",
+        "for (int k = 0; k < n / 2; k++) WORK for (double y = 1; y < n; y *= 1.02) WORK",
+        "for (double y = 1; y < n; y *= 1.02) WORK for (int k = 0; k < n / 2; k++) WORK",
         "while (atomicAdd(out + 99, 1) < 4 * n) WORK",
         "for (u64 k = me; k < all; k += all) for (double y = 1; y < n; y *= 1.02) WORK",
     ],
 )
 def test_no_figure_is_made_up(loops):
     run = run_of(loops, "cpu")
-    assert {saved.share for saved, _ in run if not saved.place()["finished_blocks"]} == {None}
+    assert {saved.share for saved, _ in run} == {None}
 
 
 def test_a_range_in_numba_tells_it():

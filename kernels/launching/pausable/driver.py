@@ -147,8 +147,8 @@ class Driver:
     def save(self, launch: Launch) -> SavedThreads:
         """Nothing may be queued."""
         kernel, blocks = launch.kernel, launch.kernel.paused_blocks()
-        share = share_done(self._machine, launch, blocks)
-        return SavedThreads(kernel.pausable, kernel.cubin, launch.grid, blocks, share)
+        kernel.share = share_done(self._machine, launch, blocks)
+        return SavedThreads(kernel.pausable, kernel.cubin, launch.grid, blocks, kernel.share)
 
     def restore(self, threads: SavedThreads, kernel: LoadedKernel) -> LoadedKernel:
         """The kernel that goes on with them: this one, unless they were saved by other code."""
@@ -161,6 +161,7 @@ class Driver:
                     "last, or add --accept-code to begin that launch's work again."
                 ) from None
         kernel.restore(threads.blocks, math.prod(threads.grid))
+        kernel.share = threads.share
         return kernel
 
     def _place(self) -> Place:
@@ -260,6 +261,8 @@ class Driver:
         self._pacer.measured(group.portions, self.due, due, seconds, report.begun, was_whole=not self.paused)
         if self.paused:
             self.paused.kernel.is_paused = False
+            if due != self.due:
+                self.paused.kernel.share = 0
         self.due, self.paused = due, launches[due] if report.started else None
         if self.paused:
             self.paused.kernel.is_paused = True

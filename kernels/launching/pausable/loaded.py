@@ -48,6 +48,7 @@ class LoadedKernel:
     ) -> None:
         self._machine, self._room = machine, room
         self.pausable, self.cubin, self.name = pausable, cubin, name
+        self.share: float | None = 0  # Done of its launch, as last saved. None if that was not known.
         self.module = machine.load(pausable.ptx, cubin)
         self.shape = pausable.layout.block, pausable.dynamic_shared
         self._most_blocks = math.prod(largest(pausable.grid))

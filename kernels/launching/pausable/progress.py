@@ -1,6 +1,7 @@
 """Estimates the share done of a paused launch, from its finished blocks and a sample of its saved threads."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 from statistics import fmean
 
@@ -8,19 +9,20 @@ import numpy as np
 
 from ...errors import DeviceError
 from ...ptx.progress.counters import OUTSIDE
-from ...ptx.progress.position import NOT_KNOWN, Share, ThreadPosition
+from ...ptx.progress.position import NOT_KNOWN, Share, ThreadPosition, spread, sums_between
+from ...ptx.progress.turns import ThreadLoops
 from ...ptx.progress.values import Unknown
 from ..backends.machine import Machine
 from .loaded import Launch, PausedBlocks
 from .reports import coordinates
 
 SAMPLES = 128  # Threads.
-MOST_DOUBT = 0.1  # A figure that may be short by more is given only once it is larger than its doubt.
+MOST_DOUBT = 0.1  # A figure that may be short by more is not given.
 
 
 def share_done(machine: Machine, launch: Launch, paused: PausedBlocks) -> float | None:
-    """From 0 to 1, or None if too little is known. Each block counts the same, and a part in doubt as not done."""
-    pausable, count = launch.kernel.pausable, len(paused.numbers)
+    """From 0 to 1, or None if too little is known. A part in doubt counts as not done."""
+    pausable, count, has_read_memory = launch.kernel.pausable, len(paused.numbers), False
     layout, threads = pausable.layout, math.prod(pausable.layout.block)
     is_in_loop = np.zeros(1 + len(pausable.places), bool)
     is_in_loop[[n for n, one in enumerate(pausable.counters.places, start=1) if one.loop != OUTSIDE]] = True
@@ -38,18 +40,57 @@ def share_done(machine: Machine, launch: Launch, paused: PausedBlocks) -> float 
             raise Unknown
         return data
 
+    def read_for_weight(name: str, offset: int, size: int) -> bytes:
+        nonlocal has_read_memory
+        has_read_memory |= not name
+        return read(name, offset, size)
+
     def of_block(row: int) -> Share:
         words = paused.contents[row, layout.shared_bytes :][: 4 * threads * layout.thread_words]
         words, shares = words.copy().view("<u4").reshape(-1, threads), list[Share]()
         for thread in _sample(np.flatnonzero(is_in_loop[words[0]]).tolist(), max(1, SAMPLES // count), row):
             specials = _special_registers(launch, int(paused.numbers[row]), thread)
-            position = ThreadPosition(pausable.counters, specials, words[:, thread].tolist(), read)
-            shares.append(position.share())
+            position = ThreadPosition(
+                pausable.counters, words[:, thread].tolist(), launch.kernel.share is None
+            )
+            shares.append(position.share(ThreadLoops(pausable.counters, specials, read, position.constants)))
+            working.append(thread)
         return _mean(shares)
 
-    least, doubt = _mean([of_block(row) for row in _sample(np.argsort(paused.numbers).tolist(), SAMPLES, 0)])
-    least, doubt = (paused.started - count + count * least) / launch.blocks, count * doubt / launch.blocks
-    return least if doubt <= max(MOST_DOUBT, least) else None
+    def weight(block: int) -> float:
+        """The cost of the longest of a few of its threads."""
+        specials = (_special_registers(launch, block, one) for one in {0, threads - 1, *working[:1]})
+        return max(ThreadLoops(pausable.counters, one, read_for_weight).cost_inside()[0] for one in specials)
+
+    working, rows = list[int](), _sample(np.argsort(paused.numbers).tolist(), SAMPLES, 0)
+    shares = {int(paused.numbers[row]): of_block(row) for row in rows}
+    alike = _of_launch(launch, paused, shares, lambda block: 1) or NOT_KNOWN
+    least, doubt = _of_launch(launch, paused, shares, weight) or alike
+    if has_read_memory:  # The launch may have changed that since a block began.
+        doubt = max(doubt, abs(least - alike.least))
+    return least if doubt <= MOST_DOUBT else None
+
+
+def _of_launch(
+    launch: Launch, paused: PausedBlocks, shares: dict[int, Share], weight: Callable[[int], float]
+) -> Share | None:
+    """`shares` are those of some paused blocks, by number. It is None if no block has any weight."""
+
+    def total(count: int, block: Callable[[int], int]) -> float:
+        sample = spread(count) if count else []
+        return sum(sums_between(sample, [weight(block(n)) for n in sample]))
+
+    count = len(paused.numbers)
+    ended_before = np.sort(paused.numbers).astype(np.int64) - np.arange(count)
+    # Where all blocks run side by side, those that have ended tell nothing of when the others will.
+    ended_count = paused.started - count if launch.blocks > launch.kernel.resident else 0
+    ended = total(ended_count, lambda n: n + int(np.searchsorted(ended_before, n, "right")))
+    waiting = total(launch.blocks - paused.started, lambda n: paused.started + n)
+    weights = np.array([weight(block) * count / len(shares) for block in shares])
+    if not (whole := ended + weights.sum() + waiting):
+        return None
+    least, doubt = weights @ np.reshape(list(shares.values()), (-1, 2))
+    return Share(float((ended + least) / whole), float(doubt / whole))
 
 
 def _special_registers(launch: Launch, block: int, thread: int) -> dict[str, int]:

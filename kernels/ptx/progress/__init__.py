@@ -2,5 +2,6 @@
 
 counters.py  finds, while a kernel is rewritten, the code that steers each loop, and where a pause saves it
 values.py    computes that code again on the host
-position.py  from those, the turns that each loop has had and will have, and so the share done
+turns.py     from those, how many turns each loop takes, and what it costs
+position.py  the turns that a paused thread has had, and so its share done
 """

@@ -45,12 +45,15 @@ class ExitTest(NamedTuple):
 
 class SteeredLoop(NamedTuple):
     parent: int
-    size: int  # Its instructions, without those of the loops in it.
-    tests: Sequence[ExitTest]
+    size: int  # Its instructions, without those of the loops in it. It is 0 if it only retries an atomic.
+    tests: Sequence[ExitTest]  # There are none if it has another way out, such as a `break`.
     gates: Sequence[Sequence[int]]  # Predicates, each with the value that it must have for the loop to begin.
     # The loops with the same parent that may come before it, and after it.
     earlier: Sequence[int]
     later: Sequence[int]
+    counters: Sequence[
+        Sequence[int]
+    ]  # All that may steer the loops in it, each with its first value and next.
 
 
 class SavedValue(NamedTuple):
@@ -64,6 +67,7 @@ class SavedValue(NamedTuple):
 class SavedPlace(NamedTuple):
     loop: int  # The innermost around it.
     saved: Sequence[SavedValue]
+    is_between_turns: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ class LoopCounters:
                 SteeredLoop(parent, size, [ExitTest(*one) for one in tests], *rest)
                 for parent, size, tests, *rest in loops
             ],
-            [SavedPlace(loop, [SavedValue(*one) for one in saved]) for loop, saved in places],
+            [SavedPlace(loop, [SavedValue(*one) for one in saved], *rest) for loop, saved, *rest in places],
         )
 
 
@@ -124,14 +128,19 @@ class CounterSearch:
         self._found = [
             SteeredLoop(
                 parent,
-                sizes[number],
-                list(self._tests(number)),
+                0 if self._is_retry(number) else sizes[number],
+                self._tests(number),
                 list(self._gates(number)),
                 [other for other, later in enumerate(after) if number in later],
                 after[number],
+                [],
             )
             for number, parent in enumerate(self._parents)
         ]
+        for counter, (opcode, _, _, number) in enumerate(self._values.copy()):
+            if opcode == "counter" and number in self._parents:
+                counters = [*self._found[number].counters, [counter, *self._first_and_next(counter)]]
+                self._found[number] = self._found[number]._replace(counters=counters)
 
     def at_places(
         self, labels: Sequence[str], frames: Sequence[Mapping[str, int]], start: int
@@ -160,7 +169,15 @@ class CounterSearch:
                 for one in self._holders[number]
                 if one.register in words
             ]
-            return SavedPlace(max(around, default=OUTSIDE), saved)
+            if not around:
+                return SavedPlace(OUTSIDE, saved)
+            head = self._loops[around[-1]].head
+            ahead = set(
+                reachable([label], lambda one: set(successors[one]) & members[around[-1]] - {head})
+            ) - {head}
+            return SavedPlace(
+                around[-1], saved, label == head or (known == head and ahead.isdisjoint(self._heads))
+            )
 
         return LoopCounters(self._values, self._found, list(map(place, labels, frames)))
 
@@ -175,22 +192,37 @@ class CounterSearch:
         others = (other for head, other in self._heads.items() if head in reached and other != number)
         return [other for other in others if self._parents[other] == parent]
 
-    def _tests(self, number: int) -> Iterator[ExitTest]:
+    def _exits(self, number: int) -> Iterator[tuple[str, int, bool]]:
+        """Each block that can leave the loop, with a condition and the result that it must have to stay."""
         loop, blocks = self._loops[number], self._graph.blocks
-        passed = loop.blocks.intersection(*((*self._dominators[one], one) for one in loop.latches))
-        for label in sorted(label for label in passed if self._innermost[label] == number):
-            jump = blocks[label][-2:][0]
-            if (
-                jump.operation != "bra"
-                or not jump.guard
-                or loop.blocks.issuperset(self._graph.successors(label))
-            ):
+        for label in sorted(loop.blocks):
+            jump, outside = blocks[label][-2:][0], set(self._graph.successors(label)) - loop.blocks
+            if all(any(one.operation == "trap" for one in blocks[target]) for target in outside):
                 continue
-            stays = (jump.operands[0] in loop.blocks) != jump.guard.startswith("!")
+            predicate = self._value(jump.guard.lstrip("!"), label) if jump.operation == "bra" else _UNKNOWN
+            stays = (jump.operands[0] in loop.blocks) != jump.guard.startswith("!") if predicate else True
+            yield from ((label, *one) for one in self._conditions(predicate, stays))
+
+    def _tests(self, number: int) -> list[ExitTest]:
+        loop, tests = self._loops[number], list[ExitTest]()
+        passed = loop.blocks.intersection(*((*self._dominators[one], one) for one in loop.latches))
+        for label, condition, stays in self._exits(number):
+            counters = self._counters(condition, number)
+            is_in_each_turn = label in passed and self._innermost[label] == number
+            if not (
+                is_in_each_turn and len(counters) == 1 and self._values[condition].opcode.startswith("setp")
+            ):
+                return []
             is_first = label == loop.head and label not in loop.latches
-            for comparison, result in self._comparisons(self._value(jump.guard.lstrip("!"), label), stays):
-                if len(counters := self._counters(comparison, number)) == 1:
-                    yield ExitTest(comparison, result, *self._counting(counters[0], number), is_first)
+            tests.append(ExitTest(condition, stays, *self._counting(counters[0], number), is_first))
+        return tests
+
+    def _is_retry(self, number: int) -> bool:
+        """Whether it goes on only until a compare-and-swap succeeds."""
+        parts = (self._values[part] for _, one, _ in self._exits(number) for part in self._parts(one))
+        return number not in self._parents and any(
+            ".cas" in one.opcode and one.loop == number for one in parts
+        )
 
     def _gates(self, number: int) -> Iterator[list[int]]:
         loop = self._loops[number]
@@ -204,14 +236,14 @@ class CounterSearch:
                 is_taken = (jump.operands[0] == following) != jump.guard.startswith("!")
                 yield [self._value(jump.guard.lstrip("!"), label), is_taken]
 
-    def _comparisons(self, predicate: int, result: bool) -> Iterator[tuple[int, bool]]:
-        """Those that must have some result for the predicate to have this one."""
+    def _conditions(self, predicate: int, result: bool) -> Iterator[tuple[int, bool]]:
+        """Those that must all have some result for the predicate to have this one."""
         opcode, operands, *_ = self._values[predicate]
-        if opcode.startswith("setp"):
-            yield predicate, result
-        elif opcode in ("mov.pred", "not.pred", "and.pred" if result else "or.pred"):
+        if opcode in ("mov.pred", "not.pred", "and.pred" if result else "or.pred"):
             for operand in operands:
-                yield from self._comparisons(operand, result != (opcode == "not.pred"))
+                yield from self._conditions(operand, result != (opcode == "not.pred"))
+        else:
+            yield predicate, result
 
     def _parts(self, value: int) -> list[int]:
         return reachable([value], lambda one: self._values[one].operands)
@@ -220,11 +252,13 @@ class CounterSearch:
         parts = ((part, self._values[part]) for part in self._parts(value))
         return [part for part, one in parts if one.opcode == "counter" and one.loop == loop]
 
+    def _first_and_next(self, counter: int) -> tuple[int, int]:
+        name, loop = self._values[counter].text, self._loops[self._values[counter].loop]
+        return self._value(name, self._dominators[loop.head][-1]), self._value(name, loop.latches[0])
+
     def _counting(self, counter: int, number: int) -> tuple[int, int, int]:
         """The counter, its first value and its next. Any register on the way to that one tells the turn."""
-        loop, name = self._loops[number], self._values[counter].text
-        first = self._value(name, self._dominators[loop.head][-1])
-        following = self._value(name, loop.latches[0])
+        first, following = self._first_and_next(counter)
         way = [part for part in self._parts(following) if counter in self._parts(part)[1:]]
         self._holders[number] += [
             _Holder(register, value, counter, label)
