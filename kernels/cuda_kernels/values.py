@@ -4,7 +4,7 @@ import dataclasses
 import enum
 import math
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,6 +63,13 @@ class Array:
             )
         extents = np.broadcast_to(False, self.shape).reshape(shape).shape
         return Array(self.name, self.dtype, extents, self.offset, self.content)
+
+    def viewed(self, view_of: Callable[[NDArray[Any]], NDArray[Any]]) -> "Array":
+        """The view that this takes of a NumPy array. It must read no element, since that array has no memory."""
+        whole = np.lib.stride_tricks.as_strided(np.empty(1, self.dtype), self.shape, self.strides)
+        view = view_of(whole)
+        offset = self.offset + view.ctypes.data - whole.ctypes.data
+        return Array(self.name, view.dtype, view.shape, offset, self.content, view.strides)
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -197,6 +197,7 @@ MISTAKES = {
     "s.x = s.left": "cannot be replaced",
     "p.time = 1": "p.time cannot be changed",
     "s.x.flat = 7": "cannot be set",
+    "np.random.default_rng(3).shuffle(s.x.reshape(3, 2))": "rng.permutation",
     "s.x.sort()": "read-only",
     "out.total": "can only `emit` and `finish`",
 }
@@ -241,6 +242,7 @@ def test_a_step_may_keep_nothing_outside_the_state(kernel_device, store, tmp_pat
         ("None", "random.random()"),
         ("None", "np.random.rand()"),
         ("itertools.count()", "next(outer)"),
+        ("None", "globals().setdefault('new', 1) + new"),
         ("iter([1, 1])", "next(outer)"),
         ("(n for n in range(9))", "next(outer)"),
     ],

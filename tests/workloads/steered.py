@@ -107,7 +107,11 @@ def assign(s):
     s.b[s.b > 6] = s.a.max()
     s.b.T[0] = s.a[:, 1]
     s.a.ravel()[5:7].fill(sum(s.b[0]))
+    views = s.a.transpose()[:2], s.a.diagonal(1), s.a.view(np.int32)[1, 1:], s.a.real.swapaxes(0, 1)[3]
+    s.a[:] += 3
+    views[0][1] = views[1] + views[2] + views[3]
     s.real[:] = -0.25
+    s.real[:2].view(complex).imag[:] = 4
     s.real[-1] = s.a[-1, -1] / 2
     s.bytes[1:4] = 200
     s.bodies["visits"] = s.a[0, :2]

@@ -1,6 +1,7 @@
 """What a host step finds in `s`: arrays on the device, which it can launch kernels on, read and assign to."""
 
 from collections.abc import Iterator, Mapping
+from operator import attrgetter, methodcaller
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,9 +12,15 @@ from ....cuda_kernels.declaration import running_step
 from ....cuda_kernels.values import Array, ArrayHolder, is_view_index
 from ....errors import WorkloadError
 
+_VIEW_METHODS = "diagonal", "getfield", "squeeze", "swapaxes", "transpose", "view"
+
 
 class StateArray(ArrayHolder, NDArrayOperatorsMixin):
     """A slice of it is a view. Any use of its values reads them, and is then as in NumPy."""
+
+    _undoing: tuple[str, str] | None = (
+        None  # The target and source that would reverse the last copy of a row.
+    )
 
     @property
     def ptr(self) -> int:
@@ -43,13 +50,14 @@ class StateArray(ArrayHolder, NDArrayOperatorsMixin):
     set = copy_to_device = fill
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name != "_array":
+        if not name.startswith("_"):
             raise AttributeError(
                 f".{name} of an array of `s` cannot be set. Assign to a slice, as in s.x[:] = value"
             )
         vars(self)[name] = value
 
     def __getitem__(self, index: Any) -> Any:
+        self._undoing = None
         if not _gives_view(index):
             return self._values()[index]
         view = self._array[index]
@@ -60,7 +68,18 @@ class StateArray(ArrayHolder, NDArrayOperatorsMixin):
             whole = self.get()
             whole[index] = value
             index, value = ..., whole
+        elif hasattr(index, "__index__") and isinstance(value, StateArray):
+            self._refuse_swap(repr(self._array[index]), repr(value._array))
         running_step.get().write(self._array[index], value._array if isinstance(value, StateArray) else value)
+
+    def _refuse_swap(self, target: str, source: str) -> None:
+        """`shuffle` swaps rows so. It keeps a copy of one only if the array is NumPy's own."""
+        if target != source and self._undoing == (target, source):
+            raise ValueError(
+                "Rows of an array of `s` are views, so a swap or a shuffle would lose one of them. "
+                "Assign a changed copy, as in s.x[:] = rng.permutation(s.x.get())."
+            )
+        self._undoing = source, target
 
     def __len__(self) -> int:
         return len(self._array)
@@ -109,6 +128,10 @@ class StateArray(ArrayHolder, NDArrayOperatorsMixin):
             )
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"an array of `s` has no attribute {name}")
+        if name in _VIEW_METHODS:
+            return lambda *args, **how: StateArray(self._array.viewed(methodcaller(name, *args, **how)))
+        if name in ("mT", "real") or (name == "imag" and self.dtype.kind == "c"):
+            return StateArray(self._array.viewed(attrgetter(name)))
         return getattr(self._values(), name)
 
     def _values(self) -> NDArray[Any]:
