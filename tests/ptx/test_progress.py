@@ -39,6 +39,7 @@ COUNTED = {
     "steps downward": "for (int k = n; k > -n; k -= 3) { x ^= k; WORK }",
     "steps of time": "for (double t = 1; t < 2; t += 1. / n) WORK",
     "bounds in memory": "for (int k = 0, end = n * factor / stored; k < end; k++) WORK",
+    "a start in memory": "volatile u64* v = out + 9999; for (u64 k = v[me]; k < n; k++) { v[me] = k; WORK }",
     "a search that skips": f"{SEARCH} {{ if (k % 3 == 1) continue; x ^= k; WORK }}",
     "a search with uneven turns": f"{SEARCH} {{ for (int j = 0; j < k * k % 7; j++) x ^= x >> 3; WORK }}",
     "a search that asserts": f'{SEARCH} {{ if (x == FAR) asm("trap;"); WORK }}',

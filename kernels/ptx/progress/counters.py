@@ -51,9 +51,8 @@ class SteeredLoop(NamedTuple):
     # The loops with the same parent that may come before it, and after it.
     earlier: Sequence[int]
     later: Sequence[int]
-    counters: Sequence[
-        Sequence[int]
-    ]  # All that may steer the loops in it, each with its first value and next.
+    # All that may steer the loops in it, each with its first value and its next.
+    counters: Sequence[Sequence[int]] = ()
 
 
 class SavedValue(NamedTuple):

@@ -92,7 +92,19 @@ class ThreadLoops:
                     if bool(self.value(test.comparison, number, {test.counter: counter})) != test.stays:
                         return turns
                     counter = self.value(test.following, number, {test.counter: counter})
+            if (
+                self._is_few(test.first)
+                and self._values[self._values[test.comparison].operands[1]].text == "0"
+            ):
+                return 1  # It counts down the turns that are left over by unrolling.
         return None
+
+    def _is_few(self, number: int) -> bool:
+        """Whether a mask keeps a value small, whatever it is."""
+        opcode, operands, *_ = self._values[number]
+        if opcode.startswith(("mov", "neg")):
+            return self._is_few(operands[0])
+        return opcode.startswith("and.b") and self._values[operands[1]].text in ("1", "3", "7", "15")
 
     def _step(self, counter: int, following: int, start: Number) -> Number:
         after = self.value(following, self._values[counter].loop, {counter: start})
