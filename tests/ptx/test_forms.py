@@ -194,3 +194,11 @@ def test_a_kernel_that_can_fail_never_shares_a_gate():
     for launch in launches:
         pacer.measured(pacer.portions(iter([launch]), 0, 1), launch.number, launch.following, 1e-4, 3, True)
     assert [len(one.launches) for one in pacer.portions(iter(launches), 0, 1)] == [2, 1, 2, 1]
+
+
+def test_a_launch_of_one_block_does_not_make_one_of_a_wave_seem_long():
+    case = case_of(MIX, grid=(0, 1, 1))
+    kernel, pacer = LoadedKernel(Interpreter(resident=500), case.rewritten(64)), pacing.Pacer()
+    launches = [Launch(kernel, (256 if n % 2 else 1, 1, 1), case.arguments, n, n + 1) for n in range(20)]
+    pacer.measured(pacer.portions(iter(launches), 0, 0.005), 0, 1, 1e-5, 1, was_whole=True)
+    assert [len(one.launches) for one in pacer.portions(iter(launches[1:]), 0, 0.005)] == [19]

@@ -11,7 +11,7 @@ from ...declaration.workload import packed
 from ...errors import WorkloadError
 from ...ptx.addresses import Dimensions
 from ...ptx.rewriter.rewrite import Pausable, largest
-from ...ptx.rewriter.runtime import BLOCK_BYTES, CALL, CONTROL, SLOT
+from ...ptx.rewriter.runtime import BLOCK_BYTES, CALL, CONTROL, CONTROL_BYTES, SLOT
 from ..backends.machine import Machine
 
 MOST_BLOCKS = 2**20  # In one short launch.
@@ -90,7 +90,7 @@ class LoadedKernel:
         sizes["seats"] = self.resident * 8
         sizes["scratch"] = min(self._most_blocks, MOST_BLOCKS) * BLOCK_BYTES if pausable.needs_scratch else 0
         self.close()
-        offsets, self.size = packed({"control": CONTROL.itemsize} | sizes)
+        offsets, self.size = packed({"control": CONTROL_BYTES} | sizes)
         self.address, control = self._machine.allocate(self.size), np.zeros((), CONTROL)
         for name in sizes:
             control[name] = self.address + offsets[name]

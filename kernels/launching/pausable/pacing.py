@@ -115,7 +115,9 @@ class Pacer:
     def _estimate(self, kernel: LoadedKernel, grid: Dimensions) -> tuple[float, float]:
         """The likely seconds of a launch, and its waves in the direct form, or 0 if it has none."""
         known, blocks, at_once = self._known(kernel), math.prod(grid), kernel.at_once
-        return known.seconds * max(1, blocks / known.blocks), at_once and max(1, blocks / at_once)
+        # Blocks that run at once take no longer for being more.
+        growth = max(1, blocks / max(known.blocks, kernel.resident))
+        return known.seconds * growth, at_once and max(1, blocks / at_once)
 
     def _known(self, kernel: LoadedKernel) -> _Measures:
         return self._measures.get(kernel) or self._measures.setdefault(kernel, _Measures())

@@ -41,13 +41,14 @@ struct Grid {
     u32 extents[4];  // The user's x, y and z.
 };
 
-struct Control {  // One for each kernel. `CONTROL` in runtime.py is the same.
+struct Control {  // One for each kernel. `CONTROL` in runtime.py is the same, but for `taken`.
     u32 deadline, budget;
     u32 first_wave;          // With no first wave, a launch does nothing.
     u32 syncs_grid;          // Then no block resumes until all have begun, since it might only wait for those.
     u64 first_block;         // Only a kernel of format 2 with no loop reads it, and brings its own `slicewise_next`.
     u64 blocks, started;     // Of the user's grid.
-    u64 taken, waiting;      // In this launch: how many blocks have begun, and how many of the first resume.
+    u64 unused;
+    u64 waiting;             // How many of this launch's first blocks resume.
     u64 head, tail;          // Of the queue, which is a ring of twice as many entries as there are slots.
     u64 slot_count;
     Slot* slots;
@@ -61,7 +62,10 @@ struct Control {  // One for each kernel. `CONTROL` in runtime.py is the same.
     Grid grid;
     u64 closed_at;  // What `taken` was when it was closed.
     u32* seats;     // If any blocks resume, the ticket of each in the first wave. As many words again are for `seat`.
+    // How many blocks have begun. It has a cache line to itself, since an atomic drops its line from the nearest cache.
+    alignas(128) u64 taken;
 };
+static_assert(sizeof(Control) == CONTROL_BYTES, "runtime.py has its size");
 
 struct Block {  // In shared memory if there is room.
     u64 number;

@@ -16,7 +16,7 @@ from ..syntax import Function, Module, Source, Statement, Symbol, code
 from ..toolchain import compile_to_ptx
 
 NEXT = "slicewise_next"  # The kernel to launch between launches of the user's.
-BLOCK_BYTES = 304
+BLOCK_BYTES, CONTROL_BYTES = 304, 384
 MOST_CYCLES = 2**20  # Between two reads of the time.
 WORD_BITS = 42  # Of `text_taken`.
 # The name of a function, or of a variable outside any.
@@ -38,7 +38,7 @@ REPORT = _struct(
 )
 CONTROL = _struct(
     narrow="deadline budget first_wave syncs_grid",
-    wide_after="first_block blocks started taken waiting head tail slot_count slots queue saved scratch "
+    wide_after="first_block blocks started unused waiting head tail slot_count slots queue saved scratch "
     "most_calls most_words calls report launch following grid_xy grid_z closed_at seats",
 )
 
@@ -69,6 +69,7 @@ def _compiled(architecture: int, layout: SlotLayout, grid: Dimensions, prints: b
         "SLOT_BYTES": f"{layout.size}ull",
         "SHARED_BYTES": layout.shared_bytes,
         "WORD_BITS": WORD_BITS,
+        "CONTROL_BYTES": CONTROL_BYTES,
         "MOST_CYCLES": MOST_CYCLES,
         "BLOCK_IS_SHARED": int(has_room),
     }
