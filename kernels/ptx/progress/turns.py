@@ -17,7 +17,7 @@ NO_ANSWER = Unknown, ArithmeticError, ValueError, RecursionError
 Reader = Callable[[str, int, int], bytes]
 
 
-class Cost(NamedTuple):
+class Work(NamedTuple):
     instructions: float
     is_open: bool = False  # Whether it may be any amount more, since a loop has no count.
 
@@ -42,23 +42,23 @@ class ThreadLoops:
         self._values, self._loops = counters.values, counters.loops
         self._specials, self._read, self._known = specials, read, dict(known)
 
-    def cost_inside(self, parent: int = OUTSIDE) -> Cost:
+    def cost_inside(self, parent: int = OUTSIDE) -> Work:
         """That of one turn of this loop, or of the whole thread."""
         inner = self.cost_of([n for n, one in enumerate(self._loops) if one.parent == parent])
-        return Cost(inner.instructions + (parent != OUTSIDE and self._loops[parent].size), inner.is_open)
+        return Work(inner.instructions + (parent != OUTSIDE and self._loops[parent].size), inner.is_open)
 
-    def cost_of(self, numbers: Sequence[int]) -> Cost:
+    def cost_of(self, numbers: Sequence[int]) -> Work:
         """That of those of these loops that the thread may enter."""
         costs = [self.cost(one) for one in numbers if all(map(self._may_hold, self._loops[one].gates))]
-        return Cost(sum(one.instructions for one in costs), any(one.is_open for one in costs))
+        return Work(sum(one.instructions for one in costs), any(one.is_open for one in costs))
 
-    def cost(self, number: int) -> Cost:
+    def cost(self, number: int) -> Work:
         """Its middle turn stands for all."""
         if count := self.count(number):
             turns, turn = count.turns, self.in_turn(number, count.turns // 2).cost_inside(number)
         else:
             turns, turn = self._stepped_turns(number), self.cost_inside(number)
-        return Cost((turns or 1) * turn.instructions, turn.is_open or (not turns and turn.instructions > 0))
+        return Work((turns or 1) * turn.instructions, turn.is_open or (not turns and turn.instructions > 0))
 
     def in_turn(self, number: int, turn: int, saved: Mapping[int, Number] = {}) -> Self:
         """The same thread in this turn of a loop. What it knew of any other turn is forgotten."""
