@@ -1,7 +1,7 @@
 """Makes the workspace of `grid.sync()` a variable of the module.
 
 Cooperative groups have the barrier as plain code, and take only its address from the driver, in two special registers.
-Numba calls a library for all of it. `rewriter/waiting.py` lets blocks pass it that cannot all run at once.
+Numba calls a library for all of it. `pausing/waiting.py` lets blocks pass it that cannot all run at once.
 """
 
 from ..effects import derived_from

@@ -22,24 +22,16 @@ def limit_registers(kernel: Function, native: int, threads: int, architecture: i
         return 0
     warps = -(-threads // 32)
     fitting = REGISTER_FILE // (32 * (warps + -warps % 4)) // 8 * 8
-    same, more = (
-        min(
-            fitting,
-            next(
-                (
-                    count
-                    for count in REGISTER_STEPS
-                    if count >= max(native + own, FREE_REGISTERS.get(architecture, 0))
-                ),
-                255,
-            ),
-        )
-        for own in (0, OWN_REGISTERS)
-    )
+    free = FREE_REGISTERS.get(architecture, 0)
+    same, more = (min(fitting, _step_for(max(native + own, free))) for own in (0, OWN_REGISTERS))
     if 0 < blocks <= MULTIPROCESSORS.get(architecture, FEW) * (REGISTER_FILE // (32 * warps * more)):
         same = more
     kernel.directives["maxnreg"] = (str(same),)
     return more if more > same else 0
+
+
+def _step_for(registers: int) -> int:
+    return next((count for count in REGISTER_STEPS if count >= registers), 255)
 
 
 def without_spills(ptx: str, kernel: str, more: int, architecture: int) -> str:

@@ -5,7 +5,7 @@
 | one that is proved to be short, with all the loops in it | needs no look, and counts as plain code below |
 | innermost, with a counter and a bound | an inner loop runs as it was, to a nearer bound, and an outer one looks |
 | any other innermost | its body is repeated, with its exits, and only the last copy looks |
-| one that holds another, or a barrier | each turn looks |
+| one that holds another, or a barrier for threads that are not in step | each turn looks |
 """
 
 from collections import defaultdict
