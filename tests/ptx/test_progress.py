@@ -57,7 +57,10 @@ COUNTED = {
 
 
 def shares(case, budget, spacing=40):
-    """After each short launch, with the share of the work that was then done."""
+    """After each short launch, with the share of the work that was then done.
+
+    Where all blocks run side by side, the launch ends with its last threads, so only those still at work count.
+    """
     threads, found = math.prod(case.grid + case.block), []
     with case.machine() as machine:
         kernel, driver = LoadedKernel(machine, pausable := case.rewritten(spacing)), Driver(machine)
@@ -67,13 +70,19 @@ def shares(case, budget, spacing=40):
         launch, is_paused = Launch(kernel, case.grid, case.arguments), True
         while is_paused:
             list(driver.run(launch, budget, lambda seconds: True))
-            work = machine.read(STATE, 8 * threads).view(np.uint64).sum()
+            work = machine.read(STATE, 8 * threads).view(np.uint64).copy()
             # A GPU takes thousands of launches, of which a few will do.
-            if (is_paused := driver.paused) and (case.gpu is None or not found or work > 1.3 * found[-1][1]):
+            is_wanted = case.gpu is None or not found or work.sum() > 1.3 * found[-1][1].sum()
+            if (is_paused := driver.paused) and is_wanted:
                 found.append((driver.save(launch), work))
         kernel.close()
     assert len(found) >= 4
-    return [(saved, own / work) for saved, own in found]
+
+    def share(done):
+        counted = done < work if launch.blocks <= kernel.resident and (done < work).any() else slice(None)
+        return done[counted].sum() / work[counted].sum()
+
+    return [(saved, share(done)) for saved, done in found]
 
 
 def run_of(loops, device, **changes):
