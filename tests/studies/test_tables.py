@@ -1,6 +1,11 @@
 """Text tables as people save them. Each gives its clean twin's values, or is refused with its line and cause."""
 
+import csv
+from functools import partial
+from itertools import product
+
 import numpy as np
+import pandas
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -28,9 +33,9 @@ def read(tmp_path_factory):
     "text",
     [
         "0.5,-1234.25\n12,3\n7.75,1e-3",
-        "\ufeff0.5,-1234.25\r\n12,3\r\n\r\n,\r\n7.75,0.001\r\n\r\n",
+        "\ufeff0.5,-1234.25\r\n12,3\r\n\r\n  \r\n7.75,0.001\r\n\r\n",
         "x\ty (\u00b5m)\r\n0.5\t-1234.25\r\n12\t3\r\n7.75\t0.001\r\n".encode("utf-16"),
-        "sep=;\nH\u00f6he;y\n0,5;-1234,25\n12;3\n7,75;1,00E-03\n;\n".encode("cp1252"),
+        "sep=;\nH\u00f6he;y\n0,5;-1234,25\n12;3\n7,75;1,00E-03\n".encode("cp1252"),
         'x,y\n"0,5","-1234,25"\n"12", "3"\n"7,75","0,001"',
         "Run 5 of 2024-03-01,,\n,,\n,x,y\n,0.5,-1234.25\n,12,3\n,7.75,.001\n# End of data,,",
         "Gain,2.5\nRate,1000\n2theta,counts\n0.5, -1234.25,\n12, +3,\n7.75, 0.001,\n",
@@ -96,7 +101,9 @@ def test_columns_are_chosen_by_name_and_a_single_one_is_a_vector(read, text, col
         ("x\nabout 0.5\n4.5", "", "line 2, 'about 0.5'"),
         ("volts\nOVERLOAD\n2\n3", "", "line 2, 'OVERLOAD'"),
         ("x\n1.5\n\n2.5\n3.5", "", "line 3, '' is not"),
-        ('x\n1\n2\n""', "", "line 4, '' is not"),
+        ('x\n1\n2\n""', "", "line 4, all the cells are empty"),
+        ("who,x\nA,1\n,\nB,2", "x", "line 3, all the cells are empty"),
+        ("1.5, 2\r\n, \r\n3, 4", "", "line 2, all the cells are empty"),
         ("x,y\n1.5,2\nx,y\n3,4", "", "line 3, 'x'"),
         ("x,y\n1.5,2\nTotal,2", "", "line 3, 'Total'"),
         ("1.0 0.5E-04\n2.0 0.5-104", "", "line 2, .*exponent"),
@@ -143,11 +150,56 @@ def test_text_takes_the_declared_type_and_integers_stay_exact(read):
     assert read("1,2\n3,4", dtype=int).tolist() == [[1, 2], [3, 4]]
     assert read("0.1\n2", dtype=np.float32).tolist() == [np.float32(0.1), 2]
     assert read("TRUE\nFALSE").tolist() == [1, 0]
-    for text, dtype, cause in [("9007199254740993.0", int, "too many digits"), ("1e39", "f4", "overflow")]:
-        with pytest.raises(BadInput, match=cause):
-            read(text, dtype=dtype)
+    with pytest.raises(BadInput, match="too many digits"):
+        read("9007199254740993.0", dtype=int)
     with pytest.raises(BadInput, match="one name heads rows like 1,5"):
         read("length\n1,5\n2,5", dtype=int)
+
+
+@pytest.mark.parametrize(
+    ("number", "dtype"),
+    [
+        *(
+            (number, None)
+            for number in ("1e400", "-1.8E+308", "1e-400", "2e-324", "1,5D-0400", "\u22121e99999")
+        ),
+        *((number, None) for number in ("1" + "0" * 309, "0." + "0" * 330 + "1", "." + "0" * 250 + "1e-99")),
+        *(
+            ("1e400", "f8"),
+            ("1e-400", "i8"),
+            ("1e39", "f4"),
+            ("1e-46", "f4"),
+            ("1e-400", "f4"),
+            ("1e39", "c8"),
+        ),
+    ],
+    ids=lambda value: f"{value!s:.12}",
+)
+def test_a_number_beyond_the_range_of_its_type_is_refused(read, number, dtype):
+    with pytest.raises(BadInput, match=r"line 3, .* is beyond the range of"):
+        read(f"x;y\n1;2\n3;{number}\n5;6", dtype=dtype)
+
+
+def test_numbers_at_the_ends_of_the_range_are_kept(read):
+    numbers = ["1.7976931348623157e308", "5e-324", "0e400", "-0.0e-400", "inf", "-Infinity", "0"]
+    rows = "".join(f"1e400,{number}\n" for number in numbers)
+    assert read(f"label,x\n{rows}", "x").tolist() == list(map(float, numbers))
+    assert (
+        read("3.4e38\n1e-45\n0\ninf", dtype="f4").tolist() == np.float32([3.4e38, 1e-45, 0, np.inf]).tolist()
+    )
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", "|", " "])
+@pytest.mark.parametrize("width", [1, 2, 3])
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_a_row_of_only_nan_from_pandas_is_never_skipped(read, separator, width, quoting):
+    for row, has_header in product(range(4), (True, False)):
+        frame = pandas.DataFrame(np.arange(4 * width).reshape(4, width) + 0.5, columns=list("xyz"[:width]))
+        frame.iloc[row] = np.nan
+        saved = partial(frame.to_csv, sep=separator, header=has_header, index=False, quoting=quoting)
+        with pytest.raises(BadInput, match=f"line {row + 1 + has_header}, all the cells are empty"):
+            read(saved())
+        np.testing.assert_equal(read(saved(na_rep="nan")).reshape(4, width), frame.to_numpy())
 
 
 def test_later_blocks_are_held_to_the_first(read, monkeypatch):
@@ -156,6 +208,7 @@ def test_later_blocks_are_held_to_the_first(read, monkeypatch):
     assert read(f"x;y\n{rows}\n# note\n0,5;3\n{rows}").sum(0).tolist() == [10000.5, 20003]
     for text, cause in [
         (f"x;y\n{rows}\n# note\n1;\n{rows}", "line 5004, ''"),
+        (f"{rows};\n{rows}", "line 5001, all the cells"),
         (f"0,5;1\n{rows}0.5;1", "line 5002, .* decimal mark"),
         (f"{rows}1,234;1", "line 5001, 1,234 may have"),
         (f"9007199254740993;1\n{rows}0.5;1", "too many digits"),

@@ -55,8 +55,16 @@ def layout_of(head: list[str], columns: str, wants_integers: bool) -> Layout:
             raise BadLine(n, "a quote ends that has joined rows of numbers to a title. Close it earlier.")
     usual_width = mode([len(cells) for n, cells in rows.items() if n > header and any(cells)] or [0])
     width = max(usual_width, max([*used, *labels]) + 1)
+    while header and head[header - 1].rstrip("\n") in missing_rows(separator, width):
+        header -= 1  # With no header, the table may begin with those.
     is_double_spaced = not any(rows[n] and rows.get(n + 1) for n in rows)
     return Layout(separator, header + 1, width, used, labels, width > 1 or is_double_spaced)
+
+
+def missing_rows(separator: str, width: int) -> set[str]:
+    """The ways to write a row whose values are all missing. A blank line is none."""
+    betweens = {separator, f"{separator.strip(' ')} "}
+    return {between.join([cell] * width) for between in betweens for cell in ("", '""')} - {""}
 
 
 def _rows(lines: dict[int, str], separator: str) -> Rows:

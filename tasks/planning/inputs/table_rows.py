@@ -7,7 +7,7 @@ from io import StringIO
 
 import numpy as np
 import pyarrow
-from pyarrow import csv
+from pyarrow import compute, csv
 
 from .table_layout import COMMENT, DIGIT, NUMBER, BadLine, Layout, cells_of
 
@@ -20,13 +20,16 @@ COMMENT_LINE = re.compile(rf"(?m)\n{COMMENT.pattern}.*")
 EMPTY_ROW = re.compile(r"\n[ \t,;|]*(?=\n)")
 TOTAL_LABEL = re.compile(r'(total|sum|mean|average)(?<![a-z]sum)s?[ :"]*([,;|\t\n]| [-\d])')  # Not possum.
 DECIMALS_OR_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
+# Only a number with such an exponent, or with so many digits, can be beyond the range of float64.
+FAR_FROM_ONE = r"(?i)[ed][-+]?0*([2-9]\d\d|[1-9]\d{3})|\d{100}"
+NOT_ZERO = re.compile(r"[-+0.]*[1-9]")
 
 
 class RowParser:
     """Turns blocks of lines into numbers. The first floats fix the decimal `mark` for the rest."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout, self.mark = layout, ""
+    def __init__(self, layout: Layout, floats: np.dtype) -> None:
+        self.layout, self.mark, self._floats = layout, "", floats
 
     def numbers(self, block: str, line: int) -> np.ndarray:
         """Of whole lines, of which the first has the number `line`."""
@@ -36,13 +39,15 @@ class RowParser:
             self._refuse_doubtful_labels(block, line)
         had_mark = bool(self.mark)
         values = self._parsed(rows)
-        if values is None and self.layout.allows_empty_rows:  # Arrow skips blank lines, but not ",,".
+        if values is None and self.layout.allows_empty_rows:  # Arrow skips only lines with nothing in them.
             values = self._parsed(EMPTY_ROW.sub("", f"\n{rows}")[1:])
         if values is None:
             raise self._first_fault(block, line)
         may_mark_thousands = self.mark == "," or (self.mark == "." and self.layout.separator == ";")
         if may_mark_thousands and not had_mark:
             self._refuse_thousands(block, line)
+        if values.dtype.kind == "f" and self._may_be_out_of_range(values, rows):
+            self._refuse_out_of_range(block, line)
         return values
 
     def _parsed(self, rows: str) -> np.ndarray | None:
@@ -106,12 +111,33 @@ class RowParser:
         if doubtful:
             raise doubtful
 
+    def _may_be_out_of_range(self, values: np.ndarray, rows: str) -> bool:
+        """Arrow reads such a number as 0 or inf, and so does a cast to the declared type."""
+        suspects = values[_is_zero_or_infinite(values, self._floats)]
+        if not _is_zero_or_infinite(suspects, values.dtype).all():
+            return True
+        return bool(suspects.size) and compute.match_substring_regex(rows, FAR_FROM_ONE).as_py()  # pyright: ignore
+
+    def _refuse_out_of_range(self, block: str, first: int) -> None:
+        for n, cells in self._rows(block, first):
+            for cell in (cells[at] for at in self.layout.used):
+                text = _respelled(cell, "").replace(",", ".")
+                if NOT_ZERO.match(text) and _is_zero_or_infinite(np.array(float(text)), self._floats):
+                    remedy = "Scale the column, or write inf or 0 if that is what you mean."
+                    raise BadLine(n, f"{cell!r:.40} is beyond the range of {self._floats}. {remedy}")
+
     def _refuse_doubtful_labels(self, block: str, first: int) -> None:
         """Beside a column of text, a total or a comment can pass for a row of data."""
         for n, line in enumerate(StringIO(block), first):
             is_doubtful = COMMENT.match(line) or TOTAL_LABEL.search(line.lower())
             if is_doubtful and self._parsed(line) is not None:
                 raise BadLine(n, "the row may be a total or a comment. Remove it, or change its label.")
+
+
+def _is_zero_or_infinite(values: np.ndarray, floats: np.dtype) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        held = values.astype(floats, copy=False)
+    return (held == 0) | np.isinf(held)
 
 
 def _respelled(rows: str, separator: str) -> str:

@@ -9,7 +9,7 @@ from typing import TextIO
 import chardet
 import numpy as np
 
-from .table_layout import COMMENT, Layout, layout_of
+from .table_layout import COMMENT, BadLine, Layout, layout_of, missing_rows
 from .table_rows import RowParser
 
 MOST_TEXT_BYTES, BLOCK_LENGTH = 2**28, 2**20
@@ -24,17 +24,17 @@ def read_table(path: Path, columns: str, dtype: np.dtype | None) -> np.ndarray:
     kind = dtype.kind if dtype else None
     encoding = chardet.detect(path.read_bytes(), include_encodings=ENCODINGS)["encoding"]
     with path.open(encoding=encoding, errors="replace") as file:
-        parser = RowParser(layout_of(_head(file), columns, wants_integers=kind in ("i", "u")))
+        layout = layout_of(_head(file), columns, wants_integers=kind in ("i", "u"))
+        parser = RowParser(layout, dtype if dtype and kind in ("f", "c") else np.dtype(float))
         parts, has_long_integers = [], False  # Float64 would round those.
-        for line, block in _blocks(file, parser.layout):
+        for line, block in _blocks(file, layout):
             parts.append(parser.numbers(block, line))
             if kind != "f" and not has_long_integers and (abs(parts[-1]) >= 2**53).any():
                 digits = block.replace(parser.mark or ".", ".")
                 has_long_integers = bool(kind or LONG_INTEGER.search(digits))
     if not any(part.size for part in parts):
         raise ValueError("it has no rows under its header.")
-    with np.errstate(over="raise"):
-        values = np.concatenate(parts, dtype=dtype if kind == "f" else None)
+    values = np.concatenate(parts, dtype=dtype if kind == "f" else None)
     if has_long_integers and values.dtype.kind == "f":
         raise ValueError("it has floats, and integers with too many digits to be kept among them.")
     return np.atleast_1d(values.squeeze())
@@ -57,8 +57,19 @@ def _blocks(file: TextIO, layout: Layout) -> Iterator[tuple[int, str]]:
     for _ in range(line - 1):
         file.readline()
     while block := file.read(length) + file.readline():
+        _refuse_missing_rows(block, line, layout)
         if len(block) < length or not block.endswith("\n"):
             block = block.rstrip("\n \x1a") + "\n"  # DOS ends a file with Ctrl+Z.
         if block != "\n":
             yield line, block
         line += block.count("\n")
+
+
+def _refuse_missing_rows(block: str, first: int, layout: Layout) -> None:
+    """To skip one would move all the rows after it, and to read it would add one to a spreadsheet's."""
+    text = f"\n{block}\n"
+    places = [text.find(f"\n{row}\n") for row in missing_rows(layout.separator, layout.width)]
+    if found := [place for place in places if place >= 0]:
+        cause = "all the cells are empty, which pandas writes for NaN and a spreadsheet for no row at all."
+        remedy = 'Write nan in each, as to_csv(na_rep="nan") does, or delete the line.'
+        raise BadLine(first + text.count("\n", 0, min(found)), f"{cause} {remedy}")
