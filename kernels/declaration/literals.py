@@ -36,6 +36,8 @@ def parse_float(text: str) -> float:
     number = _decimal(text, "that is not a number. Write it like 0.25, 1e-3 or inf.")
     if number.is_finite() and abs(float(number)) == float("inf"):
         raise ValueError("that is too large.")
+    if number and not float(number):
+        raise ValueError("that is too small to be told from 0.")
     return float(number)
 
 

@@ -72,6 +72,7 @@ def test_values_are_read_exactly(name, given, value):
         ("small", "256", "0 to 255"),
         ("x", "0,5", "comma"),
         ("x", "1e999", "too large"),
+        ("x", "1e-999", "too small"),
         ("flag", "2", "neither true nor false"),
         ("size", "X", "Choose from: S, W"),
         ("sise", "S", "Did you mean size?"),
