@@ -21,6 +21,7 @@ from .errors import Damaged, Replaced, StoreError, moved_or_deleted
 from .files.base import PRIVATE, File, Files, seal
 from .files.credentials import redacted
 from .files.disk import Disk
+from .files.notes import StallNote
 from .files.s3 import Bucket
 from .schema import head as heads
 from .schema.head import FORMAT, Head
@@ -58,11 +59,15 @@ class Store:
         return zarr_metadata.ROOT in names or not {HEAD, HEAD_COPY}.isdisjoint(self.files.list(PRIVATE))
 
     def require(self) -> "Store":
-        if not self.exists("Name one campaign's own folder."):
-            raise StoreError(
-                f"There is no campaign at {self.path}. Start one with: slicewise run WORKLOAD STORE"
-            )
-        return self
+        """The caller expects a campaign here, and a new one would only be in the way of bringing that back."""
+        if self.exists("Name one campaign's own folder."):
+            return self
+        if StallNote(self.path).read():  # This machine has tried to run one here.
+            raise moved_or_deleted(self.path)
+        raise StoreError(
+            f"There is no campaign at {self.path}. Check the name. If it was moved, name it where it is now, and "
+            "if its disk is not mounted, mount that."
+        )
 
     def check_writable(self) -> None:
         self.files.check_writable()

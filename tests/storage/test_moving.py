@@ -1,4 +1,4 @@
-"""A store that is moved while a process writes to it."""
+"""A store that is moved, also while a process writes to it."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ import toy_store
 from slicewise.storage.arrays.chunks import array_node
 from slicewise.storage.errors import Replaced
 from slicewise.storage.store import Store
+from slicewise.tasks.stalls import record_stall
 
 NODE = array_node(np.dtype(np.int64), (1,), (1,), ("x",))
 WRITES = {
@@ -27,3 +28,20 @@ def test_a_writer_leaves_nothing_in_the_way_of_moving_a_store_back(write, store,
     assert not store.exists()
     elsewhere.rename(store)
     write(files)
+
+
+@pytest.mark.parametrize(
+    "command", ["status", "results", "verify", "pause", "resume", "debug", "schedule", "queue"]
+)
+@pytest.mark.parametrize("left", ["..", ".", "_slicewise/saves"])
+def test_no_command_advises_a_new_campaign_in_the_place_of_a_moved_one(
+    slicewise, command, left, store, tmp_path
+):
+    toy_store.create(store)
+    store.rename(tmp_path / "elsewhere")
+    (store / left).resolve().mkdir(parents=True, exist_ok=True)  # A mount point, or a late write's folder.
+    status, _, complaint = slicewise(command, store)
+    assert status == 2 and "name it where it is now" in complaint and "slicewise run" not in complaint
+    record_stall(Store(store), "It was moved.")
+    status, _, complaint = slicewise(command, store)
+    assert status == 2 and "no longer at" in complaint and "Put it back" in complaint
