@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import random
 from contextlib import closing
 from dataclasses import replace
 
@@ -144,8 +145,8 @@ def driven(case, launches, budget, **options):
         return machine.read(STATE, 2**16).view(np.uint64), groups
 
 
-def mixed(threads, launches):
-    values = [0] * threads
+def mixed(threads, launches, before=None):
+    values = before[:threads] if before else [0] * threads
     for n, me in itertools.product(launches, range(threads)):
         h = me + values[me]
         for _ in range(n):
@@ -178,6 +179,39 @@ def test_a_launch_of_short_blocks_runs_in_boxes_that_are_proved_to_fit(grid, mon
     threads, portions = 4 * math.prod(grid), [one for group in groups for one in group]
     assert out[:threads].tolist() == mixed(threads, [3, 4]) and not out[threads:].any()
     assert len(portions) > 4 and all(one.first is not None and one.longest <= 1e-8 for one in portions)
+
+
+def test_boxes_that_end_long_before_their_proof_share_a_deadline(device, monkeypatch):
+    # One wave is then proved to take a few tenths of the budget, and takes far less.
+    budget = 1.0
+    monkeypatch.setattr(pacing, "SECONDS_PER_COST", budget / 1000)
+    monkeypatch.setattr(LoadedKernel, "at_once", 2)
+    monkeypatch.setattr(pacing, "BOX_LOSS", -1)
+    out, groups = driven(
+        case_of(f"for (int i = 0; i < n; i++) {MIX}", device, grid=(7, 3, 1)), [3, 4, 2], budget
+    )
+    assert out[:84].tolist() == mixed(84, [3, 4, 2]) and not out[84:].any()
+    assert max(len({one.launches[0].number for one in group}) for group in groups) == 3
+    assert all(one.first is not None and one.blocks <= 7 for group in groups for one in group)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_each_block_runs_once_whichever_gates_shut(seed, monkeypatch):
+    """The clock leaps at random, so groups of boxes and whole launches are cut anywhere."""
+    monkeypatch.setattr(pacing, "SECONDS_PER_COST", 1e-6)
+    monkeypatch.setattr(pacing, "BOX_LOSS", -1)
+    chance, kinds = random.Random(seed), [(7, 2, 1), (2, 1, 1), (3, 1, 1)]
+    ticks = itertools.accumulate(iter(lambda: 10**6 if chance.random() < 0.06 else 1000, None))
+    case = case_of(f"for (int i = 0; i < n; i++) {MIX}", grid=(0, 0, 0))
+    machine, wanted, launches = Interpreter(clock=ticks.__next__), [0] * 56, []
+    machine.map(STATE, 2**16)
+    kernels = {grid: LoadedKernel(machine, case.rewritten(2**20)) for grid in kinds}
+    for number in range(40):
+        grid, n = chance.choice(kinds), chance.randrange(4)
+        launches.append(Launch(kernels[grid], grid, replace(case, n=n).arguments, number, number + 1))
+        wanted[: 4 * math.prod(grid)] = mixed(4 * math.prod(grid), [n], wanted)
+    list(Driver(machine).run(launches[0], 1e-3, plan=dict(enumerate(launches)).get))
+    assert machine.read(STATE, 8 * 56).view(np.uint64).tolist() == wanted
 
 
 def test_a_trap_in_the_direct_form_names_its_thread_and_stops_the_launches_after_it(device):

@@ -10,8 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import islice
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
@@ -57,9 +56,8 @@ class _Group:
     start: Place  # Where it was queued to begin.
     expected: Place | None  # The same for the next group, unless that no longer matters.
 
-    @cached_property
-    def launches(self) -> list[Launch]:
-        return [launch for portion in self.portions for launch in portion.launches]
+    def launches(self) -> dict[int, Launch]:
+        return {launch.number: launch for portion in self.portions for launch in portion.launches}
 
 
 class Driver:
@@ -92,15 +90,13 @@ class Driver:
         free, queued = deque(range(SLOTS)), deque[_Group]()
         upcoming, began, failure, is_ending = self._place(), time.monotonic(), None, False
 
-        def planned(number: int) -> Launch | None:
-            known = self.paused or first
-            return known if number == known.number else plan(number)
-
         while True:
-            while free and not is_ending and (launch := planned(upcoming[0])):
-                group = self._enqueue(free.popleft(), launch, upcoming, planned, budget, queued)
-                queued.append(group)
-                upcoming = following_of(group.portions)
+            while free and not is_ending:
+                known, number = self.paused or first, upcoming[0]
+                if not (launch := known if number == known.number else plan(number)):
+                    break
+                queued.append(self._enqueue(free.popleft(), launch, upcoming, plan, budget, queued))
+                upcoming = following_of(queued[-1].portions)
             if not queued:
                 break
             if not may_wait(queued[0].slot):
@@ -170,16 +166,11 @@ class Driver:
     def _enqueue(
         self, slot: int, first: Launch, start: Place, plan: Plan, budget: float, ahead: Sequence[_Group]
     ) -> _Group:
-        def in_turn() -> Iterator[Launch]:
-            launch: Launch | None = first
-            while launch:
-                yield launch
-                launch = plan(launch.following)
-
         # A launch that may pause is queued again behind itself, so that the device never waits for the host.
         # The device also waits while the host plans, unless it has work. So each group may be a few times the last.
-        most = min(MOST_QUEUED, FEWEST_QUEUED + 3 * sum(len(one.launches) for one in ahead))
-        portions = self._pacer.portions(islice(in_turn(), most), start[1], self._machine.budget or budget)
+        count = sum(len(portion.launches) for group in ahead for portion in group.portions)
+        launches = _in_turn(first, plan, min(MOST_QUEUED, FEWEST_QUEUED + 3 * count))
+        portions = self._pacer.portions(launches, start[1], self._machine.budget or budget)
         if not self._text_at[slot] and any(one.launches[0].kernel.pausable.sites for one in portions):
             self._text_at[slot] = self._machine.allocate(self._room.size)
         is_due = start == self._place_after(ahead)
@@ -228,33 +219,31 @@ class Driver:
         """With launches of some microseconds, the host's time in this loop is what limits the speed."""
         launch, leader = self._machine.launch, portion.launches[0]
         box = box_of(leader.grid, first, portion.blocks) if portion.blocks < leader.blocks else None
-        for one in portion.launches:
-            kernel, grid, arguments = one[:3]
-            direct = kernel.pausable.direct
+        for kernel, grid, arguments, _, _, _ in portion.launches:
+            direct, (block, shared) = kernel.pausable.direct, kernel.shape
             assert direct
             if will_run and direct.untouched and not box:
-                launch(kernel.module, direct.untouched, grid, *kernel.shape, arguments)
+                launch(kernel.module, direct.untouched, grid, block, shared, arguments)
             else:
                 corner, extents = box or ((0, 0, 0), grid)
                 arguments = [*arguments, BOX.pack(leader.kernel.address, *corner, *grid)]
-                launch(kernel.module, direct.boxed, extents, *kernel.shape, arguments)
+                launch(kernel.module, direct.boxed, extents, block, shared, arguments)
 
     def _wait(self, queued: Sequence[_Group]) -> Any:
         try:
             return reports.report_in(self._machine.wait(queued[0].slot))
         except DeviceError as error:
-            names = dict.fromkeys(one.kernel.name for group in queued for one in group.launches)
+            names = dict.fromkeys(one.kernel.name for group in queued for one in group.launches().values())
             where = f", in the kernel {' or '.join(names)}" if any(names) else ""
             raise DeviceError(f"{error}{where}", error.watchdog, error.code) from None
 
     def _take_in(self, group: _Group, report: Any) -> LaunchFailed | None:
-        launches = {one.number: one for one in group.launches if one.number >= self.due}
         began, ended, due = report.began, report.ended, report.due
         self.times.append((began, ended))
         if calls := reports.calls_in(self._machine, self._text_at[group.slot], self._room, report):
-            self.text.append(calls.arrays(launches))
+            self.text.append(calls.arrays(group.launches()))
         if report.error:
-            failed = launches[report.error_launch]
+            failed = group.launches()[report.error_launch]
             trapped = reports.failed_thread(report, failed) if report.error == DeviceFailure.FAILED else None
             return LaunchFailed(failed, reports.failure_in(report, failed), trapped)
         seconds = (ended - began) / 1e9
@@ -263,8 +252,17 @@ class Driver:
             self.paused.kernel.is_paused = False
             if due != self.due:
                 self.paused.kernel.share = 0
-        self.due, self.paused = due, launches[due] if report.started else None
+        self.due, self.paused = due, group.launches()[due] if report.started else None
         if self.paused:
             self.paused.kernel.is_paused = True
             self.paused.kernel.next_block = None if report.waiting else report.started
         return None
+
+
+def _in_turn(first: Launch, plan: Plan, most: int) -> Iterator[Launch]:
+    """A launch is planned only when it is asked for, since that may run the user's code."""
+    yield (launch := first)
+    for _ in range(most - 1):
+        if not (launch := plan(launch.following)):
+            return
+        yield launch

@@ -8,14 +8,18 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from ...ptx.addresses import Dimensions
+from ...ptx.bounds.cost import CostBound
 from .loaded import MOST_BLOCKS, Launch, LoadedKernel
 
 PLANNED_SHARE = 0.8  # Of the budget. What is queued behind a launch that runs out of time is wasted.
+# The share of the budget after which no box begins. Each is proved to fit even if all before it take twice as long as
+# is likely, so a later one would be small.
+LAST_BOX_START = 0.25
 # Seconds. Blocks that live so briefly feel a gate, so their launches get a deadline to themselves if they fill so much.
 BRIEF_WAVE, WORTH_A_DEADLINE = 5e-6, 0.0015
 # A scheduler has up to 16 warps, and a warp that has it alone waits about as long for its own results. At 1.6 GHz:
@@ -41,6 +45,16 @@ class Portion:
     first: int | None = None  # The block at which the direct form begins. The pausable form finds its own.
     longest: float = 0  # The most seconds that the direct form can take.
     is_last: bool = True  # Whether its launches should then have ended.
+    wave: float | None = None  # For a box, the likely seconds of as many blocks as run at once.
+
+    @property
+    def waves(self) -> float:
+        return max(1, self.blocks / (self.launches[0].kernel.at_once or 1))
+
+    @property
+    def may_go_on(self) -> bool:
+        """Whether nothing tells if its launch will end within it."""
+        return self.first is None and not self.is_last
 
 
 def is_certain(portions: Sequence[Portion]) -> bool:
@@ -51,10 +65,12 @@ def is_certain(portions: Sequence[Portion]) -> bool:
 
 def following_of(portions: Sequence[Portion]) -> tuple[int, int | None]:
     """The launch that should be due after them, and its next block if that is certain."""
-    part = portions[0]
-    if part.is_last:
-        return portions[-1].launches[-1].following, 0
-    return part.launches[0].number, None if part.first is None else part.first + part.blocks
+    if portions[0].may_go_on:
+        return portions[0].launches[0].number, None
+    last = portions[-1]
+    if last.is_last:
+        return last.launches[-1].following, 0
+    return last.launches[0].number, (last.first or 0) + last.blocks
 
 
 @dataclass
@@ -67,108 +83,166 @@ class _Measures:
     wave: float | None = None  # The seconds of as many direct blocks as run at once.
 
 
+class _Estimate(NamedTuple):
+    """For the launches of one kernel with one grid."""
+
+    seconds: float  # What one is likely to take.
+    waves: float
+    cost: CostBound | None  # None if the direct form cannot be used.
+    seconds_per_cost: float  # For all the waves.
+    may_fail: bool
+
+    def proved(self, launch: Launch) -> float:
+        """The most seconds that its direct form can take."""
+        if not self.cost:
+            return math.inf
+        return self.seconds_per_cost * (BLOCK_COST + self.cost.of_launch(launch.arguments, launch.grid))
+
+
 class Pacer:
     def __init__(self) -> None:
         self._measures = WeakKeyDictionary[LoadedKernel, _Measures]()
 
     def portions(self, launches: Iterator[Launch], first: int | None, budget: float) -> list[Portion]:
         """The first launch goes on at block `first`, unless some of its blocks may be paused."""
-        leader = next(launches)
-        if first != 0:
-            return self._going_on(leader, first, launches, budget)
         # From the start: when the launches so far are likely to end, and when the open portion can at worst.
         portions, likely, latest = list[Portion](), 0.0, math.inf
-        estimates = cache(self._estimate)
-        for launch in chain([leader], launches):
-            seconds, waves = estimates(launch.kernel, launch.grid)
-            longest = max(seconds, waves * self._longest_wave(launch)) if waves else math.inf
-            if likely + seconds > PLANNED_SHARE * budget:
-                return portions or [self._part(launch, 0, budget)]
+        estimates = dict[tuple[LoadedKernel, Dimensions], _Estimate]()
+        for launch in launches:
+            kind = launch.kernel, launch.grid
+            estimate = estimates.get(kind) or estimates.setdefault(kind, self._estimate(*kind))
+            seconds, proved = estimate.seconds, estimate.proved(launch)
+            longest = proved if proved > seconds else seconds
+            is_whole = first == 0 and likely + seconds <= PLANNED_SHARE * budget
             # One that may fail has a portion to itself. Its gate tells which it was, and the next gate shuts.
-            may_fail = bool(launch.kernel.pausable.sites)
-            if latest + longest <= budget and not may_fail:
+            if is_whole and latest + longest <= budget and not estimate.may_fail:
                 portions[-1].launches.append(launch)
                 portions[-1].longest += longest
                 latest += longest
-            elif longest > budget:
-                if not portions and (box := self._part(launch, 0, budget)).first is not None:
-                    return [box]
-                portions.append(Portion([launch], min(launch.blocks, MOST_BLOCKS)))
-                latest = math.inf
-            else:
-                feels_a_gate = seconds < waves * BRIEF_WAVE and likely >= WORTH_A_DEADLINE
+            elif is_whole and longest <= budget:
+                feels_a_gate = seconds < estimate.waves * BRIEF_WAVE and likely >= WORTH_A_DEADLINE
                 if likely + longest > budget or (feels_a_gate and is_certain(portions)):
                     break
                 portions.append(Portion([launch], launch.blocks, 0, longest))
-                latest = math.inf if may_fail else likely + longest
-            likely += seconds
+                latest = math.inf if estimate.may_fail else likely + longest
+            elif (proved > budget or not portions) and (boxes := self._boxes(launch, first, likely, budget)):
+                portions += boxes
+                if proved <= budget or not (boxes[-1].is_last and boxes[-1].wave):
+                    break
+                seconds, latest = _likely(boxes), math.inf
+            elif is_whole:
+                portions.append(Portion([launch], min(launch.blocks, MOST_BLOCKS)))
+                latest = math.inf
+            else:
+                return portions or self._pausable(launch, first, launches, budget)
+            first, likely = 0, likely + seconds
         return portions
-
-    def _longest_wave(self, launch: Launch) -> float:
-        """The most seconds for as many of its direct blocks as run at once."""
-        direct, slowness = launch.kernel.pausable.direct, self._known(launch.kernel).slowness
-        assert direct
-        return (
-            slowness * SECONDS_PER_COST * (BLOCK_COST + direct.cost.of_launch(launch.arguments, launch.grid))
-        )
-
-    def _estimate(self, kernel: LoadedKernel, grid: Dimensions) -> tuple[float, float]:
-        """The likely seconds of a launch, and its waves in the direct form, or 0 if it has none."""
-        known, blocks, at_once = self._known(kernel), math.prod(grid), kernel.at_once
-        # Blocks that run at once take no longer for being more.
-        growth = max(1, blocks / max(known.blocks, kernel.resident))
-        return known.seconds * growth, at_once and max(1, blocks / at_once)
-
-    def _known(self, kernel: LoadedKernel) -> _Measures:
-        return self._measures.get(kernel) or self._measures.setdefault(kernel, _Measures())
 
     def longest_if_brief(self, launch: Launch) -> float:
         """The most seconds that its direct form can take. Infinite unless it has been measured to be `BRIEF`."""
-        seconds, waves = self._estimate(launch.kernel, launch.grid)
-        return max(seconds, waves * self._longest_wave(launch)) if waves and seconds <= BRIEF else math.inf
+        estimate = self._estimate(launch.kernel, launch.grid)
+        return max(estimate.seconds, estimate.proved(launch)) if estimate.seconds <= BRIEF else math.inf
 
     def measured(
         self, portions: Sequence[Portion], was_due: int, due: int, seconds: float, begun: int, was_whole: bool
     ) -> None:
         """Those from `was_due` to before `due` have ended. `was_whole` tells whether the first began here too."""
-        if not portions[0].is_last:  # The launch behind it may have run in its place, or as well.
+        if portions[0].may_go_on:  # The launch behind it may have run in its place, or as well.
             portions = [one for one in portions if was_due <= one.launches[0].number <= due]
             if len(portions) != 1:
                 return
-        launches = [launch for portion in portions for launch in portion.launches]
         is_direct = all(one.first is not None for one in portions)
         excess = seconds / sum(one.longest for one in portions) if is_direct and seconds > NOTICEABLE else 0
-        for known in map(self._known, {one.kernel for one in launches}):
+        for kernel in {launch.kernel for one in portions for launch in one.launches}:
+            known = self._known(kernel)
             known.slowness = max(1, known.slowness * max(excess, FORGETTING))
-        if len(launches) == 1:
-            launch, portion = launches[0], portions[0]
+        last = portions[-1]
+        if len(portions) == len(last.launches) == 1:
+            launch = last.launches[0]
             known = self._known(launch.kernel)
-            waves = portion.blocks / (launch.kernel.at_once or 1)
             known.seconds = seconds if was_whole and due != launch.number else math.inf
             known.blocks, known.rate = launch.blocks, begun / max(seconds, 1e-6)
-            if portion.first is not None and (waves >= 1 or portion.blocks == launch.blocks):
-                known.wave = seconds / max(1, waves)
-            return
-        if (ended := sum(one.number < due for one in launches)) < len(launches):
-            for one in launches[: ended + 1]:  # One of them took longer, so each is measured again by itself.
-                self._known(one.kernel).seconds = math.inf
-            return
-        counts = Counter(one[:2] for one in launches)  # By kernel and grid.
-        each = {kind: self._estimate(*kind)[0] for kind in counts}
-        if 0 < (likely := sum(each[kind] * count for kind, count in counts.items())) < math.inf:
-            for (kernel, grid), own in each.items():
-                known = self._known(kernel)
-                known.seconds, known.blocks = own * seconds / likely, math.prod(grid)
+            if is_direct and last.blocks >= min(launch.blocks, launch.kernel.at_once):
+                known.wave = seconds / last.waves
+        elif due == following_of(portions)[0] and (
+            last.is_last or begun == sum(one.blocks for one in portions)
+        ):
+            self._share_out(portions, seconds)
+        else:
+            self._forget(portions, due)
 
-    def _going_on(
+    def _share_out(self, portions: Sequence[Portion], seconds: float) -> None:
+        """They took so long together, and each is taken to have had its likely part of that."""
+        boxes, counts = [one for one in portions if one.wave], Counter[tuple[LoadedKernel, Dimensions]]()
+        for portion in portions:
+            counts.update(map(attrgetter("kernel", "grid"), () if portion.wave else portion.launches))
+        each = {kind: self._estimate(*kind).seconds for kind in counts}
+        likely = _likely(boxes) + sum(each[kind] * count for kind, count in counts.items())
+        if not 0 < likely < math.inf:
+            return
+        for (kernel, grid), own in each.items():
+            known = self._known(kernel)
+            known.seconds, known.blocks = own * seconds / likely, math.prod(grid)
+        for box in boxes:
+            self._known(box.launches[0].kernel).wave = box.wave and box.wave * seconds / likely
+
+    def _forget(self, portions: Sequence[Portion], due: int) -> None:
+        """One of those that began took longer than was likely, so each will be measured again by itself."""
+        for portion in portions:
+            for known in [self._known(one.kernel) for one in portion.launches if one.number <= due]:
+                known.seconds = math.inf
+                known.wave = None if portion.wave else known.wave
+
+    def _known(self, kernel: LoadedKernel) -> _Measures:
+        return self._measures.get(kernel) or self._measures.setdefault(kernel, _Measures())
+
+    def _estimate(self, kernel: LoadedKernel, grid: Dimensions) -> _Estimate:
+        known, blocks, at_once = self._known(kernel), math.prod(grid), kernel.at_once
+        # Blocks that run at once take no longer for being more.
+        growth = max(1, blocks / max(known.blocks, kernel.resident))
+        direct, waves = kernel.pausable.direct, max(1, blocks / (at_once or 1))
+        return _Estimate(
+            known.seconds * growth,
+            waves,
+            direct.cost if direct and at_once else None,
+            waves * known.slowness * SECONDS_PER_COST,
+            bool(kernel.pausable.sites),
+        )
+
+    def _boxes(self, launch: Launch, first: int | None, start: float, budget: float) -> list[Portion]:
+        """The next blocks in the direct form, if that is the faster. They are likely to begin `start` seconds in."""
+        estimate, measured = self._estimate(launch.kernel, launch.grid), self._known(launch.kernel).wave
+        if first is None or not estimate.cost or (start and not measured):
+            return []
+        wave, boxes = estimate.proved(launch) / estimate.waves, list[Portion]()
+        wave = max(wave, measured) if measured else UNMEASURED * wave
+        while (left := launch.blocks - first) and start <= LAST_BOX_START * budget:
+            waves = int((budget - 2 * start) / wave)
+            blocks = waves * launch.kernel.at_once
+            is_slower = measured and BOX_LOSS + measured / 4 >= waves * (WAVE_LOSS + PAUSABLE_LOSS * measured)
+            if not waves or (blocks < left and is_slower):
+                break
+            blocks = math.prod(box_of(launch.grid, first, min(blocks, left))[1])
+            boxes.append(Portion([launch], blocks, first, waves * wave, blocks == left, measured))
+            first, start = first + blocks, start + _likely(boxes[-1:])
+        return boxes
+
+    def _pausable(
         self, launch: Launch, first: int | None, later: Iterator[Launch], budget: float
     ) -> list[Portion]:
-        """A launch that may pause can end at any moment. Unless the next is then queued, the device waits.
-
-        Only one wave is queued so, since the blocks of a launch that is not due still take their time to exit.
-        """
-        part = self._part(launch, first, budget)
-        following = next(later, None) if part.first is None else None
+        """As much of a launch as is likely to fit before one deadline."""
+        kernel, rate = launch.kernel, self._known(launch.kernel).rate
+        # Too few blocks end it early. Too many cost little if it watches the clock, and else make it late.
+        if kernel.pausable.syncs_grid:
+            blocks = launch.blocks
+        elif kernel.pausable.watches_clock:
+            blocks = kernel.resident + math.ceil(budget * (SPARE_BLOCKS if rate is None else 1.1 * rate))
+        else:
+            blocks = max(kernel.resident, int(budget * (rate or 0)))
+        part = Portion([launch], min(blocks, launch.blocks, MOST_BLOCKS), is_last=False)
+        # One that is under way can end at any moment, and unless the next is then queued the device waits. Only one
+        # wave is queued so, since the blocks of a launch that is not due still take their time to exit.
+        following = None if first == 0 else next(later, None)
         if (
             not following
             or following.blocks > following.kernel.resident
@@ -177,29 +251,9 @@ class Pacer:
             return [part]
         return [part, Portion([following], following.blocks, is_last=False)]
 
-    def _part(self, launch: Launch, first: int | None, budget: float) -> Portion:
-        """As much of a launch as fits before one deadline."""
-        kernel, known = launch.kernel, self._known(launch.kernel)
-        if first is not None and kernel.at_once:
-            wave = self._longest_wave(launch)
-            wave = UNMEASURED * wave if known.wave is None else max(wave, known.wave)
-            waves, left = int(budget / wave), launch.blocks - first
-            blocks = waves * kernel.at_once
-            measured = known.wave or 0
-            box_loss, pausable_loss = BOX_LOSS + measured / 4, waves * (WAVE_LOSS + PAUSABLE_LOSS * measured)
-            is_worthwhile = known.wave is None or box_loss < pausable_loss
-            if waves and (blocks >= left or is_worthwhile):
-                blocks = math.prod(box_of(launch.grid, first, min(blocks, left))[1])
-                return Portion([launch], blocks, first, waves * wave, is_last=blocks == left)
-        # Too few blocks end it early. Too many cost little if it watches the clock, and else make it late.
-        if kernel.pausable.syncs_grid:
-            blocks = launch.blocks
-        elif kernel.pausable.watches_clock:
-            rate = SPARE_BLOCKS if known.rate is None else 1.1 * known.rate
-            blocks = kernel.resident + math.ceil(budget * rate)
-        else:
-            blocks = max(kernel.resident, int(budget * (known.rate or 0)))
-        return Portion([launch], min(blocks, launch.blocks, MOST_BLOCKS), is_last=False)
+
+def _likely(boxes: Sequence[Portion]) -> float:
+    return sum(one.waves * (one.wave or math.inf) for one in boxes)
 
 
 def box_of(grid: Dimensions, first: int, most: int) -> tuple[Dimensions, Dimensions]:

@@ -52,12 +52,12 @@ DRIVER_CALLS = """
 
 
 class _Entry:
-    """A kernel that has been launched, with its last arguments as the driver takes them."""
+    """A kernel that has been launched, with room for its arguments as the driver takes them."""
 
     def __init__(self, function: Any, arguments: Sequence[bytes]) -> None:
-        self.function, self.arguments = function, arguments[:]
-        self.buffer = ctypes.create_string_buffer(b"".join(arguments))
-        starts = accumulate(map(len, arguments), initial=ctypes.addressof(self.buffer))
+        buffer = ctypes.create_string_buffer(sum(map(len, arguments)))
+        self.function, self.arguments = function, memoryview(buffer).cast("B")
+        starts = accumulate(map(len, arguments), initial=ctypes.addressof(buffer))
         self._pointers = (ctypes.c_uint64 * (len(arguments) + 1))(*starts)
         self.address = ctypes.addressof(self._pointers)
 
@@ -253,10 +253,10 @@ class GpuMachine:
         entry = module.entries.get(kernel) or module.entries.setdefault(
             kernel, _Entry(module.function(kernel), arguments)
         )
-        if arguments != entry.arguments:
-            entry.buffer.raw, entry.arguments = b"".join(arguments), arguments[:]
+        entry.arguments[:] = b"".join(arguments)
+        (x, y, z), (width, height, depth), stream = grid, block, self._part.stream
         (status,) = api.cuLaunchKernel(
-            entry.function, *grid, *block, shared, self._part.stream, entry.address, 0
+            entry.function, x, y, z, width, height, depth, shared, stream, entry.address, 0
         )
         if status:
             driver.checked("cuLaunchKernel", status)
