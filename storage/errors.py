@@ -1,5 +1,8 @@
 """What can go wrong with a store. An `OSError` is the one kind that is worth trying again."""
 
+from collections.abc import Callable, Iterable
+from typing import Any
+
 from .commands import command
 
 
@@ -32,6 +35,17 @@ class Damaged(Exception):
 
     def __reduce__(self) -> tuple[type, tuple[str, ...]]:
         return Damaged, (self.store, self.key, self.problem, self.remedy)
+
+
+def damage_among(items: Iterable[Any], check: Callable[[Any], object]) -> list[Damaged]:
+    """What `check` raises for each."""
+    found = []
+    for item in items:
+        try:
+            check(item)
+        except Damaged as damage:
+            found.append(damage)
+    return found
 
 
 class Fenced(Exception):

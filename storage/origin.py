@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .arrays import state
 from .errors import Damaged
+from .files import twins
 from .files.base import Files, seal
 from .schema.entries import ORIGIN, SavedState
 from .schema.head import Head
@@ -19,7 +20,7 @@ def saves_of(head: Head) -> list[SavedState]:
 
 
 def twin_keys(head: Head) -> list[str]:
-    return [_twin(key) for saved in saves_of(head) for key in state.sealed_keys(head.manifest, saved)]
+    return [twins.twin_of(key) for saved in saves_of(head) for key in state.sealed_keys(head.manifest, saved)]
 
 
 def begun_from(source: Files, saves: Sequence[SavedState], target: Files, head: Head) -> Head:
@@ -32,7 +33,7 @@ def begun_from(source: Files, saves: Sequence[SavedState], target: Files, head: 
 
     def copy(old_key: str, new_key: str) -> None:
         content = seal(_sound(source, old_key))
-        for key in (new_key, _twin(new_key)):
+        for key in twins.both(new_key):
             target.write_copy(key, content, _originals(source, old_key))
 
     with ThreadPoolExecutor(THREADS) as threads:
@@ -62,26 +63,19 @@ def mend(files: Files, key: str) -> None:
 
 def _originals(files: Files, key: str) -> list[Path]:
     """The file and its twin, as far as they are on a disk."""
-    paths = [files.root / one for one in (key, _twin(key))] if isinstance(files.root, Path) else []
+    paths = [files.root / one for one in twins.both(key)] if isinstance(files.root, Path) else []
     return [path for path in paths if path.exists()]
 
 
 def _sound(files: Files, key: str) -> bytes:
-    try:
+    if not holds(key):
         return files.unseal(key)
+    try:
+        return twins.read(files, key)
     except Damaged as damage:
-        if not holds(key):
-            raise
-        try:
-            return files.unseal(_twin(key))
-        except Damaged:
-            remedy = "So is its twin, and the state that a fork began with cannot be computed. Fork again."
-            raise Damaged(files.root, key, damage.problem, remedy) from None
+        remedy = "So is its twin, and the state that a fork began with cannot be computed. Fork again."
+        raise Damaged(files.root, key, damage.problem, remedy) from None
 
 
 def _folder(head: Head) -> str:
     return f"{ORIGIN}/{head.id}"
-
-
-def _twin(key: str) -> str:
-    return key.removesuffix("-twin") if key.endswith("-twin") else f"{key}-twin"

@@ -12,8 +12,9 @@ from .arrays import frame_checksums, frames, maps, pending_records, state, table
 from .arrays.table import CHUNK_ROWS, Block, Mark
 from .commit import midsteps
 from .commit.sweep import discard
-from .errors import Damaged
-from .files.base import PRIVATE, seal
+from .errors import Damaged, damage_among
+from .files import twins
+from .files.base import PRIVATE
 from .schema import claims
 from .schema.entries import SavedState
 from .schema.head import Head
@@ -27,37 +28,27 @@ SPARE = f"{PRIVATE}/spare"  # Recomputed chunks wait here until their whole colu
 
 def find_damage(store: Store) -> list[Damaged]:
     head, files = store.read(), store.files
-    found = _collect(lambda: files.unseal(HEAD))
+    found = damage_among([HEAD], files.unseal)
     if not head.covers_work_once():
         found.append(Damaged(store.path, HEAD, "does not cover its work exactly once", "Start a new store."))
     found += _lanes(store, head) + _text(store, head) + _derived(store) + _maps(store, head)
-    for name in head.manifest.inputs:
-        found += _collect(lambda name=name: store.read_input(head, name))
-    found += _collect(store.read_workload) if head.manifest.is_workload_stored else []
+    found += damage_among(head.manifest.inputs, partial(store.read_input, head))
+    found += damage_among([store], Store.read_workload) if head.manifest.is_workload_stored else []
     with suppress(PermissionError):  # It is its owner's alone.
-        if (kept := files.read(KEPT_CODE)).content is not None:
-            found += _collect(partial(files.unseal, KEPT_CODE, kept))
+        found += damage_among(_present(store, [KEPT_CODE]), files.unseal)
     for parked in head.parked:
-        damage = _collect(lambda key=parked.key: files.unseal(key))
+        damage = damage_among([parked.key], files.unseal)
         found += damage if damage and parked in store.read().parked else []
     chunks = range(table.chunk_count(head.table.rows))
-    for chunk in chunks:
-        found += _collect(lambda chunk=chunk: table.read_mark(files, chunk))
+    found += damage_among(chunks, partial(table.read_mark, files))
     for column in head.manifest.columns:
-        if whole := _collect(lambda column=column: sum(1 for _ in table.read_column(files, head, column))):
-            each = [
-                d for c in chunks for d in _collect(lambda c=c, n=column: table.read_chunk(files, head, n, c))
-            ]
-            found += each or whole
+        if whole := damage_among([column], lambda name: sum(1 for _ in table.read_column(files, head, name))):
+            found += damage_among(chunks, partial(table.read_chunk, files, head, column)) or whole
     return found
 
 
-def _collect(check: Callable[[], object]) -> list[Damaged]:
-    try:
-        check()
-    except Damaged as damage:
-        return [damage]
-    return []
+def _present(store: Store, keys: Iterable[str]) -> list[str]:
+    return [key for key in keys if store.files.read(key).content is not None]
 
 
 def _lanes(store: Store, head: Head) -> list[Damaged]:
@@ -67,17 +58,15 @@ def _lanes(store: Store, head: Head) -> list[Damaged]:
     arrays = [(saved.key, state.grids(head.manifest, saved.lanes.size)) for saved in saves]
     for folder, grids in [*arrays, ("state", state.public_grids(head.manifest) if head.finished else {})]:
         for name, grid in grids.items():
-            for chunk in grid.chunks():
-                found += _collect(partial(state.decode, files, f"{folder}/{name}/c{chunk.name}", grid, chunk))
-    sealed = [key for file in (progress.held, *progress.queue) for key in pending_records.replicas(file)]
+            found += state.find_damage(files, f"{folder}/{name}/c", grid)
+    sealed = pending_records.keys_of(progress)
     sealed += [state.kernels_key(saved) for saved in progress.saves if head.manifest.extent.has_kernel_passes]
     for saved in (one.saved for one in head.midsteps):
         sealed += [midsteps.held_key(saved), *_paused_work(store, head, saved)]
     sealed += origin.twin_keys(head) + ([progress.parked_frames.key] if progress.parked_frames else [])
     lists = map(frame_checksums.list_key, head.manifest.extent.frames)
-    sealed += [key for key in lists if files.read(key).content is not None]  # Their absence costs only time.
-    for key in sealed:
-        found += _collect(partial(files.unseal, key))
+    sealed += _present(store, lists)  # Their absence costs only time.
+    found += damage_among(sealed, files.unseal)
     for name in head.manifest.extent.frames:
         found += frames.find_damage(files, head, name)
     if store.read().checkpoints != head.checkpoints:  # It is running, and has cleared old files away.
@@ -97,18 +86,16 @@ def _paused_work(store: Store, head: Head, saved: SavedState) -> list[str]:
 
 def _text(store: Store, head: Head) -> list[Damaged]:
     try:
-        keys = runs.keys_of(store.files, head.printed)
+        return damage_among(runs.keys_of(store.files, head.printed), store.files.unseal)
     except Damaged as damage:
         return [damage]
-    return [damage for key in keys for damage in _collect(partial(store.files.unseal, key))]
 
 
 def _maps(store: Store, head: Head) -> list[Damaged]:
-    files, exact, public = store.files, [], []
+    files, public = store.files, []
+    exact = damage_among(maps.exact_keys(head), files.unseal)
     for key, map_chunk in maps.map_chunks(head.manifest).items():
         version, shown = head.maps.versions.get(key), files.read(key).content
-        for replica in maps.replicas(key, version) if version else ():
-            exact += _collect(partial(files.unseal, replica))
         with suppress(Damaged):
             if (version or shown) and shown != maps.public_chunk(files, head, key, map_chunk):
                 public.append(
@@ -126,7 +113,7 @@ def _derived(store: Store) -> list[Damaged]:
     seen = {key: store.files.read(key) for key in expected}
     if claims.running(head, store.path) or store.read().checkpoints != head.checkpoints:
         return []
-    sound_copy = not _collect(lambda: store.files.unseal(HEAD_COPY))
+    sound_copy = not damage_among([HEAD_COPY], store.files.unseal)
     return [
         Damaged(
             store.path, key, "is missing" if seen[key].content is None else "differs from the last checkpoint"
@@ -143,16 +130,11 @@ def mend(store: Store, damaged: set[str], recompute: Callable[[Span], Iterator[B
             discard(store, parked, "is damaged")
     store.delete(damaged & {KEPT_CODE})  # The next run makes it again.
     _mend_lanes(store, damaged)
-    head = store.read()
-    for key, version in head.maps.versions.items():
-        for replica in damaged & set(maps.replicas(key, version)):
-            with suppress(Damaged):
-                store.files.write(replica, seal(maps.cells(store.files, key, version).tobytes()))
-    for key in (key for key in damaged if key.startswith(f"{runs.TEXT}/")):
-        with suppress(Damaged):
-            runs.mend(store.files, key)
+    for key in damaged:
+        if key.rpartition("/")[0] in (maps.MAPS, pending_records.PENDING, runs.TEXT):
+            twins.mend(store.files, key)
     with suppress(Damaged):  # A map that is lost must not keep the records from being mended.
-        store.publish_all(head)
+        store.publish_all(store.read())
     _mend_records(store, damaged, recompute)
 
 
@@ -167,13 +149,8 @@ def _mend_lanes(store: Store, damaged: set[str]) -> None:
         if frame_checksums.list_key(name) in damaged:
             store.delete([frame_checksums.list_key(name)])
             frame_checksums.write(store.files, store.read(), name)
-    progress = store.read().lane_progress
     if any(key.startswith("state/") for key in damaged.difference(*store.derived(store.read()))):
         store.update(lambda head: head.unpublished())
-    for file in (progress.held, *progress.queue):
-        for key in damaged & set(pending_records.replicas(file)):
-            with suppress(Damaged):
-                store.files.write(key, seal(pending_records.content(store.files, file)))
 
 
 def _mend_records(store: Store, damaged: set[str], recompute: Callable[[Span], Iterator[Block]]) -> None:

@@ -1,7 +1,7 @@
 """The checksum of each frame of an array, so that one frame can be checked without reading the others.
 
 The head has only that of all the frames together. A file lists each one's, and is believed only if they combine to the
-head's. So it needs no fence and no replica: where it falls short, the frames' own files serve.
+head's. So it needs no fence and no twin: where it falls short, the frames' own files serve.
 """
 
 import os

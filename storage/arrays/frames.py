@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import Damaged
+from ..errors import Damaged, damage_among
 from ..files import bundles
 from ..files.base import File, Files, seal
 from ..schema.entries import ParkedFrames, Table
@@ -84,16 +84,13 @@ def find_damage(files: Files, head: Head, name: str) -> list[Damaged]:
                 pieces = checked(files, array, number, sums[number]) if sums else array.read(files, number)
                 sum(1 for _ in pieces)
         except Damaged as damage:
-            found += list(_damaged_chunks(files, array, first)) or [damage]
+            found += _damaged_chunks(files, array, first) or [damage]
     return found or unlisted
 
 
-def _damaged_chunks(files: Files, array: FrameFiles, number: int) -> Iterator[Damaged]:
-    for key, chunk in array.chunks(number).items():
-        try:
-            state.decode(files, key, array.batch, chunk)
-        except Damaged as damage:
-            yield damage
+def _damaged_chunks(files: Files, array: FrameFiles, number: int) -> list[Damaged]:
+    chunks = array.chunks(number)
+    return damage_among(chunks, lambda key: state.decode(files, key, array.batch, chunks[key]))
 
 
 def mend(files: Files, head: Head, damaged: set[str], replayed: Files) -> None:

@@ -1,7 +1,7 @@
 """Maps: totals that are arrays, stored in chunks.
 
 A commit writes each chunk that it changes under a new version, which counts once the head names it. The exact
-cells stand for all the work so far, so each file has a replica. The public arrays follow from them.
+cells stand for all the work so far, so each file has a twin. The public arrays follow from them.
 """
 
 import uuid
@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import Damaged
-from ..files.base import PRIVATE, Files, seal
+from ..files import twins
+from ..files.base import PRIVATE, Files
 from ..schema.entries import Maps
 from ..schema.head import Head
 from ..schema.manifest import Manifest, MapSpec
@@ -63,17 +64,17 @@ def map_chunks(manifest: Manifest) -> dict[str, MapChunk]:
     }
 
 
-def replicas(key: str, version: str) -> tuple[str, str]:
-    file = f"{MAPS}/{version}-{key.partition('/')[2].replace('/', '-').replace('.', '-')}"
-    return file, f"{file}-twin"
+def exact_key(key: str, version: str) -> str:
+    return f"{MAPS}/{version}-{key.partition('/')[2].replace('/', '-').replace('.', '-')}"
 
 
 def cells(files: Files, key: str, version: str) -> Cells:
-    first, second = replicas(key, version)
-    try:
-        return np.frombuffer(files.unseal(first), np.int64)
-    except Damaged:
-        return np.frombuffer(files.unseal(second), np.int64)
+    return np.frombuffer(twins.read(files, exact_key(key, version)), np.int64)
+
+
+def exact_keys(head: Head) -> list[str]:
+    """Of all the files that hold the head's maps."""
+    return [one for key, version in head.maps.versions.items() for one in twins.both(exact_key(key, version))]
 
 
 def merged(manifest: Manifest, add: Adder, a: Additions, b: Additions) -> Additions:
@@ -92,9 +93,7 @@ def added(files: Files, head: Head, additions: Additions, add: Adder) -> Maps:
         summed = additions[key]
         if key in before:
             summed = add(every[key].name, cells(files, key, before[key]), summed)
-        content = seal(summed.tobytes())
-        for replica in replicas(key, version):
-            files.write(replica, content)
+        twins.write(files, exact_key(key, version), summed.tobytes())
 
     with WritingThreads(THREADS) as threads:
         list(threads.map(write, additions))
@@ -142,7 +141,7 @@ def publish(files: Files, read_head: Callable[[], Head], shown: dict[str, str | 
 
 def garbage(files: Files, head: Head) -> Iterator[str]:
     """The files that neither this head nor any later one can name."""
-    needed = {replica for key, version in head.maps.versions.items() for replica in replicas(key, version)}
+    needed = set(exact_keys(head))
     for key in files.list(MAPS) if head.manifest.maps else ():
         generation = key.rpartition("/")[2].partition("-")[0]
         if (

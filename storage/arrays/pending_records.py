@@ -1,22 +1,23 @@
-"""Records of chains that wait for earlier ones. Computing them again could take weeks, so each file has a replica."""
+"""Records of chains that wait for earlier ones. Computing them again could take weeks, so each file has a twin."""
 
 import io
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..errors import Damaged
-from ..files.base import PRIVATE, Files, seal
-from ..schema.entries import PendingRecords
+from ..files import twins
+from ..files.base import PRIVATE, Files
+from ..schema.entries import LaneProgress, PendingRecords
 from ..schema.manifest import Manifest
+from .chunks import CHECKSUM_BYTES
 from .table import Block
 
 PENDING = f"{PRIVATE}/held"
 ORDER = "_order"  # The column with each record's position in the order. A simulation has none.
 
 
-def replicas(held: PendingRecords) -> list[str]:
-    return [held.key, f"{held.key}-twin"] if held.key else []
+def keys_of(progress: LaneProgress) -> list[str]:
+    return [key for held in (progress.held, *progress.queue) if held.key for key in twins.both(held.key)]
 
 
 def in_order(blocks: Sequence[Block]) -> Block:
@@ -48,23 +49,12 @@ def write(files: Files, manifest: Manifest, key: str, block: Block) -> PendingRe
     buffer = io.BytesIO()
     for name in (ORDER, *manifest.columns):
         np.save(buffer, block[name])
-    content = seal(buffer.getvalue())
-    held = PendingRecords(key, len(content), int(block[ORDER][0]))
-    for replica in replicas(held):
-        files.write(replica, content)
-    return held
+    twins.write(files, key, content := buffer.getvalue())
+    return PendingRecords(key, len(content) + CHECKSUM_BYTES, int(block[ORDER][0]))
 
 
 def read(files: Files, manifest: Manifest, held: PendingRecords) -> list[Block]:
     if not held.key:
         return []
-    buffer = io.BytesIO(content(files, held))
+    buffer = io.BytesIO(twins.read(files, held.key))
     return [{name: np.load(buffer, allow_pickle=False) for name in (ORDER, *manifest.columns)}]
-
-
-def content(files: Files, held: PendingRecords) -> bytes:
-    first, second = replicas(held)
-    try:
-        return files.unseal(first)
-    except Damaged:
-        return files.unseal(second)

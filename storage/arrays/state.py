@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype
 from numpy.typing import NDArray
 
-from ..errors import Damaged
+from ..errors import Damaged, damage_among
 from ..files.base import PRIVATE, Files
 from ..schema import lane_groups
 from ..schema.entries import LaneGroup, LaneProgress, SavedState
@@ -88,6 +88,11 @@ def decode(files: Files, key: str, grid: ChunkGrid, chunk: Chunk) -> Bytes:
     if len(content := files.unseal(key)) != grid.chunk_bytes:
         raise Damaged(files.root, key, "has the wrong size")
     return np.frombuffer(content, np.uint8, chunk.size)
+
+
+def find_damage(files: Files, prefix: str, grid: ChunkGrid) -> list[Damaged]:
+    """In the chunks whose keys begin with `prefix`."""
+    return damage_among(grid.chunks(), lambda chunk: decode(files, prefix + chunk.name, grid, chunk))
 
 
 def write(

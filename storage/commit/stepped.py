@@ -126,7 +126,7 @@ class SteppedWriter(Writer):
             )
         self.store.publish_all(head)
         progress = head.lane_progress
-        needed = {key for file in (progress.held, *progress.queue) for key in pending_records.replicas(file)}
+        needed = set(pending_records.keys_of(progress))
         merged = head.checkpoints - len(progress.queue)
 
         def is_garbage(key: str) -> bool:

@@ -131,7 +131,7 @@ class Printed:
 
     key: str = ""
     calls: int = 0
-    has_twins: bool = optional(False)  # Whether each of those files has a replica.
+    has_twins: bool = optional(False)  # Whether each of those files has a twin.
 
 
 @dataclass(frozen=True)

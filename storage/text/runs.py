@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import Damaged
-from ..files import bundles
-from ..files.base import PRIVATE, Files, seal
+from ..files import bundles, twins
+from ..files.base import PRIVATE, Files
 from ..schema.entries import Printed
 from .calls import Calls, Key
 
@@ -51,61 +51,35 @@ def append(files: Files, before: Printed, name: str, blocks: Sequence[Mapping[st
     run = Run(f"{TEXT}/{name}", before.key, -(-len(calls) // CHUNK_ROWS), calls.key(0), calls.key(-1))
     files.make_folders([TEXT])
     for number, key in enumerate(run.chunk_keys()):
-        _write(
-            files, key, bundles.encode(calls.between(number * CHUNK_ROWS, (number + 1) * CHUNK_ROWS).arrays())
-        )
-    _write(files, run.key, json.dumps(asdict(run)).encode())
+        chunk = calls.between(number * CHUNK_ROWS, (number + 1) * CHUNK_ROWS)
+        twins.write(files, key, bundles.encode(chunk.arrays()))
+    twins.write(files, run.key, json.dumps(asdict(run)).encode())
     return Printed(run.key, before.calls + len(calls), has_twins=True)
 
 
 def keys_of(files: Files, printed: Printed) -> list[str]:
     """Of all the files that hold this text."""
     keys = [key for run in runs_of(files, printed) for key in (run.key, *run.chunk_keys())]
-    return [*keys, *map(_twin, keys)] if printed.has_twins else keys
-
-
-def mend(files: Files, key: str) -> None:
-    """Write a file again from its twin. Raises `Damaged` if both are lost."""
-    files.write(key, seal(_content(files, key)))
+    return [*keys, *map(twins.twin_of, keys)] if printed.has_twins else keys
 
 
 def _with_twins(files: Files, printed: Printed) -> Printed:
     """Text of format 2 has none. What is lost of it already must not stop the campaign."""
     with suppress(Damaged):
-        for twin in set(map(_twin, keys_of(files, printed))).difference(files.list(TEXT)):
-            with suppress(Damaged):
-                mend(files, twin)
+        for twin in set(map(twins.twin_of, keys_of(files, printed))).difference(files.list(TEXT)):
+            twins.mend(files, twin)
     return replace(printed, has_twins=True)
 
 
-def _twin(key: str) -> str:
-    return key.removesuffix("-twin") if key.endswith("-twin") else f"{key}-twin"
-
-
-def _write(files: Files, key: str, content: bytes) -> None:
-    sealed = seal(content)
-    for replica in (key, _twin(key)):
-        files.write(replica, sealed)
-
-
-def _content(files: Files, key: str) -> bytes:
-    try:
-        return files.unseal(key)
-    except Damaged:
-        with suppress(Damaged):
-            return files.unseal(_twin(key))
-        raise
-
-
 def _calls(files: Files, key: str) -> Calls:
-    return Calls.of(bundles.decode(_content(files, key)))
+    return Calls.of(bundles.decode(twins.read(files, key)))
 
 
 def runs_of(files: Files, printed: Printed) -> list[Run]:
     """From the first to the last."""
     found, key = [], printed.key
     while key:
-        run = Run(**json.loads(_content(files, key)))
+        run = Run(**json.loads(twins.read(files, key)))
         found.append(replace(run, first=tuple(run.first), last=tuple(run.last)))
         key = run.previous
     return found[::-1]
