@@ -14,6 +14,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from typing import Any, Protocol
 
 from ..arrays import maps
@@ -24,6 +25,7 @@ from ..reader import Results, results_of
 from ..schema.entries import Parts, PausedLaunch, SavedState, Value
 from ..schema.head import Head
 from ..schema.lane_groups import all_saves
+from ..schema.manifest import Manifest
 from ..schema.spans import Span
 from ..store import Store
 from ..text import runs
@@ -81,6 +83,22 @@ class Reducer(Protocol):
     def verdict(self, results: Results, count: int) -> str:
         """Why the campaign ends at this count of items or steps, or nothing if it goes on."""
         ...
+
+
+def joined(manifest: Manifest, reducer: Reducer, slices: Sequence[Slice]) -> Slice:
+    """Consecutive slices as one, which ends as the last of them does."""
+    merge_maps = partial(maps.merged, manifest, reducer.add_cells)
+    return replace(
+        slices[-1],
+        span=Span(slices[0].span.start, slices[-1].span.stop),
+        parts=reduce(reducer.merge, (one.parts for one in slices)),
+        additions=reduce(merge_maps, (one.additions for one in slices)),
+        records=[block for one in slices for block in one.records],
+        frames=[frame for one in slices for frame in one.frames],
+        text=[block for one in slices for block in one.text],
+        progress=sum(one.work for one in slices),
+        finished_lanes=sum(one.finished_lanes for one in slices),
+    )
 
 
 class Writer(ABC):

@@ -11,16 +11,14 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import maps
 from ..arrays.table import Block
 from ..files import bundles
 from ..files.base import Files
 from ..schema.entries import Midstep, SavedState
 from ..schema.head import Head
-from ..schema.manifest import Manifest
 from ..schema.spans import Span
 from ..text import runs
-from .base import Change, Reducer, Slice, counted
+from .base import Change, Slice, counted
 
 KEPT = 2  # So that damage to one costs a slice and not the step.
 
@@ -73,17 +71,3 @@ def read_held(files: Files, midstep: Midstep) -> Slice:
         Span(*span), parts, records, kind, under("maps"), progress=work, finished_lanes=finished_lanes
     )
     return replace(done, frames=[under(f"frame {n}") for n in range(frames)])
-
-
-def joined(manifest: Manifest, reducer: Reducer, held: Slice, done: Slice) -> Slice:
-    """As one slice. The text of `held` is in the store already."""
-    return replace(
-        done,
-        span=Span(held.span.start, done.span.stop),
-        parts=reducer.merge(held.parts, done.parts),
-        records=[*held.records, *done.records],
-        additions=maps.merged(manifest, reducer.add_cells, held.additions, done.additions),
-        frames=[*held.frames, *done.frames],
-        progress=held.work + done.work,
-        finished_lanes=held.finished_lanes + done.finished_lanes,
-    )

@@ -12,7 +12,7 @@ import logging
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ from ..schema.spans import Span, subtract
 from ..store import PARKED, Store
 from ..text import runs
 from . import midsteps
-from .base import Change, Slice, Writer, counted
+from .base import Change, Slice, Writer, counted, joined
 
 MOST_TAKEN_BYTES = 64 * 2**20
 
@@ -98,14 +98,7 @@ class SweepWriter(Writer):
                 raise Fenced
             return reduce(_without, taken, head)
 
-        parts = reduce(self._reducer.merge, (done.parts for done in slices))
-        merge = partial(maps.merged, head.manifest, self._reducer.add_cells)
-        additions = reduce(merge, (done.additions for done in slices))
-        records = [block for done in slices for block in done.records]
-        last = taken[-1]
-        joined = Slice(Span(head.frontier, last.span.stop), parts, records, last.kind, additions, last.reason)
-        text = [block for done in slices for block in done.text]
-        return self.store.update(self._append(head, replace(joined, text=text), unparked))
+        return self.store.update(self._append(head, joined(head.manifest, self._reducer, slices), unparked))
 
     def _append(self, head: Head, done: Slice, accounted: Change) -> Change:
         """Stage a slice that starts at the frontier.
@@ -202,4 +195,6 @@ def _unpack(content: bytes, parked: ParkedSlice, head: Head) -> Slice:
     parts, *names = json.loads(buffer.readline())
     block = {name: np.load(buffer, allow_pickle=False) for name in head.manifest.columns}
     additions, *text = ({key: np.load(buffer, allow_pickle=False) for key in keys} for keys in names)
-    return Slice(parked.span, parts, [block] if block else [], parked.kind, additions, text=text)
+    return Slice(
+        parked.span, parts, [block] if block else [], parked.kind, additions, parked.reason, text=text
+    )

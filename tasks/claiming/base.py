@@ -11,7 +11,7 @@ from ...kernels.errors import ItemError
 from ...storage import Damaged
 from ...storage.arrays import state
 from ...storage.commit import midsteps
-from ...storage.commit.base import Slice
+from ...storage.commit.base import Slice, joined
 from ...storage.schema import lane_groups
 from ...storage.schema.entries import Failure, Midstep
 from ...storage.schema.spans import Span
@@ -117,8 +117,8 @@ class Claimer(ABC):
         """A saved slice, joined to any that it went on from."""
         done = result.slice
         if self._held and result.went_on:
-            done = midsteps.joined(self._plan.manifest, self._plan.reducer, self._held, done)
-        self._held = replace(done, text=()) if done.paused else None
+            done = joined(self._plan.manifest, self._plan.reducer, [self._held, done])
+        self._held = replace(done, text=()) if done.paused else None  # Its text is in the store by then.
         return replace(result, slice=done)
 
     def _new_key(self) -> str:

@@ -1,15 +1,14 @@
 """The one way to compute work again, for audits, known pieces, repairs and the search for a failing item."""
 
 import math
-from collections.abc import Iterable, Iterator
-from functools import partial, reduce
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from ...kernels.introspection.canonical import array_digest, digest_of
-from ...storage.arrays import maps, pending_records
+from ...storage.arrays import pending_records
 from ...storage.arrays.table import Block
-from ...storage.commit.base import Slice
+from ...storage.commit.base import Slice, joined
 from ...storage.text.calls import ORDER, Calls
 from .. import policy
 from ..planning.plan import Plan
@@ -44,20 +43,16 @@ def replay(
 
 def digest_of_work(plan: Plan, slices: Iterable[Slice]) -> str:
     """A digest of all that consecutive slices give, which is the same however they were cut."""
-    pieces = list(slices)
-    parts = reduce(plan.reducer.merge, (piece.parts for piece in pieces))
-    additions = reduce(
-        partial(maps.merged, plan.manifest, plan.reducer.add_cells), (piece.additions for piece in pieces)
-    )
-    records = pending_records.in_order([block for piece in pieces for block in piece.records])
-    arrays = [*records.items(), *((key, additions[key]) for key in sorted(additions) if additions[key].any())]
-    arrays += [array for piece in pieces for frame in piece.frames for array in frame.items()]
-    arrays += _text_in_order([block for piece in pieces for block in piece.text]).items()
+    done = joined(plan.manifest, plan.reducer, list(slices))
+    arrays = list(pending_records.in_order(done.records).items())
+    arrays += [(key, done.additions[key]) for key in sorted(done.additions) if done.additions[key].any()]
+    arrays += [array for frame in done.frames for array in frame.items()]
+    arrays += _text_in_order(done.text).items()
     digests = [(name, array_digest(values)) for name, values in arrays if values.size]
-    return digest_of((sorted(parts.items()), digests, bool(pieces[-1].reason), pieces[-1].state_digest))
+    return digest_of((sorted(done.parts.items()), digests, bool(done.reason), done.state_digest))
 
 
-def _text_in_order(blocks: list[Block]) -> Block:
+def _text_in_order(blocks: Sequence[Block]) -> Block:
     """In a form that depends neither on when the calls arrived, nor on how their sites were numbered."""
     if not blocks:
         return {}
