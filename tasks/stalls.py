@@ -36,7 +36,7 @@ def record_stall(store: Store, cause: str, stops_all: bool = False) -> None:
     try:
         if not before:
             note.announced.unlink(missing_ok=True)
-        note.write(json.dumps(asdict(stall)).encode())
+        note.write(json.dumps(asdict(stall)))
     except OSError as error:
         log.warning("The stall of %s could not be noted on this machine: %s", store.path, error)
 

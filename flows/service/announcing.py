@@ -6,7 +6,6 @@ profile too, for as long as the server runs.
 
 import json
 import logging
-import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -23,6 +22,7 @@ from prefect.settings import (
     temporary_settings,
 )
 
+from ...storage.files.notes import write_privately
 from ...storage.schema import claims
 from ..server import (
     PASSWORD_SETTING,
@@ -51,12 +51,12 @@ def announced(url: str, password: str) -> Iterator[Announcement]:
     before = _profiles_text()
     after = _edited(profile, added) if added else before
     announcement = Announcement(url, password, claims.this_process(""), profile, added, before, after)
-    _write_privately(served_url_file(), f"{url}\n")
+    write_privately(served_url_file(), f"{url}\n")
     # Before the profile, so that what a crash leaves there is known to be ours.
-    _write_privately(announcement_file(), json.dumps(asdict(announcement)))
+    write_privately(announcement_file(), json.dumps(asdict(announcement)))
     try:
         if added:
-            _write_privately(_profiles_file(), after)
+            write_privately(_profiles_file(), after)
             log.info("Until this ends, your Prefect profile has %s.", " and ".join(added))
         elif is_for_another:
             log.info(
@@ -88,7 +88,7 @@ def _clear_profile(announcement: Announcement) -> None:
             text = announcement.profiles_before  # With its comments, which Prefect drops.
         else:
             text = _edited(announcement.profile, dict.fromkeys(ours))
-        _write_privately(_profiles_file(), text)
+        write_privately(_profiles_file(), text)
 
 
 def _profiles_file() -> Path:
@@ -113,14 +113,3 @@ def _edited(profile: str, changes: Mapping[Any, str | None]) -> str:
         with temporary_settings({PREFECT_PROFILES_PATH: draft}):
             save_profiles(profiles)
         return draft.read_text()
-
-
-def _write_privately(file: Path, text: str) -> None:
-    """As a new file that only its owner has ever been able to open."""
-    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor, draft = tempfile.mkstemp(prefix=f".{file.name}-", dir=file.parent)
-    with os.fdopen(descriptor, "w") as opened:
-        opened.write(text)
-        opened.flush()
-        os.fsync(descriptor)
-    Path(draft).replace(file)

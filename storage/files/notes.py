@@ -2,6 +2,7 @@
 
 import os
 import socket
+import tempfile
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -26,6 +27,20 @@ def reserve_room() -> None:
             reserve.write(os.urandom(max(0, RESERVE_BYTES - reserve.tell())))  # Zeros may be compressed.
 
 
+def write_privately(file: Path, text: str) -> None:
+    """Whole or not at all, as a new file that only its owner has ever been able to open."""
+    file.parent.mkdir(0o700, parents=True, exist_ok=True)
+    descriptor, draft = tempfile.mkstemp(prefix=f".{file.name}-", dir=file.parent)
+    try:
+        with os.fdopen(descriptor, "w") as opened:
+            opened.write(text)
+            opened.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(file)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
 class StallNote:
     """Why one store has stalled. The empty file `announced` exists once Prefect has been told."""
 
@@ -39,23 +54,14 @@ class StallNote:
             return self._file.read_bytes()
         return b""
 
-    def write(self, content: bytes) -> None:
+    def write(self, text: str) -> None:
         try:
-            self._replace(content)
+            write_privately(self._file, text)
         except OSError:
             reserve = state_folder() / RESERVE
             os.truncate(reserve, max(0, reserve.stat().st_size - NOTE_BYTES))
-            self._replace(content)
+            write_privately(self._file, text)
 
     def remove(self) -> None:
         with suppress(OSError):
             self._file.unlink()
-
-    def _replace(self, content: bytes) -> None:
-        self._file.parent.mkdir(0o700, parents=True, exist_ok=True)
-        draft = self._file.with_suffix(f".{uuid.uuid4().hex}")
-        try:
-            draft.write_bytes(content)
-            draft.replace(self._file)
-        finally:
-            draft.unlink(missing_ok=True)
