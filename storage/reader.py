@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -23,9 +23,10 @@ from .schema.entries import (
     ComplexValue,
     Event,
     Finding,
+    LaneGroup,
+    LaneProgress,
     PausedLaunch,
     Ranking,
-    SavedState,
     Stall,
     Value,
 )
@@ -99,19 +100,15 @@ class Records(Mapping[str, NDArray[Any]]):
 class StateArrays(Mapping[str, NDArray[Any]]):
     """The state at the checkpoint, by name. An array is read from disk each time it is asked for."""
 
-    def __init__(self, store: Store, head: Head, within_step: SavedState | None = None) -> None:
+    def __init__(self, store: Store, head: Head) -> None:
         self._store, self._head, self._grids = store, head, state.public_grids(head.manifest)
-        self._within_step = within_step
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self._grids:
             raise KeyError(name)
         lanes = Span(0, self._head.manifest.extent.lanes)
         try:
-            if self._within_step:
-                stored = state.whole(self._store.files, self._head.manifest, self._within_step, name)
-            else:
-                stored = state.current(self._store.files, self._head, name, lanes)
+            stored = state.current(self._store.files, self._head, name, lanes)
         except Damaged:
             if self._store.read().checkpoints > self._head.checkpoints:
                 raise StoreError(
@@ -213,7 +210,9 @@ class Results:
         head, manifest = self._head, self._head.manifest
         if not (head.midsteps and manifest.extent.state) or manifest.lane_dimensions:
             return None
-        return UnfinishedStep(head.midsteps[0].place, StateArrays(self._store, head, head.midsteps[0].saved))
+        saved = head.midsteps[0].saved
+        within = replace(head, carried=LaneProgress((LaneGroup(saved.lanes, saved.step),), (saved,)))
+        return UnfinishedStep(head.midsteps[0].place, StateArrays(self._store, within))
 
     @cached_property
     def stderr(self) -> Text:
@@ -230,7 +229,7 @@ class Results:
         """All of it in memory, named as in the store. A name that is taken gains its group, as in `u_frames`."""
         from .exporting.dataset import dataset_of
 
-        return dataset_of(self._head, self.totals, self.records, self.state, self.frames)
+        return dataset_of(self._store.files, self._head, self.totals, self.state)
 
 
 def read_results(store: str | os.PathLike[str]) -> Results:

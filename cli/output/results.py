@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...storage import Best, Results
-from ...storage.exporting.contents import coordinates
+from ...storage.exporting.contents import arrays_of
 from ...storage.outcome import caveats
-from ...storage.schema.manifest import Manifest
 from ...tasks.errors import BadInput
 from .formats import amount, finding_text, origin_text, print_json, print_rows, title
 
@@ -99,31 +98,12 @@ def print_csv(results: Results) -> None:
         )
         raise BadInput(f"{results.workload} has no records. {others}.")
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    manifest, marks, first = results._head.manifest, _marks(results), 0
-    writer.writerow(
-        [
-            *manifest.coordinates,
-            *(f"{n}_records" if n in manifest.coordinates else n for n in results.records),
-            *marks,
-        ]
-    )
-    for block in results.records.blocks():
-        rows = np.arange(first, first := first + len(next(iter(block.values()))))
-        columns = [
-            *_points(manifest, rows),
-            *block.values(),
-            *(np.full(len(rows), n) for n in marks.values()),
-        ]
+    axes, marks = results._head.manifest.coordinates, _marks(results)
+    writer.writerow([*axes, *(f"{n}_records" if n in axes else n for n in results.records), *marks])
+    arrays = arrays_of(results._store.files, results._head, as_table=True)
+    for pieces in zip(*(one.pieces() for one in arrays if one.group in ("axes", "records")), strict=True):
+        columns = [*pieces, *(np.full(len(pieces[0]), count) for count in marks.values())]
         writer.writerows(zip(*(column.astype(str).tolist() for column in columns), strict=True))
-
-
-def _points(manifest: Manifest, rows: NDArray[Any]) -> list[NDArray[Any]]:
-    """The coordinates of these records of a scan, by axis."""
-    found = []
-    for axis in reversed(range(len(manifest.coordinates))):
-        rows, positions = np.divmod(rows, manifest.axes[axis][2])
-        found.insert(0, coordinates(manifest, axis, positions))
-    return found
 
 
 def _marks(results: Results) -> dict[str, int]:

@@ -156,15 +156,6 @@ def current(files: Files, head: Head, name: str, lanes: Span) -> NDArray[Any]:
     return values
 
 
-def whole(files: Files, manifest: Manifest, saved: SavedState, name: str) -> NDArray[Any]:
-    """One variable of a save."""
-    grid = grids(manifest, saved.lanes.size)[name]
-    values = np.empty(grid.nbytes, np.uint8)
-    for offset, data in read(files, manifest, saved, name, saved.lanes):
-        values[offset : offset + len(data)] = data
-    return values.view(grid.dtype).reshape(grid.shape)
-
-
 def public_chunks(files: Files, head: Head) -> Iterator[tuple[str, bytes]]:
     """What belongs under state/."""
     saves = head.lane_progress.saves

@@ -8,37 +8,25 @@ import numpy as np
 import xarray
 from numpy.typing import NDArray
 
-from ..arrays import maps, state, zarr_metadata
+from ..files.base import Files
 from ..schema.head import Head
-from .contents import begun_axes, flat_attributes, labels, unique_names
-
-Arrays = Mapping[str, Any]
+from .contents import arrays_of, begun_axes, flat_attributes, labels
 
 
 def dataset_of(
-    head: Head, totals: Arrays, records: Arrays, variables: Arrays, frames: Arrays
+    files: Files, head: Head, totals: Mapping[str, Any], state: Mapping[str, Any]
 ) -> xarray.Dataset:
-    manifest = head.manifest
+    """The maps and the state come from `Results`, since a running campaign soon clears their files away."""
+    manifest, arrays = head.manifest, {}
     axes = begun_axes(manifest, head.frontier) if manifest.coordinates and manifest.columns else {}
-    found = [("totals", *array) for array in zarr_metadata.total_arrays(head)]
-    found += [("totals", n, maps.dimensions(manifest, n), totals[n]) for n in manifest.maps]
-    for name, values in records.items():
-        found.append(
-            ("records", name, tuple(axes) or ("record",), _on_grid(values, axes) if axes else values)
-        )
-
-    def add(group: str, name: str, outer: tuple[str, ...], values: NDArray[Any]) -> None:
-        # An array of structs lacks the axis of their bytes.
-        found.append((group, name, (*outer, *state.dimensions(manifest, name))[: values.ndim], values))
-
-    for name, values in variables.items():
-        add("state", name, (), values)
-    for name, taken in frames.items():
-        add("frames", name, ("frame",), taken[:])
-    names = unique_names([(group, name, dimensions) for group, name, dimensions, _ in found])
-    arrays = {
-        name: (dimensions, values) for name, (_, _, dimensions, values) in zip(names, found, strict=True)
-    }
+    for array in arrays_of(files, head):
+        group, name = array.group, array.place.partition("/")[2]
+        if group == "state" or (group == "totals" and name in manifest.maps):
+            arrays[array.name] = array.dimensions, (state if group == "state" else totals)[name]
+        elif group == "records" and axes:
+            arrays[array.name] = tuple(axes), _on_grid(array.read().reshape(-1), axes)
+        elif group not in ("axes", "coordinates"):
+            arrays[array.name] = array.dimensions, array.read()
     return xarray.Dataset(arrays, axes | labels(head), flat_attributes(head))
 
 
