@@ -11,6 +11,7 @@ from ..tasks.errors import Stopped
 from ..tasks.loop.session import Session
 from ..tasks.planning.request import Request
 from .output import formats
+from .output.notices import showing_notices
 from .output.progress import Display
 from .output.results import print_results
 from .signals import stop_on_signals
@@ -20,7 +21,7 @@ def run_campaign(request: Request, verbose: bool) -> None:
     if not verbose:
         os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
     # Standard output is for the results alone, whatever a workload prints.
-    with redirect_stdout(sys.stderr), Display() as display:
+    with redirect_stdout(sys.stderr), Display() as display, showing_notices(handler=display):
         session = Session(request)
         if has_main := session.plan.manifest.has_main:
             display.leave_the_terminal()

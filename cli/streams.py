@@ -7,7 +7,6 @@ import os
 import re
 import stat
 import sys
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from logging.handlers import RotatingFileHandler
@@ -30,10 +29,9 @@ def safe_streams(only_prints: bool) -> Iterator[None]:
     """When its reader goes, a command that `only_prints` ends. Any other goes on to find its exit status."""
     log = logging.getLogger("slicewise")
     with ExitStack() as stack:
-        nowhere = stack.enter_context(
-            Path(os.devnull).open("w")
-        )  # For a stream that was closed at the start.
-        errors = stack.enter_context(redirect_stderr(_Notices(sys.stderr or nowhere)))
+        # For a stream that was closed at the start.
+        nowhere = stack.enter_context(Path(os.devnull).open("w"))
+        errors = stack.enter_context(redirect_stderr(_Escaping(sys.stderr or nowhere)))
         stack.callback(errors.finish)
         output = stack.enter_context(redirect_stdout(_Output(sys.stdout or nowhere, only_prints)))
         stack.callback(output.finish)
@@ -72,7 +70,7 @@ class RotatingLog(io.TextIOBase):
         self._handler.close()
 
 
-class _Escaping(ABC):
+class _Escaping:
     """Writes control characters, and those that the encoding lacks, as Python's escapes."""
 
     def __init__(self, stream: TextIO) -> None:
@@ -113,8 +111,8 @@ class _Escaping(ABC):
         except OSError:
             self._discard()
 
-    @abstractmethod
-    def _failed(self, error: OSError) -> None: ...
+    def _failed(self, error: OSError) -> None:
+        """A notice that cannot be written must not end a campaign. A full disk may have room for the next."""
 
     def _discard(self) -> None:
         """Python flushes again as it exits, and would change the exit status if that failed."""
@@ -133,8 +131,3 @@ class _Output(_Escaping):
             raise error
         if self._only_prints:
             sys.exit(0)
-
-
-class _Notices(_Escaping):
-    def _failed(self, error: OSError) -> None:
-        """A notice that cannot be written must not end a campaign. A full disk may have room for the next."""

@@ -25,7 +25,7 @@ LAYERS = {
     "cli": [
         "__main__",
         "commands",
-        "options running scheduling queueing debugging profiling checking",
+        "options running debugging profiling checking",
         "stores",
         "output signals streams",
     ],

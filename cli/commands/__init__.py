@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 from cyclopts import App, Parameter
 
-from . import reading, running, trying, unattended
+from . import queueing, reading, running, steering, trying, unattended
 
 app = App(
     name="slicewise",
@@ -14,11 +14,11 @@ app = App(
     help_format="plaintext",
 )
 for command in (
-    *(running.run, running.create, running.fork, running.resume, running.pause),
-    *(unattended.serve, unattended.schedule, unattended.queue, unattended.notify),
+    *(running.run, running.create, running.fork, running.resume, steering.pause),
+    *(unattended.serve, unattended.schedule, queueing.queue, unattended.notify),
     *(reading.status, reading.results, reading.export, reading.report, reading.verify),
     *(trying.check, trying.debug, trying.profile, trying.devices),
 ):
     app.command(command)
-app.command(running.set_limits, name="set")
+app.command(steering.set_limits, name="set")
 app.register_install_completion_command(help="Set up your shell to complete commands and options.")

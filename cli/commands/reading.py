@@ -13,18 +13,14 @@ from ..output.status import show_statuses
 from ..output.tables import print_table
 from ..signals import interrupt_on_signals
 from ..stores import GivenStores
-from .arguments import Output
+from .arguments import Campaign, Campaigns, More, Moved, Output, Overwrite
 
 
-def status(store: str, /, *more: str, json: bool = False, watch: bool = False) -> int:
+def status(store: Campaigns, /, *more: More, json: bool = False, watch: bool = False) -> int:
     """Show how far a campaign has come, and its faults and recoveries. Several have one line each.
 
     Parameters
     ----------
-    store
-        The campaign's folder, or a folder of campaigns.
-    more
-        Further campaigns.
     json
         Print a line of JSON for each.
     watch
@@ -35,17 +31,15 @@ def status(store: str, /, *more: str, json: bool = False, watch: bool = False) -
     return given.exit_status
 
 
-def results(store: str, /, *more: str, json: bool = False, csv: bool = False, text: bool = False) -> int:
+def results(
+    store: Campaigns, /, *more: More, json: bool = False, csv: bool = False, text: bool = False
+) -> int:
     """Show a campaign's totals and summary, as of its last checkpoint. Several make one table, with a row for each.
 
     The exit status is 1 if a campaign has failed.
 
     Parameters
     ----------
-    store
-        The campaign's folder, or a folder of campaigns.
-    more
-        Further campaigns.
     json
         Print the totals and the summary as a line of JSON for each.
     csv
@@ -81,34 +75,26 @@ def _exit_status(*outcomes: str) -> int:
     return FAILED if "failed" in outcomes else 0
 
 
-def export(store: str, /, *, output: Output, overwrite: bool = False) -> int:
+def export(store: Campaign, /, *, output: Output, overwrite: Overwrite = False) -> int:
     """Write a campaign's results, parameters and provenance to one file.
 
     Parameters
     ----------
-    store
-        The campaign's folder.
     output
         The file. Its name ends in .npz, .h5, .nc or .parquet, which chooses the format.
-    overwrite
-        Replace the file even if Slicewise did not write it, or it has been changed since.
     """
     interrupt_on_signals()  # So that what was written is removed.
     with showing_notices():
         return _exit_status(storage.export(store, output, overwrite=overwrite))
 
 
-def report(store: str, /, *, output: Output, overwrite: bool = False) -> int:
+def report(store: Campaign, /, *, output: Output, overwrite: Overwrite = False) -> int:
     """Write one self-contained HTML page: progress, rates, launch lengths, faults, results and provenance.
 
     Parameters
     ----------
-    store
-        The campaign's folder.
     output
         The page's file, such as report.html.
-    overwrite
-        Replace the file even if Slicewise did not write it, or it has been changed since.
     """
     from ..output.report import write_report
 
@@ -117,11 +103,11 @@ def report(store: str, /, *, output: Output, overwrite: bool = False) -> int:
 
 
 def verify(
-    store: str,
+    store: Campaigns,
     /,
-    *more: str,
+    *more: More,
     repair: bool = False,
-    workload: str | None = None,
+    workload: Moved = None,
     device: str = "auto",
     accept_code: bool = False,
 ) -> int:
@@ -129,14 +115,8 @@ def verify(
 
     Parameters
     ----------
-    store
-        The campaign's folder, or a folder of campaigns.
-    more
-        Further campaigns.
     repair
         Mend what can be mended, computing damaged records again.
-    workload
-        Where the workload is now, if it has moved.
     device
         Where to compute them.
     accept_code
@@ -149,9 +129,8 @@ def verify(
     def verify_one(one: str) -> bool:
         found = left = find_damage(Store(one).require())
         if found and repair:
-            left = repairing.repair(
-                Request(workload, one, options=Options(device=device, accept_code=accept_code)), found
-            )
+            options = Options(device=device, accept_code=accept_code)
+            left = repairing.repair(Request(workload, one, options=options), found)
         print(f"{one}:\n" if given.is_several and found else given.label(one), end="")
         damage.print_damage(found, left, repair)
         return not left

@@ -1,34 +1,18 @@
 """The commands that try a workload or a device, and write to no store."""
 
-from pathlib import Path
-
 from ...tasks.options import Options
 from ..output.devices import print_devices
 from ..output.notices import showing_notices
-from .arguments import Inputs, Params, pairs, values
+from .arguments import NO_VALUES, Campaign, Moved, Overwrite, ValueFlags
 
 
-def check(
-    workload: str,
-    /,
-    *,
-    param: Params = (),
-    params: Path | None = None,
-    input: Inputs = (),
-    arch: str | None = None,
-) -> int:
+def check(workload: str, /, *, values: ValueFlags = NO_VALUES, arch: str | None = None) -> int:
     """Look for faults in a workload, with no store and no GPU: races, indices out of bounds and integers that overflow.
 
     Parameters
     ----------
     workload
         A built-in name, file.py[:name], module:name, or a whole program, whose obstacles are listed.
-    param
-        NAME=VALUE.
-    params
-        A TOML file of parameters, with lines like stop = 1e12. Each -p overrides it.
-    input
-        NAME=PATH, as for run.
     arch
         The compute capability to compile for, such as 8.6. By default that of the first GPU. With no GPU, CUDA kernels
         are tried for several.
@@ -36,20 +20,16 @@ def check(
     from ..checking import check_workload
 
     with showing_notices():
-        return check_workload(workload, values(params, param), pairs("--input", input), arch)
+        return check_workload(workload, *values.read(), arch)
 
 
-def debug(store: str, /, *, workload: str | None = None, item: str | None = None) -> int:
+def debug(store: Campaign, /, *, workload: Moved = None, item: str | None = None) -> int:
     """Run the items or the step at which a campaign failed in plain Python, with bounds checks and a traceback.
 
     If chains or a simulation have not failed, this runs their next step, or once they are done their first.
 
     Parameters
     ----------
-    store
-        The campaign's folder.
-    workload
-        Where the workload is now, if it has moved.
     item
         Run this item instead, such as 341, or 3,17 for nested ranges. Of chains, run this lane.
     """
@@ -62,15 +42,13 @@ def profile(
     workload: str,
     /,
     *,
-    param: Params = (),
-    params: Path | None = None,
-    input: Inputs = (),
+    values: ValueFlags = NO_VALUES,
     device: str = "auto",
     sms: str | None = None,
     json: bool = False,
     plot: str | None = None,
     card: str | None = None,
-    overwrite: bool = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Measure a workload for some seconds: its undisturbed cost, how it fills the GPU, and how long it would take.
 
@@ -78,12 +56,6 @@ def profile(
     ----------
     workload
         A built-in name, file.py[:name] or module:name.
-    param
-        NAME=VALUE.
-    params
-        A TOML file of parameters, with lines like stop = 1e12. Each -p overrides it.
-    input
-        NAME=PATH, as for run.
     device
         auto, cpu or cuda:N.
     sms
@@ -94,21 +66,10 @@ def profile(
         Also draw them in this .png, .svg or .pdf file.
     card
         Also estimate the duration on a card with these multiprocessors and this clock, such as 128@2.5GHz.
-    overwrite
-        Replace the file of --plot even if Slicewise did not write it, or it has been changed since.
     """
     from ..profiling import profile_workload
 
-    profile_workload(
-        workload,
-        values(params, param),
-        pairs("--input", input),
-        Options(device=device, sms=sms),
-        json,
-        plot,
-        card,
-        overwrite,
-    )
+    profile_workload(workload, *values.read(), Options(device=device, sms=sms), json, plot, card, overwrite)
 
 
 def devices(*, json: bool = False) -> None:

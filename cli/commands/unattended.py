@@ -1,14 +1,23 @@
 """The commands for campaigns that nobody watches."""
 
+import os
 import sys
+import threading
+from contextlib import suppress
 from getpass import getpass
 from pathlib import Path
 
+from ...storage import read_status
+from ...storage.commands import command
 from ...storage.store import Store
 from ...tasks.errors import BadInput
 from ...tasks.options import Options, Settings
-from .. import queueing, scheduling
-from ..options import NO_QUEUE_FLAGS, NO_SCHEDULE_FLAGS, QueueFlags, ScheduleFlags
+from ..options import NO_SCHEDULE_FLAGS, ScheduleFlags
+from ..output.notices import showing_notices
+from ..output.tables import options_text
+from ..signals import stop_on_signals
+from ..streams import RotatingLog
+from .arguments import Moved
 
 
 def serve(
@@ -27,13 +36,27 @@ def serve(
     show_password
         Print the password of the server that is running, for Prefect's UI.
     """
-    if not show_password:
-        return scheduling.serve_until_signalled(host, port, log)
-    if port is not None or host is not None or log:
-        raise BadInput("--show-password goes alone.")
-    from ...flows.service.serving import served_password
+    if show_password:
+        if port is not None or host is not None or log:
+            raise BadInput("--show-password goes alone.")
+        from ...flows.service.serving import served_password
 
-    return print(served_password())
+        print(served_password())
+        return
+    if log:
+        sys.stderr = RotatingLog(log)  # Until the command ends, so that its last complaint is there too.
+    stop = threading.Event()
+
+    def ask() -> None:
+        stop.set()
+        with suppress(OSError):  # The terminal may be what has gone.
+            os.write(2, b"Stopping each run at a checkpoint. Press Ctrl-C again to stop at once.\n")
+
+    stop_on_signals(ask)
+    from ... import flows
+
+    with showing_notices(with_times=True):
+        flows.serve(host=host, port=port, stop=stop)
 
 
 def schedule(
@@ -46,7 +69,7 @@ def schedule(
     list: bool = False,
     remove: bool = False,
     deployment: str = "campaign/default",
-    workload: str | None = None,
+    workload: Moved = None,
     flags: ScheduleFlags = NO_SCHEDULE_FLAGS,
 ) -> None:
     """Keep a campaign going: each tick resumes it, unless it is running, paused, failed or done.
@@ -67,15 +90,13 @@ def schedule(
         Remove the campaign's schedule. A run that is under way goes on.
     deployment
         The Prefect deployment that runs it.
-    workload
-        Where the workload is now, if it has moved.
     """
     if (list or remove) and (
         (list and remove) or every or cron or timezone or workload or flags != NO_SCHEDULE_FLAGS
     ):
         raise BadInput("--list and --remove each go alone. To change a schedule, give the new one.")
     if list:
-        return scheduling.print_schedules(deployment, store and str(Store(store).path))
+        return _print_schedules(deployment, store and str(Store(store).path))
     if store is None:
         raise BadInput("Name the campaign's store, or see the schedules with --list.")
     if not remove:  # Before Prefect, which takes seconds to import.
@@ -85,60 +106,30 @@ def schedule(
 
     if remove:
         return schedules.unschedule(store, deployment=deployment)
-    schedules.schedule(
-        store,
-        every=every,
-        cron=cron,
-        timezone=timezone,
-        workload=workload,
-        deployment=deployment,
-        **vars(flags),
-    )
-    scheduling.print_schedules(deployment, str(Store(store).path))
-    return scheduling.note_if_held(store)
+    when = {"every": every, "cron": cron, "timezone": timezone}
+    schedules.schedule(store, **when, workload=workload, deployment=deployment, **vars(flags))
+    _print_schedules(deployment, str(Store(store).path))
+    return _note_if_held(store)
 
 
-def queue(
-    *stores: str,
-    priority: int | None = None,
-    wait: bool = False,
-    list: bool = False,
-    remove: bool = False,
-    deployment: str = "campaign/default",
-    flags: QueueFlags = NO_QUEUE_FLAGS,
-) -> int:
-    """Hand campaigns to `serve` or a work pool. Each device takes one at a time, the highest priority first.
+def _print_schedules(deployment: str, only: str | None) -> None:
+    from ...flows.schedules import list_schedules
 
-    The options of a run apply from a campaign's next start. It takes one of the devices that --device names.
+    listed = [one for one in list_schedules(deployment) if only in (None, one.store)]
+    for one in listed:
+        options = options_text(one.options)
+        print("  ".join([one.store, one.when, *options, *([f"({one.held} in Prefect)"] if one.held else [])]))
+        if only and one.ticks:
+            times = ", ".join(f"{tick:%a %Y-%m-%d %H:%M %Z}" for tick in one.ticks)
+            print(f"The next ticks: {times}", file=sys.stderr)
+    if not listed:
+        print(f"There are no schedules on {deployment}.", file=sys.stderr)
 
-    Parameters
-    ----------
-    stores
-        The campaigns, or folders of them. One that is queued already keeps its place, and what is not given again.
-    priority
-        By default 0. A higher one takes a device over at a checkpoint.
-    wait
-        Return when all have ended. If `serve` is not running, run them here.
-    list
-        Show the queue.
-    remove
-        Take them out of the queue. One that is running stops at a checkpoint.
-    deployment
-        The Prefect deployment that runs them.
-    """
-    options = {name: value for name, value in vars(flags).items() if value is not None}
-    if (list or remove) and ((list and (remove or stores)) or wait or options or priority is not None):
-        raise BadInput(
-            "--list goes alone, and --remove with stores alone. To change an entry, queue it again."
-        )
-    if list:
-        return queueing.print_queue(deployment)
-    if not stores:
-        raise BadInput("Name the campaigns' stores, or see the queue with --list.")
-    if remove:
-        return queueing.remove(stores, deployment)
-    Settings.of(Options(**options))  # Before Prefect, which takes seconds to import.
-    return queueing.add(stores, priority, wait, deployment, options)
+
+def _note_if_held(store: str) -> None:
+    if (state := read_status(store).state) in ("paused", "failed"):
+        remedy = command("resume", store, *(["--later"] if state == "paused" else []))
+        print(f"The campaign is {state}, so each tick skips it until: {remedy}", file=sys.stderr)
 
 
 def notify(*, remove: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""The log of a command that draws no progress bar."""
+"""Shows Slicewise's log while a command runs."""
 
 import logging
 from collections.abc import Iterator
@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def showing_notices(with_times: bool = False) -> Iterator[None]:
-    """On standard error."""
-    handler, log = logging.StreamHandler(), logging.getLogger("slicewise")
+def showing_notices(with_times: bool = False, handler: logging.Handler | None = None) -> Iterator[None]:
+    """On standard error, unless a handler is given."""
+    handler, log = handler or logging.StreamHandler(), logging.getLogger("slicewise")
     if with_times:
         handler.setFormatter(logging.Formatter("%(asctime)s  %(message)s", "%Y-%m-%d %H:%M:%S"))
     log.addHandler(handler)

@@ -32,18 +32,11 @@ class Display(logging.Handler):
         self._said_stopping, self._shows_progress = False, True
 
     def __enter__(self) -> Self:
-        log = logging.getLogger("slicewise")
-        log.addHandler(self)
-        log.setLevel(logging.INFO)
-        log.propagate = False
         if self._is_terminal:
             self._live.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        log = logging.getLogger("slicewise")
-        log.removeHandler(self)
-        log.propagate = True
         with suppress(OSError):
             self._live.stop()
 

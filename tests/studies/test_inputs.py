@@ -8,7 +8,7 @@ import xarray
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from slicewise.cli.commands.arguments import values
+from slicewise.cli.commands.arguments import ValueFlags
 from slicewise.kernels.declaration.parameters import Field
 from slicewise.kernels.introspection.canonical import array_digest
 from slicewise.tasks import BadInput
@@ -243,7 +243,7 @@ def test_parameters_from_toml_stay_exact_and_p_overrides_them(tmp_path):
         tmp_path, '\ufeffstop = 9.007199254740993e15\r\nmu-a = 2\r\nfast = true\r\nname = "\u6c34"', "p.toml"
     )
     expected = {"stop": "9.007199254740993e15", "mu_a": "3", "fast": "true", "name": "\u6c34"}
-    assert values(file, ["mu-a=3"]) == expected
+    assert ValueFlags(params=file, param=["mu-a=3"]).read() == (expected, {})
 
 
 @pytest.mark.parametrize(
@@ -258,4 +258,4 @@ def test_parameters_from_toml_stay_exact_and_p_overrides_them(tmp_path):
 )
 def test_a_file_of_parameters_that_is_wrong_names_the_cause(tmp_path, text, cause):
     with pytest.raises(BadInput, match=cause):
-        values(saved(tmp_path, text, "p.toml"), [])
+        ValueFlags(params=saved(tmp_path, text, "p.toml")).read()
