@@ -19,6 +19,14 @@ class Binding:
     names: tuple[str, ...] = ()  # What clients may call it, besides its addresses and localhost.
     descriptor: int | None = None  # An inherited socket that listens there already.
 
+    @property
+    def origin(self) -> str:
+        """As this machine reaches it."""
+        # To a client, localhost may first mean ::1, where another user could listen.
+        nearest = {"": LOOPBACK, "0.0.0.0": LOOPBACK, "localhost": LOOPBACK, "::": "::1"}
+        host = nearest.get(self.host, self.host)
+        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
+
     def answers_to(self, host_header: str) -> bool:
         """At any port, since a tunnel may change that."""
         if not (found := _HOST_HEADER.fullmatch(host_header.lower())):

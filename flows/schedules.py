@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 from uuid import NAMESPACE_URL, UUID, uuid5
 
@@ -20,7 +20,7 @@ from ..storage.commands import command
 from ..storage.files.base import Address
 from ..storage.store import Store
 from ..tasks.errors import BadInput
-from ..tasks.options import OPTIONS, Duration, Options, Settings
+from ..tasks.options import Duration, Options, Settings, storable
 from ..tasks.planning.plan import make_plan
 from ..tasks.planning.request import Request
 from . import run_owners
@@ -76,9 +76,8 @@ def schedule(
     if plan.store.read().finished:
         raise BadInput(f"{plan.store.path} is done, so there is nothing to schedule.")
     parameters = {"store": str(plan.store.path), "workload": plan.location.reference if workload else None}
-    for field in OPTIONS:
-        if (value := getattr(chosen, field.name)) != field.default:
-            parameters[field.name] = value.total_seconds() if isinstance(value, timedelta) else value
+    defaults = vars(Options())
+    parameters |= storable({name: value for name, value in options.items() if value != defaults[name]})
     slug = str(uuid5(NAMESPACE_URL, str(plan.store.path)))[:8]
     wanted = DeploymentScheduleCreate(
         schedule=when,

@@ -152,6 +152,11 @@ def using_server(url: str | None, password: str) -> AbstractContextManager[objec
     return temporary_settings({PREFECT_API_URL: url, PREFECT_API_AUTH_STRING: password})
 
 
+def new_password() -> str:
+    """One for each server, since while that is down, any user can listen at its port and be sent the last."""
+    return f"slicewise:{secrets.token_hex(16)}"
+
+
 def is_private() -> bool:
     """Whether Prefect is pointed at this process's own server, where nobody can watch a run or cancel it."""
     has_one = _private_server.cache_info().currsize
@@ -234,7 +239,7 @@ def why_silent() -> str:
 
 class _PrivateServer:
     def __init__(self) -> None:
-        self.password = f"slicewise:{secrets.token_hex(16)}"
+        self.password = new_password()
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
         at_exit = ExitStack()
         atexit.register(at_exit.close)

@@ -81,6 +81,11 @@ def options_of(given: Mapping[str, Any]) -> Options:
     return Options(**given)
 
 
+def storable(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Options in a form that Prefect can keep as JSON."""
+    return {name: one.total_seconds() if isinstance(one, timedelta) else one for name, one in given.items()}
+
+
 def taking(options: Sequence[Field[Any]]) -> Callable[[F], F]:
     """Declare that a function's `**` arguments are these options, for its help and for Prefect's forms."""
 

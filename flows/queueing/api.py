@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
 from numbers import Integral
 from typing import Any
 
@@ -20,8 +19,8 @@ from ...storage.store import Store
 from ...storage.studies import Place, as_list
 from ...tasks.devices import selection
 from ...tasks.errors import BadInput, CampaignFailed
-from ...tasks.loop.session import Session
-from ...tasks.options import Settings, options_of
+from ...tasks.options import Settings, options_of, storable
+from ...tasks.planning.plan import make_plan
 from ...tasks.planning.request import Request
 from ...tasks.process.threads import in_background
 from ..schedules import DEPLOYMENT, connected, list_command
@@ -107,17 +106,15 @@ def checked(store: str, options: dict[str, Any]) -> str | None:
     """Its absolute address, unless it is done. Raises now what would keep it from starting days later."""
     if read_status(store).state == "done":
         return None
-    return str(Session(Request(None, store, options=options_of(options), is_scheduled=True)).plan.store.path)
+    request = Request(None, store, options=options_of(options), is_scheduled=True)
+    return str(make_plan(request, will_write=True).store.path)
 
 
 def enqueue(
     paths: Sequence[str], priority: int | None, wait: bool, deployment: str, options: dict[str, Any]
 ) -> int:
     """Returns how many campaigns the queue then held."""
-    options = {
-        name: one.total_seconds() if isinstance(one, timedelta) else one for name, one in options.items()
-    }
-    now = time.time()
+    options, now = storable(options), time.time()
     wanted = [QueueEntry(path, int(priority or 0), now + n * 1e-5, options) for n, path in enumerate(paths)]
     if wait and deployment == DEPLOYMENT and not _is_served():
         _run_here(wanted)

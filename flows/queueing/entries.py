@@ -3,7 +3,7 @@
 import logging
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
-from typing import Any, Protocol
+from typing import Any
 from uuid import UUID, uuid5
 
 from prefect.client.orchestration import SyncPrefectClient
@@ -30,12 +30,6 @@ class QueueEntry:
 
 def device_names(entry: QueueEntry) -> tuple[str, ...]:
     return Settings.of(options_of(entry.options)).devices
-
-
-class Entries(Protocol):
-    def read(self) -> list[QueueEntry]: ...
-
-    def remove(self, store: str) -> None: ...
 
 
 class LocalEntries:

@@ -29,7 +29,7 @@ from .. import run_owners
 from ..children import Ended, RunPhase, close_all
 from ..reporting import events
 from .devices import QueueDevices
-from .entries import Entries, QueueEntry
+from .entries import LocalEntries, QueueEntry, StoredEntries
 from .placement import place
 from .run import DIED, QueuedRun
 
@@ -52,7 +52,7 @@ class Hold:
 
 
 class QueueRunner:
-    def __init__(self, client: SyncPrefectClient, entries: Entries) -> None:
+    def __init__(self, client: SyncPrefectClient, entries: LocalEntries | StoredEntries) -> None:
         self._client, self._source, self._machine = client, entries, QueueDevices()
         self._entries: dict[str, QueueEntry] = {}
         self._runs: dict[str, QueuedRun] = {}

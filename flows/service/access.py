@@ -1,7 +1,6 @@
 """Who may start a run. Whoever can, can run code as the user of `slicewise serve`."""
 
 import os
-import secrets
 import stat
 import sys
 from contextlib import suppress
@@ -13,11 +12,6 @@ from prefect.settings import get_current_settings
 from ...tasks.errors import BadInput
 
 DATABASE_FILES = ("prefect.db", "prefect.db-wal", "prefect.db-shm")
-
-
-def new_password() -> str:
-    """One for each start of `serve`, since while that is down, any user can listen at its port and be sent the last."""
-    return f"slicewise:{secrets.token_hex(16)}"
 
 
 def protect_home(home: Path) -> None:

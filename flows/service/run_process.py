@@ -15,6 +15,7 @@ from ...storage.schema import claims
 from ...tasks.devices.discovery import Device
 from ...tasks.errors import REFUSALS, CampaignFailed, Stopped
 from ...tasks.loop.session import Session
+from ...tasks.planning.plan import make_plan
 from ...tasks.planning.request import Request
 from ...tasks.process.child import Link
 from ...tasks.process.threads import in_background
@@ -49,7 +50,7 @@ def _run_due(link: Link, run_id: UUID) -> None:
 def _run_queued(link: Link, request: Request, likely_device: Device) -> None:
     check_owners(request)
     with closing(start_worker()) as spare:
-        precompile(Session(request).plan, likely_device)
+        precompile(make_plan(request, will_write=True), likely_device)
         link.send(RunPhase.READY)
         device = link.receive()
         request = replace(request, options=replace(request.options, device=device.name))

@@ -7,7 +7,6 @@ import socket
 import sys
 import threading
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
 from subprocess import PIPE, TimeoutExpired
 from urllib.parse import urlsplit
 
@@ -24,6 +23,7 @@ from ..server import (
     SERVER,
     Announcement,
     impatient_client,
+    new_password,
     read_announcement,
     served_url,
     users_server,
@@ -39,25 +39,6 @@ PASSING_STATUSES = (408, 425, 429)  # The client's errors that mean: try again l
 log = logging.getLogger("slicewise")
 
 
-@dataclass(frozen=True)
-class Listener:
-    host: str
-    port: int
-
-    @property
-    def origin(self) -> str:
-        """As this machine reaches it."""
-        # To a client, localhost may first mean ::1, where another user could listen.
-        host = {"": LOOPBACK, "0.0.0.0": LOOPBACK, "localhost": LOOPBACK, "::": "::1"}.get(
-            self.host, self.host
-        )
-        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
-
-    @property
-    def is_loopback(self) -> bool:
-        return is_loopback(self.host)
-
-
 def serve(*, host: str | None = None, port: int | None = None, stop: threading.Event | None = None) -> None:
     """Serve the deployment campaign/default until `stop` is set, or until Ctrl-C. Its runs then checkpoint.
 
@@ -69,24 +50,24 @@ def serve(*, host: str | None = None, port: int | None = None, stop: threading.E
     if not url or url.rstrip("/") == served_url():
         chosen = chosen or password  # The user's clients would send that one, whatever the profile says.
     # What a crash left in the profile still says where the server was.
-    listener = own_listener(host, port, PREFECT_API_URL.value(), served_url(), bool(chosen))
+    binding = own_binding(host, port, PREFECT_API_URL.value(), served_url(), bool(chosen))
     with ExitStack() as stack:
         stack.enter_context(using_server(url, password))
         server = announcement = None
-        if listener:
-            url, password = f"{listener.origin}/api", chosen or access.new_password()
+        if binding:
+            url, password = f"{binding.origin}/api", chosen or new_password()
             _clear_the_way(last)
-            server = stack.enter_context(closing(_Server(listener, password)))
+            server = stack.enter_context(closing(_Server(binding, password)))
             while not server.is_up():
                 if stop.wait(0.2):
                     return
             announcement = stack.enter_context(announcing.announced(url, password))
             log.info(
-                "Prefect's UI is at %s. For its password: slicewise serve --show-password", listener.origin
+                "Prefect's UI is at %s. For its password: slicewise serve --show-password", binding.origin
             )
             stack.enter_context(using_server(url, password))
         api_host = urlsplit(url or "").hostname or ""
-        if listener or is_loopback(api_host):
+        if binding or is_loopback(api_host):
             bypass_proxies(api_host)
         client = stack.enter_context(impatient_client())
         if dispatcher := _await_dispatcher(client, server, stop):
@@ -167,37 +148,37 @@ def _keep_polling(
         stop.wait(POLL_SECONDS)
 
 
-def own_listener(
+def own_binding(
     host: str | None, port: int | None, configured: str | None, served: str | None, has_password: bool
-) -> Listener | None:
+) -> Binding | None:
     """Where to start a server, or None to use the configured one. `served` is where one was last started."""
     if host is None and port is None and configured:
         if configured.rstrip("/") != served:
             return None
         ours = urlsplit(configured)  # As after a reboot.
         host, port = ours.hostname, ours.port
-    listener = Listener(LOOPBACK if host is None else host, PORT if port is None else port)
-    if not 0 < listener.port < 65536:
+    binding = Binding(LOOPBACK if host is None else host, PORT if port is None else port)
+    if not 0 < binding.port < 65536:
         raise BadInput(f"--port {port}: it must be from 1 to 65535.")
-    if not listener.is_loopback and not has_password:
+    if not is_loopback(binding.host) and not has_password:
         raise BadInput(
-            f"On {listener.host or 'every address'} others could reach the server, and whoever can start a run can run "
+            f"On {binding.host or 'every address'} others could reach the server, and whoever can start a run can run "
             "code here. Set PREFECT_SERVER_API_AUTH_STRING=USER:PASSWORD, and PREFECT_API_AUTH_STRING for its clients."
         )
-    return listener
+    return binding
 
 
 class _Server:
     """Prefect's full server, on the user's database. It is started again if it dies."""
 
-    def __init__(self, listener: Listener, password: str) -> None:
-        self._listener, self._password, self._has_worked = listener, password, False
+    def __init__(self, binding: Binding, password: str) -> None:
+        self._binding, self._password, self._has_worked = binding, password, False
         try:
-            family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET
+            family = socket.AF_INET6 if ":" in binding.host else socket.AF_INET
             # Held until `serve` ends, so that no other user can take the port while the server starts again.
-            self._socket = socket.create_server((listener.host, listener.port), family=family)
+            self._socket = socket.create_server((binding.host, binding.port), family=family)
         except OSError as error:
-            problem = f"The server cannot listen on {listener.host}:{listener.port}: {error.strerror}."
+            problem = f"The server cannot listen on {binding.host}:{binding.port}: {error.strerror}."
             if error.errno in (errno.EADDRINUSE, errno.EACCES):
                 raise BadInput(
                     f"{problem} If `slicewise serve` is not running already, choose another with --port."
@@ -232,7 +213,7 @@ class _Server:
             "PREFECT_SERVER_UI_API_URL": "/api",
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
             # Prefect's default lets any web page that the user opens start a run.
-            "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": self._listener.origin,
+            "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": self._binding.origin,
         }
         chosen = get_current_settings().to_environment_variables(exclude_unset=True)
         ours = {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "PREFECT_SERVER_API_AUTH_STRING": self._password}
@@ -240,10 +221,10 @@ class _Server:
         inherited = [] if sys.platform == "win32" else [self._socket.fileno()]
         self._child = Child(SERVER, env=environment, stderr=PIPE, start_new_session=True, pass_fds=inherited)
         self._listening = False
-        self._child.send(Binding(self._listener.host, self._listener.port, self._names(), *inherited))
+        self._child.send(Binding(self._binding.host, self._binding.port, self._names(), *inherited))
 
     def _names(self) -> tuple[str, ...]:
-        names = [self._listener.host, urlsplit(get_current_settings().server.ui.api_url or "").hostname or ""]
-        if not self._listener.is_loopback:
+        names = [self._binding.host, urlsplit(get_current_settings().server.ui.api_url or "").hostname or ""]
+        if not is_loopback(self._binding.host):
             names += [socket.gethostname(), f"{socket.gethostname()}.local", socket.getfqdn()]
         return tuple(names)

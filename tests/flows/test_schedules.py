@@ -10,11 +10,12 @@ from campaigns import created
 from slicewise.cli import streams
 from slicewise.cli.commands import app
 from slicewise.flows.deployed import check_absolute, check_unrounded
+from slicewise.flows.hosts import Binding
 from slicewise.flows.prefect_internals import next_ticks
 from slicewise.flows.reporting.reporter import summary_of
 from slicewise.flows.scheduled_runs import Go, Holder, decide
 from slicewise.flows.schedules import list_command
-from slicewise.flows.service.serving import Listener, own_listener
+from slicewise.flows.service.serving import own_binding
 from slicewise.flows.timetable import open_since, timetable
 from slicewise.storage.schema.entries import Failure, Finding
 from slicewise.storage.schema.spans import Span
@@ -131,21 +132,21 @@ def test_a_log_keeps_its_latest_lines_within_its_limit(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("host", "port", "configured", "expected"),
     [
-        (None, None, None, Listener("127.0.0.1", 4200)),
+        (None, None, None, Binding("127.0.0.1", 4200)),
         (None, None, "http://127.0.0.1:4200/api", None),
-        (None, None, OURS, Listener("127.0.0.1", 4300)),
-        ("::1", 4400, OURS, Listener("::1", 4400)),
+        (None, None, OURS, Binding("127.0.0.1", 4300)),
+        ("::1", 4400, OURS, Binding("::1", 4400)),
     ],
 )
 def test_serve_starts_a_server_unless_another_is_configured(host, port, configured, expected):
-    assert own_listener(host, port, configured, OURS, has_password=False) == expected
+    assert own_binding(host, port, configured, OURS, has_password=False) == expected
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "lab-1"])
 def test_beyond_loopback_a_password_is_required(host):
     with pytest.raises(BadInput, match="PREFECT_SERVER_API_AUTH_STRING"):
-        own_listener(host, None, None, None, has_password=False)
-    assert own_listener(host, None, None, None, has_password=True) == Listener(host, 4200)
+        own_binding(host, None, None, None, has_password=False)
+    assert own_binding(host, None, None, None, has_password=True) == Binding(host, 4200)
 
 
 def test_a_deployment_refuses_each_kind_of_relative_path(store):

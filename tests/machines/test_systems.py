@@ -167,4 +167,4 @@ def test_serve_waits_for_a_server_that_is_busy_and_not_for_one_that_refuses(monk
 def test_an_address_that_may_yet_come_up_is_no_wrong_setting(monkeypatch, error, kind):
     monkeypatch.setattr(socket, "create_server", lambda *arguments, **options: fail(error))
     with pytest.raises(kind, match="cannot listen"):
-        serving._Server(serving.Listener("127.0.0.1", 4200), "a:b")
+        serving._Server(serving.Binding("127.0.0.1", 4200), "a:b")
