@@ -175,7 +175,8 @@ def _at_checkpoint(plan: Plan, old: Store, head: Head) -> Plan:
             f"the start of the old campaign, so give it more with -p {name}=VALUE."
         )
     finished_lanes = head.lane_progress.finished_lanes
-    return plan.forked_at(Origin(str(old.path), head.campaign, step, head.manifest.params, finished_lanes))
+    start = Origin(str(old.path), head.campaign, step, head.manifest.params, finished_lanes)
+    return replace(plan, manifest=plan.manifest.forked_at(start))
 
 
 def _with_copied_state(plan: Plan, old: Store, checked: Change) -> Head:

@@ -6,6 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
+from ..commands import command
 from ..errors import Damaged, StoreError
 from ..outcome import as_read, caveats
 from ..schema.head import Head, Outcome
@@ -52,7 +53,7 @@ def export(
                 f"{opened.path} moves on faster than its state can be read. Pause it, and export again."
             )
     if head.manifest.has_main:
-        notes = [*notes, f"A program's output is not exported. Use: slicewise results {opened.path} --text"]
+        notes.append(f"A program's output is not exported. Use: {command('results', opened.path, '--text')}")
     for note in (*notes, *(f"{opened.name} {caveat}" for caveat in caveats(head))):
         log.warning(note)
     return head.outcome

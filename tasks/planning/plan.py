@@ -28,7 +28,7 @@ from ...storage.reader import results_of
 from ...storage.schema.entries import CREATED, KEPT_CODE, Finding
 from ...storage.schema.head import FORMAT, Head, new_head
 from ...storage.schema.lane_groups import step_begun_again
-from ...storage.schema.manifest import Manifest, Origin
+from ...storage.schema.manifest import Manifest
 from ...storage.store import Store
 from ..errors import BadInput
 from . import findings, keeping
@@ -163,10 +163,6 @@ class Plan:
             head = head.noting(KEPT_CODE, f"{said}\n{self.edit}")
         head, paused = replace(head, runs_kept_code=bool(self.edit)), head.paused and not self.lifts_pause
         return replace(head, format=FORMAT, manifest=self.manifest, failure=None, horizon=0, paused=paused)
-
-    def forked_at(self, origin: Origin) -> "Plan":
-        """This plan of a new campaign, as that of a fork."""
-        return replace(self, manifest=self.manifest.forked_at(origin))
 
     def relabelled(self, head: Head) -> Head:
         """Dimensions and coordinates are no part of a campaign's identity, so they may have been edited."""

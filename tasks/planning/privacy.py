@@ -1,7 +1,6 @@
 """What a plan must know so that its store gives away nothing: where its inputs came from, and any credentials."""
 
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,16 +8,15 @@ from typing import Any
 from ...kernels import WorkloadError
 from ...storage.files.credentials import credentials_in
 from ..errors import BadInput
+from .inputs.containers import path_and_member
 
 
 def originals_of(given: Any) -> list[Path]:
     """The files of an input that is given as PATH or PATH:MEMBER. An array has none, nor has an address on S3."""
     if not isinstance(given, str | os.PathLike) or "://" in (text := os.fspath(given)):
         return []
-    ends = [len(text), *(colon.start() for colon in re.finditer(":", text) if colon.start() > 1)]
-    paths = (Path(text[:end]).expanduser().absolute() for end in ends)
-    path = next(filter(os.path.exists, paths), None)
-    return [path, *path.rglob("*")] if path else []
+    path = path_and_member(text)[0].absolute()
+    return [path, *path.rglob("*")] if os.access(path, os.F_OK) else []
 
 
 def refuse_credentials_in_workload(pickle: bytes) -> None:

@@ -5,10 +5,10 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from ...kernels.declaration.workload import Bound
 from ...kernels.errors import users_traceback
 from ...kernels.launching.backends.base import Backend
 from ...kernels.launching.base import Launcher, Snapshot
@@ -26,27 +26,21 @@ Read = Callable[[str, Chunk], state.Bytes]
 
 class Checkpointer:
     def __init__(
-        self,
-        backend: Backend,
-        kernel: KernelSpec,
-        launcher: Launcher,
-        setup: Setup,
-        source: Callable[[], Any],
+        self, backend: Backend, kernel: KernelSpec, launcher: Launcher, setup: Setup, bound: Bound
     ) -> None:
-        self._backend, self._kernel = backend, kernel
+        self._backend, self._kernel, self._bound = backend, kernel, bound
         self._launcher, self._snapshot = launcher, Snapshot()
         self._files, self._manifest = Store(setup.store).files, setup.recipe.manifest
-        self._bound = source() if setup.has_check else None
         self._writers = ThreadPoolExecutor(WRITING_THREADS)
         # Importing TensorStore and pinning memory would each stall the launches during the first checkpoint.
         self._files.see([HEAD])
         together, largest = threading.Barrier(WRITING_THREADS), min(CHUNK_BYTES, self._kernel.memory_bytes)
-        readers = range(WRITING_THREADS if largest else 0)
-        list(
-            self._writers.map(
-                lambda _: (together.wait(), self._backend.memory.read_copy(0, largest)), readers
-            )
-        )
+
+        def pin(_: int) -> None:
+            together.wait()
+            backend.memory.read_copy(0, largest)
+
+        list(self._writers.map(pin, range(WRITING_THREADS if largest else 0)))
         self.is_free = threading.Event()  # The last copy is no longer needed.
         self.is_free.set()
 
@@ -106,15 +100,14 @@ class Checkpointer:
         return digest.hexdigest()
 
     def _complaint(self, lanes: int, send: Callable[[Saving], object]) -> str:
-        if not self._bound:
+        if not self._bound.check:
             return ""
         grids = {n: grid for n, grid in state.grids(self._manifest, lanes).items() if not n.startswith("_")}
         arrays = {name: np.empty(grid.shape, grid.dtype) for name, grid in grids.items()}
         for name, grid in grids.items():
+            flat = arrays[name].reshape(-1).view(np.uint8)
             for chunk in grid.chunks():
-                arrays[name].reshape(-1).view(np.uint8)[chunk.offset :][: chunk.size] = self._read(
-                    send, name, chunk
-                )
+                flat[chunk.offset :][: chunk.size] = self._read(send, name, chunk)
         arrays = {name: state.typed(self._manifest, name, stored) for name, stored in arrays.items()}
         send(Saving(is_checking=True))
         try:

@@ -83,11 +83,8 @@ class WorkerHandle:
         self.holds: LaneGroup | None = None  # The state on the device, as the last job or load left it.
         self._is_midstep = False  # A launch is paused there.
         self.text: list[Block] = []  # What the last job printed, even if it failed.
-        plan, bound = self._plan, self._plan.bound
-        recipe, store = plan.recipe(), str(plan.store.path)
-        setup = Setup(
-            device.id, context.limits.sms, recipe, bound.inputs, store, bool(bound.check), is_pausing
-        )
+        recipe, store = self._plan.recipe(), str(self._plan.store.path)
+        setup = Setup(device.id, context.limits.sms, recipe, self._plan.bound.inputs, store, is_pausing)
         setup = replace(setup, more_devices=context.more_devices, is_terminal=os.isatty(1))
         # Large inputs would block here until the worker reads them.
         threading.Thread(target=self._child.send, args=(setup,), daemon=True).start()

@@ -9,7 +9,7 @@ Any may be answered by `WorkerError`, or by the exception itself. `ResourceLimit
 `Heartbeat` may come at any time.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
@@ -28,7 +28,6 @@ class Setup:
     recipe: Recipe
     inputs: dict[str, NDArray[Any]]  # As kernels see them.
     store: str
-    has_check: bool
     is_pausing: bool = False  # Its launches must be able to end within an item, an index or a step.
     # For a whole program: the other devices that it is to see, and whether its output goes to a terminal.
     more_devices: tuple[str, ...] = ()
@@ -39,11 +38,11 @@ class Setup:
 class Ready:
     kind: str
     uses_floats: bool
-    threads: int = field(compare=False)
-    notes: tuple[Note, ...] = field(default=(), compare=False)
+    threads: int
+    notes: tuple[Note, ...] = ()
     # If its launches can end within an item: all that another worker must have in common with it, to go on from there.
-    form: str = field(default="", compare=False)
-    faults: tuple[CodeFault, ...] = field(default=(), compare=False)
+    form: str = ""
+    faults: tuple[CodeFault, ...] = ()
 
 
 @dataclass(frozen=True)

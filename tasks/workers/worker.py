@@ -96,7 +96,7 @@ class Worker:
             self._launcher = compiled.launcher(self._devices[0], self._source)
         self._checkpointer = None
         if kernel.memory_bytes or compiled.pausable or compiled.kernels:
-            self._checkpointer = Checkpointer(backend, kernel, self._launcher, setup, self._source)
+            self._checkpointer = Checkpointer(backend, kernel, self._launcher, setup, self._source())
         return Ready(compiled.kind, compiled.uses_floats, threads, compiled.notes, form, kernel.faults)
 
     def _open_program(self, setup: Setup) -> Ready:

@@ -18,7 +18,7 @@ HDF5, NETCDF = (".h5", ".hdf5", ".hdf", ".he5"), (".nc", ".nc4", ".cdf")
 
 def found_at(given: str, dtype: np.dtype | None) -> Found:
     """`given` is PATH or PATH:MEMBER."""
-    path, member = _split(given)
+    path, member = path_and_member(given)
     if path.is_dir():
         path /= member.strip("/")
     if result := result_at(given, path):
@@ -40,7 +40,7 @@ def found_at(given: str, dtype: np.dtype | None) -> Found:
     return readers[suffix](path, member)
 
 
-def _split(given: str) -> tuple[Path, str]:
+def path_and_member(given: str) -> tuple[Path, str]:
     """A colon may also be part of the path, as after a drive's letter."""
     for end in [len(given), *(colon.start() for colon in re.finditer("(?<=..):", given))]:
         path = Path(given[:end]).expanduser()
