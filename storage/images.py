@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+from .errors import Damaged
 from .files.base import PRIVATE, Files, seal
 from .schema.entries import SavedState
 
 JOURNAL = f"{PRIVATE}/journal"  # What is needed to take the program's files back to a checkpoint.
 PROGRAM = f"{PRIVATE}/program"  # The executable, if Slicewise built it.
-INPUTS = f"{PRIVATE}/program-inputs"  # The files that it read, once it has ended.
+INPUTS = f"{PRIVATE}/program-inputs"  # The files and variables that it read, once it has ended.
 PART_BYTES = 2**24
 THREADS = 8
 
@@ -48,7 +49,14 @@ def write_inputs(files: Files, record: Any) -> None:
 
 
 def read_inputs(files: Files) -> Any:
-    return json.loads(files.unseal(INPUTS))
+    try:
+        return json.loads(files.unseal(INPUTS))
+    except Damaged as damage:
+        remedy = (
+            "The results are whole, but nothing shows any more which files and variables they came from. Restore "
+            "that file from a backup, or run the program in a new store."
+        )
+        raise Damaged(files.root, INPUTS, damage.problem, remedy) from None
 
 
 def part_keys(files: Files, saved: SavedState) -> list[str]:

@@ -36,6 +36,9 @@ def find_damage(store: Store) -> list[Damaged]:
     found += damage_among([store], Store.read_workload) if head.manifest.is_workload_stored else []
     with suppress(PermissionError):  # It is its owner's alone.
         found += damage_among(_present(store, [KEPT_CODE]), files.unseal)
+    if head.manifest.has_main and head.finished:
+        with suppress(PermissionError):  # So is this.
+            found += damage_among([files], images.read_inputs)
     for parked in head.parked:
         damage = damage_among([parked.key], files.unseal)
         found += damage if damage and parked in store.read().parked else []

@@ -32,6 +32,7 @@ class Setup:
     # For a whole program: the other devices that it is to see, and whether its output goes to a terminal.
     more_devices: tuple[str, ...] = ()
     is_terminal: bool = False
+    only_resumes: bool = False  # As in `Request`. Then this process's variables need not be the program's.
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """What a worker does for a whole program, whose parent it is: opens its devices, and writes and reads its images."""
 
+import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,9 +12,9 @@ from ...kernels.errors import WorkloadError
 from ...kernels.launching.backends.machine import ProgramMachine
 from ...kernels.launching.backends.selection import capability_of, compile_for
 from ...kernels.programs import cuda
-from ...kernels.programs.process import Image, Process
+from ...kernels.programs.process import Image, Process, Supervision
 from ...kernels.shapes.program.building import command_of
-from ...kernels.shapes.program.launcher import ProgramLauncher, SavedProgram
+from ...kernels.shapes.program.launcher import HEARTBEAT_SECONDS, ProgramLauncher, SavedProgram
 from ...storage import images
 from ...storage.arrays.table import Block
 from ...storage.commit.midsteps import KEPT
@@ -34,16 +36,38 @@ def open_devices(setup: Setup, bound: Any) -> tuple[Sequence[ProgramMachine], Re
     return machines, Ready(compiled.kind, True, machines[0].threads)
 
 
+class Pulse:
+    """Shows life from a thread of its own while it is entered, so that long work on files is not taken for a hang."""
+
+    def __init__(self, show_life: Callable[[], object]) -> None:
+        self._show_life, self._depth = show_life, 0
+        threading.Thread(target=self._beat, daemon=True).start()
+
+    def __enter__(self) -> None:
+        self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
+
+    def _beat(self) -> None:
+        while True:
+            time.sleep(HEARTBEAT_SECONDS)
+            if self._depth:
+                self._show_life()
+
+
 class ProgramCheckpointer:
-    def __init__(self, setup: Setup, bound: Any, machines: Sequence[Any]) -> None:
+    def __init__(
+        self, setup: Setup, bound: Any, machines: Sequence[Any], show_life: Callable[[], object]
+    ) -> None:
         self._files, self._folder = Store(setup.store).files, Path(setup.store)
         self._setup, self._bound = setup, bound
         self.is_free = threading.Event()  # The last image is no longer needed.
         self.is_free.set()
-        journal, keep_inputs = self._folder / images.JOURNAL, partial(images.write_inputs, self._files)
-        self.launcher = ProgramLauncher(
-            machines, self._folder, journal, _text_of, self.is_free.wait, keep_inputs
-        )
+        environment = None if setup.only_resumes else os.environ
+        supervision = Supervision(self._folder / images.JOURNAL, self._folder, environment, Pulse(show_life))
+        keep_inputs = partial(images.write_inputs, self._files)
+        self.launcher = ProgramLauncher(machines, supervision, _text_of, self.is_free.wait, keep_inputs)
         self._saved: SavedProgram | None = None
         self._abouts: list[Any] = []  # Of the last few images that it has loaded or written.
 
@@ -54,8 +78,8 @@ class ProgramCheckpointer:
             self._abouts = []
             return
         about, streams = images.read(self._files, order.sources[0][0])
-        process, devices = (_showing_life(streams[name], alive) for name in ("process", "devices"))
-        self.launcher.resume(SavedProgram(Image(about["process"], process), about["devices"], devices))
+        image, devices = Image(about["process"], streams["process"]), _showing_life(streams["devices"], alive)
+        self.launcher.resume(SavedProgram(image, about["devices"], devices))
         self._abouts = [about["process"]]
 
     def copy(self) -> None:

@@ -104,7 +104,7 @@ class Worker:
 
         machines, ready = open_devices(setup, self._source())
         self._devices = [self._resting(machine) for machine in machines]
-        self._checkpointer = ProgramCheckpointer(setup, self._source(), self._devices)
+        self._checkpointer = ProgramCheckpointer(setup, self._source(), self._devices, self._show_life)
         self._launcher = self._checkpointer.launcher
         return ready
 

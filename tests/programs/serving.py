@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from ptx_machines import open_interpreters
 from slicewise.kernels.programs import cuda
-from slicewise.kernels.programs.process import Command, Image, Process
+from slicewise.kernels.programs.process import Command, Image, Process, Supervision
 from slicewise.storage.text.calls import Calls
 from slicewise.storage.text.formatting import formatted
 
@@ -64,7 +64,7 @@ class Served:
 
     def __enter__(self):
         self.process = Process.start(
-            self.command, cuda.runtime_for(self.command.executable), self.folder / "journal"
+            self.command, cuda.runtime_for(self.command.executable), Supervision(self.folder / "journal")
         )
         self.server = cuda.CudaServer(self.process, self.machines, format_calls)
         return self
@@ -103,7 +103,7 @@ class Served:
         self.kills += 1
         abouts, host, devices, output = self.commit
         (image_about, about), self.output = json.loads(abouts), list(output)
-        self.process = Process.restore(Image(image_about, [host]), self.folder / "journal")
+        self.process = Process.restore(Image(image_about, [host]), Supervision(self.folder / "journal"))
         pieces = (devices[at : at + 700_001] for at in range(0, len(devices), 700_001))
         self.server = cuda.CudaServer.restore(self.process, self.machines, format_calls, about, pieces)
 

@@ -12,7 +12,7 @@ import traceback
 from pathlib import Path
 
 import pytest
-from slicewise.kernels.programs.process import Command, Image, Process, build_runtime
+from slicewise.kernels.programs.process import Command, Image, Process, Supervision, build_runtime
 from slicewise.kernels.programs.process.building import NATIVE
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="whole programs need Linux")
@@ -64,14 +64,15 @@ class Supervisor:
     """Keeps the last three images as a store would, each with the output that was committed with it."""
 
     def __init__(self, root, program, *arguments, store=None, **options):
-        self.folder, self.journal, self.store = root / "work", root / "journal", store
+        self.folder, self.journal = root / "work", root / "journal"
+        self.supervision = Supervision(self.journal, store)
         self.folder.mkdir(exist_ok=True)
         self.command = Command(executable(program), arguments, self.folder, **options)
         self.commits, self.output, self.halted, self.kills = [], [], [], 0
         self.process = None
 
     def __enter__(self):
-        self.process = Process.start(self.command, runtime(), self.journal, self.store)
+        self.process = Process.start(self.command, runtime(), self.supervision)
         return self
 
     def __exit__(self, *_):
@@ -128,7 +129,7 @@ class Supervisor:
         self.kills += 1
         del self.commits[max(len(self.commits) - back, 1) :]
         if self.commits:
-            self.process = Process.restore(self.image(), self.journal, self.store)
+            self.process = Process.restore(self.image(), self.supervision)
             self.output = list(self.commits[-1][2])
             self.recall(self.commits[-1][3])
         else:

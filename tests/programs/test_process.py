@@ -7,17 +7,18 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import psutil
 import pytest
-from slicewise.kernels.errors import WorkloadError
+from slicewise.kernels.errors import ResultError, WorkloadError
 from slicewise.kernels.programs.process import (
     Command,
     Ending,
     Image,
     Process,
+    Supervision,
     build_runtime,
     harmless_environment,
     refused_symbols,
@@ -63,7 +64,7 @@ def test_without_pagemap(tmp_path, monkeypatch):
     assert_as_native(tmp_path, 1, "cases", "surroundings", saves=0.2, kills=0.2)
 
 
-@pytest.mark.parametrize("case", ["signals", "main-ends-first", "surroundings"])
+@pytest.mark.parametrize("case", ["signals", "pending-alarm", "main-ends-first", "surroundings"])
 def test_what_linux_keeps_for_a_process_is_restored(tmp_path, case):
     (tmp_path / "native").mkdir()
     with Supervisor(tmp_path, "cases", case) as run:
@@ -99,8 +100,47 @@ def test_it_takes_the_name_that_it_is_given_for_its_own(tmp_path):
 def test_a_withheld_variable_never_passes_for_unset(tmp_path, arguments, printed):
     variables = {"environment": {"GIVEN": "1"}, "withheld": ["OTHER", "STEPS"]}
     with Supervisor(tmp_path, "cases", *arguments.split(), **variables) as run:
-        assert run.to_end() == Ending(status=1)
-    assert run.text() == printed and b'environment=["STEPS"]' in run.text(2)
+        with pytest.raises(ResultError, match=r'environment=\["STEPS"\]'):
+            run.to_end()
+        assert run.process.output() == ([(1, printed)] if printed else [])
+
+
+FIRST = {"N": "1", "LATE": "1", "NAMED": "swordfish", "UNREAD": "1", "TERM": "xterm", "OMP_NUM_THREADS": "2"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"N": "2"}, "N"),
+        ({"N": None}, "N"),
+        ({"UNSET": ""}, r"UNSET \(then unset\)"),
+        ({"LATE": "2"}, "LATE"),
+        ({"NAMED": "tuna"}, "NAMED"),
+        ({"UNREAD": "2", "TERM": None, "OMP_NUM_THREADS": "3", "NEW": "1"}, None),
+    ],
+)
+def test_a_variable_that_is_read_before_or_after_a_restore_must_be_the_same(tmp_path, changes, named):
+    names = "N", "UNSET", "TERM", "halt", "LATE"
+    with Supervisor(tmp_path, "cases", "variables", *names, environment=FIRST, heeded=["NAMED"]) as run:
+        run.to_halt()
+        assert "swordfish" not in str(run.save().about)
+        now = {name: value for name, value in (FIRST | changes).items() if value is not None}
+        run.supervision = Supervision(run.journal, environment=now)
+        with pytest.raises(WorkloadError, match=f"reads {named} from") if named else nullcontext():
+            run.restore()
+            run.to_end()
+        run.supervision = Supervision(run.journal)
+        run.restore()
+        run.to_end()
+    assert run.text() == b"1\nunset\nxterm\n1\n"
+
+
+def test_the_threads_of_openmp_count_as_read(tmp_path):
+    with Supervisor(tmp_path, "cases", "library", "libgomp.so.1", environment=FIRST) as run:
+        assert run.to_end() == Ending(status=0)
+    run.process.inputs.check_variables(FIRST | {"N": "2"})
+    with pytest.raises(WorkloadError, match="reads OMP_NUM_THREADS from"):
+        run.process.inputs.check_variables(FIRST | {"OMP_NUM_THREADS": "3"})
 
 
 def test_an_image_holds_no_secret_of_the_supervisors(tmp_path, monkeypatch):
@@ -300,7 +340,9 @@ def test_what_is_not_a_dynamic_executable_is_refused(tmp_path):
     (tmp_path / "static").write_bytes(runtime().loader)
     for name, words in {"script": "not an executable", "static": "-static", "none": "cannot be read"}.items():
         with pytest.raises(WorkloadError, match=words):
-            Process.start(Command(tmp_path / name, [], tmp_path), runtime(), tmp_path / "journal")
+            Process.start(
+                Command(tmp_path / name, [], tmp_path), runtime(), Supervision(tmp_path / "journal")
+            )
 
 
 def test_the_library_stands_in_for_one_with_versioned_symbols(tmp_path):
@@ -311,7 +353,9 @@ def test_the_library_stands_in_for_one_with_versioned_symbols(tmp_path):
     subprocess.run(["gcc", *flags, "theirs.c", "-o", "libcudart.so.13"], cwd=tmp_path, check=True)
     subprocess.run(["gcc", "main.c", "libcudart.so.13", f"-Wl,-rpath,{tmp_path}"], cwd=tmp_path, check=True)
     ours = build_runtime([tmp_path / "ours.c"], "libcudart.so.13", ["cuda*"], [])
-    with Process.start(Command(tmp_path / "a.out", [], tmp_path), ours, tmp_path / "journal") as process:
+    with Process.start(
+        Command(tmp_path / "a.out", [], tmp_path), ours, Supervision(tmp_path / "journal")
+    ) as process:
         while not process.ending:
             process.requests(1)
         assert (process.ending, process.output()) == (Ending(status=2), [])
@@ -347,7 +391,7 @@ def test_another_processor_is_refused(tmp_path):
         image = run.save()
     image.about["processor"].append("avx1024")
     with pytest.raises(WorkloadError, match=r"another processor.* avx1024"):
-        Process.restore(image, run.journal)
+        Process.restore(image, Supervision(run.journal))
 
 
 def test_it_outlives_the_thread_that_started_it(tmp_path):
@@ -362,7 +406,8 @@ def test_it_outlives_the_thread_that_started_it(tmp_path):
 def test_it_gets_no_ctrl_c_and_dies_with_its_supervisor(tmp_path):
     script = (
         "import sys; from slicewise.kernels.programs.process import *\n"
-        "process = Process.start(Command(sys.argv[1], ['busy'], '.'), build_runtime(exported=['sw_*']), 'journal')\n"
+        "command, runtime = Command(sys.argv[1], ['busy'], '.'), build_runtime(exported=['sw_*'])\n"
+        "process = Process.start(command, runtime, Supervision('journal'))\n"
         "print(process.pid, flush=True); input()"
     )
     command = [sys.executable, "-c", script, executable("cases")]

@@ -17,7 +17,7 @@ from campaigns import EXAMPLES, WORKLOADS, checkpoints, command, run, session, s
 from published import lander_and_parkin
 from served import Served, eventually, family, pull_the_plug, signal_all
 from slicewise.kernels import Program, Sum, WorkloadError
-from slicewise.storage import StoreError, read_results, read_status
+from slicewise.storage import StoreError, images, read_results, read_status
 from slicewise.storage.store import Store
 from slicewise.tasks import BadInput, CampaignFailed, fork, verify
 from workloads.long_work import quickly_stirred
@@ -92,16 +92,16 @@ def test_the_command_is_killed_and_ends_with_the_programs_own_output_and_files(d
     }  # A kill may come before it is published.
     assert slicewise("report", store, "-o", "page.html")[0] == 0
 
-    ended = command(*arguments, cwd=diary.folder)
+    ended = command(*arguments, cwd=diary.folder, env=environment | {"SOME_TOKEN": "another"})
     assert (ended.returncode, kept + ended.stdout) == (0, output) and ended.stderr.endswith("tired\n")
     assert diary.found(store) == diary.expected() and verify(store) == []
     assert slicewise("results", store, "--text") == (0, output, "tired\n")
     assert json.loads(slicewise("status", store, "--json")[1])["done"] == diary.days
     assert not [*store.glob("_slicewise/saves/*"), *store.glob("_slicewise/journal")]
-    again = command(*arguments, cwd=diary.folder)
+    again = command(*arguments, cwd=diary.folder, env=environment)
     assert (again.returncode, again.stdout) == (0, "") and diary.found(store) == diary.expected()
     (diary.folder / "seed.txt").write_text("6")
-    stale = command(*arguments, cwd=diary.folder)
+    stale = command(*arguments, cwd=diary.folder, env=environment)
     assert stale.returncode == 2 and "seed.txt, since changed" in stale.stderr
 
 
@@ -128,6 +128,35 @@ def test_it_goes_back_past_a_damaged_image_and_refuses_other_code_and_inputs(dia
     assert [damage.key.rpartition("/")[2] for damage in verify(store)] == ["process-0"]
     assert "damage" in run(None, store, **diary.options).history_counts
     assert diary.found(store) == diary.expected()
+
+
+@pytest.mark.slow
+def test_other_variables_are_refused_but_by_a_resume_and_their_record_is_verified(diary, store, monkeypatch):
+    monkeypatch.setenv("DIARY_MOOD", "sleepy")
+    diary.stop_after(0, store)
+    monkeypatch.setenv("DIARY_MOOD", "merry")
+    for _ in ("before it has read that", "when it has ended"):
+        with pytest.raises(WorkloadError, match="reads DIARY_MOOD from its environment"):
+            run(DIARY, store, diary.params, **diary.options)
+        assert run(None, store, **diary.options).state == "done"
+    assert list(read_results(store).stderr) == ["sleepy"] and diary.found(store) == diary.expected()
+
+    record = store / images.INPUTS
+    assert b"sleepy" not in record.read_bytes() and verify(store) == []
+    for spoil in (lambda: record.write_bytes(b"damaged"), record.unlink):
+        spoil()
+        assert [damage.key for damage in verify(store, repair=True)] == [images.INPUTS]
+
+
+@pytest.mark.slow
+def test_long_work_on_its_files_is_not_taken_for_a_hang(diary, store):
+    os.truncate(diary.folder / "seed.txt", 6 << 30)  # It is sparse, and hashing it takes seconds.
+    diary.days, diary.params["arguments"] = 1, f"1 {diary.turns}"
+    status = run(DIARY, store, diary.params, hang_after=1.5, **diary.options)
+    assert (
+        "hang" not in status.history_counts
+        and list(read_results(store).text) == diary.expected()[0].splitlines()
+    )
 
 
 @pytest.mark.slow

@@ -1,6 +1,6 @@
 """Stands in for libcudart in a user's program, and does what the program asks of its devices.
 
-    process = Process.start(command, runtime_for(command.executable), journal_folder)
+    process = Process.start(command, runtime_for(command.executable), supervision)
     server = CudaServer(process, open_machines(uuids, self_test), format_calls)
     while not process.ending:
         for _ in server.run(budget, must_end): ...

@@ -1,6 +1,6 @@
 """Runs, saves and restores a user's own x86-64 Linux process, with its threads, clocks, files and output.
 
-    process = Process.start(command, build_runtime(), journal_folder)
+    process = Process.start(command, build_runtime(), Supervision(journal_folder))
     while not process.ending:
         for request in process.requests(timeout): ...    # Also serves the program's file calls, so call it often.
         if it is time:
@@ -11,7 +11,7 @@
     process.make_durable()
     process.close()
 
-    process = Process.restore(Image(about, pieces), journal_folder)
+    process = Process.restore(Image(about, pieces), Supervision(journal_folder))
 
 What only the user can mend is a `WorkloadError`. docs/program-internals.md says how it works.
 """
@@ -19,8 +19,8 @@ What only the user can mend is a `WorkloadError`. docs/program-internals.md says
 from .building import Runtime, build_runtime
 from .channel import ProgramRequest as Request
 from .command import Command, harmless_environment
-from .files.inputs import ReadFiles
-from .process import Ending, Process
+from .inputs import ProgramInputs
+from .process import Ending, Process, Supervision
 from .saving.image import Image
 from .system_calls import refused_symbols
 
@@ -29,9 +29,10 @@ __all__ = [
     "Ending",
     "Image",
     "Process",
-    "ReadFiles",
+    "ProgramInputs",
     "Request",
     "Runtime",
+    "Supervision",
     "build_runtime",
     "harmless_environment",
     "refused_symbols",

@@ -21,6 +21,7 @@ class Command:
     stdin: Path | None = None  # Without a file, reading stdin is refused.
     name: Path | None = None  # Where the program is told that it is, if that is not `executable`.
     withheld: Sequence[str] = ()  # Variables that are set, but not given. Asking for one stops the program.
+    heeded: Sequence[str] = ()  # Variables that count as read, whether or not it calls `getenv`.
 
 
 def harmless_environment(environment: Mapping[str, str]) -> dict[str, str]:

@@ -3,8 +3,9 @@
 import os
 import signal
 import struct
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -13,8 +14,8 @@ from ...errors import WorkloadError
 from .building import Runtime
 from .channel import Channel, ProgramOutput, ProgramRequest, SharedRegion
 from .command import Command
-from .files.inputs import ReadFiles
 from .files.journal import Journal
+from .inputs import ProgramInputs
 from .loader import Bytes, Loader, wait_while
 from .native import layout
 from .saving import descriptors, kernel_state, memory, threads
@@ -38,31 +39,49 @@ class Ending:
         return self.refusal or f"The program exited with status {self.status}."
 
 
+@dataclass(frozen=True)
+class Supervision:
+    """What a supervisor brings to a start or a restore."""
+
+    journal: Path  # A folder.
+    store: Path | None = None  # The folder around it, in which the program may change nothing.
+    # A variable that the program has read, or comes to read, must have had this value at its start.
+    environment: Mapping[str, str] | None = None
+    # It is entered for work that takes as long as the program's files and memory are large.
+    busy: AbstractContextManager[object] = field(default_factory=nullcontext)
+
+
 class Process:
     """Use it from one thread at a time, and close it."""
 
     @classmethod
-    def start(
-        cls, command: Command, runtime: Runtime, journal_folder: Path, store: Path | None = None
-    ) -> Self:
+    def start(cls, command: Command, runtime: Runtime, supervision: Supervision) -> Self:
         """First undoes what an earlier start did to files. That is refused once `forget_before` has been called."""
-        image, journal = first_image(command, runtime), Journal(journal_folder, store)
-        journal.roll_back(None, lambda _: None)
-        inputs = ReadFiles()
-        if command.stdin and (stdin := Path(command.folder, command.stdin)).exists():
-            if stdin.is_file():
-                inputs.note(stdin.resolve())
-            elif not stdin.samefile(os.devnull):
-                raise WorkloadError(f"{stdin} cannot be the program's stdin, since it is not a regular file.")
-        return cls(ImageReader(image), journal, inputs)
+        image, inputs = first_image(command, runtime), ProgramInputs()
+        journal = Journal(supervision.journal, supervision.store)
+        for name in command.heeded:
+            inputs.note_variable(name, command.environment.get(name))
+        with supervision.busy:
+            journal.roll_back(None, lambda _: None)
+            if command.stdin and (stdin := Path(command.folder, command.stdin)).exists():
+                if stdin.is_file():
+                    inputs.note_file(stdin.resolve())
+                elif not stdin.samefile(os.devnull):
+                    raise WorkloadError(
+                        f"{stdin} cannot be the program's stdin, since it is not a regular file."
+                    )
+            return cls(ImageReader(image), journal, inputs, supervision)
 
     @classmethod
-    def restore(cls, image: Image, journal_folder: Path, store: Path | None = None) -> Self:
-        """Checks the files and rolls them back. Images that were saved after this one are then of no use."""
-        reader, inputs = _checked(image), ReadFiles(image.about["inputs"])
-        journal = Journal(journal_folder, store)
-        journal.roll_back(image.about["epoch"], inputs.check)
-        return cls(reader, journal, inputs)
+    def restore(cls, image: Image, supervision: Supervision) -> Self:
+        """Checks its inputs and rolls its files back. Images that were saved after this one are then of no use."""
+        reader, inputs = _checked(image), ProgramInputs(image.about["inputs"])
+        journal = Journal(supervision.journal, supervision.store)
+        if supervision.environment is not None:
+            inputs.check_variables(supervision.environment)
+        with supervision.busy:
+            journal.roll_back(image.about["epoch"], inputs.check_files)
+            return cls(reader, journal, inputs, supervision)
 
     @staticmethod
     def try_restore(image: Image) -> None:
@@ -77,13 +96,16 @@ class Process:
             except ProcessLookupError as error:
                 raise RuntimeError(f"The program's image cannot be restored: {error}.") from None
 
-    def __init__(self, reader: ImageReader, journal: Journal, inputs: ReadFiles) -> None:
-        self._description = reader.description
+    def __init__(
+        self, reader: ImageReader, journal: Journal, inputs: ProgramInputs, supervision: Supervision
+    ) -> None:
+        self._description, self._busy = reader.description, supervision.busy
         self._journal, self.inputs = journal, inputs
         self._loader = loader = Loader(reader.loader, self._description["arguments"])
         self._channel, self._output = Channel(loader), ProgramOutput(loader)
-        self._traps = Traps(loader, journal, inputs, self._output, self._description)
+        self._traps = Traps(loader, journal, inputs, self._output, self._description, supervision.environment)
         self._doorbell, self._rings_seen = loader.control.doorbell, -1
+        self._trap_turn = loader.control.trap_turn
         self._refusal: str | None = None
         self.pid = loader.pid
         try:
@@ -139,8 +161,9 @@ class Process:
 
     def _serve(self) -> None:
         try:
-            if self._loader.status is None:
-                self._traps.serve()
+            if self._loader.status is None and self._trap_turn.value == layout.ASKED:
+                with self._busy:
+                    self._traps.serve()
         except CannotResume as refusal:
             self._refuse(refusal)
         except OSError:
@@ -197,8 +220,9 @@ class Process:
         """
         loader = self._loader
         try:
-            threads.stop(loader, self._serve)
-            return self._copy(shared_in_use)
+            with self._busy:
+                threads.stop(loader, self._serve)
+                return self._copy(shared_in_use)
         except CannotResume as refusal:
             self._refuse(refusal)
         except OSError:
@@ -232,7 +256,8 @@ class Process:
 
     def make_durable(self) -> None:
         """Syncs all that the program has written, for when it has ended."""
-        self._journal.make_durable()
+        with self._busy:
+            self._journal.make_durable()
 
     def forget_before(self, about: Json) -> None:
         """No image older than this one will be restored. Any thread may call it."""

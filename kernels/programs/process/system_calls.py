@@ -5,7 +5,7 @@ import re
 import struct
 from collections.abc import Iterable
 
-from .native.layout import CONTROL_ADDRESS, LOADER_ADDRESS
+from .native.layout import CONTROL_ADDRESS, LOADER_ADDRESS, SYS_GETENV
 
 
 class CannotResume(Exception):
@@ -51,7 +51,7 @@ NUMBERS = _HARMLESS | _numbered(
     msgget=68 mknodat=259 io_setup=206 io_uring_setup=425 ptrace=101 chown=92 fchown=93 madvise=28
     """
 )
-NAMES = {number: name for name, number in NUMBERS.items()}
+NAMES = {number: name for name, number in NUMBERS.items()} | {SYS_GETENV: "getenv"}
 
 _SYMBOLS = {
     "starts another process": r"v?fork|_Fork|forkpty|daemon|system|popen|exec[lv]p?e?|posix_spawnp?",

@@ -7,13 +7,15 @@ import os
 import re
 import stat
 import struct
+from collections.abc import Mapping
 from pathlib import Path
 
+from ...errors import ResultError
 from .arguments import HERE, CallArguments, CallFails, as_int
 from .channel import ProgramOutput
 from .files.epoch import is_folder
-from .files.inputs import ReadFiles, is_of_the_system
 from .files.journal import Journal
+from .inputs import ProgramInputs, is_of_the_system
 from .loader import Loader, identity, set_word
 from .native import layout
 from .native.layout import ENDLESS, WriteWindow
@@ -29,6 +31,10 @@ _NSCD_SOCKET = (1, 0x80801)  # Local, a stream, closed on exec and not blocking.
 _TERMINAL = {0x5401: bytes(36), 0x802C542A: bytes(44), 0x5413: struct.pack("4H", 24, 80, 0, 0)}
 _DEVICES = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
 _LARGE_INPUT = 16 << 20
+# These decide how work is divided, and so how sums round. OpenMP's libraries may find them without `getenv`.
+_OF_OPENMP = [
+    f"OMP_{name}" for name in ("NUM_THREADS", "THREAD_LIMIT", "SCHEDULE", "DYNAMIC", "MAX_ACTIVE_LEVELS")
+]
 _STDIN = "reads stdin with no file named for it (name one with `< input.txt`, or give `-p stdin=/dev/null`)"
 
 
@@ -36,18 +42,24 @@ class Traps:
     """A decision is the call's result, or None to have the call made."""
 
     def __init__(
-        self, loader: Loader, journal: Journal, inputs: ReadFiles, output: ProgramOutput, description: Json
+        self,
+        loader: Loader,
+        journal: Journal,
+        inputs: ProgramInputs,
+        output: ProgramOutput,
+        description: Json,
+        expected: Mapping[str, str] | None,
     ) -> None:
+        """Each variable that the program reads must have the value that is `expected`, if that is given."""
         self._loader, self._journal, self._inputs, self._output = loader, journal, inputs, output
         self._control, self._call = loader.control, loader.control.trap
         self._given = CallArguments(loader)
         self._executable = os.fsencode(description["executable"])
         self._own_name = os.fsencode(description["arguments"][0])
-        self._is_terminal = description["is_terminal"]
+        self._is_terminal, self._expected = description["is_terminal"], expected
+        self._environment, self._withheld = description["environment"], description["withheld"]
 
     def serve(self) -> None:
-        if self._control.trap_turn.value != layout.ASKED:
-            return
         name = NAMES.get(self._call.number, f"system call {self._call.number}")
         try:
             result = self._decide(name, self._call.arg[:])
@@ -107,6 +119,9 @@ class Traps:
                     return given.put(buffer, self._own_name[: as_int(room)])
             case "ioctl", descriptor, request, address, *_:
                 return self._control_device(descriptor, request % 2**32, address)
+            case "getenv", address, *_:
+                self._read_variables(given.text(address))
+                return 0
             case "kill", target, *_ if as_int(target) in own_ids:
                 self._call.arg[0] = self._loader.pid
             case "setpriority", *_:
@@ -125,12 +140,27 @@ class Traps:
                 raise CannotResume(f"calls {name}")
         return None
 
+    def _read_variables(self, *names: str) -> None:
+        for name in names:
+            if (
+                name in self._withheld
+            ):  # Told that it is unset, it would go on with a default, and nobody would know.
+                raise ResultError(
+                    f"The program asks for the variable {name}, which it was not given. Unset that, or name it in "
+                    f'Program(..., environment=["{name}"]), and start in a new store.'
+                )
+            self._inputs.note_variable(name, self._environment.get(name))
+        if self._expected is not None:
+            self._inputs.check_variables(self._expected)
+
     def _open(self, folder: int, index: int, flags: int) -> int | None:
         text = self._given.text(self._call.arg[index])
         if text == LIBRARY_PATH:
             return LIBRARY_DESCRIPTOR
         if re.search(r"(^|/)libcuda\.so[.\d]*$", text):
             raise CannotResume("opens the CUDA driver (libcuda.so)")
+        if re.search(r"/lib[gi]?omp[^/]*\.so[.\d]*$", text):
+            self._read_variables(*_OF_OPENMP)
         path = self._given.find(folder, self._call.arg[index])
         if (own := self._given.own_path(text)).startswith("/proc/self/"):
             self._control.trap_path = self._executable if own == "/proc/self/exe" else os.fsencode(own)
@@ -148,7 +178,7 @@ class Traps:
             if flags & os.O_TRUNC and os.access(path, os.W_OK):
                 self._change(path, 0, ENDLESS)
             elif access != os.O_WRONLY and os.access(named, os.R_OK) and not self._journal.has_changed(named):
-                self._inputs.note(named)
+                self._inputs.note_file(named)
         elif not (path.is_dir() or str(path) in _DEVICES or self._loader.stream_of(path.stat())):
             raise CannotResume(f"opens {text}, which is a pipe, a socket or a device")
         return None
@@ -179,7 +209,7 @@ class Traps:
     def _change(self, path: Path, start: int = 0, end: int = 0) -> tuple[int, int]:
         if start < 0 or not (path.is_file() or path.is_dir()):
             return 0, 0  # The call will fail, or concerns a device.
-        self._inputs.forget(_named(path))
+        self._inputs.forget_file(_named(path))
         return self._journal.before_writing(_named(path), path, start, end if path.is_file() else 0)
 
     def _name(self, path: Path, must_exist: bool) -> None:
@@ -191,7 +221,7 @@ class Traps:
         if os.path.lexists(path) and not (path.is_symlink() or path.is_file() or path.is_dir()):
             raise CannotResume(f"removes {path}, which is a pipe, a socket or a device")
         self._journal.before_naming(path)
-        self._inputs.forget(path)
+        self._inputs.forget_file(path)
         self.close_windows()  # An inode may now be used again.
 
     def _rename(self, old: Path, new: Path) -> None:

@@ -44,7 +44,17 @@ def command_of(bound: BoundProgram, capability: Capability | None, place: Path, 
     withheld = sorted(os.environ.keys() - environment.keys())
     # It must not take the store for its own folder: its data is not there, and what it wrote there would be deleted.
     name = bound.files[0]
-    return Command(executable, bound.words, bound.folder, environment, is_terminal, stdin, name, withheld)
+    return Command(
+        executable,
+        bound.words,
+        bound.folder,
+        environment,
+        is_terminal,
+        stdin,
+        name,
+        withheld,
+        bound.environment,
+    )
 
 
 def executable_of(bound: BoundProgram, capability: Capability | None, place: Path) -> Path:

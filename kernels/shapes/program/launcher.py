@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
@@ -13,7 +12,7 @@ from ...launching.backends.machine import ProgramMachine
 from ...launching.base import Enough, Launcher
 from ...launching.batch import Batch
 from ...programs import cuda
-from ...programs.process import Command, Image, Process
+from ...programs.process import Command, Image, Process, Supervision
 
 ECHO_SECONDS = 0.05  # How long its output may wait to be shown.
 HEARTBEAT_SECONDS, LOCK_SECONDS = 0.2, 10
@@ -29,20 +28,19 @@ class SavedProgram(NamedTuple):
 class ProgramLauncher(Launcher):
     """`format_calls` turns calls of printf into text. `before_saving` waits until the last image has been written.
 
-    `keep_inputs` is given the record of the files that the program has read, when it has ended.
+    `keep_inputs` is given the record of what the program has read, when it has ended.
     """
 
     def __init__(
         self,
         machines: Sequence[ProgramMachine],
-        store: Path,
-        journal: Path,
+        supervision: Supervision,
         format_calls: Callable[[Any], bytes],
         before_saving: Callable[[], object],
         keep_inputs: Callable[[dict[str, Any]], object],
     ) -> None:
-        self._machines, self._store, self._journal = machines, store, journal
-        self._lock = FileLock(journal / "lock")  # It is held until this process ends.
+        self._machines, self._supervision = machines, supervision
+        self._lock = FileLock(supervision.journal / "lock")  # It is held until this process ends.
         self._format_calls, self._before_saving, self._keep_inputs = format_calls, before_saving, keep_inputs
         self._running: tuple[Process, cuda.CudaServer] | None = None
         self._last_output, self._counted = b"", 0
@@ -50,12 +48,12 @@ class ProgramLauncher(Launcher):
 
     def start(self, command: Command) -> None:
         self._take_files()
-        process = Process.start(command, cuda.runtime_for(command.executable), self._journal, self._store)
+        process = Process.start(command, cuda.runtime_for(command.executable), self._supervision)
         self._serve(process, lambda: cuda.CudaServer(process, self._machines, self._format_calls))
 
     def resume(self, saved: SavedProgram) -> None:
         self._take_files()
-        process = Process.restore(saved.image, self._journal, self._store)
+        process = Process.restore(saved.image, self._supervision)
         arguments = process, self._machines, self._format_calls, saved.about_devices, saved.device_pieces
         self._serve(process, lambda: cuda.CudaServer.restore(*arguments))
 
@@ -115,7 +113,7 @@ class ProgramLauncher(Launcher):
             self._running = None
             server.close()
             process.close()
-        self._journal.mkdir(0o700, parents=True, exist_ok=True)
+        self._supervision.journal.mkdir(0o700, parents=True, exist_ok=True)
         try:
             self._lock.acquire(LOCK_SECONDS)
         except Timeout:

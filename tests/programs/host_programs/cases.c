@@ -95,7 +95,11 @@ int main(int argc, char **argv, char **environment) {
         assert(read(open("/proc/self/exe", O_RDONLY), text, 4) == 4);
         printf("%s %s %s %s\n", argv[0], program_invocation_short_name, realpath("/proc/self/exe", 0), text + 1);
     }
-    CASE("variables") for (char **name = argv + 2; *name; name++) dprintf(1, "%s\n", getenv(*name) ?: "unset");
+    CASE("variables") for (char **name = argv + 2; *name; name++) {
+        if (!strcmp(*name, "halt")) halt();
+        else dprintf(1, "%s\n", getenv(*name) ?: "unset");
+    }
+    CASE("library") return !dlopen(argv[2], RTLD_NOW);
     CASE("secure-variable") return !secure_getenv(argv[2]);
     CASE("remove") return halt(), remove(argv[2]);
     CASE("overwrite") return halt(), !fopen(argv[2], "w");
@@ -118,6 +122,17 @@ int main(int argc, char **argv, char **environment) {
         signal(SIGALRM, count), ualarm(300000, 300000), pause();
         assert(caught && seconds(CLOCK_MONOTONIC) - began > 0.2);
         assert(sleep(1000) && caught > 1);
+    }
+    CASE("pending-alarm") {
+        sigset_t alarm, pending;
+        struct itimerval timer;
+        signal(SIGALRM, count), sigemptyset(&alarm), sigaddset(&alarm, SIGALRM), sigprocmask(SIG_BLOCK, &alarm, 0);
+        ualarm(1000, 500000);
+        do sigpending(&pending);
+        while (!sigismember(&pending, SIGALRM));
+        halt();
+        sigprocmask(SIG_UNBLOCK, &alarm, 0), getitimer(ITIMER_REAL, &timer);
+        printf("%d %ld\n", caught > 0, timer.it_interval.tv_usec);
     }
     CASE("signals") {
         int id = getpid();
@@ -160,6 +175,11 @@ int main(int argc, char **argv, char **environment) {
         FILE *stream = fopen("stream", "w");
         append("log", "one\n"), fputs("one\n", stream), fflush(stream), halt();
         append("log", "two\n"), mkdir("folder", 0777), append("folder/frame", "two\n"), halt();
+    }
+    CASE("long-write") {
+        int file = creat("large", 0600);
+        append("log", "one\n"), halt(), append("log", "two\n");
+        return write(file, calloc(1 << 30, 1), 1 << 30) < 0;
     }
     CASE("ageing") for (int step = 0, stream = creat("stream", 0600), large = open("large", O_WRONLY);; step++) {
         static char data[1 << 16];

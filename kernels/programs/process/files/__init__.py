@@ -1,1 +1,1 @@
-"""The files that the program reads and changes."""
+"""The files that the program changes."""

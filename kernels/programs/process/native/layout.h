@@ -9,6 +9,7 @@ enum { MOST_THREADS = 1024, MOST_CALLS = 256, WINDOWS = 61, CLOCKS = 12, RING_SI
 enum phase { LOADING, STARTING, RUNNING, STOPPING, NOTING };
 enum turn { IDLE, ASKED, ANSWERED };
 enum { NO_CALL = -1 };
+enum { SYS_getenv = 10000 }; /* Linux has no such call. It tells the supervisor the name of a variable that is read. */
 
 /* A value that can be waited on. */
 struct word {

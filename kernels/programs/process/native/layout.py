@@ -21,7 +21,7 @@ MOST_PAYLOAD, MOST_REPLY = 64 << 10, 4 << 10
 RING_SIZE = TEXT_SIZE = 1 << 20
 HEADER_SIZE = 16
 IDLE, ASKED, ANSWERED = range(3)
-NO_CALL = -1
+NO_CALL, SYS_GETENV = -1, 10_000
 STAMP_LAG = 10 * 10**9  # How far the stamp on the disk may be behind, in nanoseconds.
 ENDLESS = 2**63 - 1
 

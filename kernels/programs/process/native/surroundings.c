@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "layout.h"
+
 static char *value_of(const char *name) {
     size_t length = strlen(name);
     for (char **entry = environ; entry && *entry; entry++)
@@ -13,26 +15,23 @@ static char *value_of(const char *name) {
     return NULL;
 }
 
-/* Each name is followed by '='. Another library's constructor may ask before ours has run. */
-static const char *withheld_names(void) {
-    static const char *names;
-    if (!names) names = value_of("SLICEWISE_WITHHELD");
-    return names ? names : "";
+/* FNV-1a. */
+static uint64_t hash_of(const char *name) {
+    uint64_t hash = 0xCBF29CE484222325;
+    for (; *name; name++) hash = (hash ^ *name) * 0x100000001B3;
+    return hash;
 }
 
-/* A program that was told that a withheld variable is not set would go on with its default, and nobody would know. */
+/* The supervisor hears of each name before the program has its value, but not at each turn of a loop. */
 char *getenv(const char *name) {
-    char *value = value_of(name);
-    size_t length = strlen(name);
-    for (const char *one = withheld_names(); !value && *one; one = strchr(one, '=') + 1) {
-        if (strncmp(one, name, length) || one[length] != '=') continue;
-        dprintf(STDERR_FILENO,
-                "Slicewise: the program asks for the variable %s, which it was not given.\n"
-                "Unset that, or name it in Program(..., environment=[\"%s\"]), and start in a new store.\n",
-                name, name);
-        _exit(EXIT_FAILURE);
+    enum { REMEMBERED = 1021 };
+    static _Atomic uint64_t reported[REMEMBERED];
+    uint64_t hash = hash_of(name);
+    if (reported[hash % REMEMBERED] != hash) {
+        CALL(SYS_getenv, name);
+        reported[hash % REMEMBERED] = hash;
     }
-    return value;
+    return value_of(name);
 }
 
 char *secure_getenv(const char *name) { return getenv(name); }
@@ -40,8 +39,6 @@ char *secure_getenv(const char *name) { return getenv(name); }
 __attribute__((constructor)) static void begin(int count, char **arguments) {
     arguments[0] = program_invocation_name = value_of("SLICEWISE_NAME");
     program_invocation_short_name = basename(arguments[0]);
-    withheld_names(); /* Its text stays on the stack. */
-    unsetenv("SLICEWISE_WITHHELD");
     unsetenv("SLICEWISE_NAME");
     unsetenv("LD_PRELOAD");
     /* libc asks whether stdout is a terminal only if it is a device, and ours is a pipe. */

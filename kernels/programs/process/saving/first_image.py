@@ -38,7 +38,6 @@ def first_image(command: Command, runtime: Runtime) -> Image:
     ours = {  # native/surroundings.c removes them.
         "LD_PRELOAD": f"{LIBRARY_PATH} {command.environment.get('LD_PRELOAD', '')}",
         "SLICEWISE_NAME": own_name,
-        "SLICEWISE_WITHHELD": "".join(f"{name}=" for name in command.withheld),
     }
     variables = [f"{name}={value}" for name, value in {**command.environment, **ours}.items()]
     facts = {_PHDR: headers, _PHENT: _SEGMENT.size, _PHNUM: header_count, _ENTRY: entry}
@@ -60,6 +59,8 @@ def first_image(command: Command, runtime: Runtime) -> Image:
     description = {
         "executable": str(executable),
         "arguments": [own_name, *command.arguments],
+        "environment": dict(command.environment),
+        "withheld": list(command.withheld),
         "is_terminal": command.is_terminal,
         "traps_stdin": not command.stdin,
         "files": [stdin, OpenFile(1, "stream", 1), OpenFile(2, "stream", 2), library],
