@@ -13,6 +13,7 @@ from .image import Json
 from .threads import living
 
 _MASK_SIZE = 8
+_INTERVAL, _TIME_LEFT = slice(0, 16), slice(16, 32)  # In a `struct itimerval`.
 _OPEN_FILES = 7  # RLIMIT_NOFILE
 # Those that libc, compilers and libraries choose their code by, and that decide the layout of saved registers.
 _INSTRUCTION_SETS = re.compile(
@@ -66,6 +67,10 @@ def save_state(loader: Loader) -> Json:
             ("rt_sigpending", pending, _MASK_SIZE),
         ]
     )
+    # Linux sets a repeating alarm again only once its signal is taken. Put back with no time left, it would be off.
+    alarm = timers[signal.ITIMER_REAL]
+    if not any(alarm[_TIME_LEFT]):
+        alarm[_TIME_LEFT] = alarm[_INTERVAL]
     loader.calls([("umask", umask), *(("setitimer", which, timer, 0) for which, timer in enumerate(timers))])
     lasting = loader.lasting
     offsets = [*lasting.clock_offsets, lasting.user_offset, lasting.system_offset]
