@@ -7,7 +7,7 @@ import shutil
 import struct
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import psutil
 import pytest
@@ -171,6 +171,31 @@ def test_an_edit_is_refused_and_kept(killed_writer, name, text, words):
     assert (killed_writer.folder / name).read_text() == text
 
 
+@pytest.mark.parametrize("edited", ["log", "large", None])
+def test_a_kill_within_a_write_hides_no_edit_and_passes_for_none(tmp_path, edited):
+    with Supervisor(tmp_path, "cases", "long-write") as run:
+        run.to_halt()
+        run.save()
+        run.go_on()
+        while (run.folder / "large").stat().st_size < 32 << 20:
+            run.poll()
+        run.process.close()
+        time.sleep(0.05)
+        if edited:
+            with (run.folder / edited).open("r+") as file:
+                file.write("mine")
+        with pytest.raises(WorkloadError, match=f"{edited} was changed") if edited else nullcontext():
+            run.restore()
+        assert (run.folder / "log").read_text().endswith("two\n" if edited else "one\n")
+
+
+def test_a_truncation_that_outlasts_the_program_is_no_edit(killed_writer):
+    (killed_writer.folder / "folder/frame").write_text("")
+    killed_writer.restore()
+    killed_writer.to_end()
+    assert (killed_writer.folder / "folder/frame").read_text() == "two\n"
+
+
 def test_an_older_file_that_was_moved_there_is_kept(killed_writer, tmp_path):
     (tmp_path / "older").write_text("from last year")
     os.utime(tmp_path / "older", (1e9, 1e9))
@@ -187,10 +212,13 @@ def test_a_copy_of_everything_with_its_times_can_be_resumed(killed_writer, tmp_p
     assert (killed_writer.folder / "log").read_text() == "one\ntwo\n"
 
 
-def test_an_edit_is_noticed_after_a_kill_and_a_reboot(killed_writer, monkeypatch):
-    stamp, hour_ago = killed_writer.journal / "last-change", time.time_ns() - 3600 * 10**9
-    stamp.write_bytes(struct.pack("q?", hour_ago, False))
-    monkeypatch.setattr(psutil, "boot_time", time.time)
+@pytest.mark.parametrize(("killed", "booted"), [(3600, 0), (5, 2)])
+def test_an_edit_is_noticed_after_a_kill_and_a_reboot(killed_writer, monkeypatch, killed, booted):
+    """Both are in seconds before the edit."""
+    (killed_writer.folder / "log").write_text("one\nTWO\n")
+    stamp, edited = killed_writer.journal / "last-change", time.time()
+    stamp.write_bytes(struct.pack("q?", int(1e9 * (edited - killed)), False))
+    monkeypatch.setattr(psutil, "boot_time", lambda: edited - booted)
     with pytest.raises(WorkloadError, match="was changed after the program stopped"):
         killed_writer.restore()
 

@@ -120,8 +120,10 @@ class Journal:
         if len(stamp) < _STAMP.size:
             return ENDLESS
         last_change, was_closed = _STAMP.unpack_from(stamp)
-        if not was_closed and psutil.boot_time() * 1e9 > last_change:  # The power may have been cut.
-            last_change += STAMP_LAG
+        if (
+            not was_closed and (boot := psutil.boot_time() * 1e9) > last_change
+        ):  # The power may have been cut.
+            last_change = min(last_change + STAMP_LAG, boot)
         self.stamp.touch()
         return last_change + max(self.stamp.stat().st_mtime_ns - time.time_ns(), 0) + _CLOCK_ERROR
 
@@ -151,7 +153,8 @@ class Journal:
                     f"{path} has been removed or cut short, and the program was still writing it. It needs the first "
                     f"{least_sizes[name]:,} bytes. Put it back, or start anew."
                 )
-            if file and is_edited(file):
+            # An empty file holds nothing to lose. Emptying a large one is slow, and may have outlasted the program.
+            if file and file.st_size and is_edited(file):
                 raise WorkloadError(
                     f"{path} was changed after the program stopped, and going back to the checkpoint would undo "
                     f"that. Copy it elsewhere if you want it, then delete {self.stamp} and run again."

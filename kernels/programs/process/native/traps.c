@@ -12,13 +12,14 @@ enum { CANCEL_SIGNAL = 32, SETUID_SIGNAL = 33 }; /* libc's own. The second is ne
 /* A page of a file in the journal. A file that is newer than this was changed by someone else. */
 #define last_change (*(volatile long *)STAMP_ADDRESS)
 
+/* The program may be killed within the call. Linux dates a write by its start, so that is stamped too. */
 static long perform_and_stamp(struct call *call) {
     static long last_sync;
-    long time = real_time(CLOCK_REALTIME);
-    last_change = time + 2 * SECOND; /* In case it is killed within the call. */
-    if (time > last_sync + STAMP_LAG) {
+    last_change = real_time(CLOCK_REALTIME);
+    if (last_change > last_sync + STAMP_LAG) {
+        last_sync = last_change;
         CALL(SYS_msync, STAMP_ADDRESS, PAGE, MS_SYNC);
-        last_sync = time;
+        last_change = real_time(CLOCK_REALTIME);
     }
     long result = perform(call);
     last_change = real_time(CLOCK_REALTIME);
