@@ -86,7 +86,7 @@ class WorkerHandle:
         recipe, store = self._plan.recipe(), str(self._plan.store.path)
         setup = Setup(device.id, context.limits.sms, recipe, self._plan.bound.inputs, store, is_pausing)
         setup = replace(setup, more_devices=context.more_devices, is_terminal=os.isatty(1))
-        setup = replace(setup, only_resumes=plan.request.only_resumes)
+        setup = replace(setup, only_resumes=self._plan.request.only_resumes)
         # Large inputs would block here until the worker reads them.
         threading.Thread(target=self._child.send, args=(setup,), daemon=True).start()
 
