@@ -17,6 +17,7 @@ from ..compiler.primitives import (
     fence,
     thread,
     threads,
+    words_after,
     words_at,
 )
 from . import reductions
@@ -97,8 +98,8 @@ def assemble(
             blocks,
             deadline,
             words_at(control),
-            words_at(inputs),
-            words_at(state),
+            _arrays_at(inputs),
+            _arrays_at(state),
             stop,
             shape_argument,
             budget,
@@ -159,3 +160,11 @@ def next_steps(steps: Any, elapsed: Any, tile_time: Any, most: Any) -> Any:
     while elapsed > tile_time and steps > ONE:
         steps, elapsed = steps >> ONE, elapsed >> ONE
     return steps
+
+
+def _arrays_at(address: Any) -> Any:
+    """`words_at(address)`, as a pointer with an offset.
+
+    Without one, NVVM computes the first array's addresses anew behind each test. A blur then has 2.5 times the code.
+    """
+    return words_after(words_at(address - u64(256)), 32)
