@@ -1,4 +1,4 @@
-"""Measures Slicewise's speed, each figure beside its baseline. docs/speed.md gives the method."""
+"""Measures Slicewise's speed, each figure beside its baseline. See docs/internals/benchmarks.md."""
 
 import argparse
 import importlib

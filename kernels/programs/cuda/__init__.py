@@ -13,7 +13,7 @@ memory.py       allocations. `copies.py` moves bytes between them, and `variable
 streams.py      the order of work. `launches.py` runs one device's kernels
 modules.py      a program's PTX, made pausable. `fatbin.py` finds it
 
-docs/program-runtime.md says how it works.
+docs/internals/programs.md says how it works.
 """
 
 from collections.abc import Sequence

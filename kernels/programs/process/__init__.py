@@ -13,7 +13,7 @@
 
     process = Process.restore(Image(about, pieces), Supervision(journal_folder))
 
-What only the user can mend is a `WorkloadError`. docs/program-internals.md says how it works.
+What only the user can mend is a `WorkloadError`. docs/internals/programs.md says how it works.
 """
 
 from .building import Runtime, build_runtime

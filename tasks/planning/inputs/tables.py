@@ -1,4 +1,4 @@
-"""Reads a text table by the rule in docs/inputs.md. It takes a block at a time, so that memory stays small."""
+"""Reads a text table by the rule in docs/data.md. It takes a block at a time, so that memory stays small."""
 
 import re
 from collections.abc import Iterator
