@@ -1,5 +1,6 @@
 """Rests between launches, so that a campaign holds its device for only a share of the time."""
 
+import inspect
 import time
 from collections.abc import Callable
 from typing import Any
@@ -47,7 +48,14 @@ class DutyCycle:
         self.budget: float | None = None  # In place of the one in the launch's arguments.
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._backend, name)
+        found = getattr(self._backend, name)
+        if inspect.ismethod(found):  # Coming here takes a microsecond, which short launches feel.
+            setattr(self, name, found)
+        return found
+
+    @property
+    def is_rationed(self) -> bool:
+        return self._share() < 1
 
     def seek(self, control: NDArray[np.uint64]) -> None:
         self._backend.seek(control)

@@ -133,7 +133,16 @@ class ProgramMachine(Machine, Protocol):
     Several may be open at once. Those methods that a `Machine` has too work only on the one that was selected last.
     """
 
+    @property
+    def is_rationed(self) -> bool:
+        """Whether it is held to a share of the time, which only launches that go through `enqueue` keep to."""
+        ...
+
     def select(self) -> None: ...
+
+    def is_idle(self, may_wait: bool) -> bool:
+        """Whether all its launches have ended. If it `may_wait`, it sleeps until they have."""
+        ...
 
     def attribute(self, number: int) -> int | None: ...
 
