@@ -85,7 +85,7 @@ class Supervisor:
         return self.process.ending.status, self.text(1), self.text(2)
 
     def poll(self, timeout=0.001):
-        self.halted += [request.asker for request in self.process.requests(timeout)]
+        self.halted += [asker for _, asker, _ in self.process.requests(timeout)]
 
     def go_on(self):
         while self.halted:

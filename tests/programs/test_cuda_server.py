@@ -1,9 +1,11 @@
 """Real programs under the server, in the interpreter or on a GPU, with kills at random moments."""
 
+import itertools
 import random
 import re
 import struct
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,7 +15,8 @@ from ptx_machines import open_interpreters
 from serving import SOURCES, Served, executable, needs_nvcc
 from slicewise.kernels.errors import DeviceError, ResultError
 from slicewise.kernels.launching.backends.cuda.driver import capability, devices
-from slicewise.kernels.programs.cuda import copies, launches, streams
+from slicewise.kernels.launching.duty_cycle import DutyCycle
+from slicewise.kernels.programs.cuda import copies, instances, launches, streams
 from slicewise.kernels.programs.cuda.checkpoint import MemoryCopy
 from slicewise.kernels.ptx.addresses import ADDRESSES
 from slicewise.kernels.ptx.toolchain import curand_folder
@@ -121,6 +124,41 @@ def test_streams_take_turns_and_keep_their_order(device, tmp_path, options):
         assert served.server.launches == count + 5
 
 
+def with_brief_launches(folder, device, *arguments, budget=1):
+    served = Served(folder, device, executable("waiting"), *arguments, budget=budget)
+    served.machines[0].clock = itertools.count(1).__next__  # The interpreter's, by which they are then brief.
+    return served
+
+
+def test_each_kind_of_wait_is_for_brief_launches_too(device, tmp_path):
+    with with_brief_launches(tmp_path, device) as served:
+        assert served.run_with_kills(most_kills=3, seconds=0.02) == (0, "done\n")
+        assert served.server.launches == 100 and (device != "cpu" or served.machines[0].awaited > 20)
+
+
+def test_all_launches_keep_to_a_share(tmp_path):
+    with with_brief_launches(tmp_path, "cpu") as served:
+        served.machines = [DutyCycle(served.machines[0], lambda: 0.9)]
+        served.save()
+        served.restore()
+        served.run()
+        assert (served.text(), served.machines[0].awaited) == ("done\n", 0)
+
+
+def test_brief_launches_that_overrun_the_budget_are_measured_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(launches, "time", SimpleNamespace(monotonic=itertools.count(0, 2).__next__))
+    with with_brief_launches(tmp_path, "cpu") as served:
+        served.run()
+        assert served.text() == "done\n" and 0 < served.machines[0].awaited <= 4
+
+
+def test_a_brief_launch_that_breaks_the_device_is_named(tmp_path):
+    failure = pytest.raises(DeviceError, match=r"CUDA error 700.*in the kernel step")
+    with with_brief_launches(tmp_path, "cpu", "wild", budget=60) as served, failure:
+        served.run()
+    assert served.machines[0].awaited
+
+
 def test_objects_the_heap_recursion_and_cooperative_launches(device, tmp_path):
     program = executable("objects", str(SOURCES / "objects_other.cu"))
     turns, expected = 100 if device == "cpu" else 300_000, (0, "virtual\nheap\nstack\ngrid\n")
@@ -199,7 +237,7 @@ def test_other_devices_than_those_that_it_read_are_refused(tmp_path):
 
 
 def test_kernels_are_unloaded_when_their_slots_take_too_much(tmp_path, monkeypatch):
-    monkeypatch.setattr(launches, "SLOT_SHARE", 0)
+    monkeypatch.setattr(instances, "SLOT_SHARE", 0)
     with Served(tmp_path, "cpu", executable("stepping"), 1) as served:
         (machine,), loaded = served.machines, []
         served.run(lambda: loaded.append(machine.modules))

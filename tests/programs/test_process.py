@@ -212,7 +212,7 @@ class Listener(Supervisor):
         self.state = dict(state)
 
     def poll(self, timeout=0.001):
-        for op, payload, asker in self.process.requests(timeout):
+        for op, asker, payload in self.process.requests(timeout):
             if op == 101:
                 self.state[f"asker {asker}"] = struct.unpack("q", payload)[0]
             elif op == 102:

@@ -50,14 +50,18 @@ class NativeModule:
 
 
 class ProgramInterpreter(Interpreter):
-    """A `ProgramMachine`. It reaches pinned memory, and a copy reaches any memory of this process."""
+    """A `ProgramMachine`. It reaches pinned memory, and a copy reaches any memory of this process.
 
-    addresses = ADDRESSES
+    Launches that have no slot run as late as they may, so that whatever fails to wait for them goes wrong.
+    """
+
+    addresses, is_rationed = ADDRESSES, False
 
     def __init__(self, pinned, attributes=(), size=MEMORY):
         super().__init__(clock=time.monotonic_ns)
         self.attributes, self.size, self.can_pin = ATTRIBUTES | dict(attributes), size, True
         self.backed, self.pinned, self.modules = {}, pinned, 0
+        self.unawaited, self.awaited, self._is_in_slot, self._looks = [], 0, False, 0
 
     def select(self):
         pass
@@ -121,7 +125,30 @@ class ProgramInterpreter(Interpreter):
     def unload(self, module):
         self.modules -= 1
 
+    def enqueue(self, slot, args):
+        assert not self.unawaited
+        self._is_in_slot = True
+        try:
+            super().enqueue(slot, args)
+        finally:
+            self._is_in_slot = False
+
     def launch(self, *arguments):
+        if self._is_in_slot:
+            self._run(arguments)
+        else:
+            self.unawaited.append(arguments)
+
+    def is_idle(self, may_wait):
+        self._looks += 1
+        if self.unawaited and not may_wait and self._looks % 4:
+            return False
+        while self.unawaited:
+            self._run(self.unawaited.pop(0))
+            self.awaited += 1
+        return True
+
+    def _run(self, arguments):
         try:
             super().launch(*arguments)
         except AssertionError as error:

@@ -10,7 +10,7 @@ executable/     why an executable cannot run, and how the library is built from 
 server.py       the loop that answers the program. `calls/` has the meaning of each call, `services.py` the parts
 state.py        all that a checkpoint keeps, apart from the contents of memory. `checkpoint.py` has those
 memory.py       allocations. `copies.py` moves bytes between them, and `variables.py` places a module's own
-streams.py      the order of work. `launches.py` runs one device's kernels
+streams.py      the order of work. `launches.py` runs one device's kernels, which `instances.py` loads
 modules.py      a program's PTX, made pausable. `fatbin.py` finds it
 
 docs/internals/programs.md says how it works.

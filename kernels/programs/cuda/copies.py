@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from queue import SimpleQueue
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...errors import ResultError
 from ...launching.backends.machine import ProgramMachine, Rectangle
@@ -51,21 +50,20 @@ def _stages(part: Rectangle | None) -> Iterator[Rectangle]:
         yield first
 
 
-def _runs(buffer: NDArray[np.uint8], part: Rectangle, pitch: int) -> list[tuple[int, NDArray[np.uint8]]]:
-    """The parts of the buffer that are contiguous in the program too, each with its offset there."""
-    used = buffer[: part.width * part.rows]
+def _runs(theirs: int, pitch: int, stage: int, part: Rectangle) -> list[tuple[int, int, int]]:
+    """The addresses in the program and in a stage, and the size, of each run of bytes that is contiguous in both."""
     if part.rows == 1 or pitch == part.width:
-        return [(0, used)]
-    return [(number * pitch, row) for number, row in enumerate(used.reshape(part.rows, part.width))]
+        return [(theirs, stage, part.width * part.rows)]
+    return [(theirs + row * pitch, stage + row * part.width, part.width) for row in range(part.rows)]
 
 
 class Copier:
     def __init__(self, process: Process, machines: Sequence[ProgramMachine], memory: ProgramMemory) -> None:
         self._process, self._machines, self._memory = process, machines, memory
         self._threads = ThreadPoolExecutor(THREADS, "slicewise-copy")
-        self._buffers = SimpleQueue[tuple[NDArray[np.uint8], int]]()
-        for buffer in machines[0].staging(THREADS * STAGE).reshape(THREADS, STAGE):
-            self._buffers.put((buffer, buffer.ctypes.data))
+        self._staging, self._free_stages = machines[0].staging(THREADS * STAGE), SimpleQueue[int]()
+        for number in range(THREADS):
+            self._free_stages.put(self._staging.ctypes.data + number * STAGE)
 
     def close(self) -> None:
         self._threads.shutdown()
@@ -91,21 +89,20 @@ class Copier:
                 job.result()
 
     def _stage(self, part: Rectangle, to: Allocation | None, source: Allocation | None) -> None:
-        buffer, address = taken = self._buffers.get()
-        width, rows = part.width, part.rows
+        stage, width, rows = self._free_stages.get(), part.width, part.rows
         try:
             if source:
                 self._machines[source.device].copy(
-                    Rectangle(address, part.source, width, rows, width, part.source_pitch)
+                    Rectangle(stage, part.source, width, rows, width, part.source_pitch)
                 )
             else:
-                for at, run in _runs(buffer, part, part.source_pitch):
-                    self._process.read_into(part.source + at, run)
+                for run in _runs(part.source, part.source_pitch, stage, part):
+                    self._process.copy_out(*run)
             if to:
-                self._machines[to.device].copy(Rectangle(part.to, address, width, rows, part.to_pitch, width))
+                self._machines[to.device].copy(Rectangle(part.to, stage, width, rows, part.to_pitch, width))
             else:
-                for at, run in _runs(buffer, part, part.to_pitch):
-                    self._process.write(part.to + at, run)
+                for run in _runs(part.to, part.to_pitch, stage, part):
+                    self._process.copy_in(*run)
         except ProcessLookupError:
             raise
         except OSError:
@@ -114,4 +111,4 @@ class Copier:
                 "memory is its own. Check the pointers and the size that it gives to cudaMemcpy."
             ) from None
         finally:
-            self._buffers.put(taken)
+            self._free_stages.put(stage)

@@ -5,7 +5,7 @@ over the bus. So both sides always see the same bytes, and the program's image h
 """
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import psutil
 
@@ -18,7 +18,8 @@ from .state import Allocation, Arena, CallFailed, CudaStatus, MappedChunk, Memor
 
 GRANULE, ALIGNMENT = 2**21, 512
 RESERVE = 2**28  # Of a device's free memory, for the threads of paused kernels.
-_VARIABLES = ADDRESSES.end - 32 * GIB
+_DEVICE_START, _DEVICE_END = ADDRESSES.state, ADDRESSES.end
+_VARIABLES = _DEVICE_END - 32 * GIB
 _ARENA_OF = {"device": "device", "variables": "variables", "pinned": "host", "managed": "host"}
 
 Holes = list[tuple[int, int]]
@@ -27,15 +28,15 @@ Holes = list[tuple[int, int]]
 def new_arenas() -> dict[str, Arena]:
     """Variables have their own, since their addresses are compiled into kernels."""
     return {
-        "device": Arena([(ADDRESSES.state, _VARIABLES)]),
-        "variables": Arena([(_VARIABLES, ADDRESSES.end)]),
+        "device": Arena([(_DEVICE_START, _VARIABLES)]),
+        "variables": Arena([(_VARIABLES, _DEVICE_END)]),
         "host": Arena([(SHARED_ADDRESS, SHARED_ADDRESS + SHARED_SIZE)]),
     }
 
 
 def is_ours(address: int) -> bool:
     """Whether it is one that an allocation could have."""
-    return ADDRESSES.state <= address < ADDRESSES.end or 0 <= address - SHARED_ADDRESS < SHARED_SIZE
+    return _DEVICE_START <= address < _DEVICE_END or 0 <= address - SHARED_ADDRESS < SHARED_SIZE
 
 
 def rounded(size: int, unit: int = ALIGNMENT) -> int:
@@ -94,11 +95,14 @@ class ProgramMemory:
         found = self._allocations[self._starts[index - 1]] if index else None
         return found if found and address < found.start + found.size else None
 
-    def is_unreachable(self, pointer: int) -> bool:
-        """Whether it leads to memory of the program's that no kernel can reach. Here it might lead to the server's."""
-        if ADDRESSES.state <= pointer < ADDRESSES.end or not pointer:
-            return False
-        return not self._is_live if is_ours(pointer) else self._process.owns(pointer)
+    def has_unreachable(self, pointers: Iterable[int]) -> bool:
+        """Whether any leads to memory of the program's that no kernel can reach. It might lead to the server's."""
+        for pointer in pointers:
+            if _DEVICE_START <= pointer < _DEVICE_END or not pointer:
+                continue
+            if not self._is_live if is_ours(pointer) else self._process.owns(pointer):
+                return True
+        return False
 
     def check_live(self) -> None:
         if not self._is_live:

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 from typing import Any, Self
 
 from pydantic import TypeAdapter
@@ -12,10 +13,10 @@ from pydantic import TypeAdapter
 from ...errors import DeviceError, Note, ResultError
 from ...launching.backends.machine import ProgramMachine
 from ...launching.pausable.saved import SavedThreads
-from ..process import Image, Process
+from ..process import Image, Process, Request
 from .calls import Answerer
 from .checkpoint import MemoryCopy, PieceReader, SavedPieces, packed_arrays, sized
-from .launches import KernelTrap
+from .launches import ROUTE, KernelTrap
 from .memory import new_arenas
 from .services import STDERR, FormatCalls, Services
 from .state import VERSION, CudaStatus, DeviceState, ProgramState
@@ -102,10 +103,13 @@ class CudaServer:
         """Returns whether it did anything for the program."""
         is_idle = may_sleep and not any(device.is_running for device in self._services.devices)
         requests = self._process.requests(LOOK_SECONDS / 2 if is_idle else 0)
-        for request in requests:
-            if request.asker and not requests[0].asker:  # The launches before it need not wait for it.
+        for (asker, _), run in groupby(requests, _asker_and_route):
+            payloads = [payload for _, _, payload in run]
+            if asker:
+                self._answerer.call(asker, payloads[0])
+            else:  # Only launches want no answer. They do not wait for the calls behind them.
+                self._answerer.launch(payloads)
                 self._drive(budget, is_ending, may_sleep=False)
-            self._answerer.serve(request)
         has_worked = self._drive(budget, is_ending, may_sleep and not requests)
         has_worked |= self._answerer.answer_parked() or bool(requests)
         if not has_worked and not may_sleep:
@@ -132,9 +136,7 @@ class CudaServer:
                 self._fail(number, device.trap)
                 device.trap = None
             if device.ended:
-                for launch in device.ended:
-                    services.streams.end_launch(launch.stream)
-                self._state.launches += len(device.ended)
+                services.streams.end_launches(device.ended)
                 device.ended.clear()
                 has_any = True
         return has_any
@@ -199,3 +201,8 @@ class CudaServer:
     def _drop_copies(self) -> None:
         while self._services.copies:
             self._services.copies.pop().leave_device(is_needed=False)
+
+
+def _asker_and_route(request: Request) -> tuple[int, bytes]:
+    _, asker, payload = request
+    return asker, payload[: ROUTE.size]

@@ -82,12 +82,7 @@ class Arena:
     chunks: dict[int, MappedChunk] = field(default_factory=dict)
 
 
-# The kinds of work that a stream holds. Each has a field that no other has, by which it is known in JSON.
-
-
-@dataclass(slots=True)
-class KernelWork:
-    request: bytes  # As the library sent it.
+# What a stream holds besides launches. Each has a field that no other has, by which it is known in JSON.
 
 
 @dataclass(slots=True)
@@ -128,19 +123,30 @@ class HostWork:
     call: bytes  # As the library takes it.
 
 
-StreamWork = KernelWork | CopyWork | UploadWork | FillWork | FreeWork | RecordWork | WaitWork | HostWork
+StreamWork = CopyWork | UploadWork | FillWork | FreeWork | RecordWork | WaitWork | HostWork
+
+
+@dataclass(slots=True)
+class QueuedWork:
+    serial: int
+    work: StreamWork
+
+
+@dataclass(slots=True)
+class QueuedLaunch:
+    serial: int
+    stream: int
+    request: bytes  # As the library sent it.
 
 
 @dataclass
 class StreamQueue:
-    """A stream's unfinished work, each with its serial number."""
+    """A stream's unfinished work. Its device has been given what is `running`."""
 
     device: int
     is_blocking: bool  # Whether it keeps its order with the device's default stream.
-    running: deque[tuple[int, KernelWork]] = field(
-        default_factory=deque
-    )  # Those that its device has been given.
-    waiting: deque[tuple[int, StreamWork]] = field(default_factory=deque)
+    running: deque[QueuedLaunch] = field(default_factory=deque)
+    waiting: deque[QueuedLaunch | QueuedWork] = field(default_factory=deque)
 
 
 @dataclass

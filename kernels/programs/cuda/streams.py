@@ -1,19 +1,21 @@
 """The order of a program's work: each stream's own, and what default streams and events add to it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import count, repeat
 
 from .copies import Copier, split
-from .launches import DeviceLaunches, ReadyLaunch
+from .launches import DeviceLaunches
 from .memory import ProgramMemory
 from .state import (
     CopyWork,
     FillWork,
     FreeWork,
     HostWork,
-    KernelWork,
     Mark,
     ProgramState,
+    QueuedLaunch,
+    QueuedWork,
     RecordWork,
     StreamQueue,
     StreamWork,
@@ -58,15 +60,12 @@ class StreamOrder:
         return self._state.streams[key].device if key >= MOST_DEVICES else key % MOST_DEVICES
 
     def add(self, key: int, work: StreamWork) -> Mark:
-        if not (queue := self._queues.get(key)):
-            is_blocking = key < MOST_DEVICES or not self._state.streams[key].flags & _NON_BLOCKING
-            queue = self._queues[key] = StreamQueue(self.device_of(key), is_blocking)
-        if len(self._queues) > 1 and queue.is_blocking and (marks := self._implied(key, queue.device)):
-            self._state.serial += 1
-            queue.waiting.append((self._state.serial, WaitWork(marks)))
-        self._state.serial += 1
-        queue.waiting.append((self._state.serial, work))
-        return key, self._state.serial
+        return key, self._append(self._queue_of(key), work)
+
+    def add_launches(self, key: int, requests: Iterable[bytes]) -> None:
+        waiting = self._queue_of(key).waiting
+        waiting.extend(map(QueuedLaunch, count(self._state.serial + 1), repeat(key), requests))
+        self._state.serial = waiting[-1].serial
 
     def marks_of_stream(self, key: int) -> list[Mark]:
         """What synchronising with it waits for."""
@@ -81,28 +80,24 @@ class StreamOrder:
         queue = self._queues.get(key)
         if not queue or (excess := len(queue.running) + len(queue.waiting) - most) <= 0:
             return []
-        in_running = excess <= len(queue.running)
-        return [
-            (
-                key,
-                (queue.running[excess - 1] if in_running else queue.waiting[excess - 1 - len(queue.running)])[
-                    0
-                ],
-            )
-        ]
+        running = len(queue.running)
+        last = queue.running[excess - 1] if excess <= running else queue.waiting[excess - 1 - running]
+        return [(key, last.serial)]
 
     def has_passed(self, marks: list[Mark]) -> bool:
         for key, serial in marks:
             queue = self._queues.get(key)
-            if queue and (queue.running or queue.waiting)[0][0] <= serial:
+            if queue and (queue.running or queue.waiting)[0].serial <= serial:
                 return False
         return True
 
-    def end_launch(self, key: int) -> None:
-        queue = self._queues[key]
-        queue.running.popleft()
-        if not queue.running and not queue.waiting:
-            del self._queues[key]
+    def end_launches(self, ended: Sequence[QueuedLaunch]) -> None:
+        for launch in ended:
+            queue = self._queues[launch.stream]
+            queue.running.popleft()
+            if not queue.running and not queue.waiting:
+                del self._queues[launch.stream]
+        self._state.launches += len(ended)
 
     def next_host_work(self) -> tuple[HostWork, int] | None:
         """One that is due, with its device. The one that this gave before has then ended."""
@@ -111,28 +106,30 @@ class StreamOrder:
             self._end_first(state.host_work[0])
             state.host_work = None
         for key, queue in self._queues.items():
-            if not queue.running and isinstance(work := queue.waiting[0][1], HostWork):
-                state.host_work = key, queue.waiting[0][0]
-                return work, queue.device
+            first = (queue.running or queue.waiting)[0]
+            if isinstance(first, QueuedWork) and isinstance(first.work, HostWork):
+                state.host_work = key, first.serial
+                return first.work, queue.device
         return None
 
     def advance(self) -> bool:
         """Hands launches to their devices, and does some other work that is due. Returns whether there was any."""
         has_worked = False
         for key, queue in list(self._queues.items()):
-            waiting, device = queue.waiting, self._devices[queue.device]
-            has_failed = self._state.devices[queue.device].error
-            while waiting and type(work := waiting[0][1]) is KernelWork and not has_failed:
-                serial = waiting.popleft()[0]
-                queue.running.append((serial, work))
-                device.add(ReadyLaunch(serial, key, work.request))
+            waiting, line = queue.waiting, self._devices[queue.device].line
+            has_failed = bool(self._state.devices[queue.device].error)
+            while waiting and type(launch := waiting[0]) is QueuedLaunch and not has_failed:
+                waiting.popleft()
+                queue.running.append(launch)
+                line.append(launch)
             if waiting and not queue.running:
-                has_worked |= self._do_first(key, queue, bool(has_failed))
+                has_worked |= self._do(key, waiting[0], has_failed)
         return has_worked
 
-    def _do_first(self, key: int, queue: StreamQueue, has_failed: bool) -> bool:
-        state, (serial, work) = self._state, queue.waiting[0]
-        match work:
+    def _do(self, key: int, first: QueuedLaunch | QueuedWork, has_failed: bool) -> bool:
+        """Once a kernel has failed, launches and copies are dropped."""
+        state = self._state
+        match work := first.work if isinstance(first, QueuedWork) else None:
             case CopyWork() if not has_failed:
                 part, rest = split(work.copied, MOST_AT_ONCE)
                 self._copier.copy(part)
@@ -151,7 +148,10 @@ class StreamOrder:
                 self._copier.upload(work.to, work.data)
             case FreeWork() if work.address in state.allocations:
                 self._memory.free(work.address)
-            case RecordWork() if (event := state.events.get(work.event)) and event.mark == (key, serial):
+            case RecordWork() if (event := state.events.get(work.event)) and event.mark == (
+                key,
+                first.serial,
+            ):
                 event.seconds = self.seconds()
             case WaitWork() if not self.has_passed(work.marks):
                 return False
@@ -159,6 +159,20 @@ class StreamOrder:
                 return False
         self._end_first(key)
         return True
+
+    def _queue_of(self, key: int) -> StreamQueue:
+        """For more work, which must follow what the default stream implies."""
+        if not (queue := self._queues.get(key)):
+            is_blocking = key < MOST_DEVICES or not self._state.streams[key].flags & _NON_BLOCKING
+            queue = self._queues[key] = StreamQueue(self.device_of(key), is_blocking)
+        if len(self._queues) > 1 and queue.is_blocking and (marks := self._implied(key, queue.device)):
+            self._append(queue, WaitWork(marks))
+        return queue
+
+    def _append(self, queue: StreamQueue, work: StreamWork) -> int:
+        self._state.serial += 1
+        queue.waiting.append(QueuedWork(self._state.serial, work))
+        return self._state.serial
 
     def _end_first(self, key: int) -> None:
         waiting = self._queues[key].waiting
@@ -168,7 +182,7 @@ class StreamOrder:
 
     def _last(self, key: int) -> Mark:
         queue = self._queues[key]
-        return key, (queue.waiting or queue.running)[-1][0]
+        return key, (queue.waiting or queue.running)[-1].serial
 
     def _implied(self, key: int, device: int) -> list[Mark]:
         """The default stream waits for all blocking streams, and each of those for it."""

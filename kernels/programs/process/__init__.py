@@ -17,7 +17,7 @@ What only the user can mend is a `WorkloadError`. docs/internals/programs.md say
 """
 
 from .building import Runtime, build_runtime
-from .channel import ProgramRequest as Request
+from .channel import Request
 from .command import Command, harmless_environment
 from .inputs import ProgramInputs
 from .process import Ending, Process, Supervision

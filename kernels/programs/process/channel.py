@@ -5,7 +5,6 @@ import mmap
 import struct
 from contextlib import suppress
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,44 +13,40 @@ from .native import layout
 from .native.layout import (
     HEADER_SIZE,
     PAGE,
+    RING_SIZE,
     SHARED_ADDRESS,
     SHARED_SIZE,
     Control,
     Lasting,
     Mailbox,
-    record_size,
 )
 from .system_calls import NUMBERS
 
-_HEADER = struct.Struct("III")
+_HEADER = struct.Struct("4I")
 _RING, _MAILBOXES, _TEXT = Lasting.ring.offset, Lasting.mailboxes.offset, Control.text.offset
 MAP_NORESERVE, MAP_FIXED_NOREPLACE = 0x4000, 0x100000
 
 
-class ProgramRequest(NamedTuple):
-    op: int
-    payload: bytes
-    asker: int  # 0 if it wants no reply. It stays valid across a restore.
+# Its operation, who asks, and its payload. An asker stays valid across a restore, and is 0 if it wants no reply.
+Request = tuple[int, int, bytes]
 
 
 class Channel:
     def __init__(self, loader: Loader) -> None:
-        self._view = loader.view
+        self._memory = loader.memory
         self._sent, self._received = loader.lasting.sent, loader.lasting.received
         self._mailboxes = loader.lasting.mailboxes
 
     def is_empty(self) -> bool:
         return self._sent.value == self._received.value
 
-    def receive(self) -> list[ProgramRequest]:
-        view, position, end, requests = self._view, self._received.value, self._sent.value, []
+    def receive(self) -> list[Request]:
+        memory, position, end, requests = self._memory, self._received.value, self._sent.value, []
         while position != end:
-            at = _RING + position % layout.RING_SIZE
-            op, asker, size = _HEADER.unpack_from(view, at)
-            requests.append(
-                ProgramRequest(op, bytes(view[at + HEADER_SIZE : at + HEADER_SIZE + size]), asker)
-            )
-            position = (position + record_size(size)) % 2**32
+            at = _RING + position % RING_SIZE
+            op, asker, size, whole = _HEADER.unpack_from(memory, at)
+            requests.append((op, asker, memory[at + HEADER_SIZE : at + HEADER_SIZE + size]))
+            position = (position + whole) % 2**32
         set_word(self._received, position)
         return requests
 
@@ -60,7 +55,7 @@ class Channel:
         if len(reply) > layout.MOST_REPLY or mailbox.turn.value != layout.ASKED:
             raise ValueError(f"Asker {asker} is not waiting for a reply of {len(reply)} bytes.")
         at = _MAILBOXES + (asker - 1) * ctypes.sizeof(Mailbox) + Mailbox.reply.offset
-        self._view[at : at + len(reply)] = reply
+        self._memory[at : at + len(reply)] = reply
         mailbox.size = len(reply)
         set_word(mailbox.turn, layout.ANSWERED)
 
@@ -69,7 +64,7 @@ class ProgramOutput:
     """What the program has written to streams 1 and 2, in its order."""
 
     def __init__(self, loader: Loader) -> None:
-        self._view, self._control = loader.view, loader.control
+        self._memory, self._control = loader.memory, loader.control
         self._pieces: list[tuple[int, bytes]] = []
         self._count_at_save: int | None = None
 
@@ -77,9 +72,9 @@ class ProgramOutput:
         position, end = self._control.text_read, self._control.text_written
         while position != end:
             at = _TEXT + position % layout.TEXT_SIZE
-            stream, _, size = _HEADER.unpack_from(self._view, at)
-            self._pieces.append((stream, bytes(self._view[at + HEADER_SIZE : at + HEADER_SIZE + size])))
-            position += record_size(size)
+            stream, _, size, whole = _HEADER.unpack_from(self._memory, at)
+            self._pieces.append((stream, self._memory[at + HEADER_SIZE : at + HEADER_SIZE + size]))
+            position += whole
         self._control.text_read = position
 
     def add(self, stream: int, text: bytes) -> None:

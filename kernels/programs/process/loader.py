@@ -9,7 +9,7 @@ import struct
 import subprocess
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
@@ -24,7 +24,8 @@ from .system_calls import NUMBERS
 Bytes = bytes | bytearray | memoryview | np.ndarray
 # A system call's name and arguments. Bytes are passed by address, and a bytearray gets what the call writes to it.
 RemoteCall = tuple[str, *tuple[int | bytes | bytearray, ...]]
-_FUTEX, _WAIT, _WAKE, _READ_MEMORY, _WRITE_MEMORY = 202, 0, 1, 310, 311
+_FUTEX, _WAIT, _WAKE = NUMBERS["futex"], 0, 1
+_SPAN = struct.Struct("QQ")  # A `struct iovec`.
 _MOST_AT_ONCE = 1 << 30
 
 
@@ -33,6 +34,8 @@ def libc() -> ctypes.CDLL:
     library = ctypes.CDLL(None, use_errno=True)
     library.syscall.restype = library.getauxval.restype = ctypes.c_long
     library.syscall.argtypes = [ctypes.c_long] * 7
+    for copy in (library.process_vm_readv, library.process_vm_writev):
+        copy.argtypes = [ctypes.c_int, *[ctypes.c_char_p, ctypes.c_ulong] * 2, ctypes.c_ulong]
     return library
 
 
@@ -76,8 +79,8 @@ class Loader:
         self.status: int | None = None  # Negative for a signal.
         self.memory_file = os.memfd_create("slicewise")
         os.ftruncate(self.memory_file, layout.SHARED_OFFSET + layout.SHARED_SIZE)
-        self.view = memoryview(mmap.mmap(self.memory_file, ctypes.sizeof(Control)))
-        self.control = Control.from_buffer(self.view)
+        self.memory = mmap.mmap(self.memory_file, ctypes.sizeof(Control))
+        self.control = Control.from_buffer(self.memory)
         self.control.supervisor_id = os.getpid()
         self.lasting = self.control.lasting
 
@@ -156,37 +159,43 @@ class Loader:
     def stream_of(self, file: os.stat_result) -> int | None:
         return self._streams.get(identity(file))
 
-    def read_into(self, address: int, buffer: Bytes) -> None:
-        self._copy_all(_READ_MEMORY, address, buffer)
-
     def read(self, address: int, size: int) -> bytes:
-        buffer = bytearray(size)
-        self.read_into(address, buffer)
-        return bytes(buffer)
+        buffer = ctypes.create_string_buffer(size)
+        self.copy_out(address, ctypes.addressof(buffer), size)
+        return buffer.raw
 
     def write(self, address: int, data: Bytes) -> None:
-        self._copy_all(_WRITE_MEMORY, address, data)
+        flat = np.frombuffer(data, np.uint8)
+        self.copy_in(address, flat.ctypes.data, flat.size)
 
     def read_some(self, address: int, buffer: Bytes) -> int:
         """Reads up to the first page that cannot be read, and returns how many bytes that was."""
-        try:
-            return self._copy(_READ_MEMORY, address, np.frombuffer(buffer, np.uint8))
-        except OSError as error:
-            if error.errno != errno.EFAULT:
-                raise
-            return 0
+        flat = np.frombuffer(buffer, np.uint8)
+        return self._copy(libc().process_vm_readv, address, flat.ctypes.data, flat.size)
 
-    def _copy_all(self, direction: int, address: int, data: Bytes) -> None:
-        rest = np.frombuffer(data, np.uint8)
-        while rest.size:
-            done = self._copy(direction, address, rest[:_MOST_AT_ONCE])
-            address, rest = address + done, rest[done:]
+    def copy_out(self, address: int, ours: int, size: int) -> None:
+        """From the program's memory to this process's."""
+        if self._copy(libc().process_vm_readv, address, ours, size) < size:
+            raise OSError(errno.EFAULT, os.strerror(errno.EFAULT))
 
-    def _copy(self, direction: int, address: int, data: np.ndarray) -> int:
-        self.check_alive()  # Its id may since have been given to another.
-        vectors = (ctypes.c_ulong * 4)(data.ctypes.data, data.size, address, data.size)
-        local = ctypes.addressof(vectors)
-        return system_call(direction, self._agent_id, local, 1, local + 16, 1, 0)
+    def copy_in(self, address: int, ours: int, size: int) -> None:
+        if self._copy(libc().process_vm_writev, address, ours, size) < size:
+            raise OSError(errno.EFAULT, os.strerror(errno.EFAULT))
+
+    def _copy(self, function: Callable[..., int], address: int, ours: int, size: int) -> int:
+        """Returns how many bytes it copied before a bad address. Linux takes under 2 GiB at once."""
+        done = 0
+        while done < size:
+            self.check_alive()  # Its id may since have been given to another.
+            part = min(size - done, _MOST_AT_ONCE)
+            local, remote = _SPAN.pack(ours + done, part), _SPAN.pack(address + done, part)
+            copied = function(self._agent_id, local, 1, remote, 1, 0)
+            if copied < 0 and (number := ctypes.get_errno()) != errno.EFAULT:
+                raise OSError(number, os.strerror(number))
+            if copied < part:
+                return done + max(copied, 0)
+            done += part
+        return done
 
     def call(self, name: str, *arguments: int | bytes | bytearray) -> int:
         return self.calls([(name, *arguments)])[0]
@@ -209,7 +218,7 @@ class Loader:
             for index, argument in enumerate([*arguments, *[0] * (6 - len(arguments))]):
                 slot.arg[index] = argument if isinstance(argument, int) else layout.CONTROL_ADDRESS + offset
                 if not isinstance(argument, int):
-                    struct.pack_into(f"{len(argument) + 1}s", self.view, offset, bytes(argument))
+                    struct.pack_into(f"{len(argument) + 1}s", self.memory, offset, bytes(argument))
                     outputs += [(argument, offset)] if isinstance(argument, bytearray) else []
                     offset += len(argument) // 8 * 8 + 8
         control.call_count = len(calls)
@@ -219,7 +228,7 @@ class Loader:
             self.check_alive()
             wait_while(control.batches_done, done, 0.02)
         for buffer, offset in outputs:
-            buffer[:] = self.view[offset : offset + len(buffer)]
+            buffer[:] = self.memory[offset : offset + len(buffer)]
         return [slot.result for slot in control.calls[: len(calls)]]
 
 

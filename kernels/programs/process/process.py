@@ -12,11 +12,11 @@ from typing import Self
 
 from ...errors import WorkloadError
 from .building import Runtime
-from .channel import Channel, ProgramOutput, ProgramRequest, SharedRegion
+from .channel import Channel, ProgramOutput, Request, SharedRegion
 from .command import Command
 from .files.journal import Journal
 from .inputs import ProgramInputs
-from .loader import Bytes, Loader, wait_while
+from .loader import Loader, wait_while
 from .native import layout
 from .saving import descriptors, kernel_state, memory, threads
 from .saving.first_image import first_image
@@ -107,7 +107,10 @@ class Process:
         self._doorbell, self._rings_seen = loader.control.doorbell, -1
         self._trap_turn = loader.control.trap_turn
         self._refusal: str | None = None
-        self.pid = loader.pid
+        self.pid, self.answer = loader.pid, self._channel.answer
+        # These raise OSError for a bad address, and ProcessLookupError once the program has ended.
+        self.read, self.write = loader.read, loader.write
+        self.copy_out, self.copy_in = loader.copy_out, loader.copy_in
         try:
             self._load(reader)
         except BaseException:
@@ -145,7 +148,7 @@ class Process:
         if shared := self.__dict__.pop("shared", None):
             shared.close()
 
-    def requests(self, timeout: float = 0) -> list[ProgramRequest]:
+    def requests(self, timeout: float = 0) -> list[Request]:
         """Waits at most `timeout` seconds for something to happen, and may return none before that.
 
         The program's calls on files wait for this. If the journal's disk is full, it raises, and can be called again.
@@ -173,20 +176,6 @@ class Process:
     def _refuse(self, refusal: CannotResume) -> None:
         self._refusal = f"The program {refusal}. That cannot be resumed from a checkpoint, so it was stopped."
         self._loader.kill()
-
-    def answer(self, asker: int, reply: bytes = b"") -> None:
-        self._channel.answer(asker, reply)
-
-    def read(self, address: int, size: int) -> bytes:
-        """This and the next two raise OSError for a bad address, and ProcessLookupError once the program has ended."""
-        return self._loader.read(address, size)
-
-    def read_into(self, address: int, buffer: Bytes) -> None:
-        """With a single copy."""
-        self._loader.read_into(address, buffer)
-
-    def write(self, address: int, data: Bytes) -> None:
-        self._loader.write(address, data)
 
     @cached_property
     def shared(self) -> SharedRegion:

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from ....ptx.addresses import ADDRESSES
 from ..machine import Grant, Rectangle
-from .driver import api, call
+from .driver import api, call, checked
 from .machine import GpuMachine
-from .memory import WORD_BYTES, pinned
+from .memory import WORD_BYTES, pinned, sleeping_event
 
 KERNEL_ATTRIBUTES = 10
 _OWN_STREAM = api.CUstream(api.CU_STREAM_PER_THREAD)
@@ -19,14 +19,27 @@ _OWN_STREAM = api.CUstream(api.CU_STREAM_PER_THREAD)
 class ProgramGpu(GpuMachine):
     """Addresses are reserved for a whole process, so only the first that it opens does that."""
 
+    is_rationed = False
+
     def __init__(self, uuid: str, is_first: bool) -> None:
         super().__init__(uuid, ADDRESSES if is_first else None)
         self.addresses, self._is_first = ADDRESSES, is_first
-        self._context = call(api.cuCtxGetCurrent)
+        self._context, self._idle = call(api.cuCtxGetCurrent), sleeping_event()
         self.fix_stacks()
 
     def select(self) -> None:
         api.cuCtxSetCurrent(self._context)
+
+    def is_idle(self, may_wait: bool) -> bool:
+        if may_wait:
+            call(api.cuEventRecord, self._idle, self._part.stream)
+            call(api.cuEventSynchronize, self._idle)
+            return True
+        (status,) = api.cuStreamQuery(self._part.stream)
+        if status == api.CUresult.CUDA_ERROR_NOT_READY:
+            return False
+        checked("cuStreamQuery", status)
+        return True
 
     def confine(self, processors: int | None) -> Grant:
         self.select()

@@ -2,21 +2,19 @@
 
 import inspect
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 from ....errors import ResultError
-from ...process import Request
 from ..launches import ROUTE
 from ..services import Services
-from ..state import CallFailed, CudaStatus, KernelWork, Mark, NotYet, ParkedCall, StreamWork
+from ..state import CallFailed, CudaStatus, Mark, NotYet, ParkedCall, StreamWork
 
 Int = Annotated[int, "of C, with 32 bits"]  # Any other parameter of a handler has 64, and no sign.
 F = TypeVar("F", bound=Callable[..., Any])
 
 MOST_QUEUED = 768  # In one stream. A call that adds to more waits, as under CUDA.
-_LAUNCH = 1
 _CALLER, _REPLY = struct.Struct("<4I"), struct.Struct("<iHH")
 _STACK, _STACK_AT, _NAME_AT = struct.Struct("<8Q"), 64, 128
 _HAS_TEXT, _FORGET_LAUNCHES = 1, 2
@@ -123,14 +121,12 @@ class Answerer:
     def __init__(self, services: Services) -> None:
         self._services, self._state, self._streams = services, services.state, services.streams
 
-    def serve(self, request: Request) -> None:
-        if request.op != _LAUNCH:
-            self._call(request.asker, request.payload, has_waited=False)
-            return
-        device, thread, is_per_thread, handle = ROUTE.unpack_from(request.payload)
+    def launch(self, requests: Sequence[bytes]) -> None:
+        """They have the same `ROUTE`."""
+        device, thread, is_per_thread, handle = ROUTE.unpack_from(requests[0])
         if (key := self._streams.key_of(handle, device, thread, is_per_thread)) is None:
             raise ResultError("The program launched a kernel in a stream that it had destroyed.")
-        self._streams.add(key, KernelWork(request.payload))
+        self._streams.add_launches(key, requests)
 
     def answer_parked(self) -> bool:
         """Returns whether any thread could go on."""
@@ -140,12 +136,12 @@ class Answerer:
         for one in due:
             parked.remove(one)
             if one.request:
-                self._call(one.asker, one.request, has_waited=bool(one.marks))
+                self.call(one.asker, one.request, has_waited=bool(one.marks))
             else:
                 self._answer(one.asker, self._state.devices[one.device].error, one.reply, one.prints)
         return len(parked) < before
 
-    def _call(self, asker: int, request: bytes, has_waited: bool) -> None:
+    def call(self, asker: int, request: bytes, has_waited: bool = False) -> None:
         handler, call = HANDLERS[request[_NAME_AT:].decode()], ApiCall(self._services, request, has_waited)
         error = self._state.devices[call.device].error
         try:

@@ -102,6 +102,12 @@ def check_launch(call: ApiCall, stub: int, stream: int, is_grid_possible: Int, s
 
 
 @serves()
+def wait_for_room(call: ApiCall, stream: int) -> Later:
+    """Launches get no answer, so now and then the library asks this, and learns of any failure too."""
+    return call.queue(stream)
+
+
+@serves()
 def check_cooperative_launch(call: ApiCall, stub: int, blocks: int, threads: int, shared: int) -> None:
     each = call.services.natives.occupancy(stub, call.device, threads, shared)
     most = each * call.services.facts.attribute(MULTIPROCESSORS, call.device)

@@ -56,7 +56,10 @@ static int check(const struct launch *launch, struct reply *sizes) {
     sizes->size = entry->count * sizeof *entry->sizes;
     memcpy(sizes->data, entry->sizes, sizes->size);
     pthread_mutex_unlock(&accepted_lock);
-    if (is_known && is_possible(launch->grid) && ++launched % MOST_UNANSWERED) return cudaSuccess;
+    if (is_known && is_possible(launch->grid)) {
+        if (++launched % MOST_UNANSWERED) return cudaSuccess;
+        return forward("wait_for_room", kind.caller.is_per_thread, WORDS(kind.stream), 0);
+    }
 
     dim3 block = kind.block;
     struct arguments words = WORDS(kind.stub, kind.stream, is_possible(launch->grid), kind.shared);

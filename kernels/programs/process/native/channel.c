@@ -19,7 +19,7 @@ static void queue(uint32_t op, uint32_t asker, const void *payload, size_t size)
     uint32_t received;
     while (end - (received = lasting->received.value) > RING_SIZE) wait_while(&lasting->received, received);
     struct header *header = (struct header *)(lasting->ring + start % RING_SIZE);
-    *header = (struct header){.op = op, .asker = asker, .size = size};
+    *header = (struct header){.op = op, .asker = asker, .size = size, .record_size = end - start};
     if (size) memcpy(header + 1, payload, size);
     lasting->sent.value = end;
     unlock(&lasting->ring_lock);

@@ -38,7 +38,8 @@ struct window {
 };
 
 struct header {
-    uint32_t op, asker, size, unused;
+    uint32_t op, asker, size;
+    uint32_t record_size; /* With this header and the padding. */
 };
 
 struct mailbox {

@@ -34,10 +34,6 @@ def _fields(kind: type, names: str) -> list[tuple[str, type]]:
     return [(name, kind) for name in names.split()]
 
 
-def record_size(payload_size: int) -> int:
-    return HEADER_SIZE + (payload_size + 15) // 16 * 16
-
-
 class FutexWord(Structure):
     _fields_ = _fields(c_uint32, "value sleepers")
 

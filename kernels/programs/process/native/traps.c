@@ -38,7 +38,7 @@ static int queue_text(long stream, const void *text, size_t size) {
     uint64_t start = control->text_written;
     if (size > TEXT_SIZE || start + record_size(size) - control->text_read > TEXT_SIZE) return 0;
     struct header *header = (struct header *)(control->text + start % TEXT_SIZE);
-    *header = (struct header){.op = stream, .size = size};
+    *header = (struct header){.op = stream, .size = size, .record_size = record_size(size)};
     memcpy(header + 1, text, size);
     control->text_written = start + record_size(size);
     return 1;
