@@ -48,7 +48,7 @@ def check_function(what: str, function: Any, arguments: str, may_yield: bool = F
         raise WorkloadError(
             f"{what} cannot have a `yield`. A function that does goes alone: Chains(function, ...)."
         )
-    if not plain_function(function):
+    if not plain_function(function) or inspect.iscoroutinefunction(function):
         raise WorkloadError(f"{what} is a plain function, which {function!r} is not.")
 
 
