@@ -62,7 +62,9 @@ class Packer:
                 _refuse(what, wanted, f"{value.label}, which has {value.size:,} elements")
             if value.content is not None:
                 return value.content.tobytes()[value.offset :][: value.nbytes]
-            return self.read(value) if self.read else _refuse(what, wanted, f"the array {value.label}")
+            if not self.read:
+                _refuse(what, wanted, f"the array {value.label}", " A host step can give its `.get()`.")
+            return self.read(value)
         return self._element(value, wanted, what)
 
     def _element(self, value: Any, wanted: CType, what: str) -> bytes:

@@ -67,9 +67,19 @@ class Array:
     def viewed(self, view_of: Callable[[NDArray[Any]], NDArray[Any]]) -> "Array":
         """The view that this takes of a NumPy array. It must read no element, since that array has no memory."""
         whole = np.lib.stride_tricks.as_strided(np.empty(1, self.dtype), self.shape, self.strides)
-        view = view_of(whole)
+        return self.part(whole, view_of(whole))
+
+    def part(self, whole: NDArray[Any], view: NDArray[Any]) -> "Array":
+        """What `view` is of `whole`, which has this one's strides."""
         offset = self.offset + view.ctypes.data - whole.ctypes.data
         return Array(self.name, view.dtype, view.shape, offset, self.content, view.strides)
+
+    def on_host(self) -> tuple[NDArray[np.uint8], NDArray[Any]]:
+        """Room for all the bytes from its lowest element to its highest, and an array with its strides in that."""
+        reaches = [(extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True)]
+        before = sum(-one for one in reaches if one < 0) if self.size else 0
+        data = np.empty(sum(map(abs, reaches)) + self.dtype.itemsize if self.size else 0, np.uint8)
+        return data, np.ndarray(self.shape, self.dtype, data, before, self.strides)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -84,11 +94,16 @@ class Array:
             )
         parts = list(index) if isinstance(index, tuple) else [index]
         rest = next((n for n, part in enumerate(parts) if part is ...), len(parts))
-        parts[rest : rest + 1] = [slice(None)] * (len(self.shape) - len(parts) + (rest < len(parts)))
-        if len(parts) != len(self.shape) or not all(map(is_view_index, parts)):
+        new_axes = sum(part is None for part in parts)
+        parts[rest : rest + 1] = [slice(None)] * (
+            len(self.shape) + new_axes - len(parts) + (rest < len(parts))
+        )
+        if len(parts) != len(self.shape) + new_axes or not all(map(is_view_index, parts)):
             raise IndexError(
                 f"{self.label} takes an integer or a slice for each of its {len(self.shape)} axes"
             )
+        if new_axes:
+            return self.viewed(operator.itemgetter(index))
         offset, shape, strides = self.offset, [], []
         for part, extent, stride in zip(parts, self.shape, self.strides, strict=True):
             if isinstance(part, slice):
@@ -108,8 +123,9 @@ class Array:
 
 
 def is_view_index(part: Any) -> bool:
-    """Whether it selects along one axis without a copy."""
-    return isinstance(part, slice) or (hasattr(part, "__index__") and not isinstance(part, bool | np.ndarray))
+    """Whether it selects along one axis, or adds one, without a copy."""
+    is_integer = hasattr(part, "__index__") and not isinstance(part, (bool, np.bool_, np.ndarray))
+    return is_integer or part is None or isinstance(part, slice)
 
 
 def _row_order(itemsize: int, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -133,6 +149,8 @@ class ArrayHolder:
     size = property(lambda self: self._array.size)
     nbytes = property(lambda self: self._array.nbytes)
     dtype = property(lambda self: self._array.dtype)
+    itemsize = property(lambda self: self._array.dtype.itemsize)
+    strides = property(lambda self: self._array.strides)
     T = property(lambda self: self._holding(self._array.transposed()))
 
     def reshape(self, *shape: Any) -> Any:

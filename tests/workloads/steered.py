@@ -2,7 +2,6 @@
 
 import copy
 import os
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,9 +87,6 @@ short = Simulation(many_short, **COMMON | {"steps": None})
 
 def assigning(step, s, p, out):
     assign(s)
-    with suppress(ValueError):  # An element is a copy, so a change to its member must not pass unseen.
-        s.bodies[0]["mass"] = 1
-        s.bodies["mass"] = -1
     s.rows[:] = [s.a[2].ptr, s.b.ptr]
     gather((1,), (2,), (s.found, s.rows))
 
@@ -116,6 +112,7 @@ def assign(s):
     s.bytes[1:4] = 200
     s.bodies["visits"] = s.a[0, :2]
     s.bodies[1] = 2.5, s.bodies[1]["visits"] + 1
+    s.bodies[0]["mass"] = 1
 
 
 ARRAYS = {"a": (np.uint32, (3, 4)), "b": (np.uint32, (3, 4)), "real": (float, 3), "bytes": (np.uint8, 5)}

@@ -1,7 +1,8 @@
 """What a host step finds in `s`: arrays on the device, which it can launch kernels on, read and assign to."""
 
-from collections.abc import Iterator, Mapping
-from operator import attrgetter, methodcaller
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from operator import attrgetter, itemgetter, methodcaller
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,14 +14,16 @@ from ....cuda_kernels.values import Array, ArrayHolder, is_view_index
 from ....errors import WorkloadError
 
 _VIEW_METHODS = "diagonal", "getfield", "squeeze", "swapaxes", "transpose", "view"
+_OF_HOST_MEMORY = "base", "ctypes", "data", "flat"  # These would lead to a copy, and not to the device.
+# NumPy's own code for these uses only an array's attributes and slices.
+_NEED_NO_VALUES = np.shape, np.ndim, np.size, np.transpose, np.swapaxes, np.moveaxis, np.flip, np.split
 
 
 class StateArray(ArrayHolder, NDArrayOperatorsMixin):
-    """A slice of it is a view. Any use of its values reads them, and is then as in NumPy."""
+    """Whatever NumPy gives as a view is one here. Any use of its values reads them, and is then as in NumPy."""
 
-    _undoing: tuple[str, str] | None = (
-        None  # The target and source that would reverse the last copy of a row.
-    )
+    # The target and source that would reverse the last copy of a row.
+    _undoing: tuple[str, str] | None = None
 
     @property
     def ptr(self) -> int:
@@ -59,9 +62,11 @@ class StateArray(ArrayHolder, NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> Any:
         self._undoing = None
         if not _gives_view(index):
-            return self._values()[index]
+            return self._applied(itemgetter(index))
         view = self._array[index]
-        return StateArray(view) if view.shape else running_step.get().read(view)[()]
+        if view.shape or view.dtype.names or ... in (index if isinstance(index, tuple) else (index,)):
+            return StateArray(view)
+        return _element_type(view.dtype.type)(running_step.get().read(view)[()])
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if not _gives_view(index):
@@ -85,10 +90,16 @@ class StateArray(ArrayHolder, NDArrayOperatorsMixin):
         return len(self._array)
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[n] for n in range(len(self))) if self.ndim > 1 else iter(self._values())
+        """Each element is read in its turn, since the loop may launch what changes it."""
+        return (self[n] for n in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self._values(), dtype, copy=copy)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, how: Any) -> Any:
+        if args and args[0] is self and function not in _NEED_NO_VALUES:
+            return self._applied(lambda values: function(values, *args[1:], **how))
+        return np.empty(0).__array_function__(function, (), args, how)
 
     def __array_ufunc__(
         self, ufunc: Any, method: str, *inputs: Any, out: tuple[Any, ...] = (), **how: Any
@@ -126,17 +137,45 @@ class StateArray(ArrayHolder, NDArrayOperatorsMixin):
                 "Only a Kernel takes the arrays of a host step, since no other launch can pause. Launch "
                 "Kernel(your_kernel)[grid, block](...), and call libraries such as CuPy in a HostPass."
             )
-        if name.startswith("_") or not hasattr(np.ndarray, name):
+        if name.startswith("_") or name in _OF_HOST_MEMORY or not hasattr(np.ndarray, name):
             raise AttributeError(f"an array of `s` has no attribute {name}")
         if name in _VIEW_METHODS:
             return lambda *args, **how: StateArray(self._array.viewed(methodcaller(name, *args, **how)))
         if name in ("mT", "real") or (name == "imag" and self.dtype.kind == "c"):
             return StateArray(self._array.viewed(attrgetter(name)))
-        return getattr(self._values(), name)
+        if callable(getattr(np.ndarray, name)):
+            return lambda *args, **how: self._applied(methodcaller(name, *args, **how))
+        return self._applied(attrgetter(name))
+
+    def _applied(self, function: Callable[[NDArray[Any]], Any]) -> Any:
+        """What it makes of the values. A view of those would fall behind the device, so it becomes one of this."""
+        values = self._values()
+        if self._array.layout != "C":  # The strides decide between a view and a copy.
+            values, dense = self._array.on_host()[1], values
+            values[...] = dense
+            values.flags.writeable = False
+
+        def live(one: Any) -> Any:
+            is_view = isinstance(one, np.ndarray) and np.may_share_memory(one, values)
+            return StateArray(self._array.part(values, one)) if is_view else one
+
+        result = function(values)
+        is_of_arrays = type(result) in (list, tuple) and result and isinstance(result[0], np.ndarray)
+        return type(result)(map(live, result)) if is_of_arrays else live(result)
 
     def _values(self) -> NDArray[Any]:
         """They are read-only, since a change to them would not reach the device."""
         return running_step.get().read(self._array)
+
+
+@cache
+def _element_type(kind: type) -> type:
+    """CuPy's elements are views, and can be filled. With NumPy's numbers that silently does nothing."""
+
+    def fill(self: Any, value: Any) -> NoReturn:
+        raise ValueError("An element of an array of `s` is a number. Assign to it, as in s.x[3] = 0.")
+
+    return type(kind.__name__, (kind,), {"fill": fill, "__repr__": lambda self: repr(kind(self))})
 
 
 def _gives_view(index: Any) -> bool:

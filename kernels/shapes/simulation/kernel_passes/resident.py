@@ -142,13 +142,12 @@ class ResidentKernels:
 
     def _around(self, view: Array, is_read: bool) -> tuple[int, NDArray[np.uint8], NDArray[Any]]:
         """The bytes from its first element to its last: where they lie in the state, a copy, and the view in that."""
-        reaches = [(extent - 1) * stride for extent, stride in zip(view.shape, view.strides, strict=True)]
-        before = sum(-one for one in reaches if one < 0) if view.size else 0
-        data = np.empty(sum(map(abs, reaches)) + view.dtype.itemsize if view.size else 0, np.uint8)
+        data, part = view.on_host()
+        before = 0 if view.layout == "C" else part.ctypes.data - data.ctypes.data
         start = self.memory.address_of(view) - self._machine.addresses.state - before
         if is_read and view.size:
             self._machine.memory.read(start, data)
-        return start, data, np.ndarray(view.shape, view.dtype, data, before, view.strides)
+        return start, data, part
 
     def _to_symbols(self, compiled: CompiledKernel, values: Values) -> None:
         packer = self.packer.reading(lambda array: self.read(array).tobytes())
