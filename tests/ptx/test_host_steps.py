@@ -76,9 +76,7 @@ def test_a_replay_that_takes_another_course_fails_at_that_line(kernel_device, st
     params = {"rounds": rounds(kernel_device), "steps": 1}
     run_until(is_second_stir, STEERED, store, params, kernel_device)
     monkeypatch.setenv("STEERED_SALT", "1")
-    with pytest.raises(
-        CampaignFailed, match=r"(?s)another course.*stir\[blocks, 2\].*Operation 5 \(launch stir\)"
-    ):
+    with pytest.raises(CampaignFailed, match=r"(?s)another course.*stir\[blocks, 2\].*\(launch stir\)"):
         run(STEERED, store, device=kernel_device, **BRIEF)
     monkeypatch.delenv("STEERED_SALT")
     run(STEERED, store, device=kernel_device, **BRIEF)
@@ -199,6 +197,9 @@ MISTAKES = {
     "s.x.flat = 7": "cannot be set",
     "np.random.default_rng(3).shuffle(s.x.reshape(3, 2))": "rng.permutation",
     "s.x.sort()": "read-only",
+    "np.copyto(s.x[::2], 1)": "read-only",
+    "s.x[0].fill(1)": "is a number",
+    "stir[1, 1](s.x, 0, s.x[..., 0])": r"give its `.get\(\)`",
     "out.total": "can only `emit` and `finish`",
 }
 
@@ -217,7 +218,9 @@ def test_a_mistake_is_named_with_its_line(kernel_device, store, tmp_path, line):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("change", ["global time; time += 1", "times.append(n)", "scratch[0] = 1"])
+@pytest.mark.parametrize(
+    "change", ["global time; time += 1", "global time; time ^= 1", "times.append(n)", "scratch[0] = 1"]
+)
 def test_a_step_may_keep_nothing_outside_the_state(kernel_device, store, tmp_path, change):
     (tmp_path / "keeping.py").write_text(
         "import numpy as np\nfrom slicewise.kernels import *\n"
@@ -263,6 +266,14 @@ def test_a_step_needs_a_kernel_and_a_kernel_needs_a_step():
         Simulation([steered.last], steps=1)
     with pytest.raises(WorkloadError, match="only within a host step"):
         steered.halve[1, 1](None)
+
+
+def test_a_step_cannot_be_async():
+    async def step(step, s, p, out):
+        steered.halve[1, 1](s.x)
+
+    with pytest.raises(WorkloadError, match="is a plain function"):
+        Simulation(step, state=steered.STATE, steps=1)
 
 
 @pytest.mark.slow

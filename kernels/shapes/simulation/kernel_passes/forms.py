@@ -1,6 +1,5 @@
 """A `Kernel` is compiled when a host step first launches it with some block and some kinds of arguments."""
 
-from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -11,7 +10,6 @@ from ....cuda_kernels.compiling import CompiledKernel, compile_kernels
 from ....cuda_kernels.declaration import Kernel
 from ....cuda_kernels.host_kernels import bind_host_kernel
 from ....cuda_kernels.packing import members_of
-from ....cuda_kernels.values import normalised
 from ....errors import Note, WorkloadError
 from ....ptx.addresses import Dimensions
 from ..bound import BoundSimulation
@@ -42,18 +40,19 @@ class KernelForms:
         self.notes: list[Note] = []  # The caller takes these.
         self._forms: dict[object, Future[CompiledKernel]] = {}
 
-    def arguments(self, kernel: Kernel, args: Sequence[Any]) -> list[Any]:
+    def number(self, kernel: Kernel) -> int:
+        """It is the same in every process."""
         if kernel not in self._numbers:
             raise WorkloadError(
                 "Slicewise did not find this Kernel when the campaign began, so it cannot tell if its code changes. "
                 "Make it outside the step, as in `relax = Kernel(...)` at the top of the file."
             )
-        return [normalised(one, self._bound.inputs) for one in args]
+        return self._numbers[kernel]
 
     def for_launch(
         self, kernel: Kernel, grid: Dimensions, block: Dimensions, shared: int, values: Values
     ) -> Future[CompiledKernel]:
-        k, is_flat = self._numbers[kernel], grid[1:] == (1, 1)
+        k, is_flat = self.number(kernel), grid[1:] == (1, 1)
         in_c = self._kernels[k].program
         kinds = repr([*map(members_of, values.args)]) if in_c else numba_kernels.kind_of(values.args)
         if (key := (k, is_flat, block, shared, kinds)) not in self._forms:
@@ -63,7 +62,7 @@ class KernelForms:
 
     def for_variable(self, kernel: Kernel, name: str, value: Any) -> Future[CompiledKernel]:
         """Only its signature is of use."""
-        if (key := (k := self._numbers[kernel], name, repr(members_of(value)))) not in self._forms:
+        if (key := (k := self.number(kernel), name, repr(members_of(value)))) not in self._forms:
             self._begin(key, k, given=Values([], {name: value}, {}))
         return self._forms[key]
 

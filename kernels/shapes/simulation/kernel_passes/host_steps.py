@@ -2,6 +2,7 @@
 
 A process that takes the step up from a checkpoint calls the function again. Up to the operation that was under way,
 that is a *replay*: nothing is launched, written, emitted or printed, and each read gives what the journal holds.
+All that it asks for must have the checksum that it had before. Only its text may differ, as when it prints a time.
 """
 
 import io
@@ -10,7 +11,7 @@ import pickle
 import random
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any, NoReturn
 
@@ -20,7 +21,7 @@ from numpy.typing import NDArray
 from ....cuda_kernels.bound import Values, block_and_shared, dimensions
 from ....cuda_kernels.compiling import CompiledKernel
 from ....cuda_kernels.declaration import Kernel, running_step
-from ....cuda_kernels.values import Array, digest_of_array
+from ....cuda_kernels.values import Array, digest_of_array, normalised
 from ....errors import ItemError, ResultError, WorkloadError, users_traceback
 from ....introspection.fingerprint import Walk
 from ....python.interpreter.outputs import record_of
@@ -32,7 +33,7 @@ from .repeats import PackedLaunch
 from .resident import ResidentKernels
 
 MOST_READ_BYTES = 2**30
-MOST_OUTPUTS = 4096  # So many records and pieces of text make an operation of their own.
+MOST_OUTPUTS = 4096  # After so many records, or pieces of text, a checkpoint can come.
 REPLAYED_AT_ONCE, COMPILER_WAIT = 1024, 0.1  # Between two signs of life: operations, and seconds.
 
 
@@ -41,7 +42,13 @@ class OuterVariables:
 
     def __init__(self, bound: BoundSimulation) -> None:
         self._functions = [one.function for one in bound.passes if one.is_step]
-        self._at_first = self._digests()
+        self._at_first, self._calls = self._digests(), 0
+
+    def before_call(self) -> None:
+        """A swap of two variables is undone by the next, so the checks at checkpoints could all miss it."""
+        self._calls += 1
+        if self._calls.bit_count() == 1 or self._calls <= len(self._functions) + 1:
+            self.check_unchanged()
 
     def check_unchanged(self) -> None:
         if changed := sorted({name for name, _ in self._digests().items() ^ self._at_first.items()}):
@@ -94,8 +101,8 @@ class HostStep:
         self._bound, self._kernels, self._forms, self._journal = bound, kernels, forms, journal
         self._step, self._k = pass_index // PASSES_PER_STEP - 1, pass_index % PASSES_PER_STEP
         self._finish, self.address_of = finish, kernels.memory.address_of
-        self._replayed = len(journal.checks) - 1  # So many operations have ended before.
-        self._count = self._read_bytes = 0
+        self._replayed = len(journal.checks) - 1  # So many requests have been met before.
+        self._count = self._read_bytes = self._prints = 0  # The prints are those since the last request.
         self._records, self._text = list[tuple[Any, ...]](), list[str]()
         self._coroutine = coroutine
 
@@ -130,12 +137,12 @@ class HostStep:
             self._ask(action=partial(self._kernels.write, view, values))
 
     def set_variable(self, kernel: Kernel, name: str, value: Any) -> None:
-        (value,) = self._forms.arguments(kernel, [value])
+        value = normalised(value, self._bound.inputs)
         compiled = self._awaited(self._forms.for_variable(kernel, name, value))
         variable = compiled.signature.variables[name]
         packer = self._kernels.packer.reading(lambda array: self.read(array).tobytes())
         data = packer.pack(value, variable.type, name)
-        if self._is_new(f"set {name} ".encode() + data):
+        if self._is_new(f"set {name}\n{self._forms.number(kernel)} ".encode() + data):
             self._ask(action=partial(self._kernels.write_variable, compiled, variable, data))
 
     def get_variable(self, kernel: Kernel, name: str) -> Any:
@@ -149,12 +156,14 @@ class HostStep:
             self._journal.values += self._kernels.read_variable(compiled, variable, size).tobytes()
 
         dtype = {"b": "?", "p": "u8"}.get(kind, f"{kind}{variable.type.part}" if kind in "iuf" else "u1")
-        values = np.frombuffer(self._read(f"get {name}", size, copy), dtype)
+        values = np.frombuffer(self._read(f"get {name}\n{self._forms.number(kernel)}", size, copy), dtype)
         return values[0] if len(values) == 1 else values
 
     def emit(self, values: tuple[Any, ...]) -> None:
-        self._records.append(record_of(self._bound, values))
-        self._limit_outputs()
+        record = record_of(self._bound, values)
+        if self._is_new(f"emit\n{record}".encode()):
+            self._records.append(record)
+        self._limit_outputs(self._count)
 
     def finish(self) -> None:
         if not self._bound.has_hits:
@@ -166,21 +175,24 @@ class HostStep:
 
     def _packed(self, how: tuple[Any, ...], args: Sequence[Any]) -> PackedLaunch:
         kernel, grid, (block, shared) = how[0], dimensions("grid", how[1]), block_and_shared(*how[2:])
-        values = Values(self._forms.arguments(kernel, args), {}, {})
+        values = Values(normalised(args, self._bound.inputs), {}, {})
         compiled = self._awaited(self._forms.for_launch(kernel, grid, block, shared, values))
-        title = f"launch {compiled.signature.name} {grid} {block} {shared}".encode()
-        launch = PackedLaunch(
-            compiled, grid, title, compiled.signature.arguments(values, self._kernels.packer)
-        )
+        signature, number = compiled.signature, self._forms.number(kernel)
+        types = [one.kind for one in signature.parameters], [dtype.str for dtype, *_ in signature.arrays]
+        title = f"launch {signature.name}\n{number} {grid} {block} {shared} {types}".encode()
+        launch = PackedLaunch(compiled, grid, title, signature.arguments(values, self._kernels.packer))
         self._forms.repeats.remember(how, args, values.args, launch)
         return launch
 
     def _print(self, text: str) -> None:
-        self._text.append(text)
-        self._limit_outputs()
+        if self._count > self._replayed:
+            self._text.append(text)
+        self._prints += 1
+        self._limit_outputs(self._prints)
 
-    def _limit_outputs(self) -> None:
-        if len(self._records) + len(self._text) >= MOST_OUTPUTS and self._is_new(b"outputs"):
+    def _limit_outputs(self, count: int) -> None:
+        """They go with the next operation, so now and then there must be one."""
+        if count % MOST_OUTPUTS == 0 and self._is_new(b"outputs"):
             self._ask(action=lambda: None)
 
     # The call, and its journal.
@@ -192,43 +204,39 @@ class HostStep:
         try:
             function(self._step, s, p, _StepOut(self))
             if self._count <= self._replayed:
-                raise _Diverged(
-                    f"It returned after {self._count:,} of its {self._replayed + 1:,} operations."
-                )
+                raise _Diverged("It returned before it came to where the checkpoint is.")
         except _Diverged as error:
-            self._records, self._text = [], []
             reason = (
                 f"took another course when {function.__name__} was replayed from its checkpoint. A host step may "
-                "depend only on `step`, `s` and `p`, and not on the clock, on unseeded random numbers or on variables "
-                "that outlive a call. To begin the step again, add --accept-code.\n"
+                "depend only on `step`, `s` and `p`, and not on the clock, the environment, files, unseeded random "
+                "numbers or variables that outlive a call. To begin the step again, add --accept-code.\n"
             ) + users_traceback(error).rpartition("\n")[0]
             action = partial(self._fail, f"{reason}\n{error}")
         except (Exception, SystemExit) as error:
-            if self._count <= self._replayed:  # The checkpoint has these.
-                self._records, self._text = [], []
             action = partial(self._fail, f"raised an exception in a host step:\n{users_traceback(error)}")
         else:
             action = None
         self._count += 1
-        if action or self._records or self._text:
+        # Even a call that asked for nothing gives an operation, so that a job can end among many such.
+        if action or self._records or self._text or self._count == 1:
             self._coroutine.give(self._operation(None, action, None))
 
     def _fail(self, reason: str) -> NoReturn:
         raise ItemError(max(0, self._step), reason)
 
     def _is_new(self, check: bytes) -> bool:
-        """Counts an operation. Returns whether it is still to be done."""
+        """Counts what the function asks for. Returns whether that is still to be done. The first line names it."""
         checks, number, crc = self._journal.checks, self._count, zlib.crc32(check)
         if number >= MOST_OPERATIONS - 1:
-            raise WorkloadError(_too_long(f"has asked for {MOST_OPERATIONS:,} launches, reads and writes"))
+            raise WorkloadError(
+                _too_long(f"has asked for {MOST_OPERATIONS:,} launches, reads, writes and records")
+            )
         if number == len(checks):
             checks.append(crc)
-        elif checks[number] == crc:
-            self._records, self._text = [], []
-        else:
-            what = " ".join(check[:200].decode(errors="replace").split()[:2])
-            raise _Diverged(f"Operation {number + 1:,} ({what}) is not what it was before.")
-        self._count += 1
+        elif checks[number] != crc:
+            what = check.partition(b"\n")[0].decode()
+            raise _Diverged(f"What it asks for there ({what}) is not what it asked for before.")
+        self._count, self._prints = number + 1, 0
         if number < self._replayed and self._count % REPLAYED_AT_ONCE == 0:
             self._coroutine.give(Operation(action=lambda: None))
         return number >= self._replayed
@@ -241,9 +249,11 @@ class HostStep:
         self._read_bytes += size
         return bytes(self._journal.values[self._read_bytes - size : self._read_bytes])
 
-    def _awaited(self, compiling: Any) -> CompiledKernel:
+    def _awaited(self, compiling: Future[CompiledKernel]) -> CompiledKernel:
         while not compiling.done():
             self._coroutine.give(Operation(action=partial(wait, [compiling], COMPILER_WAIT)))
+        if isinstance(error := compiling.exception(), WorkloadError):
+            raise error.with_traceback(None)  # The other thread's frames would hide the user's line.
         return compiling.result()
 
     def _origin(self) -> tuple[int, int]:
@@ -265,7 +275,7 @@ def _too_long(what: str) -> str:
 
 
 def _place(view: Array) -> str:
-    return f"{view.name} {view.offset} {view.shape} {view.strides} {view.dtype.str}"
+    return f"{view.name}\n{view.offset} {view.shape} {view.strides} {view.dtype.str}"
 
 
 def _assignment(view: Array, value: Any) -> tuple[Any, ...] | None:

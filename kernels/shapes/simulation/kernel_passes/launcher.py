@@ -113,6 +113,7 @@ class KernelPassLauncher(SimulationLauncher):
             return self._kernels.operations(k, step, has_begun=bool(restored))
         if not self._bound.passes[k].is_step:
             return Operation(action=partial(self._call_host, self._budget))
+        self._outer.before_call()
         journal, finish = (restored and restored.journal) or StepJournal(), partial(self._finish, step)
         call = HostStep(self._bound, self._kernels, self._forms, self._coroutine, pass_index, journal, finish)
         return call.operations(*self._step_arguments)

@@ -9,12 +9,14 @@ from typing import Any, Self
 from ....launching.pausable.loaded import Launch
 from ..bound import PASSES_PER_STEP, next_due_pass
 
+MOST_AHEAD = 4096  # Operations. Steps that launch nothing would otherwise all be called at once.
+
 
 @dataclass
 class StepJournal:
     """All that is needed to bring a host step's function back to where it was."""
 
-    checks: "array[int]" = field(default_factory=lambda: array("I"))  # A CRC-32 of each operation.
+    checks: array = field(default_factory=lambda: array("I"))  # A CRC-32 of each request.
     values: bytearray = field(default_factory=bytearray)  # What it has read.
 
     def up_to(self, number: int) -> Self:
@@ -84,7 +86,7 @@ class OperationLine:
     def launch(self, number: int, goal: int) -> Operation | None:
         """That with this number, if nothing but launches comes before it."""
         while number not in self._launches:
-            if self.has_action or not self._ask(goal):
+            if self.has_action or len(self._waiting) >= MOST_AHEAD or not self._ask(goal):
                 return None
         return self._launches[number]
 

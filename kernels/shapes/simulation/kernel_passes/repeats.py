@@ -67,4 +67,4 @@ def _kind(value: Any) -> Hashable:
     array = value._array if isinstance(value, ArrayHolder) else value
     if type(array) is Array:
         return array.name, array.offset, array.shape, array.given_strides, array.dtype
-    return id(value) if isinstance(value, np.ndarray) else type(value)
+    return id(value) if isinstance(value, np.ndarray) else numba_kernels.kind_of(value)
