@@ -25,10 +25,9 @@ WARY_RUNS = (
     64  # So many go through the driver, which measures them, after brief launches have overrun the budget.
 )
 
-# `struct launch` in native/launches.c has these, and the arguments follow it.
-ROUTE = struct.Struct(
-    "<III4xQ"
-)  # The device, the thread, whether stream 0 is the thread's own, and the stream.
+# `struct launch` in native/launches.c has these, and the arguments follow it. A route is the device, the thread,
+# whether stream 0 is the thread's own, and the stream.
+ROUTE = struct.Struct("<III4xQ")
 _GRID = struct.Struct(f"<{ROUTE.size}x3I4x")
 _ARGUMENTS_AT = _GRID.size + KIND.size
 _KIND = slice(_GRID.size, _ARGUMENTS_AT)

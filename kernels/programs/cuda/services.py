@@ -112,9 +112,8 @@ class NativeKernels:
             built_for = machine.kernel_attributes(native, name, {})[_PTX_VERSION]
             if built_for == source.contents.architecture:
                 return native, built_for
-            machine.unload(
-                native
-            )  # CUB chooses its block sizes by that attribute, so it must be true of what runs.
+            # CUB chooses its block sizes by that attribute, so it must be true of what runs.
+            machine.unload(native)
             return machine.load(source.ptx), built_for
 
         if module not in loaded:

@@ -142,9 +142,8 @@ class Traps:
 
     def _read_variables(self, *names: str) -> None:
         for name in names:
-            if (
-                name in self._withheld
-            ):  # Told that it is unset, it would go on with a default, and nobody would know.
+            # Told that it is unset, it would go on with a default, and nobody would know.
+            if name in self._withheld:
                 raise ResultError(
                     f"The program asks for the variable {name}, which it was not given. Unset that, or name it in "
                     f'Program(..., environment=["{name}"]), and start in a new store.'

@@ -72,12 +72,8 @@ def require(condition: object, status: int = CudaStatus.INVALID_VALUE) -> None:
 
 class ApiCall:
     def __init__(self, services: Services, request: bytes, has_waited: bool) -> None:
-        self.services, self.state, self._request, self._has_waited = (
-            services,
-            services.state,
-            request,
-            has_waited,
-        )
+        self.services, self.state = services, services.state
+        self._request, self._has_waited = request, has_waited
         self.device, self._thread, self._is_per_thread, self.version = _CALLER.unpack_from(request)
         self.prints = self.forgets_launches = False
 
@@ -153,10 +149,8 @@ class Answerer:
             self._state.parked.append(ParkedCall(asker, call.device, wait.marks, request))
         except ProcessLookupError:
             raise
-        except OSError:
-            self._answer(
-                asker, CudaStatus.INVALID_VALUE, b"", prints=False
-            )  # A pointer that is not the program's.
+        except OSError:  # A pointer that is not the program's.
+            self._answer(asker, CudaStatus.INVALID_VALUE, b"", prints=False)
         else:
             if isinstance(result, Later):
                 self._state.parked.append(ParkedCall(asker, call.device, result.marks, b"", *result[1:]))

@@ -170,9 +170,8 @@ def error_text(call: ApiCall, status: Int, is_name: Int) -> bytes:
 
     if status not in list(runtime.cudaError_t):
         return b"unrecognized error code"
-    return (runtime.cudaGetErrorName if is_name else runtime.cudaGetErrorString)(runtime.cudaError_t(status))[
-        1
-    ]
+    describe = runtime.cudaGetErrorName if is_name else runtime.cudaGetErrorString
+    return describe(runtime.cudaError_t(status))[1]
 
 
 @serves(survives=True)

@@ -10,9 +10,7 @@ from .base import MOST_QUEUED, ApiCall, Int, Later, require, serves
 PAGE = 4096
 MOST_PARAMETERS = 2000  # Their sizes must fit in one reply.
 # Attributes of a kernel, and then of a device.
-MOST_THREADS, STATIC_SHARED, CONSTANT, LOCAL, REGISTERS, PTX, BINARY, CACHE_MODE, MOST_SHARED, CARVEOUT = (
-    range(10)
-)
+MOST_THREADS, STATIC_SHARED, CONSTANT, LOCAL, REGISTERS, MOST_SHARED, CARVEOUT = 0, 1, 2, 3, 4, 8, 9
 BLOCK_THREADS, BLOCK_EXTENTS, MULTIPROCESSORS, SHARED_BY_CHOICE = 1, (2, 3, 4), 16, 97
 # Nothing, an access policy, a policy for waiting, an early start, a priority, and a preferred carveout.
 _HARMLESS_LAUNCH_ATTRIBUTES = {0, 1, 3, 6, 8, 14}
@@ -81,9 +79,8 @@ def check_launch(call: ApiCall, stub: int, stream: int, is_grid_possible: Int, s
     native = services.natives.attributes(stub, device)
     require(x * y * z <= facts.most_threads and shared <= native[MOST_SHARED])
     require(x * y * z <= native[MOST_THREADS], CudaStatus.OUT_OF_RESOURCES)
-    services.variables.place(
-        handle, device
-    )  # In the program's order, so that the cache has kernels for that address.
+    # In the program's order, so that the cache has kernels for that address.
+    services.variables.place(handle, device)
     if facts.allocates:
         services.variables.give_heap(handle, device)
     if facts.has_system_atomics and any(one.kind == "managed" for one in call.state.allocations.values()):

@@ -32,6 +32,7 @@ static int value_or_zero(int which, int device) {
     return found;
 }
 
+/* Each fills a field, or an array of two or three, from the attributes whose names are put together so. */
 #define FIELD(field, name) found->field = value_or_zero(cudaDevAttr##name, device)
 #define FIELD2(field, name, x, y) FIELD(field[0], name##x), FIELD(field[1], name##y)
 #define FIELD3(field, name, x, y, z) FIELD2(field, name, x, y), FIELD(field[2], name##z)
@@ -40,7 +41,8 @@ static int value_or_zero(int which, int device) {
 int cudaGetDeviceProperties(struct cudaDeviceProp *found, int device) {
     if (!found) return noted(cudaErrorInvalidValue);
     memset(found, 0, sizeof *found);
-    struct arguments where = WORDS(device, (uint64_t)found->name, (uint64_t)&found->uuid, (uint64_t)&found->totalGlobalMem);
+    struct arguments where =
+        WORDS(device, (uint64_t)found->name, (uint64_t)&found->uuid, (uint64_t)&found->totalGlobalMem);
     int status = forward("describe_device", 0, where, 0);
     if (status) return status;
     FIELD(sharedMemPerBlock, MaxSharedMemoryPerBlock);
@@ -122,4 +124,6 @@ int cudaGetDeviceProperties(struct cudaDeviceProp *found, int device) {
     return cudaSuccess;
 }
 
-int cudaGetDeviceProperties_v2(struct cudaDeviceProp *found, int device) { return cudaGetDeviceProperties(found, device); }
+int cudaGetDeviceProperties_v2(struct cudaDeviceProp *found, int device) {
+    return cudaGetDeviceProperties(found, device);
+}

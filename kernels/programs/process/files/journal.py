@@ -120,9 +120,8 @@ class Journal:
         if len(stamp) < _STAMP.size:
             return ENDLESS
         last_change, was_closed = _STAMP.unpack_from(stamp)
-        if (
-            not was_closed and (boot := psutil.boot_time() * 1e9) > last_change
-        ):  # The power may have been cut.
+        boot = psutil.boot_time() * 1e9
+        if not was_closed and boot > last_change:  # The power may have been cut.
             last_change = min(last_change + STAMP_LAG, boot)
         self.stamp.touch()
         return last_change + max(self.stamp.stat().st_mtime_ns - time.time_ns(), 0) + _CLOCK_ERROR
@@ -206,9 +205,8 @@ class Journal:
             original.size = 0  # Nothing more of it is needed, and its inode may be used again.
 
     def _original(self, path: Path, file: os.stat_result) -> _Original:
-        if identity(file) not in self._originals or stat.S_ISDIR(
-            file.st_mode
-        ):  # No link keeps a folder's inode.
+        # No link keeps a folder's inode from being used again.
+        if identity(file) not in self._originals or stat.S_ISDIR(file.st_mode):
             is_new = path in self._names
             size = file.st_size if stat.S_ISREG(file.st_mode) and not is_new else 0
             if not is_new:

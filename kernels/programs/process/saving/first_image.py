@@ -87,11 +87,8 @@ def _segments(file: Path) -> tuple[int, int, list[tuple[int, ...]]]:
         with file.open("rb") as elf:
             magic, machine, entry, offset, count = _ELF_HEADER.unpack(elf.read(_ELF_HEADER.size))
             if (magic, machine) == (b"\x7fELF\x02\x01", 62):
-                return (
-                    entry,
-                    offset,
-                    list(_SEGMENT.iter_unpack(os.pread(elf.fileno(), count * _SEGMENT.size, offset))),
-                )
+                headers = os.pread(elf.fileno(), count * _SEGMENT.size, offset)
+                return entry, offset, list(_SEGMENT.iter_unpack(headers))
     except OSError as error:
         raise WorkloadError(f"{file} cannot be read: {error.strerror}.") from None
     except struct.error:
