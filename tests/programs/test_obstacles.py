@@ -11,7 +11,7 @@ pytest.importorskip("cuda.core")
 from serving import Served, executable, needs_nvcc
 from slicewise.kernels.errors import ResultError
 from slicewise.kernels.programs.cuda import obstacles, runtime_for
-from slicewise.kernels.programs.cuda.executable import building, linking
+from slicewise.kernels.programs.cuda.executable import building
 
 pytestmark = [needs_nvcc, pytest.mark.slow]
 
@@ -76,7 +76,7 @@ def test_what_is_no_executable(tmp_path):
 
 @pytest.mark.parametrize("major", building.MAJOR_VERSIONS)
 def test_the_library_has_each_symbol_that_passes(major, monkeypatch, tmp_path):
-    monkeypatch.setattr(linking, "runtime_version", lambda executable: major)
+    monkeypatch.setattr(building, "runtime_version", lambda executable: major)
     try:
         (tmp_path / "library").write_bytes(runtime_for(tmp_path).library)
     except building.WorkloadError as error:

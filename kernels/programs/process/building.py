@@ -3,7 +3,6 @@
 import platform
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -49,8 +48,6 @@ def build_runtime(
     Beside `getenv`, it exports only `exported` (names or globs), with `soname` as their version. Sources may include
     "channel.h".
     """
-    if sys.platform != "linux" or platform.machine() != "x86_64":
-        raise WorkloadError("A whole program can be saved only under Linux on x86-64, which includes WSL2.")
     if not (compiler := shutil.which("gcc")):
         raise WorkloadError("Running a whole program needs gcc, which is not on the PATH. Install it.")
     headers = sorted(header for source in more_sources for header in source.parent.glob("*.h"))

@@ -11,16 +11,12 @@ from cuda.pathfinder import find_nvidia_binary_utility, find_nvidia_header_direc
 from ....errors import WorkloadError
 from ...process import Runtime, build_runtime
 from ..calls import HANDLERS
+from .linking import runtime_version
 
 NATIVE = Path(__file__).parents[1] / "native"
 MAJOR_VERSIONS = 12, 13
-_SUFFIXES = {
-    "": 0,
-    "_v2": 0,
-    "_ptsz": 1,
-    "_ptds": 1,
-    "_v2_ptsz": 1,
-}  # Whether each has a thread's default stream.
+# With each, whether stream 0 is the thread's own.
+_SUFFIXES = {"": 0, "_v2": 0, "_ptsz": 1, "_ptds": 1, "_v2_ptsz": 1}
 _FORWARDED = {
     name + suffix: (name, own) for name in HANDLERS if "cuda" in name for suffix, own in _SUFFIXES.items()
 }
@@ -37,8 +33,6 @@ PROVIDED = frozenset((*_FORWARDED, *_IN_C.split()))
 
 def runtime_for(executable: Path) -> Runtime:
     """For the version of libcudart that it, or one of its libraries, is linked to."""
-    from .linking import runtime_version
-
     major = runtime_version(executable) or MAJOR_VERSIONS[0]
     version, folders = headers_of(major)
     parts = [f"#define RUNTIME_VERSION {version}", *(file.read_text() for file in sorted(NATIVE.glob("*.c")))]

@@ -1,10 +1,8 @@
 """Why an executable cannot run, as far as its files show. It needs no GPU."""
 
 import re
-import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ....errors import WorkloadError
 from ....ptx.toolchain import ANY_ARCHITECTURE
@@ -12,9 +10,7 @@ from ...process import refused_symbols
 from ..fatbin import fatbins_in, has_ptx, ptx_of_parts
 from ..modules import PtxModule, readable
 from .building import MAJOR_VERSIONS, PROVIDED, headers_of
-
-if TYPE_CHECKING:
-    from .linking import LinkedFile
+from .linking import LinkedFile, linked_files, runtime_version
 
 _OWN_STATE = "which keeps state on the GPU that cannot be saved"
 _NOT_OFFERED = "which Slicewise does not offer"
@@ -35,10 +31,6 @@ _REFUSED = {
 
 def obstacles(executable: Path, capability: tuple[int, int] | None, thorough: bool = False) -> list[str]:
     """Each is a sentence with its remedy. If `thorough`, it reads each kernel too, which may take a minute."""
-    if sys.platform != "linux":
-        return ["A whole program runs only under Linux. Use WSL2, or run its kernel as a `KernelPass`."]
-    from .linking import linked_files, runtime_version
-
     try:
         files, missing = linked_files(executable)
     except WorkloadError as error:
@@ -62,7 +54,7 @@ def obstacles(executable: Path, capability: tuple[int, int] | None, thorough: bo
     return list(dict.fromkeys(found))
 
 
-def _of_symbols(file: "LinkedFile", imported: set[str]) -> Iterator[str]:
+def _of_symbols(file: LinkedFile, imported: set[str]) -> Iterator[str]:
     if file.has_static_runtime:  # What it imports is then mostly for that runtime.
         yield f"{file.name} is linked to the static CUDA runtime. Build it with `-cudart shared`."
     groups: dict[str, list[str]] = {}
@@ -78,7 +70,7 @@ def _of_symbols(file: "LinkedFile", imported: set[str]) -> Iterator[str]:
         yield f"{file.name} calls {', '.join(names[:4])}{more}, {ending}"
 
 
-def _of_kernels(file: "LinkedFile", architecture: int | None, thorough: bool) -> Iterator[str]:
+def _of_kernels(file: LinkedFile, architecture: int | None, thorough: bool) -> Iterator[str]:
     modules = [[fatbin] for fatbin in fatbins_in(file.device_code)]
     if file.separate_code:  # What was linked from those is among the others, and has no PTX.
         modules = [[*fatbins_in(file.separate_code)], *(one for one in modules if has_ptx(*one))]
