@@ -6,11 +6,13 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 #define FOREVER INT64_MAX
-enum { TICK = SECOND / 100, OF_A_THREAD = 4 };
+enum { MICROSECOND = 1000, MILLISECOND = 1000000, TICK = SECOND / 100 };
+/* A negative clock counts CPU time. It has the complement of a process's or thread's id, above its kind. */
+enum { KIND_BITS = 3, KIND_MASK = 7, OF_A_THREAD = 4 };
 
 static struct timespec to_timespec(long time) { return (struct timespec){time / SECOND, time % SECOND}; }
-static struct timeval to_timeval(long time) { return (struct timeval){time / SECOND, time % SECOND / 1000}; }
-static long from_timeval(struct timeval *time) { return time->tv_sec * SECOND + time->tv_usec * 1000; }
+static struct timeval to_timeval(long time) { return (struct timeval){time / SECOND, time % SECOND / MICROSECOND}; }
+static long from_timeval(struct timeval *time) { return time->tv_sec * SECOND + time->tv_usec * MICROSECOND; }
 
 long clock_by_system_call(clockid_t clock, struct timespec *time) { return CALL(SYS_clock_gettime, clock, time); }
 
@@ -40,21 +42,27 @@ static long shifted(clockid_t clock, volatile long *offset) {
     }
 }
 
+static long cpu_time_of_thread(clockid_t clock) {
+    int id = ~(clock >> KIND_BITS);
+    struct thread *thread = id ? thread_with_id(id) : this_thread();
+    if (!thread) return -EINVAL;
+    clockid_t real_clock = ~thread->real_id * (1 << KIND_BITS) | (clock & KIND_MASK);
+    return shifted(real_clock, &thread->cpu_offset);
+}
+
 long now(clockid_t clock) {
     if (clock >= CLOCKS) return -EINVAL;
-    if (clock < 0 && !(clock & OF_A_THREAD)) clock = CLOCK_PROCESS_CPUTIME_ID;
-    if (clock >= 0 && clock != CLOCK_THREAD_CPUTIME_ID) return shifted(clock, (long *)&lasting->clock_offsets[clock]);
-    /* A thread's clock has the complement of its id above three bits. */
-    struct thread *thread = clock >= 0 || !~(clock >> 3) ? this_thread() : thread_with_id(~(clock >> 3));
-    if (!thread) return -EINVAL;
-    return shifted(clock >= 0 ? clock : ~thread->real_id * 8 | (clock & 7), &thread->cpu_offset);
+    if (clock == CLOCK_THREAD_CPUTIME_ID) return shifted(clock, &this_thread()->cpu_offset);
+    if (clock < 0 && (clock & OF_A_THREAD)) return cpu_time_of_thread(clock);
+    if (clock < 0) clock = CLOCK_PROCESS_CPUTIME_ID;
+    return shifted(clock, (long *)&lasting->clock_offsets[clock]);
 }
 
 /* libc takes the loader for Linux's vDSO, and calls these three with no trap. */
 EXPORTED long __vdso_clock_gettime(clockid_t clock, struct timespec *result) {
     int needs_real_id = clock < 0 || clock == CLOCK_THREAD_CPUTIME_ID; /* A restore meanwhile would change it. */
-    uint64_t all = ~0ul, mask;
-    if (needs_real_id) CALL(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, MASK_SIZE);
+    uint64_t mask;
+    if (needs_real_id) CALL(SYS_rt_sigprocmask, SIG_SETMASK, &ALL_SIGNALS, &mask, MASK_SIZE);
     long time = now(clock);
     if (needs_real_id) CALL(SYS_rt_sigprocmask, SIG_SETMASK, &mask, 0, MASK_SIZE);
     *result = to_timespec(time);
@@ -76,8 +84,9 @@ static long get_usage(int who, struct rusage *usage) {
     long error = CALL(SYS_getrusage, who, usage);
     if (error || who == RUSAGE_CHILDREN) return error;
     long user_offset = who == RUSAGE_SELF ? lasting->user_offset : this_thread()->cpu_offset;
+    long system_offset = who == RUSAGE_SELF ? lasting->system_offset : 0;
     usage->ru_utime = to_timeval(from_timeval(&usage->ru_utime) + user_offset);
-    usage->ru_stime = to_timeval(from_timeval(&usage->ru_stime) + (who == RUSAGE_SELF ? lasting->system_offset : 0));
+    usage->ru_stime = to_timeval(from_timeval(&usage->ru_stime) + system_offset);
     return 0;
 }
 
@@ -99,23 +108,74 @@ long tell_time(struct call *call) {
     }
 }
 
-struct deadline {
+/* What the calls that wait have in common. */
+struct wait {
+    long limit; /* In nanoseconds, or FOREVER, or -EINVAL. */
+    int is_absolute;
     clockid_t clock;
-    long time;
+    long remainder; /* Where the program wants the time that is left, if anywhere. */
+    uint64_t *mask; /* The signals to block meanwhile, if not the usual ones. */
 };
 
 /* `given` points to seconds and a fraction in `unit`s, or is null. */
-static struct deadline deadline_of(clockid_t clock, int is_absolute, long given, long unit) {
-    enum { CENTURY = 100l * 365 * 86400 };
-    long *parts = (long *)given;
-    if (!parts || parts[0] > 2 * CENTURY) return (struct deadline){clock, FOREVER};
-    if (parts[0] < 0 || parts[1] < 0 || (unit == 1 && parts[1] >= SECOND)) return (struct deadline){clock, -EINVAL};
-    return (struct deadline){clock, parts[0] * SECOND + parts[1] * unit + (is_absolute ? 0 : now(clock))};
+static long limit_at(long given, long unit) {
+    const long two_centuries = 200l * 365 * 86400;
+    if (!given) return FOREVER;
+    long seconds = ((long *)given)[0];
+    long fraction = ((long *)given)[1];
+    if (seconds > two_centuries) return FOREVER;
+    if (seconds < 0 || fraction < 0 || (unit == 1 && fraction >= SECOND)) return -EINVAL;
+    return seconds * SECOND + fraction * unit;
 }
 
-static long time_left(struct deadline deadline) {
-    long left = deadline.time - now(deadline.clock);
-    return left > 0 ? left : 0;
+static struct wait wait_of(struct call *call) {
+    long *arg = call->arg;
+    struct wait wait = {.limit = FOREVER, .clock = CLOCK_MONOTONIC};
+    switch (call->number) {
+    case SYS_nanosleep:
+        wait.limit = limit_at(arg[0], 1);
+        wait.remainder = arg[1];
+        break;
+    case SYS_clock_nanosleep:
+        wait.clock = arg[0];
+        wait.is_absolute = arg[1] & TIMER_ABSTIME;
+        wait.limit = limit_at(arg[2], 1);
+        if (!wait.is_absolute) wait.remainder = arg[3];
+        break;
+    case SYS_poll:
+        if ((int)arg[2] >= 0) wait.limit = (int)arg[2] * (long)MILLISECOND;
+        break;
+    case SYS_ppoll:
+        wait.limit = limit_at(arg[2], 1);
+        wait.mask = (uint64_t *)arg[3];
+        break;
+    case SYS_select:
+        wait.limit = limit_at(arg[4], MICROSECOND);
+        wait.remainder = arg[4];
+        break;
+    case SYS_pselect6:
+        wait.limit = limit_at(arg[4], 1);
+        wait.remainder = arg[4];
+        if (arg[5]) wait.mask = *(uint64_t **)arg[5];
+        break;
+    case SYS_rt_sigsuspend:
+        wait.mask = (uint64_t *)arg[0];
+        break;
+    case SYS_rt_sigtimedwait:
+        wait.limit = limit_at(arg[2], 1);
+        break;
+    case SYS_futex:
+        if (arg[1] & FUTEX_CLOCK_REALTIME) wait.clock = CLOCK_REALTIME;
+        wait.is_absolute = (arg[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
+        wait.limit = limit_at(arg[3], 1);
+        break;
+    }
+    return wait;
+}
+
+static struct timespec time_until(long deadline, clockid_t clock) {
+    long left = deadline - now(clock);
+    return to_timespec(left > 0 ? left : 0);
 }
 
 /* ppoll and pselect let signals in only while they wait, so none is missed around a checkpoint. */
@@ -146,37 +206,22 @@ static long wait_once(struct call *call, struct timespec *left, uint64_t mask) {
 }
 
 long wait_for(struct call *call, uint64_t mask) {
-    long *arg = call->arg;
-    long milliseconds[] = {0, (int)arg[2]};
-    long given = 0, unit = 1, remainder = 0;
-    clockid_t clock = CLOCK_MONOTONIC;
-    int is_absolute = 0;
-    uint64_t *other_mask = 0;
-    switch (call->number) {
-    case SYS_nanosleep: given = arg[0], remainder = arg[1]; break;
-    case SYS_clock_nanosleep:
-        given = arg[2], clock = arg[0], is_absolute = arg[1] & TIMER_ABSTIME, remainder = is_absolute ? 0 : arg[3];
-        break;
-    case SYS_poll: given = (int)arg[2] < 0 ? 0 : (long)milliseconds, unit = 1000000; break;
-    case SYS_ppoll: given = arg[2], other_mask = (void *)arg[3]; break;
-    case SYS_select: given = arg[4], unit = 1000, remainder = given; break;
-    case SYS_pselect6: given = arg[4], remainder = given, other_mask = arg[5] ? *(void **)arg[5] : 0; break;
-    case SYS_rt_sigsuspend: other_mask = (void *)arg[0]; break;
-    case SYS_rt_sigtimedwait: given = arg[2]; break;
-    case SYS_futex:
-        given = arg[3], is_absolute = (arg[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
-        clock = arg[1] & FUTEX_CLOCK_REALTIME ? CLOCK_REALTIME : CLOCK_MONOTONIC;
-    }
-    struct deadline deadline = deadline_of(clock, is_absolute, given, unit);
-    if (deadline.time < 0) return -EINVAL;
+    struct wait wait = wait_of(call);
+    long deadline = wait.limit;
+    if (deadline >= 0 && deadline != FOREVER && !wait.is_absolute) deadline += now(wait.clock);
+    if (deadline < 0) return -EINVAL;
+    if (wait.mask) mask = *wait.mask & ~OUR_SIGNALS;
+
     long result;
     do {
-        struct timespec left = to_timespec(time_left(deadline));
-        result = wait_once(call, deadline.time == FOREVER ? 0 : &left, other_mask ? *other_mask & ~OUR_SIGNALS : mask);
+        struct timespec left = time_until(deadline, wait.clock);
+        result = wait_once(call, deadline == FOREVER ? 0 : &left, mask);
     } while (result == STOPPED);
-    if (remainder && (result == -EINTR || call->number == SYS_select)) {
-        struct timespec left = to_timespec(time_left(deadline));
-        *(struct timespec *)remainder = (struct timespec){left.tv_sec, left.tv_nsec / unit};
+
+    if (wait.remainder && (result == -EINTR || call->number == SYS_select)) {
+        struct timespec left = time_until(deadline, wait.clock);
+        if (call->number == SYS_select) left.tv_nsec /= MICROSECOND; /* Its `timeval` is otherwise alike. */
+        *(struct timespec *)wait.remainder = left;
     }
     return result;
 }

@@ -4,14 +4,15 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-enum { STACK_SIZE = 16384, HAS_RESTORER = 0x04000000, CANNOT_SHARE = 125 };
+enum { STACK_SIZE = 16384, HAS_RESTORER = 0x04000000 };
+enum { CANNOT_SHARE = 125 }; /* An exit status. */
 _Alignas(16) char first_stack[STACK_SIZE], agent_stack[STACK_SIZE];
 
 /* Unwinders know a signal's frame by exactly these two instructions. */
 void return_from_signal(void);
 __asm__(".text\n"
         "nop\n"
-        "return_from_signal: movq $15, %rax\n"
+        "return_from_signal: movq $15, %rax\n" /* rt_sigreturn */
         "syscall\n"
         ".globl _start\n"
         "_start: lea first_stack+16384(%rip), %rsp\n" /* STACK_SIZE */
@@ -33,14 +34,13 @@ static void serve_supervisor(struct thread *unused) {
 }
 
 static void handle(int signal, void *handler) {
-    struct action action = {handler, SA_SIGINFO | SA_RESTART | HAS_RESTORER, return_from_signal, ~0ul};
+    struct action action = {handler, SA_SIGINFO | SA_RESTART | HAS_RESTORER, return_from_signal, ALL_SIGNALS};
     CALL(SYS_rt_sigaction, signal, &action, 0, MASK_SIZE);
 }
 
 /* The shared memory comes as stdin. */
 void load(void) {
-    uint64_t all = ~0ul;
-    CALL(SYS_rt_sigprocmask, SIG_SETMASK, &all, 0, MASK_SIZE);
+    CALL(SYS_rt_sigprocmask, SIG_SETMASK, &ALL_SIGNALS, 0, MASK_SIZE);
     CALL(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
     long address = CALL(SYS_mmap, control, sizeof *control, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, 0, 0);
     if (address != (long)control || CALL(SYS_getppid) != control->supervisor_id) CALL(SYS_exit_group, CANNOT_SHARE);

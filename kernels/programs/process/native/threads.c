@@ -7,12 +7,13 @@
 enum {
     SHARING = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SIGHAND | CLONE_THREAD,
     OWN_STATE = CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID,
-    MARGIN = 256,
-    NO_THREAD = 124,
+    MARGIN = 256,         /* Bytes left alone below a stack pointer, for the red zone. */
+    NO_THREAD = 124,      /* An exit status. */
+    HIGHEST_ID = 1 << 22, /* As under Linux. */
 };
 
+/* Its arguments are already where `syscall` wants them, but for the fourth and the number. */
 extern char after_interruptible[];
-long clone_and_call(long flags, long stack, void *id, void (*function)(struct thread *), long pointer, struct thread *);
 __asm__(".text\n"
         ".globl interruptible\n"
         "interruptible: .cfi_startproc\n"
@@ -20,7 +21,11 @@ __asm__(".text\n"
         "mov %rcx, %r10\n"
         "syscall\n"
         "after_interruptible: ret\n"
-        ".cfi_endproc\n"
+        ".cfi_endproc");
+
+/* The parent returns. The child finds `function` on its new stack, and calls it with the thread. */
+long clone_and_call(long flags, long stack, void *id, void (*function)(struct thread *), long pointer, struct thread *);
+__asm__(".text\n"
         "clone_and_call: mov %rcx, -8(%rsi)\n"
         "mov %rdx, %r10\n"
         "sub $16, %rsi\n"
@@ -50,6 +55,7 @@ struct thread *thread_with_id(long id) {
     return 0;
 }
 
+/* Once all threads are ready, it returns from the signal whose frame it has. */
 static void enter(struct thread *thread) {
     thread->cpu_offset = thread->cpu_time;
     thread->phase = STARTING;
@@ -86,20 +92,32 @@ static long frame_for_child(ucontext_t *parent, long stack) {
 }
 
 /* The ids are ours, since Linux might give a new thread the id that an old one had before a restore. */
-long clone_thread(struct call *call, ucontext_t *context) {
-    struct thread *thread = lasting->threads + 1;
-    while (thread->real_id)
-        if (++thread == lasting->threads + MOST_THREADS) return -EAGAIN;
-    do lasting->last_id = lasting->last_id % (1 << 22) + 1;
-    while (lasting->last_id == lasting->process_id || thread_with_id(lasting->last_id));
-    *thread = (struct thread){.id = lasting->last_id, .id_word = (int *)call->arg[3], .pointer = call->arg[4]};
-    thread->context = frame_for_child(context, call->arg[1]);
-    *(int *)call->arg[2] = thread->id;
-    long result = start(thread);
-    return result < 0 ? result : lasting->last_id;
+static int new_id(void) {
+    for (;;) {
+        int id = lasting->last_id % HIGHEST_ID + 1;
+        lasting->last_id = id;
+        if (id != lasting->process_id && !thread_with_id(id)) return id;
+    }
 }
 
-/* Once the word is clear, another thread may free this one's stack. */
+static struct thread *free_slot(void) {
+    for (struct thread *thread = lasting->threads + 1; thread < lasting->threads + MOST_THREADS; thread++)
+        if (!thread->real_id) return thread;
+    return 0;
+}
+
+long clone_thread(struct call *call, ucontext_t *context) {
+    struct thread *thread = free_slot();
+    if (!thread) return -EAGAIN;
+    int id = new_id();
+    *thread = (struct thread){.id = id, .id_word = (int *)call->arg[3], .pointer = call->arg[4]};
+    thread->context = frame_for_child(context, call->arg[1]);
+    *(int *)call->arg[2] = id;
+    long result = start(thread);
+    return result < 0 ? result : id;
+}
+
+/* Clears the word, wakes whoever joins it, and exits. Another thread may by then have freed its stack. */
 void exit_thread(void) {
     __asm__ volatile("movl $0, (%%rdi)\n"
                      "syscall\n"
