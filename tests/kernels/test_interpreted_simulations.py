@@ -10,6 +10,7 @@ from ptx_interpreter import Interpreter
 from slicewise.kernels.errors import ItemError
 from slicewise.kernels.launching.backends import cpu
 from slicewise.kernels.launching.backends.selection import compile_python
+from slicewise.kernels.python.compiler.cpu_target import CpuTarget
 from slicewise.kernels.python.compiler.target import KERNEL_NAME
 from slicewise.kernels.shapes.simulation.kernel import strips
 from workloads import stencil
@@ -49,9 +50,7 @@ def interpreted(monkeypatch, **params):
     monkeypatch.setattr(strips, "SHORTEST_AXIS", 8)
 
     def compile_for(device, bound):
-        return replace(
-            compile_python(target, bound), self_test=compile_python(cpu.CpuTarget(), bound).self_test
-        )
+        return replace(compile_python(target, bound), self_test=compile_python(CpuTarget(), bound).self_test)
 
     monkeypatch.setattr(launching, "compile_for", compile_for)
     monkeypatch.setattr(
