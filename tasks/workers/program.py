@@ -78,9 +78,9 @@ class ProgramCheckpointer:
             self._abouts = []
             return
         about, streams = images.read(self._files, order.sources[0][0])
-        image, devices = Image(about["process"], streams["process"]), _showing_life(streams["devices"], alive)
-        self.launcher.resume(SavedProgram(image, about["devices"], devices))
-        self._abouts = [about["process"]]
+        image, devices = Image(about, streams["process"]), _showing_life(streams["devices"], alive)
+        self.launcher.resume(SavedProgram(image, devices))
+        self._abouts = [about]
 
     def copy(self) -> None:
         if self.launcher.saved:
@@ -90,17 +90,16 @@ class ProgramCheckpointer:
     def save(self, order: Save, send: Callable[[Any], object]) -> SaveResult:
         """This runs beside the next job."""
         assert self._saved
-        image, about_devices, device_pieces = self._saved
+        image, device_pieces = self._saved
         try:
             if not self._abouts:
                 Process.try_restore(image)  # So that a fault of ours shows now, and not after a week.
             if len(self._abouts) == KEPT:  # Those have been committed, so the store holds no older one.
                 self.launcher.forget_before(self._abouts[0])
             image.make_durable()
-            about = {"process": image.about, "devices": about_devices}
-            streams = {"process": image.pieces(), "devices": device_pieces}
+            streams = {"process": image.pieces, "devices": device_pieces}
             shown = {name: _showing_life(one, lambda: send(Saving())) for name, one in streams.items()}
-            images.write(self._files, order.saved, about, shown)
+            images.write(self._files, order.saved, image.about, shown)
         except OSError as error:
             return SaveResult(error=error)  # The image stays, for the next try.
         self._abouts, self._saved = [*self._abouts, image.about][-KEPT:], None

@@ -87,12 +87,12 @@ class Served:
 
     def save(self):
         if saved := self.server.save():
-            image, about, pieces = saved
+            image, pieces = saved
             self.output += self.process.output()
-            self.places += filter(None, [self.server.place()])
+            self.places += filter(None, [self.server.place])
             image.make_durable()
-            abouts = json.dumps([image.about, about])
-            self.commit = abouts, b"".join(image.pieces()), b"".join(map(bytes, pieces)), list(self.output)
+            about = json.dumps(image.about)
+            self.commit = about, b"".join(image.pieces), b"".join(map(bytes, pieces)), list(self.output)
 
     def kill(self):
         self.server.close()
@@ -101,11 +101,11 @@ class Served:
     def restore(self):
         self.kill()
         self.kills += 1
-        abouts, host, devices, output = self.commit
-        (image_about, about), self.output = json.loads(abouts), list(output)
-        self.process = Process.restore(Image(image_about, [host]), Supervision(self.folder / "journal"))
+        about, host, devices, output = self.commit
+        self.output = list(output)
+        self.process = Process.restore(Image(json.loads(about), [host]), Supervision(self.folder / "journal"))
         pieces = (devices[at : at + 700_001] for at in range(0, len(devices), 700_001))
-        self.server = cuda.CudaServer.restore(self.process, self.machines, format_calls, about, pieces)
+        self.server = cuda.CudaServer.restore(self.process, self.machines, format_calls, pieces)
 
     def run_with_kills(self, seed=0, most_kills=8, seconds=0.1):
         """A kill comes only once the program has moved on, since most of its time goes into compiling."""

@@ -55,6 +55,10 @@ def files_in(folder):
     return {path.relative_to(folder).as_posix(): described(path) for path in folder.rglob("*")}
 
 
+def size_of(image):
+    return sum(map(len, image.pieces))
+
+
 def run_natively(folder, name, *arguments):
     ended = subprocess.run([executable(name), *arguments], cwd=folder, capture_output=True, env={})
     return ended.returncode, ended.stdout, ended.stderr
@@ -85,7 +89,7 @@ class Supervisor:
         return self.process.ending.status, self.text(1), self.text(2)
 
     def poll(self, timeout=0.001):
-        self.halted += [asker for _, asker, _ in self.process.requests(timeout)]
+        self.halted += [asker for asker, _ in self.process.requests(timeout)]
 
     def go_on(self):
         while self.halted:
@@ -112,8 +116,7 @@ class Supervisor:
         if image := self.process.save(shared_in_use=16 << 20):
             self.output += self.process.output()
             image.make_durable()
-            stream = b"".join(image.pieces())
-            assert len(stream) == image.size
+            stream = b"".join(image.pieces)
             self.commits.append((json.dumps(image.about), stream, list(self.output), self.remembered()))
             if len(self.commits) > 3:
                 del self.commits[0]

@@ -33,6 +33,7 @@ from supervising import (
     run_natively,
     runtime,
     seeds,
+    size_of,
 )
 
 pytestmark = needs_linux
@@ -212,22 +213,20 @@ class Listener(Supervisor):
         self.state = dict(state)
 
     def poll(self, timeout=0.001):
-        for op, asker, payload in self.process.requests(timeout):
-            if op == 101:
+        for asker, payload in self.process.requests(timeout):
+            if asker and payload:
                 self.state[f"asker {asker}"] = struct.unpack("q", payload)[0]
-            elif op == 102:
+            elif asker:
                 self.state["last"] = asker
             else:
-                number = self.state.get(op, 0)
-                assert not asker and payload == bytes([number % 256]) * (
-                    65536 if number == 7 else number * 997 % 65536
-                )
-                self.state[op] = number + 1
+                number = self.state.get(thread := payload[0], 0)
+                assert payload[1:] == bytes([number % 256]) * (65535 if number == 7 else number * 997 % 65536)
+                self.state[thread] = number + 1
 
     def go_on(self):
         for key in [key for key in self.state if str(key).startswith("asker")]:
             self.process.answer(int(key.split()[1]), struct.pack("q", self.state.pop(key) ** 2))
-        if "last" in self.state and all(self.state.get(op) == 600 for op in (110, 111, 112)):
+        if "last" in self.state and all(self.state.get(thread) == 600 for thread in range(3)):
             self.process.answer(self.state.pop("last"), b"end\0".rjust(4096))
 
 
@@ -250,7 +249,7 @@ def test_memory_can_be_read_and_written_and_only_what_is_used_is_saved(tmp_path)
             process.read(200 << 30, 1)
         shared.array[: 8 << 20] = 7
         shared.free(shared.address + 4096, (8 << 20) - 4096)
-        assert 20 << 20 < run.save().size < 26 << 20
+        assert 20 << 20 < size_of(run.save()) < 26 << 20
         run.restore()
         assert run.process.shared.array[4095:4097].tolist() == [7, 0]
         run.to_end()
@@ -296,7 +295,7 @@ def test_it_buffers_as_the_native_run_would(tmp_path, is_terminal, expected):
 def test_a_crash_gives_its_signal(tmp_path):
     with Supervisor(tmp_path, "cases", "assert") as run:
         assert run.to_end() == Ending(signal=signal.SIGABRT) and b"argc == 0" in run.text(2)
-        assert run.process.save() is None
+        assert run.process.save(0) is None
     with Supervisor(tmp_path, "cases", "crash") as run:
         assert "Segmentation fault" in str(run.to_end())
 
@@ -371,7 +370,7 @@ def test_a_trial_touches_no_file_and_finds_a_damaged_image(tmp_path):
         Process.try_restore(image)
         assert files_in(tmp_path) == before
         with pytest.raises(EOFError):
-            Process.try_restore(Image(image.about, list(image.pieces())[:-2]))
+            Process.try_restore(Image(image.about, list(image.pieces)[:-2]))
 
 
 def test_a_trial_finds_that_a_stack_was_dropped(tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ import pytest
 from slicewise.kernels.errors import WorkloadError
 from slicewise.kernels.programs.process import Ending, Process
 from slicewise.kernels.programs.process.files import epoch
-from supervising import Supervisor, as_an_ordinary_user, files_in, needs_linux, run_natively, seeds
+from supervising import Supervisor, as_an_ordinary_user, files_in, needs_linux, run_natively, seeds, size_of
 
 pytestmark = needs_linux
 
@@ -136,7 +136,7 @@ def test_a_large_mapped_input_stays_out_of_the_image(tmp_path):
     (run.folder / "input").write_bytes(b"m" * (32 << 20))
     with run:
         run.to_halt()
-        assert run.save().size < 8 << 20
+        assert size_of(run.save()) < 8 << 20
         run.restore()
         run.to_end()
     assert run.text() == b"m\n"
@@ -223,6 +223,13 @@ def test_an_edit_is_noticed_after_a_kill_and_a_reboot(killed_writer, monkeypatch
         killed_writer.restore()
 
 
+def test_an_edit_between_an_orderly_stop_and_a_reboot_is_noticed(killed_writer, monkeypatch):
+    (killed_writer.folder / "log").write_text("one\nTWO\n")
+    monkeypatch.setattr(psutil, "boot_time", lambda: time.time() + 1)
+    with pytest.raises(WorkloadError, match="was changed after the program stopped"):
+        killed_writer.restore()
+
+
 def test_the_remedy_for_an_edit_works_and_other_files_are_left_alone(killed_writer):
     run = killed_writer
     (run.folder / "log").write_text("one\ntwo\nmy note\n")
@@ -258,7 +265,7 @@ def test_nothing_grows_with_age(tmp_path):
             run.to_halt()
             image = run.save()
             journal = [file.stat().st_size for file in run.journal.rglob("*")]
-            sizes.append((image.size, len(str(image.about)), len(journal), sum(journal)))
+            sizes.append((size_of(image), len(str(image.about)), len(journal), sum(journal)))
     assert all(late < 1.05 * early for early, late in zip(sizes[5], sizes[-1], strict=True))
     assert sizes[-1][-1] < 3 << 20
 

@@ -3,13 +3,14 @@
 import io
 import struct
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...launching.backends.machine import ProgramMachine, Rectangle
+from ..process import PieceReader
 from .memory import RESERVE
 
 PIECE = 2**24
@@ -82,33 +83,16 @@ class SavedPieces:
             yield from part
 
 
-class PieceReader:
-    def __init__(self, pieces: Iterable[Any]) -> None:
-        self._pieces = (np.frombuffer(piece, np.uint8) for piece in pieces if len(piece))
-        self._rest = np.empty(0, np.uint8)
-
+class CheckpointReader(PieceReader):
     def sized(self) -> bytes:
-        (size,) = _SIZE.unpack(self._bytes(_SIZE.size))
-        return self._bytes(size)
+        (size,) = _SIZE.unpack(self.read(_SIZE.size))
+        return self.read(size)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return dict(np.load(io.BytesIO(self.sized())))
 
     def to_device(self, machine: ProgramMachine, spans: Spans) -> None:
         for start, size in spans:
-            for part in self._take(size):
-                machine.copy(Rectangle(start, part.ctypes.data, len(part)))
+            for part in self.take(size):
+                machine.copy(Rectangle(start, np.frombuffer(part, np.uint8).ctypes.data, len(part)))
                 start += len(part)
-
-    def _bytes(self, size: int) -> bytes:
-        return b"".join(part.tobytes() for part in self._take(size))
-
-    def _take(self, size: int) -> Iterator[NDArray[np.uint8]]:
-        while size:
-            if not len(self._rest):
-                self._rest = next(self._pieces, self._rest)
-            if not len(self._rest):
-                raise EOFError("The checkpoint of the program's devices ends too soon.")
-            part, self._rest = self._rest[:size], self._rest[size:]
-            size -= len(part)
-            yield part

@@ -15,11 +15,11 @@ from ...launching.backends.machine import ProgramMachine
 from ...launching.pausable.saved import SavedThreads
 from ..process import Image, Process, Request
 from .calls import Answerer
-from .checkpoint import MemoryCopy, PieceReader, SavedPieces, packed_arrays, sized
+from .checkpoint import CheckpointReader, MemoryCopy, SavedPieces, packed_arrays, sized
 from .launches import ROUTE, KernelTrap
 from .memory import new_arenas
 from .services import STDERR, FormatCalls, Services
-from .state import VERSION, CudaStatus, DeviceState, ProgramState
+from .state import CudaStatus, DeviceState, ProgramState
 
 LOOK_SECONDS = 0.01  # Between two yields.
 # After a request or an answer the next often comes soon, and waking from a sleep takes tens of microseconds.
@@ -42,7 +42,8 @@ class CudaServer:
             [DeviceState() for _ in machines], [{} for _ in machines], new_arenas()
         )
         self._services = Services(self._state, process, machines, format_calls)
-        self._answerer, self._place = Answerer(self._services), None
+        self._answerer = Answerer(self._services)
+        self.place: dict[str, Any] | None = None  # Of a launch that the last save found paused.
 
     @classmethod
     def restore(
@@ -50,15 +51,10 @@ class CudaServer:
         process: Process,
         machines: Sequence[ProgramMachine],
         format_calls: FormatCalls,
-        about: dict[str, Any],
         pieces: Iterable[Any],
     ) -> Self:
         """`process` has just been restored, from the image that was saved with these."""
-        if about["version"] != VERSION:
-            raise ResultError(
-                "Another version of Slicewise saved this program. Resume it with that one, or start anew."
-            )
-        reader = PieceReader(pieces)
+        reader = CheckpointReader(pieces)
         state = _STATE.validate_json(reader.sized())
         if len(machines) != len(state.devices):
             raise ResultError(
@@ -68,9 +64,10 @@ class CudaServer:
         try:
             services = server._services
             services.memory.open()
-            for number, serial, threads in json.loads(reader.sized()):
+            paused, text_blocks = json.loads(reader.sized())
+            for number, serial, threads in paused:
                 services.devices[number].restore(serial, SavedThreads.of(threads, reader.arrays()))
-            services.printed.blocks += [reader.arrays() for _ in range(about["text_blocks"])]
+            services.printed.blocks += [reader.arrays() for _ in range(text_blocks)]
             for number, machine in enumerate(machines):
                 reader.to_device(machine, list(services.memory.spans(number)))
         except BaseException:
@@ -104,7 +101,7 @@ class CudaServer:
         is_idle = may_sleep and not any(device.is_running for device in self._services.devices)
         requests = self._process.requests(LOOK_SECONDS / 2 if is_idle else 0)
         for (asker, _), run in groupby(requests, _asker_and_route):
-            payloads = [payload for _, _, payload in run]
+            payloads = [payload for _, payload in run]
             if asker:
                 self._answerer.call(asker, payloads[0])
             else:  # Only launches want no answer. They do not wait for the calls behind them.
@@ -149,26 +146,26 @@ class CudaServer:
         if trap.is_assertion:
             self._services.printed.say(STDERR, f"{trap.message}\n".encode())
 
-    def save(self) -> tuple[Image, dict[str, Any], Iterable[Any]] | None:
+    def save(self) -> tuple[Image, Iterable[Any]] | None:
         """After `run`. None if the program has ended. Any thread may read the pieces, until the next save."""
         services = self._services
         if not (image := self._process.save(services.memory.shared_in_use())):
             return None
-        self._state.seconds, self._place = services.streams.seconds(), None
+        self._state.seconds, self.place = services.streams.seconds(), None
         paused, arrays = [], []
         for number, device in enumerate(services.devices):
             for serial, (name, threads) in device.paused_threads().items():
-                self._place = self._place or {"kernel": name, **threads.place()}
+                self.place = self.place or {"kernel": name, **threads.place()}
                 about, own = threads.stored()
                 paused.append((number, serial, about))
                 arrays.append(own)
-        head = [*sized(_STATE.dump_json(self._state)), *sized(json.dumps(paused).encode())]
+        contents = json.dumps([paused, len(services.printed.blocks)]).encode()
+        head = [*sized(_STATE.dump_json(self._state)), *sized(contents)]
         head += [piece for one in (*arrays, *services.printed.blocks) for piece in packed_arrays(one)]
         self._drop_copies()
         for number, machine in enumerate(self._machines):
             services.copies.append(MemoryCopy(machine, list(services.memory.spans(number))))
-        about = {"version": VERSION, "text_blocks": len(services.printed.blocks)}
-        return image, about, SavedPieces(head, list(services.copies))
+        return image, SavedPieces(head, list(services.copies))
 
     @property
     def launches(self) -> int:
@@ -177,10 +174,6 @@ class CudaServer:
 
     def take_times(self) -> list[tuple[int, int]]:
         return sorted(times for device in self._services.devices for times in device.driver.take_times())
-
-    def place(self) -> dict[str, Any] | None:
-        """Of a launch that the last save found paused."""
-        return self._place
 
     def take_notes(self) -> list[Note]:
         taken = list(self._services.notes)
@@ -204,5 +197,5 @@ class CudaServer:
 
 
 def _asker_and_route(request: Request) -> tuple[int, bytes]:
-    _, asker, payload = request
+    asker, payload = request
     return asker, payload[: ROUTE.size]

@@ -1,4 +1,4 @@
-"""What a program has made of its devices, as plain data. An image holds its own library, so this is a stored format."""
+"""What a program has made of its devices, as plain data. It is a stored format, under the `VERSION` of images."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -8,8 +8,6 @@ from typing import Literal
 from pydantic import ConfigDict
 
 from ...launching.backends.machine import Rectangle
-
-VERSION = 1  # Raise it with any change here, to `native/`, or to where a module's variables lie.
 
 Mark = tuple[int, int]  # A stream, and the serial number of some work in it.
 MemoryKind = Literal["device", "variables", "pinned", "managed"]

@@ -6,7 +6,7 @@
         if it is time:
             image, text = process.save(shared_in_use), process.output()    # No image if it has just ended.
             image.make_durable()                         # This and `pieces` may run in another thread.
-            commit(image.about, image.pieces(), text)
+            commit(image.about, image.pieces, text)
             process.forget_before(about of the oldest image that is kept)
     process.make_durable()
     process.close()
@@ -21,13 +21,14 @@ from .channel import Request
 from .command import Command, harmless_environment
 from .inputs import ProgramInputs
 from .process import Ending, Process, Supervision
-from .saving.image import Image
+from .saving.image import Image, PieceReader
 from .system_calls import refused_symbols
 
 __all__ = [
     "Command",
     "Ending",
     "Image",
+    "PieceReader",
     "Process",
     "ProgramInputs",
     "Request",

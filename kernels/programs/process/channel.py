@@ -22,13 +22,13 @@ from .native.layout import (
 )
 from .system_calls import NUMBERS
 
-_HEADER = struct.Struct("4I")
+_HEADER = struct.Struct("3I")
 _RING, _MAILBOXES, _TEXT = Lasting.ring.offset, Lasting.mailboxes.offset, Control.text.offset
 MAP_NORESERVE, MAP_FIXED_NOREPLACE = 0x4000, 0x100000
 
 
-# Its operation, who asks, and its payload. An asker stays valid across a restore, and is 0 if it wants no reply.
-Request = tuple[int, int, bytes]
+# Who asks, and the payload. An asker stays valid across a restore, and is 0 if it wants no reply.
+Request = tuple[int, bytes]
 
 
 class Channel:
@@ -44,8 +44,8 @@ class Channel:
         memory, position, end, requests = self._memory, self._received.value, self._sent.value, []
         while position != end:
             at = _RING + position % RING_SIZE
-            op, asker, size, whole = _HEADER.unpack_from(memory, at)
-            requests.append((op, asker, memory[at + HEADER_SIZE : at + HEADER_SIZE + size]))
+            asker, size, whole = _HEADER.unpack_from(memory, at)
+            requests.append((asker, memory[at + HEADER_SIZE : at + HEADER_SIZE + size]))
             position = (position + whole) % 2**32
         set_word(self._received, position)
         return requests
@@ -72,7 +72,7 @@ class ProgramOutput:
         position, end = self._control.text_read, self._control.text_written
         while position != end:
             at = _TEXT + position % layout.TEXT_SIZE
-            stream, _, size, whole = _HEADER.unpack_from(self._memory, at)
+            stream, size, whole = _HEADER.unpack_from(self._memory, at)
             self._pieces.append((stream, self._memory[at + HEADER_SIZE : at + HEADER_SIZE + size]))
             position += whole
         self._control.text_read = position

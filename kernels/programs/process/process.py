@@ -202,10 +202,10 @@ class Process:
             return Ending(refusal=self._refusal)
         return Ending(status=status) if status >= 0 else Ending(signal=-status)
 
-    def save(self, shared_in_use: int = layout.SHARED_SIZE) -> Image | None:
+    def save(self, shared_in_use: int) -> Image | None:
         """None if the program has ended. Requests that were already returned are the caller's to keep.
 
-        Only the first `shared_in_use` bytes of the shared region are looked at. Give it: gVisor cannot find holes.
+        Only the first `shared_in_use` bytes of the shared region are looked at, since gVisor cannot find holes.
         """
         loader = self._loader
         try:
@@ -236,7 +236,6 @@ class Process:
         self._output.mark_save()
         about = {
             "version": layout.VERSION,
-            "size": sum(map(len, pieces)),
             "epoch": epoch,
             "processor": kernel_state.processor(),
             "inputs": self.inputs.save(),

@@ -21,7 +21,6 @@ LAST_LINES, LAST_BYTES = 8, 600  # Of its output, for the message when it fails.
 
 class SavedProgram(NamedTuple):
     image: Image  # Of its process.
-    about_devices: dict[str, Any]
     device_pieces: Iterable[Any]
 
 
@@ -54,7 +53,7 @@ class ProgramLauncher(Launcher):
     def resume(self, saved: SavedProgram) -> None:
         self._take_files()
         process = Process.restore(saved.image, self._supervision)
-        arguments = process, self._machines, self._format_calls, saved.about_devices, saved.device_pieces
+        arguments = process, self._machines, self._format_calls, saved.device_pieces
         self._serve(process, lambda: cuda.CudaServer.restore(*arguments))
 
     def forget_before(self, about: dict[str, Any]) -> None:
@@ -92,7 +91,7 @@ class ProgramLauncher(Launcher):
             self._keep_inputs(process.inputs.save())
             yield replace(batch, done=range(1))
         else:
-            place = server.place() or {"kernel": "", "blocks": 0, "finished_blocks": 0, "threads": {}}
+            place = server.place or {"kernel": "", "blocks": 0, "finished_blocks": 0, "threads": {}}
             yield replace(batch, paused={"step": server.launches, "pass_number": 0, **place})
 
     def explain(self, index: int) -> str:
@@ -123,9 +122,8 @@ class ProgramLauncher(Launcher):
         assert self._running
         server = self._running[1]
         launches, self._counted = server.launches - self._counted, server.launches
-        self._last_output = b"".join([self._last_output, *(text[-LAST_BYTES:] for _, text in output)])[
-            -LAST_BYTES:
-        ]
+        for _, text in output:
+            self._last_output = (self._last_output + text[-LAST_BYTES:])[-LAST_BYTES:]
         notes = tuple(server.take_notes())
         return Batch(range(0), {}, [], server.take_times(), None, output=output, notes=notes, work=launches)
 

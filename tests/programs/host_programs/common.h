@@ -14,12 +14,12 @@
 #include <time.h>
 #include <unistd.h>
 
-typedef size_t ask_t(uint32_t, const void *, size_t, void *, size_t);
+typedef size_t ask_t(const void *, size_t, void *, size_t);
 
 /* Waits for the test, which may save or kill the program here. A native run goes straight on. */
 static inline void halt(void) {
     ask_t *ask = (ask_t *)dlsym(RTLD_DEFAULT, "sw_ask");
-    if (ask) ask(100, 0, 0, 0, 0);
+    if (ask) ask(0, 0, 0, 0);
 }
 
 static inline uint64_t next(uint64_t *state) {

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static __thread uint32_t device, thread;
 static __thread int last_error;
@@ -22,7 +23,8 @@ static void print_text(void) {
     struct reply text;
     flockfile(stdout);
     while (!ask("take_text", 0, WORDS(0), &text) && text.size) {
-        fwrite(text.data + 1, 1, text.size - 1, text.data[0] == 2 ? stderr : stdout);
+        FILE *stream = text.data[0] == STDERR_FILENO ? stderr : stdout;
+        fwrite(text.data + 1, 1, text.size - 1, stream);
     }
     fflush(stdout);
     funlockfile(stdout);
@@ -35,14 +37,14 @@ int ask(const char *name, int is_per_thread, struct arguments arguments, struct 
         char name[LONGEST_NAME];
     } request = {caller(is_per_thread), arguments};
     struct reply unwanted;
-    int kept = errno;
+    int programs_errno = errno;
     size_t length = strlen(name);
     if (!reply) reply = &unwanted;
     memcpy(request.name, name, length);
-    sw_ask(CALL, &request, sizeof request - LONGEST_NAME + length, reply, sizeof *reply);
+    sw_ask(&request, sizeof request - LONGEST_NAME + length, reply, sizeof *reply);
     if (reply->flags & FORGET_LAUNCHES) forget_launches();
     if (reply->flags & HAS_TEXT) print_text();
-    errno = kept;
+    errno = programs_errno;
     return reply->status;
 }
 
@@ -91,6 +93,9 @@ static const char *error_text(unsigned error, int is_name) {
 const char *cudaGetErrorName(int error) { return error_text(error, 1); }
 const char *cudaGetErrorString(int error) { return error_text(error, 0); }
 
+typedef void host_function(void *data);
+typedef void stream_callback(void *stream, int status, void *data);
+
 /* Host functions run in a thread of their own, as under CUDA. Asking for the next tells that the last has returned. */
 static void *call_host_functions(void *unused) {
     for (;;) {
@@ -101,8 +106,8 @@ static void *call_host_functions(void *unused) {
         } next;
         ask("next_host_function", 0, WORDS(0), &reply);
         memcpy(&next, reply.data, sizeof next);
-        if (next.is_callback) ((void (*)(void *, int, void *))next.function)(next.stream, next.status, next.data);
-        else if (!next.status) ((void (*)(void *))next.function)(next.data);
+        if (next.is_callback) ((stream_callback *)next.function)(next.stream, next.status, next.data);
+        else if (!next.status) ((host_function *)next.function)(next.data);
     }
     return 0;
 }

@@ -4,9 +4,8 @@
 
 #include "channel.h"
 
-enum op { CALL, LAUNCH };
 enum { REGISTER_WORDS = 6, STACK_WORDS = 8, LONGEST_NAME = 64 };
-enum { HAS_TEXT = 1, FORGET_LAUNCHES = 2 };
+enum { HAS_TEXT = 1, FORGET_LAUNCHES = 2 }; /* The flags of a reply. */
 
 struct caller {
     uint32_t device, thread;

@@ -9,7 +9,7 @@ enum { MOST_ARGUMENT_BYTES = 32764, MOST_NESTED = 16 };
 enum { REMEMBERED_BITS = 10, MOST_REMEMBERED_ARGUMENTS = 64 };
 enum { MOST_UNANSWERED = 256 }; /* Launches in a row. The next one waits if its stream is far behind. */
 
-struct launch { /* `LAUNCH` in launches.py is the same. */
+struct launch { /* launches.py reads it. */
     struct caller caller;
     uint64_t stream;
     dim3 grid;
@@ -33,7 +33,8 @@ static __thread struct configuration {
     uint64_t stream;
     int is_cooperative;
 } configurations[MOST_NESTED];
-static __thread unsigned pushed, launched;
+static __thread unsigned pushed;   /* How many of those are in use. */
+static __thread unsigned launched; /* With no answer. */
 
 void forget_launches(void) {
     pthread_mutex_lock(&accepted_lock);
@@ -41,37 +42,54 @@ void forget_launches(void) {
     pthread_mutex_unlock(&accepted_lock);
 }
 
-static int is_possible(dim3 grid) { return grid.x - 1 < INT32_MAX && grid.y - 1 < UINT16_MAX && grid.z - 1 < UINT16_MAX; }
+static int is_possible(dim3 grid) {
+    return grid.x && grid.y && grid.z && grid.x <= INT32_MAX && grid.y <= UINT16_MAX && grid.z <= UINT16_MAX;
+}
+
+/* Kinds that share an entry take it from each other. */
+static struct accepted *entry_for(const struct launch *kind) {
+    const uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+    uint64_t hash = kind->caller.device;
+    hash = 31 * hash + kind->shared;
+    hash = 31 * hash + kind->block.x;
+    hash = 31 * hash + kind->stream;
+    hash = 31 * hash + kind->stub;
+    return &accepted[hash * golden_ratio >> (64 - REMEMBERED_BITS)];
+}
+
+static int recall(const struct launch *kind, struct reply *sizes) {
+    struct accepted *entry = entry_for(kind);
+    pthread_mutex_lock(&accepted_lock);
+    int is_known = !memcmp(&entry->kind, kind, sizeof *kind);
+    sizes->size = entry->count * sizeof *entry->sizes;
+    memcpy(sizes->data, entry->sizes, sizes->size);
+    pthread_mutex_unlock(&accepted_lock);
+    return is_known;
+}
+
+static void remember(const struct launch *kind, const struct reply *sizes) {
+    struct accepted *entry = entry_for(kind);
+    if (sizes->size > sizeof entry->sizes) return;
+    pthread_mutex_lock(&accepted_lock);
+    entry->kind = *kind;
+    entry->count = sizes->size / sizeof *entry->sizes;
+    memcpy(entry->sizes, sizes->data, sizes->size);
+    pthread_mutex_unlock(&accepted_lock);
+}
 
 /* Gives the sizes of the kernel's arguments, or the error of the launch. */
 static int check(const struct launch *launch, struct reply *sizes) {
     struct launch kind = *launch;
     kind.caller.thread = 0;
     kind.grid = (dim3){0};
-    uint64_t hash = kind.stub + 31 * (kind.stream + 31 * (kind.block.x + 31 * (kind.shared + 31ul * kind.caller.device)));
-    struct accepted *entry = &accepted[hash * 0x9E3779B97F4A7C15 >> (64 - REMEMBERED_BITS)];
-
-    pthread_mutex_lock(&accepted_lock);
-    int is_known = !memcmp(&entry->kind, &kind, sizeof kind);
-    sizes->size = entry->count * sizeof *entry->sizes;
-    memcpy(sizes->data, entry->sizes, sizes->size);
-    pthread_mutex_unlock(&accepted_lock);
-    if (is_known && is_possible(launch->grid)) {
+    if (is_possible(launch->grid) && recall(&kind, sizes)) {
         if (++launched % MOST_UNANSWERED) return cudaSuccess;
         return forward("wait_for_room", kind.caller.is_per_thread, WORDS(kind.stream), 0);
     }
-
-    dim3 block = kind.block;
     struct arguments words = WORDS(kind.stub, kind.stream, is_possible(launch->grid), kind.shared);
-    words.stacked = (struct stacked){{block.x, block.y, block.z}};
+    words.stacked = (struct stacked){{kind.block.x, kind.block.y, kind.block.z}};
     int status = forward("check_launch", kind.caller.is_per_thread, words, sizes);
-    if (!status && sizes->size <= sizeof entry->sizes) {
-        pthread_mutex_lock(&accepted_lock);
-        entry->kind = kind;
-        entry->count = sizes->size / sizeof *entry->sizes;
-        memcpy(entry->sizes, sizes->data, sizes->size);
-        pthread_mutex_unlock(&accepted_lock);
-    }
+    if (!status) remember(&kind, sizes);
     return status;
 }
 
@@ -105,15 +123,16 @@ static int launch(int is_per_thread, uint64_t stub, struct configuration given, 
         memcpy(request.arguments + used, arguments[n], size);
         used += size;
     }
-    sw_send(LAUNCH, &request, sizeof request.launch + used);
+    sw_send(&request, sizeof request.launch + used);
     return cudaSuccess;
 }
 
 static int launch_with_attributes(int is_per_thread, const cudaLaunchConfig_t *given, uint64_t stub, void **arguments) {
     struct configuration plain = {given->gridDim, given->blockDim, given->dynamicSmemBytes, (uint64_t)given->stream};
     for (unsigned n = 0; n < given->numAttrs; n++) {
-        if (given->attrs[n].id == cudaLaunchAttributeCooperative) plain.is_cooperative = given->attrs[n].val.cooperative != 0;
-        else ask("check_launch_attribute", 0, WORDS(given->attrs[n].id), 0);
+        cudaLaunchAttribute *attribute = &given->attrs[n];
+        if (attribute->id == cudaLaunchAttributeCooperative) plain.is_cooperative = attribute->val.cooperative != 0;
+        else ask("check_launch_attribute", 0, WORDS(attribute->id), 0);
     }
     return launch(is_per_thread, stub, plain, arguments);
 }

@@ -10,7 +10,7 @@
 enum { SW_MOST_PAYLOAD = 64 << 10, SW_MOST_REPLY = 4 << 10 };
 
 /* Queues a request that has no reply. The supervisor gets all requests in the order in which they were queued. */
-void sw_send(uint32_t op, const void *payload, size_t size);
+void sw_send(const void *payload, size_t size);
 
 /* Queues a request, and waits for the reply. Copies at most `room` bytes of it, and returns how many. */
-size_t sw_ask(uint32_t op, const void *payload, size_t size, void *reply, size_t room);
+size_t sw_ask(const void *payload, size_t size, void *reply, size_t room);

@@ -38,8 +38,10 @@ struct window {
 };
 
 struct header {
-    uint32_t op, asker, size;
+    uint32_t sender;      /* The asker of a request, or the stream of some text. */
+    uint32_t size;
     uint32_t record_size; /* With this header and the padding. */
+    uint32_t unused;
 };
 
 struct mailbox {

@@ -3,7 +3,9 @@
 from ctypes import Structure, c_char, c_int32, c_int64, c_uint32, c_uint64, sizeof
 from enum import IntEnum
 
-VERSION = 1  # An image holds its own loader, so raise this with any change to what the two share.
+# An image holds its own loader and library. So raise this with any change to what they share with the supervisor,
+# to cuda/state.py, or to where a module's variables lie.
+VERSION = 2
 PAGE = 4096
 
 SHARED_ADDRESS = 512 << 30

@@ -38,29 +38,37 @@ static int queue_text(long stream, const void *text, size_t size) {
     uint64_t start = control->text_written;
     if (size > TEXT_SIZE || start + record_size(size) - control->text_read > TEXT_SIZE) return 0;
     struct header *header = (struct header *)(control->text + start % TEXT_SIZE);
-    *header = (struct header){.op = stream, .size = size, .record_size = record_size(size)};
+    *header = (struct header){.sender = stream, .size = size, .record_size = record_size(size)};
     memcpy(header + 1, text, size);
     control->text_written = start + record_size(size);
     return 1;
 }
 
+static long size_of_write(struct call *call) {
+    if (call->number == SYS_write || call->number == SYS_pwrite64) return call->arg[2];
+    struct iovec *parts = (void *)call->arg[1];
+    long size = 0;
+    for (int index = 0; index < (int)call->arg[2]; index++) size += parts[index].iov_len;
+    return size;
+}
+
+static long position_of_write(struct call *call, struct stat *file) {
+    if (CALL(SYS_fcntl, call->arg[0], F_GETFL) & O_APPEND) return file->st_size;
+    if (call->number == SYS_pwrite64 || call->number == SYS_pwritev) return call->arg[3];
+    return CALL(SYS_lseek, call->arg[0], 0, SEEK_CUR);
+}
+
 static long write_file(struct call *call) {
-    long *arg = call->arg;
     struct stat file;
-    long error = CALL(SYS_fstat, arg[0], &file);
+    long error = CALL(SYS_fstat, call->arg[0], &file);
     if (error) return error;
     struct window *window = &control->windows[file.st_ino % WINDOWS];
     int is_known = window->inode == file.st_ino && window->device == file.st_dev;
-    if (is_known && window->stream && call->number == SYS_write && queue_text(window->stream, (void *)arg[1], arg[2]))
-        return arg[2];
+    long size = size_of_write(call);
+    int is_text = is_known && window->stream && call->number == SYS_write;
+    if (is_text && queue_text(window->stream, (void *)call->arg[1], size)) return size;
 
-    long size = arg[2], position = arg[3];
-    if (call->number == SYS_writev || call->number == SYS_pwritev) {
-        size = 0;
-        for (int index = 0; index < (int)arg[2]; index++) size += ((struct iovec *)arg[1])[index].iov_len;
-    }
-    if (CALL(SYS_fcntl, arg[0], F_GETFL) & O_APPEND) position = file.st_size;
-    else if (call->number == SYS_write || call->number == SYS_writev) position = CALL(SYS_lseek, arg[0], 0, SEEK_CUR);
+    long position = position_of_write(call, &file);
     if (is_known && !window->stream && window->start <= position && position + size <= window->end)
         return perform_and_stamp(call);
     control->write_position = position;
@@ -68,25 +76,33 @@ static long write_file(struct call *call) {
     return ask_supervisor(call);
 }
 
+static long whole_pages(long address) { return (address + PAGE - 1) & -PAGE; }
+
 /* Linux's own heap could not be put back at its address. */
 static long move_heap_end(long end) {
-    long mapped = (lasting->heap_end + PAGE - 1) & -PAGE, needed = (end + PAGE - 1) & -PAGE;
+    long mapped = whole_pages(lasting->heap_end);
+    long needed = whole_pages(end);
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
     if (end < HEAP_ADDRESS) return lasting->heap_end;
     if (needed > mapped && CALL(SYS_mmap, mapped, needed - mapped, PROT_READ | PROT_WRITE, flags, -1) != mapped)
         return lasting->heap_end;
     if (needed < mapped) CALL(SYS_munmap, needed, mapped - needed);
-    return lasting->heap_end = end;
+    lasting->heap_end = end;
+    return end;
 }
 
 static long change_mask(struct call *call, uint64_t *mask) {
-    uint64_t *given = (void *)call->arg[1], *old = (void *)call->arg[2], before = *mask;
-    if (given) switch (call->arg[0]) {
-        case SIG_BLOCK: *mask |= *given & ~OUR_SIGNALS; break;
-        case SIG_UNBLOCK: *mask &= ~*given; break;
-        case SIG_SETMASK: *mask = *given & ~OUR_SIGNALS; break;
-        default: return -EINVAL;
-        }
+    int how = call->arg[0];
+    uint64_t *given = (void *)call->arg[1];
+    uint64_t *old = (void *)call->arg[2];
+    uint64_t before = *mask;
+    if (given) {
+        if (how == SIG_BLOCK) *mask |= *given;
+        else if (how == SIG_UNBLOCK) *mask &= ~*given;
+        else if (how == SIG_SETMASK) *mask = *given;
+        else return -EINVAL;
+        *mask &= ~OUR_SIGNALS;
+    }
     if (old) *old = before;
     return 0;
 }
@@ -118,7 +134,7 @@ static long under_lock(struct call *call, ucontext_t *context) {
     case SYS_pwritev: return write_file(call);
     case SYS_brk: return move_heap_end(call->arg[0]);
     case SYS_clone:
-        if (call->arg[0] & CLONE_THREAD && call->arg[0] & CLONE_CHILD_CLEARTID) return clone_thread(call, context);
+        if ((call->arg[0] & CLONE_THREAD) && (call->arg[0] & CLONE_CHILD_CLEARTID)) return clone_thread(call, context);
     }
     return ask_supervisor(call);
 }
@@ -149,9 +165,15 @@ static long emulate(struct call *call, ucontext_t *context) {
     case SYS_getpid: return *mask_of(context) & BIT(CANCEL_SIGNAL) ? perform(call) : lasting->process_id;
     case SYS_getppid: return 1;
     case SYS_gettid: return this_thread()->id;
-    case SYS_set_tid_address: this_thread()->id_word = (int *)call->arg[0]; return this_thread()->id;
-    case SYS_exit: exit_thread(); break;
-    case SYS_tgkill: call->arg[0] = CALL(SYS_getpid); return with_real_id(call, 1);
+    case SYS_set_tid_address:
+        this_thread()->id_word = (int *)call->arg[0];
+        return this_thread()->id;
+    case SYS_exit:
+        exit_thread();
+        break;
+    case SYS_tgkill:
+        call->arg[0] = CALL(SYS_getpid);
+        return with_real_id(call, 1);
     case SYS_sched_getaffinity:
     case SYS_sched_setaffinity:
     case SYS_sched_getparam:
@@ -167,8 +189,11 @@ static long emulate(struct call *call, ucontext_t *context) {
 }
 
 void on_trap(int signal, siginfo_t *about, ucontext_t *context) {
-    greg_t *r = context->uc_mcontext.gregs;
     if (about->si_code <= 0) return; /* Someone has sent the signal. */
-    struct call call = {about->si_syscall, {r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10], r[REG_R8], r[REG_R9]}, 0};
-    r[REG_RAX] = emulate(&call, context);
+    greg_t *saved = context->uc_mcontext.gregs;
+    struct call call = {
+        .number = about->si_syscall,
+        .arg = {saved[REG_RDI], saved[REG_RSI], saved[REG_RDX], saved[REG_R10], saved[REG_R8], saved[REG_R9]},
+    };
+    saved[REG_RAX] = emulate(&call, context);
 }

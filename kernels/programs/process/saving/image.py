@@ -3,7 +3,7 @@
 import json
 import struct
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,23 +16,13 @@ CHUNK = 16 << 20
 _SIZES, _RUN = struct.Struct("QQ"), struct.Struct("qQQ")
 
 
-class Image:
+class Image(NamedTuple):
     """A saved process. To restore one, give back its `about` and its bytes, in pieces of any size."""
 
-    def __init__(
-        self, about: Json, pieces: Iterable[Any], make_durable: Callable[[], None] = lambda: None
-    ) -> None:
-        self.about = about
-        self._pieces = pieces
-        self.make_durable = make_durable  # Syncs the program's files and the journal, as of this image.
-
-    def pieces(self) -> Iterator[memoryview]:
-        """Those of `Process.save` are a copy, of at most 16 MiB each, and can be read more than once."""
-        return (memoryview(piece).cast("B") for piece in self._pieces if len(piece))
-
-    @property
-    def size(self) -> int:
-        return self.about["size"]
+    about: Json
+    pieces: Iterable[Any]  # Those of `Process.save` are a copy, and can be read more than once.
+    # Syncs the program's files and the journal, as of this image.
+    make_durable: Callable[[], None] = lambda: None
 
 
 def runs_of(flags: np.ndarray) -> list[list[int]]:
@@ -60,28 +50,15 @@ class ImageWriter:
         return [_SIZES.pack(len(text), len(loader)), text, loader, *self._pieces, _RUN.pack(END, 0, 0)]
 
 
-class ImageReader:
-    def __init__(self, image: Image) -> None:
-        self._pieces = image.pieces()
+class PieceReader:
+    """Reads a stream that comes in pieces of any size."""
+
+    def __init__(self, pieces: Iterable[Any]) -> None:
+        self._pieces = (memoryview(piece).cast("B") for piece in pieces if len(piece))
         self._rest = memoryview(b"")
-        text_size, loader_size = _SIZES.unpack(self._read(_SIZES.size))
-        self.description: Json = json.loads(self._read(text_size))
-        self.loader = self._read(loader_size)
 
-    def contents(self) -> Iterator[tuple[int, int, memoryview]]:
-        """Each part's space, its address or offset there, and its bytes."""
-        while True:
-            space, start, count = _RUN.unpack(self._read(_RUN.size))
-            if space == END:
-                return
-            is_used = np.unpackbits(np.frombuffer(self._read((count + 7) // 8), np.uint8)).view(bool)
-            for first, last in runs_of(is_used):
-                at = start + first * PAGE
-                for part in self._take((last - first) * PAGE):
-                    yield space, at, part
-                    at += len(part)
-
-    def _take(self, size: int) -> Iterator[memoryview]:
+    def take(self, size: int) -> Iterator[memoryview]:
+        """The next so many bytes, with no copy."""
         while size:
             self._rest = self._rest or next(self._pieces, self._rest)
             if not self._rest:
@@ -90,5 +67,26 @@ class ImageReader:
             size -= len(part)
             yield part
 
-    def _read(self, size: int) -> bytes:
-        return b"".join(map(bytes, self._take(size)))
+    def read(self, size: int) -> bytes:
+        return b"".join(map(bytes, self.take(size)))
+
+
+class ImageReader(PieceReader):
+    def __init__(self, image: Image) -> None:
+        super().__init__(image.pieces)
+        text_size, loader_size = _SIZES.unpack(self.read(_SIZES.size))
+        self.description: Json = json.loads(self.read(text_size))
+        self.loader = self.read(loader_size)
+
+    def contents(self) -> Iterator[tuple[int, int, memoryview]]:
+        """Each part's space, its address or offset there, and its bytes."""
+        while True:
+            space, start, count = _RUN.unpack(self.read(_RUN.size))
+            if space == END:
+                return
+            is_used = np.unpackbits(np.frombuffer(self.read((count + 7) // 8), np.uint8)).view(bool)
+            for first, last in runs_of(is_used):
+                at = start + first * PAGE
+                for part in self.take((last - first) * PAGE):
+                    yield space, at, part
+                    at += len(part)

@@ -71,9 +71,8 @@ def save_private(loader: Loader, writer: ImageWriter) -> list[MemoryMapping]:
         for start, end in spans:
             buffer = np.empty(end - start, np.uint8)
             size = loader.read_some(start, buffer)
-            if size < buffer.size and not mapping.path.startswith(
-                "/"
-            ):  # A file may end before its mapping does.
+            # A file may end before its mapping does.
+            if size < buffer.size and not mapping.path.startswith("/"):
                 raise CannotResume(f"has memory at {start + size:#x} that cannot be read")
             writer.add(PRIVATE, start, buffer[:size])
         if is_hidden:
@@ -113,10 +112,6 @@ def save_file(descriptor: int, start: int, end: int, space: int, writer: ImageWr
                 raise
             return
         hole = min(os.lseek(descriptor, start, os.SEEK_HOLE), end)
-        if hole - start == layout.SHARED_SIZE:
-            raise ValueError(
-                "This system cannot find holes, so `save` must be told how much shared memory is in use."
-            )
         for at in range(start, hole, CHUNK):
             writer.add(space, at, os.pread(descriptor, min(CHUNK, hole - at), at))
         start = max(start, hole)
@@ -151,11 +146,8 @@ def find_vdso(loader: Loader) -> range:
             with suppress(OSError, AttributeError):
                 clock = ctypes.CDLL("linux-vdso.so.1")["__vdso_clock_gettime"]
                 offset = ctypes.c_long.from_buffer(clock).value - libc().getauxval(VDSO_FACT)
-                control.vdso_start, control.vdso_end, control.vdso_clock = (
-                    own.start,
-                    own.end,
-                    own.start + offset,
-                )
+                control.vdso_start, control.vdso_end = own.start, own.end
+                control.vdso_clock = own.start + offset
     return range(control.vdso_start, control.vdso_end)
 
 
