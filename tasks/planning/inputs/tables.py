@@ -67,9 +67,10 @@ def _blocks(file: TextIO, layout: Layout) -> Iterator[tuple[int, str]]:
 
 def _refuse_missing_rows(block: str, first: int, layout: Layout) -> None:
     """To skip one would move all the rows after it, and to read it would add one to a spreadsheet's."""
-    text = f"\n{block}\n"
-    places = [text.find(f"\n{row}\n") for row in missing_rows(layout.separator, layout.width)]
-    if found := [place for place in places if place >= 0]:
+    text, rows = f"\n{block}\n", missing_rows(layout.separator, layout.width)
+    # Single characters are far quicker to look for.
+    possible = [row for row in rows if all(character in text for character in set(row))]
+    if found := [place for row in possible if (place := text.find(f"\n{row}\n")) >= 0]:
         cause = "all the cells are empty, which pandas writes for NaN and a spreadsheet for no row at all."
         remedy = 'Write nan in each, as to_csv(na_rep="nan") does, or delete the line.'
         raise BadLine(first + text.count("\n", 0, min(found)), f"{cause} {remedy}")
