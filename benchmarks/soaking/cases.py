@@ -34,5 +34,6 @@ CASES = {
     ),
     # One launch of an unmodified kernel, so each checkpoint but the last is in mid-launch.
     "fifth-powers": Case(str(EXAMPLES / "fifth_powers.py"), None, {"limit": 3000}),
+    "host-step": Case(str(WORKLOADS / "stirring.py"), None, {"steps": 100}),
     "program": Case(str(WORKLOADS / "logbook.cu"), None, {"arguments": "2000"}),
 }
