@@ -1,5 +1,5 @@
 # One deployment and one queue for each machine, in a process work pool, so that each gets ticks of its own.
-# docs/devices.md has the whole procedure.
+# docs/prefect.md has the whole procedure.
 #
 #   prefect work-pool create slicewise --type process
 #   MACHINE=lab-1 prefect --no-prompt deploy --all --prefect-file deploy/prefect.yaml

@@ -1,4 +1,4 @@
-"""The examples in the docs run, and print what the docs say. Their links lead somewhere.
+"""The examples in the docs run, and print what the docs say. Their links lead somewhere, and the reference is whole.
 
 A Python block that begins with `# NAME.py` is saved as that file, and so is a CUDA block. In a console block,
 each line after a `$` is run, and must print the lines below it, if any are shown. A `py` block is an excerpt of the
@@ -13,6 +13,8 @@ from pathlib import Path
 
 import pytest
 from campaigns import COMMAND
+from slicewise import flows, kernels, storage, tasks
+from slicewise.cli.commands import app
 
 ROOT = Path(__file__).parents[1]
 CI_PAGES = [
@@ -95,9 +97,18 @@ def test_each_page_that_the_source_names_exists():
     assert named and not named - set(PAGES)
 
 
-@pytest.mark.gpu
-def test_the_kernel_before_its_port_prints_the_same_columns(tmp_path):
-    (source,) = [one for one in blocks("docs/chains.md", "python") if one.startswith("# before.py")]
-    ended = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)
-    found = sorted(line.split() for line in ended.stdout.splitlines())
-    assert [row[:2] for row in found] == [["0", "0"], ["0", "1"], ["1", "0"], ["1", "1"]], ended.stderr
+def test_the_reference_has_each_public_name():
+    reference = prose(ROOT / "docs/reference.md")
+    code = " ".join(re.findall(r"`([^`]*)`", reference))
+    layers = flows, kernels, storage, tasks
+    assert not {name for layer in layers for name in layer.__all__} - set(re.findall(r"\w+", code))
+
+
+def test_the_reference_has_each_command_and_option(capsys):
+    reference = prose(ROOT / "docs/reference.md")
+    commands = [name for name in app if not name.startswith("-")]
+    for command in commands:
+        app.help_print([command])
+    options = set(re.findall(r"--(?!no-)\w[\w-]*", capsys.readouterr().out))
+    assert not set(commands) - set(re.findall(r"(?m)^\| `(\w+)", reference))
+    assert options and not options - set(re.findall(r"--\w[\w-]*", reference))
