@@ -41,9 +41,8 @@ class QueueDevices:
         self._allowed = {}
         if time.monotonic() >= self._next_search:
             found = selection.discover()
-            self._found = (
-                found if found.gpus or not self._found.gpus else self._found
-            )  # Runs outwait a lost driver.
+            # Runs outwait a lost driver.
+            self._found = found if found.gpus or not self._found.gpus else self._found
             self.devices = {device.id: device for device in (cpu(), *self._found.gpus)}
             pause = (
                 policy.LONGEST_REST if found.gpus else policy.backoff(self._searches, 15, policy.LONGEST_REST)

@@ -21,10 +21,8 @@ from ..errors import StoreError
 
 # A comment in HTML and SVG. The readers of HDF5, PNG and PDF ignore what follows a file's end.
 BLANK_STAMP = b"<!-- Written by Slicewise: 00000000 -->"
-STAMPED_BY_WRITER = (
-    ".npz",
-    ".parquet",
-)  # These are read from the end, so their writers place the blank stamp.
+# These are read from the end, so their writers place the blank stamp.
+STAMPED_BY_WRITER = ".npz", ".parquet"
 TAIL_BYTES, BLOCK_BYTES = 2**16, 2**22
 
 _DIGITS = re.compile(rb"<!-- Written by Slicewise: ([0-9a-f]{8}) -->")

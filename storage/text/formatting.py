@@ -13,9 +13,8 @@ from .calls import Calls
 # The device reads a format by the same rule. What follows a `%` and is no conversion stays as it is.
 _SPECIFICATION = re.compile(rb"(%[-+ #0-9.*hlLzjt]*(?:.|$))", re.DOTALL)
 _CONVERSIONS = b"aAeEfFgGcdiouxXsp"
-_LONGEST_GUESS = (
-    2**26
-)  # Bytes of one field. Past that, a failure of snprintf is taken to be an error of the format.
+# Bytes of one field. Past that, a failure of snprintf is taken to be an error of the format.
+_LONGEST_GUESS = 2**26
 # Python formats these as C does, if the numbers are finite.
 _AS_IN_PYTHON = re.compile(
     rb"%(?:[-+ 0]*\d*[di]|[-0]*\d*[ouxX]|[-+ 0]*\d*(?:\.\d+)?[eEfFgG]|-?(?:[1-9]\d*)?[cs])"

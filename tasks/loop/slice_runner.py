@@ -12,9 +12,8 @@ from ..errors import Fault
 from ..process.threads import in_background
 
 Slice = Callable[[], None]
-AsTask = Callable[
-    [Slice, str, int], None
-]  # Runs a slice under this name, with so many retries after a `Fault`.
+# Runs a slice under this name, with so many retries after a `Fault`.
+AsTask = Callable[[Slice, str, int], None]
 
 MOST_EARLY = 1000  # Without Prefect, nothing ever asks for them.
 

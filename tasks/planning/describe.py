@@ -58,9 +58,8 @@ def describe(location: Location, bound: Bound, code: dict[str, str]) -> Manifest
 
 def as_begun(bound: Bound, manifest: Manifest) -> Bound:
     """The workload as the campaign of `manifest` began to compute it."""
-    if (
-        bound.programs() and bound.first_format != manifest.first_format
-    ):  # The sizes of its structs may differ.
+    # The sizes of its structs may differ.
+    if bound.programs() and bound.first_format != manifest.first_format:
         bound = bind(bound.workload, bound.given_params, bound.given_inputs, manifest.first_format)
     return replace(bound, first_format=manifest.first_format)
 

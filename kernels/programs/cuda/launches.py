@@ -21,9 +21,8 @@ TURN = 0.1  # Seconds after which a launch gives way to other streams, or to a c
 LOOK_AHEAD = 64  # Launches whose kernels may be compiled side by side.
 # The most launches in line for which the driver's gates and report would cost more than its planning saves.
 FEW = 8
-WARY_RUNS = (
-    64  # So many go through the driver, which measures them, after brief launches have overrun the budget.
-)
+# So many go through the driver, which measures them, after brief launches have overrun the budget.
+WARY_RUNS = 64
 
 # `struct launch` in native/launches.c has these, and the arguments follow it. A route is the device, the thread,
 # whether stream 0 is the thread's own, and the stream.

@@ -26,9 +26,8 @@ def _only_array(file: Any, member: str) -> str:
         link = links[broken[0]]
         target = f"{getattr(link, 'filename', '')}:{link.path}".lstrip(":")
         raise ValueError(f"its link {broken[0]} to {target} is broken.")
-    arrays = {
-        file[name]: name for name in links if isinstance(file[name], h5py.Dataset)
-    }  # One name for each.
+    # One name for each.
+    arrays = {file[name]: name for name in links if isinstance(file[name], h5py.Dataset)}
     groups = [name for name in links if isinstance(file[name], h5py.Group) and file[name].file != file]
     usual = [name for array, name in arrays.items() if array.shape and not array.is_scale]
     if groups:
