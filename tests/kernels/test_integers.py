@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import random
 import textwrap
 from dataclasses import replace
 
@@ -14,6 +15,10 @@ from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.errors import ItemError
 from slicewise.kernels.launching.backends.selection import compile_for_card
 from slicewise.kernels.loading.finding import Location, load
+from slicewise.kernels.python.compiler import intrinsics
+from slicewise.kernels.python.compiler.cpu_target import CpuTarget
+from slicewise.kernels.python.compiler.integers.emitting.quotients import rounded_quotient
+from slicewise.kernels.python.compiler.primitives import bits_of, words_at
 
 NUMBERS = itertools.count()
 HEAD = """\
@@ -35,12 +40,29 @@ def lcg(x, a=6364136223846793005):
     return x * a + 1442695040888963407
 def through(helper, x):
     return helper(a=x, x=4)
+def either(test, a, b):
+    if test:
+        return a
+    return b
+def maybe(test):
+    x = None
+    if test:
+        x = 3
+    return x
+def digits(x):
+    return int(math.frexp(x)[0] * 2.0**53)
+@numba.vectorize
+def cubed(x):
+    return x * x * x
+@numba.vectorize(["int64(int64)", "float64(float64)"])
+def doubled(x):
+    return x + x
 def top(x):
     return x >> 20 & 0xFFF
+HELPERS = (numba.njit(top),)
 @numba.njit(["int64(int64)", "float64(float64)"])
 def cube(x):
-    y = x * x * x
-    return y // 2
+    return x * x * x
 """
 BIG, BITS = 2**62 + 5, 0xF123456789ABCDEF
 
@@ -67,6 +89,10 @@ def outcome(compiled, n):
 
 def lcg(x):
     return x * 6364136223846793005 + 1442695040888963407
+
+
+def digits(x):
+    return int(math.frexp(x)[0] * 2.0**53)
 
 
 def splitmix(z):
@@ -153,7 +179,49 @@ CASES = {
     "x = (u64(big) in (big + 1, big + 2)) + 2 * (u64(big) in (-big, big))": 2,
     "x = ((u64(big), 1) == (big + 1, 1)) + 2 * ((u64(big), 2) < (big + 1, 1))": 2,
     "x = ((big, 1) <= (big, 1)) + 2 * ((big, 1) != (big, 2)) + 4 * ((big, 1) > (big, 2))": 3,
+    "x = math.gcd(zero - 2**62 - 2**62, zero)": "overflows an integer",
+    "x = maybe(zero) is None": 1,
+    "x = (1, 2, 3)[u64(zero) - 1]": "out of bounds",
+    "x = ((big & MASK,) + (1,))[0] * 4 % 7": "overflows an integer",
+    # Integers and floats.
+    "x = (big > 2.0**62) + 2 * (big == big * 1.0) + 4 * (-big < -big * 1.0) + 8 * (big * 1.0 != big)": 13,
+    "x = (big < nan) + 2 * (big != nan) + 4 * (big < math.inf)": 6,
+    "x = ((-big & MASK) < 2.0**63 + 2.0**62) + 2 * (zero + (2**63 - 1) < 2.0**63)": 3,
+    "x = ((big, 0.5) > (2.0**62, 1)) + 2 * (big in (0.5, 2.0**62)) + 4 * ((big, 0.5) < (big, 0.5, 0))": 5,
+    "x = digits((zero + 2**53 + 1) / 3)": digits((2**53 + 1) / 3),
+    "x = digits(-7 / (big + 507))": digits(-7 / (BIG + 507)),
+    "x = digits((-big & MASK) / (big // 7))": digits((2**64 - BIG) / (BIG // 7)),
+    "x = digits((3 * (2**53 + 1) + zero) / 3) + digits(zero / big)": 2**52,
+    "x = int(big if n else 0.5)": "beyond 2**53",
+    "x = int(zero + 2**53 if n else 0.5)": 2**53,
+    "x = int(10**18 if n else 0.5)": 10**18,
+    "x = int(max(big, 0.5))": "beyond 2**53",
+    "x = int(min((-big, 0.5)))": "beyond 2**53",
+    "x = int(round(big, 0))": "beyond 2**53",
+    "x = int(either(n, (1, big), (0.5, 0.5))[1])": None,
+    "x = int(either(n, zero + 2**27 + 1, 0.5) ** 2)": "beyond 2**53",
+    "x = int(big % either(n, 7, 0.5))": "beyond 2**53",
+    "x = int(either(zero, 1, 2.0**60) * (zero + 3))": 3 * 2**60,
+    "y = 1\nfor k in range(40):\n    y = y * 3 if n else y / 3\nx = int(y % 10)": None,
+    # NumPy's functions.
+    "x = np.abs(zero - 2**62 - 2**62)": "overflows an integer",
+    "x = np.power(zero + 3, 40)": "overflows an integer",
+    "x = np.square(i32(zero + 2**20)) + np.floor(big) - big": 2**40,
+    "x = np.square(big)": "overflows an integer",
+    "x = np.left_shift(big, 1)": "overflows an integer",
+    "x = np.remainder(big, zero)": "divides by zero",
+    "x = int(np.fmod(n, zero))": "divides by zero",
+    "x = cubed(big)": None,
+    "x = doubled(big)": None,
+    "x = cubed(zero + 3) + doubled(zero + 4)": 35,
+    "wide[:] = big\nx = wide[0, :1].sum() + np.sum(small)": BIG,
+    "wide[:] = big\nx = wide.sum()": None,
+    "wide[:] = zero + 2**15\nx = np.prod(wide)": 2**60,
+    "wide[:] = zero + 2**16\nx = wide.prod()": None,
     # Arrays.
+    "bytes_[0] = zero + 256 & MASK": "does not fit in uint8",
+    "bytes_[0] = big * 3 & MASK": "does not fit in uint8",
+    "bytes_[0] = bits\nx = bytes_[0]": BITS % 256,
     "grid[0] = 1, big, 3": "does not fit in int32",
     "grid[0] = 1, zero - 2, 3\nx = grid[0, 1]": -2,
     "x = small[: zero + 2].flat[zero + 2]": "out of bounds",
@@ -192,6 +260,7 @@ def visit(n, p, out):
     zero = i64(mul_high(n, n))
     big, bits, nan = zero + {BIG}, u64(zero) + {BITS}, zero * math.inf
     small, bytes_, grid = local_array(3, np.int8), local_array(3, u8), local_array((2, 3), i32)
+    wide = local_array((2, 2), i64)
 """
     for n, case in enumerate(CASES):
         source += textwrap.indent(
@@ -221,7 +290,88 @@ def test_random_arithmetic_fails_only_where_python_raises_or_passes_64_bits(writ
     for n in range(compiled.bound.length):
         found, allowed = outcome(compiled, n), plain.outcomes(n)
         allowed |= {None} if allowed and "with a negative number" in str(found) else set()
+        allowed |= {None} if allowed and plain.is_large and "beyond 2**53" in str(found) else set()
         assert not allowed or (None if isinstance(found, str) else found) in allowed, (seed, n, found)
+
+
+def test_a_quotient_of_large_integers_is_rounded_once():
+    def divide(address):
+        words = words_at(address)
+        words[2] = bits_of(rounded_quotient(words[0], words[1]))
+
+    target, words, draw = CpuTarget(), np.zeros(3, np.uint64), random.Random(0)
+    intrinsics.install(target)
+    entry = target.entry(divide)
+    for _ in range(20_000):
+        a, b = (draw.getrandbits(draw.randint(1, 64)) or 1 for _ in range(2))
+        if draw.random() < 0.5:  # At or beside a tie.
+            b = draw.randint(1, 1023)
+            a = (2**53 + 2 * draw.getrandbits(52) + 1) * b + draw.randint(-1, 1)
+        words[:2] = a, b
+        entry(np.uint64(words.ctypes.data))
+        assert words.view(float)[2] == a / b, (a, b)
+
+
+@pytest.mark.slow
+def test_a_tally_tells_a_float_that_is_no_integer_from_a_bin_that_is_missing(write, device):
+    source = """
+        VALUES = np.array([-2.5, 3.0, math.nan, -(2.0**31), 2.0**32 + 1])
+        def visit(n, p, out):
+            tally(out.bins, max(i32(abs(VALUES[n])), 1))
+            emit(out, 0)
+        workload = Sweep(visit, items=range(5), totals={"bins": Histogram(3)}, records={"v": int})
+    """
+    compiled = Compiled(write(source), device)
+    assert compiled.run(range(1)).totals["bins"] == [0, 0, 1]
+    assert "out of bounds" in outcome(compiled, 1)
+    assert all("converts a NaN" in outcome(compiled, n) for n in (2, 3, 4))
+
+
+# Whether each may wrap out of the checks' sight.
+ON_THE_CPU = {
+    "x = np.add(big, np.negative(big)) + np.multiply(big, 1) - np.subtract(big, 0)": False,
+    "x = (small * 3)[0] + (wide // 2)[0] + (wide & 7)[0] + (wide > 0).sum() + np.sort(wide)[0]": False,
+    "x = int((wide * 0.5)[0] + np.cumsum(BYTES)[2] % 2 + (wide / 3).mean())": False,
+    "x = np.arange(3)[wide.argmax()] + wide.max() + np.where(wide > 0, 1, 0)[0]": False,
+    "x = (wide + 1)[0]": True,
+    "x = int((wide * wide / 2)[0])": True,
+    "small += 1": True,
+    "x = (7 // small)[0]": True,
+    "x = np.abs(wide)[0]": True,
+    "x = wide.cumsum()[1]": True,
+    "x = wide.reshape(1, 2).sum(axis=1)[0]": True,
+    "x = np.lcm(big, 3)": True,
+    "x = cubed(wide)[0]": True,
+    "x = pow(*(big, 2))": True,
+    "x = HELPERS[0](big)": False,
+    "for helper in HELPERS: x = helper(big)": True,
+}
+ALSO_FAILING = [
+    "x = np.add(big, big)",
+    "wide[0] = 200; small[:] = wide",
+    "x = int([0.5, big][1])",
+    "y = [i32(1)]; y[0] = big",
+    "y = [0.5]; y.append(big)",
+]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:This may run only on the CPU")
+def test_signed_arithmetic_that_cannot_be_checked_is_a_fault(write):
+    source = f"""
+def visit(n, p, out):
+    big, small, wide, x = i64(mul_high(n, n)) + {BIG}, local_array(2, np.int8), local_array(2, i64), 0
+"""
+    source += "".join(
+        f"    if n == {n}:\n        {case}\n" for n, case in enumerate([*ALSO_FAILING, *ON_THE_CPU])
+    )
+    source += "    emit(out, x)\nworkload = Sweep(visit, items=range(99), records={'v': int})"
+    compiled = Compiled(write(source), "cpu")
+    faults = compiled.backend.compiled.kernel.faults
+    assert {one.kind for one in faults} == {"wrapping"}
+    assert {case: any(case in one.message for one in faults) for case in ON_THE_CPU} == ON_THE_CPU
+    assert all(case in outcome(compiled, n) for n, case in enumerate(ALSO_FAILING))
+    assert outcome(compiled, len(ALSO_FAILING)) == 0
 
 
 @pytest.mark.slow
@@ -247,6 +397,7 @@ def test_a_try_on_the_cpu_catches_what_a_helper_raises(write):
 STEPPED = {
     "a narrow count": ("s.n[i] += 1_000_000", 2147, "does not fit in int32"),
     "a particle that leaves its grid": ("s.grid[int(s.x[0])] += 1; s.x[0] += 1.0", 10, "out of bounds"),
+    "an atomic sum": ("cuda.atomic.add(s.n, 0, 1_000_000)", 2147, "does not fit in int32"),
     "an atomic": ("cuda.atomic.add(s.n, step // 7, 1)", 14, "out of bounds"),
 }
 
@@ -277,6 +428,33 @@ LANES = {
             s.n += 2**28 + lane
         workload = Chains(start, step, lanes=1, steps=20, state={"n": i32})
     """,
+    "s.n -= 1": """
+        def start(lane, s, p, out):
+            s.n = -(2**63) + 9
+        def step(lane, n, s, p, out):
+            s.n -= 1
+            add(out.t, PLACES[int(s.n > 0) * 3])
+        workload = Chains(start, step, lanes=1, steps=20, state={"n": int}, totals={"t": Sum(int)})
+    """,
+    "s.n += 1": """
+        def start(lane, s, p, out):
+            s.n = 125
+        def step(lane, n, s, p, out):
+            s.n += 1
+            while s.n < 0:
+                add(out.t, 1)
+        workload = Chains(start, step, lanes=1, steps=20, state={"n": np.int8}, totals={"t": Sum(int)})
+    """,
+    "x = x * 3": """
+        def walk(lane, p, out):
+            x = 2**50
+            for _ in range(20):
+                if lane:
+                    x = x / 2
+                yield
+                x = x * 3
+        workload = Chains(walk, lanes=1)
+    """,
     "x = x * 256": """
         def walk(lane, p, out):
             x = BYTES[0]
@@ -291,7 +469,7 @@ LANES = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("line", "step"), list(zip(LANES, (7, 6), strict=True)))
+@pytest.mark.parametrize(("line", "step"), list(zip(LANES, (7, 9, 2, 2, 6), strict=True)))
 def test_a_lane_fails_at_its_step(write, device, line, step):
     with pytest.raises(ItemError) as raised:
         Stepping(write(LANES[line]), device).run()
@@ -334,6 +512,11 @@ PROVED = """
         if 0 <= i - j < 3:
             count += cells[int(p.side * 10), 2]
         add(out.t, count * 1000 + steps + 12 // (j + 1))
+        mean = 0
+        for k in range(3):
+            mean += math.sqrt(k)
+        add(out.t, int(mean * i < j / 3) + (max(0, mean) > j) + cells.sum())
+        add(out.t, int(either(j, 2**53, 0.5) * 3 - p.side > 0))
         add(out.t, i**6)
     items = lambda p: (range(p.rows), range(p.stop))
     workload = Sweep(visit, params=Params, items=items, totals={{"t": Sum(int)}}, {options})

@@ -14,7 +14,7 @@ from numba.core.base import BaseContext
 from slicewise.kernels.introspection.dispatcher_internals import best_signature, decoration_of
 from slicewise.kernels.python.compiler.cpu_target import CpuTarget
 from slicewise.kernels.python.compiler.integers.ir_internals import TypedCode, watching
-from slicewise.kernels.python.compiler.numba_internals import Wording, lines_on_stack, typed_forms
+from slicewise.kernels.python.compiler.numba_internals import Wording, lines_on_stack, types_in
 from slicewise.kernels.python.compiler.primitives import words_at
 
 TABLE = {}
@@ -68,19 +68,23 @@ def test_numba_lets_us_choose_types_and_keep_its_lowering_and_is_left_as_it_was(
 
 
 def test_a_compiled_function_gives_its_statements_and_types():
-    @numba.njit
     def function(x):
         for _ in range(3):
             x = x - 0.5
         return x
 
-    function(1.0)
-    (typed,) = typed_forms(function)
-    (minus,) = [one for one in typed.statements if one.value is operator.sub]
-    assert (minus.op, minus.line) == ("binop", function.py_func.__code__.co_firstlineno + 3)
-    assert minus.target in minus.live and minus.operands[0] not in minus.live
-    assert minus.operands[0].startswith("x") and typed.types[minus.target] == typed.returns == types.float64
-    assert [one.value for one in typed.statements if (one.op, one.name) == ("global", "range")] == [range]
+    target, lowerings = CpuTarget(), {}
+    with watching(target.compiler_classes, lambda one: False, lowerings):
+        compiled = target.compile(target.translate(function), (types.float64,))
+    code = TypedCode(lowerings[compiled.fndesc], lambda callee, signature: callee)
+    (minus,) = [one for one in code.steps if one.detail is operator.sub]
+    assert (code.function, minus.line) == (function, function.__code__.co_firstlineno + 2)
+    assert minus.target in code.live_after(minus) and minus.operands[0] not in code.live_after(minus)
+    assert (
+        minus.operands[0].startswith("x")
+        and types_in(compiled)[minus.target] == code.result_type == types.float64
+    )
+    assert {one.function for one in code.uses()} == {range, operator.sub}
 
 
 @pytest.mark.parametrize(
@@ -104,7 +108,7 @@ def test_numba_cuda_compiles_a_helper_with_no_device_and_is_left_as_it_was():
     real, device_function = internals.dispatcher.get_current_device, numba.cuda.jit(device=True)
     helper, wrong = device_function(lambda x: x + 1), device_function(lambda x: x.missing)
     assert internals.compile_device(helper, (types.int64,), (6, 1)).signature.return_type == types.int64
-    assert [typed.returns for typed in typed_forms(helper)] == [types.int64]
+    assert types_in(helper.overloads[(types.int64,)])["x"] == types.int64
     with pytest.raises(Exception, match="missing") as raised:
         internals.compile_device(wrong, (types.int64,), (6, 1))
     places = [*lines_on_stack(raised.value), *Wording.PLACE.findall(str(raised.value))]

@@ -1,6 +1,7 @@
 """Random integer code that strays to the ends of 32 and 64 bits, and what plain Python makes of it."""
 
 import ast
+import operator
 import random
 import textwrap
 
@@ -21,6 +22,10 @@ EDGES = [
     2**31,
     2**32,
     3037000500,
+    2**53,
+    2**53 + 1,
+    -(2**53) - 3,
+    2**61 - 1,
     2**62,
     2**63 - 1,
     -(2**63),
@@ -28,8 +33,10 @@ EDGES = [
 LITERALS = ["1", "2", "3", "-1", "-4", "BYTE", "PRIME", "HALF", "MASK", "LARGE", "p.k"]
 ROWS = 24  # The inputs on which each case is tried.
 HEADER = """\
+import math
 from dataclasses import dataclass
 import numpy as np
+from numpy import absolute, floor_divide, left_shift, maximum, power, remainder, square
 from slicewise.kernels import *
 BYTE, PRIME, HALF, MASK, LARGE = 255, 1000003, 2**31, 2**32 - 1, 2**40 + 1
 TABLE = np.array([5, -2, 40, 7, 0], np.int16)
@@ -43,6 +50,18 @@ def low(x):
     return x & 0xFFFF
 def ordered(x, y):
     return (x, y) if x < y else (y, x)
+def digits(x):
+    return int(math.frexp(x)[0] * 2.0**53)
+def whole_if_odd(x, y):
+    return x if y % 2 else 2.5
+def array_sum(x, y, z):
+    cells = local_array(3, np.int64)
+    cells[0], cells[1], cells[2] = x, y, z
+    return cells.sum()
+def array_prod(x, y):
+    cells = local_array((2, 1), np.int64)
+    cells[0, 0], cells[1, 0] = x, y
+    return np.prod(cells)
 """
 _SIGNED = [
     *(f"({{}} {sign} {{}})" for sign in ["+", "+", "+", "-", "-", "*", "*", "//", "%", "&", "|", "^"]),
@@ -68,6 +87,17 @@ _SIGNED = [
         "int({} % 100 / 7)",
         "int(2.5 * ({} % 9))",
     ],
+    *["int({} < float({}))", "int(float({0} - i % 3) >= {0})", "int({0} == {0} * 1.0)", "int({} != 2.0**53)"],
+    *[
+        "int(({0}, 1) > (float({0}), 2))",
+        "int({0} in (0.5, float({0})))",
+        "digits({} / {})",
+        "digits({} / 1000003)",
+    ],
+    *["int({} if {} < {} else 0.5)", "int(max({}, -2.5))", "int(whole_if_odd({}, i) * {})"],
+    *["int({} - whole_if_odd({}, i))", "int(math.floor({} * 0.5) + 1)"],
+    *["absolute({})", "square({})", "power({}, {e})", "left_shift({}, {k})", "maximum({}, {})"],
+    *["floor_divide({}, {})", "remainder({}, {})", "array_sum({}, {}, {})", "array_prod({}, {})"],
 ]
 _UNSIGNED = [
     f"({{u}} {sign} {other})" for sign in "+*^&" for other in ("{u}", "12345", "0x9E3779B97F4A7C15", "i")
@@ -125,7 +155,11 @@ class _Writer:
             return f"{name} {choose(['=', '=', '+=', '-='])} {self.value(choose([0, 1, 2, 2]))}"
         if kind == "store":
             return choose(
-                [f"cells[i % 3, {self.value(1)} % 4] = {self.value(1)}", f"{name} += int(TABLE[j])"]
+                [
+                    f"cells[i % 3, {self.value(1)} % 4] = {self.value(1)}",
+                    f"{name} += int(TABLE[j])",
+                    f"words[0] = {self.value(1)} & 2**64 - 1\n{name} = int(words[0])",
+                ]
             )
         if kind == "jump":
             return f"if {test}:\n    {choose(['break', 'continue'])}"
@@ -141,7 +175,8 @@ def program(seed, cases):
     """A sweep whose item `n` tries the case `n // ROWS`."""
     writer, text = _Writer(seed), HEADER
     for case in range(cases):
-        body = f"c, j, cells = i - 9, 0, local_array((3, 4), np.int32)\n{writer.block(2)}\nreturn {writer.value()}"
+        body = "c, j, cells, words = i - 9, 0, local_array((3, 4), np.int32), local_array(1, np.uint32)\n"
+        body += f"{writer.block(2)}\nreturn {writer.value()}"
         text += f"def case_{case}(a, b, i, p):\n{textwrap.indent(body, '    ')}\n"
     text += f"def main(n, p, out):\n    i = n % {ROWS}\n    a, b = int(p.values[i, 0]), int(p.values[i, 1])\n"
     for case in range(cases):
@@ -153,6 +188,24 @@ def program(seed, cases):
 
 def inputs(seed):
     return {"values": np.array(random.Random(seed).choices(EDGES, k=2 * ROWS)).reshape(ROWS, 2)}
+
+
+def _power(base, exponent):
+    if abs(base).bit_length() * exponent > 5000:
+        raise MemoryError
+    return base**exponent
+
+
+_WITH_PYTHONS_INTEGERS = {
+    "absolute": abs,
+    "square": lambda x: x * x,
+    "power": _power,
+    "left_shift": operator.lshift,
+    "maximum": max,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "array_prod": operator.mul,
+}
 
 
 class PlainPython:
@@ -177,8 +230,12 @@ class PlainPython:
         tree = ast.fix_missing_locations(Watching().visit(ast.parse(source)))
         exec(compile(tree, "<plain>", "exec"), self._names)
         self._names["emit"] = list.append
+        for name, function in _WITH_PYTHONS_INTEGERS.items():
+            self._names[name] = lambda *given, function=function: self._seen(function(*given))
+        self._names["array_sum"] = lambda x, y, z: self._seen(self._seen(x + y) + z)
 
     def _seen(self, value):
+        self.is_large |= abs(value) >= 2**53
         if type(value) is int and not -(2**63) <= value < 2**63:
             self._has_overflowed = True
             if value.bit_length() > 5000:
@@ -188,6 +245,8 @@ class PlainPython:
     def outcomes(self, n):
         """What compiled code may give for an item, where None is a failure. If it may give anything, nothing."""
         self._has_overflowed, found = False, []
+        # Whether any number is too large for a float to hold.
+        self.is_large = any(abs(int(one)) >= 2**53 for one in self._p.values[n % ROWS])
         try:
             with np.errstate(all="ignore"):
                 self._names["main"](n, self._p, found)

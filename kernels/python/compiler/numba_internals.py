@@ -6,11 +6,10 @@ tests/kernels/test_internals.py fails by name when an upgrade changes one of the
 import pickle
 import re
 import traceback
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 from numba.core import codegen, serialize
-from numba.core.analysis import compute_cfg_from_blocks, compute_live_map, compute_use_defs
 from numba.core.compiler import Compiler, CompileResult
 from numba.core.lowering import Lower
 from numba.core.registry import cpu_target
@@ -41,62 +40,9 @@ class Wording:
     )
 
 
-class Statement(NamedTuple):
-    """One statement of a compiled function. Variables are named as in `x.1`, and temporaries begin with `$`."""
-
-    op: str  # "copy", "global", "setattr", "setitem", or the `op` of one of Numba's expressions, such as "call".
-    target: str
-    operands: tuple[str, ...]  # A call's begin with the function.
-    name: str  # That of a global or an attribute.
-    value: Any  # That of a global, or the function of an operator or a call.
-    line: int
-    live: frozenset[str]  # The variables that may be read after it.
-
-
-class TypedFunction(NamedTuple):
-    types: Mapping[str, Any]  # By variable.
-    returns: Any
-    statements: list[Statement]
-
-
-def typed_forms(dispatcher: Any) -> Iterator[TypedFunction]:
-    """A function as Numba typed it, for each signature that it was compiled for."""
-    for compiled in getattr(dispatcher, "overloads", {}).values():
-        blocks, types = compiled.type_annotation.blocks, compiled.type_annotation.typemap
-        graph, uses = compute_cfg_from_blocks(blocks), compute_use_defs(blocks)
-        live_in, found = compute_live_map(graph, blocks, uses.usemap, uses.defmap), []
-        for label, block in reversed(blocks.items()):
-            live = frozenset().union(*(live_in[following] for following, _ in graph.successors(label)))
-            for one in reversed(block.body):
-                if parts := _parts(one, types):
-                    found.append(Statement(*parts, one.loc.line, live))
-                if type(one).__name__ == "Assign" and parts:
-                    live = live - {parts[1]} | {*parts[2]}
-                elif type(one).__name__ != "Del":
-                    live |= {variable.name for variable in one.list_vars()}
-        yield TypedFunction(types, compiled.signature.return_type, found[::-1])
-
-
-def _parts(one: Any, types: Mapping[str, Any]) -> tuple[str, str, tuple[str, ...], str, Any] | None:
-    """Classes go by name, since numba-cuda has its own copy of each."""
-    if (form := type(one).__name__) in ("SetAttr", "SetItem", "StaticSetItem"):
-        op = form.removeprefix("Static").lower()
-        return op, one.target.name, (one.value.name,), getattr(one, "attr", ""), None
-    if form != "Assign":
-        return None
-    value, form = one.value, type(one.value).__name__
-    if form == "Expr":
-        operands, function = tuple(variable.name for variable in value.list_vars()), value._kws.get("fn")
-        if value.op == "call":
-            callee = types.get(value.func.name)
-            function = getattr(callee, "dispatcher", None) or getattr(callee, "typing_key", None)
-            if isinstance(function, tuple):  # A method, as the class of its owner and its name.
-                function = f"{'array' if hasattr(getattr(callee, 'this', None), 'layout') else 'other'}.{function[1]}"
-        return value.op, one.target.name, operands, value._kws.get("attr", ""), function
-    if form == "Var":
-        return "copy", one.target.name, (value.name,), "", None
-    op = "global" if form == "FreeVar" else form.lower()
-    return op, one.target.name, (), getattr(value, "name", ""), getattr(value, "value", None)
+def types_in(compiled: Any) -> dict[str, Any]:
+    """By variable. They are named as in `x.1`, and temporaries begin with `$`."""
+    return compiled.type_annotation.typemap
 
 
 def lines_on_stack(error: Exception) -> Iterator[tuple[str, int]]:

@@ -12,13 +12,12 @@ from typing import Any
 
 from ...cpp.function import CFunction
 from ...errors import Note, WorkloadError, error_at
-from ...introspection.ownership import is_ours
 from ...introspection.references import plain_function, references
 from ..transforms.decorators import ChosenByType
 from ..transforms.substitutes import Platform
 
 KERNEL_NAME = "slicewise"  # Within machine code that names its functions.
-USERS = "__is_users__"  # Among the globals of a clone: whether its code is the user's.
+ORIGINAL = "__original__"  # Among the globals of a clone: the function that it was made from.
 
 
 class Target(ABC):
@@ -33,7 +32,7 @@ class Target(ABC):
 
     def __init__(self) -> None:
         self.replacements: dict[FunctionType, Any] = {}
-        self.variants: dict[Any, Callable[..., Any]] = {}  # What chooses among the signatures of each helper.
+        self.variants: dict[Any, ChosenByType] = {}  # The helpers with several signatures, by their stubs.
         self._cloning: list[FunctionType] = []
 
     @property
@@ -111,7 +110,7 @@ class Target(ABC):
 
     def translate(self, value: Any) -> Any:
         if isinstance(value, ChosenByType):
-            self.variants[stub := self._by_type(*value)] = value.choose
+            self.variants[stub := self._by_type(value.decoration.function.__name__, value.choose)] = value
             return stub
         if isinstance(value, CFunction):
             return self.c_function(value)
@@ -143,7 +142,7 @@ class Target(ABC):
         self._cloning.pop()
         # Unpickling machine code imports its module, and a new worker has not loaded the user's.
         names = {**vars(reached), "__name__": __name__, "__builtins__": function.__builtins__}
-        names[USERS] = not is_ours(function)
+        names[ORIGINAL] = function
         cells = tuple(CellType(names.get(name)) for name in code.co_freevars)
         clone = FunctionType(code, names, function.__name__, function.__defaults__, cells)
         clone.__kwdefaults__ = function.__kwdefaults__

@@ -1,6 +1,6 @@
 """The user's functions, from source to checked machine code: transformed, compiled, and then inspected."""
 
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import Any
 
 from ...declaration.workload import Bound
@@ -9,6 +9,7 @@ from ...faults import Caution, CodeFault
 from ..transforms.array_shapes import known_arguments
 from ..transforms.transformer import Transformer
 from .checks.inspection import inspect_types
+from .checks.unchecked import unchecked_uses
 from .diagnostics import explained
 from .integers.checked_code import CheckedCode
 from .target import Target
@@ -22,9 +23,7 @@ class UserCode:
         self._transformer = Transformer(target.platform)
         self._cautions: list[Caution] = []
         self.floats: set[int] = set()  # The widths of those that it computes with.
-        self.dispatchers: dict[Any, Any] = {}  # By the function that was given.
-        # A campaign that began in format 2 or before keeps Numba's integers, and with them its bits.
-        self.integers = CheckedCode(target, bound.has_checks) if bound.first_format > 2 else None
+        self.integers = CheckedCode(target, bound, self._transformer.transform)
 
     def compile(self, function: Any, argument_types: tuple[Any, ...]) -> Any:
         """Its last arguments are `s`, if it has one, then `p` and `out`."""
@@ -41,7 +40,8 @@ class UserCode:
         return tuple(one for one in dict.fromkeys(self._cautions) if not one.kind)
 
     def faults(self) -> tuple[CodeFault, ...]:
-        return tuple(one.fault() for one in dict.fromkeys(self._cautions) if one.kind)
+        unchecked = [one for code in self.integers.checked_forms() for one in unchecked_uses(code)]
+        return tuple(one.fault() for one in dict.fromkeys(self._cautions + unchecked) if one.kind)
 
     def notes(self) -> tuple[Note, ...]:
         return tuple(self._target.notes())
@@ -49,10 +49,12 @@ class UserCode:
     def _compile(self, transformer: Transformer, function: Any, argument_types: tuple[Any, ...]) -> Any:
         target = self._target
         known = known_arguments(self._bound, len(argument_types))
-        with explained(self._bound, function), self.integers.watching() if self.integers else nullcontext():
-            self.dispatchers[function] = target.translate(transformer.transform(function, known))
-            compiled = target.compile(self.dispatchers[function], argument_types)
-        floats, cautions = inspect_types(target, transformer.functions, not self.integers)
+        with explained(self._bound, function), self.integers.watching():
+            compiled = target.compile(
+                target.translate(transformer.transform(function, known)), argument_types
+            )
+        forms = self.integers.typed_forms(transformer.functions)
+        floats, cautions = inspect_types(forms, target.platform, self.integers.has_pythons_integers)
         self.floats |= floats
         self._cautions += transformer.cautions + cautions
         return compiled

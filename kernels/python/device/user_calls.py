@@ -2,6 +2,7 @@
 
 from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from ...language.randomness import NUMBER
 from ..compiler import diagnostics, intrinsics, numba_internals, ranges
 from ..compiler.indexing import I32, Indexer
 from ..compiler.integers.analysis import Call
-from ..compiler.integers.emitting.lowering import Exit, emit_call
+from ..compiler.integers.emitting.late import ends_soon
+from ..compiler.integers.emitting.lowering import emit_call
+from ..compiler.integers.emitting.statements import Exit
 from ..compiler.integers.intervals import spanning
 from ..compiler.integers.values import KnownArray, Number, Value, constant
 from ..compiler.intrinsics import I64, WORD, WORDS, array_over, byte_at
@@ -38,7 +41,7 @@ class UserCalls:
     def __init__(self, target: Target, bound: Bound, step_layout: ResultLayout | None = None) -> None:
         intrinsics.install(target)
         self.code = UserCode(target, bound)
-        ranges.install(target, promotes=bool(self.code.integers))
+        ranges.install(target, promotes=self.code.integers.has_pythons_integers)
         arithmetic.install(target)
         random_streams.install(target)
         reductions.install(target)
@@ -53,10 +56,10 @@ class UserCalls:
         self.maps = maps.places_of(bound)
         self.tables = {f"_axis{axis}": np.array(values) for axis, values in bound.items.coordinates.items()}
         self._offsets, _ = input_offsets(bound.inputs | self.tables)
-        self.checks: dict[
-            str, int
-        ] = {}  # The number of each check of an integer, by what it says if it fails.
-        self.analysed: dict[Any, Call | None] = {}  # By the function that was given.
+        # The number of each check of an integer, by what it says if it fails.
+        self.checks: dict[str, int] = {}
+        # By the function that was given: Numba's result, and what is known of its integers.
+        self.analysed: dict[Any, tuple[Any, Call | None]] = {}
         self._visible = bound.visible()
         members = [typeof(value) for value in self._visible.values()]
         self._p = types.NamedTuple(members, namedtuple("Params", self._visible))  # pyright: ignore
@@ -76,10 +79,12 @@ class UserCalls:
         leading: Sequence[Any],
         uses: MapUses | None = None,
         within: Sequence[Items | range] = (),
+        note_late: Callable[[Any, Any], None] | None = None,
     ) -> Any:
         """`raised = call(arguments, ctx, step_ctx, inputs)`, where `arguments` have the types `leading`.
 
         The first of them must lie `within` these items or ranges, which the function's checks take for granted.
+        With `note_late(ctx, number)`, the check of a store into a lane may give it its outcome, and go on.
         """
         handles, out = self._handles, self._out
         if uses and uses.places:
@@ -92,8 +97,8 @@ class UserCalls:
             KnownArray.of_shape(one.shape) if isinstance(one, np.ndarray) else constant(one)
             for one in self._visible.values()
         )
-        analysed = self.code.integers and self.code.integers.analyse(compiled, (*known, params, None))
-        self.analysed[function] = analysed
+        analysed = self.code.integers.analyse(compiled, (*known, params, None))
+        self.analysed[function] = compiled, analysed
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             given, ctx, step_ctx, inputs = values
@@ -108,7 +113,9 @@ class UserCalls:
             ]
             if not analysed:
                 return numba_internals.call_and_catch(context, builder, compiled, arguments)
-            return self._emit_checked(context, builder, analysed, arguments, ctx)
+            return self._emit_checked(
+                context, builder, analysed, arguments, ctx, ends_soon(analysed) and note_late
+            )
 
         def definition(typing: Any, given: Any, ctx: Any, step_ctx: Any, inputs: Any) -> Any:
             return types.boolean(types.Tuple(leading), THREAD_CONTEXT, THREAD_CONTEXT, WORDS), emit
@@ -128,19 +135,31 @@ class UserCalls:
         tables = {axis: (self._offsets[name], self.tables[name]) for axis, name in names.items()}
         return Indexer(self.target, items, tables, may_grow, shortest_row)
 
-    def _emit_checked(self, context: Any, builder: Any, call: Call, arguments: list[Any], ctx: Any) -> Any:
+    def _emit_checked(
+        self, context: Any, builder: Any, call: Call, arguments: list[Any], ctx: Any, note_late: Any
+    ) -> Any:
         """Gives whether the call raised."""
         failed, end = builder.append_basic_block("failed"), builder.append_basic_block("end")
         status, raised = (
             cgutils.alloca_once(builder, I32),
             cgutils.alloca_once_value(builder, cgutils.false_bit),
         )
-        emit_call(builder, call, arguments, Exit(failed, status, self.checks))
+        late = cgutils.alloca_once_value(builder, I32(0))
+
+        def tell(function: Any, builder: Any, number: Any) -> None:
+            compiled = self.target.compile(self.target.translate(function), (THREAD_CONTEXT, types.uint32))
+            numba_internals.call(context, builder, compiled, [ctx, number])
+
+        exit = Exit(failed, status, self.checks, late, note_late and partial(tell, note_late))
+        emit_call(self.target, builder, call, arguments, exit)
         builder.branch(end)
         with builder.goto_block(failed):
             if self.checks:
-                note = self.target.compile(self.target.translate(_note_check), (THREAD_CONTEXT, types.uint32))
-                numba_internals.call(context, builder, note, [ctx, builder.load(status)])
+                first = builder.load(late)
+                number = builder.select(
+                    builder.icmp_unsigned("==", first, I32(0)), builder.load(status), first
+                )
+                tell(note_check, builder, number)
             builder.store(cgutils.true_bit, raised)
             # The launch will be discarded. Totals that it had to keep for that would cost registers.
             cells = builder.extract_value(ctx, ThreadContext._fields.index("cells"))
@@ -176,7 +195,7 @@ def _items(given: Items | range) -> Value:
     return tuple(found) if items.nested else found[0]
 
 
-def _note_check(ctx: Any, number: Any) -> None:
+def note_check(ctx: Any, number: Any) -> None:
     atomic_max(ctx.results, FAILED_CHECK, ~ctx.own[NUMBER] << np.uint64(CHECK_BITS) | number)
 
 

@@ -1,8 +1,9 @@
 """Honours what a helper's Numba decorator was told. The helper itself is compiled afresh for each back end."""
 
 import ast
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ...errors import WorkloadError
 from ...faults import Caution, FaultKind
 from ...introspection.dispatcher_internals import Decoration, best_signature
 from .definition import Definition
+from .stand_ins import widened
 from .syntax import Block, assign, blocks, copied, item, load, names, placed_at
 
 _IGNORED = {
@@ -18,30 +20,30 @@ _IGNORED = {
 }
 
 
-class ChosenByType(NamedTuple):
-    """Stands for a helper with several signatures. `choose` gives a plain function for the types of a call."""
+@dataclass(frozen=True, eq=False)
+class ChosenByType:
+    """Stands for a helper with several signatures."""
 
-    name: str
-    choose: Callable[..., Any]
+    decoration: Decoration
+    variants: list[Any]  # The helper as it is for each signature.
 
-
-def chosen_by_type(decoration: Decoration, variants: list[Any]) -> ChosenByType:
-    """`variants` has the helper as it is for each signature."""
-    name = decoration.function.__name__
-
-    def choose(*given: Any) -> Any:
-        cases = [_with_arrays_as_given(signature, given) for signature in decoration.signatures]
+    def variant(self, *given: Any) -> Any:
+        """The one for arguments of these types."""
+        cases = [_with_arrays_as_given(signature, given) for signature in self.decoration.signatures]
         if not (best := best_signature([case for case in cases if case], given)):
+            name = self.decoration.function.__name__
             raise WorkloadError(f"No signature of {name} takes ({', '.join(map(str, given))}).")
-        helper = variants[cases.index(best)]
+        return self.variants[cases.index(best)]
+
+    def choose(self, *given: Any) -> Any:
+        """The same, as a function of `*arguments`."""
+        helper = self.variant(*given)
 
         def call(*arguments: Any) -> Any:
             return helper(*arguments)
 
         call.__module__ = helper.__module__  # So that its integers are checked, as the user's are.
         return call
-
-    return ChosenByType(name, choose)
 
 
 def _with_arrays_as_given(signature: Any, given: tuple[Any, ...]) -> Any:
@@ -107,6 +109,8 @@ def convert_as_declared(definition: Definition, decoration: Decoration, signatur
 
 def _converted(definition: Definition, value: ast.expr, numba_type: Any) -> ast.expr:
     """Numbers, and tuples of them. Anything else stays as it is."""
+    if str(numba_type) == "int64":  # That is how Numba spells `int`, so it is no request to wrap.
+        return definition.call(widened, definition.refer(np.int64), value)
     if type(numba_type).__name__ in ("Boolean", "Integer", "Float", "Complex"):
         return definition.call(np.dtype(numba_type.name).type, value)
     if type(numba_type).__name__ in ("Tuple", "UniTuple"):

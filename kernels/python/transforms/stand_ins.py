@@ -132,8 +132,8 @@ def widened(kind: Any, x: Any) -> Any:
     return kind(x)
 
 
-def plain(x: Any) -> Any:
-    """Marks a uint64 that holds one of Python's integers, so that arithmetic on it does not wrap."""
+def plain(x: Any, low: int, high: int) -> Any:
+    """Marks a uint64 or a float that may hold one of Python's integers, from `low` to `high`, and so needs checks."""
     return x
 
 
@@ -142,6 +142,18 @@ def gcd(a: Any, b: Any) -> Any:
     while b:
         a, b = b, a % b
     return a
+
+
+def _rounding(function: Any) -> Callable[[Any], Any]:
+    def rounded(x: Any) -> Any:
+        return function(x)
+
+    rounded.__name__ = function.__name__
+    return rounded
+
+
+# NumPy's, on a GPU. There `math.floor` gives a float too, but one that stands for Python's integer.
+ROUNDINGS = {one.__name__: _rounding(one) for one in (math.floor, math.ceil, math.trunc)}
 
 
 def sign(x: Any) -> Any:

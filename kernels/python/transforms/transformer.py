@@ -38,7 +38,7 @@ class Transformer:
         self.functions: list[FunctionType] = []  # All that it has given.
         self.cautions: list[Caution] = []
 
-    def transform(self, value: Any, arguments: list[Any]) -> Any:
+    def transform(self, value: Any, arguments: list[Any] | None = None) -> Any:
         """A plain function. Each of `arguments` gives the value of one when it is called, or raises."""
         return self._for_arguments(value, arguments).function
 
@@ -80,7 +80,7 @@ class Transformer:
         self.functions += [one.function for one in variants]
         if len(variants) == 1:
             return variants[0]
-        chosen = decorators.chosen_by_type(decoration, [one.function for one in variants])
+        chosen = decorators.ChosenByType(decoration, [one.function for one in variants])
         return _Transformed(chosen, variants[0].is_open)
 
     def _plain(self, decoration: Decoration, arguments: list[Any] | None, signature: Any) -> _Transformed:

@@ -8,10 +8,11 @@ from numba import types
 
 from ...declaration.workload import Bound
 from ...python.compiler.cpu_target import CpuTarget
-from ...python.compiler.integers.values import Value
-from ...python.compiler.numba_internals import typed_forms
+from ...python.compiler.integers.intervals import INT64
+from ...python.compiler.integers.values import Mixed, Value
+from ...python.compiler.numba_internals import types_in
 from ...python.device.user_calls import UserCalls
-from .generators.value_types import PLAIN_WORD, Members, ValueType
+from .generators.value_types import Members, ValueType, holding_integers
 from .kernel import end_lane
 
 
@@ -20,10 +21,11 @@ def variable_types(bound: Bound, function: FunctionType) -> dict[str, ValueType]
     calls = UserCalls(CpuTarget(), bound)
     calls.on_finish(end_lane)
     calls.of(function, [types.int64], within=[bound.items])
-    (typed,) = typed_forms(calls.code.dispatchers[function])
-    call = calls.analysed[function]
+    compiled, call = calls.analysed[function]
     known = {step.target: fact.result for step, fact in call.facts.items()} if call else {}
-    found = {name: _value_type(one, known.get(name)) for name, one in typed.types.items() if name[0] != "$"}
+    found = {
+        name: _value_type(one, known.get(name)) for name, one in types_in(compiled).items() if name[0] != "$"
+    }
     # The classes of `p` and `out` would keep the answer from the cache. Neither is stored, unless it is assigned.
     for name in function.__code__.co_varnames[1:3]:
         if f"{name}.1" not in found:
@@ -33,8 +35,8 @@ def variable_types(bound: Bound, function: FunctionType) -> dict[str, ValueType]
 
 def _value_type(numba_type: Any, known: Value) -> ValueType:
     numba_type = types.unliteral(numba_type)
-    if numba_type == types.uint64 and known and known.is_plain:
-        return PLAIN_WORD
+    if isinstance(known, Mixed) or (numba_type == types.uint64 and known and known.is_plain):
+        return holding_integers(numba_type.name, *(known.range.meet(INT64) or INT64))
     if isinstance(numba_type, types.Boolean | types.Integer | types.Float | types.Complex):
         return np.dtype(numba_type.name)
     if isinstance(numba_type, types.BaseTuple):

@@ -1,6 +1,5 @@
 """A local_array or a random stream is memory of the function that makes it, and the same memory each time."""
 
-from types import FunctionType
 from typing import Any
 
 from numba import types
@@ -10,52 +9,43 @@ from ....faults import FaultKind
 from ....language.outputs import local_array
 from ....language.randomness import random_stream
 from ...transforms.stand_ins import cuda_local_array, zeros
-from ..numba_internals import Statement, TypedFunction
-from ..target import Target
+from ...transforms.substitutes import Platform
+from ..integers.ir_internals import Step, TypedCode
 from .objections import Objection, Objections, derived, is_copy, variable
 
+_MAKERS = (local_array, random_stream, cuda_local_array, zeros)
 
-def objections(typed: TypedFunction, function: FunctionType, target: Target) -> Objections:
-    makers = {
-        id(target.replacements.get(one)): one for one in (local_array, random_stream, cuda_local_array, zeros)
-    }
 
-    def borrows(statement: Statement) -> bool:
-        return statement.op not in ("setitem", "setattr") and _is_borrowed(typed.types.get(statement.target))
-
-    for made in typed.statements:
-        if made.op != "call" or not made.value or not (maker := makers.get(id(made.value))):
-            continue
-        views = derived(typed, {made.target}, borrows)
+def objections(code: TypedCode, platform: Platform) -> Objections:
+    for made in (one for one in code.steps if one.kind == "call" and one.detail in _MAKERS):
+        views = derived(code, {made.target}, lambda one: _is_borrowed(code.types.get(one.target)))
         # On the CPU, np.zeros takes new memory each time, as it does in Python.
-        is_cpu_only = maker is zeros and target.platform == "cpu"
+        is_cpu_only = made.detail is zeros and platform == "cpu"
         where = "On a GPU, " if is_cpu_only else ""
-        if stale := views & made.live - {made.target}:
-            own = {
-                variable(one.target)
-                for one in typed.statements
-                if is_copy(one) and made.target in one.operands
-            }
-            name = min(({variable(made.target)} | own) - {""}, default="this")
-            taken = [
-                one
-                for one in typed.statements
-                if one.target in views and variable(one.target) not in ("", name)
-            ]
+        if stale := views & code.live_after(made) - {made.target}:
+            name = _name_of(code, made)
+            kept = set(map(variable, stale)) - {"", name}
             line = next(
-                (one.line for one in taken if variable(one.target) in map(variable, stale)), made.line
+                (one.line for one in code.steps if one.target in views and variable(one.target) in kept),
+                made.line,
             )
             yield Objection(line, where + REMADE.format(name), is_cpu_only=is_cpu_only)
-        # Only results are cast.
-        if any(one.op == "cast" and one.target in views for one in typed.statements):
-            cause = f"{function.__name__} returns an array or a random stream that ends with the function."
-            kind = FaultKind.UNDEFINED_VALUE if maker is cuda_local_array else None
+        if any(one.kind == "return" and one.operands[0] in views for one in code.steps):
+            cause = (
+                f"{code.function.__name__} returns an array or a random stream that ends with the function."
+            )
             yield Objection(
-                function.__code__.co_firstlineno,
+                code.function.__code__.co_firstlineno,
                 f"{where}{cause} Make it in the caller, and pass it in.",
-                kind,
+                FaultKind.UNDEFINED_VALUE if made.detail is cuda_local_array else None,
                 is_cpu_only,
             )
+
+
+def _name_of(code: TypedCode, made: Step) -> str:
+    """The user's, for what a call gives."""
+    copies = [one for one in code.steps if is_copy(one) and made.target in one.operands]
+    return min({variable(one.target) for one in (made, *copies)} - {""}, default="this")
 
 
 def _is_borrowed(numba_type: Any) -> bool:

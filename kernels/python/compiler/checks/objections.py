@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ....faults import FaultKind
 from ....graphs import reachable
-from ..numba_internals import Statement, TypedFunction
+from ..integers.ir_internals import Step, TypedCode
 
 
 class Objection(NamedTuple):
@@ -23,24 +23,11 @@ def variable(name: str) -> str:
     return "" if name[0] in "$_" else name.partition(".")[0]
 
 
-def callee(statement: Statement) -> str:
-    """The name of the function that it calls, if it is a call. Others are like `array.sum` and `atomic.add`."""
-    if statement.op != "call":
-        return ""
-    function = statement.value
-    name = function if isinstance(function, str) else getattr(function, "__name__", "")
-    return (
-        f"atomic.{name}"
-        if getattr(function, "__qualname__", "").startswith("atomic.") and "." not in name
-        else name
-    )
-
-
-def derived(typed: TypedFunction, seeds: set[str], passes_on: Callable[[Statement], bool]) -> set[str]:
+def derived(code: TypedCode, seeds: set[str], passes_on: Callable[[Step], bool]) -> set[str]:
     """`seeds`, and the variables that come from them through statements of one kind."""
-    statements = list(filter(passes_on, typed.statements))
-    return set(reachable(seeds, lambda name: (one.target for one in statements if name in one.operands)))
+    flows = [(one.reads, one.target) for one in code.steps if passes_on(one)]
+    return set(reachable(seeds, lambda name: (target for reads, target in flows if name in reads)))
 
 
-def is_copy(statement: Statement) -> bool:
-    return statement.op == "copy"
+def is_copy(step: Step) -> bool:
+    return step.kind == "copy"

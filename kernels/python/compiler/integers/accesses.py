@@ -9,14 +9,15 @@ from .promotion import bare
 from .values import ANY_LENGTH, KnownArray, Number, Value, of_type
 
 
-def _is_atomic(step: Step) -> bool:
-    """Whether it is one of `cuda.atomic` that takes an index, or what stands in for that."""
+def atomic_of(step: Step) -> str:
+    """Its name, if it is one of `cuda.atomic`, or what stands in for that."""
     names = [getattr(step.detail, one, "") for one in ("__name__", "__qualname__") if step.kind == "call"]
-    return any(name.startswith("atomic.") and name != "atomic.compare_and_swap" for name in names)
+    return next((one.removeprefix("atomic.") for one in names if one.startswith("atomic.")), "")
 
 
 def is_access(step: Step) -> bool:
-    return step.kind in ("getitem", "setitem") or (_is_atomic(step) and len(step.operands) > 2)
+    has_index = atomic_of(step) not in ("", "compare_and_swap") and len(step.operands) > 2
+    return has_index or step.kind in ("getitem", "setitem")
 
 
 class IndexPart(NamedTuple):

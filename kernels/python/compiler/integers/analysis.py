@@ -5,6 +5,7 @@ import operator
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 from numba import types
 
 from ...transforms.ranges import loop_over
@@ -13,7 +14,7 @@ from .accesses import index_parts, is_access, part_of
 from .flow import Flow
 from .intervals import COMPARISONS, ZERO, Interval, exactly
 from .ir_internals import Step, TypedCode
-from .promotion import bare, is_arithmetic, is_integer, is_unsigned, limits
+from .promotion import bare, is_arithmetic, is_integer, is_reduction, is_unsigned, limits
 from .values import (
     Iteration,
     KnownArray,
@@ -50,7 +51,7 @@ class Call:
         # For an `&` whose operand may have wrapped: which one is the mask, which must then not be negative.
         self.masks: dict[Step, int] = {}
         self._arguments: tuple[Value, ...] | None = None
-        self._result: Value = None
+        self.result: Value = None
 
     def analyse(self, arguments: tuple[Value, ...]) -> Value:
         """Gives what it returns."""
@@ -59,7 +60,7 @@ class Call:
             self._run()
             if self.bits is not None and self._hoist():
                 self._run()
-        return unrelated(self._result)
+        return unrelated(self.result)
 
     def check_unless_only(self, bits: dict[Step, float]) -> None:
         """From now on a result that does not fit fails, unless these few of its bits are all that is used."""
@@ -69,7 +70,7 @@ class Call:
         self.facts.clear()
         Flow(self.code, self._apply).run()
         returned = [fact.operands[0] for step, fact in self.facts.items() if step.kind == "return"]
-        self._result = either(*returned) if returned else None
+        self.result = either(*returned) if returned else None
 
     def _apply(self, step: Step, variables: Variables) -> None:
         if step.kind == "del":
@@ -191,6 +192,12 @@ class Call:
                 products = intervals.multiply(intervals.factors_within(room, factor), exactly(factor))
                 return replace(found, range=found.range.meet(products) or found.range)
             return found
+        if (
+            function is np.sum
+            and is_reduction(given, step.signature.return_type)
+            and isinstance(operands[0], KnownArray)
+        ):
+            return Number(results.of_sum(operands[0], getattr(given[0], "this", given[0]).dtype))
         if function in COMPARISONS and all(map(is_integer, given)):
             return results.of_comparison(function, *operands)
         if function in (range, loop_over) and all(map(is_integer, given)):

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from . import intervals
-from .intervals import INT32, INT64, UINT32, UINT64, ZERO, Interval
+from .intervals import EXACT, INT32, INT64, UINT32, UINT64, ZERO, Interval
 from .ir_internals import Step, TypedCode
 from .values import (
     Iteration,
+    Mixed,
     Number,
     Value,
     Variables,
@@ -84,7 +85,8 @@ class Flow:
         guess, is_last = {name: entry[name] for name in assigned}, False
         while True:
             if self._spent > PATIENCE:
-                guess, is_last = {name: self._anything(name, guess[name]) for name in assigned}, True
+                guess = {name: of_type(_anything(guess[name]), self._code.types[name]) for name in assigned}
+                is_last = True
             guess = {name: unrelated(value) for name, value in guess.items()}
             edges = self._region(labels, head, entry | guess)
             back = edges.pop(head, guess)
@@ -98,10 +100,14 @@ class Flow:
         for label, variables in edges.items():
             yield label, {name: each_number(one, before) for name, one in variables.items()}
 
-    def _anything(self, name: str, like: Value) -> Value:
-        """Any value of a variable's type, which is still one of Python's integers if it was."""
-        is_plain = isinstance(like, Number) and like.is_plain
-        return of_type(Number(intervals.ANY, is_plain), self._code.types[name]) if is_plain else None
+
+def _anything(like: Value) -> Value:
+    """Any value, which is still one of Python's integers if it was."""
+    if isinstance(like, tuple):
+        return tuple(map(_anything, like))
+    if isinstance(like, Mixed):
+        return Mixed(INT64)
+    return Number(intervals.ANY, like.is_plain) if isinstance(like, Number) else None
 
 
 def _drift(guess: Value, back: Value, turns: int) -> Interval | None:
@@ -123,6 +129,9 @@ def _widened(guess: Value, reached: Value) -> Value:
     if isinstance(guess, tuple) and isinstance(reached, tuple) and len(guess) == len(reached):
         return tuple(_widened(*pair) for pair in zip(guess, reached, strict=True))
     both = either(guess, reached)
+    if isinstance(both, Mixed) and both != guess:
+        has_grown = isinstance(guess, Mixed) and both.range != guess.range
+        return Mixed(both.range.hull(EXACT) if has_grown else both.range)
     if not isinstance(both, Number):
         return both if both == guess else None
     low, high = both.range

@@ -43,8 +43,10 @@ def of_bits(count: int, signed: bool) -> Interval:
 
 ZERO, TRUTH = exactly(0), Interval(0, 1)
 INT32, UINT32, INT64, UINT64 = of_bits(32, True), of_bits(32, False), of_bits(64, True), of_bits(64, False)
+EXACT = Interval(-(2**53), 2**53)  # A float64 holds each of these.
 ANY = Interval(-(2**FAR), 2**FAR)
 POSITIVE, NEGATIVE = Interval(1, ANY.high), Interval(ANY.low, -1)
+NOT_NEGATIVE = POSITIVE.hull(ZERO)
 
 
 def add(a: Interval, b: Interval) -> Interval:
@@ -148,7 +150,7 @@ COMPARISONS = {
     operator.lt: NEGATIVE,
     operator.le: NEGATIVE.hull(ZERO),
     operator.gt: POSITIVE,
-    operator.ge: POSITIVE.hull(ZERO),
+    operator.ge: NOT_NEGATIVE,
     operator.eq: ZERO,
     operator.ne: None,
 }

@@ -4,6 +4,7 @@ None of that is Numba's public interface. tests/kernels/test_internals.py fails 
 numba-cuda has its own copy of each class, so they go by name, or are given.
 """
 
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -12,9 +13,10 @@ from graphlib import TopologicalSorter
 from types import FunctionType
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.core.analysis import compute_cfg_from_blocks
+from numba.core.analysis import compute_cfg_from_blocks, compute_live_map, compute_use_defs
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.targetconfig import ConfigStack
 from numba.core.typing import Signature
@@ -22,9 +24,11 @@ from numba.core.typing import Signature
 from ....graphs import reachable
 from ...transforms.ranges import loop_over
 from ...transforms.stand_ins import widened
+from ..target import ORIGINAL
 from . import promotion
 
 STORES = ("setitem", "setattr", "fill")
+REDUCTIONS = {"sum": np.sum, "prod": np.prod}
 _PASSING = ("copy", "getiter", "iternext")
 
 
@@ -34,11 +38,11 @@ class Step:
 
     | kind | operands | detail |
     | const, arg | | the value, or the argument's number |
-    | copy, tuple, getiter, iternext, pair_first, return, del | as expected | |
+    | copy, tuple, list, getiter, iternext, pair_first, return, del | as expected | |
     | member, getattr, setattr | the owner, and any value | the index or the name |
-    | fill | the method, and the value | |
+    | fill | an array's `fill` or a list's `append`, and the value | |
     | getitem, setitem | the owner, the index, and any value | |
-    | call | the arguments | the operator or function, or else the type that is cast to |
+    | call | the arguments, or an array's `sum` or `prod` | the operator or function, or else the type that is cast to |
     | branch, jump | any condition | the blocks that may follow |
     """
 
@@ -57,8 +61,27 @@ class Step:
         return (*range(len(self.operands) - len(self.keywords)), *self.keywords)
 
     @property
+    def reads(self) -> set[str]:
+        """Its operands, and the variable of any function that it calls."""
+        return {one.name for one in self.node.list_vars()} - {self.target}
+
+    @property
+    def line(self) -> int:
+        return self.node.loc.line
+
+    @property
     def place(self) -> tuple[str, int]:
-        return self.node.loc.filename, self.node.loc.line
+        return self.node.loc.filename, self.line
+
+
+class Use(NamedTuple):
+    """Of a function or an operator."""
+
+    function: Any  # Or the name of a method.
+    given: list[Any]  # The types of the arguments, after that of a method's owner.
+    result: Any
+    is_spread: bool  # There is a tuple of further arguments.
+    place: tuple[str, int]
 
 
 class LoopBlocks(NamedTuple):
@@ -74,7 +97,9 @@ class TypedCode:
     def __init__(self, lowering: Any, callee: Callable[[Any, Any], Any]) -> None:
         """`callee` is given each function that is called, and the signature. It gives the step's `detail`."""
         self._first, self._callee = lowering, callee
+        self.function = function_of(lowering)
         self.types, self.argument_types = lowering.fndesc.typemap, lowering.fndesc.argtypes
+        self.result_type = lowering.fndesc.restype
         graph = compute_cfg_from_blocks(lowering.func_ir.blocks)
         self.blocks = {
             label: [self._step(node) for node in lowering.func_ir.blocks[label].body]
@@ -86,8 +111,19 @@ class TypedCode:
             self.definitions[step.target].append(step)
         self.loops = {head: self._loop(graph, head, set(one.body)) for head, one in graph.loops().items()}
 
+    def live_after(self, step: Step) -> set[str]:
+        """The variables that may be read after it."""
+        blocks = self._first.func_ir.blocks
+        graph, uses = compute_cfg_from_blocks(blocks), compute_use_defs(blocks)
+        live_in = compute_live_map(graph, blocks, uses.usemap, uses.defmap)
+        label, steps = next(pair for pair in self.blocks.items() if step in pair[1])
+        live = {name for following, _ in graph.successors(label) for name in live_in[following]}
+        for later in reversed(steps[steps.index(step) + 1 :]):
+            live = live - {later.target} | later.reads
+        return live
+
     def stored_type(self, step: Step) -> Any:
-        """That of the cell which one of `STORES` writes."""
+        """That of the cell which one of `STORES` writes, or an atomic."""
         owner = promotion.bare(self.types[step.operands[0]])
         owner = owner.this if step.kind == "fill" else getattr(owner, "array_type", owner)
         return (
@@ -95,6 +131,27 @@ class TypedCode:
             if isinstance(owner, types.Record) and step.detail
             else getattr(owner, "dtype", types.none)
         )
+
+    def is_in_list(self, step: Step) -> bool:
+        """Whether one of `STORES` writes to a list, which in Python converts nothing."""
+        owner = self.types[step.operands[0]]
+        return isinstance(getattr(owner, "this", owner), types.List)
+
+    def uses(self) -> Iterator[Use]:
+        """Every call and operator, even those on whole arrays, which Numba has fused and which are not steps."""
+        for node, signature in self._first.promoted.items():
+            if (op := getattr(node, "op", "")) in ("binop", "inplace_binop", "unary"):
+                function, owner, given = node.fn, [], [node.value] if op == "unary" else [node.lhs, node.rhs]
+            elif op == "call":
+                called, given = self.types[node.func.name], [*node.args, *dict(node.kws).values()]
+                function, owner = (
+                    (name, [called.this]) if (name := _method(called)) else (_callable(called), [])
+                )
+            else:
+                continue
+            kinds = [*owner, *(self.types[one.name] for one in given)]
+            place = node.loc.filename, node.loc.line
+            yield Use(function, kinds, signature.return_type, op == "call" and bool(node.vararg), place)
 
     def range_of(self, step: Step) -> Step | None:
         """The call of `loop_over` whose values an `iternext` or a `pair_first` takes, if it is of one."""
@@ -144,6 +201,8 @@ class TypedCode:
         match type(node).__name__:
             case "SetItem":
                 return _step("setitem", node.target, node.index, node.value)
+            case "StaticSetItem" if isinstance(node.index, str):
+                return _step("setattr", node.target, node.value, detail=node.index)
             case "StaticSetItem" if node.index_var:
                 return _step("setitem", node.target, node.index_var, node.value)
             case "SetAttr":
@@ -172,6 +231,8 @@ class TypedCode:
                 return _step("copy", value.value)
             case "build_tuple":
                 return _step("tuple", *value.items)
+            case "build_list":
+                return _step("list", *value.items)
             case "getiter" | "iternext" | "pair_first" as kind:
                 return _step(kind, value.value)
             case "getattr":
@@ -188,10 +249,10 @@ class TypedCode:
                 return self._call(value, value.fn, value.value)
             case "call" if not value.kws:
                 function = self.types[value.func.name]
-                if isinstance(getattr(function, "this", None), types.Array) and function.typing_key[1:] == (
-                    "fill",
-                ):
+                if _method(function) in ("fill", "append") and value.args:
                     return _step("fill", value.func, *value.args)
+                if _method(function) in REDUCTIONS and not (value.args or value.vararg):
+                    return self._call(value, REDUCTIONS[_method(function)], value.func)
                 step = self._call(value, _callable(function), *value.args, *filter(None, [value.vararg]))
                 step.is_spread = bool(value.vararg)
                 return step
@@ -201,10 +262,13 @@ class TypedCode:
 
     def _call(self, expression: Any, function: Any, *arguments: Any) -> Step:
         signature = self._first.promoted[expression]
-        function = self._callee(promotion.SYNONYMS.get(function, function), signature)
-        if promotion.is_int(function, [self.types[one.name] for one in arguments]):
-            function = int
-        if function is widened:
+        given = [self.types[one.name] for one in arguments]
+        function = promotion.meaning(self._callee(function, signature), given)
+        if function is operator.mul:
+            arguments = arguments[0], arguments[-1]
+        if function is widened and promotion.is_inexact(given[-1]) and signature.return_type == types.int64:
+            function, arguments = types.int64, arguments[-1:]
+        elif function is widened:
             return _step("copy", arguments[-1])
         return _step("call", *arguments, detail=function, signature=signature)
 
@@ -226,6 +290,23 @@ def _callable(function: Any) -> Any:
     if isinstance(function, types.NumberClass | types.NamedTupleClass):
         return getattr(function, "instance_type", tuple)
     return getattr(function, "dispatcher", None) or getattr(function, "typing_key", None)
+
+
+def _method(function: Any) -> str:
+    """Its name, if it is the type of a method of an array or a list."""
+    if not isinstance(getattr(function, "this", None), types.Array | types.List):
+        return ""
+    key = function.typing_key
+    return key[1] if isinstance(key, tuple) else key.rpartition(".")[2]
+
+
+def original(function: Any) -> Any:
+    """The function of which this is a clone, or a compiled clone. Anything else is given back."""
+    return getattr(getattr(function, "py_func", function), "__globals__", {}).get(ORIGINAL, function)
+
+
+def function_of(lowering: Any) -> FunctionType:
+    return original(lowering.func_ir.func_id.func)
 
 
 def _in_order(graph: Any) -> Iterable[int]:
@@ -272,13 +353,13 @@ class _Typing:
         return getattr(self._context, name)
 
     def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
-        ours = not keywords and promotion.signature(getattr(function, "typing_key", None), arguments)
+        ours = not keywords and promotion.signature(original(_callable(function)), arguments)
         if not ours:
             return self._context.resolve_function_type(function, arguments, keywords)
         promoted = _Promoted(ours.return_type, ours.args, None)
         words = tuple(types.uint64 if promotion.is_unsigned(one) else one for one in ours.args)
         promoted.numbas = self._context.resolve_function_type(function, words, {})
-        return promoted
+        return promoted.numbas and promoted
 
     def unify_pairs(self, first: Any, second: Any) -> Any:
         return promotion.common_type(first, second) or type(self._context).unify_pairs(self, first, second)
@@ -289,20 +370,25 @@ class _Typing:
 
 @contextmanager
 def watching(
-    classes: tuple[Any, Any], is_users: Callable[[FunctionType], bool], lowerings: dict[Any, Any]
+    classes: tuple[Any, Any], is_promoted: Callable[[FunctionType], bool], lowerings: dict[Any, Any]
 ) -> Iterator[None]:
-    """Meanwhile the user's functions are typed by our rules, and their `lowerings` are kept, by descriptor.
+    """Meanwhile a clone is typed by our rules if its original `is_promoted`, and `lowerings` are kept, by descriptor.
 
     `classes` are the back end's `TypeInferer` and `Lower`. numba-cuda has no way to give it others.
     """
     inferer, lower = classes
 
+    def is_clone(code: Any) -> bool:
+        return ORIGINAL in code.func_id.func.__globals__
+
     def begin_typing(self: Any, context: Any, code: Any, *rest: Any) -> None:
-        is_due = is_users(code.func_id.func) and not isinstance(context, _Typing)
+        is_due = (
+            is_clone(code) and is_promoted(original(code.func_id.func)) and not isinstance(context, _Typing)
+        )
         own_typing(self, _Typing(context) if is_due else context, code, *rest)
 
     def begin_lowering(self: Any) -> None:
-        if is_users(self.func_ir.func_id.func) and not self.generator_info:
+        if is_clone(self.func_ir) and not self.generator_info:
             lowerings[self.fndesc], self.promoted = self, self.fndesc.calltypes
             self.fndesc.calltypes = {node: getattr(one, "numbas", one) for node, one in self.promoted.items()}
         own_lowering(self)

@@ -10,8 +10,8 @@ from ....language.arithmetic import leading_zeros, mul_high, popcount, trailing_
 from ....language.randomness import random_stream
 from .analysis import WHOLE, Call, is_operation
 from .intervals import INT64
-from .ir_internals import STORES, Step
-from .promotion import bare, is_integer, is_unsigned
+from .ir_internals import Step
+from .promotion import bare, is_integer
 from .values import Number, of_type
 
 # No bit of their result depends on a higher bit of an operand.
@@ -48,9 +48,6 @@ def _of_operands(call: Call, step: Step, wanted: float) -> list[float]:
         return whole if step.is_spread else [passed[number] for number in step.parameters]
     if step.kind in ("copy", "return") or (function is int and is_integer(given[0])):
         return [wanted, *whole]
-    if step.kind in STORES:
-        cell = call.code.stored_type(step)
-        return [*whole[1:], cell.bitwidth if is_unsigned(cell) and is_unsigned(given[-1]) else WHOLE]
     if isinstance(function, types.Integer):
         return [min(wanted, function.bitwidth)] * len(given)
     if function in _OF_WORDS:

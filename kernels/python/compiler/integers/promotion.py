@@ -3,15 +3,42 @@
 import operator
 from typing import Any
 
+import numpy as np
 from numba import types
 
+from ...transforms import stand_ins
 from .intervals import OPERATIONS, TRUTH, Interval, of_bits
 from .reals import ROUNDINGS
 
 _IN_PLACE = "add sub mul floordiv mod pow lshift rshift and_ or_ xor truediv"
-SYNONYMS: dict[Any, Any] = {
+_SYNONYMS: dict[Any, Any] = {
     getattr(operator, f"i{name.rstrip('_')}"): getattr(operator, name) for name in _IN_PLACE.split()
 } | {pow: operator.pow, operator.abs: abs}
+# NumPy's functions, where they are given single integers.
+_OF_INTEGERS: dict[Any, Any] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.power: operator.pow,
+    np.floor_divide: operator.floordiv,
+    np.remainder: operator.mod,
+    np.divmod: divmod,
+    np.left_shift: operator.lshift,
+    np.right_shift: operator.rshift,
+    np.invert: operator.invert,
+    np.bitwise_and: operator.and_,
+    np.bitwise_or: operator.or_,
+    np.bitwise_xor: operator.xor,
+    np.negative: operator.neg,
+    np.positive: operator.pos,
+    np.absolute: abs,
+    np.minimum: min,
+    np.fmin: min,
+    np.maximum: max,
+    np.fmax: max,
+    **dict.fromkeys([np.square, stand_ins.square], operator.mul),  # Its last operand is also its first.
+    **dict.fromkeys([np.floor, np.ceil, np.trunc, *stand_ins.ROUNDINGS.values()], operator.pos),
+}
 
 _BITWISE = (operator.and_, operator.or_, operator.xor)
 _COUNTED = (operator.lshift, operator.rshift, operator.pow)  # The second operand is a count.
@@ -26,6 +53,10 @@ def bare(numba_type: Any) -> Any:
 
 def is_integer(numba_type: Any) -> bool:
     return isinstance(bare(numba_type), types.Integer | types.Boolean)
+
+
+def is_inexact(numba_type: Any) -> bool:
+    return isinstance(bare(numba_type), types.Float | types.Complex)
 
 
 def is_unsigned(numba_type: Any) -> bool:
@@ -47,15 +78,31 @@ def is_arithmetic(function: Any, given: Any) -> bool:
     return not (are_truths and function in (*_BITWISE, operator.invert, min, max))
 
 
-def is_int(function: Any, given: Any) -> bool:
-    """Whether it is `int` of an integer, or means that. Numba would round an integer by way of a float."""
-    return function in ROUNDINGS and len(given) == 1 and is_integer(given[0])
+def is_reduction(given: Any, result: Any) -> bool:
+    """Whether `np.sum` or `np.prod`, with these types, takes a whole array of signed integers or truth values."""
+    return (
+        len(given) == 1
+        and isinstance(getattr(given[0], "this", given[0]), types.Array)
+        and result == types.int64
+    )
+
+
+def meaning(function: Any, given: Any) -> Any:
+    """The one function that stands for all which do the same to arguments of these types."""
+    if not given or not all(map(is_integer, given)):
+        return _SYNONYMS.get(function, function)
+    if function in ROUNDINGS and len(given) == 1:
+        return int  # Numba would round an integer by way of a float.
+    # NumPy's sum of two truth values is a truth value.
+    if function in _OF_INTEGERS and any(isinstance(bare(one), types.Integer) for one in given):
+        return _OF_INTEGERS[function]
+    return _SYNONYMS.get(function, function)
 
 
 def signature(function: Any, given: Any) -> Any:
     """That of a call with arguments of these types, or None where Numba's is right."""
-    function = SYNONYMS.get(function, function)
-    if is_int(function, given):
+    function = meaning(function, given)
+    if function is int and len(given) == 1 and is_integer(given[0]):
         return types.int64(types.int64)
     if function is range and _has_signed_values(given):
         return types.range_state64_type(*[types.int64] * len(given))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
+import numpy as np
 from numba import types
 
 from ....language.arithmetic import isqrt, leading_zeros, mul_mod, popcount, pow_mod, trailing_zeros
@@ -13,11 +14,24 @@ from ....language.outputs import local_array
 from ....language.randomness import below
 from ...transforms.stand_ins import cuda_local_array, gcd, plain, zeros
 from . import intervals, reals
-from .intervals import INT64, OPERATIONS, OPPOSITES, TRUTH, ZERO, Interval, exactly
+from .intervals import EXACT, INT64, OPERATIONS, OPPOSITES, TRUTH, ZERO, Interval, exactly
 from .ir_internals import Step
-from .values import Iteration, KnownArray, Number, Value, constant, either, of_type, with_token
+from .promotion import is_inexact, limits
+from .values import (
+    Iteration,
+    KnownArray,
+    Mixed,
+    Number,
+    Value,
+    bounds_of,
+    constant,
+    either,
+    of_type,
+    with_token,
+)
 
-GCDS = (math.gcd, gcd)  # The second stands in on a GPU.
+GCDS = (math.gcd, np.gcd, gcd)  # The last stands in on a GPU.
+_ROUNDED = (operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod, operator.pow)
 
 
 def are_plain(operands: tuple[Value, ...]) -> bool:
@@ -70,12 +84,42 @@ def of_range(bounds: tuple[Number, ...], made: Any, allowed: list[Interval]) -> 
 
 def of_floats(step: Step, operands: tuple[Value, ...]) -> Value:
     function, result = step.detail, step.signature.return_type
-    if result in (types.float32, types.float64):
-        known = [of_type(one, types.float64) for one in operands]
-        return reals.result(float if isinstance(function, types.Float) else function, known)
+    known = list(map(bounds_of, operands))
+    if is_inexact(result):
+        is_real = result in (types.float32, types.float64)
+        bounds = (
+            reals.result(float if isinstance(function, types.Float) else function, known) if is_real else None
+        )
+        integers = _integer_among_floats(function, operands)
+        return Mixed(integers, bounds) if integers else bounds
     rounding = int if isinstance(function, types.Integer) else function
-    if rounding in reals.ROUNDINGS and len(operands) == 1 and isinstance(operands[0], reals.Real):
-        return Number(operands[0].rounded(rounding))
+    if rounding in reals.ROUNDINGS and len(known) == 1 and known[0] and not isinstance(operands[0], Number):
+        return Number(known[0].rounded(rounding))
+    return None
+
+
+def _integer_among_floats(function: Any, operands: tuple[Value, ...]) -> Interval | None:
+    """What Python may give as an integer, where compiled code gives a float. It has failed unless that is exact."""
+    first = operands[0] if operands else None
+    if function in (min, max):
+        given = first if isinstance(first, tuple) else operands
+        integers = [one.range for one in given if isinstance(one, Number | Mixed)]
+        return reduce(Interval.hull, integers) if integers else None
+    if function in (round, operator.pos, operator.neg, abs) and isinstance(first, Number | Mixed):
+        return OPERATIONS.get(function, lambda same: same)(first.range)
+    if function in (math.floor, math.ceil, math.trunc):  # On a GPU.
+        return bounds.rounded(function) if (bounds := bounds_of(first)) else INT64
+    if function is plain:
+        return Interval(operands[1].range.low, operands[2].range.high)
+    integers = of_mixed_arithmetic(function, operands)
+    return integers and (integers.meet(EXACT) or EXACT)
+
+
+def of_mixed_arithmetic(function: Any, operands: tuple[Value, ...]) -> Interval | None:
+    """Of arithmetic on floats that may be integers in Python, and are then not rounded."""
+    kinds = set(map(type, operands))
+    if function in _ROUNDED and Mixed in kinds and kinds <= {Mixed, Number}:
+        return OPERATIONS[function](operands[0].range, operands[-1].range)
     return None
 
 
@@ -85,7 +129,7 @@ def of_library(function: Any, operands: tuple[Value, ...]) -> Value:
             return number
         case (Number() as number,) if isinstance(function, types.Integer):
             return replace(number, is_plain=False)
-        case (Number() as number,) if function is plain:
+        case (Number() as number, _, _) if function is plain:
             return replace(number, is_plain=True)
         case (tuple(members),) if function in (min, max) and all(isinstance(one, Number) for one in members):
             return either(*members)
@@ -102,6 +146,8 @@ def of_library(function: Any, operands: tuple[Value, ...]) -> Value:
             return Number(TRUTH, if_false=a.if_false + b.if_false)
         case (Number() as a, Number() as b) if function is divmod:
             return tuple(of_arithmetic(one, (a, b)) for one in (operator.floordiv, operator.mod))
+        case (tuple(first), tuple(second)) if function is operator.add:
+            return first + second
         case (KnownArray((length, *_)),) if function is len:
             return Number(length)
         case (tuple(members),) if function is len:
@@ -127,6 +173,15 @@ def of_library(function: Any, operands: tuple[Value, ...]) -> Value:
     return operands if function is tuple and len(operands) > 1 else None
 
 
+def of_sum(array: KnownArray, cell: Any) -> Interval:
+    """Of an array of integers, whose cells are of the type `cell`. Each partial sum lies within it too."""
+    return intervals.multiply(array.cells or limits(cell), _size(array).hull(ZERO))
+
+
+def _size(array: KnownArray) -> Interval:
+    return reduce(intervals.multiply, array.shape, exactly(1))
+
+
 def iteration(value: Value) -> Iteration:
     match value:
         case Iteration():
@@ -145,6 +200,6 @@ def attribute(owner: Value, numba_type: Any, name: str) -> Value:
         return Number(intervals.ANY, is_plain=True)
     if not isinstance(owner, KnownArray):
         return None
-    size = reduce(intervals.multiply, owner.shape, exactly(1))
-    shape, turned = tuple(map(Number, owner.shape)), replace(owner, shape=owner.shape[::-1])
-    return {"shape": shape, "size": Number(size), "flat": KnownArray((size,)), "T": turned}.get(name)
+    size, shape = _size(owner), tuple(map(Number, owner.shape))
+    views = {"flat": KnownArray((size,)), "T": replace(owner, shape=owner.shape[::-1])}
+    return {"shape": shape, "size": Number(size), "sum": owner, **views}.get(name)

@@ -9,8 +9,8 @@ import numpy as np
 from numba import types
 
 from . import intervals
-from .intervals import Interval, exactly
-from .promotion import bare, is_integer, is_unsigned, limits
+from .intervals import EXACT, Interval, exactly
+from .promotion import bare, is_inexact, is_integer, is_unsigned, limits
 from .reals import Real, real
 
 Value = Any
@@ -40,6 +40,14 @@ class Number:
         for token in self.offsets.keys() & other.offsets.keys():
             found = found.meet(intervals.subtract(self.offsets[token], other.offsets[token])) or found
         return found
+
+
+@dataclass(frozen=True)
+class Mixed:
+    """A float that Python may have as an integer, as `x` is after `x = n if c else 0.5`."""
+
+    range: Interval  # Of that integer.
+    bounds: Real | None = None
 
 
 @dataclass(frozen=True)
@@ -89,10 +97,20 @@ def of_type(value: Value, numba_type: Any, wraps: bool = True) -> Value:
     if isinstance(array := bare(numba_type), types.Array):
         known = value if isinstance(value, KnownArray) else KnownArray((ANY_LENGTH,) * array.ndim)
         return replace(known, cells=None) if array.mutable else known
-    if numba_type in (types.float32, types.float64):
-        return real(*value.range) if isinstance(value, Number) else value if isinstance(value, Real) else None
-    is_kept = isinstance(numba_type, types.Record | types.NumpyFlatType) or isinstance(value, Iteration)
-    return value if is_kept else None
+    if is_inexact(numba_type) and isinstance(value, Number):
+        kept = value.range if value.range.constant else value.range.meet(EXACT) or EXACT
+        return Mixed(kept, bounds_of(value))
+    if is_inexact(numba_type):
+        return value if isinstance(value, Real | Mixed) else None
+    is_kept = isinstance(numba_type, types.Record | types.NumpyFlatType | types.BoundFunction)
+    return value if is_kept or isinstance(value, Iteration) else None
+
+
+def bounds_of(value: Value) -> Real | None:
+    """Of any number, as a float."""
+    if isinstance(value, Number):
+        return real(*value.range)
+    return value.bounds if isinstance(value, Mixed) else value if isinstance(value, Real) else None
 
 
 def each_number(value: Value, change: Callable[[Number], Number]) -> Value:
@@ -121,6 +139,9 @@ def _either(a: Value, b: Value) -> Value:
             return Number(a.range.hull(b.range), a.is_plain or b.is_plain, with_token(shared))
         case Real(), Real():
             return Real(min(a.low, b.low), max(a.high, b.high))
+        case (Mixed(), _) | (_, Mixed()):
+            integers = [one.range for one in (a, b) if isinstance(one, Mixed)]
+            return Mixed(integers[0].hull(integers[-1]), _either(bounds_of(a), bounds_of(b)))
         case tuple(), tuple() if len(a) == len(b):
             return tuple(map(_either, a, b))
         case KnownArray(), KnownArray():

@@ -21,7 +21,7 @@ from .lowered import Counted, LoweredGenerator, Pause
 from .resuming import resumed
 from .state_layout import Storage
 from .stepping import hold_steps, may_step_on, may_turn_again, release_steps, turns_between, turns_left
-from .value_types import Members, ValueType, is_plain, is_storable, is_uniform, placeholder, tuple_of
+from .value_types import Members, ValueType, integers_in, is_storable, is_uniform, placeholder, tuple_of
 
 AT = "_yield"  # The state variable with the number of the yield reached, or 0 before the first.
 
@@ -117,14 +117,14 @@ class _Writer(ast.NodeTransformer):
             ]
             return tuple_of(self._generator, value_type, members)
         value = self.stored(name) if index is None else item(self.stored(name), index)
-        if is_plain(value_type):
-            return self._generator.call(plain, value)
-        if declared == value_type or not isinstance(value_type, np.dtype):
+        if not isinstance(value_type, np.dtype):
             return value
-        is_real = isinstance(declared, np.dtype) and declared.kind == "c" and value_type.kind != "c"
-        return self._generator.call(
-            value_type.type, ast.Attribute(value, "real", ast.Load()) if is_real else value
-        )
+        if declared != value_type:
+            is_real = isinstance(declared, np.dtype) and declared.kind == "c" and value_type.kind != "c"
+            value = ast.Attribute(value, "real", ast.Load()) if is_real else value
+            value = self._generator.call(value_type.type, value)
+        ends = integers_in(value_type)
+        return self._generator.call(plain, value, *map(ast.Constant, ends)) if ends else value
 
     def _saved(self, name: str, declared: ValueType, value: ast.expr) -> Block:
         if not isinstance(declared, Members):

@@ -25,9 +25,6 @@ class Members(NamedTuple):
         return Members, tuple(self)
 
 
-# A uint64 that holds one of Python's integers, as `x & 2**64 - 1` does. Only `is_plain` tells it from any other.
-PLAIN_WORD = np.dtype(np.uint64, metadata={"plain": True})
-
 # A number's type, a tuple's, or the name of a type that cannot be stored as a value.
 ValueType = np.dtype[Any] | Members | str
 
@@ -35,8 +32,13 @@ ValueType = np.dtype[Any] | Members | str
 Inference = Callable[[FunctionType], Mapping[str, ValueType]]
 
 
-def is_plain(value_type: ValueType) -> bool:
-    return isinstance(value_type, np.dtype) and value_type.metadata == PLAIN_WORD.metadata
+def holding_integers(kind: Any, low: int, high: int) -> np.dtype[Any]:
+    """The type of a uint64 or a float that may hold one of Python's integers, as `x & 2**64 - 1` does."""
+    return np.dtype(kind, metadata={"integers": (low, high)})
+
+
+def integers_in(value_type: np.dtype[Any]) -> tuple[int, int] | None:
+    return (value_type.metadata or {}).get("integers")
 
 
 def is_uniform(value_type: Members) -> bool:

@@ -25,6 +25,12 @@ NEGATIVE_MASK = (
     "masks a product that may overflow with a negative number",
     "If its high bits do not matter, write np.int64(...) around the product.",
 )
+NOT_EXACT = (
+    "rounds an integer beyond 2**53 to a float",
+    "Compiled code makes a float of a value that is an integer in one place and a float in another, and so does "
+    "math.floor on a GPU. To keep it whole, write int(...) around the float. If it may be rounded, write float(...) "
+    "around the integer, or 1.0 for 1.",
+)
 ZERO_DIVISOR = "divides by zero", "Test the divisor first."
 NEGATIVE_SHIFT = "shifts by a negative count", "Shift the other way."
 NEGATIVE_POWER = (
@@ -40,7 +46,7 @@ def not_whole(kind: object) -> tuple[str, str]:
 
 def too_small(kind: object) -> tuple[str, str]:
     return (
-        f"overflows a {kind}",
+        f"overflows {'a' if str(kind)[0] == 'u' else 'an'} {kind}",
         f"For the whole value, write int(...) around an operand. To wrap, write np.{kind}(...) around the result.",
     )
 

@@ -11,17 +11,16 @@ from numba import types
 from numba.core import cgutils
 
 from .. import intervals
-from ..intervals import INT32, INT64, OPERATIONS, POSITIVE, UINT32, UINT64, ZERO, Interval, exactly
+from ..intervals import INT32, INT64, NOT_NEGATIVE, OPERATIONS, UINT32, UINT64, ZERO, Interval, exactly
 from ..promotion import limits
 from . import failures
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
-NOT_NEGATIVE = POSITIVE.hull(ZERO)
 
 _RING = {operator.add: "add", operator.sub: "sub", operator.mul: "mul"}
 _BITWISE = {operator.and_: "and_", operator.or_: "or_", operator.xor: "xor"}
-_PREDICATES = {operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.ge: ">="}
-_PREDICATES |= {operator.eq: "==", operator.ne: "!="}
+PREDICATES = {operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.ge: ">="}
+PREDICATES |= {operator.eq: "==", operator.ne: "!="}
 
 Failure = tuple[str, str]
 
@@ -84,22 +83,13 @@ class Operations:
         for room, size in ((INT32, I32), (UINT32, I32), (INT64, I64), (UINT64, I64)):
             if both.within(room):
                 icmp = builder.icmp_signed if room.low else builder.icmp_unsigned
-                return icmp(_PREDICATES[function], builder.trunc(a.bits, size), builder.trunc(b.bits, size))
+                return icmp(PREDICATES[function], builder.trunc(a.bits, size), builder.trunc(b.bits, size))
         # One may be negative, and the other 2**63 or more.
         is_negative = builder.icmp_signed("<", (a if a.range.low < 0 else b).bits, I64(0))
         if_negative = ir.IntType(1)(function(0, 1) if a.range.low < 0 else function(1, 0))
         return builder.select(
-            is_negative, if_negative, builder.icmp_unsigned(_PREDICATES[function], a.bits, b.bits)
+            is_negative, if_negative, builder.icmp_unsigned(PREDICATES[function], a.bits, b.bits)
         )
-
-    def compare_all(self, function: Any, a: list[Operand], b: list[Operand]) -> Any:
-        """Of two tuples of one length. The first members that differ decide."""
-        found = ir.IntType(1)(function(0, 0))
-        for pair in zip(a[::-1], b[::-1], strict=True):
-            found = self._builder.select(
-                self.compare(operator.eq, *pair), found, self.compare(function, *pair)
-            )
-        return found
 
     def converted(self, word: Operand, kind: Any) -> Operand:
         """Fails unless the type holds it."""
@@ -151,24 +141,6 @@ class Operations:
         if kind == types.int64 and all(one.range.within(INT64) for one in operands):
             return self.limited(found, INT64, failures.OVERFLOW)
         return self.converted(found, kind)
-
-    def gcd(self, a: Operand, b: Operand) -> Operand:
-        """By Euclid's algorithm."""
-        builder = self._builder
-        cells = [
-            cgutils.alloca_once_value(builder, self.apply(abs, [one], None, True).bits) for one in (a, b)
-        ]
-        test, turn, end = map(builder.append_basic_block, ("gcd.test", "gcd.turn", "gcd.end"))
-        builder.branch(test)
-        with builder.goto_block(test):
-            x, y = map(builder.load, cells)
-            builder.cbranch(builder.icmp_unsigned("==", y, I64(0)), end, turn)
-        with builder.goto_block(turn):
-            builder.store(y, cells[0])
-            builder.store(builder.urem(x, y), cells[1])
-            builder.branch(test)
-        builder.position_at_end(end)
-        return Operand(x, intervals.divisors(a.range, b.range))
 
     def _upward(self, function: Any, a: Operand, b: Operand, room: Interval | None) -> Operand:
         """An operation that is right in its low bits, whatever the high ones are. They must fit in any `room`."""
