@@ -31,7 +31,9 @@ LAST = 10  # The last of those steps.
 MAPS = 11  # The address from which the maps' offsets count.
 HELD = 12  # The steps that are held back from those, for the time of a loop in a generator.
 SPARE = 13  # The turns of that loop beyond `LAST`.
-OWN_WORDS = 14
+LATE = 14  # The number of a late check that a step of a lane has failed, or 0.
+HAS_MORE = 15  # Whether another step may follow this one.
+OWN_WORDS = 16
 
 
 def begin_call(ctx: Any, owner: Any, key: Any) -> None:

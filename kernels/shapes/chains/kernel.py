@@ -34,7 +34,7 @@ from ...python.compiler.primitives import (
 )
 from ...python.compiler.target import Target
 from ...python.device import top_lists
-from ...python.device.context import EMITS, FINISHING, FULL, HELD, LAST, LEFT, begin_call
+from ...python.device.context import EMITS, FINISHING, FULL, HAS_MORE, HELD, LAST, LATE, LEFT, begin_call
 from ...python.device.result_buffer import (
     BEGAN,
     BUSY,
@@ -47,7 +47,7 @@ from ...python.device.result_buffer import (
     STOP,
 )
 from ...python.device.spec import KernelSpec
-from ...python.device.user_calls import UserCalls
+from ...python.device.user_calls import UserCalls, note_check
 from ...python.device.wrapper import assemble, clear, grid_thread, next_steps
 from . import countdown
 from .bound import DRAWS, FINISHED_BIT, KEPT_WORDS, LAP, PLACE, THREADS, BoundChains
@@ -90,7 +90,10 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, KernelSpec]:
     countdown.install(target, bound, key_at)
     start = calls.of(bound.parts[0], [types.int64, numba_type], within=[bound.items])
     step = calls.of(
-        bound.parts[1], [types.int64, types.int64, numba_type], within=[bound.items, bound.furthest_steps]
+        bound.parts[1],
+        [types.int64, types.int64, numba_type],
+        within=[bound.items, bound.furthest_steps],
+        note_late=_note_late if tests_early else None,
     )
 
     def report_error(ctx: Any, lane: Any, n: Any) -> None:
@@ -112,23 +115,29 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, KernelSpec]:
             report_error(ctx, lane, ZERO)
         return ZERO
 
+    def has_more(own: Any) -> Any:
+        return own[HAS_MORE] != ZERO if tests_early else i32(own[LEFT]) > 0
+
     def advance(launch: Any, ctx: Any, s: Any, first: Any, count: Any) -> Any:
         """The inner loop. Returns how many steps it took.
 
         It must not be unrolled, or a product that ends one step could be fused with a sum in the next.
         """
         own, lane = ctx.own, ctx.own[NUMBER]
-        own[LEFT], own[LAST], own[HELD] = u32(count), first + u64(count) - ONE, ZERO
-        has_more = i32(own[LEFT]) > 0
-        while (has_more if tests_early else i32(own[LEFT]) > 0) & (own[FINISHING] | own[FULL] == ZERO):
+        own[LEFT], own[LAST], own[HELD], own[LATE] = u32(count), first + u64(count) - ONE, ZERO, ZERO
+        own[HAS_MORE] = i32(own[LEFT]) > 0
+        while has_more(own) & (own[FINISHING] | own[FULL] == ZERO):
             own[LEFT] = u32(own[LEFT] - ONE)
             if tests_early:
                 never_copied()
-                has_more = is_positive(i32(own[LEFT]))
+                own[HAS_MORE] = is_positive(i32(own[LEFT]))
             n = own[LAST] - own[LEFT]
             begin_call(ctx, lane, key_at(lane, n))
             if step((i64(lane), i64(n), s), ctx, ctx, launch.inputs) or own[EMITS] > emits:
                 report_error(ctx, lane, own[LAST] - own[LEFT])
+        if own[LATE]:
+            note_check(ctx, own[LATE])
+            report_error(ctx, lane, own[LAST] - own[LEFT])
         return u64(count) - own[LEFT]
 
     def store_lane(launch: Any, ctx: Any, s: Any, row: Any, n: Any) -> None:
@@ -201,6 +210,12 @@ def build(target: Target, bound: BoundChains) -> tuple[Any, KernelSpec]:
 
 def end_lane(out: Any) -> None:
     out[-1].own[FINISHING] = ONE
+
+
+def _note_late(ctx: Any, number: Any) -> None:
+    """Ends the inner loop after this step if a check has failed, by the test that the loop has anyway."""
+    ctx.own[LATE] = number
+    ctx.own[HAS_MORE] = is_positive(i32(0) if number else i32(ctx.own[LEFT]))
 
 
 def _own_stream(out: Any) -> RandomStream:
