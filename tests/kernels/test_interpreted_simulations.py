@@ -13,7 +13,7 @@ from slicewise.kernels.launching.backends.selection import compile_python
 from slicewise.kernels.python.compiler.cpu_target import CpuTarget
 from slicewise.kernels.python.compiler.target import KERNEL_NAME
 from slicewise.kernels.shapes.simulation.kernel import strips
-from workloads import stencil
+from workloads import edges, stencil
 
 pytestmark = pytest.mark.slow
 
@@ -43,8 +43,8 @@ class InterpretedGpu(cpu.CpuBackend):
         return results
 
 
-def interpreted(monkeypatch, **params):
-    """The stencil in strips, on three blocks of two warps."""
+def interpreted(monkeypatch, workload=stencil.workload, **params):
+    """A stencil in strips, on three blocks of two warps."""
     target = pytest.importorskip("slicewise.kernels.python.compiler.cuda.target").CudaTarget((9, 0))
     monkeypatch.setattr(strips, "FEWEST_CELLS", 1)
     monkeypatch.setattr(strips, "SHORTEST_AXIS", 8)
@@ -58,7 +58,7 @@ def interpreted(monkeypatch, **params):
         "open_backend",
         lambda _, compiled, inputs: InterpretedGpu(compiled, target._kernel_ptx(), 3, 64),
     )
-    return Stepping(stencil.workload, "cpu", **params)
+    return Stepping(workload, "cpu", **params)
 
 
 @pytest.mark.parametrize("depth", [0, 9], ids=["own tiles", "shared tiles"])
@@ -71,6 +71,12 @@ def test_blocks_of_many_threads_give_the_models_grid_under_any_budget(monkeypatc
         assert np.array_equal(found.state["u"], expected) and found.records["sum"].tolist() == sums
         launches.append(len(found.launches))
     assert launches[0] > launches[1] > launches[2]
+
+
+def test_the_interior_and_the_edges_give_the_models_grid(monkeypatch):
+    monkeypatch.setattr(strips, "LEAST_INTERIOR", 0.1)
+    grid = interpreted(monkeypatch, edges.workload, rows=13, columns=69, steps=1)
+    assert np.array_equal(grid.run(0.1).state["u"], edges.model(grid.bound.p))
 
 
 def test_one_thread_that_raises_ends_the_launch_for_all_blocks(monkeypatch):

@@ -13,7 +13,7 @@ from slicewise.kernels.errors import ItemError
 from slicewise.kernels.launching.backends.selection import compile_python
 from slicewise.kernels.python.compiler.cpu_target import CpuTarget
 from slicewise.kernels.shapes.simulation.kernel import strips
-from workloads import stencil
+from workloads import edges, stencil
 
 
 def weigh(at, p, out):
@@ -80,6 +80,14 @@ def test_strips_give_the_models_grid_and_sums(device, in_strips, depth, extra):
     for budget in (1e-6, 0.1):
         found = grid.run(budget, cuts=[1])
         assert np.array_equal(found.state["u"], expected) and found.records["sum"].tolist() == sums
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("extra", [0, 3])
+def test_the_interior_and_the_edges_give_the_models_grid(device, in_strips, extra):
+    grid = Stepping(edges.workload, device, rows=in_strips + 2 + extra, columns=in_strips + 28 + extra)
+    assert grid.backend.compiled.kernel.width < grid.bound.passes[0].indices.count
+    assert np.array_equal(grid.run(1e-6).state["u"], edges.model(grid.bound.p))
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@
 from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import typeof, types
@@ -37,6 +37,14 @@ THREAD_CONTEXT = types.NamedTuple(
 )
 
 
+class Version(NamedTuple):
+    """A function, for arguments within certain ranges."""
+
+    call: Any
+    compiled: Any  # Numba's result.
+    analysed: Call | None
+
+
 class UserCalls:
     def __init__(self, target: Target, bound: Bound, step_layout: ResultLayout | None = None) -> None:
         intrinsics.install(target)
@@ -58,8 +66,6 @@ class UserCalls:
         self._offsets, _ = input_offsets(bound.inputs | self.tables)
         # The number of each check of an integer, by what it says if it fails.
         self.checks: dict[str, int] = {}
-        # By the function that was given: Numba's result, and what is known of its integers.
-        self.analysed: dict[Any, tuple[Any, Call | None]] = {}
         self._visible = bound.visible()
         members = [typeof(value) for value in self._visible.values()]
         self._p = types.NamedTuple(members, namedtuple("Params", self._visible))  # pyright: ignore
@@ -77,7 +83,6 @@ class UserCalls:
         self,
         function: Any,
         leading: Sequence[Any],
-        uses: MapUses | None = None,
         within: Sequence[Items | range] = (),
         note_late: Callable[[Any, Any], None] | None = None,
     ) -> Any:
@@ -86,19 +91,30 @@ class UserCalls:
         The first of them must lie `within` these items or ranges, which the function's checks take for granted.
         With `note_late(ctx, number)`, the check of a store into a lane may give it its outcome, and go on.
         """
+        return self.versions(function, leading)(within, note_late).call
+
+    def versions(
+        self, function: Any, leading: Sequence[Any], uses: MapUses | None = None
+    ) -> Callable[..., Version]:
+        """Types a function once. What it gives takes the last arguments of `of`, as often as they differ."""
         handles, out = self._handles, self._out
         if uses and uses.places:
             # With types of its own, a pass has its helpers typed again, so `uses` learns of all that they do.
             handles = handles | {name: _handle(name, one, True, uses) for name, one in uses.places.items()}
             out = _out_type(handles)
         compiled = self.code.compile(function, (*leading, self._p, out))
+        return partial(self._version, compiled, handles)
+
+    def _version(
+        self, compiled: Any, handles: dict[str, Any], within: Sequence[Items | range], note_late: Any = None
+    ) -> Version:
+        *leading, _, out = compiled.signature.args
         known = [*map(_items, within), *map(self._state, leading[len(within) :])]
         params = tuple(
             KnownArray.of_shape(one.shape) if isinstance(one, np.ndarray) else constant(one)
             for one in self._visible.values()
         )
         analysed = self.code.integers.analyse(compiled, (*known, params, None))
-        self.analysed[function] = compiled, analysed
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             given, ctx, step_ctx, inputs = values
@@ -120,7 +136,7 @@ class UserCalls:
         def definition(typing: Any, given: Any, ctx: Any, step_ctx: Any, inputs: Any) -> Any:
             return types.boolean(types.Tuple(leading), THREAD_CONTEXT, THREAD_CONTEXT, WORDS), emit
 
-        return self.target.intrinsic(definition)
+        return Version(self.target.intrinsic(definition), compiled, analysed)
 
     def on_finish(self, finish: Callable[[Any], None]) -> None:
         def choose(*given: Any) -> Any:

@@ -20,8 +20,7 @@ def variable_types(bound: Bound, function: FunctionType) -> dict[str, ValueType]
     """Of a function of `(lane, p, out)`. Each further version of a variable is named as in `x.1`."""
     calls = UserCalls(CpuTarget(), bound)
     calls.on_finish(end_lane)
-    calls.of(function, [types.int64], within=[bound.items])
-    compiled, call = calls.analysed[function]
+    _, compiled, call = calls.versions(function, [types.int64])([bound.items])
     known = {step.target: fact.result for step, fact in call.facts.items()} if call else {}
     found = {
         name: _value_type(one, known.get(name)) for name, one in types_in(compiled).items() if name[0] != "$"

@@ -10,13 +10,14 @@ from numba import from_dtype, types
 from ....introspection.references import attributes_read, reaches
 from ....language.outputs import emit, local_array
 from ....language.randomness import NUMBER, POSITION
+from ....python.compiler.integers.work import operations_left
 from ....python.compiler.intrinsics import I64, WORDS, array_over, byte_at
 from ....python.compiler.primitives import atomic_max, thread, threads
 from ....python.compiler.target import Target
 from ....python.device.context import EMITS, ThreadContext, begin_call
 from ....python.device.maps import MapUses
 from ....python.device.result_buffer import RAISED, RAISED_AT, ResultLayout
-from ....python.device.user_calls import UserCalls
+from ....python.device.user_calls import UserCalls, Version
 from ....python.transforms.cost import LIGHT, SHORT, most_operations
 from ..bound import MOST_DRAWS, PASSES_PER_STEP, BoundSimulation
 from . import step_totals
@@ -60,9 +61,8 @@ def compile_pass(
     if not one.indices:
         return CompiledPass(None, 0)
     indexer, (arrays_at, state_type) = calls.indexer(one.indices, may_grow=False), _arrays(target, bound)
-    call = calls.of(
-        one.function, [indexer.item_type, types.int64, state_type], uses, [one.indices, bound.furthest_steps]
-    )
+    version_for = calls.versions(one.function, [indexer.item_type, types.int64, state_type], uses)
+    anywhere = version_for([one.indices, bound.furthest_steps])
     summed = (
         attributes_read(one.function) & (bound.step_totals.keys() - uses.places.keys()) | uses.added.keys()
     )
@@ -70,22 +70,31 @@ def compile_pass(
     emits, cell_count, index_at = u64(bound.emits), max(1, layout.cells), indexer.item_at
     operations, is_emitting = most_operations(one.function, bound, 5), reaches(one.function, emit)
     is_light = operations <= LIGHT and not is_emitting
-    strips = Strips.of(one.indices, target, operations) if is_light else None
 
-    def visit(ctx: Any, sums: Any, tile: Any, index: Any, at: Any) -> None:
-        own, step, position = ctx.own, tile.pass_index // PASSES_PER_STEP - 1, u64(tile.pass_index) * DRAWS
-        own[NUMBER], own[POSITION] = index, position
-        begin_call(ctx, u64(step + 1), tile.key + index)
-        raised = call((at, step, arrays_at(tile.state)), ctx, sums, tile.inputs)
-        if raised | (own[EMITS] > emits) | (own[POSITION] - position > DRAWS):
-            atomic_max(ctx.results, RAISED, ~u64(tile.pass_index))
-            atomic_max(ctx.results, RAISED_AT, ~index)
-            tile.turn[HAS_RAISED] = ONE
+    def visitor(call: Any) -> Any:
+        def visit(ctx: Any, sums: Any, tile: Any, index: Any, at: Any) -> None:
+            own, position = ctx.own, u64(tile.pass_index) * DRAWS
+            own[NUMBER], own[POSITION] = index, position
+            step = tile.pass_index // PASSES_PER_STEP - 1
+            begin_call(ctx, u64(step + 1), tile.key + index)
+            raised = call((at, step, arrays_at(tile.state)), ctx, sums, tile.inputs)
+            if raised | (own[EMITS] > emits) | (own[POSITION] - position > DRAWS):
+                atomic_max(ctx.results, RAISED, ~u64(tile.pass_index))
+                atomic_max(ctx.results, RAISED_AT, ~index)
+                tile.turn[HAS_RAISED] = ONE
+
+        return visit
 
     def visit_index(ctx: Any, sums: Any, tile: Any, index: Any) -> None:
         visit(ctx, sums, tile, index, index_at(index, tile.inputs))
 
-    take = strips.visitor(target, indexer, visit) if strips else visit_index
+    visit, visit_interior = visitor(anywhere.call), None
+    strips = Strips.of(one.indices, target, operations) if operations <= SHORT and not is_emitting else None
+    if strips and (interior := strips.interior_of(one.indices)):
+        inside = version_for([interior, bound.furthest_steps])
+        visit_interior = visitor(inside.call) if _is_worth_its_code(inside, anywhere, is_light) else None
+    strips = strips if is_light or visit_interior else None
+    take = strips.visitor(target, indexer, visit, visit_interior, is_light) if strips else visit_index
 
     def work(ctx: Any, tile: Any) -> None:
         if tile.k != k:
@@ -105,10 +114,18 @@ def compile_pass(
         indices_in_unit=strips.rows if strips else 1,
         has_loops=operations > SHORT,
         is_grid=len(one.indices.axes) > 1,
-        is_light=is_light,
+        is_light=is_light or bool(strips),
         emits=is_emitting,
         summed=frozenset(summed),
     )
+
+
+def _is_worth_its_code(inside: Version, anywhere: Version, is_light: bool) -> bool:
+    """Whether a pass has less to do in the interior of its grid, and is light there."""
+    if not (inside.analysed and anywhere.analysed):
+        return False
+    operations = operations_left(inside.analysed)
+    return operations < operations_left(anywhere.analysed) and (is_light or operations <= LIGHT)
 
 
 def _arrays(target: Target, bound: BoundSimulation) -> tuple[Any, Any]:
