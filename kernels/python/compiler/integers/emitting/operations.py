@@ -250,9 +250,9 @@ class Operations:
         builder = self._builder
         b = self.divisor(b)
         if function is operator.mod and (n := b.range.constant) and n > 0:
-            if n.bit_count() == 1:
+            if n.bit_count() == 1 and not a.range.within(Interval(0, n - 1)):
                 return self._ring(operator.and_, a, literal(n - 1), None)
-            if a.range.within(Interval(-n, 2 * n - 1)) and not a.range.within(Interval(0, n - 1)):
+            if a.range.within(Interval(-n, 2 * n - 1)):
                 return self._wrapped_once(a, b)
         if not a.range.hull(b.range).within(INT64):
             a, b = self.converted(a, types.uint64), self.converted(b, types.uint64)
@@ -316,6 +316,8 @@ class Operations:
         return self._select(self.compare(operator.lt if function is min else operator.gt, b, a), b, a, exact)
 
     def _select(self, condition: Any, a: Operand, b: Operand, result: Interval) -> Operand:
+        if isinstance(condition, ir.Constant):  # LLVM would fold it, but then no longer see what is linear.
+            return Operand((a if condition.constant else b).wide, result)
         builder, size = self._builder, size_for(result)
         return self._widened(
             builder.select(condition, builder.trunc(a.bits, size), builder.trunc(b.bits, size)), result
