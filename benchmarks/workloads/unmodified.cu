@@ -190,3 +190,9 @@ KERNEL(uneven) {  // A bounded loop, which runs a hundred times as long in some 
     for (u32 i = 0; i < min(turns, n); i++) h = (h ^ h >> 15) * 2246822519u + i;
     if (h < 4096) atomicAdd(out + h, ME);
 }
+
+KERNEL(sines) {  // Each sine holds a short loop for large arguments, whose counter the compiler may widen.
+    float sum = 0, step = ME * 1e-6f;
+    for (int i = 0; i < n; i++) sum += sinf(step * i) * cosf(step + i % 64);
+    atomicAdd(out + ME % (1 << 20), __float_as_uint(sum));
+}

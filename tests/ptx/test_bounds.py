@@ -70,6 +70,7 @@ def arguments(n, m):
         "for (int i = max(0, me - m); i < min(n, me + m); i++)",
         "for (unsigned* p = out + me; p != out + me + n; p++)",
         "for (int i = 1; i <= n; i *= 2)",
+        "for (long long i = 0; (int)i < n; i = (int)((unsigned)i + 1))",
         "for (int i = n / 2; i > 0; i /= 2)",
         "for (unsigned e = out[0] << 28; e; e >>= 1)",
         "for (int i = 0; i < (out[0] & 7); i++)",
@@ -92,12 +93,19 @@ def test_a_usual_loop_is_bounded_within_a_few_times_its_length(head):
         "for (unsigned char i = 0; i < 3 * n; i++)",
         "for (unsigned i = me; i < n; i *= 2)",
         "for (int e = -n; e; e >>= 1)",
+        "for (long long i = 0; i < n * (1ll << 32); i = (int)((unsigned)i + 1))",
+        "for (long long i = 0; i < n; i += (long long)me << 32 | 1)",
         "for (int i = 0; i < n; i += me)",
         "for (int i = 0; i < n; i++) if (h & 1) i--; else",
     ],
 )
 def test_a_loop_that_may_run_on_is_not_taken_for_short(head):
     assert Counted(f"{head} {TURN}").proved(103, 9) > 2**28
+
+
+def test_the_loops_within_the_sine_and_its_kin_are_bounded():
+    body = "for (int i = 0; i < n; i++) { float x = sinf(h); h += 9 * (sinf(x * h) + cosf(i * x) + tanf(h + x)); }"
+    assert Counted(body).proved(10, 0) < 1000
 
 
 def test_arguments_that_keep_changing_share_a_few_proofs(monkeypatch):
@@ -131,6 +139,8 @@ def random_loops(chance, depth=0):
         [("< <= !=", "++ +=3 +=all +=m *=2 <<=2"), ("> >= !=", "-- -=4 -=m /=2 >>=1"), ("< > !=", "++ --")]
     )
     test, step = chance.choice(tests.split()), chance.choice(steps.split())
+    if step == "+=3" and kind in ("long long", "size_t"):
+        step = f"=({chance.choice(['int', 'unsigned'])})((unsigned){name}+3)"
     head = f"for ({kind} {name} = {term()}; {name} {test} {term()}; {name}{step})"
     extras = [
         "",

@@ -45,7 +45,9 @@ class Arithmetic:
     def read(self, value: Linear, kind: str) -> Linear:
         """The number that its bits are in this type."""
         low, high = limits(kind)
-        return value.plus(self._quotient(value.plus(-low), high - low + 1), low - high - 1)
+        size = high - low + 1
+        value = Linear(value.constant, tuple(term for term in value.terms if term[1] % size))
+        return value.plus(self._quotient(value.plus(-low), size), -size)
 
     def result(self, opcode: str, operands: Sequence[Linear]) -> Linear:
         operation, *modifiers = opcode.split(".")

@@ -7,6 +7,7 @@ loops which count. Any other loop is followed turn by turn, which bounds those t
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from .arithmetic import Arithmetic, Quotients, limits, test_of
 from .linear import Facts, Linear, Unknowns, with_facts
@@ -27,6 +28,13 @@ def most_turns(outline: Outline, given: Given) -> Iterator[float]:
     return map(_Prover(outline, given).turns, outline.loops)
 
 
+class _Step(NamedTuple):
+    """The constant that each turn adds to a carried value."""
+
+    size: int
+    is_widened: bool  # Then only its low 32 bits count so, as when an `int` is kept as a 64-bit index.
+
+
 class _Prover:
     """It is asked about the loops in order."""
 
@@ -42,12 +50,15 @@ class _Prover:
             return 0
         if not loop.ways_on:
             return math.inf
-        steps = {number: step for number in loop.carried if (step := self._step(loop, number)) is not None}
+        steps = {number: step for number in loop.carried if (step := self._step(loop, number))}
         starts = {number: self._either(loop.head, first) for number, (first, _) in loop.carried.items()}
 
         def count_up_to(last: int) -> Linear:
             turn = self._unknowns.new(0, last, loop.head)
-            self._values |= {number: starts[number].plus(turn, step) for number, step in steps.items()}
+            for number, step in steps.items():
+                self._values[number] = starts[number].plus(turn, step.size)
+                if step.is_widened:
+                    self._values[number] = self._values[number].plus(self._anything(loop.head, "s32"), 2**32)
             return turn
 
         # A first guess ignores wrapping. It stands if no turn up to the guess gives a greater one.
@@ -121,14 +132,15 @@ class _Prover:
         yield
         self._values, self._quotients, self._facts = kept
 
-    def _step(self, loop: LoopOutline, number: int) -> int | None:
-        """The constant that each turn adds to a carried value."""
+    def _step(self, loop: LoopOutline, number: int) -> _Step | None:
         with self._supposing():
             before = self._value(number)
             change = self._either(loop.head, loop.carried[number][1]).plus(before, -1)
         low, high = limits(self._outline.values[number].opcode.removeprefix("join."))
+        if is_widened := bool(change.step % (high - low + 1)):
+            low, high = limits("s32")
         size = high - low + 1
-        return None if change.step % size else (change.constant - low) % size + low
+        return None if change.step % size else _Step((change.constant - low) % size + low, is_widened)
 
     def _either(self, block: int, numbers: Sequence[int]) -> Linear:
         return self._at(block).either([(self._value(one), self._facts_on(block) or {}) for one in numbers])
