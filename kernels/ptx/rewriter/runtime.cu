@@ -149,57 +149,62 @@ static __device__ void seat(Control* control, u32 first_wave) {
         if (__ldcg(seats + n) == EMPTY) seats[n] = others[atomicAdd(&seated, 1)];
 }
 
-// After a launch: frees the slots of blocks that have ended, and moves `due` on if all have.
-static __device__ void settle(Control* control, u64* due, Report* report) {
-    u64 taken = control->taken & CLOSED ? control->closed_at : control->taken, resumed = min(taken, control->waiting);
-    for (u64 n = threadIdx.x; n < resumed; n += blockDim.x) {
-        Slot* slot = control->slots + queued(control, n);
+// After a launch: frees the slots of blocks that have ended, and moves `due` on if all have. Each thread has its own copies.
+static __device__ void settle(Control& control, u64& due, Report& report) {
+    u64 taken = control.taken & CLOSED ? control.closed_at : control.taken, resumed = min(taken, control.waiting);
+    ROLLED for (u64 n = threadIdx.x; n < resumed; n += blockDim.x) {
+        Slot* slot = global(control.slots) + queued(&control, n);
         if (!slot->is_queued) slot->owner = 0;
     }
-    __syncthreads();
-    if (threadIdx.x) return;
-    u64 started = min(control->blocks, control->started + taken - resumed);
-    report->begun += started - control->started;
-    control->head += resumed;
-    report->waiting = control->tail - control->head;
-    control->waiting = control->syncs_grid && started < control->blocks ? 0 : report->waiting;
-    bool is_finished = started == control->blocks && !control->waiting;
-    report->started = control->started = is_finished ? 0 : started;
-    if (is_finished && !report->error) *due = control->following;
-    control->first_wave = 0;
+    u64 started = min(control.blocks, control.started + taken - resumed);
+    report.begun += started - control.started;
+    control.head += resumed;
+    report.waiting = control.tail - control.head;
+    control.waiting = control.syncs_grid && started < control.blocks ? 0 : report.waiting;
+    bool is_finished = started == control.blocks && !control.waiting;
+    report.started = control.started = is_finished ? 0 : started;
+    if (is_finished && !report.error) due = control.following;
 }
 
-// Lets the next launch work, but only if that is due, and there is time.
+// Notes the time, and returns whether more may begin.
+static __device__ bool has_time(Report& report, u64 budget) {
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(report.ended));
+    if (!report.began) report.began = report.ended;
+    return !report.has_run || (report.ended < report.began + budget && !report.text_cut);
+}
+
+// The gate between launches, with which the host can queue several without knowing how far each will come. It lets the
+// next launch work, but only if that is due, and there is time.
 //
 // The first wave of a launch takes its work by position, and whatever the time. If those blocks raced for it, the last
 // few of a kernel would crowd onto the multiprocessors that start first. All of a direct launch is its first wave, and
 // it works only if the host was right that it begins at block `first`.
-static __device__ bool open(u64* due, Report* report, Call* calls, u64 budget, Control* next, u64 launch,
-                            u64 following, u64 first_wave, Grid grid, u64 first) {
-    u64 time;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-    if (!report->began) report->began = time;
-    report->ended = time, report->due = *due;
-    bool is_late = report->has_run && (time >= report->began + budget || report->text_cut);
-    if (!next || launch != *due || is_late || report->error) return false;
-    if (first != NONE && (first != next->started || next->waiting)) return false;
-    report->has_run = 1;
-    next->deadline = report->began + budget, next->budget = budget;
-    next->taken = next->first_wave = first_wave;
-    next->calls = calls, next->report = report, next->launch = launch, next->following = following;
-    next->grid = grid, next->blocks = (u64)grid.extents[0] * grid.extents[1] * grid.extents[2];
-    return true;
-}
-
-// The gate between launches, with which the host can queue several without knowing how far each will come.
 extern "C" __global__ void slicewise_next(Control* last, u64* due, Report* report, Call* calls, u64 budget,
                                           Control* next, u64 launch, u64 following, u64 first_wave, Grid grid,
                                           u64 first) {
-    // All threads must have read this before `open` sets it, since `next` may be `last`.
-    if (__syncthreads_or(last && last->first_wave)) settle(last, due, report);
-    bool resumes = !threadIdx.x &&
-                   open(due, report, calls, budget, next, launch, following, first_wave, grid, first) && next->waiting;
-    if (__syncthreads_or(resumes)) seat(next, first_wave);
+    // The device idles during each trip to memory, so all is read at once, and before any thread writes.
+    Control ended = last ? *last : Control{};
+    Report told = *report;
+    u64 number = *due, started = next ? next->started : 0, waiting = next ? next->waiting : 0;
+    __syncthreads();
+    if (ended.first_wave) settle(ended, number, told);
+    if (next == last) started = ended.started, waiting = ended.waiting;
+    bool is_open = false;
+    if (!threadIdx.x) {
+        if (ended.first_wave)
+            last->head = ended.head, last->started = ended.started, last->waiting = ended.waiting, last->first_wave = 0;
+        bool is_due = next && launch == number && (first == NONE || (first == started && !waiting));
+        is_open = has_time(told, budget) && is_due && !told.error;
+        told.has_run |= is_open, told.due = *due = number;
+        *report = told;
+    }
+    if (is_open) {
+        next->deadline = told.began + budget, next->budget = budget;
+        next->taken = next->first_wave = first_wave;
+        next->calls = calls, next->report = report, next->launch = launch, next->following = following;
+        next->grid = grid, next->blocks = (u64)grid.extents[0] * grid.extents[1] * grid.extents[2];
+    }
+    if (__syncthreads_or(is_open && waiting)) seat(next, first_wave);
 }
 
 INLINED u32 is_open(Control* control) { return __ldg(&global(control)->first_wave); }
