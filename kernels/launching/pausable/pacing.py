@@ -80,7 +80,7 @@ class _Measures:
     blocks: int = 1
     rate: float | None = None  # The blocks that it begins in a second.
     slowness: float = 1  # How many times longer than proved its direct form has lately taken.
-    wave: float | None = None  # The seconds of as many direct blocks as run at once.
+    wave: float | None = None  # The seconds of as many blocks as run at once, in the form that ran last.
 
 
 class _Estimate(NamedTuple):
@@ -162,8 +162,8 @@ class Pacer:
             known = self._known(launch.kernel)
             known.seconds = seconds if was_whole and due != launch.number else math.inf
             known.blocks, known.rate = launch.blocks, begun / max(seconds, 1e-6)
-            if is_direct and last.blocks >= min(launch.blocks, launch.kernel.at_once):
-                known.wave = seconds / last.waves
+            if begun >= min(launch.blocks, at_once := launch.kernel.at_once or 1):
+                known.wave = seconds / max(1, begun / at_once)
         elif due == following_of(portions)[0] and (
             last.is_last or begun == sum(one.blocks for one in portions)
         ):
