@@ -48,6 +48,7 @@ JOBS = {
     "no loop": Job("no_loop", 10**8, 256, 0),
     "steps of 300 us": Job("lorenz", 2112, 128, 1000, steps=1500),
     "steps of 30 us": Job("no_loop", 14_000, 256, 0, steps=15_000),
+    "steps of 5 us": Job("no_loop", 2000, 256, 0, steps=60_000),
     "a constant loop with barriers": Job("lattice", 2048, 128, 0, steps=2000),
     "short loops of shuffles": Job("scan", 2048, 1024, 32, steps=30_000),
     "a product of matrices": Job("product", 4096, 1024, 8192, steps=100),
@@ -55,6 +56,7 @@ JOBS = {
     "a walk by votes": Job("walk", 1056, 256, 50_000),
     "bisection": Job("bisection", 10**5, 256, 10**6, steps=500),
     "uneven blocks": Job("uneven", 4 * 10**6, 256, 3000),
+    "sines": Job("sines", 4096, 256, 1000, steps=200),
 }
 
 

@@ -68,6 +68,34 @@ def test_each_launch_has_its_own_grid_and_arguments(device, budget, has_loop):
         assert machine.read(STATE, 48).view(np.uint32).tolist() == model(has_loop)
 
 
+@pytest.mark.parametrize("period", [1, 3, 1000])
+def test_rows_of_brief_launches_that_recur_each_get_their_own_arguments(device, period):
+    """On a GPU they become graphs."""
+    source = (
+        'extern "C" __global__ void mix(unsigned* x, unsigned k) { x[blockIdx.x] = 3 * x[blockIdx.x] + k; }'
+    )
+    shape, count = {"grid": (0, 1, 1), "block": (1, 1, 1)}, 100 if device == "cpu" else 5000
+    module = parse(compile_to_ptx(source, "mix.cu", 75))
+    pausable = make_pausable(module, "mix", architecture=75, variables_at=VARIABLES, **shape)
+    launches, cells = [(1 + n % 2, n % period) for n in range(count)], [0, 0]
+    for blocks, k in launches:
+        cells[:blocks] = [(3 * x + k) % 2**32 for x in cells[:blocks]]
+    with closing(Interpreter() if device == "cpu" else gpu_machine(devices()[device])) as machine:
+        machine.map(STATE, 8)
+        driver, kernel = Driver(machine), LoadedKernel(machine, pausable)
+
+        def plan(number):
+            if number == count:
+                return None
+            blocks, k = launches[number]
+            arguments = np.uint64(STATE).tobytes(), np.uint32(k).tobytes()
+            return Launch(kernel, (blocks, 1, 1), arguments, number, number + 1)
+
+        list(driver.run(plan(0), 1.0, plan=plan))
+        assert machine.read(STATE, 8).view(np.uint32).tolist() == cells
+        assert device == "cpu" or machine._graphs._graphs
+
+
 def test_only_a_launch_that_is_measured_and_proved_to_fit_is_queued_whole():
     ptx = compile_to_ptx(SOURCE, "mark.cu", 75, ["-DTURNS=turns"])
     shape = {"grid": (0, 0, 0), "block": (1, 1, 1)}

@@ -108,6 +108,10 @@ class Interpreter:
     def launch(self, module, kernel, grid, block, shared, arguments):
         module.launch(kernel, grid, block, shared, arguments)
 
+    def launch_all(self, calls):
+        for one in calls:
+            self.launch(*one)
+
     def synchronise(self):
         pass
 

@@ -13,6 +13,10 @@ from ...ptx.addresses import Addresses, Dimensions
 # Windows may time queued launches as one, so never queue more than two.
 SLOTS = 2
 
+KernelCall = tuple[
+    Any, str, Dimensions, Dimensions, int, Sequence[bytes]
+]  # The arguments of `Machine.launch`.
+
 
 class QueuedKernels(NamedTuple):
     """Short launches of pausable kernels, which end by one deadline."""
@@ -114,6 +118,9 @@ class Machine(Protocol):
         shared: int,
         arguments: Sequence[bytes],
     ) -> None: ...
+
+    def launch_all(self, calls: Sequence[KernelCall]) -> None:
+        """The same as each in turn, but faster for many that are brief."""
 
 
 class Rectangle(NamedTuple):

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from ...errors import DeviceError, ResultError, WorkloadError
 from ...ptx.rewriter.direct import BOX
 from ...ptx.rewriter.runtime import NEXT, DeviceFailure
-from ..backends.machine import SLOTS, Machine, QueuedKernels
+from ..backends.machine import SLOTS, KernelCall, Machine, QueuedKernels
 from . import reports
 from .loaded import ROOM, Launch, LoadedKernel, TextRoom
 from .pacing import Pacer, Portion, box_of, following_of, is_certain
@@ -190,12 +190,12 @@ class Driver:
     def _launch(
         self, slot: int, portions: list[Portion], is_due: bool, report_at: int, nanoseconds: int
     ) -> None:
-        launch, last = self._machine.launch, 0
+        calls, last = list[KernelCall](), 0
         common, budget = (self._due_at, report_at, self._text_at[slot]), min(nanoseconds, LONGEST_BUDGET)
 
         def gate(kernel: LoadedKernel, time_left: int, *upcoming: int) -> None:
             arguments = _EACH_OF_NEXT(_FOR_NEXT(last, *common, time_left, *upcoming))
-            launch(kernel.module, NEXT, (1, 1, 1), (min(256, kernel.resident), 1, 1), 0, arguments)
+            calls.append((kernel.module, NEXT, (1, 1, 1), (min(256, kernel.resident), 1, 1), 0, arguments))
 
         for portion in portions:
             leader, following = portion.launches[0], portion.launches[-1].following
@@ -207,27 +207,14 @@ class Driver:
                 first_wave = min(blocks, at_once) if pausable.watches_clock else blocks
                 gate(kernel, budget, *upcoming, first_wave, *leader.grid, -1)
                 arguments = [*leader.arguments, _WORD(kernel.address), first_wave.to_bytes(4, "little")]
-                launch(kernel.module, pausable.kernel, (blocks, 1, 1), *kernel.shape, arguments)
+                calls.append((kernel.module, pausable.kernel, (blocks, 1, 1), *kernel.shape, arguments))
             else:
                 time_left = max(0, round(LATEST_END * budget - 1e9 * portion.longest))
                 gate(kernel, time_left, *upcoming, portion.blocks, *leader.grid, portion.first)
-                self._launch_directly(portion, portion.first, will_run=is_due and not last)
+                calls += _direct_calls(portion, portion.first, will_run=is_due and not last)
             last = kernel.address
         gate(portions[-1].launches[0].kernel, budget, 0, 0, 0, 0, 0, 0, 0, -1)
-
-    def _launch_directly(self, portion: Portion, first: int, will_run: bool) -> None:
-        """With launches of some microseconds, the host's time in this loop is what limits the speed."""
-        launch, leader = self._machine.launch, portion.launches[0]
-        box = box_of(leader.grid, first, portion.blocks) if portion.blocks < leader.blocks else None
-        for kernel, grid, arguments, _, _, _ in portion.launches:
-            direct, (block, shared) = kernel.pausable.direct, kernel.shape
-            assert direct
-            if will_run and direct.untouched and not box:
-                launch(kernel.module, direct.untouched, grid, block, shared, arguments)
-            else:
-                corner, extents = box or ((0, 0, 0), grid)
-                arguments = [*arguments, BOX.pack(leader.kernel.address, *corner, *grid)]
-                launch(kernel.module, direct.boxed, extents, block, shared, arguments)
+        self._machine.launch_all(calls)
 
     def _wait(self, queued: Sequence[_Group]) -> Any:
         try:
@@ -257,6 +244,21 @@ class Driver:
             self.paused.kernel.is_paused = True
             self.paused.kernel.next_block = None if report.waiting else report.started
         return None
+
+
+def _direct_calls(portion: Portion, first: int, will_run: bool) -> Iterator[KernelCall]:
+    """With launches of some microseconds, the host's time in this loop is what limits the speed."""
+    leader = portion.launches[0]
+    box = box_of(leader.grid, first, portion.blocks) if portion.blocks < leader.blocks else None
+    for kernel, grid, arguments, _, _, _ in portion.launches:
+        direct, (block, shared) = kernel.pausable.direct, kernel.shape
+        assert direct
+        if will_run and direct.untouched and not box:
+            yield kernel.module, direct.untouched, grid, block, shared, arguments
+        else:
+            corner, extents = box or ((0, 0, 0), grid)
+            arguments = [*arguments, BOX.pack(leader.kernel.address, *corner, *grid)]
+            yield kernel.module, direct.boxed, extents, block, shared, arguments
 
 
 def _in_turn(first: Launch, plan: Plan, most: int) -> Iterator[Launch]:

@@ -4,13 +4,10 @@ Launches have a stream to themselves, so that each follows the last with no gap.
 its slot's own stream, beside the next launch.
 """
 
-import ctypes
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -21,10 +18,12 @@ from ....ptx.addresses import GIB, Addresses, Dimensions
 from ....python.compiler.target import KERNEL_NAME
 from ....python.device import self_test
 from ..base import Bytes
-from ..machine import SLOTS, Fill, Grant, QueuedKernels
+from ..machine import SLOTS, Fill, Grant, KernelCall, QueuedKernels
 from . import driver
 from .driver import api, call
+from .graphs import ROW, Graphs
 from .grid import function_attribute, held_part, whole_device
+from .loaded_module import Entry, Module
 from .memory import allocate, pinned, side_stream, sleeping_event
 
 REPORT_WORDS = 16
@@ -51,26 +50,6 @@ DRIVER_CALLS = """
 """
 
 
-class _Entry:
-    """A kernel that has been launched, with room for its arguments as the driver takes them."""
-
-    def __init__(self, function: Any, arguments: Sequence[bytes]) -> None:
-        buffer = ctypes.create_string_buffer(sum(map(len, arguments)))
-        self.function, self.arguments = function, memoryview(buffer).cast("B")
-        starts = accumulate(map(len, arguments), initial=ctypes.addressof(buffer))
-        self._pointers = (ctypes.c_uint64 * (len(arguments) + 1))(*starts)
-        self.address = ctypes.addressof(self._pointers)
-
-
-@dataclass
-class _Module:
-    handle: Any
-    entries: dict[str, _Entry] = field(default_factory=dict)
-
-    def function(self, kernel: str) -> Any:
-        return call(api.cuModuleGetFunction, self.handle, kernel.encode())
-
-
 class _Slot:
     """Where one deadline's results go, on the device and on the host."""
 
@@ -91,7 +70,7 @@ class GpuMachine:
         self._copying, self._mapped = side_stream(), dict[int, int]()
         self._part = whole_device(self._device)  # Where launches go now.
         self._processors = self._part.multiprocessors
-        self._parts = {self._processors: self._part}
+        self._parts, self._graphs = {self._processors: self._part}, Graphs()
         self.threads = self._processors * driver.attribute(self._device, "MAX_THREADS_PER_MULTIPROCESSOR")
         self._make_slots(REPORT_WORDS)
         if addresses:
@@ -180,23 +159,23 @@ class GpuMachine:
     def free(self, address: int) -> None:
         call(api.cuMemFree, address)
 
-    def load(self, ptx: str, cubin: bytes = b"") -> _Module:
+    def load(self, ptx: str, cubin: bytes = b"") -> Module:
         if cubin:
             with suppress(DeviceError) if ptx else nullcontext():
-                return _Module(call(api.cuModuleLoadData, cubin))
+                return Module(call(api.cuModuleLoadData, cubin))
         from ....ptx.assembler import assemble
 
         major, minor = driver.capability(self._device)
-        return _Module(call(api.cuModuleLoadData, assemble(ptx, 10 * major + minor)))
+        return Module(call(api.cuModuleLoadData, assemble(ptx, 10 * major + minor)))
 
     def fix_stacks(self) -> None:
         function = self.load(DRIVER_CALLS).function("never_launched")
         function_attribute(function, "NUM_REGS")  # The driver loads it lazily.
 
-    def constant(self, module: _Module, name: str) -> int:
+    def constant(self, module: Module, name: str) -> int:
         return int(call(api.cuModuleGetGlobal, module.handle, name.encode())[0])
 
-    def resident(self, module: _Module, kernel: str, threads: int, shared: int) -> int:
+    def resident(self, module: Module, kernel: str, threads: int, shared: int) -> int:
         function, limit = (
             module.function(kernel),
             api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
@@ -208,7 +187,7 @@ class GpuMachine:
             * self._processors
         )
 
-    def fill_of(self, module: _Module, kernel: str, threads: int) -> Fill:
+    def fill_of(self, module: Module, kernel: str, threads: int) -> Fill:
         function, most = (
             module.function(kernel),
             driver.attribute(self._device, "MAX_THREADS_PER_MULTIPROCESSOR"),
@@ -243,7 +222,7 @@ class GpuMachine:
 
     def launch(
         self,
-        module: _Module,
+        module: Module,
         kernel: str,
         grid: Dimensions,
         block: Dimensions,
@@ -251,7 +230,7 @@ class GpuMachine:
         arguments: Sequence[bytes],
     ) -> None:
         entry = module.entries.get(kernel) or module.entries.setdefault(
-            kernel, _Entry(module.function(kernel), arguments)
+            kernel, Entry(module.function(kernel), arguments)
         )
         entry.arguments[:] = b"".join(arguments)
         (x, y, z), (width, height, depth), stream = grid, block, self._part.stream
@@ -261,8 +240,18 @@ class GpuMachine:
         if status:
             driver.checked("cuLaunchKernel", status)
 
+    def launch_all(self, calls: Sequence[KernelCall]) -> None:
+        # A graph's kernels run in the context that it was made in, which has all the multiprocessors.
+        is_whole = self._part is self._parts[self._processors]
+        for start in range(0, len(calls), ROW):
+            row = calls[start : start + ROW]
+            if not (is_whole and len(row) == ROW and self._graphs.launch(row, self._part.stream)):
+                for one in row:
+                    self.launch(*one)
+
     def close(self) -> None:
         call(api.cuCtxSynchronize)
+        self._graphs.forget()
         for address in list(self._mapped):
             self.map(address, 0)
         call(api.cuMemAddressFree, self.addresses.state, self._reserved)

@@ -116,6 +116,7 @@ class ProgramGpu(GpuMachine):
 
     def unload(self, module: Any) -> None:
         self.select()
+        self._graphs.forget()
         call(api.cuModuleUnload, module.handle)
 
     def kernel_attributes(self, module: Any, kernel: str, settings: Mapping[int, int]) -> list[int]:
