@@ -89,6 +89,9 @@ def runtime(architecture: int, layout: SlotLayout, grid: Dimensions, prints: boo
     known = nvrtc.nvrtcGetSupportedArchs()[1]
     architecture = max((one for one in known if one <= architecture), default=min(known))
     text = _compiled(architecture, layout, grid, prints, has_room)
+    text = re.sub(
+        r'\.pragma "used_bytes_mask.*', "", text
+    )  # A mere hint, which PTX for the oldest cards may not have.
     own = set(_DECLARED.findall(text)) - {NEXT}
     return parse(re.sub(r"[$\w]+", lambda found: f"$sw_{found[0]}" if found[0] in own else found[0], text))
 
