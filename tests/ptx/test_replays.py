@@ -5,7 +5,9 @@ import itertools
 import os
 import re
 import time
+from contextlib import suppress
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -16,7 +18,7 @@ from campaigns import WORKLOADS
 from launching import Compiled, rows_of
 from numba import cuda
 from slicewise.kernels import Kernel, Simulation, emit
-from slicewise.kernels.errors import ItemError
+from slicewise.kernels.errors import DeviceError, ItemError
 from slicewise.kernels.shapes.simulation.kernel_passes.host_steps import MOST_OUTPUTS
 from slicewise.storage.text.calls import Calls
 from slicewise.storage.text.formatting import formatted
@@ -175,6 +177,33 @@ def test_the_type_of_an_integer_does_not_depend_on_earlier_launches(device):
     campaign = Resumed(with_large_seeds, device)
     batches = campaign.launcher.run(range(1), 0.005, lambda: False, range(1), 1e9)
     assert [rows_of(block) for batch in batches for block in batch.records] == [[(1,)]]
+
+
+store_float = Kernel("store", source="__global__ void store(float* to, float value) { *to = value; }")
+NEAR_A_TIE = np.int64(2**60 + 2**36 + 1)
+
+
+def storing_twice(step, s, p, out):
+    for _ in range(2):
+        store_float[1, 1](s.bodies["mass"][:1], NEAR_A_TIE)
+        emit(out, s.bodies["mass"][0])
+
+
+def test_a_repeated_launch_rounds_its_arguments_as_the_first_did(device):
+    assert Resumed(storing_twice, device).records() == [2**60 + 2**37] * 2
+
+
+def catching(step, s, p, out):
+    add_to[1, 1](s.a, 1)
+    with suppress(Exception):
+        emit(out, s.a[0, 0])
+
+
+def test_a_step_cannot_catch_a_failure_of_the_device(device, monkeypatch):
+    campaign = Resumed(catching, device)
+    monkeypatch.setattr(campaign.backend.memory, "read", Mock(side_effect=DeviceError("it has gone")))
+    with pytest.raises(DeviceError, match="it has gone"):
+        campaign.records()
 
 
 def idle_later(step, s, p, out):

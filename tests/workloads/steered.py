@@ -109,7 +109,7 @@ def assign(s):
     s.real[:] = -0.25
     s.real[:2].view(complex).imag[:] = 4
     s.real[-1] = s.a[-1, -1] / 2
-    s.bytes[1:4] = 200
+    s.bytes[1:4] = 200 + s.a[:0].sum()
     s.bodies["visits"] = s.a[0, :2]
     s.bodies[1] = 2.5, s.bodies[1]["visits"] + 1
     s.bodies[0]["mass"] = 1

@@ -13,7 +13,6 @@ from ....cuda_kernels.packing import members_of
 from ....errors import Note, WorkloadError
 from ....ptx.addresses import Dimensions
 from ..bound import BoundSimulation
-from .repeats import RepeatedLaunches
 
 MOST_FORMS = 256
 
@@ -36,7 +35,6 @@ class KernelForms:
         self._bound, self._compiled, self._compiler = bound, compiled, ThreadPoolExecutor(1)
         self._kernels = bound.kernels | {-1: bind_host_kernel(ASSIGN, vars(bound))}
         self._numbers = {one.declared: k for k, one in self._kernels.items()}
-        self.repeats = RepeatedLaunches()
         self.notes: list[Note] = []  # The caller takes these.
         self._forms: dict[object, Future[CompiledKernel]] = {}
 

@@ -113,16 +113,13 @@ class HostStep:
 
     def launch(self, kernel: Kernel, grid: Any, block: Any, shared: Any, args: Sequence[Any]) -> None:
         how = kernel, grid, block, shared
-        compiled, grid, title, arguments = self._forms.repeats.recall(how, args) or self._packed(how, args)
+        compiled, grid, title, arguments = self._kernels.repeats.recall(how, args) or self._packed(how, args)
         if self._is_new(b"".join([title, *arguments])):
             self._ask(launch=self._kernels.launch(compiled, grid, arguments, self._origin()))
 
     def read(self, view: Array) -> NDArray[Any]:
-        def copy() -> None:
-            self._journal.values += self._kernels.read(view).tobytes()
-
-        data = self._read(f"read {_place(view)}", view.nbytes, copy)
-        return np.frombuffer(data, view.dtype).reshape(view.shape)
+        data = self._read(f"read {_place(view)}", view.nbytes, self._kernels.reader(view))
+        return np.ndarray(view.shape, view.dtype, data)
 
     def write(self, view: Array, value: Any) -> None:
         """Where it can, a kernel does this, so that the launches around it stay queued."""
@@ -152,8 +149,8 @@ class HostStep:
             raise WorkloadError(f"{name} is __constant__, so it holds only what it was given.")
         kind, size = variable.type.kind.replace("c", "i"), variable.type.nbytes
 
-        def copy() -> None:
-            self._journal.values += self._kernels.read_variable(compiled, variable, size).tobytes()
+        def copy() -> bytes:
+            return self._kernels.read_variable(compiled, variable, size).tobytes()
 
         dtype = {"b": "?", "p": "u8"}.get(kind, f"{kind}{variable.type.part}" if kind in "iuf" else "u1")
         values = np.frombuffer(self._read(f"get {name}\n{self._forms.number(kernel)}", size, copy), dtype)
@@ -181,7 +178,7 @@ class HostStep:
         types = [one.kind for one in signature.parameters], [dtype.str for dtype, *_ in signature.arrays]
         title = f"launch {signature.name}\n{number} {grid} {block} {shared} {types}".encode()
         launch = PackedLaunch(compiled, grid, title, signature.arguments(values, self._kernels.packer))
-        self._forms.repeats.remember(how, args, values.args, launch)
+        self._kernels.repeats.remember(how, args, values.args, launch)
         return launch
 
     def _print(self, text: str) -> None:
@@ -193,7 +190,7 @@ class HostStep:
     def _limit_outputs(self, count: int) -> None:
         """They go with the next operation, so now and then there must be one."""
         if count % MOST_OUTPUTS == 0 and self._is_new(b"outputs"):
-            self._ask(action=lambda: None)
+            self._ask(action=_nothing)
 
     # The call, and its journal.
 
@@ -238,16 +235,24 @@ class HostStep:
             raise _Diverged(f"What it asks for there ({what}) is not what it asked for before.")
         self._count, self._prints = number + 1, 0
         if number < self._replayed and self._count % REPLAYED_AT_ONCE == 0:
-            self._coroutine.give(Operation(action=lambda: None))
+            self._coroutine.give(Operation(action=_nothing))
         return number >= self._replayed
 
-    def _read(self, check: str, size: int, copy: Callable[[], None]) -> bytes:
+    def _read(self, check: str, size: int, copy: Callable[[], bytes]) -> bytes:
         if self._read_bytes + size > MOST_READ_BYTES:
             raise WorkloadError(_too_long("would read over 1 GiB"))
-        if self._is_new(check.encode()):
-            self._ask(action=copy)
         self._read_bytes += size
-        return bytes(self._journal.values[self._read_bytes - size : self._read_bytes])
+        if not self._is_new(check.encode()):
+            return bytes(self._journal.values[self._read_bytes - size : self._read_bytes])
+        # The copy itself waits for launches that are queued whole. All else is done while those still run.
+        self._ask(action=_nothing)
+        try:
+            data = copy()
+        except Exception as error:  # The function might catch it, so the launcher raises it.
+            self._coroutine.give(Operation(action=partial(_raise, error)))
+            raise
+        self._journal.values += data
+        return data
 
     def _awaited(self, compiling: Future[CompiledKernel]) -> CompiledKernel:
         while not compiling.done():
@@ -262,10 +267,19 @@ class HostStep:
     def _operation(self, launch: Any, action: Any, journal: StepJournal | None) -> Operation:
         records, text = self._records, "".join(self._text)
         self._records, self._text = [], []
-        return Operation(launch, action, 0, journal, self._count - 1, self._origin(), records, text)
+        origin = launch.origin if launch else self._origin()
+        return Operation(launch, action, 0, journal, self._count - 1, origin, records, text)
 
     def _ask(self, launch: Any = None, action: Any = None) -> None:
         self._coroutine.give(self._operation(launch, action, self._journal))
+
+
+def _nothing() -> None:
+    """As an action, it comes after all earlier launches that could pause or fail."""
+
+
+def _raise(error: Exception) -> NoReturn:
+    raise error
 
 
 def _too_long(what: str) -> str:

@@ -54,7 +54,8 @@ class KernelPassLauncher(SimulationLauncher):
         began, is_resumed = time.monotonic(), self._saved is not None
         self._must_end, self._grace, self._paused = enough, min(GRACE, seconds), None
         self._budget, self._turn = budget, (-1, began)
-        self._room = budget  # The seconds of launches that may still be queued with no report.
+        # The seconds of launches that may still be queued with no report. It is 0 once the driver has had a turn.
+        self._room = budget
 
         def should_end() -> bool:
             """Between steps is the better place, so no step is begun that would not end in time."""
@@ -130,9 +131,9 @@ class KernelPassLauncher(SimulationLauncher):
             line.restart(self._at)
         try:
             while not self._paused and (operation := self._first(goal)):
-                if self._step() != step and self._should_end():
+                last_step, step = step, self._step()
+                if step != last_step and self._should_end():
                     break
-                step = self._step()
                 if (
                     operation.journal
                     and operation.number
@@ -169,8 +170,8 @@ class KernelPassLauncher(SimulationLauncher):
 
     def _act(self, operation: Operation) -> None:
         self._keep_outputs(self._line.pop())
-        if operation.journal:
-            self._backend.mark(0)  # So that a share of the device counts the launches before it.
+        if operation.journal and self._room:
+            self._backend.mark(0)  # So that a share of the device counts the launches that were queued whole.
         if operation.action:
             operation.action()
             self._room = self._budget
@@ -209,9 +210,11 @@ class KernelPassLauncher(SimulationLauncher):
         def limited(pass_index: int) -> int:
             return min(pass_index, first_pass(self._step() + 1)) if self._should_end() else pass_index
 
-        def may_wait(slot: int) -> bool:
+        def poll_first(slot: int) -> bool:
             """The device idles from the end of these launches until the action, and waking takes long."""
-            return not line.has_action or time.monotonic() - began > BRIEF or self._backend.has_ended(slot)
+            while line.has_action and time.monotonic() - began < BRIEF and not self._backend.has_ended(slot):
+                pass
+            return True
 
         def end_before(number: int) -> Operation | None:
             for operation in line.pop_launches(number):
@@ -220,7 +223,7 @@ class KernelPassLauncher(SimulationLauncher):
 
         limit = limited(min(goal, self._end or goal))
         try:
-            for _ in driver.run(first.launch, budget, lambda turn: self._must_pause(), plan, may_wait):
+            for _ in driver.run(first.launch, budget, lambda turn: self._must_pause(), plan, poll_first):
                 if (operation := end_before(driver.due)) and driver.paused:
                     self._keep_outputs(operation)
                 limit = limited(limit)

@@ -1,6 +1,6 @@
 """Launches that differ from an earlier one only in their numbers.
 
-After a read the device is idle, and checking all of the next launch again would keep it so for too long.
+Checking all of a launch again takes longer than a short one runs, and after a read the device is idle meanwhile.
 """
 
 import struct
@@ -18,12 +18,14 @@ MOST_REMEMBERED = 4096
 _PACKERS = {
     (np.dtype(code).kind, np.dtype(code).itemsize): struct.Struct(f"<{code}").pack for code in "bBhHiIqQfd"
 }
+# `struct` makes a double of any number that is for a float, which could round others twice.
+_TAKEN = {"i": (int, np.integer), "u": (int, np.integer), "f": (int, float, np.float32)}
 
 
 class PackedLaunch(NamedTuple):
     compiled: CompiledKernel
     grid: Dimensions
-    title: bytes  # All that tells it from another, but its arguments.
+    title: bytes  # For a host step's journal: all that tells it from another, but its arguments.
     arguments: list[bytes]
 
 
@@ -33,7 +35,7 @@ class RepeatedLaunches:
         self._known: dict[Hashable, tuple[PackedLaunch, list[tuple[int, int, Callable[[Any], bytes]]]]] = {}
 
     def recall(self, how: tuple[Any, ...], args: Sequence[Any]) -> PackedLaunch | None:
-        """`how` has the kernel, the grid, the block and the shared memory, as they were given."""
+        """`how` has a pass's number, or a host step's kernel, grid, block and shared memory as they were given."""
         try:
             (compiled, grid, title, arguments), numbers = self._known[how, *map(_kind, args)]
             arguments = arguments.copy()
@@ -51,7 +53,7 @@ class RepeatedLaunches:
         for given, value in enumerate(values):
             wanted = signature.parameters[place] if place < len(signature.parameters) else None
             pack = wanted and wanted.nbytes == wanted.part and _PACKERS.get((wanted.kind, wanted.part))
-            if pack and value is args[given] and isinstance(value, int | float | np.integer | np.floating):
+            if wanted and pack and value is args[given] and isinstance(value, _TAKEN[wanted.kind]):
                 numbers.append((given, place, pack))
             elif not (value is None or (isinstance(value, Array) and value.name[1] == ".")):
                 return

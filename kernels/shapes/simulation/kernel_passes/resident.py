@@ -1,7 +1,7 @@
 """A simulation's kernels on the device, with the arrays and the variables that they work on."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import count
@@ -24,6 +24,7 @@ from ....launching.pausable.saved import SavedThreads
 from ....ptx.addresses import Dimensions
 from ..bound import PASSES_PER_STEP, BoundSimulation
 from .operations import Operation, Operations
+from .repeats import PackedLaunch, RepeatedLaunches
 
 AHEAD_SECONDS = 0.002
 
@@ -41,7 +42,7 @@ class ResidentKernels:
         self._passes = {k: one for k, one in bound.kernels.items() if k < PASSES_PER_STEP}
         given = arrays_in([list(one.values()) for one in self._passes.values()])
         self.memory = ArrayMemory(backend, backend.compiled.kernel.offsets, bound.inputs, given)
-        self.packer = Packer(self._address_of)
+        self.packer, self.repeats = Packer(self._address_of), RepeatedLaunches()
         self._fixed = {
             k: self._packed(k, None) for k, one in self._passes.items() if not one.launch_functions
         }
@@ -107,7 +108,12 @@ class ResidentKernels:
 
     def _packed(self, k: int, step: int | None) -> tuple[Values, list[bytes]]:
         values = self._passes[k].values(step)
-        return values, self._compiled[k].signature.arguments(values, self.packer)
+        if not (launch := self.repeats.recall((k,), values.args)):
+            compiled = self._compiled[k]
+            arguments = compiled.signature.arguments(values, self.packer)
+            launch = PackedLaunch(compiled, compiled.pausable.grid, b"", arguments)
+            self.repeats.remember((k,), values.args, values.args, launch)
+        return values, launch.arguments
 
     def _pack_ahead(self, k: int, step: int) -> tuple[Values, list[bytes]]:
         """For later steps too, since that is far quicker in one go than between launches."""
@@ -122,11 +128,21 @@ class ResidentKernels:
 
     # These are in order with all that is queued.
 
-    def read(self, view: Array) -> NDArray[Any]:
-        return self._around(view, is_read=True)[2]
+    def reader(self, view: Array) -> Callable[[], bytes]:
+        """It is made beforehand, since the device is idle while it runs."""
+        (start, data, part), memory = self._around(view), self._machine.memory
+
+        def read() -> bytes:
+            if len(data):
+                memory.read(start, data)
+            return part.tobytes()
+
+        return read
 
     def write(self, view: Array, values: NDArray[Any]) -> None:
-        start, data, part = self._around(view, is_read=view.layout != "C")
+        start, data, part = self._around(view)
+        if view.layout != "C":
+            self._machine.memory.read(start, data)
         part[...] = values
         self._machine.memory.write(start, data)
 
@@ -140,17 +156,14 @@ class ResidentKernels:
         self._machine.mark(0)
         self._machine.mark(0)
 
-    def _around(self, view: Array, is_read: bool) -> tuple[int, NDArray[np.uint8], NDArray[Any]]:
-        """The bytes from its first element to its last: where they lie in the state, a copy, and the view in that."""
+    def _around(self, view: Array) -> tuple[int, NDArray[np.uint8], NDArray[Any]]:
+        """For the bytes that it spans: where they lie in the state, room for them, and the view in that room."""
         data, part = view.on_host()
         before = 0 if view.layout == "C" else part.ctypes.data - data.ctypes.data
-        start = self.memory.address_of(view) - self._machine.addresses.state - before
-        if is_read and view.size:
-            self._machine.memory.read(start, data)
-        return start, data, part
+        return self.memory.address_of(view) - self._machine.addresses.state - before, data, part
 
     def _to_symbols(self, compiled: CompiledKernel, values: Values) -> None:
-        packer = self.packer.reading(lambda array: self.read(array).tobytes())
+        packer = self.packer.reading(lambda array: self.reader(array)())
         for name, value in values.to_symbols.items():
             variable = compiled.signature.variables[name]
             self.write_variable(compiled, variable, packer.pack(value, variable.type, name))
