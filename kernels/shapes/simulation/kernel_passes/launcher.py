@@ -28,6 +28,8 @@ from .operations import Operation, OperationLine, Operations, StepJournal
 from .resident import ResidentKernels
 from .snapshots import SavedKernels, SavedPass
 
+MOST_WHOLE = 32  # Launches in a row. The driver takes less time for each of a longer row.
+
 
 class KernelPassLauncher(SimulationLauncher):
     def __init__(self, *arguments: Any, **options: Any) -> None:
@@ -54,8 +56,8 @@ class KernelPassLauncher(SimulationLauncher):
         began, is_resumed = time.monotonic(), self._saved is not None
         self._must_end, self._grace, self._paused = enough, min(GRACE, seconds), None
         self._budget, self._turn = budget, (-1, began)
-        # The seconds of launches that may still be queued with no report. It is 0 once the driver has had a turn.
-        self._room = budget
+        self._room = budget  # The seconds of launches that may still be queued with no report.
+        self._whole = 0  # How many have been, since the last action or report.
 
         def should_end() -> bool:
             """Between steps is the better place, so no step is begun that would not end in time."""
@@ -170,19 +172,20 @@ class KernelPassLauncher(SimulationLauncher):
 
     def _act(self, operation: Operation) -> None:
         self._keep_outputs(self._line.pop())
-        if operation.journal and self._room:
+        if operation.journal and self._whole:
             self._backend.mark(0)  # So that a share of the device counts the launches that were queued whole.
         if operation.action:
             operation.action()
-            self._room = self._budget
+            self._room, self._whole = self._budget, 0
         if not operation.journal:  # Compiling and replaying take nothing from the pass's turn.
             self._turn = self._at, time.monotonic()
 
     def _queue_whole(self, launch: Launch) -> bool:
         """If it can be. The next action then needs no wait, since it follows in the stream."""
-        is_plain = not self._threads and launch.kernel in self._kernels.ready
-        seconds = self._driver.queue_whole(launch, self._room) if is_plain else 0
+        may = self._whole < MOST_WHOLE and not self._threads and launch.kernel in self._kernels.ready
+        seconds = self._driver.queue_whole(launch, self._room) if may else 0
         self._room -= seconds
+        self._whole += seconds > 0
         return seconds > 0
 
     def _drive_kernels(self, first: Operation, goal: int, budget: float) -> Iterator[Batch]:
@@ -195,7 +198,7 @@ class KernelPassLauncher(SimulationLauncher):
             kernels.await_queued()
             kernels.make_ready(first.launch.kernel)
         began = time.monotonic()
-        is_idle, self._room = self._room == budget, 0
+        is_idle, self._room, self._whole = self._room == budget, 0, 0
 
         def plan(number: int) -> Launch | None:
             nonlocal is_idle
