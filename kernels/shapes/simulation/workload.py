@@ -69,7 +69,8 @@ class HostPass:
 
 
 DeclaredPass = Pass | HostPass | KernelPass | SortPass
-AnyPass = DeclaredPass | Callable[[int, Any, Any, Any], object]
+HostFunction = Callable[[int, Any, Any, Any], object]
+AnyPass = DeclaredPass | HostFunction
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +93,7 @@ class Simulation(Stepped):
     structs, types of C++ by name, and arrays to start as.
     """
 
-    passes: Sequence[AnyPass]  # One host step may be given alone.
+    passes: Sequence[AnyPass] | HostFunction  # One host step may be given alone.
     _: KW_ONLY
     steps: Given[int | None]
     start: Sequence[AnyPass] = ()
@@ -112,14 +113,19 @@ class Simulation(Stepped):
                 check_function("Unless it is in a Pass(...), a pass", function, "step, s, p, out")
         if not self.passes:
             raise WorkloadError("A Simulation needs at least one pass.")
-        if (count := len(self.start) + len(self.passes)) > PASSES_PER_STEP:
+        if (count := len(self.start) + len(self._step_passes)) > PASSES_PER_STEP:
             raise WorkloadError(f"A Simulation has at most {PASSES_PER_STEP} passes, not {count}.")
         if not callable(self.step_totals):
             check_step_totals(self.step_totals)
         super().__post_init__()
 
+    @property
+    def _step_passes(self) -> Sequence[AnyPass]:
+        assert isinstance(self.passes, Sequence)
+        return self.passes
+
     def _anchor(self) -> object:
-        passes = [one for one in (*self.passes, *self.start) if not isinstance(one, SortPass)]
+        passes = [one for one in (*self._step_passes, *self.start) if not isinstance(one, SortPass)]
         functions = [
             one._anchor() if isinstance(one, KernelPass) else getattr(one, "function", one) for one in passes
         ]
@@ -129,7 +135,7 @@ class Simulation(Stepped):
         self, common: dict[str, Any], launched: list[Any]
     ) -> tuple[dict[str, Variable], dict[str, Any]]:
         """Its variables, and the arrays that some begin as."""
-        p, passes = common["p"], (*self.start, *self.passes)
+        p, passes = common["p"], (*self.start, *self._step_passes)
         if not (kernels := [*launched, *(one for one in passes if isinstance(one, KernelPass))]):
             if any(map(callable, passes)):
                 raise WorkloadError(
@@ -153,7 +159,7 @@ class Simulation(Stepped):
         if both := totals.keys() & step_totals.keys():
             raise WorkloadError(f"{min(both)} names both a total and a step total. Rename one.")
         limit = given("steps", self.steps, p)
-        reached = ReachedKernels([*filter(callable, (*self.start, *self.passes))])
+        reached = ReachedKernels([*filter(callable, (*self.start, *self._step_passes))])
         launched = [bind_host_kernel(one, common) for one in reached.kernels]
         # Their order gives each source's variables their address, so it must not be that of a set.
         launched.sort(key=lambda one: (one.name, repr(one.digests())))
@@ -166,7 +172,7 @@ class Simulation(Stepped):
                 )
         passes = [each for one in self.start for each in _bind_passes(one, p, state, common, is_start=True)]
         passes += [
-            each for one in self.passes for each in _bind_passes(one, p, state, common, is_start=False)
+            each for one in self._step_passes for each in _bind_passes(one, p, state, common, is_start=False)
         ]
         if len(passes) > PASSES_PER_STEP:
             raise WorkloadError(
