@@ -51,10 +51,10 @@ def test_a_span_keeps_its_heap_across_a_stop(kernel_device, store):
 def test_the_ray_tracer_gives_the_native_picture(store, tmp_path):
     workload, program = str(EXAMPLES / "ray_tracer.py"), tmp_path / "native"
     # Few pixels, since a checkpoint holds 2 KiB of stack for each thread.
-    stop_within_a_launch(workload, store, {"side": 64, "samples": 64}, "cuda:0")
+    stop_within_a_launch(workload, store, {"side": 64, "samples": 96}, "cuda:0")
     run(workload, store, device="cuda:0")
     subprocess.run(["nvcc", "-O2", "-arch=native", EXAMPLES / "ray_tracer.cu", "-o", program], check=True)
-    subprocess.run([program, "64", "64"], cwd=tmp_path, check=True)
+    subprocess.run([program, "64", "96"], cwd=tmp_path, check=True)
     native = (tmp_path / "picture.ppm").read_bytes().partition(b"\n")[2]
     assert len(set(native)) > 100 and read_results(store).state["picture"].tobytes() == native
 
