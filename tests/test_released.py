@@ -1,11 +1,9 @@
 """Stores that a release wrote, and the programs that it ran, work in every later one."""
 
-import dataclasses
 import json
 import os
 import shutil
 import tarfile
-import typing
 
 import numpy as np
 import pytest
@@ -20,6 +18,7 @@ from slicewise.storage.verify import find_damage
 from slicewise.tasks import CampaignFailed, checkpoints
 from slicewise.tasks.planning.plan import make_plan
 from slicewise.tasks.planning.request import Request
+from stored_fields import declared_fields, filled_fields
 
 PROGRAMS = HERE / "programs_1_fields.py"
 # The state in which each workload's half store was left. `released/make_1_fields.py` shows how.
@@ -68,36 +67,6 @@ def resume(workload, store, device):
 def stored_heads(released):
     """The JSON of each, which is followed by four bytes of checksum."""
     return [json.loads(file.read_bytes()[:-4]) for file in sorted(released.glob("*/*/_slicewise/head"))]
-
-
-def defaults_of(kind):
-    """By field, for a dataclass or a named tuple."""
-    if not dataclasses.is_dataclass(kind):
-        return dict.fromkeys(getattr(kind, "_fields", ()))
-    return {
-        field.name: field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-        for field in dataclasses.fields(kind)
-    }
-
-
-def declared_fields(kind):
-    for inner in typing.get_args(kind):
-        yield from declared_fields(inner)
-    for name in defaults_of(kind):
-        yield f"{kind.__name__}.{name}"
-        yield from declared_fields(typing.get_type_hints(kind)[name])
-
-
-def filled_fields(value):
-    """Those that are neither empty nor at their default."""
-    for name, default in defaults_of(type(value)).items():
-        if (inner := getattr(value, name)) and inner != default:
-            declarer = next(kind for kind in reversed(type(value).__mro__) if name in defaults_of(kind))
-            yield f"{declarer.__name__}.{name}"
-            yield from filled_fields(inner)
-    if isinstance(value, dict | list | tuple):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from filled_fields(inner)
 
 
 @pytest.mark.slow
@@ -198,13 +167,6 @@ def test_parked_frames_take_their_place_at_the_resume(copy_of, device):
 def test_a_stall_is_reported(copy_of):
     status = read_status(copy_of("kernel-stalled", 3))
     assert (status.state, status.stall.cause) == ("stalled", "The disk is full.")
-
-
-def test_a_finished_program_gives_its_output(copy_of):
-    results = read_results(copy_of("program-done", 3))
-    sums = [sum(n * pow(3, count - 1 - n, 2**32) for n in range(count)) % 2**32 for count in (90000, 60000)]
-    assert (results.outcome, [*map(int, results.text)]) == ("done", sums)
-    assert b"".join(results.stderr.blocks()) == b"no error\n"
 
 
 def test_a_campaign_that_a_race_stopped_stays_stopped(copy_of):

@@ -1,7 +1,9 @@
 """Launches that a release saved midway go on in every later one."""
 
+import json
 import tarfile
 
+import numpy as np
 import pytest
 
 pytest.importorskip("cuda.core")
@@ -9,9 +11,14 @@ pytest.importorskip("cuda.core")
 from campaigns import run
 from released.make import HERE
 from released.programs_2_gpu import ROUNDS
+from slicewise.kernels.shapes.simulation.kernel_passes.snapshots import SavedKernels
+from slicewise.kernels.shapes.sweep.spans.work import SpanWork
 from slicewise.storage import read_results, read_status
+from slicewise.storage.files import bundles
+from slicewise.storage.store import Store
 from slicewise.tasks import CampaignFailed, verify
 from slicewise.tasks.context import RunContext
+from stored_fields import declared_fields, filled_fields
 
 PROGRAMS = HERE / "programs_2_fields.py"
 WORD = 2**32
@@ -22,7 +29,7 @@ interpreted = pytest.mark.parametrize("device", ["cpu"])
 
 @pytest.fixture
 def stores(request, tmp_path):
-    with tarfile.open(HERE / f"stores_{getattr(request, 'param', 2)}_fields.tar.xz") as archive:
+    with tarfile.open(HERE / f"stores_{getattr(request, 'param', '2_fields')}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     return tmp_path
 
@@ -57,7 +64,7 @@ def walked(steps, rounds=300):
 
 
 @interpreted
-@pytest.mark.parametrize("stores", [2, 3], indirect=True)
+@pytest.mark.parametrize("stores", ["2_fields", "3_fields"], indirect=True)
 def test_a_kernel_goes_on_from_its_saved_threads(stores, kernel_device):
     launch = read_status(stores / "kernel-half.zarr").paused_launch
     assert (launch.step, launch.kernel) == (1, "walk") and launch.finished_blocks and launch.threads
@@ -124,3 +131,89 @@ def test_a_long_item_that_another_release_paused_begins_again(stores, kernel_dev
 @pytest.mark.main_use
 def test_a_call_of_c_still_compiles(slicewise):
     assert slicewise("check", f"{PROGRAMS}:calling")[0] == 0
+
+
+of_format_3 = pytest.mark.parametrize("stores", ["3_kernels"], indirect=True)
+
+
+def saved_in(path):
+    """The arrays of its last checkpoint, and the JSON among them."""
+    store = Store(path)
+    arrays = bundles.read(store.files, f"{store.read().midsteps[0].saved.key}/kernel-passes")
+    return arrays, json.loads(arrays["about"].tobytes())
+
+
+@of_format_3
+def test_each_field_of_a_saved_step_or_span_is_filled_in_some_store(stores):
+    steps = [SavedKernels.of(saved_in(stores / f"{name}-half.zarr")[0]) for name in ("stir", "meet")]
+    arrays, about = saved_in(stores / "spans-half.zarr")
+    unstored = {"Pausable.notes", "Pausable.shared_pointer", "Pausable.direct", "SpanWork.bound"}
+    declared = {*declared_fields(SavedKernels, unstored), *declared_fields(SpanWork, unstored)}
+    # The first takes 48 KB of shared memory, which is too slow to interpret. Only format 2 gave the second.
+    unfilled = {"Pausable.needs_scratch", "Pausable.watches_clock"}
+    assert declared - set(filled_fields([steps, SpanWork.of(None, about["work"], arrays)])) == unfilled
+
+
+@of_format_3
+def test_a_saved_step_or_span_is_encoded_as_it_was_stored(stores):
+    for name in ("stir", "meet"):
+        arrays, about = saved_in(stores / f"{name}-half.zarr")
+        again, about["launch"]["notes"] = SavedKernels.of(arrays).snapshot(), []  # These are not read back.
+        assert json.loads(again["about"].tobytes()) == about
+        np.testing.assert_equal(again | {"about": None}, arrays | {"about": None})
+    arrays, about = saved_in(stores / "spans-half.zarr")
+    facts, own = SpanWork.of(None, about["work"], arrays).stored()
+    assert json.loads(json.dumps(facts)) == about["work"]
+    np.testing.assert_equal(own, {name: arrays[name] for name in own})
+
+
+def mixed(value, by, addends, shift):
+    for addend in addends:
+        value = (value * by + addend) % WORD ^ value >> shift
+    return value
+
+
+def hosted():
+    """The text, the records and the last `x` of that workload."""
+    xs, lines, records = [0] * 4, [], []
+    for step in range(2):
+        xs = [step + 1, 2, xs[2], 3]
+        lines.append(f"step {step} begins with {xs[2]}")
+        for me, value in enumerate(xs):
+            for i in range(4):
+                value = mixed(mixed(value, 7, range(400 + i), 3), 5, [i] * (400 - i), 7)
+            xs[me] = (xs[me] + value) % WORD
+            lines.append(f"{me} has {xs[me]}")
+        deepest = [mixed(x + 2, 9, range(8000 * block), 5) for block, x in enumerate(xs[2:])]
+        met = [((value % 1000 + x + 1) % 1000 + x) % WORD for value, x in zip(deepest, xs[2:], strict=True)]
+        xs[2:] = met[0] ^ xs[3], met[1] ^ xs[2]
+        records += [100 + step, sum(xs)]
+    return lines, records, xs
+
+
+@pytest.mark.slow
+@pytest.mark.main_use
+@interpreted
+@of_format_3
+@pytest.mark.parametrize("kernel", ["stir", "meet"])
+def test_a_host_step_is_replayed_from_its_journal(stores, kernel_device, kernel):
+    half = stores / f"{kernel}-half.zarr"
+    launch = read_status(half).paused_launch
+    assert (launch.step, launch.kernel) == (1, kernel) and launch.threads
+    status = run(f"{HERE}/programs_3_kernels.py:hosted", half, device=kernel_device)
+    assert not status.history_counts.keys() & {"change", "damage"} and verify(half) == []
+    found = read_results(half)
+    assert (list(found.text), found.records["value"].tolist(), found.state["x"].ravel().tolist()) == hosted()
+
+
+@pytest.mark.slow
+@pytest.mark.main_use
+@interpreted
+@of_format_3
+def test_a_span_goes_on_within_a_later_piece(stores, kernel_device):
+    half = stores / "spans-half.zarr"
+    status = run(f"{HERE}/programs_3_kernels.py:spans", half, device=kernel_device)
+    assert not status.history_counts.keys() & {"change", "damage"} and verify(half) == []
+    found = read_results(half)
+    assert found.totals == {"sum": sum(mixed(n, 11, range(20000), 3) % 100 for n in range(4))}
+    assert found.records["n"].tolist() == [1, 3] and list(found.text) == [f"{n} begins" for n in range(4)]
