@@ -248,6 +248,21 @@ CASES = {
     "for k in range(zero, zero + 4): x += small[k]": "out of bounds",
     "for k in range(zero + 1, zero - 5, -1): x += 1 + small[k + 1]": 6,
     "for k in range(big, zero): x += small[k]": 0,
+    **{
+        f"k, end = {first}, {end}\nwhile k < end:\n    {body}": expected
+        for first, end, body, expected in [
+            ("zero - 3", "zero + 3", "x += 1 + small[k]; k += 1", 6),
+            ("zero - 4", "zero + 3", "x += 1 + small[k]; k += 1", None),
+            ("zero - 3", "zero + 4", "x += 1 + small[k]; k += 1", None),
+            ("u32(zero)", "u32(zero + 2)", "k = u32(k + 1); x += 1 + small[k]", 2),
+            ("u32(zero)", "u32(zero + 3)", "k = u32(k + 1); x += 1 + small[k]", None),
+            ("zero", "zero + 4", "x += 1 + small[k]; k += 2", 2),
+            ("zero", "zero + 9", "x += 1 + small[k]; k += 1; end -= 3", 3),
+            ("zero", "zero + 9", "x += 1 + small[k]; k += 1\n    if k == 2: break", 2),
+            ("zero", "zero + 9", "if k < 3: x += 1 + small[k]\n    k += 1", 3),
+            ("big", "big", "x += 1 + small[k]; k += 1", 0),
+        ]
+    },
 }
 
 
@@ -539,6 +554,20 @@ WRAPS = """
         emit(out, n**3 + 12 // (n % 2), (u64(n) - u64(2**22)) % 10)
     workload = Sweep(visit, items=range(3_000_000, 3_000_002), records={{"v": int, "digit": int}}, {})
 """
+
+
+@pytest.mark.slow
+def test_a_while_that_counts_beyond_its_array_fails_before_its_first_turn(write, device):
+    source = """
+        def visit(n, p, out):
+            k, end = 0, n
+            while k < end:
+                add(out.t, 1 // k + BYTES[k])
+                k += 1
+        workload = Sweep(visit, items=range(99), totals={"t": Sum(int)})
+    """
+    compiled = Compiled(write(source), device)
+    assert "divides by zero" in outcome(compiled, 1) and "out of bounds" in outcome(compiled, 98)
 
 
 @pytest.mark.slow

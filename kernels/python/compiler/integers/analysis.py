@@ -1,9 +1,11 @@
 """Finds the range of each integer at each statement, for one call of a function and the calls within it."""
 
+import itertools
 import math
 import operator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -11,8 +13,8 @@ from numba import types
 from ...transforms.ranges import loop_over
 from . import intervals, results
 from .accesses import index_parts, is_access, part_of
-from .flow import Flow
-from .intervals import COMPARISONS, ZERO, Interval, exactly
+from .flow import Flow, Required
+from .intervals import ANY, COMPARISONS, ZERO, Interval, exactly
 from .ir_internals import Step, TypedCode
 from .promotion import bare, is_arithmetic, is_integer, is_reduction, is_unsigned, limits
 from .values import (
@@ -29,6 +31,8 @@ from .values import (
 )
 
 WHOLE = math.inf  # As a number of low bits: the value itself.
+
+Index = tuple[Number, Interval, Step]  # With the values that it may have, and its statement.
 
 
 class Fact(NamedTuple):
@@ -48,6 +52,7 @@ class Call:
         self.bits = bits
         # For the range of a loop: the values that the indices within it allow, with the statement of each.
         self.hoisted: dict[Step, list[tuple[Interval, Step]]] = {}
+        self.required: dict[int, list[Required]] = {}  # The same for a `while`, by its head.
         # For an `&` whose operand may have wrapped: which one is the mask, which must then not be negative.
         self.masks: dict[Step, int] = {}
         self._arguments: tuple[Value, ...] | None = None
@@ -56,9 +61,9 @@ class Call:
     def analyse(self, arguments: tuple[Value, ...]) -> Value:
         """Gives what it returns."""
         if arguments != self._arguments:
-            self._arguments, self.hoisted = arguments, {}
-            self._run()
-            if self.bits is not None and self._hoist():
+            self._arguments, self.hoisted, self.required = arguments, {}, {}
+            flow = self._run()
+            if self.bits is not None and self._hoist(flow):
                 self._run()
         return unrelated(self.result)
 
@@ -66,11 +71,13 @@ class Call:
         """From now on a result that does not fit fails, unless these few of its bits are all that is used."""
         self.bits, self._arguments = bits, None
 
-    def _run(self) -> None:
+    def _run(self) -> Flow:
         self.facts.clear()
-        Flow(self.code, self._apply).run()
+        flow = Flow(self.code, self._apply, self.required)
+        flow.run()
         returned = [fact.operands[0] for step, fact in self.facts.items() if step.kind == "return"]
         self.result = either(*returned) if returned else None
+        return flow
 
     def _apply(self, step: Step, variables: Variables) -> None:
         if step.kind == "del":
@@ -116,30 +123,44 @@ class Call:
             (one.known, Interval(-n, n - 1)) for one in parts if (n := operands[0].shape[one.axis].constant)
         ]
 
-    def _hoist(self) -> bool:
-        """A loop that uses each value of its range as an index may as well fail before it begins."""
-        code = self.code
-        for loop in code.loops.values():
-            counted = loop.counted
-            if (
-                not counted
-                or counted not in self.facts
-                or stride_of(self.facts[counted]) not in (exactly(1), exactly(-1))
-            ):
-                continue
-            if any(bare(code.types[name]) == types.uint64 for name in counted.operands):
-                continue
-            steps = [one for label in code.blocks if label in loop.certain for one in code.blocks[label]]
-            reached = self.facts[counted].result.item.range
-            for step in filter(self.facts.__contains__, steps):
-                for index, room in self._indices(step):
-                    offset = index.offsets.get(counted)
-                    if offset and offset.constant is not None:
-                        allowed = intervals.subtract(room, offset)
-                        if not reached.within(allowed) and (left := reached.meet(allowed)):
-                            self.hoisted.setdefault(counted, []).append((allowed, step))
-                            reached = left
-        return bool(self.hoisted)
+    def _hoist(self, flow: Flow) -> bool:
+        """A loop that uses each value of its count as an index may as well fail before it begins."""
+        blocks = self.code.blocks
+        for head, loop in self.code.loops.items():
+            steps = [one for label in blocks if label in loop.certain for one in blocks[label]]
+            indices = [(*found, one) for one in steps if one in self.facts for found in self._indices(one)]
+            if loop.counted in self.facts:
+                self._hoist_from_range(loop.counted, indices)
+            elif (test := self.code.bounding_test(loop)) and test in self.facts:
+                self.required[head] = list(self._hoisted_from_while(test, flow.counters[head], indices))
+        return bool(self.hoisted) or any(self.required.values())
+
+    def _hoist_from_range(self, counted: Any, indices: list[Index]) -> None:
+        has_words = any(bare(self.code.types[name]) == types.uint64 for name in counted.operands)
+        if has_words or stride_of(self.facts[counted]) not in (exactly(1), exactly(-1)):
+            return
+        reached = self.facts[counted].result.item.range
+        for index, room, step in indices:
+            offset = index.offsets.get(counted)
+            if offset and offset.constant is not None:
+                allowed = intervals.subtract(room, offset)
+                if not reached.within(allowed) and (left := reached.meet(allowed)):
+                    self.hoisted.setdefault(counted, []).append((allowed, step))
+                    reached = left
+
+    def _hoisted_from_while(
+        self, test: Step, counters: Variables, indices: list[Index]
+    ) -> Iterator[Required]:
+        """`test` is `count + ahead < end`. So the count has each value from its first to `end - ahead`."""
+        tested, end = self.facts[test].operands[0], test.operands[1]
+        for (name, count), (index, room, step) in itertools.product(counters.items(), indices):
+            token = next(iter(count.offsets))
+            ahead, offset = (one.offsets.get(token, ANY) for one in (tested, index))
+            is_tied = ahead.constant is not None and offset.constant is not None
+            if is_tied and isinstance(self.code.types[name], types.Integer) and not index.range.within(room):
+                allowed = intervals.subtract(room, offset)
+                yield Required(name, allowed, step)
+                yield Required(end, Interval(ANY.low, allowed.high + ahead.low), step)
 
     def _value(self, step: Step, operands: tuple[Value, ...]) -> Value:
         match step.kind, *operands:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import intervals
-from .intervals import EXACT, INT32, INT64, UINT32, UINT64, ZERO, Interval
+from .intervals import EXACT, INT32, INT64, UINT32, UINT64, ZERO, Interval, exactly
 from .ir_internals import Step, TypedCode
 from .values import (
     Iteration,
@@ -33,11 +33,23 @@ PATIENCE = 20_000  # After this many statements, a loop's variables are taken to
 Edges = dict[int, Variables]  # By the block that they lead to.
 
 
-class Flow:
-    """`apply(step, variables)` changes the variables as one statement does."""
+class Required(NamedTuple):
+    """Where a variable must lie as a loop begins, or else an index within that would be out of bounds."""
 
-    def __init__(self, code: TypedCode, apply: Callable[[Step, Variables], None]) -> None:
-        self._code, self._apply, self._spent = code, apply, 0
+    name: str
+    allowed: Interval
+    access: Step
+
+
+class Flow:
+    """`apply(step, variables)` changes the variables as one statement does. `required` is by a loop's head."""
+
+    def __init__(
+        self, code: TypedCode, apply: Callable[[Step, Variables], None], required: dict[int, list[Required]]
+    ) -> None:
+        self._code, self._apply, self._required, self._spent = code, apply, required, 0
+        # For each loop: the variables to which each turn adds 1, as they are at its head.
+        self.counters: dict[int, Variables] = {}
 
     def run(self) -> None:
         """The last time that each statement is applied, its variables hold all that they ever can."""
@@ -77,6 +89,9 @@ class Flow:
 
     def _loop(self, head: int, entry: Variables) -> Iterator[tuple[int, Variables]]:
         labels = self._code.loops[head].blocks
+        for name, allowed, _ in self._required.get(head, ()):
+            if number := entry.get(name):
+                entry = given_that(entry, ((number, number.range.meet(allowed) or allowed),))
         assigned = {step.target for label in labels for step in self._code.blocks[label]} & entry.keys()
         iterated = [
             entry.get(step.operands[0]) for step in self._code.blocks[head] if step.kind == "iternext"
@@ -96,6 +111,7 @@ class Flow:
             # Once a guess holds all that it leads to, so does what it leads to, and that is closer.
             is_last = all(either(guess[name], reached[name]) == guess[name] for name in assigned)
             guess = reached if is_last else {n: _widened(guess[n], reached[n]) for n in assigned}
+        self.counters[head] = {n: one for n, one in guess.items() if _step(one, back.get(n)) == exactly(1)}
         before = _offsets_from_entry(entry, guess, back, turns)
         for label, variables in edges.items():
             yield label, {name: each_number(one, before) for name, one in variables.items()}
@@ -110,12 +126,16 @@ def _anything(like: Value) -> Value:
     return Number(intervals.ANY, like.is_plain) if isinstance(like, Number) else None
 
 
-def _drift(guess: Value, back: Value, turns: int) -> Interval | None:
-    """How far a variable can move in the whole loop, if each turn only adds to it."""
+def _step(guess: Value, back: Value) -> Interval | None:
+    """What one turn adds to a variable."""
     if not (isinstance(guess, Number) and isinstance(back, Number)):
         return None
-    step = back.offsets.get(next(iter(guess.offsets)))
-    return step and intervals.multiply(step, Interval(0, turns))
+    return back.offsets.get(next(iter(guess.offsets)))
+
+
+def _drift(guess: Value, back: Value, turns: int) -> Interval | None:
+    """How far a variable can move in the whole loop, if each turn only adds to it."""
+    return (step := _step(guess, back)) and intervals.multiply(step, Interval(0, turns))
 
 
 def _at_head(entry: Value, guess: Value, back: Value, turns: int) -> Value:

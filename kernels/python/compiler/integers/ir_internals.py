@@ -86,7 +86,8 @@ class Use(NamedTuple):
 
 class LoopBlocks(NamedTuple):
     blocks: set[int]
-    certain: set[int]  # Those that each turn passes, if only the head can end the loop.
+    test: Step | None  # The branch that ends it, if that is its only way out and each turn comes there.
+    certain: set[int]  # If it has a `test`: those that every turn passes, even the last.
     feet: set[Step]  # The statements that go back to the head.
     counted: Step | None  # The call that makes its range, if it is over one.
 
@@ -160,14 +161,29 @@ class TypedCode:
         made = [one for one in origins if one.kind not in _PASSING]
         return made[0] if len(made) == 1 and made[0].detail is loop_over else None
 
+    def bounding_test(self, loop: LoopBlocks) -> Step | None:
+        """The `a < end` of integers that alone keeps a loop going, if the loop never changes `end`."""
+        if not loop.test or loop.test.detail[0] not in loop.blocks:
+            return None
+        test = loop.test
+        while (test is loop.test or test.detail is bool) and len(self.definitions[test.operands[0]]) == 1:
+            (test,) = self.definitions[test.operands[0]]
+        steps = [one for label in loop.blocks for one in self.blocks[label]]
+        if test.detail is not operator.lt or test not in steps or test.is_spread:
+            return None
+        are_integers = all(isinstance(self.types[name], types.Integer) for name in test.operands)
+        return test if are_integers and all(one.target != test.operands[1] for one in steps) else None
+
     def _loop(self, graph: Any, head: int, body: set[int]) -> LoopBlocks:
         exits = {label for label in body for following, _ in graph.successors(label) if following not in body}
         feet = [label for label, _ in graph.predecessors(head) if label in body]
-        certain = (
-            body.intersection(*(graph.dominators()[label] for label in feet)) if exits == {head} else set()
-        )
         counted = next((self.range_of(one) for one in self.blocks[head] if one.kind == "iternext"), None)
-        return LoopBlocks(body, certain, {self.blocks[label][-1] for label in feet}, counted)
+        test, certain = None, body.intersection(*(graph.dominators()[label] for label in feet))
+        if len(exits) == 1 and (last := min(exits)) in certain:
+            test, certain = self.blocks[last][-1], certain if counted else certain & graph.dominators()[last]
+        return LoopBlocks(
+            body, test, certain if test else set(), {self.blocks[one][-1] for one in feet}, counted
+        )
 
     def _sources(self, name: str) -> list[str]:
         return [one.operands[0] for one in self.definitions[name] if one.kind in _PASSING]

@@ -1,4 +1,4 @@
-"""Counts the loops over a `range` as C does, in 32 bits if they fit."""
+"""Counts the loops over a `range` as C does, in 32 bits if they fit, and checks indices before their loop."""
 
 import operator
 from functools import cached_property
@@ -13,7 +13,7 @@ from ..intervals import INT32, INT64
 from ..ir_internals import Step
 from . import failures
 from .operations import I32, I64
-from .statements import Statements
+from .statements import Held, Statements
 
 
 class Loops(Statements):
@@ -44,6 +44,8 @@ class Loops(Statements):
                     following = builder.add(builder.load(cells[0]), builder.load(cells[2]), flags=["nsw"])
                     builder.store(following, cells[0])
                     builder.branch(self.blkmap[label])
+            elif loop and self.call.required.get(label) and step not in loop.feet:
+                blocks[-1] = self._entrance(label)
         if step.kind == "jump":
             builder.branch(*blocks)
         else:
@@ -51,6 +53,15 @@ class Loops(Statements):
             builder.cbranch(
                 self.context.cast(builder, self.loadvar(test), code.types[test], types.boolean), *blocks
             )
+
+    def _entrance(self, head: int) -> Any:
+        """A block that makes the checks which were taken out of a `while`, and then begins it."""
+        with self.builder.goto_block(entrance := self.builder.append_basic_block("entrance")):
+            for name, allowed, access in self.call.required[head]:
+                word = self.word(Held(self.loadvar(name), self.call.code.types[name]))
+                self.require(self.operations.is_within(word, allowed), failures.OUTSIDE, access)
+            self.builder.branch(self.blkmap[head])
+        return entrance
 
     @cached_property
     def _counters(self) -> dict[Step | None, tuple[Any, ...]]:
