@@ -176,6 +176,10 @@ CASES = {
     "for k in range(BYTES[zero + 1]): x += k - 60": -1050,
     "for k in range(u32(zero), u32(zero + 3)): x += k - 2": -3,
     "for k in range(bits % 7 + 1): x = min(x, k - 1)": -1,
+    "j = 0\nfor i in range(zero + 3):\n    for j in range(j, 10): x += j": 45 + 9 + 9,
+    "j = 1\nfor i in range(zero + 3):\n    for k, v in enumerate(range(0, 6, j)): x += k * v\n    j += 1": 55
+    + 10
+    + 3,
     "x = (u64(big) in (big + 1, big + 2)) + 2 * (u64(big) in (-big, big))": 2,
     "x = ((u64(big), 1) == (big + 1, 1)) + 2 * ((u64(big), 2) < (big + 1, 1))": 2,
     "x = ((big, 1) <= (big, 1)) + 2 * ((big, 1) != (big, 2)) + 4 * ((big, 1) > (big, 2))": 3,

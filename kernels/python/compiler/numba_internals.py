@@ -72,9 +72,10 @@ def call(context: Any, builder: Any, compiled: Any, arguments: list[Any]) -> Any
 
 
 def range_iterator(context: Any, builder: Any, range_type: Any, values: Any, count: Any) -> Any:
-    """An iterator over a range that takes `count` turns, whatever Numba would make of its bounds."""
+    """An iterator over a range that takes `count` turns. With None, Numba counts them."""
     iterator = context.get_function("getiter", range_type.iterator_type(range_type))(builder, [values])
-    builder.store(count, context.make_helper(builder, range_type.iterator_type, iterator).count)
+    if count is not None:
+        builder.store(count, context.make_helper(builder, range_type.iterator_type, iterator).count)
     return iterator
 
 

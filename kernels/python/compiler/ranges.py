@@ -47,15 +47,13 @@ def install(target: Target, promotes: bool) -> None:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             casts = zip(values[kept], bounds[kept], own.args, strict=True)
             made = context.get_function(range, own)(builder, [context.cast(builder, *one) for one in casts])
-            if not compiled:
-                return made
-            turns = numba_internals.call(context, builder, compiled, [made, *values[:3]])
+            turns = compiled and numba_internals.call(context, builder, compiled, [made, *values[:3]])
             return numba_internals.range_iterator(context, builder, own.return_type, made, turns)
 
         # Numba keeps one `emit` for each list of argument types, so the constants must stay in it.
-        if is_safe:
-            return own.return_type(start, bounds[1], step, written), emit
-        return own.return_type.iterator_type(*bounds, written), emit
+        taken = (start, bounds[1], step) if is_safe else bounds
+        # The result is an iterator either way, since a bound may be a constant only until its variable is fully typed.
+        return own.return_type.iterator_type(*taken, written), emit
 
     target.replace(ranges.loop_over, target.intrinsic(loop_over))
     target.replace(ranges.count_of, target.intrinsic(count_of))
