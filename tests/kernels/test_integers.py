@@ -134,6 +134,8 @@ CASES = {
     "x = i32(zero + 2**31 - 1) + i32(1)": 2**31,
     "x = abs(i32(zero - 2**31))": 2**31,
     "x = round(big) - math.floor(big - 1) + math.ceil(big) - math.trunc(big - 2)": 3,
+    "x = zero + 7 & ~int(big > 5)": 7 & ~1,
+    "x = (not big > 5) + 2 * np.invert(big < 5)": 2,
     "x = through(lcg, big)": None,
     "x = through(lcg, zero + 5)": 20 + 1442695040888963407,
     # Only the low bits are used.

@@ -116,6 +116,9 @@ def remade(keep, read, make=MAKE):
         ("a = local_array(2, int)\na.fill(0.5)", "fault", "a.fill(0.5)", "drops its fraction"),
         ("for _ in range(n / 2):\n    pass", "fault", "for _ in range(n / 2):", "given a float"),
         ("emit(out, len(range(np.uint64(n))))", "fault", None, "2**63 values or more"),
+        ("emit(out, n & ~(n > 5))", "refused", None, "Write `not x`"),
+        ("emit(out, ~(A[n % 4] > 5))", "refused", None, "Write `not x`"),
+        ("emit(out, small(n))", "refused", "return ~(n > 5)", "Write `not x`"),
         ("emit(out, np.random.normal())", "fault refused", None, "random_stream"),
         ("emit(out, random.random())", "fault refused", None, "ignore the workload's seed"),
         ("emit(out, strict(n))", "fault", "@numba.njit(error_model='python')", "has no effect"),
@@ -145,6 +148,9 @@ def test_all_else_is_refused_or_flagged_with_its_line(write, target, body, verdi
     helpers = """
         def same(x):
             return x
+        @numba.vectorize
+        def small(n):
+            return ~(n > 5)
         @numba.njit(error_model='python')
         def strict(n):
             return A[n]

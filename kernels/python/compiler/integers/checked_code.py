@@ -16,6 +16,7 @@ from . import ir_internals
 from .analysis import Call
 from .ir_internals import TypedCode, function_of, original
 from .low_bits import note_bits_used
+from .refusals import refuse_unlike_python
 from .values import Value
 
 
@@ -59,7 +60,9 @@ class CheckedCode:
     def _code(self, compiled: Any) -> TypedCode:
         key = compiled.fndesc
         if key not in self._typed:
-            self._typed[key] = TypedCode(self._lowerings[key], self._callee)
+            code = TypedCode(self._lowerings[key], self._callee)
+            refuse_unlike_python(code)
+            self._typed[key] = code
         return self._typed[key]
 
     def _callee(self, function: Any, signature: Any) -> Any:
