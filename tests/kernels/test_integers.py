@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from integer_programs import PlainPython, inputs, program
-from launching import Compiled, Stepping
+from launching import Compiled, Stepping, rows_of
 from slicewise.kernels.declaration.identity import code_of
 from slicewise.kernels.declaration.workload import bind
 from slicewise.kernels.errors import ItemError
@@ -217,6 +217,10 @@ CASES = {
     "x = np.left_shift(big, 1)": "overflows an integer",
     "x = np.remainder(big, zero)": "divides by zero",
     "x = int(np.fmod(n, zero))": "divides by zero",
+    "x = int(math.fmod(n, zero))": "divides by zero",
+    "x = np.fmod(bits, zero - 1000) - 1000": BITS % 1000 - 1000,
+    "x = np.fmod(bits, 1000) + np.fmod(BYTES[zero], 7)": BITS % 1000 + 200 % 7,
+    "x = int(2 * math.fmod(zero - 7.5, 2) + 20 * np.fmod(zero - 7, 2.5))": -43,
     "x = cubed(big)": None,
     "x = doubled(big)": None,
     "x = cubed(zero + 3) + doubled(zero + 4)": 35,
@@ -313,6 +317,26 @@ def test_random_arithmetic_fails_only_where_python_raises_or_passes_64_bits(writ
         allowed |= {None} if allowed and "with a negative number" in str(found) else set()
         allowed |= {None} if allowed and plain.is_large and "beyond 2**53" in str(found) else set()
         assert not allowed or (None if isinstance(found, str) else found) in allowed, (seed, n, found)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["int8", "int32", "int64"])
+def test_fmod_of_integers_has_the_sign_of_the_dividend(write, device, kind):
+    least, most = np.iinfo(kind).min, np.iinfo(kind).max
+    values = [least, least + 1, -8, -7, -1, 1, 3, 8, most]
+    source = f"""
+        VALUES = np.array({values}, np.{kind})
+        def visit(at, p, out):
+            a, b = VALUES[at[0]], VALUES[at[1]]
+            emit(out, np.fmod(a, b), np.fmod(a, 8), np.fmod(at[0] - 4, -3), math.fmod(a, b) * 2**62 / 3)
+        records = {{"any": int, "by_8": int, "small": int, "real": float}}
+        workload = Sweep(visit, items=(range(9), range(9)), records=records)
+    """
+    assert rows_of(Compiled(write(source), device).run().records) == [
+        (np.fmod(a, b), np.fmod(a, 8), np.fmod(n - 4, -3), math.fmod(a, b) * 2**62 / 3)
+        for n, a in enumerate(values)
+        for b in values
+    ]
 
 
 def test_a_quotient_of_large_integers_is_rounded_once():

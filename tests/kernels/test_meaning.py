@@ -119,6 +119,7 @@ def remade(keep, read, make=MAKE):
         ("emit(out, n & ~(n > 5))", "refused", None, "Write `not x`"),
         ("emit(out, ~(A[n % 4] > 5))", "refused", None, "Write `not x`"),
         ("emit(out, small(n))", "refused", "return ~(n > 5)", "Write `not x`"),
+        ("emit(out, np.fmod(local_array(2, np.int8), 3)[0])", "refused", None, ""),
         ("emit(out, np.random.normal())", "fault refused", None, "random_stream"),
         ("emit(out, random.random())", "fault refused", None, "ignore the workload's seed"),
         ("emit(out, strict(n))", "fault", "@numba.njit(error_model='python')", "has no effect"),

@@ -156,6 +156,16 @@ def _rounding(function: Any) -> Callable[[Any], Any]:
 ROUNDINGS = {one.__name__: _rounding(one) for one in (math.floor, math.ceil, math.trunc)}
 
 
+def math_fmod(a: Any, b: Any) -> Any:
+    """On the CPU. This and the next keep the two functions apart, since only NumPy's gives an integer for integers."""
+    return np.fmod(a, b)
+
+
+def numpy_fmod(a: Any, b: Any) -> Any:
+    """On a GPU."""
+    return math.fmod(a, b)
+
+
 def sign(x: Any) -> Any:
     return x if x != x else type(x)((x > 0) - (x < 0))
 

@@ -23,17 +23,18 @@ _OFF_A_GPU = {
     "cuda.cbrt": np.cbrt,
     "cuda.const.array_like": stand_ins.same,
 }
-_AS_IN_MATH = "sqrt exp exp2 expm1 log1p fabs copysign fmod isfinite isinf ldexp nextafter"
+_AS_IN_MATH = "sqrt exp exp2 expm1 log1p fabs copysign isfinite isinf ldexp nextafter"
 _SUBSTITUTES: dict[Platform, dict[str, Any]] = {
     "any": _EVERYWHERE,
     "python": _EVERYWHERE | _OFF_A_GPU,
-    "cpu": _EVERYWHERE | _OFF_A_GPU | {"math.fmod": np.fmod},
+    "cpu": _EVERYWHERE | _OFF_A_GPU | {"math.fmod": stand_ins.math_fmod},
     "gpu": {
         **_EVERYWHERE,
         **{f"numpy.{name}": getattr(math, name) for name in _AS_IN_MATH.split()},
         **{f"numpy.{name}": getattr(stand_ins, name) for name in ("gcd", "sign", "square")},
         **{f"numpy.{name}": function for name, function in stand_ins.ROUNDINGS.items()},
         "numpy.absolute": abs,
+        "numpy.fmod": stand_ins.numpy_fmod,
         "numpy.power": operator.pow,
         "numpy.remainder": operator.mod,
         "numpy.floor_divide": operator.floordiv,

@@ -56,7 +56,7 @@ def _is_safe(use: Use) -> bool:
         return True
     if REDUCTIONS.get(function, function) in REDUCTIONS.values():
         return is_reduction(use.given, use.result)
-    if function in (*OPERATIONS, *GCDS, divmod, np.fmod):  # These are checked for single numbers.
+    if function in (*OPERATIONS, *GCDS, divmod):  # These are checked for single numbers.
         return _always_fits(function, use) if has_arrays else not use.is_spread
     if isinstance(function, str):
         return function in _HARMLESS

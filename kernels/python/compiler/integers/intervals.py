@@ -4,6 +4,8 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 # Any larger count or exponent takes a value as far outside 64 bits as this one does.
 FAR = 130
 
@@ -85,6 +87,12 @@ def remainder(a: Interval, b: Interval) -> Interval:
     return Interval(min(0, b.low + 1), min(high, a.high) if a.low >= 0 else high)
 
 
+def truncated_remainder(a: Interval, b: Interval) -> Interval:
+    """It has the sign of `a`, as in C."""
+    most = max(0, absolute(b).high - 1)
+    return Interval(max(min(a.low, 0), -most), min(max(a.high, 0), most))
+
+
 def divisors(a: Interval, b: Interval) -> Interval:
     """Holds the greatest common one."""
     return Interval(0, absolute(a.hull(b)).high)
@@ -133,6 +141,7 @@ OPERATIONS: dict[Any, Callable[..., Interval]] = {
     operator.mul: multiply,
     operator.floordiv: quotient,
     operator.mod: remainder,
+    np.fmod: truncated_remainder,
     operator.pow: power,
     operator.lshift: shift_left,
     operator.rshift: shift_right,

@@ -1,5 +1,6 @@
 """The type of each operation on integers. Numba's own rules make a uint64 signed, or even a float."""
 
+import math
 import operator
 from typing import Any
 
@@ -13,7 +14,7 @@ from .reals import ROUNDINGS
 _IN_PLACE = "add sub mul floordiv mod pow lshift rshift and_ or_ xor truediv"
 _SYNONYMS: dict[Any, Any] = {
     getattr(operator, f"i{name.rstrip('_')}"): getattr(operator, name) for name in _IN_PLACE.split()
-} | {pow: operator.pow, operator.abs: abs}
+} | {pow: operator.pow, operator.abs: abs, stand_ins.math_fmod: math.fmod, stand_ins.numpy_fmod: np.fmod}
 # NumPy's functions, where they are given single integers.
 _OF_INTEGERS: dict[Any, Any] = {
     np.add: operator.add,
@@ -106,6 +107,8 @@ def signature(function: Any, given: Any) -> Any:
         return types.int64(types.int64)
     if function is range and _has_signed_values(given):
         return types.range_state64_type(*[types.int64] * len(given))
+    if function is math.fmod and len(given) == 2 and all(map(is_integer, given)):
+        return types.float64(types.float64, types.float64)
     if function is divmod and len(given) == 2 and all(map(is_integer, given)):
         both = _result(operator.floordiv, given)
         return types.UniTuple(both, 2)(both, both)
@@ -143,7 +146,9 @@ def _result(function: Any, given: Any) -> Any:
     if all(0 <= _literal(one, otherwise=-1) <= limits(widest).high for one in signed):
         return widest
     # Beside a signed variable, the results that are likely to be negative, or sure to be small, are signed.
-    is_signed = function in (operator.sub, operator.mod, min) or any(_literal(one) < 0 for one in signed)
+    is_signed = function in (operator.sub, operator.mod, np.fmod, min) or any(
+        _literal(one) < 0 for one in signed
+    )
     return widest if widest == types.uint64 and (function in _BITWISE or not is_signed) else types.int64
 
 

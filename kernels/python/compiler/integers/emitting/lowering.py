@@ -159,10 +159,8 @@ class _Changes(Loops, Arrays):
             return self.assign(self.context.make_tuple(self.builder, result, members), result, fact.result)
         if function is operator.truediv:
             return self.divide(*map(self.held, step.operands))
-        if function in (math.fmod, np.fmod):  # One back end computes it in floats, and one in integers.
+        if function is math.fmod:
             operations.divisor(self.word(step.operands[1]))
-            for name in step.operands:
-                self.check_conversion(self.held(name), types.float64)
         elif function in GCDS and types.uint64 in given and not all(map(is_unsigned, given)):
             # Numba would take the uint64 for a signed integer, or for a float.
             a, b = map(self.word, step.operands)

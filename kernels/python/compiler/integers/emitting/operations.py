@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -130,10 +131,10 @@ class Operations:
         elif function is operator.rshift:
             found = self._shift_right(a, self.limited(b, NOT_NEGATIVE, failures.NEGATIVE_SHIFT))
         elif function is abs:
-            negated = self._ring(operator.sub, literal(0), a, None)
-            found = self._select(
-                self.compare(operator.lt, a, literal(0)), negated, a, intervals.absolute(a.range)
-            )
+            found = self._times_sign(a, a, intervals.absolute(a.range))
+        elif function is np.fmod:
+            size = self._divide(operator.mod, *(self.apply(abs, [one], None, True) for one in operands))
+            found = self._times_sign(size, a, intervals.truncated_remainder(a.range, b.range))
         else:
             found = self._upward(function, a, b, None if wraps else UINT64 if kind == types.uint64 else INT64)
         if wraps:
@@ -141,6 +142,10 @@ class Operations:
         if kind == types.int64 and all(one.range.within(INT64) for one in operands):
             return self.limited(found, INT64, failures.OVERFLOW)
         return self.converted(found, kind)
+
+    def _times_sign(self, word: Operand, of: Operand, result: Interval) -> Operand:
+        negated = self._ring(operator.sub, literal(0), word, None)
+        return self._select(self.compare(operator.lt, of, literal(0)), negated, word, result)
 
     def _upward(self, function: Any, a: Operand, b: Operand, room: Interval | None) -> Operand:
         """An operation that is right in its low bits, whatever the high ones are. They must fit in any `room`."""
