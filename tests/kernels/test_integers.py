@@ -419,6 +419,29 @@ def visit(n, p, out):
     assert outcome(compiled, len(ALSO_FAILING)) == 0
 
 
+NEW_ARRAYS = [
+    "np.array([k + 124 + n for k in range(3)], np.int8)",
+    "np.array([k * k for k in range(n, 9, 2)])",
+]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:This may run only on the CPU")
+def test_a_new_array_has_numpys_cells_or_fails_where_numpy_raises(write):
+    source = "def visit(item, p, out):\n    n, small = item % 3, local_array(2, np.int8)\n"
+    for number, case in enumerate(NEW_ARRAYS):
+        source += f"    if item // 3 == {number}:\n        emit(out, {case}.sum())\n"
+    source += "workload = Sweep(visit, items=range(99), records={'v': int})"
+    compiled = Compiled(write(source), "cpu")
+    for item, (case, n) in enumerate(itertools.product(NEW_ARRAYS, range(3))):
+        try:
+            expected = eval(case, {"np": np, "n": n, "small": np.zeros(2, np.int8)}).sum()
+        except OverflowError:
+            assert "does not fit in" in (found := str(outcome(compiled, item))) and case in found, case
+        else:
+            assert outcome(compiled, item) == expected, case
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:`try` cannot run")
 def test_a_try_on_the_cpu_catches_what_a_helper_raises(write):

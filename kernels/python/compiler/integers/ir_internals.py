@@ -178,6 +178,9 @@ class TypedCode:
         exits = {label for label in body for following, _ in graph.successors(label) if following not in body}
         feet = [label for label, _ in graph.predecessors(head) if label in body]
         counted = next((self.range_of(one) for one in self.blocks[head] if one.kind == "iternext"), None)
+        # For `np.array([... for ...])`, Numba asks the iterator for its length, so there must be one.
+        if any(self.range_of(one) is counted for one in self.steps if one.kind == "call" and one.operands):
+            counted = None
         test, certain = None, body.intersection(*(graph.dominators()[label] for label in feet))
         if len(exits) == 1 and (last := min(exits)) in certain:
             test, certain = self.blocks[last][-1], certain if counted else certain & graph.dominators()[last]
