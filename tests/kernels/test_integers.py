@@ -420,6 +420,16 @@ def visit(n, p, out):
 
 
 NEW_ARRAYS = [
+    "np.full(4, 126 + n, np.int8)",
+    "np.full(4, 1 - n, dtype=np.uint8)",
+    "np.full(dtype=np.int8, fill_value=126 + n, shape=(2, 2))",
+    "np.full(*(4, 126 + n, np.int8))",
+    "np.full(4, 126 + n)",
+    "np.full_like(small, 126 + n)",
+    "np.array((1, 126 + n), np.int8)",
+    "np.array([[1], [126 + n]], dtype=np.int8)",
+    "np.asarray(126 + n, np.int8)",
+    "np.asarray(np.full(2, 126 + n), np.int8)",
     "np.array([k + 124 + n for k in range(3)], np.int8)",
     "np.array([k * k for k in range(n, 9, 2)])",
 ]

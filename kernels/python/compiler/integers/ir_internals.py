@@ -28,6 +28,8 @@ from ..target import ORIGINAL
 from . import promotion
 
 STORES = ("setitem", "setattr", "fill")
+# NumPy's functions that make an array of given numbers, with the number of the parameter that takes those.
+FILLERS = {np.full: 1, np.full_like: 1, np.array: 0, np.asarray: 0}
 REDUCTIONS = {"sum": np.sum, "prod": np.prod}
 _PASSING = ("copy", "getiter", "iternext")
 
@@ -295,7 +297,7 @@ class TypedCode:
         """A helper still has keywords here if it is called through a variable."""
         named = dict(call.kws)
         step = self._call(call, _callable(self.types[call.func.name]), *call.args, *named.values())
-        if not isinstance(step.detail, TypedCode):
+        if not (isinstance(step.detail, TypedCode) or step.detail in FILLERS):
             return _step("other", *call.list_vars())
         step.keywords = tuple(map(list(step.signature.pysig.parameters).index, named))
         return step

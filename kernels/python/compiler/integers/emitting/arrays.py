@@ -14,7 +14,7 @@ from numba.core.imputils import for_iter
 from ..accesses import atomic_of, index_parts, is_access
 from ..analysis import Fact
 from ..intervals import INT64, NOT_NEGATIVE
-from ..ir_internals import STORES, Step
+from ..ir_internals import FILLERS, STORES, Step
 from ..promotion import bare, is_integer, is_unsigned, limits
 from ..results import of_sum
 from ..values import KnownArray, of_type
@@ -47,6 +47,12 @@ class Arrays(Floats):
             )
             return True
         return False
+
+    def check_filling(self, step: Step) -> None:
+        """Of a call of one of `FILLERS`. Given an array, they cast it."""
+        given = self.arguments(step)[FILLERS[step.detail]]
+        if not isinstance(given.kind, types.Array):
+            self._check_store(given, step.signature.return_type.dtype)
 
     def check_atomic_sum(self, step: Step) -> None:
         """After it has been made, from the value that it found."""
@@ -85,6 +91,7 @@ class Arrays(Floats):
             kind = types.NumpyFlatType(kind)
         with for_iter(context, self.builder, kind, value) as turn:
             yield Held(turn.value, kind.iterator_type.yield_type)
+            self.decref(kind.iterator_type.yield_type, turn.value)  # pyright: ignore[reportAttributeAccessIssue]
         if isinstance(given.kind, types.Array):
             self.decref(kind, value)  # pyright: ignore[reportAttributeAccessIssue]
 

@@ -14,7 +14,7 @@ from ...target import Target
 from ..accesses import is_access
 from ..analysis import Call, Fact, is_operation
 from ..intervals import COMPARISONS, NOT_NEGATIVE, UINT64, Interval
-from ..ir_internals import STORES, Step, arguments_of, handler, leave
+from ..ir_internals import FILLERS, STORES, Step, arguments_of, handler, leave
 from ..promotion import bare, is_inexact, is_integer, is_reduction, is_unsigned, limits
 from ..results import GCDS
 from . import failures
@@ -95,6 +95,9 @@ class _Changes(Loops, Arrays):
         if function in (min, max) or (function is round and is_inexact(result)):
             for name in step.operands:
                 self.check_conversion(self.as_it_is(name), result)
+        if function in FILLERS:
+            self.check_filling(step)
+            return False
         if step.is_spread or not given:
             return False
         is_sum = function is sum and result == types.int64 and isinstance(given[0], types.IterableType)

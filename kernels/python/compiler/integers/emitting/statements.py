@@ -145,6 +145,11 @@ class Statements:
             Held(self.builder.extract_value(value, n), one, known and known[n]) for n, one in enumerate(kind)
         ]
 
+    def arguments(self, step: Step) -> list[Held]:
+        """Of a call, as they are and in the order of its parameters."""
+        given = [self.as_it_is(name) for _, name in sorted(zip(step.parameters, step.operands, strict=True))]
+        return [*given[:-1], *self.members(given[-1])] if step.is_spread else given
+
     def call_own(self, function: Any, *words: Operand) -> Any:
         """Emits a call of one of Slicewise's plain functions, with the magnitude of each of `words`."""
         compiled = self.target.compile(self.target.translate(function), (types.uint64,) * len(words))
