@@ -189,6 +189,22 @@ CASES = {
     "x = maybe(zero) is None": 1,
     "x = (1, 2, 3)[u64(zero) - 1]": "out of bounds",
     "x = ((big & MASK,) + (1,))[0] * 4 % 7": "overflows an integer",
+    # Ranges that are not directly in a `for`, and `enumerate`.
+    "x = len(range(-big, big))": "2**63 or more apart",
+    "x = len(range(*(big, -big, -3)))": "2**63 or more apart",
+    "x = len(range(zero, 2**63 - 1)) - len(range(big, zero, -3))": 2**63 - 1 - len(range(BIG, 0, -3)),
+    "x = len(range(i32(zero - 2**31), i32(zero + 2**31 - 1)))": 2**32 - 1,
+    "x = len(range(zero, bits))": "2**63 or more",
+    "r = range(-big, big, big)\nfor k in r: x += 1": None,
+    "r = range(big, 2**63 - 1, 2**60)\nfor k in r: x = k": BIG + 3 * 2**60,
+    "for k in range(*(-big, big, big)): x += 1": "2**63 or more apart",
+    "x = (u64(big) in range(big + 1)) + 2 * (u64(big) in range(big)) + 4 * (bits in range(-big, big))": 1,
+    "x = (zero + 2.0 in range(3)) + 2 * (zero + 2.5 in range(3)) + 4 * (zero not in range(1, 3))": 5,
+    "x = int(1 in range(0, 5, zero))": "step is zero",
+    "for k, v in enumerate((1, 2, 3), zero + (2**63 - 3)): x = k": 2**63 - 1,
+    "for k, v in enumerate((1, 2, 3), zero + (2**63 - 2)): x = k": "count may overflow",
+    "for k, v in enumerate(small, bits): x = k": "count may overflow",
+    "for k, v in enumerate(range(zero + 3), big): x = k": BIG + 2,
     # Integers and floats.
     "x = (big > 2.0**62) + 2 * (big == big * 1.0) + 4 * (-big < -big * 1.0) + 8 * (big * 1.0 != big)": 13,
     "x = (big < nan) + 2 * (big != nan) + 4 * (big < math.inf)": 6,
@@ -336,6 +352,20 @@ def test_fmod_of_integers_has_the_sign_of_the_dividend(write, device, kind):
         (np.fmod(a, b), np.fmod(a, 8), np.fmod(n - 4, -3), math.fmod(a, b) * 2**62 / 3)
         for n, a in enumerate(values)
         for b in values
+    ]
+
+
+@pytest.mark.slow
+def test_a_range_of_any_width_holds_what_it_holds_in_python(write, device):
+    values = [-(2**63), -BIG, -3, -1, 1, 2, BIG, 2**63 - 2, 2**63 - 1]
+    source = f"""
+        VALUES = np.array({values})
+        def visit(at, p, out):
+            emit(out, int(VALUES[at[0]] in range(VALUES[at[1]], VALUES[at[2]], VALUES[at[3]])))
+        workload = Sweep(visit, items=(range(9),) * 4, records={{"v": int}})
+    """
+    assert Compiled(write(source), device).run().records["v"].tolist() == [
+        x in range(*bounds) for x, *bounds in itertools.product(values, repeat=4)
     ]
 
 

@@ -43,7 +43,7 @@ def _truncations(code: TypedCode) -> Objections:
             if has_floats(one.operands):
                 cause = "range() is given a float, and drops its fraction. Write int(...)."
                 yield Objection(one.line, cause, FaultKind.LOST_FRACTION)
-            elif has_words and one.detail is range and one.target[0] != "_":
+            elif has_words and one.detail is range and not code.is_only_counted(one):
                 cause = "A range of 2**63 values or more is counted rightly only where a `for` loops over it directly."
                 yield Objection(one.line, cause, FaultKind.WRAPPING)
         is_store = one.kind in ("setitem", "fill") or atomic_of(one)

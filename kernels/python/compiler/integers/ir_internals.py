@@ -22,7 +22,7 @@ from numba.core.targetconfig import ConfigStack
 from numba.core.typing import Signature
 
 from ....graphs import reachable
-from ...transforms.ranges import loop_over
+from ...transforms.ranges import count_of, loop_over
 from ...transforms.stand_ins import widened
 from ..target import ORIGINAL
 from . import promotion
@@ -162,6 +162,10 @@ class TypedCode:
         origins = {one for source in reachable({name}, self._sources) for one in self.definitions[source]}
         made = [one for one in origins if one.kind not in _PASSING]
         return made[0] if len(made) == 1 and made[0].detail is loop_over else None
+
+    def is_only_counted(self, step: Step) -> bool:
+        """Whether a call of `range` is that of a generator's `for`, which `count_of` counts."""
+        return any(one.detail is count_of and one.operands[0] == step.target for one in self.steps)
 
     def bounding_test(self, loop: LoopBlocks) -> Step | None:
         """The `a < end` of integers that alone keeps a loop going, if the loop never changes `end`."""

@@ -105,7 +105,7 @@ def signature(function: Any, given: Any) -> Any:
     function = meaning(function, given)
     if function is int and len(given) == 1 and is_integer(given[0]):
         return types.int64(types.int64)
-    if function is range and _has_signed_values(given):
+    if function is range and _is_of_int64(given):
         return types.range_state64_type(*[types.int64] * len(given))
     if function is math.fmod and len(given) == 2 and all(map(is_integer, given)):
         return types.float64(types.float64, types.float64)
@@ -127,9 +127,11 @@ def common_type(first: Any, second: Any) -> Any:
     return types.uint64 if is_mixed else None
 
 
-def _has_signed_values(bounds: Any) -> bool:
-    """Of a range whose values Numba would make unsigned. No loop that counts from 0 lives to reach 2**63."""
-    return all(map(is_unsigned, bounds)) and (len(bounds) == 1 or types.uint64 not in map(bare, bounds))
+def _is_of_int64(bounds: Any) -> bool:
+    """Of a range that Numba would make unsigned, or count in 32 bits. No loop from 0 lives to reach 2**63."""
+    if len(bounds) == 1:
+        return is_unsigned(bounds[0])
+    return all(map(is_integer, bounds)) and types.uint64 not in map(bare, bounds)
 
 
 def _result(function: Any, given: Any) -> Any:

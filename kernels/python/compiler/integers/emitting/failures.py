@@ -37,6 +37,15 @@ NEGATIVE_POWER = (
     "raises an integer to a negative power",
     "For the fraction, write float(...) around the base.",
 )
+ZERO_STEP = "makes a range whose step is zero", "Test the step first."
+WIDE_RANGE = (
+    "makes a range whose ends are 2**63 or more apart",
+    "Write such a range directly in a `for`, or after `in`.",
+)
+LATE_START = (
+    "starts an enumerate so near 2**63 that its count may overflow",
+    "Count from 0, and add the start to the count.",
+)
 OUTSIDE = "has an index that is out of bounds", "Nothing was read or written there."
 
 

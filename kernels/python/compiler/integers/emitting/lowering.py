@@ -22,6 +22,7 @@ from .arrays import Arrays
 from .floats import are_comparable, may_be_misjudged
 from .loops import Loops
 from .operations import I32, Operand
+from .sequences import Sequences
 from .statements import Exit
 
 # NumPy refuses a negative integer beside a uint64. In these, the result would not be Python's either.
@@ -46,7 +47,7 @@ def emit_call(
     return result
 
 
-class _Changes(Loops, Arrays):
+class _Changes(Loops, Arrays, Sequences):
     """What differs from Numba's class `Lower`."""
 
     on_raise: Any
@@ -95,8 +96,9 @@ class _Changes(Loops, Arrays):
         if function in (min, max) or (function is round and is_inexact(result)):
             for name in step.operands:
                 self.check_conversion(self.as_it_is(name), result)
-        if function in FILLERS:
-            self.check_filling(step)
+        checks = {range: self.check_range, enumerate: self.check_enumerate}
+        if check := self.check_filling if function in FILLERS else checks.get(function):
+            check(step)
             return False
         if step.is_spread or not given:
             return False
@@ -141,6 +143,8 @@ class _Changes(Loops, Arrays):
 
     def _emit_search(self, step: Step, holder: Any, sought: Any) -> bool:
         """`in`, with these types."""
+        if isinstance(holder, types.RangeType):
+            return self.emit_range_search(step)
         if isinstance(holder, types.List | types.Set):
             self.check_conversion(self.as_it_is(step.operands[1]), holder.dtype)
         kinds = holder.types if isinstance(holder, types.BaseTuple) else ()

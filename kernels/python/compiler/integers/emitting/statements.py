@@ -146,8 +146,8 @@ class Statements:
         ]
 
     def arguments(self, step: Step) -> list[Held]:
-        """Of a call, as they are and in the order of its parameters."""
-        given = [self.as_it_is(name) for _, name in sorted(zip(step.parameters, step.operands, strict=True))]
+        """Of a call, in the order of its parameters."""
+        given = [self.held(name) for _, name in sorted(zip(step.parameters, step.operands, strict=True))]
         return [*given[:-1], *self.members(given[-1])] if step.is_spread else given
 
     def call_own(self, function: Any, *words: Operand) -> Any:
