@@ -461,6 +461,7 @@ NEW_ARRAYS = [
     "np.asarray(126 + n, np.int8)",
     "np.asarray(np.full(2, 126 + n), np.int8)",
     "np.array([k + 124 + n for k in range(3)], np.int8)",
+    "np.array([k + 252 + n for k in range(3)], u8)",
     "np.array([k * k for k in range(n, 9, 2)])",
 ]
 
@@ -475,7 +476,7 @@ def test_a_new_array_has_numpys_cells_or_fails_where_numpy_raises(write):
     compiled = Compiled(write(source), "cpu")
     for item, (case, n) in enumerate(itertools.product(NEW_ARRAYS, range(3))):
         try:
-            expected = eval(case, {"np": np, "n": n, "small": np.zeros(2, np.int8)}).sum()
+            expected = eval(case, {"np": np, "u8": np.uint8, "n": n, "small": np.zeros(2, np.int8)}).sum()
         except OverflowError:
             assert "does not fit in" in (found := str(outcome(compiled, item))) and case in found, case
         else:

@@ -20,7 +20,7 @@ class UserCode:
 
     def __init__(self, target: Target, bound: Bound) -> None:
         self._target, self._bound = target, bound
-        self._transformer = Transformer(target.platform)
+        self._transformer = Transformer(target.platform, bound.first_format)
         self._cautions: list[Caution] = []
         self.floats: set[int] = set()  # The widths of those that it computes with.
         self.integers = CheckedCode(target, bound, self._transformer.transform)
@@ -30,7 +30,7 @@ class UserCode:
         try:
             return self._compile(self._transformer, function, argument_types)
         except WorkloadError:
-            for transformer in self._transformer.alternatives(self._bound.first_format):
+            for transformer in self._transformer.alternatives():
                 with suppress(WorkloadError):
                     return self._compile(transformer, function, argument_types)
             raise

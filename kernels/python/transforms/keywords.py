@@ -6,6 +6,8 @@ from collections.abc import Callable
 from inspect import Parameter, Signature
 from typing import Any
 
+import numpy as np
+
 from ...introspection.references import plain_function
 from .definition import Definition
 from .syntax import (
@@ -56,6 +58,13 @@ def make_positional(definition: Definition, is_chosen_by_type: Callable[[Any], b
         return _positional(definition, call, name, signature)
 
     replace_nodes(definition.body, change)
+
+
+def name_dtypes(definition: Definition) -> None:
+    """In `np.array([... for ...], dtype)`, Numba ignores a dtype that is given by position."""
+    for call in within(definition.body):
+        if isinstance(call, ast.Call) and definition.static(call.func) is np.array and len(call.args) == 2:
+            call.keywords.append(ast.keyword("dtype", call.args.pop()))
 
 
 def _positional(definition: Definition, call: ast.Call, name: str, signature: Signature) -> ast.Call:

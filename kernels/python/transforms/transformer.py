@@ -15,7 +15,7 @@ from ...introspection.references import plain_function
 from . import decorators, unassigned
 from .array_shapes import Arguments, KnownValues, fix_shapes
 from .definition import Definition, is_made, read
-from .keywords import make_positional
+from .keywords import make_positional, name_dtypes
 from .ranges import count_exactly
 from .substitutes import ROUNDING, Platform, library_name, objections, substitute
 from .syntax import replace_nodes, within
@@ -29,8 +29,11 @@ class _Transformed(NamedTuple):
 class Transformer:
     """Transforms each helper once, but again for a call whose arguments may decide the shape of one of its arrays."""
 
-    def __init__(self, platform: Platform, whole_floors: bool = False, ignore_types: bool = False) -> None:
+    def __init__(
+        self, platform: Platform, first_format: int, whole_floors: bool = False, ignore_types: bool = False
+    ) -> None:
         self._platform: Platform = platform
+        self._first_format = first_format
         self._whole_floors, self._ignore_types = whole_floors, ignore_types
         self._has_floors = self._has_types = False
         self._done: dict[Any, _Transformed] = {}
@@ -42,16 +45,16 @@ class Transformer:
         """A plain function. Each of `arguments` gives the value of one when it is called, or raises."""
         return self._for_arguments(value, arguments).function
 
-    def alternatives(self, first_format: int) -> Iterator["Transformer"]:
+    def alternatives(self) -> Iterator["Transformer"]:
         """What to try if the code is refused as it was transformed.
 
         numba-cuda's `math.floor` gives a float, which serves any size of number, but some code needs Python's integer.
         And campaigns were begun in formats 1 and 2 that compile only without the signatures of their helpers.
         """
         if self._has_floors and self._platform == "gpu":
-            yield Transformer(self._platform, whole_floors=True)
-        if self._has_types and first_format <= 2:
-            yield Transformer(self._platform, ignore_types=True)
+            yield Transformer(self._platform, self._first_format, whole_floors=True)
+        if self._has_types and self._first_format <= 2:
+            yield Transformer(self._platform, self._first_format, ignore_types=True)
 
     def _for_arguments(self, value: Any, arguments: list[Any] | None) -> _Transformed:
         if value in self._under_way:
@@ -95,6 +98,8 @@ class Transformer:
         )
         substitute(definition, self._platform, self._whole_floors)
         make_positional(definition, _has_signatures)
+        if self._first_format > 2:
+            name_dtypes(definition)
         values = KnownValues(definition, {} if arguments is None else _with_omitted(definition, arguments))
         is_open = not fix_shapes(definition, values)
         is_open |= self._transform_helpers(definition, values)
