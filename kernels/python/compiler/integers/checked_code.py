@@ -1,13 +1,17 @@
 """Joins the stages, for the functions of one workload."""
 
+import math
+import operator
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from types import FunctionType
 from typing import Any
 
+import numpy as np
 from numba import types
 
 from ....declaration.workload import Bound
+from ....errors import error_at
 from ....introspection.dispatcher_internals import decoration_of
 from ....introspection.ownership import is_ours
 from ...transforms.decorators import ChosenByType
@@ -16,8 +20,16 @@ from . import ir_internals
 from .analysis import Call
 from .ir_internals import TypedCode, function_of, original
 from .low_bits import note_bits_used
-from .refusals import refuse_unlike_python
+from .promotion import bare, meaning
 from .values import Value
+
+_INVERTED_TRUTH = (
+    "`~` of a truth value is -1 or -2 for Python's bool, but `not` for NumPy's, and compiled code cannot tell them "
+    "apart. Write `not x`, or `~int(x)` for the integer."
+)
+_FMOD_OF_ARRAY = (
+    "fmod of a whole array is wrong for negative integers in compiled code. Loop over the elements."
+)
 
 
 class CheckedCode:
@@ -61,7 +73,7 @@ class CheckedCode:
         key = compiled.fndesc
         if key not in self._typed:
             code = TypedCode(self._lowerings[key], self._callee)
-            refuse_unlike_python(code)
+            _refuse_unlike_python(code)
             self._typed[key] = code
         return self._typed[key]
 
@@ -81,3 +93,13 @@ class CheckedCode:
 
     def _replaced_by(self, function: Any) -> Any:
         return next((given for given, one in self._target.replacements.items() if one is function), function)
+
+
+def _refuse_unlike_python(code: TypedCode) -> None:
+    """The operations to which compiled code cannot give Python's value."""
+    for use in code.uses():
+        if use.function is operator.invert and isinstance(bare(use.result), types.Boolean):
+            raise error_at(*use.place, _INVERTED_TRUTH)
+        is_signed_array = isinstance(use.result, types.Array) and getattr(use.result.dtype, "signed", False)
+        if is_signed_array and meaning(original(use.function), use.given) in (np.fmod, math.fmod):
+            raise error_at(*use.place, _FMOD_OF_ARRAY)
