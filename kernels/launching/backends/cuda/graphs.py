@@ -11,7 +11,7 @@ from typing import Any
 
 from ..machine import KernelCall
 from .driver import api, call, checked
-from .loaded_module import Entry
+from .loaded_module import KernelEntry
 
 ROW = 32  # The launches in one graph.
 RECURRING = (
@@ -25,7 +25,7 @@ class _Graph:
 
     def __init__(self, row: Sequence[KernelCall]) -> None:
         graph, last = call(api.cuGraphCreate, 0), list[Any]()
-        self._nodes, self._arguments = list[tuple[Any, Any, Entry]](), list[bytes]()
+        self._nodes, self._arguments = list[tuple[Any, Any, KernelEntry]](), list[bytes]()
         for module, kernel, grid, block, shared, arguments in row:
             entry, wish = module.entries[kernel], api.CUDA_KERNEL_NODE_PARAMS()
             wish.func, wish.kernelParams, wish.sharedMemBytes = entry.function, entry.address, shared

@@ -9,7 +9,7 @@ from typing import Any
 from .driver import api, call
 
 
-class Entry:
+class KernelEntry:
     """A kernel that has been launched, with room for its arguments as the driver takes them."""
 
     def __init__(self, function: Any, arguments: Sequence[bytes]) -> None:
@@ -21,9 +21,9 @@ class Entry:
 
 
 @dataclass(eq=False)
-class Module:
+class LoadedModule:
     handle: Any
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, KernelEntry] = field(default_factory=dict)
 
     def function(self, kernel: str) -> Any:
         return call(api.cuModuleGetFunction, self.handle, kernel.encode())

@@ -23,7 +23,7 @@ from . import driver
 from .driver import api, call
 from .graphs import ROW, Graphs
 from .grid import function_attribute, held_part, whole_device
-from .loaded_module import Entry, Module
+from .loaded_module import KernelEntry, LoadedModule
 from .memory import allocate, pinned, side_stream, sleeping_event
 
 REPORT_WORDS = 16
@@ -159,23 +159,23 @@ class GpuMachine:
     def free(self, address: int) -> None:
         call(api.cuMemFree, address)
 
-    def load(self, ptx: str, cubin: bytes = b"") -> Module:
+    def load(self, ptx: str, cubin: bytes = b"") -> LoadedModule:
         if cubin:
             with suppress(DeviceError) if ptx else nullcontext():
-                return Module(call(api.cuModuleLoadData, cubin))
+                return LoadedModule(call(api.cuModuleLoadData, cubin))
         from ....ptx.assembler import assemble
 
         major, minor = driver.capability(self._device)
-        return Module(call(api.cuModuleLoadData, assemble(ptx, 10 * major + minor)))
+        return LoadedModule(call(api.cuModuleLoadData, assemble(ptx, 10 * major + minor)))
 
     def fix_stacks(self) -> None:
         function = self.load(DRIVER_CALLS).function("never_launched")
         function_attribute(function, "NUM_REGS")  # The driver loads it lazily.
 
-    def constant(self, module: Module, name: str) -> int:
+    def constant(self, module: LoadedModule, name: str) -> int:
         return int(call(api.cuModuleGetGlobal, module.handle, name.encode())[0])
 
-    def resident(self, module: Module, kernel: str, threads: int, shared: int) -> int:
+    def resident(self, module: LoadedModule, kernel: str, threads: int, shared: int) -> int:
         function, limit = (
             module.function(kernel),
             api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
@@ -187,7 +187,7 @@ class GpuMachine:
             * self._processors
         )
 
-    def fill_of(self, module: Module, kernel: str, threads: int) -> Fill:
+    def fill_of(self, module: LoadedModule, kernel: str, threads: int) -> Fill:
         function, most = (
             module.function(kernel),
             driver.attribute(self._device, "MAX_THREADS_PER_MULTIPROCESSOR"),
@@ -222,7 +222,7 @@ class GpuMachine:
 
     def launch(
         self,
-        module: Module,
+        module: LoadedModule,
         kernel: str,
         grid: Dimensions,
         block: Dimensions,
@@ -230,7 +230,7 @@ class GpuMachine:
         arguments: Sequence[bytes],
     ) -> None:
         entry = module.entries.get(kernel) or module.entries.setdefault(
-            kernel, Entry(module.function(kernel), arguments)
+            kernel, KernelEntry(module.function(kernel), arguments)
         )
         entry.arguments[:] = b"".join(arguments)
         (x, y, z), (width, height, depth), stream = grid, block, self._part.stream
