@@ -3,6 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
+from slicewise.kernels.ptx import addresses
+
+# The sanitizer keeps the usual addresses for itself. This must come before the imports that read them.
+addresses.ADDRESSES = addresses.FORMAT_2_ADDRESSES
+
 from launching import Compiled, Stepping
 from ptx.test_pausing import ON_A_GPU, on_gpu
 from slicewise.kernels.declaration.workload import bind

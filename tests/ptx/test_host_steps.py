@@ -56,7 +56,8 @@ def test_a_step_is_stopped_within_a_launch_and_replayed_with_each_output_once(ke
     params = {"rounds": rounds(kernel_device)}
     lines, records, xs = steered.model(params["rounds"], 2)
     run_until(is_second_stir, STEERED, store, params, kernel_device)
-    assert list(read_results(store).text)[:8] == lines[:8] and not read_results(store).records.rows
+    stopped = read_results(store)  # On a busy GPU, it may have ended the first step before it stopped.
+    assert list(stopped.text)[:8] == lines[:8] and rows(stopped) == records[: 5 * stopped.done]
     run(STEERED, store, params, device=kernel_device, **BRIEF)
     results = read_results(store)
     assert (list(results.text), rows(results), results.state["x"].tolist()) == (lines, records, xs)

@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -50,6 +50,19 @@ class Resumed(Compiled):
         return [x for batch in self.batches for block in batch.records for (x,) in rows_of(block)]
 
 
+@pytest.fixture
+def resumed(device):
+    """It closes the back end, since only one in a process can have the fixed addresses."""
+    with ExitStack() as stack:
+
+        def begin(step, steps=1):
+            campaign = Resumed(step, device, steps)
+            stack.callback(campaign.backend.close)
+            return campaign
+
+        yield begin
+
+
 VIEWS = """
     s.a[0] ; s.a[..., 1] ; s.a[1, 2, ...] ; s.a[0][..., 1] ; s.a[None] ; s.a[:, None, ::-2]
     s.a.astype(np.uint32, copy=False) ; s.a.conj() ; np.ravel(s.a) ; np.reshape(s.a.T, -1, order="F")
@@ -85,7 +98,7 @@ def viewing(step, s, p, out):
     through_views(s, change, lambda value: emit(out, value))
 
 
-def test_what_is_a_view_in_numpy_follows_the_device_and_writes_to_it(device):
+def test_what_is_a_view_in_numpy_follows_the_device_and_writes_to_it(resumed):
     s, expected = SimpleNamespace(**{name: one.copy() for name, one in STATE.items()}), []
 
     def change():
@@ -93,7 +106,7 @@ def test_what_is_a_view_in_numpy_follows_the_device_and_writes_to_it(device):
         s.bodies["visits"][1] += 7
 
     through_views(s, change, expected.append)
-    campaign = Resumed(viewing, device)
+    campaign = resumed(viewing)
     assert campaign.records() == expected and sum(bool(one.paused) for one in campaign.batches) > 50
 
 
@@ -127,8 +140,8 @@ def differing(step, s, p, out):
     emit(out, s.a[0, 0] + s.a[0, 1] + s.a[0, 2])
 
 
-def test_any_difference_in_a_replay_fails_at_its_line(device, monkeypatch):
-    campaign = Resumed(differing, device)
+def test_any_difference_in_a_replay_fails_at_its_line(resumed, monkeypatch):
+    campaign = resumed(differing)
     while not any(batch.text for batch in campaign.batches):
         campaign.job()
     checkpoint = campaign.launcher.snapshot()
@@ -151,8 +164,8 @@ def timing(step, s, p, out):
         print(n)
 
 
-def test_a_step_may_print_the_time_and_each_line_comes_once(device):
-    campaign = Resumed(timing, device)
+def test_a_step_may_print_the_time_and_each_line_comes_once(resumed):
+    campaign = resumed(timing)
     assert campaign.records() == [1, 2, 3]
     calls = [Calls.of(block) for batch in campaign.batches for block in batch.text]
     lines = formatted(Calls.joined(calls).sorted()).decode().splitlines()
@@ -173,8 +186,8 @@ def with_large_seeds(step, s, p, out):
     emit(out, s.a[0, 0])
 
 
-def test_the_type_of_an_integer_does_not_depend_on_earlier_launches(device):
-    campaign = Resumed(with_large_seeds, device)
+def test_the_type_of_an_integer_does_not_depend_on_earlier_launches(resumed):
+    campaign = resumed(with_large_seeds)
     batches = campaign.launcher.run(range(1), 0.005, lambda: False, range(1), 1e9)
     assert [rows_of(block) for batch in batches for block in batch.records] == [[(1,)]]
 
@@ -189,8 +202,8 @@ def storing_twice(step, s, p, out):
         emit(out, s.bodies["mass"][0])
 
 
-def test_a_repeated_launch_rounds_its_arguments_as_the_first_did(device):
-    assert Resumed(storing_twice, device).records() == [2**60 + 2**37] * 2
+def test_a_repeated_launch_rounds_its_arguments_as_the_first_did(resumed):
+    assert resumed(storing_twice).records() == [2**60 + 2**37] * 2
 
 
 def catching(step, s, p, out):
@@ -199,8 +212,8 @@ def catching(step, s, p, out):
         emit(out, s.a[0, 0])
 
 
-def test_a_step_cannot_catch_a_failure_of_the_device(device, monkeypatch):
-    campaign = Resumed(catching, device)
+def test_a_step_cannot_catch_a_failure_of_the_device(resumed, monkeypatch):
+    campaign = resumed(catching)
     monkeypatch.setattr(campaign.backend.memory, "read", Mock(side_effect=DeviceError("it has gone")))
     with pytest.raises(DeviceError, match="it has gone"):
         campaign.records()
@@ -211,8 +224,8 @@ def idle_later(step, s, p, out):
         add_to[1, 1](s.a, 1)
 
 
-def test_a_job_can_end_among_steps_that_ask_for_nothing(device):
-    campaign = Resumed(idle_later, device, steps=2**39)
+def test_a_job_can_end_among_steps_that_ask_for_nothing(resumed):
+    campaign = resumed(idle_later, steps=2**39)
     chances = itertools.count()
     *_, last = campaign.launcher.run(range(2**39), 0.005, lambda: next(chances) > 100, range(1), 1e9)
     assert 3 < last.done.stop < 10**5
