@@ -55,7 +55,7 @@ def tile_loop(calls: UserCalls) -> TileLoop:
     row_length, warp_size, sum_count = u64(indexer.row_length), u64(target.warp_size), max(1, len(sums))
     span, has_rest = warp_size * u64(copies), copies > 1
 
-    def visit_tile(launch: Any, ctx: Any, first: Any, end: Any) -> None:
+    def by_rows(launch: Any, ctx: Any, first: Any, end: Any) -> None:
         counts = local_array(sum_count, u32)
         while first < end:
             count = u32(min(end - first, row_length - first % row_length) if row_length else end - first)
@@ -71,10 +71,18 @@ def tile_loop(calls: UserCalls) -> TileLoop:
             first += count
         add_counts(ctx, counts)
 
+    def by_index(launch: Any, ctx: Any, first: Any, end: Any) -> None:
+        """A long item would pay for `first + offset` in registers, and again at each use."""
+        index = first + u64(warp_lane())
+        while index < end:
+            never_copied()
+            visit(ctx, Place(index, ZERO, launch.inputs, None))
+            index += warp_size
+
     longest = target.longest_tile * (LONGER_IF_LIGHT if is_light else 1)
     if operations <= SHORT:  # It does not pause, so a tile that grew on cheap items must still end soon.
         longest = min(longest, TILE_OPERATIONS // int(max(operations, 1)))
-    return TileLoop(visit_tile, longest, is_light)
+    return TileLoop(by_rows if bound.items.nested or operations <= SHORT else by_index, longest, is_light)
 
 
 def _visitor(calls: UserCalls, indexer: Indexer) -> DeviceFunction:
