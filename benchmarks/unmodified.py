@@ -57,6 +57,8 @@ JOBS = {
     "bisection": Job("bisection", 10**5, 256, 10**6, steps=500),
     "uneven blocks": Job("uneven", 4 * 10**6, 256, 3000),
     "sines": Job("sines", 4096, 256, 1000, steps=200),
+    "counted barriers": Job("sampling", 1056, 256, 3 * 10**7),
+    "brief blocks that may be long": Job("escape", 8000, 256, 100, steps=8000),
 }
 
 

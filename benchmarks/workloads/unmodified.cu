@@ -196,3 +196,35 @@ KERNEL(sines) {  // Each sine holds a short loop for large arguments, whose coun
     for (int i = 0; i < n; i++) sum += sinf(step * i) * cosf(step + i % 64);
     atomicAdd(out + ME % (1 << 20), __float_as_uint(sum));
 }
+
+KERNEL(sampling) {  // One thread may run a long loop alone, so each barrier must count its threads.
+    __shared__ u32 sums[256], total;
+    u32 t = threadIdx.x;
+    for (int draw = blockIdx.x; draw < n; draw += gridDim.x) {
+        u32 wanted = draw * 2654435761u % (800 * blockDim.x), chunk = 0;
+        if (t == 0) total = 0;
+        for (; __syncthreads(), total <= wanted; chunk++) {
+            sums[t] = (draw + chunk * blockDim.x + t) * 2246822519u >> 24;
+            for (u32 step = 1; __syncthreads(), step < blockDim.x; step *= 2) {
+                u32 left = t >= step ? sums[t - step] : 0;
+                __syncthreads();
+                sums[t] += left;
+            }
+            if (t == blockDim.x - 1) total += sums[t];
+        }
+        while (t == 0 && out[(3 << 17) + chunk]) chunk++;
+        out[ME] += chunk + sums[t];
+        __syncthreads();
+    }
+}
+
+KERNEL(escape) {  // Blocks of a microsecond or two, with a loop whose bound is in memory.
+    float x = 0, y = 0, a = ME % 2048 / 700.f - 2, b = ME / 2048 / 400.f - 1.25f;
+    int turn = 0, most = n + out[(1 << 21) - 1];
+    for (; turn < most && x * x + y * y < 4; turn++) {
+        float next = x * x - y * y + a;
+        y = 2 * x * y + b;
+        x = next;
+    }
+    out[ME] = turn;
+}
