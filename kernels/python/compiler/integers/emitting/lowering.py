@@ -97,7 +97,8 @@ class _Changes(Loops, Arrays, Sequences):
             for name in step.operands:
                 self.check_conversion(self.as_it_is(name), result)
         checks = {range: self.check_range, enumerate: self.check_enumerate}
-        if check := self.check_filling if function in FILLERS else checks.get(function):
+        checks |= dict.fromkeys(FILLERS, self.check_filling)
+        if check := checks.get(function):
             check(step)
             return False
         if step.is_spread or not given:
