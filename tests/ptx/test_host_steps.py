@@ -58,6 +58,7 @@ def test_a_step_is_stopped_within_a_launch_and_replayed_with_each_output_once(ke
     run_until(is_second_stir, STEERED, store, params, kernel_device)
     stopped = read_results(store)  # On a busy GPU, it may have ended the first step before it stopped.
     assert list(stopped.text)[:8] == lines[:8] and rows(stopped) == records[: 5 * stopped.done]
+    assert kernel_device != "cpu" or not stopped.records.rows
     run(STEERED, store, params, device=kernel_device, **BRIEF)
     results = read_results(store)
     assert (list(results.text), rows(results), results.state["x"].tolist()) == (lines, records, xs)
