@@ -48,6 +48,7 @@ class Context:
     block: Dimensions
     syncs_grid: bool
     in_step: InStep | None = None
+    has_same_barriers: bool = False  # Whether all threads that stay pass the same, in the same order.
     points: list[PausePoint] = field(default_factory=list)
     sites: list[Source | None] = field(default_factory=list)  # Those of printf, assert and trap, by number.
     functions: list[Function] = field(default_factory=list)  # Those that the rewriter adds.

@@ -18,7 +18,7 @@ from ..runtime import BLOCK_BYTES, call
 from ..survey import CLOCKS
 from . import synchronisation
 from .context import Context
-from .in_step import in_step
+from .in_step import in_step, meets_at_the_same_barriers
 from .loops import add_looks
 from .memory import BlockMemory
 from .resuming import FRAME, add_resumption
@@ -35,7 +35,9 @@ def add_pauses(
     """Returns the line of each place at which a thread can pause, and what tells there how far it has come."""
     graph, kernel, own = context.graph, context.kernel, context.own
     if not (context.prints or context.syncs_grid):
-        context.in_step = in_step(graph, [one.loop for one in long_loops], context.block)
+        looping = [one.loop for one in long_loops]
+        context.in_step = in_step(graph, looping, context.block)
+        context.has_same_barriers = meets_at_the_same_barriers(graph, looping)
     search = CounterSearch(graph)
     start, end, back, done = (kernel.fresh(name) for name in ("start", "end", "back", "done"))
     coordinates, set_coordinates = _block_coordinates(context, grid)

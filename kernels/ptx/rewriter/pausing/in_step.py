@@ -25,10 +25,8 @@ class InStep(NamedTuple):
 
 
 def in_step(graph: Graph, long_loops: list[Loop], block: Dimensions) -> InStep | None:
-    barriers = {label for label, own in graph.blocks.items() if any(map(is_barrier, own))}
-    looping = {label for loop in long_loops for label in loop.blocks}
-    is_guarded = any(one.guard for label in barriers for one in graph.blocks[label] if is_barrier(one))
-    if is_guarded or not looping or not all(loop.is_natural for loop in long_loops):
+    barriers, looping = _with_barriers(graph), {label for loop in long_loops for label in loop.blocks}
+    if not (looping and _is_plain(graph, long_loops)):
         return None
     search = _Search(graph, barriers, {loop.head for loop in long_loops})
     if looping & barriers:
@@ -41,6 +39,28 @@ def in_step(graph: Graph, long_loops: list[Loop], block: Dimensions) -> InStep |
     # Lanes that end a loop one by one would only be held up by votes.
     conditions = {name for loop in long_loops for name in _exit_conditions(graph, loop)}
     return InStep(False, uniform) if looping & search.collectives or conditions <= uniform else None
+
+
+def meets_at_the_same_barriers(graph: Graph, long_loops: list[Loop]) -> bool:
+    """Whether the threads that meet at a barrier have all come by one instruction, however they loop in between.
+
+    It is not looked into for code that assumes convergence, whose lanes are kept together from each counted barrier.
+    """
+    barriers = _with_barriers(graph)
+    is_fragile = any(assumes_convergence(one) for block in graph.blocks.values() for one in block)
+    if is_fragile or not (barriers and long_loops and _is_plain(graph, long_loops)):
+        return False
+    sameness = _Sameness(_agreeing(graph, long_loops, barriers))
+    return _Search(graph, barriers, set()).uniform(sameness) is not None
+
+
+def _with_barriers(graph: Graph) -> set[str]:
+    return {label for label, block in graph.blocks.items() if any(map(is_barrier, block))}
+
+
+def _is_plain(graph: Graph, long_loops: list[Loop]) -> bool:
+    is_guarded = any(one.guard and is_barrier(one) for block in graph.blocks.values() for one in block)
+    return not is_guarded and all(loop.is_natural for loop in long_loops)
 
 
 def _agreeing(graph: Graph, long_loops: list[Loop], meetings: set[str]) -> set[int]:

@@ -51,14 +51,44 @@ def wait_for_the_paused(context: Context) -> None:
 
     fragile = {one for block in graph.blocks.values() for one in block if assumes_convergence(one)}
     if counts_barriers := follows_a_pause(is_barrier):
-        _replace(context, set(graph.blocks), is_barrier, partial(_counted_barrier, context))
+        _count_barriers(context)
     if context.in_step:
         return
     if follows_a_pause(member_mask):
         _count_collectives(context)
     if not counts_barriers and follows_a_pause(is_barrier):
-        _replace(context, set(graph.blocks), is_barrier, partial(_counted_barrier, context))
+        _count_barriers(context)
     _keep_warps_together(context, fragile.__contains__)
+
+
+def _count_barriers(context: Context) -> None:
+    graph = context.graph
+    counted = _first_after_a_pause(context) if context.has_same_barriers else set(graph.blocks)
+    _replace(context, graph.blocks.keys() - counted, is_barrier, lambda one: [_unaligned(context, one)])
+    _replace(context, counted, is_barrier, partial(_counted_barrier, context))
+
+
+def _first_after_a_pause(context: Context) -> set[str]:
+    """The blocks of those barriers at which a thread may be missing, because it has paused since the last.
+
+    It may have been on its way to exit, so they need not follow its place to pause. No block is left with two barriers.
+    """
+    graph, fresh = context.graph, context.kernel.fresh
+    _replace(
+        context, set(graph.blocks), is_barrier, lambda one: [Label(fresh("at")), one, Label(fresh("past"))]
+    )
+    barriers = {label for label, block in graph.blocks.items() if is_barrier(block[0])}
+    pauses, found = {point.pause for point in context.points}, set[str]()
+    for starts in ([graph.entry], *map(graph.successors, barriers)):
+        between = graph.reachable(starts, barriers)
+        if between & pauses:
+            found |= {one for label in between for one in graph.successors(label)} & barriers
+    return found
+
+
+def _unaligned(context: Context, barrier: Instruction) -> Instruction:
+    modifiers = (one for one in barrier.modifiers if one != "aligned")
+    return replace(barrier, opcode=".".join((context.barrier, *modifiers)))
 
 
 def _count_collectives(context: Context) -> None:
@@ -154,14 +184,7 @@ def _counted_barrier(context: Context, barrier: Instruction) -> list[Statement]:
     context.graph.add([Label(missing), *call(kernel, "is_paused", own.block, result=paused), *code(decision)])
     counting = f"""{again}:; setp.eq.u32 {holds}, 0, 0; {kind}.red.popc.u32 {count}, {number}, {holds}
         setp.ne.u32 {holds}, {count}, {own.arrivals}; @{holds} bra {missing}; {after}:"""
-    return [
-        *code(counting),
-        *(
-            [replace(barrier, opcode=f"{kind}.{'.'.join(barrier.modifiers)}")]
-            if "red" in barrier.modifiers
-            else []
-        ),
-    ]
+    return [*code(counting), *([_unaligned(context, barrier)] if "red" in barrier.modifiers else [])]
 
 
 def _roll_call(context: Context, one: Instruction, mask: str, lanes: str = "paused_lanes") -> list[Statement]:
