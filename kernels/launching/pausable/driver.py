@@ -225,6 +225,10 @@ class Driver:
             raise DeviceError(f"{error}{where}", error.watchdog, error.code) from None
 
     def _take_in(self, group: _Group, report: Any) -> LaunchFailed | None:
+        if report.error == DeviceFailure.OUT_OF_TURN:
+            raise DeviceError(
+                "the GPU was held up at a deadline, and so began a block that it should have left"
+            )
         began, ended, due = report.began, report.ended, report.due
         self.times.append((began, ended))
         if calls := reports.calls_in(self._machine, self._text_at[group.slot], self._room, report):
