@@ -9,9 +9,11 @@ import struct
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from ..addresses import Dimensions
 from ..bounds.cost import CostBound
+from ..instructions import COMPUTING
 from ..syntax import Function, Instruction, Label, Source, Statement, Symbol, code
 from .runtime import call
 
@@ -19,6 +21,7 @@ from .runtime import call
 BOX = struct.Struct("<Q6I")
 LONGEST_UNTOUCHED = 3000  # Instructions. The assembler takes its time over each form.
 _PARAMETER = Symbol("param", "$sw_box", "b8", BOX.size, 8)
+_RETURN = Instruction("ret")
 
 
 @dataclass(frozen=True)
@@ -92,10 +95,28 @@ def _boxed(kernel: Function, grid: Dimensions, trap_site: Callable[[Source | Non
         operands = tuple(found[part][0] if part in found else part for part in one.operands)
         return [*(new for _, lines in found.values() for new in lines), replace(one, operands=operands)]
 
+    guard = _guard_length(kernel.body)
     direct.body = [
+        *(new for one in kernel.body[:guard] for new in moved(one)),
         *code(f"ld.param.u64 {control}, [{_PARAMETER.name}]"),
         *call(direct, "is_open", control, result=is_open),
         *code(f"setp.eq.u32 {is_shut}, {is_open}, 0; @{is_shut} ret"),
-        *(new for one in kernel.body for new in moved(one)),
+        *(new for one in kernel.body[guard:] for new in moved(one)),
     ]
     return direct
+
+
+def _guard_length(body: list[Statement]) -> int:
+    """How many statements at its start only let idle threads leave, as `if (i >= n) return` does. They need no gate."""
+    ends = {
+        (one.name,) for one, following in pairwise(body) if isinstance(one, Label) and following == _RETURN
+    }
+    length = 0
+    for at, one in enumerate(body):
+        if isinstance(one, Label):
+            break
+        if one.operation == "ret" or (one.operation == "bra" and one.operands in ends):
+            length = at + 1
+        elif one.operation not in COMPUTING and not one.opcode.startswith("ld.param"):
+            break
+    return length
