@@ -160,15 +160,14 @@ class PausingBackend:
         at, driver = self._at, self._driver
         words = at.own_results, at.own_rows, at.own_control, at.inputs, at.state, *args
         launch = Launch(self._loaded, (self._width, 1, 1), [word.to_bytes(8, "little") for word in words])
-        is_cut, is_late = False, time.monotonic() > self._deadline
+        is_cut = False
         try:
             for _ in driver.run(launch, budget / 1e9, lambda turn: is_cut):  # noqa: B023
                 self.launches += (times := driver.take_times())
-                if is_late:
-                    self._drain += sum(ended - began for began, ended in times) / 1e9
+                seconds = sum(ended - began for began, ended in times) / 1e9
+                self._drain += min(seconds, max(0, time.monotonic() - self._deadline))
                 self.longest_drain = max(self.longest_drain, self._drain)
                 is_cut = self.on_launch()
-                is_late = time.monotonic() > self._deadline
         except LaunchFailed as failed:
             raise DeviceError(failed.reason.rstrip(".")) from None
         if driver.paused:
