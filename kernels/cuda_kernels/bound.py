@@ -54,6 +54,7 @@ class BoundKernel:
     plain_p: Any  # For functions that are called at each launch: only the values that the campaign's identity fixes.
     inputs: Mapping[str, NDArray[Any]]
     is_launched: bool = True  # Whether its block and its arguments are known.
+    is_sparse: bool = False  # Whether it serves only launches of at most `SPARSE_THREADS`.
 
     @cached_property
     def launch_functions(self) -> list[Any]:

@@ -170,6 +170,7 @@ def _made_pausable(
         resources=kernel.resources,
         will_run=will_run,
         samples=_samples(kernel, signature),
+        is_sparse=kernel.is_sparse,
     )
     if pausable.variables.size > MOST_VARIABLE_BYTES:
         raise WorkloadError(

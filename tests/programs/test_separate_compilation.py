@@ -58,7 +58,7 @@ def test_a_constant_from_another_file_is_not_folded_into_an_approximation():
 
     def approximations(is_linked):
         _, cubin = PtxModule(parts, 75, is_linked).rewritten(
-            "_Z4showffi", (1, 1, 1), 0, True, 2**38, Resources()
+            "_Z4showffi", (1, 1, 1), 0, True, False, 2**38, Resources()
         )
         return tally(machine_code(cubin), 75)[APPROXIMATE]
 

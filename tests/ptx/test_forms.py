@@ -11,12 +11,16 @@ import pytest
 
 pytest.importorskip("cuda.core")
 
-from pausing import STATE, Case, gpu_machine, shipped_ptx
+from pausing import STATE, VARIABLES, Case, gpu_machine, shipped_ptx
 from ptx_interpreter import Interpreter
+from slicewise.kernels.errors import DeviceError
 from slicewise.kernels.launching.backends.cuda.driver import devices
 from slicewise.kernels.launching.pausable import pacing
 from slicewise.kernels.launching.pausable.driver import Driver, LaunchFailed
 from slicewise.kernels.launching.pausable.loaded import Launch, LoadedKernel
+from slicewise.kernels.ptx.parser import parse
+from slicewise.kernels.ptx.rewriter import rewrite
+from slicewise.kernels.ptx.rewriter.direct import BOX
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
 
 KERNEL = """extern "C" __global__ void k(unsigned long long* out, int n) {{
@@ -52,6 +56,21 @@ def test_only_loops_that_may_be_long_have_a_place_to_pause():
     assert len(case.rewritten(8192).places) == 2
     assert len(case.rewritten(8192, is_fitted=True).places) == 1
     assert len(replace(case, n=10**6).rewritten(8192, is_fitted=True).places) == 2
+
+
+def test_only_a_sparse_launch_on_a_large_card_gives_up_occupancy_for_registers(monkeypatch):
+    ptx = case_of(f"while (h % 7) {MIX}").ptx
+    how = {"grid": (0, 1, 1), "block": (256, 1, 1), "variables_at": VARIABLES, "will_run": False}
+
+    def limit(architecture, is_sparse):
+        pausable = rewrite.make_pausable(
+            parse(ptx), "k", architecture=architecture, is_sparse=is_sparse, **how
+        )
+        return int(parse(pausable.ptx).functions["k"].directives["maxnreg"][0])
+
+    monkeypatch.setattr(rewrite, "register_count", lambda cubin: 48)
+    monkeypatch.setattr(rewrite, "cached", lambda key, make: make())
+    assert (limit(90, False), limit(90, True), limit(86, True)) == (48, 56, 48)
 
 
 ROLLED = "\n#pragma unroll 1\nfor (int i = 0; "
@@ -103,6 +122,41 @@ def test_lanes_are_in_step_if_a_loop_depends_only_on_their_warp(device, more, bl
     pausable = case.rewritten(1)
     assert ("vote.sync.any.pred $sw" in pausable.ptx) == is_in_step
     assert np.array_equal(case.paused(pausable).out, case.native())
+
+
+ALONE = f"{ROLLED} i < n * t; i++) {MIX}"  # Threads leave it one by one.
+
+
+def swap(name):
+    """The compiler cannot merge its barriers with those of another name."""
+    barrier = f'asm volatile("barrier.sync 0; // {name}" ::: "memory");'
+    return SWAP.replace("__syncthreads();", barrier)
+
+
+@pytest.mark.parametrize(
+    ("body", "counted"),
+    [
+        (f"{ALONE} {SWAP} {SWAP}", 1),
+        (f"{SWAP} {ALONE} {SWAP} {SWAP} {ALONE} {SWAP}", 2),
+        (f"{ROLLED} i < n; i++) {{ {SWAP} {ALONE} {SWAP} }}", 2),
+        (f"{ROLLED} i < n; i++) {{ {ALONE} {SWAP} h += __syncthreads_count(h & 1); {SWAP} }}", 1),
+        (f"{ROLLED} i < n; i++) {{ {ALONE} if (i % 3) {{ {SWAP} }} {SWAP} }}", 2),
+        # One that pauses on its way out is missed at a barrier that it would never have come to.
+        (
+            f"{ROLLED} i < n; i++) {{ {ALONE} __syncthreads(); if (t == 3) {{ {ALONE} out[999 + block] = h; return; }}"
+            "__syncthreads(); h += out[999 + block]; __syncthreads(); }",
+            2,
+        ),
+        # Threads meet by different instructions.
+        (f"{ROLLED} i < n; i++) {{ {ALONE} if (t % 2) {{ {swap('odd')} }} else {{ {swap('even')} }} }}", 4),
+    ],
+)
+def test_a_barrier_counts_its_threads_only_if_one_may_have_paused_since_the_last(device, body, counted):
+    case = case_of(body, device, n=5)
+    pausable = case.rewritten(1)
+    assert pausable.ptx.count("red.popc.u32 $sw") == counted
+    run = case.paused(pausable)
+    assert run.pauses and np.array_equal(run.out, case.native())
 
 
 @pytest.mark.parametrize("meeting", ["__syncthreads();", ""])
@@ -212,6 +266,37 @@ def test_each_block_runs_once_whichever_gates_shut(seed, monkeypatch):
         wanted[: 4 * math.prod(grid)] = mixed(4 * math.prod(grid), [n], wanted)
     list(Driver(machine).run(launches[0], 1e-3, plan=dict(enumerate(launches)).get))
     assert machine.read(STATE, 8 * 56).view(np.uint64).tolist() == wanted
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_each_block_of_the_pausable_form_runs_once_wherever_the_deadline_falls(seed):
+    """Some blocks find ample time, some little, and some none."""
+    chance = random.Random(seed)
+    ticks = itertools.accumulate(iter(lambda: chance.randrange(60_000), None))
+    case = case_of(f"{ROLLED} i < n + out[999]; i++) {MIX}", n=3, grid=(90, 1, 1))
+    run = case.paused(case.rewritten(64), 1e-3, clock=ticks.__next__, resident=4, seed=seed)
+    assert run.launches > 4 and run.out[:360].tolist() == mixed(360, [3]) and not run.out[360:].any()
+
+
+def test_a_block_that_begins_after_others_were_refused_fails_the_device():
+    """The clock wraps after four seconds, so a launch that is held up for that long may find time again."""
+    ticks = itertools.chain([1], itertools.repeat(10**7, 8), itertools.repeat(2**32 + 1))
+    case = case_of(MIX, grid=(60, 1, 1))
+    with pytest.raises(DeviceError, match="held up"):
+        case.paused(case.rewritten(64), 1e-3, clock=ticks.__next__)
+
+
+def test_a_thread_that_leaves_at_once_needs_no_gate_and_a_shut_gate_stops_all_others():
+    source = (
+        'extern "C" __global__ void k(long long* out, int n) { if (threadIdx.x < n) out[threadIdx.x] = 1; }'
+    )
+    case, machine = Case(compile_to_ptx(source, "k.cu", 75), "k", 0), Interpreter()
+    machine.map(STATE, 32)
+    kernel = LoadedKernel(machine, case.rewritten(64))
+    for n, gate in ((0, 0), (3, kernel.address)):  # Nothing can be read at 0.
+        arguments = [*replace(case, n=n).arguments, BOX.pack(gate, 0, 0, 0, *case.grid)]
+        machine.launch(kernel.module, kernel.pausable.direct.boxed, case.grid, case.block, 0, arguments)
+    assert not machine.read(STATE, 32).any()
 
 
 def test_a_trap_in_the_direct_form_names_its_thread_and_stops_the_launches_after_it(device):

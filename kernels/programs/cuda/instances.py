@@ -17,8 +17,8 @@ from .variables import ModuleVariables
 # Of a device's memory, for loaded kernels to pause in. Past it, the least recently used are unloaded.
 SLOT_SHARE = 1 / 8
 MOST_LOADED = 1024
-# All that a rewritten kernel depends on: its stub, block and shared memory, and whether it is flat or cooperative.
-KIND = struct.Struct("<Q6I")
+# All that a rewritten kernel depends on: its stub, block and shared memory; whether it is flat, sparse, cooperative.
+KIND = struct.Struct("<Q4I2HI")
 
 
 @dataclass
@@ -92,11 +92,12 @@ class KernelInstances:
         self._machine.unload(instance.kernel.module)
 
     def _rewritten(self, kind: bytes) -> tuple[Pausable, bytes]:
-        stub, x, y, z, shared, is_flat, is_cooperative = KIND.unpack(kind)
+        stub, x, y, z, shared, is_flat, is_sparse, is_cooperative = KIND.unpack(kind)
         module, name, source = self._variables.kernel(stub, self._device)
         variables = self._variables.place(module, self._device)
         resources = self._variables.resources(self._device, bool(is_cooperative))
-        how = name, (x, y, z), shared, bool(is_flat), variables.start if variables else 0, resources
+        address = variables.start if variables else 0
+        how = name, (x, y, z), shared, bool(is_flat), bool(is_sparse), address, resources
         subject = f"The kernel {readable(name)}"
         return self._variables.modules.soon((source, how), lambda: source.rewritten(*how), subject)
 

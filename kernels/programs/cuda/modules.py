@@ -86,7 +86,14 @@ class PtxModule:
         return cached([*self._key, "initial", address], make)
 
     def rewritten(
-        self, name: str, block: Dimensions, shared: int, is_flat: bool, address: int, resources: Resources
+        self,
+        name: str,
+        block: Dimensions,
+        shared: int,
+        is_flat: bool,
+        is_sparse: bool,
+        address: int,
+        resources: Resources,
     ) -> tuple[Pausable, bytes]:
         """With its machine code."""
 
@@ -101,11 +108,12 @@ class PtxModule:
                 variables_at=address,
                 dynamic_shared=shared,
                 resources=resources,
+                is_sparse=is_sparse,
             )
             pausable = replace(pausable, notes=(*pausable.notes, *doubts))
             return pausable, assemble(pausable.ptx, self._architecture)
 
-        how = name, block, shared, is_flat, address, resources, self._architecture
+        how = name, block, shared, is_flat, is_sparse, address, resources, self._architecture
         return cached([*self._key, assembler_key(), nvrtc_key(), *how], make)
 
     def check(self, name: str) -> None:

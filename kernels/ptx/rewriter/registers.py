@@ -11,6 +11,8 @@ REGISTER_STEPS = (32, 40, 48, 56, 64, 72, 80, 96, 128, 168)  # Past each, a mult
 # The multiprocessors of these hold so few threads that each can have this many.
 FREE_REGISTERS = {75: 64, 86: 40, 87: 40, 89: 40, 120: 40, 121: 40}
 MULTIPROCESSORS, FEW = {70: 80, 80: 108, 90: 114, 100: 148}, 24  # What a card of each has as a rule, or else.
+# The most threads of a *sparse* launch, which leaves a large card registers to spare. launches.c has the same number.
+SPARSE_THREADS = 2**16
 
 
 def limit_registers(kernel: Function, native: int, threads: int, architecture: int, blocks: int = 0) -> int:

@@ -30,7 +30,7 @@ from .pausing.context import Context, OwnRegisters
 from .pausing.form import CONTROL_PARAMETER, WAVE_PARAMETER, add_pauses
 from .pausing.memory import BlockMemory
 from .pointers import fix_windows, shares_constant_pointer, stores_constant_pointers
-from .registers import limit_registers, without_spills
+from .registers import SPARSE_THREADS, limit_registers, without_spills
 from .runtime import NEXT, SlotLayout, runtime
 from .survey import survey
 from .variables import Variables, declare_tile_scratch, relocate
@@ -81,6 +81,7 @@ class _Launches(NamedTuple):
     dynamic_shared: int
     samples: Sequence[Sequence[bytes]]
     are_ever_short: bool
+    are_sparse: bool
 
 
 def largest(grid: Dimensions) -> Dimensions:
@@ -101,13 +102,15 @@ def make_pausable(
     will_run: bool = True,
     samples: Sequence[Sequence[bytes]] = (),
     is_ever_short: bool = True,
+    is_sparse: bool = False,
 ) -> Pausable:
     """Roundings are those of the native build for `architecture`. `spacing` is the cost between looks at the clock.
 
     Every launch must have those parts of the arguments in which all `samples` agree. There is a direct form only if
-    the kernel `is_ever_short`. Only if it `will_run` is it assembled, to see whether it needs more registers.
+    the kernel `is_ever_short`. Only if it `will_run` is it assembled, to see whether it needs more registers. If its
+    grid is not known, but `is_sparse`, it may take more.
     """
-    launches = _Launches(grid, block, dynamic_shared, samples, is_ever_short)
+    launches = _Launches(grid, block, dynamic_shared, samples, is_ever_short, is_sparse)
     how = name, architecture, launches, variables_at, spacing, resources
     key = [assembler_key(), nvrtc_key(), module, *how]
     pausable, more = cached(key, lambda: _rewritten(deepcopy(module), *how))
@@ -173,7 +176,8 @@ def _rewritten(
     _link(module, [kernel, *direct, *context.functions], support, launches.block)
     for form in direct:
         limit_registers(form, registers, threads, architecture)
-    more = limit_registers(kernel, registers, threads, architecture, math.prod(grid))
+    blocks = SPARSE_THREADS // threads if launches.are_sparse else math.prod(grid)
+    more = limit_registers(kernel, registers, threads, architecture, blocks)
     pausable = Pausable(
         to_text(module),
         name,

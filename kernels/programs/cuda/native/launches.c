@@ -8,6 +8,7 @@
 enum { MOST_ARGUMENT_BYTES = 32764, MOST_NESTED = 16 };
 enum { REMEMBERED_BITS = 10, MOST_REMEMBERED_ARGUMENTS = 64 };
 enum { MOST_UNANSWERED = 256 }; /* Launches in a row. The next one waits if its stream is far behind. */
+enum { SPARSE_THREADS = 1 << 16 }; /* As in the rewriter's registers.py. */
 
 struct launch { /* launches.py reads it. */
     struct caller caller;
@@ -17,7 +18,8 @@ struct launch { /* launches.py reads it. */
     uint64_t stub;
     dim3 block;
     uint32_t shared;
-    uint32_t is_flat, is_cooperative;
+    uint16_t is_flat, is_sparse;
+    uint32_t is_cooperative;
 };
 
 /* Launches that the server has accepted. Another of the same kind cannot be refused, and so needs no answer. */
@@ -50,6 +52,7 @@ static int is_possible(dim3 grid) {
 static struct accepted *entry_for(const struct launch *kind) {
     const uint64_t golden_ratio = 0x9E3779B97F4A7C15;
     uint64_t hash = kind->caller.device;
+    hash = 31 * hash + kind->is_sparse;
     hash = 31 * hash + kind->shared;
     hash = 31 * hash + kind->block.x;
     hash = 31 * hash + kind->stream;
@@ -98,6 +101,8 @@ static int launch(int is_per_thread, uint64_t stub, struct configuration given, 
         struct launch launch;
         char arguments[MOST_ARGUMENT_BYTES];
     } request;
+    uint64_t blocks = (uint64_t)given.grid.x * given.grid.y * given.grid.z;
+    uint64_t threads = given.block.x * given.block.y * given.block.z;
     request.launch = (struct launch){
         .caller = caller(is_per_thread),
         .stream = given.stream,
@@ -106,13 +111,12 @@ static int launch(int is_per_thread, uint64_t stub, struct configuration given, 
         .block = given.block,
         .shared = given.shared < UINT32_MAX ? given.shared : UINT32_MAX,
         .is_flat = given.grid.y == 1 && given.grid.z == 1,
+        .is_sparse = blocks * threads <= SPARSE_THREADS,
         .is_cooperative = given.is_cooperative,
     };
     struct reply sizes;
     int status = check(&request.launch, &sizes);
     if (!status && given.is_cooperative) {
-        uint64_t blocks = (uint64_t)given.grid.x * given.grid.y * given.grid.z;
-        uint64_t threads = given.block.x * given.block.y * given.block.z;
         status = forward("check_cooperative_launch", 0, WORDS(stub, blocks, threads, given.shared), 0);
     }
     if (status) return status;

@@ -1,5 +1,6 @@
 """A `Kernel` is compiled when a host step first launches it with some block and some kinds of arguments."""
 
+import math
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,7 @@ from ....cuda_kernels.host_kernels import bind_host_kernel
 from ....cuda_kernels.packing import members_of
 from ....errors import Note, WorkloadError
 from ....ptx.addresses import Dimensions
+from ....ptx.rewriter.registers import SPARSE_THREADS
 from ..bound import BoundSimulation
 
 MOST_FORMS = 256
@@ -53,9 +55,10 @@ class KernelForms:
         k, is_flat = self.number(kernel), grid[1:] == (1, 1)
         in_c = self._kernels[k].program
         kinds = repr([*map(members_of, values.args)]) if in_c else numba_kernels.kind_of(values.args)
-        if (key := (k, is_flat, block, shared, kinds)) not in self._forms:
-            grid = (0, 1, 1) if is_flat else (0, 0, 0)
-            self._begin(key, k, grid=grid, block=block, shared=shared, given=values, is_launched=True)
+        is_sparse = math.prod(grid) * math.prod(block) <= SPARSE_THREADS
+        if (key := (k, is_flat, is_sparse, block, shared, kinds)) not in self._forms:
+            shape = {"grid": (0, 1, 1) if is_flat else (0, 0, 0), "block": block, "shared": shared}
+            self._begin(key, k, **shape, is_sparse=is_sparse, given=values, is_launched=True)
         return self._forms[key]
 
     def for_variable(self, kernel: Kernel, name: str, value: Any) -> Future[CompiledKernel]:
