@@ -49,6 +49,11 @@ JOBS = {
     "blur": Job("blur", 6000, 200, 0.92, file="stencils.py"),
     "upwind": Job("upwind", 6000, 400, 0.92, file="stencils.py"),
     "N-body": Job("n_body", 100_000, 20, 0.92, file="stencils.py"),
+    # The compiler has not been tuned on these.
+    "phase field": Job("phase_field", 5000, 300, 0.92, file="stencils.py"),
+    "Perona-Malik": Job("edges", 6000, 300, 0.92, file="stencils.py"),
+    "27 points": Job("box_filter", 350, 200, 0.92, file="stencils.py"),
+    "shallow water": Job("shallow_water", 6000, 300, 0.92, file="stencils.py"),
 }
 
 

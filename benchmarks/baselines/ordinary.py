@@ -23,6 +23,10 @@ PASSES = {
     "insulated": [("conduct", (0, 1)), ("conduct", (1, 0))],
     "blur": [("smooth", (0, 1)), ("smooth", (1, 0))],
     "upwind": [("carry", (0, 1)), ("carry", (1, 0))],
+    "phase_field": [("separate", (0, 1)), ("separate", (1, 0))],
+    "edges": [("denoise", (0, 1)), ("denoise", (1, 0))],
+    "box_filter": [("average", (0, 1)), ("average", (1, 0))],
+    "shallow_water": [("accelerate", (0, 1, 2)), ("fill_up", (0, 1, 2))],
 }
 
 

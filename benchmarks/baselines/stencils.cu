@@ -83,6 +83,46 @@ KERNEL carry(float IN a, float OUT b) {
     b[at] = a[at] - 0.2f * here * slope;
 }
 
+KERNEL separate(double IN a, double OUT b) {
+    CELL
+    int up = (i + N - 1) % N * N, down = (i + 1) % N * N, left = (j + N - 1) % N, right = (j + 1) % N;
+    double sides = a[up + j] + a[down + j] + a[i * N + left] + a[i * N + right];
+    double corners = a[up + left] + a[up + right] + a[down + left] + a[down + right];
+    b[at] = a[at] + 0.02 * (4 * sides + corners - 20 * a[at]) + 0.05 * (a[at] - a[at] * a[at] * a[at]);
+}
+
+__device__ float flow(float difference) { return difference * expf(-difference * difference); }
+
+KERNEL denoise(float IN a, float OUT b) {
+    CELL
+    if (i < 1 || j < 1 || i >= N - 1 || j >= N - 1) return;
+    float here = a[at], vertical = flow(a[at - N] - here) + flow(a[at + N] - here);
+    b[at] = here + 0.2f * (vertical + flow(a[at - 1] - here) + flow(a[at + 1] - here));
+}
+
+KERNEL average(float IN a, float OUT b) {
+    CELL
+    int plane = blockIdx.z;
+    if (plane < 1 || i < 1 || j < 1 || plane >= N - 1 || i >= N - 1 || j >= N - 1) return;
+    float total = 0;
+    for (int z = -1; z < 2; z++)
+        for (int y = -1; y < 2; y++)
+            for (int x = -1; x < 2; x++) total += a[at + ((plane + z) * N + y) * N + x];
+    b[at + plane * N * N] = total * (1.f / 27);
+}
+
+KERNEL accelerate(float IN u, float OUT vx, float OUT vy) {
+    CELL
+    if (i + 1 < N) vy[at] = 0.95f * vy[at] - 0.05f * (u[at + N] - u[at]);
+    if (j + 1 < N) vx[at] = 0.95f * vx[at] - 0.05f * (u[at + 1] - u[at]);
+}
+
+KERNEL fill_up(float OUT u, float IN vx, float IN vy) {
+    CELL
+    float above = i > 0 ? vy[at - N] : 0, left = j > 0 ? vx[at - 1] : 0;
+    u[at] -= 0.05f * (1 + u[at]) * (vy[at] - above + vx[at] - left);
+}
+
 KERNEL attract(float IN u, float OUT v) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= N) return;

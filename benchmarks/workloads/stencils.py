@@ -173,6 +173,67 @@ def carry(a, b, at, n):
 upwind = on_grid(there_and_back(carry), ripples, "u v")
 
 
+def separate(a, b, at, n):
+    """Allen and Cahn's equation, with a Laplacian of nine points."""
+    i, j = at
+    up, down, left, right = (i - 1) % n, (i + 1) % n, (j - 1) % n, (j + 1) % n
+    sides = a[up, j] + a[down, j] + a[i, left] + a[i, right]
+    corners = a[up, left] + a[up, right] + a[down, left] + a[down, right]
+    b[i, j] = a[i, j] + 0.02 * (4 * sides + corners - 20 * a[i, j]) + 0.05 * (a[i, j] - a[i, j] ** 3)
+
+
+phase_field = on_grid(there_and_back(separate), ripples, "u v", float)
+
+
+def flow(difference):
+    return difference * math.exp(-difference * difference)
+
+
+def denoise(a, b, at, n):
+    """Perona and Malik's diffusion, which spares edges."""
+    i, j = at
+    if 0 < i < n - 1 and 0 < j < n - 1:
+        here = a[i, j]
+        vertical = flow(a[i - 1, j] - here) + flow(a[i + 1, j] - here)
+        b[i, j] = here + f32(0.2) * (vertical + flow(a[i, j - 1] - here) + flow(a[i, j + 1] - here))
+
+
+edges = on_grid(there_and_back(denoise), ripples, "u v")
+
+
+def average(a, b, at, n):
+    i, j, k = at
+    if 0 < i < n - 1 and 0 < j < n - 1 and 0 < k < n - 1:
+        total = f32(0)
+        for di in range(-1, 2):
+            for dj in range(-1, 2):
+                for dk in range(-1, 2):
+                    total += a[i + di, j + dj, k + dk]
+        b[i, j, k] = total * f32(1 / 27)
+
+
+box_filter = on_grid(there_and_back(average), ripples, "u v", axes=3)
+
+
+def accelerate(at, step, s, p, out):
+    """Shallow water on a staggered grid."""
+    i, j = at
+    if i + 1 < p.n:
+        s.vy[i, j] = f32(0.95) * s.vy[i, j] - f32(0.05) * (s.u[i + 1, j] - s.u[i, j])
+    if j + 1 < p.n:
+        s.vx[i, j] = f32(0.95) * s.vx[i, j] - f32(0.05) * (s.u[i, j + 1] - s.u[i, j])
+
+
+def fill_up(at, step, s, p, out):
+    i, j = at
+    above = s.vy[i - 1, j] if i > 0 else f32(0)
+    left = s.vx[i, j - 1] if j > 0 else f32(0)
+    s.u[i, j] -= f32(0.05) * (f32(1) + s.u[i, j]) * (s.vy[i, j] - above + s.vx[i, j] - left)
+
+
+shallow_water = on_grid([accelerate, fill_up], ripples, "u vx vy")
+
+
 def scatter_bodies(i, step, s, p, out):
     for axis in range(3):
         s.u[axis, i] = math.sin(i * (axis + 1.3))
