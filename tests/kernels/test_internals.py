@@ -13,7 +13,8 @@ from numba.core import cgutils, codegen
 from numba.core.base import BaseContext
 from slicewise.kernels.introspection.dispatcher_internals import best_signature, decoration_of
 from slicewise.kernels.python.compiler.cpu_target import CpuTarget
-from slicewise.kernels.python.compiler.integers.ir_internals import TypedCode, watching
+from slicewise.kernels.python.compiler.integers.ir_internals import TypedCode
+from slicewise.kernels.python.compiler.integers.typing_internals import watching
 from slicewise.kernels.python.compiler.numba_internals import Wording, lines_on_stack, types_in
 from slicewise.kernels.python.compiler.primitives import words_at
 

@@ -16,10 +16,10 @@ from ...language.randomness import NUMBER
 from ..compiler import diagnostics, intrinsics, numba_internals, ranges
 from ..compiler.indexing import I32, Indexer
 from ..compiler.integers.analysis import Call
+from ..compiler.integers.arithmetic.intervals import spanning
 from ..compiler.integers.emitting.late import ends_soon
 from ..compiler.integers.emitting.lowering import emit_call
 from ..compiler.integers.emitting.statements import Exit
-from ..compiler.integers.intervals import spanning
 from ..compiler.integers.values import KnownArray, Number, Value, constant
 from ..compiler.intrinsics import I64, WORD, WORDS, array_over, byte_at
 from ..compiler.primitives import atomic_max

@@ -8,7 +8,7 @@ from numba import types
 
 from ...declaration.workload import Bound
 from ...python.compiler.cpu_target import CpuTarget
-from ...python.compiler.integers.intervals import INT64
+from ...python.compiler.integers.arithmetic.intervals import INT64
 from ...python.compiler.integers.values import Mixed, Value
 from ...python.compiler.numba_internals import types_in
 from ...python.device.user_calls import UserCalls

@@ -8,7 +8,7 @@ from numba import types
 from ....faults import FaultKind
 from ...transforms.ranges import loop_over
 from ..integers.accesses import atomic_of
-from ..integers.intervals import COMPARISONS
+from ..integers.arithmetic.intervals import COMPARISONS
 from ..integers.ir_internals import Step, TypedCode
 from .objections import Objection, Objections, derived, is_copy, variable
 

@@ -11,7 +11,7 @@ from ....faults import Caution, FaultKind
 from ....introspection.dispatcher_internals import decoration_of
 from ....introspection.ownership import is_library, is_ours
 from ..integers import promotion
-from ..integers.intervals import ANY, NOT_NEGATIVE, OPERATIONS, ZERO, Interval, exactly
+from ..integers.arithmetic.intervals import ANY, NOT_NEGATIVE, OPERATIONS, ZERO, Interval, exactly
 from ..integers.ir_internals import REDUCTIONS, TypedCode, Use, original
 from ..integers.promotion import is_integer, is_reduction, limits
 from ..integers.results import GCDS

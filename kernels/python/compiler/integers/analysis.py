@@ -11,10 +11,11 @@ import numpy as np
 from numba import types
 
 from ...transforms.ranges import loop_over
-from . import intervals, results
+from . import results
 from .accesses import index_parts, is_access, part_of
+from .arithmetic import intervals
+from .arithmetic.intervals import ANY, COMPARISONS, ZERO, Interval, exactly
 from .flow import Flow, Required
-from .intervals import ANY, COMPARISONS, ZERO, Interval, exactly
 from .ir_internals import Step, TypedCode
 from .promotion import bare, is_arithmetic, is_integer, is_reduction, is_unsigned, limits
 from .values import (

@@ -16,7 +16,7 @@ from ....introspection.dispatcher_internals import decoration_of
 from ....introspection.ownership import is_ours
 from ...transforms.decorators import ChosenByType
 from ..target import Target
-from . import ir_internals
+from . import typing_internals
 from .analysis import Call
 from .ir_internals import TypedCode, function_of, original
 from .low_bits import note_bits_used
@@ -42,7 +42,7 @@ class CheckedCode:
 
     def watching(self) -> AbstractContextManager[None]:
         """Numba must compile the user's functions within this."""
-        return ir_internals.watching(self._target.compiler_classes, self._is_promoted, self._lowerings)
+        return typing_internals.watching(self._target.compiler_classes, self._is_promoted, self._lowerings)
 
     def typed_forms(self, functions: Collection[FunctionType]) -> list[TypedCode]:
         """One for each signature that one of them was compiled for. Their calls of helpers are not followed."""

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from . import intervals
-from .intervals import EXACT, INT32, INT64, UINT32, UINT64, ZERO, Interval, exactly
+from .arithmetic import intervals
+from .arithmetic.intervals import EXACT, INT32, INT64, UINT32, UINT64, ZERO, Interval, exactly
 from .ir_internals import Step, TypedCode
 from .values import (
     Iteration,

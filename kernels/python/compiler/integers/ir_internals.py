@@ -1,4 +1,4 @@
-"""Numba's typed form of a function: how its types are chosen, what it says, and how it is emitted again.
+"""Numba's typed form of a function: what it says, and how it is emitted again.
 
 None of that is Numba's public interface. tests/kernels/test_internals.py fails by name when an upgrade changes it.
 numba-cuda has its own copy of each class, so they go by name, or are given.
@@ -7,7 +7,6 @@ numba-cuda has its own copy of each class, so they go by name, or are given.
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from types import FunctionType
@@ -17,9 +16,7 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.core.analysis import compute_cfg_from_blocks, compute_live_map, compute_use_defs
-from numba.core.compiler_lock import global_compiler_lock
 from numba.core.targetconfig import ConfigStack
-from numba.core.typing import Signature
 
 from ....graphs import reachable
 from ...transforms.ranges import count_of, loop_over
@@ -148,7 +145,7 @@ class TypedCode:
             elif op == "call":
                 called, given = self.types[node.func.name], [*node.args, *dict(node.kws).values()]
                 function, owner = (
-                    (name, [called.this]) if (name := _method(called)) else (_callable(called), [])
+                    (name, [called.this]) if (name := _method(called)) else (callable_of(called), [])
                 )
             else:
                 continue
@@ -278,7 +275,7 @@ class TypedCode:
                     return _step("fill", value.func, *value.args)
                 if _method(function) in REDUCTIONS and not (value.args or value.vararg):
                     return self._call(value, REDUCTIONS[_method(function)], value.func)
-                step = self._call(value, _callable(function), *value.args, *filter(None, [value.vararg]))
+                step = self._call(value, callable_of(function), *value.args, *filter(None, [value.vararg]))
                 step.is_spread = bool(value.vararg)
                 return step
             case "call" if not value.vararg:
@@ -300,7 +297,7 @@ class TypedCode:
     def _call_with_keywords(self, call: Any) -> Step:
         """A helper still has keywords here if it is called through a variable."""
         named = dict(call.kws)
-        step = self._call(call, _callable(self.types[call.func.name]), *call.args, *named.values())
+        step = self._call(call, callable_of(self.types[call.func.name]), *call.args, *named.values())
         if not (isinstance(step.detail, TypedCode) or step.detail in FILLERS):
             return _step("other", *call.list_vars())
         step.keywords = tuple(map(list(step.signature.pysig.parameters).index, named))
@@ -311,7 +308,7 @@ def _step(kind: str, *operands: Any, **fields: Any) -> Step:
     return Step(kind, operands=tuple(one.name for one in operands), **fields)
 
 
-def _callable(function: Any) -> Any:
+def callable_of(function: Any) -> Any:
     if isinstance(function, types.NumberClass | types.NamedTupleClass):
         return getattr(function, "instance_type", tuple)
     return getattr(function, "dispatcher", None) or getattr(function, "typing_key", None)
@@ -360,68 +357,3 @@ def arguments_of(lowering: Any, step: Step) -> list[Any]:
 def handler(builder: Any) -> Any:
     """The block of the `except` that would catch an exception here, if any."""
     return getattr(builder, "_in_try_block", {}).get("target")
-
-
-class _Promoted(Signature):
-    """One that `promotion.py` gave."""
-
-    numbas: Any  # The nearest for which Numba can emit code. It casts the result back.
-
-
-class _Typing:
-    """Numba's typing context, with the rules of `promotion.py` before its own."""
-
-    def __init__(self, context: Any) -> None:
-        self._context = context
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._context, name)
-
-    def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
-        ours = not keywords and promotion.signature(original(_callable(function)), arguments)
-        if not ours:
-            return self._context.resolve_function_type(function, arguments, keywords)
-        promoted = _Promoted(ours.return_type, ours.args, None)
-        words = tuple(types.uint64 if promotion.is_unsigned(one) else one for one in ours.args)
-        promoted.numbas = self._context.resolve_function_type(function, words, {})
-        return promoted.numbas and promoted
-
-    def unify_pairs(self, first: Any, second: Any) -> Any:
-        return promotion.common_type(first, second) or type(self._context).unify_pairs(self, first, second)
-
-    def unify_types(self, *given: Any) -> Any:
-        return type(self._context).unify_types(self, *given)
-
-
-@contextmanager
-def watching(
-    classes: tuple[Any, Any], is_promoted: Callable[[FunctionType], bool], lowerings: dict[Any, Any]
-) -> Iterator[None]:
-    """Meanwhile a clone is typed by our rules if its original `is_promoted`, and `lowerings` are kept, by descriptor.
-
-    `classes` are the back end's `TypeInferer` and `Lower`. numba-cuda has no way to give it others.
-    """
-    inferer, lower = classes
-
-    def is_clone(code: Any) -> bool:
-        return ORIGINAL in code.func_id.func.__globals__
-
-    def begin_typing(self: Any, context: Any, code: Any, *rest: Any) -> None:
-        is_due = (
-            is_clone(code) and is_promoted(original(code.func_id.func)) and not isinstance(context, _Typing)
-        )
-        own_typing(self, _Typing(context) if is_due else context, code, *rest)
-
-    def begin_lowering(self: Any) -> None:
-        if is_clone(self.func_ir) and not self.generator_info:
-            lowerings[self.fndesc], self.promoted = self, self.fndesc.calltypes
-            self.fndesc.calltypes = {node: getattr(one, "numbas", one) for node, one in self.promoted.items()}
-        own_lowering(self)
-
-    with global_compiler_lock:
-        own_typing, own_lowering = inferer.__init__, lower.init
-        inferer.__init__, lower.init = begin_typing, begin_lowering
-        try:
-            yield
-        finally:
-            inferer.__init__, lower.init = own_typing, own_lowering

@@ -9,7 +9,7 @@ from ....graphs import reachable
 from ....language.arithmetic import leading_zeros, mul_high, popcount, trailing_zeros
 from ....language.randomness import random_stream
 from .analysis import WHOLE, Call, is_operation
-from .intervals import INT64
+from .arithmetic.intervals import INT64
 from .ir_internals import Step
 from .promotion import bare, is_integer
 from .values import Number, of_type

@@ -8,8 +8,8 @@ import numpy as np
 from numba import types
 
 from ...transforms import stand_ins
-from .intervals import OPERATIONS, TRUTH, Interval, of_bits
-from .reals import ROUNDINGS
+from .arithmetic.intervals import OPERATIONS, TRUTH, Interval, of_bits
+from .arithmetic.reals import ROUNDINGS
 
 _IN_PLACE = "add sub mul floordiv mod pow lshift rshift and_ or_ xor truediv"
 _SYNONYMS: dict[Any, Any] = {

@@ -13,8 +13,8 @@ from ....language.arithmetic import isqrt, leading_zeros, mul_mod, popcount, pow
 from ....language.outputs import local_array
 from ....language.randomness import below
 from ...transforms.stand_ins import cuda_local_array, gcd, plain, zeros
-from . import intervals, reals
-from .intervals import EXACT, INT64, OPERATIONS, OPPOSITES, TRUTH, ZERO, Interval, exactly
+from .arithmetic import intervals, reals
+from .arithmetic.intervals import EXACT, INT64, OPERATIONS, OPPOSITES, TRUTH, ZERO, Interval, exactly
 from .ir_internals import Step
 from .promotion import is_inexact, limits
 from .values import (

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from . import intervals
-from .intervals import EXACT, Interval, exactly
+from .arithmetic import intervals
+from .arithmetic.intervals import EXACT, Interval, exactly
+from .arithmetic.reals import Real, real
 from .promotion import bare, is_inexact, is_integer, is_unsigned, limits
-from .reals import Real, real
 
 Value = Any
 Variables = dict[str, Value]

@@ -13,7 +13,7 @@ from numba.core.imputils import for_iter
 
 from ..accesses import atomic_of, index_parts, is_access
 from ..analysis import Fact
-from ..intervals import INT64, NOT_NEGATIVE
+from ..arithmetic.intervals import INT64, NOT_NEGATIVE
 from ..ir_internals import FILLERS, STORES, Step
 from ..promotion import bare, is_integer, is_unsigned, limits
 from ..results import of_sum

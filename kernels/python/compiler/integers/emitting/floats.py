@@ -9,10 +9,10 @@ from numba import types
 from numba.core import cgutils
 
 from ..analysis import Fact
-from ..intervals import EXACT, INT64, Interval, of_bits
+from ..arithmetic.intervals import EXACT, INT64, Interval, of_bits
+from ..arithmetic.reals import ROUNDINGS
 from ..ir_internals import STORES, Step
 from ..promotion import bare, is_inexact, is_integer, limits
-from ..reals import ROUNDINGS
 from ..results import of_mixed_arithmetic
 from ..values import Mixed, bounds_of, of_type
 from . import failures

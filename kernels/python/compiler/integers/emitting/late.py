@@ -11,10 +11,10 @@ from numba import types
 
 from .....language.outputs import tally
 from ..analysis import Call, is_operation
-from ..intervals import Interval
+from ..arithmetic.intervals import Interval
+from ..arithmetic.reals import ROUNDINGS
 from ..ir_internals import Step, TypedCode
 from ..promotion import is_integer
-from ..reals import ROUNDINGS
 from ..values import Iteration
 
 FEW_TURNS = 2**10

@@ -7,9 +7,9 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from .. import intervals
 from ..analysis import stride_of
-from ..intervals import INT32, INT64
+from ..arithmetic import intervals
+from ..arithmetic.intervals import INT32, INT64
 from ..ir_internals import Step
 from . import failures
 from .operations import I32, I64

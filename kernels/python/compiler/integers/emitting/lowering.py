@@ -13,7 +13,7 @@ from ....transforms import stand_ins
 from ...target import Target
 from ..accesses import is_access
 from ..analysis import Call, Fact, is_operation
-from ..intervals import COMPARISONS, NOT_NEGATIVE, UINT64, Interval
+from ..arithmetic.intervals import COMPARISONS, NOT_NEGATIVE, UINT64, Interval
 from ..ir_internals import FILLERS, STORES, Step, arguments_of, handler, leave
 from ..promotion import bare, is_inexact, is_integer, is_reduction, is_unsigned, limits
 from ..results import GCDS

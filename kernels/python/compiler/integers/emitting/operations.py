@@ -11,8 +11,18 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .. import intervals
-from ..intervals import INT32, INT64, NOT_NEGATIVE, OPERATIONS, UINT32, UINT64, ZERO, Interval, exactly
+from ..arithmetic import intervals
+from ..arithmetic.intervals import (
+    INT32,
+    INT64,
+    NOT_NEGATIVE,
+    OPERATIONS,
+    UINT32,
+    UINT64,
+    ZERO,
+    Interval,
+    exactly,
+)
 from ..promotion import limits
 from . import failures
 

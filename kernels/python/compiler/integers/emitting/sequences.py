@@ -4,8 +4,8 @@ import operator
 
 from numba import types
 
+from ..arithmetic.intervals import INT64, UINT64, ZERO, Interval, absolute, subtract
 from ..flow import MOST_TURNS
-from ..intervals import INT64, UINT64, ZERO, Interval, absolute, subtract
 from ..ir_internals import Step
 from ..promotion import is_integer
 from ..results import iteration

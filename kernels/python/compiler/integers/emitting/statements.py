@@ -12,7 +12,7 @@ from numba.core import cgutils
 from ... import numba_internals
 from ...target import Target
 from ..analysis import Call
-from ..intervals import EXACT, INT32, INT64, Interval
+from ..arithmetic.intervals import EXACT, INT32, INT64, Interval
 from ..ir_internals import Step
 from ..promotion import bare, is_inexact, is_integer
 from ..values import Number, Value, of_type

@@ -6,7 +6,7 @@ import operator
 from dataclasses import dataclass
 from typing import Any
 
-from ....language.randomness import uniform
+from .....language.randomness import uniform
 from .intervals import Interval
 
 # No device's float32 is further than this from the true result of an operation here, whether it is fused or not.

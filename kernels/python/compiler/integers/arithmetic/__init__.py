@@ -1,0 +1,1 @@
+"""Arithmetic on ranges of integers and of floats. It knows nothing of Numba."""
