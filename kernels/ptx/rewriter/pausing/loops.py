@@ -67,7 +67,7 @@ def add_looks(context: Context, long_loops: list[LongLoop]) -> None:
     # What each may cost between two of its looks, or from the last until it ends.
     strides = {
         loop.head: context.spacing
-        if loop.head in plain and _splitting(context, loop)
+        if loop.head in plain and _splitting(context, loop, loops)
         else cost * copies.get(loop.head, 1)
         for loop, cost in long_loops
     }
@@ -82,7 +82,7 @@ def add_looks(context: Context, long_loops: list[LongLoop]) -> None:
             (one.source for label in latches for one in graph.blocks[label][::-1] if one.source), None
         )
         is_plain, waits = loop.head in plain, loop.head in waiting
-        if is_plain and turns >= 2 and not waits and (counter := _splitting(context, loop)):
+        if is_plain and turns >= 2 and not waits and (counter := _splitting(context, loop, loops)):
             _split(context, loop, counter, turns, source)
             continue
         cost = sum(stride for head, stride in strides.items() if head in loop.blocks)
@@ -101,13 +101,14 @@ def add_looks(context: Context, long_loops: list[LongLoop]) -> None:
             graph.add([Label(look), *context.look(loop.head, source, cost, waits)], after=latches[-1])
 
 
-def _splitting(context: Context, loop: Loop) -> Counter | None:
+def _splitting(context: Context, loop: Loop, loops: list[Loop]) -> Counter | None:
     """Threads that are in step must all look in the same turn, and a block's vote is too dear for each outer turn."""
     counter, in_step = _counter(context.graph, loop), context.in_step
     if not (counter and in_step):
         return counter
     names = context.kernel.registers.keys() & {counter.register, counter.bound, counter.offset}
-    return counter if not in_step.is_block and names <= in_step.uniform else None
+    is_inner = any(other.head != loop.head and loop.head in other.blocks for other in loops)
+    return counter if not (in_step.is_block and is_inner) and names <= in_step.uniform else None
 
 
 def _is_innermost(loop: Loop, loops: list[Loop]) -> bool:
