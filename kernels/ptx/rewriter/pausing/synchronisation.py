@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from ....graphs import reachable
 from ...assembler import VOLTA
 from ...instructions import assumes_convergence, is_barrier, member_mask, written
 from ...syntax import Instruction, Label, Statement, code
@@ -40,32 +41,29 @@ def keep_prints(context: Context) -> list[Statement]:
 
 
 def wait_for_the_paused(context: Context) -> None:
-    """Threads may meet by different instructions. So if one of a kind can follow a pause, all of that kind count."""
+    """Threads may meet by different instructions. So all of a kind count, unless they are known not to."""
     graph = context.graph
-    if context.in_step and context.in_step.is_block:
+    if not context.points or (context.in_step and context.in_step.is_block):
         return
-
-    def follows_a_pause(is_wanted: Callable[[Instruction], object]) -> bool:
-        labels = graph.reachable(point.resume for point in context.points)
-        return any(is_wanted(one) for label in labels for one in graph.blocks[label])
-
     fragile = {one for block in graph.blocks.values() for one in block if assumes_convergence(one)}
-    if counts_barriers := follows_a_pause(is_barrier):
-        _count_barriers(context)
-    if context.in_step:
-        return
-    if follows_a_pause(member_mask):
-        _count_collectives(context)
-    if not counts_barriers and follows_a_pause(is_barrier):
-        _count_barriers(context)
-    _keep_warps_together(context, fragile.__contains__)
-
-
-def _count_barriers(context: Context) -> None:
-    graph = context.graph
     counted = _first_after_a_pause(context) if context.has_same_barriers else set(graph.blocks)
     _replace(context, graph.blocks.keys() - counted, is_barrier, lambda one: [_unaligned(context, one)])
     _replace(context, counted, is_barrier, partial(_counted_barrier, context))
+    if context.in_step:
+        return
+    if not _collectives_come_first(context):
+        _count_collectives(context)
+    _keep_warps_together(context, fragile.__contains__)
+
+
+def _collectives_come_first(context: Context) -> bool:
+    """Whether each comes before the places to pause. One beside them could miss a lane that pauses on its way out."""
+    graph = context.graph
+    after = graph.reachable(point.resume for point in context.points)
+    before = set(reachable([point.pause for point in context.points], graph.predecessors().__getitem__))
+    return not any(
+        member_mask(one) for label in graph.blocks.keys() - (before - after) for one in graph.blocks[label]
+    )
 
 
 def _first_after_a_pause(context: Context) -> set[str]:
