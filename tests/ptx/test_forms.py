@@ -159,6 +159,13 @@ def test_a_barrier_counts_its_threads_only_if_one_may_have_paused_since_the_last
     assert run.pauses and np.array_equal(run.out, case.native())
 
 
+@pytest.mark.parametrize("meeting", ["__syncthreads();", "__syncwarp(15);"])
+def test_a_thread_that_pauses_on_its_way_out_is_waited_for(meeting):
+    case = case_of(f"if (t == 3) {{ {ALONE} out[99 + block] = h; return; }} {meeting} h = out[99 + block];")
+    run = case.paused(case.rewritten(1))
+    assert run.pauses and run.out[0] == run.out[99] + 1 and np.array_equal(run.out, case.native())
+
+
 @pytest.mark.parametrize("meeting", ["__syncthreads();", ""])
 def test_the_last_turn_of_an_inner_loop_counts_toward_the_next_look(meeting):
     tiles = f"{ROLLED} i < n; i += n) {{ {meeting} {ROLLED} i < 40; i++) {MIX} }}"
@@ -282,8 +289,16 @@ def test_a_block_that_begins_after_others_were_refused_fails_the_device():
     """The clock wraps after four seconds, so a launch that is held up for that long may find time again."""
     ticks = itertools.chain([1], itertools.repeat(10**7, 8), itertools.repeat(2**32 + 1))
     case = case_of(MIX, grid=(60, 1, 1))
-    with pytest.raises(DeviceError, match="held up"):
+    with pytest.raises(DeviceError, match="out of turn"):
         case.paused(case.rewritten(64), 1e-3, clock=ticks.__next__)
+
+
+def test_more_paused_blocks_than_slots_fail_the_device_and_not_the_workload(monkeypatch):
+    """Only a GPU that began blocks far out of order could pause so many."""
+    monkeypatch.setattr(Interpreter, "resident", lambda *given: 1)
+    case = case_of(ALONE, n=900, grid=(60, 1, 1))
+    with pytest.raises(DeviceError, match="out of turn"):
+        case.paused(case.rewritten(64), 1e-7, resident=9)
 
 
 def test_a_thread_that_leaves_at_once_needs_no_gate_and_a_shut_gate_stops_all_others():

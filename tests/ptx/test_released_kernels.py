@@ -1,6 +1,7 @@
 """Launches that a release saved midway go on in every later one."""
 
 import json
+import math
 import tarfile
 
 import numpy as np
@@ -9,8 +10,13 @@ import pytest
 pytest.importorskip("cuda.core")
 
 from campaigns import run
+from pausing import Case, shipped_ptx
+from ptx_interpreter import Interpreter
 from released.make import HERE
 from released.programs_2_gpu import ROUNDS
+from slicewise.kernels.launching.pausable.driver import Driver
+from slicewise.kernels.launching.pausable.loaded import Launch, LoadedKernel
+from slicewise.kernels.ptx.rewriter.runtime import REPORT
 from slicewise.kernels.shapes.simulation.kernel_passes.snapshots import SavedKernels
 from slicewise.kernels.shapes.sweep.spans.work import SpanWork
 from slicewise.storage import read_results, read_status
@@ -72,6 +78,20 @@ def test_a_kernel_goes_on_from_its_saved_threads(stores, kernel_device):
     assert list(found.text) == list(twin.text) and sorted(found.text) == sorted(lines)
     assert found.state["walkers"].tolist() == twin.state["walkers"].tolist() == [(x, 22) for x in xs]
     assert found.state["launches"] == 2
+
+
+def test_no_other_kernel_shares_a_deadline_with_a_saved_one(stores):
+    """Its gate would settle the saved launch, and each release counts blocks in its own way."""
+    threads = SavedKernels.of(saved_in(stores / "kernel-half.zarr")[0]).unfinished.threads
+    machine, asked = Interpreter(), []
+    machine.launch_all = lambda calls: asked.append({call[0] for call in calls})
+    machine.wait = lambda slot: np.zeros(REPORT.itemsize // 8, np.uint64)
+    saved = LoadedKernel(machine, threads.pausable)
+    saved.restore(threads.blocks, math.prod(threads.grid))
+    other = LoadedKernel(machine, Case(shipped_ptx(75), "fusion", 1, (1, 1, 1)).rewritten(1))
+    launches = Launch(saved, threads.grid, []), Launch(other, (1, 1, 1), [bytes(8), bytes(4)], 1, 2)
+    next(Driver(machine).run(launches[0], 0.005, plan=dict(enumerate(launches)).get))
+    assert asked == [{saved.module}] * 2
 
 
 @pytest.mark.gpu
@@ -148,6 +168,7 @@ def test_each_field_of_a_saved_step_or_span_is_filled_in_some_store(stores):
     steps = [SavedKernels.of(saved_in(stores / f"{name}-half.zarr")[0]) for name in ("stir", "meet")]
     arrays, about = saved_in(stores / "spans-half.zarr")
     unstored = {"Pausable.notes", "Pausable.shared_pointer", "Pausable.direct", "SpanWork.bound"}
+    unstored.add("Pausable.is_restored")
     declared = {*declared_fields(SavedKernels, unstored), *declared_fields(SpanWork, unstored)}
     # The first takes 48 KB of shared memory, which is too slow to interpret. Only format 2 gave the second.
     unfilled = {"Pausable.needs_scratch", "Pausable.watches_clock"}

@@ -39,6 +39,10 @@ Plan = Callable[[int], Launch | None]  # The launch with this number, if it may 
 Place = tuple[int, int | None]  # A launch's number, and its next block unless some may be paused.
 
 
+def _no_launch(number: int) -> None:
+    return None
+
+
 class LaunchFailed(Exception):
     """One of its threads cannot go on. If there is one that has `trapped`, the native kernel would have failed too."""
 
@@ -76,7 +80,7 @@ class Driver:
         first: Launch,
         budget: float,
         must_pause: Callable[[float], bool] = lambda seconds: False,
-        plan: Plan = lambda number: None,
+        plan: Plan = _no_launch,
         may_wait: Callable[[int], bool] = lambda slot: True,
     ) -> Iterator[None]:
         """Work on `first` and on the launches that `plan` has after it. It yields after each deadline.
@@ -84,6 +88,8 @@ class Driver:
         `must_pause` is given the seconds for which the paused launch has had its turn. Once the iteration has ended,
         nothing is queued, even if it raised `LaunchFailed`. Unless it `may_wait` for a slot, it yields instead.
         """
+        if first.kernel.pausable.is_restored:  # Only its own gate can tell how far it has come.
+            plan = _no_launch
         if first.number != self.due:
             self._machine.write(self._due_at, _WORD(first.number))
         self.due, self.paused = first.number, first if first.kernel.is_paused else None
@@ -225,16 +231,14 @@ class Driver:
             raise DeviceError(f"{error}{where}", error.watchdog, error.code) from None
 
     def _take_in(self, group: _Group, report: Any) -> LaunchFailed | None:
-        if report.error == DeviceFailure.OUT_OF_TURN:
-            raise DeviceError(
-                "the GPU was held up at a deadline, and so began a block that it should have left"
-            )
         began, ended, due = report.began, report.ended, report.due
         self.times.append((began, ended))
         if calls := reports.calls_in(self._machine, self._text_at[group.slot], self._room, report):
             self.text.append(calls.arrays(group.launches()))
         if report.error:
             failed = group.launches()[report.error_launch]
+            if reports.is_transient(report, failed):
+                raise DeviceError("the GPU began a kernel's blocks far out of turn, at a deadline")
             trapped = reports.failed_thread(report, failed) if report.error == DeviceFailure.FAILED else None
             return LaunchFailed(failed, reports.failure_in(report, failed), trapped)
         seconds = (ended - began) / 1e9

@@ -44,6 +44,7 @@ class SavedThreads:
     def stored(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         about, arrays = asdict(replace(self.pausable, direct=None)), self.blocks._asdict()
         del about["shared_pointer"], about["direct"]  # The launch ends without them.
+        del about["is_restored"]
         about |= {"started": arrays.pop("started"), "extents": self.grid, "share": self.share}
         arrays["contents"] = _trimmed(self.blocks.contents)
         initial = about["variables"]["initial"]
@@ -72,6 +73,7 @@ class SavedThreads:
             syncs_grid=about.get("syncs_grid", False),
             counters=LoopCounters.of(**about.get("counters", {})),
             watches_clock=about.get("watches_clock", bool(about["places"])),
+            is_restored=True,
         )
         contents = np.zeros((len(arrays["numbers"]), pausable.layout.size), np.uint8)
         contents[:, : arrays["contents"].shape[1]] = arrays["contents"]

@@ -150,7 +150,7 @@ class DeviceLaunches:
             raise DeviceError(f"{error}, in the kernel {where}", error.watchdog, error.code) from None
 
     def _drive(self, first: Launch, budget: float) -> Iterator[None]:
-        driver = self.driver
+        driver, kind = self.driver, self.line[0].request[_KIND]
         try:
             for _ in driver.run(first, budget, self._must_pause, self._plan, self._may_wait):
                 self._end_before(driver.due)
@@ -162,6 +162,8 @@ class DeviceLaunches:
             paused = self.line[0]
             self._paused[paused.serial] = self._loaded.pop(paused.request[_KIND])
             self._sort_line(lambda one: one.stream == paused.stream)
+        elif first.kernel.pausable.is_restored:  # Later launches need all the forms, of this release.
+            self._instances.unload(self._loaded.pop(kind))
 
     def _end_before(self, number: int) -> None:
         self.ended += [self.line.popleft() for _ in range(self._first, number)]

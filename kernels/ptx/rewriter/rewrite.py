@@ -71,6 +71,7 @@ class Pausable:
     counters: LoopCounters = field(default_factory=LoopCounters)
     # Format 2 made kernels with no loop that began all their blocks, whatever the time.
     watches_clock: bool = True
+    is_restored: bool = False  # Whether it comes from a checkpoint, which another release may have written.
 
 
 class _Launches(NamedTuple):

@@ -168,7 +168,8 @@ static __device__ void seat(Control* control, u32 first_wave) {
 // After a launch: frees the slots of blocks that have ended, and moves `due` on if all have. Each thread has its own copies.
 static __device__ void settle(Control& control, u64& due, Report& report) {
     u64 taken = control.taken & ~CLOSED, resumed = min(taken, control.waiting);
-    if (control.taken & CLOSED && taken + control.refused != control.launched) report.error = OUT_OF_TURN;
+    if (control.taken & CLOSED && taken + control.refused != control.launched)
+        report.error = OUT_OF_TURN, report.error_launch = control.launch;
     ROLLED for (u64 n = threadIdx.x; n < resumed; n += blockDim.x) {
         Slot* slot = global(control.slots) + queued(&control, n);
         if (!slot->is_queued) slot->owner = 0;
