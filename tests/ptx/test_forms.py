@@ -13,7 +13,6 @@ pytest.importorskip("cuda.core")
 
 from pausing import STATE, VARIABLES, Case, gpu_machine, shipped_ptx
 from ptx_interpreter import Interpreter
-from slicewise.kernels.errors import DeviceError
 from slicewise.kernels.launching.backends.cuda.driver import devices
 from slicewise.kernels.launching.pausable import pacing
 from slicewise.kernels.launching.pausable.driver import Driver, LaunchFailed
@@ -70,7 +69,7 @@ def test_only_a_sparse_launch_on_a_large_card_gives_up_occupancy_for_registers(m
 
     monkeypatch.setattr(rewrite, "register_count", lambda cubin: 48)
     monkeypatch.setattr(rewrite, "cached", lambda key, make: make())
-    assert (limit(90, False), limit(90, True), limit(86, True)) == (48, 56, 48)
+    assert (limit(90, False), limit(90, True), limit(86, True)) == (48, 80, 48)
 
 
 ROLLED = "\n#pragma unroll 1\nfor (int i = 0; "
@@ -141,6 +140,7 @@ def swap(name):
         (f"{ROLLED} i < n; i++) {{ {SWAP} {ALONE} {SWAP} }}", 2),
         (f"{ROLLED} i < n; i++) {{ {ALONE} {SWAP} h += __syncthreads_count(h & 1); {SWAP} }}", 1),
         (f"{ROLLED} i < n; i++) {{ {ALONE} if (i % 3) {{ {SWAP} }} {SWAP} }}", 2),
+        (f"{ROLLED} i < n; i++) {{ {ALONE} {ROLLED} __syncthreads(), i < 3; i++) {{ {SWAP} }} }}", 1),
         # One that pauses on its way out is missed at a barrier that it would never have come to.
         (
             f"{ROLLED} i < n; i++) {{ {ALONE} __syncthreads(); if (t == 3) {{ {ALONE} out[999 + block] = h; return; }}"
@@ -277,28 +277,11 @@ def test_each_block_runs_once_whichever_gates_shut(seed, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_each_block_of_the_pausable_form_runs_once_wherever_the_deadline_falls(seed):
-    """Some blocks find ample time, some little, and some none."""
     chance = random.Random(seed)
     ticks = itertools.accumulate(iter(lambda: chance.randrange(60_000), None))
     case = case_of(f"{ROLLED} i < n + out[999]; i++) {MIX}", n=3, grid=(90, 1, 1))
     run = case.paused(case.rewritten(64), 1e-3, clock=ticks.__next__, resident=4, seed=seed)
     assert run.launches > 4 and run.out[:360].tolist() == mixed(360, [3]) and not run.out[360:].any()
-
-
-def test_a_block_that_begins_after_others_were_refused_fails_the_device():
-    """The clock wraps after four seconds, so a launch that is held up for that long may find time again."""
-    ticks = itertools.chain([1], itertools.repeat(10**7, 8), itertools.repeat(2**32 + 1))
-    case = case_of(MIX, grid=(60, 1, 1))
-    with pytest.raises(DeviceError, match="out of turn"):
-        case.paused(case.rewritten(64), 1e-3, clock=ticks.__next__)
-
-
-def test_more_paused_blocks_than_slots_fail_the_device_and_not_the_workload(monkeypatch):
-    """Only a GPU that began blocks far out of order could pause so many."""
-    monkeypatch.setattr(Interpreter, "resident", lambda *given: 1)
-    case = case_of(ALONE, n=900, grid=(60, 1, 1))
-    with pytest.raises(DeviceError, match="out of turn"):
-        case.paused(case.rewritten(64), 1e-7, resident=9)
 
 
 def test_a_thread_that_leaves_at_once_needs_no_gate_and_a_shut_gate_stops_all_others():

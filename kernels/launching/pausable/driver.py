@@ -237,8 +237,6 @@ class Driver:
             self.text.append(calls.arrays(group.launches()))
         if report.error:
             failed = group.launches()[report.error_launch]
-            if reports.is_transient(report, failed):
-                raise DeviceError("the GPU began a kernel's blocks far out of turn, at a deadline")
             trapped = reports.failed_thread(report, failed) if report.error == DeviceFailure.FAILED else None
             return LaunchFailed(failed, reports.failure_in(report, failed), trapped)
         seconds = (ended - began) / 1e9

@@ -35,12 +35,6 @@ def failed_thread(report: Any, launch: Launch) -> FailedThread:
     )
 
 
-def is_transient(report: Any, launch: Launch) -> bool:
-    """Whether the error came of the device's timing, so that the same work may succeed in another slice."""
-    has_no_slot = report.error == DeviceFailure.NO_SLOT and not launch.kernel.pausable.syncs_grid
-    return has_no_slot or report.error == DeviceFailure.OUT_OF_TURN
-
-
 def failure_in(report: Any, launch: Launch) -> str:
     where, block, thread = failed_thread(report, launch)
     who = (
@@ -48,11 +42,12 @@ def failure_in(report: Any, launch: Launch) -> str:
     )
     if report.error == DeviceFailure.FAILED and where and where.cause:
         return f"{who}, at {where}, {where.cause}"
-    if report.error == DeviceFailure.NO_SLOT:
+    if report.error == DeviceFailure.NO_SLOT and launch.kernel.pausable.syncs_grid:
         return f"it syncs a grid of {launch.blocks:,} blocks, far more than this GPU can hold at once. Launch fewer."
     return {
         DeviceFailure.FAILED: f"an assertion failed or a trap was met in {who}, at {where}.",
         DeviceFailure.LONG_LINE: f"one printf of {who}, at {where}, is too long for the buffer.",
+        DeviceFailure.NO_SLOT: "more blocks paused at once than there is room for.",
         DeviceFailure.MOVED: "its shared or local memory lies elsewhere on this card and driver than where its threads "
         "were saved. Go on with the former, or add --accept-code to begin that launch's work again.",
     }[DeviceFailure(report.error)]

@@ -1,6 +1,6 @@
 // What a pausable kernel needs beside its own code. The rewriter inlines these functions.
 //
-// A launch's blocks take the user's blocks by position: first those that wait in the queue, then new ones.
+// A launch's blocks each take one of the user's blocks: first those that wait in the queue, then new ones.
 // A block that pauses keeps its threads in a slot, and joins the end of the queue.
 //
 // A checkpoint keeps the rewritten kernel, so these structs and `slicewise_next` are part of the store's format.
@@ -10,7 +10,7 @@ typedef unsigned long long u64;
 #define INLINED extern "C" __device__ __noinline__
 #define ROLLED _Pragma("unroll 1")  // Unrolled, these loops would take more registers than most kernels do.
 
-enum Error : u32 { NO_ERROR, FAILED, MOVED, NO_SLOT, LONG_LINE, OUT_OF_TURN };
+enum Error : u32 { NO_ERROR, FAILED, MOVED, NO_SLOT, LONG_LINE };
 
 struct Slot {
     u64 owner;      // The block's number plus one, or 0 while the slot is free.
@@ -60,9 +60,9 @@ struct Control {  // One for each kernel. `CONTROL` in runtime.py is the same, b
     Report* report;
     u64 launch, following;
     Grid grid;
-    u32 launched, refused;  // Once `taken` is closed: the blocks of this launch, and how many of them came too late.
+    u64 closed_at;  // What `taken` was when it was closed.
     u32* seats;     // If any blocks resume, the ticket of each in the first wave. As many words again are for `seat`.
-    // All blocks before this position run. It has a line to itself, since an atomic drops that from the nearest cache.
+    // How many blocks have begun. It has a cache line to itself, since an atomic drops its line from the nearest cache.
     alignas(128) u64 taken;
 };
 static_assert(sizeof(Control) == CONTROL_BYTES, "runtime.py has its size");
@@ -81,7 +81,6 @@ struct Block {  // In shared memory if there is room.
 const u64 NONE = ~0ull;
 const u64 CLOSED = 1ull << 63;  // In `taken`, once no more blocks may begin.
 const u32 EMPTY = ~0u;
-const int AMPLE_TIME = 250000;  // Nanoseconds. An atomic takes about a thousand.
 
 // Saying where memory is spares the code and the registers for the other places that a pointer could lead to.
 template <typename T>
@@ -127,24 +126,9 @@ static __device__ u32 queued(Control* control, u64 ticket) {
     return global(control->queue)[(u32)(control->head + ticket) & (2 * (u32)control->slot_count - 1)];
 }
 
-// Returns how many blocks run.
-static __device__ u32 close(Control* control) {
+static __device__ void close(Control* control) {
     u64 taken = atomicOr(&control->taken, CLOSED);
-    if (!(taken & CLOSED)) control->launched = gridDim.x;
-    return taken;
-}
-
-static __device__ void ask_to_run(Control* control) {
-    asm volatile("red.global.max.u64 [%0], %1;" ::"l"(__cvta_generic_to_global(&control->taken)), "l"(blockIdx.x + 1ull));
-}
-
-// For a block that has asked. With ample time it does not wait for the answer, since `taken` closes
-// only at the deadline, or when the buffer for text is full. `settle` checks that no block was wrong about that.
-static __device__ bool may_run(Control* control, int left) {
-    if (left > AMPLE_TIME && !PRINTS) return true;
-    if (blockIdx.x < (left ? (u32)atomicOr(&control->taken, 0) : close(control))) return true;
-    atomicAdd(&control->refused, 1);
-    return false;
+    if (!(taken & CLOSED)) control->closed_at = taken;
 }
 
 // Gives each block that resumes its old position in the grid, and so as a rule its old multiprocessor. Otherwise some of
@@ -167,9 +151,7 @@ static __device__ void seat(Control* control, u32 first_wave) {
 
 // After a launch: frees the slots of blocks that have ended, and moves `due` on if all have. Each thread has its own copies.
 static __device__ void settle(Control& control, u64& due, Report& report) {
-    u64 taken = control.taken & ~CLOSED, resumed = min(taken, control.waiting);
-    if (control.taken & CLOSED && taken + control.refused != control.launched)
-        report.error = OUT_OF_TURN, report.error_launch = control.launch;
+    u64 taken = control.taken & CLOSED ? control.closed_at : control.taken, resumed = min(taken, control.waiting);
     ROLLED for (u64 n = threadIdx.x; n < resumed; n += blockDim.x) {
         Slot* slot = global(control.slots) + queued(&control, n);
         if (!slot->is_queued) slot->owner = 0;
@@ -194,8 +176,9 @@ static __device__ bool has_time(Report& report, u64 budget) {
 // The gate between launches, with which the host can queue several without knowing how far each will come. It lets the
 // next launch work, but only if that is due, and there is time.
 //
-// The first wave of a launch runs whatever the time. All of a direct launch is its first wave, and it works only if the
-// host was right that it begins at block `first`.
+// The first wave of a launch takes its work by position, and whatever the time. If those blocks raced for it, the last
+// few of a kernel would crowd onto the multiprocessors that start first. All of a direct launch is its first wave, and
+// it works only if the host was right that it begins at block `first`.
 extern "C" __global__ void slicewise_next(Control* last, u64* due, Report* report, Call* calls, u64 budget,
                                           Control* next, u64 launch, u64 following, u64 first_wave, Grid grid,
                                           u64 first) {
@@ -217,7 +200,7 @@ extern "C" __global__ void slicewise_next(Control* last, u64* due, Report* repor
     }
     if (is_open) {
         next->deadline = told.began + budget, next->budget = budget;
-        next->taken = next->first_wave = first_wave, next->refused = 0;
+        next->taken = next->first_wave = first_wave;
         next->calls = calls, next->report = report, next->launch = launch, next->following = following;
         next->grid = grid, next->blocks = (u64)grid.extents[0] * grid.extents[1] * grid.extents[2];
     }
@@ -261,22 +244,23 @@ static __device__ void set_index(Block* block, Number number, u32 width, u32 hei
     block->index[0] = number - row * width, block->index[1] = row - plane * height, block->index[2] = plane;
 }
 
-// A block that finds the time to be up has asked already, so it runs, but lets no later one.
+// A block that finds the time to be up has its ticket already, so it begins, but lets no other.
 INLINED u64 take_block(Control* control, Block* block, u32 first_wave) {
     control = global(control), block = placed(block);
     if (thread() < (THREADS + 31) / 32) block->paused_lanes[thread()] = 0;
     if (thread() == 0) {
         // The whole block waits for these, so none depends on another.
         bool is_first = blockIdx.x < first_wave;
-        if (!is_first) ask_to_run(control);
+        u64 ticket = is_first ? blockIdx.x : atomicAdd(&control->taken, 1);
         u64 number = NONE, waiting = __ldg(&control->waiting), started = __ldg(&control->started), blocks = BLOCKS;
         u32 width = GRID_X ? GRID_X : __ldg(&control->grid.extents[0]);
         u32 height = GRID_Y ? GRID_Y : __ldg(&control->grid.extents[1]);
         u32 slot = 0, is_gate_open = __ldg(&control->first_wave);
         int left = time_left(control);
         block->first_look = look_again(left);
-        if (is_gate_open && (is_first || may_run(control, left))) {
-            u64 ticket = is_first && waiting ? global(control->seats)[blockIdx.x] : blockIdx.x;
+        if (is_gate_open && !(ticket & CLOSED)) {
+            if (!left && !is_first) close(control);
+            if (is_first && waiting) ticket = global(control->seats)[ticket];
             if (ticket < waiting) {
                 slot = queued(control, ticket) + 1;
                 number = global(control->slots)[slot - 1].owner - 1;

@@ -39,12 +39,12 @@ REPORT = _struct(
 CONTROL = _struct(
     narrow="deadline budget first_wave syncs_grid",
     wide_after="first_block blocks started unused waiting head tail slot_count slots queue saved scratch "
-    "most_calls most_words calls report launch following grid_xy grid_z launched_refused seats",
+    "most_calls most_words calls report launch following grid_xy grid_z closed_at seats",
 )
 
 
 class DeviceFailure(enum.IntEnum):
-    NONE, FAILED, MOVED, NO_SLOT, LONG_LINE, OUT_OF_TURN = range(6)
+    NONE, FAILED, MOVED, NO_SLOT, LONG_LINE = range(5)
 
 
 @dataclass(frozen=True)
