@@ -4,7 +4,7 @@ A thread pauses by exiting, which releases any barrier or collective that waits 
 who came. If someone is missing and has paused, the others pause too, as not having passed it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -67,21 +67,26 @@ def _collectives_come_first(context: Context) -> bool:
 
 
 def _first_after_a_pause(context: Context) -> set[str]:
-    """The blocks of those barriers at which a thread may be missing, because it has paused since the last.
-
-    It may have been on its way to exit, so they need not follow its place to pause. No block is left with two barriers.
-    """
+    """The blocks of those barriers at which a thread may be missing. Each barrier is given a block to itself."""
     graph, fresh = context.graph, context.kernel.fresh
     _replace(
         context, set(graph.blocks), is_barrier, lambda one: [Label(fresh("at")), one, Label(fresh("past"))]
     )
     barriers = {label for label, block in graph.blocks.items() if is_barrier(block[0])}
-    pauses, found = {point.pause for point in context.points}, set[str]()
-    for starts in ([graph.entry], *map(graph.successors, barriers)):
-        between = graph.reachable(starts, barriers)
-        if between & pauses:
-            found |= {one for label in between for one in graph.successors(label)} & barriers
-    return found
+    ends = {label for label in graph.blocks if not graph.successors(label)}
+    ends -= {point.pause for point in context.points}
+
+    def ahead(starts: Iterable[str]) -> set[str]:
+        """The blocks up to the next barriers, and theirs."""
+        return set(reachable(starts, lambda label: () if label in barriers else graph.successors(label)))
+
+    found = ahead(point.resume for point in context.points)
+    # A thread that pauses on its way out is missed at whichever barrier the others come to.
+    leaving = {point.pause for point in context.points if ahead([point.resume]) & ends}
+    for between in map(ahead, ([graph.entry], *map(graph.successors, barriers))) if leaving else ():
+        if between & leaving:
+            found |= between
+    return found & barriers
 
 
 def _unaligned(context: Context, barrier: Instruction) -> Instruction:
