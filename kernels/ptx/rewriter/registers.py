@@ -18,7 +18,7 @@ SPARSE_THREADS = 2**16
 def limit_registers(kernel: Function, native: int, threads: int, architecture: int, blocks: int = 0) -> int:
     """To keep the native occupancy. Left to itself, the assembler would halve that for code that seldom runs.
 
-    Returns the limit to fall back on if it then spills, or 0. It has that at once if all its `blocks` would still fit.
+    Returns the limit to fall back on if it then spills, or 0. If its `blocks` are few, it has all that they leave.
     """
     if {"maxnreg", "minnctapersm"} & kernel.directives.keys():
         return 0
@@ -26,8 +26,9 @@ def limit_registers(kernel: Function, native: int, threads: int, architecture: i
     fitting = REGISTER_FILE // (32 * (warps + -warps % 4)) // 8 * 8
     free = FREE_REGISTERS.get(architecture, 0)
     same, more = (min(fitting, _step_for(max(native + own, free))) for own in (0, OWN_REGISTERS))
-    if 0 < blocks <= MULTIPROCESSORS.get(architecture, FEW) * (REGISTER_FILE // (32 * warps * more)):
-        same = more
+    for count in (one for one in REGISTER_STEPS if same < one <= fitting):
+        if 0 < blocks <= MULTIPROCESSORS.get(architecture, FEW) * (REGISTER_FILE // (32 * warps * count)):
+            same = count
     kernel.directives["maxnreg"] = (str(same),)
     return more if more > same else 0
 
