@@ -48,7 +48,7 @@ def build(target: Target, bound: Bound) -> tuple[Any, KernelSpec]:
     calls.on_finish(_hit if bound.has_hits else _ignore)
     loop = tile_loop(calls)
     visit_tile, fastest = loop.visit_tile, u64(loop.longest_tile) << FRACTION_BITS
-    growth = ZERO if loop.is_light else FRACTION_BITS
+    growth = ZERO if loop.is_steady else FRACTION_BITS
     warp_size, has_records, has_hits = u64(target.warp_size), bool(calls.row_words), bound.has_hits
 
     def work(launch: Any, ctx: Any) -> None:

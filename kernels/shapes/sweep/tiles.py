@@ -27,7 +27,7 @@ LONGER_IF_LIGHT = 16
 class TileLoop(NamedTuple):
     visit_tile: Any  # Of `launch`, `ctx`, and the first index and the end of the tile.
     longest_tile: int
-    is_light: bool
+    is_steady: bool  # Whether all items are light.
 
 
 class Place(NamedTuple):
@@ -42,7 +42,7 @@ class Place(NamedTuple):
 def tile_loop(calls: UserCalls) -> TileLoop:
     bound, target = calls.bound, calls.target
     operations = most_operations(bound.functions[0], bound, 3)
-    is_light = operations <= LIGHT and not calls.row_words
+    is_light = operations <= LIGHT and not bound.columns
     indexer = calls.indexer(bound.items, bound.may_grow, SHORTEST_LIGHT_ROW if is_light else SHORTEST_ROW)
     visit = _visitor(calls, indexer)
     sums = [one.cell for one in calls.layout.places.values() if is_light and one.total == Sum(int)]
@@ -72,17 +72,18 @@ def tile_loop(calls: UserCalls) -> TileLoop:
         add_counts(ctx, counts)
 
     def by_index(launch: Any, ctx: Any, first: Any, end: Any) -> None:
-        """A long item would pay for `first + offset` in registers, and again at each use."""
+        """An item that is not light would pay for `first + offset` in registers, and again at each use."""
         index = first + u64(warp_lane())
         while index < end:
             never_copied()
             visit(ctx, Place(index, ZERO, launch.inputs, None))
             index += warp_size
 
-    longest = target.longest_tile * (LONGER_IF_LIGHT if is_light else 1)
+    is_steady = is_light and not calls.row_words  # An item that enters a top list takes far longer.
+    longest = target.longest_tile * (LONGER_IF_LIGHT if is_steady else 1)
     if operations <= SHORT:  # It does not pause, so a tile that grew on cheap items must still end soon.
         longest = min(longest, TILE_OPERATIONS // int(max(operations, 1)))
-    return TileLoop(by_rows if bound.items.nested or operations <= SHORT else by_index, longest, is_light)
+    return TileLoop(by_rows if bound.items.nested or is_light else by_index, longest, is_steady)
 
 
 def _visitor(calls: UserCalls, indexer: Indexer) -> DeviceFunction:
