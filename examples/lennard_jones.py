@@ -45,7 +45,8 @@ def cells_along(p):
 
 
 def cell_along(x, p):
-    return min(int(x * (cells_along(p) / box(p))), cells_along(p) - 1)
+    """With both bounds, the compiler knows that sums and products of cells are small, and checks none."""
+    return max(0, min(np.int32(x * (cells_along(p) / box(p))), cells_along(p) - 1))
 
 
 def arrange(i, step, s, p, out):
@@ -93,7 +94,7 @@ def interact(slot, step, s, p, out):
         row, first = (near_a * n + near_b) * n, c - REACH
         while first <= c + REACH:  # A row of cells is one run of atoms, or two if it crosses a wall.
             near_c, near_z = image(first, z, p)
-            length = min(c + REACH + 1 - first, n - near_c)
+            length = max(1, min(c + REACH + 1 - first, n - near_c))  # So `first` has bounds too.
             other, end = np.uint32(s.starts[row + near_c]), np.uint32(s.starts[row + near_c + length])
             while other < end:
                 dx, dy, dz = (

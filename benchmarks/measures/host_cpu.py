@@ -5,6 +5,7 @@ import time
 from harness import usage
 from harness.figures import Figure
 from harness.timing import Trial, prepared
+from slicewise.flows.server import some_server
 
 SLICE = "3s"
 
@@ -21,7 +22,8 @@ class Watched(Trial):
 
 
 def measure(bench):
-    with prepared({budget: Watched(bench, budget) for budget in ("100ms", "5ms")}) as trials:
+    trials = {budget: Watched(bench, budget) for budget in ("100ms", "5ms")}
+    with prepared(trials), some_server():  # Otherwise the server would start during the first.
         for budget, trial in trials.items():
             trial.run()
             (began, before), (ended, after) = trial.samples[1:3]  # The first ones warm caches up.
