@@ -1,6 +1,6 @@
 """Saves a thread's live registers in local memory at each pause point, and leads it back there.
 
-The way back passes through the head of each loop and of each branch that the point lies in or after. The assembler
+The way back passes through the start of each loop and of each branch that the point lies in or after. The assembler
 makes lanes meet again only at the end of a region that has one way in, so after a jump straight into one they would
 never run together again. A barrier or a collective gathers its lanes by itself, so within its loop the way is direct.
 """
@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from itertools import count
 from typing import NamedTuple
 
+from ...flow import Graph
 from ...instructions import CARRY, read, written
 from ...liveness import live_registers, zeros
 from ...syntax import BYTES, Function, Instruction, Label, Statement, code
@@ -32,6 +33,7 @@ class Resumption(NamedTuple):
 def add_resumption(context: Context, steady: Iterable[str]) -> Resumption:
     """`steady` names the registers that are set before all else. Each pause block is left to end in `ret`."""
     graph, kernel, place = context.graph, context.kernel, context.own.place
+    preheaders = _add_preheaders(graph)
     live = live_registers(graph)
     wanted = frozenset[str]().union(*(live[point.resume] for point in context.points))
     constants = _take_constants(context, wanted, set(steady))
@@ -39,7 +41,7 @@ def add_resumption(context: Context, steady: Iterable[str]) -> Resumption:
     live = {label: names - fixed for label, names in live_registers(graph).items()}
     offsets, words = _frame_layout(kernel, [live[point.resume] for point in context.points])
 
-    ways = _ways(context)
+    ways = _ways(context, preheaders)
     points = sorted(context.points, key=ways.__getitem__)  # So the places within each loop are consecutive.
     hops: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for number, point in enumerate(points, start=1):
@@ -78,7 +80,18 @@ def add_resumption(context: Context, steady: Iterable[str]) -> Resumption:
     return Resumption(points, words, constants, dispatch(""), saved)
 
 
-def _ways(context: Context) -> dict[PausePoint, tuple[str, ...]]:
+def _add_preheaders(graph: Graph) -> set[str]:
+    """Gives each loop an empty block by which it is entered, and returns those."""
+    found = set[str]()
+    for head, latches in [(loop.head, loop.latches) for loop in graph.loops() if loop.is_natural]:
+        labels, preheader = list(graph.blocks), graph.function.fresh("enter")
+        graph.redirect(set(graph.jumping_to(head)).difference(latches), head, preheader)
+        graph.add(code(f"{preheader}:; bra {head}"), after=labels[labels.index(head) - 1])
+        found.add(preheader)
+    return found
+
+
+def _ways(context: Context, preheaders: set[str]) -> dict[PausePoint, tuple[str, ...]]:
     graph, pauses = context.graph, {point.pause for point in context.points}
     dominators, loops = graph.dominators(), [loop for loop in graph.loops() if loop.is_natural]
     branches = {label for label in graph.blocks if len(set(graph.successors(label)) - pauses) > 1}
@@ -94,7 +107,7 @@ def _ways(context: Context) -> dict[PausePoint, tuple[str, ...]]:
         found = [
             label
             for label in dominators[point.resume]
-            if (label in heads or label in branches) and heads_around[label] <= heads
+            if (label in heads or label in branches or label in preheaders) and heads_around[label] <= heads
         ]
         while point.gathers and heads and found[-1] not in heads:
             found.pop()
