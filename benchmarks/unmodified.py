@@ -59,6 +59,8 @@ JOBS = {
     "sines": Job("sines", 4096, 256, 1000, steps=200),
     "counted barriers": Job("sampling", 1056, 256, 3 * 10**7),
     "brief blocks that may be long": Job("escape", 8000, 256, 100, steps=8000),
+    "loops in a row": Job("witnesses", 1056, 256, 1000),
+    "few threads": Job("bytes", 100, 256, 200_000),
 }
 
 

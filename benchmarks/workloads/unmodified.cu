@@ -197,7 +197,7 @@ KERNEL(sines) {  // Each sine holds a short loop for large arguments, whose coun
     atomicAdd(out + ME % (1 << 20), __float_as_uint(sum));
 }
 
-KERNEL(sampling) {  // One thread may run a long loop alone, so each barrier must count its threads.
+KERNEL(sampling) {  // One thread may run a long loop alone, so the next barriers must count their threads.
     __shared__ u32 sums[256], total;
     u32 t = threadIdx.x;
     for (int draw = blockIdx.x; draw < n; draw += gridDim.x) {
@@ -227,4 +227,33 @@ KERNEL(escape) {  // Blocks of a microsecond or two, with a loop whose bound is 
         x = next;
     }
     out[ME] = turn;
+}
+
+KERNEL(witnesses) {  // Loops in a row, which lanes leave one by one. They must meet again after each.
+    for (int turn = 0; turn < n; turn++) {
+        u32 number = (ME * 2654435761u + turn * 40503u) >> (8 + ME % 16) | 3, odd = number - 1, twos = 0, passed = 0;
+        while (odd % 2 == 0) odd /= 2, twos++;
+#pragma unroll
+        for (u32 base = 2; base < 5; base++) {
+            if (base % number == 0) continue;
+            unsigned long long x = 1, square = base;
+            for (u32 left = odd; left; left /= 2, square = square * square % number)
+                if (left & 1) x = x * square % number;
+            for (u32 k = 1; k < twos && x != 1 && x != number - 1; k++) x = x * x % number;
+            passed += x == 1 || x == number - 1;
+        }
+        out[ME] += passed;
+    }
+}
+
+KERNEL(bytes) {  // Too few threads to hide a load, so all of a turn's must start together. That takes registers.
+    const unsigned char* text = (const unsigned char*)(out + (1 << 20)) + ME * 64;
+    unsigned long long h = ME;
+    for (int turn = 0; turn < n + text[0]; turn++) {
+        unsigned long long low = 0, high = 0;
+        const unsigned char* at = text + turn % 4 * 16;
+        for (int k = 0; k < 8; k++) low = low << 8 | at[k], high = high << 8 | at[8 + k];
+        h = (h ^ h >> 29 ^ low) * 0x9E3779B97F4A7C15 + high;
+    }
+    out[ME] = h;
 }
