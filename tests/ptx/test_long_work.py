@@ -195,6 +195,17 @@ def test_a_gpus_strips_and_votes_give_the_models_grid(kernel_device, device, mon
     assert np.array_equal(found.state["u"], expected) and found.records["sum"].tolist() == sums
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("modulus", [11, 5003])
+def test_a_gpus_unrolled_items_fill_a_top_list_with_the_lowest_of_those_that_tie(pausing, store, modulus):
+    count = 3000 if pausing[0]["device"] == "cpu" else 10**7
+    status = run(f"{LONG}:ranked", store, {"count": count, "turns": modulus}, **pausing[0])
+    values = np.arange(count) * 7 % modulus
+    wanted = [(values[n], n) for n in np.argsort(-values, kind="stable")[:9]]
+    assert status.state == "done"
+    assert [(one.value, one.item) for one in read_results(store).totals["best"]] == wanted
+
+
 def test_a_kernel_that_prints_says_why_it_cannot_pause():
     def visit(n, p, out):
         print(n)

@@ -44,6 +44,7 @@ GPU_SHAPES = {
     "many_registers": {"grid": (400, 1, 1), "block": (1024, 1, 1)},
     "early_return": {"block": (100, 1, 1)},
     "nested": {"n": 30},
+    "collatz": {"n": 8},  # Each number takes hundreds of turns, and each turn a launch.
     "lock": {"grid": (5, 1, 1), "n": 30},
     "pointers": {"grid": (32, 1, 1)},
 }

@@ -16,6 +16,7 @@ from slicewise.kernels.ptx.lowering.steps import Resources
 from slicewise.kernels.ptx.parser import parse
 from slicewise.kernels.ptx.printer import to_text
 from slicewise.kernels.ptx.rewriter.rewrite import make_pausable
+from slicewise.kernels.ptx.rewriter.runtime import CONTROL
 from slicewise.kernels.ptx.rounding.fusion import pin_roundings
 from slicewise.kernels.ptx.toolchain import compile_to_ptx
 
@@ -164,7 +165,8 @@ class Case:
             )
             for _ in driver.run(launch, budget, lambda turn: run.launches >= last):
                 run.launches += len(driver.take_times())
-                run.pauses += len(kernel.paused_blocks().numbers)
+                (control,) = machine.read(kernel.address, CONTROL.itemsize).view(CONTROL)
+                run.pauses += int(control["tail"] - control["head"])
             run.text += driver.take_text()
             run.is_finished = not driver.paused
             run.blocks, run.memory = kernel.paused_blocks(), machine.read(STATE, OUT_BYTES).tobytes()

@@ -112,6 +112,13 @@ counting = KernelPass("count", source=COUNTING, grid=1, block=1, args=lambda s, 
 with_kernel = replace(simulation, passes=[counting, *simulation.passes[1:]])
 
 
+def offer(n, p, out):
+    keep_max(out.best, n * 7 % p.turns)
+
+
+ranked = Sweep(offer, params=Params, items=lambda p: range(p.count), totals={"best": Max(int, top=9)})
+
+
 def states(shape, p):
     """After each step."""
     xs = [0] * p.count
