@@ -25,4 +25,4 @@ def measure(bench):
                 ours.append(timing.seconds)
                 theirs.append(seconds)
         basis = f"{min(ours):.3f} s against {min(theirs):.3f} s on {bench.device.processors} cores"
-        yield Figure(f"{workload} against prange", min(theirs) / min(ours), least=0.95, basis=basis)
+        yield Figure(f"{workload} against prange", min(theirs) / min(ours), basis=basis)

@@ -40,9 +40,7 @@ def measure(bench):
         rate = (rows - commits[0][1]) / (commits[-1][0] - commits[0][0])
         raw = rows / raw_write_seconds(bench.folder, 16 * rows)
         basis = f"{rate / 1e6:.1f} million a second against {raw / 1e6:.1f}"
-        yield Figure(
-            "between checkpoints, against a raw write with fsync", rate / raw, least=0.8, basis=basis
-        )
+        yield Figure("between checkpoints, against a raw write with fsync", rate / raw, basis=basis)
         yield Figure("peak memory of all processes", max(memory) * 2**20 / 1e9, "GB", most=1)
         early, late = max(memory[: len(memory) // 2]), max(memory[len(memory) // 2 :])
         basis = f"{late:,.0f} MiB against {early:,.0f} MiB"

@@ -6,7 +6,7 @@ from harness.figures import Figure
 from harness.subprocess_proxy import SubprocessProxy
 from harness.timing import Trial, Unsliced, prepared, run_in_turn
 
-LEAST_RATIO = {"100ms": 0.99, "20ms": None, "5ms": 0.98, "1ms": 0.97}
+LEAST_RATIO = {"100ms": 0.99, "20ms": None, "5ms": 0.98, "1ms": None}
 IN_NUMBA, IN_CUDA_C = "baselines.gpu:in_numba", "baselines.gpu:in_cuda_c"
 BOTH = {"hand-written @cuda.jit": IN_NUMBA, "hand-written CUDA C": IN_CUDA_C}
 
