@@ -89,14 +89,21 @@ class Graph:
                 for one in block[-2:]
             ]
 
+    def add_preheader(self, loop: Loop, label: str, statements: list[Statement]) -> None:
+        """Make every way into a natural loop run these statements first."""
+        labels = list(self.blocks)
+        self.redirect([one for one in self.jumping_to(loop.head) if one not in loop.blocks], loop.head, label)
+        entering = [Label(label), *statements, Instruction("bra", (loop.head,))]
+        self.add(entering, after=labels[labels.index(loop.head) - 1])
+
     def reachable(self, starts: Iterable[str], avoiding: Iterable[str] = ()) -> set[str]:
         avoided = set(avoiding)
         starts = (label for label in starts if label not in avoided)
         return set(reachable(starts, lambda label: set(self.successors(label)) - avoided))
 
-    def reaching(self, target: str) -> set[str]:
-        """The blocks from which there is a way to this one, with itself."""
-        return set(reachable([target], self.predecessors().__getitem__))
+    def reaching(self, *labels: str) -> set[str]:
+        """The blocks from which there is a way to one of these, with themselves."""
+        return set(reachable(labels, self.predecessors().__getitem__))
 
     def loops(self) -> list[Loop]:
         """Every cycle of the graph passes from a latch to a head of one of these."""

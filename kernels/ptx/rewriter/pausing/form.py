@@ -37,7 +37,8 @@ def add_pauses(
     if not (context.prints or context.syncs_grid):
         looping = [one.loop for one in long_loops]
         context.in_step = in_step(graph, looping, context.block)
-        context.has_same_barriers = meets_at_the_same_barriers(graph, looping)
+        is_block_in_step = bool(context.in_step and context.in_step.is_block)
+        context.has_same_barriers = is_block_in_step or meets_at_the_same_barriers(graph, looping)
     search = CounterSearch(graph)
     start, end, back, done = (kernel.fresh(name) for name in ("start", "end", "back", "done"))
     coordinates, set_coordinates = _block_coordinates(context, grid)

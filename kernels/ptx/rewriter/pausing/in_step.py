@@ -26,7 +26,7 @@ class InStep(NamedTuple):
 
 def in_step(graph: Graph, long_loops: list[Loop], block: Dimensions) -> InStep | None:
     barriers, looping = _with_barriers(graph), {label for loop in long_loops for label in loop.blocks}
-    if not (looping and _is_plain(graph, long_loops)):
+    if not (looping and _can_be_searched(graph, long_loops)):
         return None
     search = _Search(graph, barriers, {loop.head for loop in long_loops})
     if looping & barriers:
@@ -47,18 +47,22 @@ def meets_at_the_same_barriers(graph: Graph, long_loops: list[Loop]) -> bool:
     It is not looked into for code that assumes convergence, whose lanes are kept together from each counted barrier.
     """
     barriers = _with_barriers(graph)
-    is_fragile = any(assumes_convergence(one) for block in graph.blocks.values() for one in block)
-    if is_fragile or not (barriers and long_loops and _is_plain(graph, long_loops)):
+    if is_fragile(graph) or not (barriers and long_loops and _can_be_searched(graph, long_loops)):
         return False
     sameness = _Sameness(_agreeing(graph, long_loops, barriers))
     return _Search(graph, barriers, set()).uniform(sameness) is not None
+
+
+def is_fragile(graph: Graph) -> bool:
+    """Whether any of its code assumes that a warp's lanes stay together."""
+    return any(assumes_convergence(one) for block in graph.blocks.values() for one in block)
 
 
 def _with_barriers(graph: Graph) -> set[str]:
     return {label for label, block in graph.blocks.items() if any(map(is_barrier, block))}
 
 
-def _is_plain(graph: Graph, long_loops: list[Loop]) -> bool:
+def _can_be_searched(graph: Graph, long_loops: list[Loop]) -> bool:
     is_guarded = any(one.guard and is_barrier(one) for block in graph.blocks.values() for one in block)
     return not is_guarded and all(loop.is_natural for loop in long_loops)
 

@@ -18,6 +18,7 @@ from ...flow import Graph, Loop
 from ...instructions import assumes_convergence, is_barrier, member_mask, written
 from ...syntax import BYTES, Instruction, Label, Source, Statement, code, integer
 from .context import Context
+from .in_step import is_fragile
 from .waiting import is_waiting
 
 MOST_COPIES = 8
@@ -72,8 +73,7 @@ def add_looks(context: Context, long_loops: list[LongLoop]) -> None:
         for loop, cost in long_loops
     }
     # That matters only where lanes are held back to keep a warp together.
-    is_fragile = any(assumes_convergence(one) for block in graph.blocks.values() for one in block)
-    waiting = {loop.head for loop in loops if is_fragile and is_waiting(graph, loop)}
+    waiting = {loop.head for loop in loops if is_waiting(graph, loop)} if is_fragile(graph) else set()
     # A plain loop's latch is its own, once the others look.
     for loop, cost in sorted(long_loops, key=lambda one: one.loop.head in plain):
         latches = [label for label in graph.jumping_to(loop.head) if label in loop.blocks]
@@ -209,22 +209,19 @@ def _split(context: Context, loop: Loop, counter: Counter, turns: int, source: S
     limit, left = kernel.register(f"b{bits}"), kernel.register(f"b{bits}")
     is_far, goes_on = kernel.register("pred"), kernel.register("pred")
     outer, between, look = (kernel.fresh(name) for name in ("outer", "between", "look"))
-    entering = [label for label in graph.jumping_to(loop.head) if label not in loop.blocks]
-    graph.redirect(entering, loop.head, outer)
     context.points[:] = [
         point._replace(resume=outer) if point.resume == loop.head else point for point in context.points
     ]
-    labels = list(graph.blocks)
-    graph.add(
-        code(f"""{outer}:
+    graph.add_preheader(
+        loop,
+        outer,
+        code(f"""
             sub.s{bits} {bound}, {counter.bound}, {counter.offset}
             sub.s{bits} {left}, {bound if counter.step > 0 else count}, {count if counter.step > 0 else bound}
             {test} {is_far}, {count}, {bound}
             setp.gt.and.u{bits} {is_far}, {left}, {(turns + 1) * abs(counter.step)}, {is_far}
             add.s{bits} {limit}, {count}, {turns * counter.step}
-            selp.b{bits} {limit}, {limit}, {bound}, {is_far}
-            bra {loop.head}"""),
-        after=labels[labels.index(loop.head) - 1],
+            selp.b{bits} {limit}, {limit}, {bound}, {is_far}"""),
     )
     (latch,) = loop.latches
     jumps = code(f"{test} {goes_on}, {count}, {limit}; @{goes_on} bra {loop.head}; bra {between}")

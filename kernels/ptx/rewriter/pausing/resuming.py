@@ -83,11 +83,11 @@ def add_resumption(context: Context, steady: Iterable[str]) -> Resumption:
 def _add_preheaders(graph: Graph) -> set[str]:
     """Gives each loop an empty block by which it is entered, and returns those."""
     found = set[str]()
-    for head, latches in [(loop.head, loop.latches) for loop in graph.loops() if loop.is_natural]:
-        labels, preheader = list(graph.blocks), graph.function.fresh("enter")
-        graph.redirect(set(graph.jumping_to(head)).difference(latches), head, preheader)
-        graph.add(code(f"{preheader}:; bra {head}"), after=labels[labels.index(head) - 1])
-        found.add(preheader)
+    for loop in graph.loops():
+        if loop.is_natural:
+            preheader = graph.function.fresh("enter")
+            graph.add_preheader(loop, preheader, [])
+            found.add(preheader)
     return found
 
 

@@ -60,7 +60,7 @@ def _collectives_come_first(context: Context) -> bool:
     """Whether each comes before the places to pause. One beside them could miss a lane that pauses on its way out."""
     graph = context.graph
     after = graph.reachable(point.resume for point in context.points)
-    before = set(reachable([point.pause for point in context.points], graph.predecessors().__getitem__))
+    before = graph.reaching(*(point.pause for point in context.points))
     return not any(
         member_mask(one) for label in graph.blocks.keys() - (before - after) for one in graph.blocks[label]
     )
