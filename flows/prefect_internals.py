@@ -5,6 +5,8 @@ seconds to import, so they are imported where they are used.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -76,4 +78,19 @@ async def server_app(is_private: bool) -> Any:
             await connection.execute(CreateTable(table))
             for index in table.indexes:  # Prefect declares some twice, which create_all() refuses.
                 await connection.execute(CreateIndex(index, if_not_exists=True))
-    return create_app(ephemeral=True, webserver_only=True, final=True)
+    app: Any = create_app(ephemeral=True, webserver_only=True, final=True)
+    app.router.lifespan_context = _without_worker
+    return app
+
+
+@asynccontextmanager
+async def _without_worker(app: Any) -> AsyncIterator[None]:
+    """Prefect's own lifespan adds a worker for its queue of chores, whose polling takes 2% of a core.
+
+    Those chores tidy logs, work queues and schedules, of which a private server has none.
+    """
+    from docket import Docket
+    from prefect.server.services.base import RunInWebservers
+
+    async with Docket(url="memory://") as app.api_app.state.docket, RunInWebservers.running():
+        yield
