@@ -33,11 +33,11 @@ from prefect.settings import (
 )
 from pydantic import TypeAdapter, ValidationError
 
+from ..kernels.scratch import scratch_folder
 from ..storage.schema import claims
 from ..storage.schema.entries import Owner
 from ..tasks.errors import BadInput
 from ..tasks.process.child import Child
-from ..tasks.process.scratch import scratch_folder
 from ..tasks.process.threads import in_background
 from .hosts import LOOPBACK, bypass_proxies, is_loopback
 

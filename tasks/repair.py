@@ -9,6 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from ..kernels.errors import ItemError
+from ..kernels.scratch import scratch_folder
 from ..storage import Damaged, origin, read_results, verify
 from ..storage.arrays import frames
 from ..storage.arrays.frame_files import FrameFiles
@@ -26,7 +27,6 @@ from .loop.session import Session
 from .options import Settings
 from .planning.plan import make_plan
 from .planning.request import Request
-from .process.scratch import scratch_folder
 from .replay.span import replay
 from .workers.manager import WorkerManager
 

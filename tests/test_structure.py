@@ -65,7 +65,7 @@ LAYERS = {
         "cpp",
         "language introspection",
         "ptx",
-        "cache errors faults graphs",
+        "cache errors faults graphs scratch",
     ],
     "kernels/python": ["interpreter", "device", "compiler", "transforms"],
     "kernels/launching": ["pausable", "stepped duty_cycle", "base collector ordering", "backends batch"],

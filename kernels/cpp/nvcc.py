@@ -4,12 +4,11 @@ import locale
 import re
 import shutil
 import subprocess
-import tempfile
-from pathlib import Path
 
 from ..cache import cached, stamp
 from ..errors import WorkloadError
 from ..ptx.toolchain import curand_folder
+from ..scratch import scratch_folder
 from .program import HAS_INCLUDE, MAIN, CProgram, SourceFile, by_alias, encoded, main_file
 
 # nvcc reads some of the system's headers before the first line, and these macros are meant for them.
@@ -31,10 +30,10 @@ def compile_with_nvcc(program: CProgram, after: str, architecture: int) -> str:
     if curand := curand_folder():  # A toolkit may lack it.
         options += ["-isystem", curand]
     command = [nvcc, *options, *program.options]
-    with tempfile.TemporaryDirectory(prefix="slicewise-nvcc-") as folder:
+    with scratch_folder() as folder:
         files = {MAIN: main_file(program, after), _KEY_FILE: _KEY_TEXT, **by_alias(_files(program))}
         for name, text in files.items():
-            Path(folder, name).write_bytes(encoded(text))
+            (folder / name).write_bytes(encoded(text))
 
         def run(*arguments: str) -> subprocess.CompletedProcess[bytes]:
             try:
@@ -46,10 +45,10 @@ def compile_with_nvcc(program: CProgram, after: str, architecture: int) -> str:
             if (ended := run("-ptx", MAIN)).returncode:
                 said = (ended.stdout + ended.stderr).decode(locale.getencoding(), "replace").splitlines()
                 raise WorkloadError("\n".join([f"{program.name} does not compile:", *said]).strip())
-            return Path(folder, MAIN).with_suffix(".ptx").read_text("utf-8", "replace")
+            return (folder / MAIN).with_suffix(".ptx").read_text("utf-8", "replace")
 
         preprocessed = run("-E", _KEY_FILE)
-        read = preprocessed.stdout.replace(Path(folder).name.encode(), b"")
+        read = preprocessed.stdout.replace(folder.parent.name.encode(), b"")  # That name is random.
         return cached(None if preprocessed.returncode else [stamp(nvcc), command, files, read], make)
 
 

@@ -6,17 +6,16 @@ The linker would take PTX too, but makes each division a call that costs registe
 import re
 import shutil
 import subprocess
-import tempfile
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib import metadata
-from pathlib import Path
 
 from cuda.bindings import nvjitlink
 from cuda.pathfinder import find_nvidia_binary_utility
 
 from ..cache import cached, stamp
 from ..errors import WorkloadError
+from ..scratch import scratch_folder
 
 VOLTA = 70
 WHEEL = "nvidia-cuda-nvcc-cu12"
@@ -71,9 +70,9 @@ def _assemble(ptx: str, architecture: int, options: tuple[str, ...]) -> tuple[by
 
 
 def _run(ptx: str, *options: str) -> tuple[bytes | None, str]:
-    with tempfile.TemporaryDirectory(prefix="slicewise-ptxas-") as folder:
-        Path(folder, "kernel.ptx").write_bytes(ptx.encode())
-        (cubin := Path(folder, "kernel.cubin")).touch()
+    with scratch_folder() as folder:
+        (folder / "kernel.ptx").write_bytes(ptx.encode())
+        (cubin := folder / "kernel.cubin").touch()
         command = [_program(), *options, "kernel.ptx", "-o", cubin.name]
         ended = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
         return None if ended.returncode else cubin.read_bytes(), ended.stderr + ended.stdout

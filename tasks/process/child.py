@@ -18,7 +18,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any, NoReturn
 
-from .scratch import remove_scratch
+from ...kernels.scratch import remove_scratch
 from .signals import stop_signals
 
 PIPE_BYTES = 2**20

@@ -16,11 +16,11 @@ from campaigns import STEADY, run
 from slicewise.flows import hosts
 from slicewise.flows.service import serving
 from slicewise.kernels import Sum, Sweep, WorkloadError
+from slicewise.kernels.scratch import scratch_folder
 from slicewise.storage.files.disk import Disk
 from slicewise.tasks import BadInput
 from slicewise.tasks.process import awake
 from slicewise.tasks.process.child import Child
-from slicewise.tasks.process.scratch import scratch_folder
 
 on_windows = pytest.mark.skipif(sys.platform != "win32", reason="only Windows does this")
 
@@ -58,7 +58,7 @@ def fail(error):
 
 def test_an_abandoned_folder_is_removed_and_one_in_use_is_not(tmp_path):
     program = (
-        "import os, pathlib, sys; from slicewise.tasks.process.scratch import scratch_folder\n"
+        "import os, pathlib, sys; from slicewise.kernels.scratch import scratch_folder\n"
         "with scratch_folder('ours-', pathlib.Path(sys.argv[1])) as folder:\n"
         "    (folder / 'database').touch(); os._exit(0)"
     )

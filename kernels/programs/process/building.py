@@ -3,13 +3,13 @@
 import platform
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...cache import cached, stamp
 from ...errors import WorkloadError
+from ...scratch import scratch_folder
 from .native import layout
 
 NATIVE = Path(__file__).parent / "native"
@@ -56,8 +56,8 @@ def build_runtime(
     script = f"{soname} {{ {f'global: {names}' if names else ''} local: *; }}; {_IN_PLACE_OF_LIBC}"
 
     def make() -> Runtime:
-        with tempfile.TemporaryDirectory() as folder:
-            versions = Path(folder, "versions")
+        with scratch_folder() as folder:
+            versions = folder / "versions"
             versions.write_text(script)
             loader_sources = [NATIVE / f"{name}.c" for name in ("loader", "threads", "clocks", "traps")]
             loader = bytearray(_compile(compiler, folder, *_LOADER_FLAGS, *loader_sources))
@@ -74,7 +74,7 @@ def build_runtime(
     )
 
 
-def _compile(compiler: str, folder: str, *arguments: str | Path) -> bytes:
+def _compile(compiler: str, folder: Path, *arguments: str | Path) -> bytes:
     built = Path(folder, "built")
     ended = subprocess.run([compiler, *_FLAGS, *arguments, "-o", built], capture_output=True, text=True)
     if ended.returncode:

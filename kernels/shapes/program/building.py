@@ -5,13 +5,13 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
 from ...cache import cached, stamp
 from ...errors import WorkloadError
 from ...programs import cuda
 from ...programs.process import Command, harmless_environment
+from ...scratch import scratch_folder
 from .bound import SOURCES, BoundProgram
 
 Capability = tuple[int, int]
@@ -23,8 +23,8 @@ _USES_OPENMP = re.compile(r"(?m)^\s*#\s*(pragma\s+omp\b|include\s*[<\"]omp\.h)")
 
 
 def obstacles_of(bound: BoundProgram, capability: Capability | None, thorough: bool) -> list[str]:
-    with tempfile.TemporaryDirectory(prefix="slicewise-program-") as folder:
-        return cuda.obstacles(executable_of(bound, capability, Path(folder)), capability, thorough)
+    with scratch_folder() as folder:
+        return cuda.obstacles(executable_of(bound, capability, folder), capability, thorough)
 
 
 def command_of(bound: BoundProgram, capability: Capability | None, place: Path, is_terminal: bool) -> Command:
@@ -89,8 +89,8 @@ def _built(bound: BoundProgram, capability: Capability) -> bytes:
         return ended.stdout
 
     def make() -> bytes:
-        with tempfile.TemporaryDirectory(prefix="slicewise-nvcc-") as folder:
-            run(*bound.files, "-o", executable := Path(folder, "program"))
+        with scratch_folder() as folder:
+            run(*bound.files, "-o", executable := folder / "program")
             return executable.read_bytes()
 
     if any(map(_NAMES_A_LIBRARY.match, bound.options)):  # A change to that would not be seen.

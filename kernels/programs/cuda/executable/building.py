@@ -2,13 +2,13 @@
 
 import re
 import shutil
-import tempfile
 from importlib import metadata
 from pathlib import Path
 
 from cuda.pathfinder import find_nvidia_binary_utility, find_nvidia_header_directory
 
 from ....errors import WorkloadError
+from ....scratch import scratch_folder
 from ...process import Runtime, build_runtime
 from ..calls import HANDLERS
 from .linking import runtime_version
@@ -37,8 +37,8 @@ def runtime_for(executable: Path) -> Runtime:
     version, folders = headers_of(major)
     parts = [f"#define RUNTIME_VERSION {version}", *(file.read_text() for file in sorted(NATIVE.glob("*.c")))]
     parts += [f"FORWARD({symbol}, {name}, {own})" for symbol, (name, own) in _FORWARDED.items()]
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "cudart.c")
+    with scratch_folder() as folder:
+        source = folder / "cudart.c"
         source.write_text("\n".join([*parts, ""]))
         return build_runtime([source], f"libcudart.so.{major}", ["cuda*", "__cuda*"], [NATIVE, *folders])
 

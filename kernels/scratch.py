@@ -11,7 +11,7 @@ LOCKED = ".locked"  # Written once the lock is held, so that a folder which is b
 
 
 @contextmanager
-def scratch_folder(prefix: str, parent: Path | None = None) -> Iterator[Path]:
+def scratch_folder(prefix: str = "slicewise-build-", parent: Path | None = None) -> Iterator[Path]:
     """An empty folder. Abandoned ones with the same prefix and parent are removed first."""
     from filelock import FileLock  # Each child imports this module, and needs no lock.
 
