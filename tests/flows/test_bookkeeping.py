@@ -65,10 +65,18 @@ def pruning(client):
     kept = {"mine", "long", "new"}
     assert {one.name for one in client.read_flow_runs()} == {one.key for one in client.read_artifacts()} == kept
     assert {one.name.split()[-1] for one in client.read_task_runs()} == {"mine", "later", "new"}
+
+def waiting(client):
+    import asyncio, threading
+    from prefect.flow_runs import wait_for_flow_run
+
+    run = client.create_flow_run(flow(lambda: None, name="mine"), state=Running())
+    threading.Timer(2, client.set_flow_run_state, (run.id, Completed())).start()
+    assert asyncio.run(wait_for_flow_run(run.id, timeout=60)).state.is_completed()
 """
 
 
-@pytest.mark.parametrize("trial", ["ticks", "pruning"])
+@pytest.mark.parametrize("trial", ["ticks", "pruning", "waiting"])
 def test_in_a_process_of_its_own(trial):
     program = f"{SETUP}\nwith prefect_server(), impatient_client() as client:\n    {trial}(client)"
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

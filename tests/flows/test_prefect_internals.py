@@ -30,6 +30,11 @@ def test_the_servers_tables_can_be_listed():
     assert {"flow_run", "task_run", "artifact"} <= provide_database_interface().Base.metadata.tables.keys()
 
 
+def test_the_servers_own_lifespan_starts_what_ours_does():
+    source = inspect.getsource(create_app)
+    assert "api_app.state.docket = docket" in source and "RunInWebservers" in source
+
+
 def test_scheduled_runs_are_tagged():
     assert f'"{internals.SCHEDULED_TAG}"' in inspect.getsource(deployments)
 
