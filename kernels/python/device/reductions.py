@@ -17,6 +17,7 @@ from ..compiler.primitives import (
     bits_of,
     block_add,
     block_max,
+    compute_here,
     float_of,
     never_copied,
     rounded_add,
@@ -263,6 +264,9 @@ def _extremum_updater(place: TotalPlace, given: Any) -> DeviceFunction:
 
     def keep(total: Any, value: Any) -> None:
         cells, (high, low) = total.ctx.cells, key_of(value)
+        if (high < cells[cell]) | (high == cells[cell]) & (low < cells[cell + 1]):
+            return
+        compute_here(low)  # It keeps the return a branch. Selecting the best for every item costs more.
         # A thread meets its items in rising order, so an equal value never wins, unless it is the first.
         if (high > cells[cell]) | (high == cells[cell]) & (low > cells[cell + 1]) | (cells[cell + 2] == ZERO):
             cells[cell], cells[cell + 1], cells[cell + 2] = high, low, ~total.ctx.own[OWNER]
