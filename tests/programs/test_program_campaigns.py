@@ -216,17 +216,17 @@ def test_bad_programs_and_stray_arguments_are_refused(slicewise, store, monkeypa
     assert "WSL2" in slicewise("create", DIARY, store)[2] and not store.exists()
 
 
-def run_under_a_deployment_with_kills(example, arguments, tmp_path):
+def run_under_a_deployment_with_kills(source, arguments, tmp_path):
     """Returns the store, and the folder in which it ran."""
     store, folder = tmp_path / "it.zarr", tmp_path / "sliced"
     for one in (folder, tmp_path / "prefect"):
         one.mkdir()
     params = json.dumps({"arguments": arguments, "folder": str(folder)})
     given = [
-        f"workload={EXAMPLES / example}",
+        f"workload={source}",
         f"store={store}",
         f"params={params}",
-        "slice=0.5s",
+        "slice=0.3s",
         "launch=5ms",
     ]
     order = "deployment", "run", "campaign/default", *(word for one in given for word in ("-p", one))
@@ -249,8 +249,10 @@ def has_launched(store):
 
 @pytest.mark.gpu
 def test_one_long_launch_goes_through_a_deployment_and_is_killed(tmp_path):
-    results = read_results(run_under_a_deployment_with_kills("fifth_powers.cu", "", tmp_path)[0])
-    assert sorted(results.text) == lander_and_parkin(5600) and list(results.stderr) == ["38 found"]
+    source = tmp_path / "fifth_powers.cu"  # At its full size, it takes too long beside the other tests.
+    source.write_text((EXAMPLES / source.name).read_text().replace("LIMIT 5600", "LIMIT 3300"))
+    results = read_results(run_under_a_deployment_with_kills(source, "", tmp_path)[0])
+    assert sorted(results.text) == lander_and_parkin(3300) and list(results.stderr) == ["22 found"]
 
 
 @pytest.mark.gpu
@@ -259,7 +261,7 @@ def test_a_main_that_adapts_its_step_goes_through_a_deployment_and_is_killed(tmp
     native.mkdir()
     subprocess.run(["nvcc", "-O2", "-arch=native", EXAMPLES / "pendulums.cu", "-o", executable], check=True)
     with subprocess.Popen([executable, *arguments.split()], cwd=native, stdout=subprocess.PIPE) as natively:
-        store, folder = run_under_a_deployment_with_kills("pendulums.cu", arguments, tmp_path)
+        store, folder = run_under_a_deployment_with_kills(EXAMPLES / "pendulums.cu", arguments, tmp_path)
         assert b"".join(read_results(store).text.blocks()) == natively.communicate()[0]
     theirs, ours = (
         {file.relative_to(root): file.read_bytes() for file in root.rglob("*.*")} for root in (native, folder)
