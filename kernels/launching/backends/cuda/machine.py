@@ -24,7 +24,7 @@ from .driver import api, call
 from .graphs import ROW, Graphs
 from .grid import function_attribute, held_part, whole_device
 from .loaded_module import KernelEntry, LoadedModule
-from .memory import allocate, pinned, side_stream, sleeping_event
+from .memory import allocate, ordering_event, pinned, side_stream, sleeping_event
 
 REPORT_WORDS = 16
 GRANULE = 2**21
@@ -54,7 +54,7 @@ class _Slot:
     """Where one deadline's results go, on the device and on the host."""
 
     def __init__(self, results: int, words: int) -> None:
-        self.stream, self.launched, self.copied = side_stream(), sleeping_event(), sleeping_event()
+        self.stream, self.launched, self.copied = side_stream(), ordering_event(), sleeping_event()
         self.results, self.results_copy = results, pinned(words)
         self.copy_address: int = self.results_copy.ctypes.data
 
@@ -127,7 +127,8 @@ class GpuMachine:
                 call(api.cuMemAddressFree, address, self._reserved)
             raise DeviceError(
                 f"the driver did not grant {self._reserved // GIB:,} GiB of addresses from {addresses.state:#x}, "
-                "at which a kernel that pauses works"
+                "at which a kernel that pauses works. On a large card, cudaMallocAsync takes them, so the workload "
+                "must not call it while it is imported"
             )
 
     def map(self, address: int, size: int) -> None:

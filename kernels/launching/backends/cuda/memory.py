@@ -45,6 +45,11 @@ def sleeping_event() -> Any:
     return call(api.cuEventCreate, flags.CU_EVENT_BLOCKING_SYNC | flags.CU_EVENT_DISABLE_TIMING)
 
 
+def ordering_event() -> Any:
+    """Only streams wait for this, so the driver wakes no thread of the host for it."""
+    return call(api.cuEventCreate, api.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+
+
 def upload(address: int, array: NDArray[Any], stream: Any) -> None:
     call(api.cuMemcpyHtoDAsync, address, array.ctypes.data, array.nbytes, stream)
     call(api.cuStreamSynchronize, stream)
