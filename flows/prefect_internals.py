@@ -5,13 +5,13 @@ seconds to import, so they are imported where they are used.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from prefect import Flow, get_client
+from prefect import Flow, context, get_client
 from prefect._vendor.croniter import CroniterBadDateError, croniter
 from prefect.client.schemas.schedules import SCHEDULE_TYPES
 from prefect.context import TagsContext
@@ -40,6 +40,16 @@ class InterceptedFlow(Flow[..., Any], ABC):
 def without_tags() -> TagsContext:
     """For a task with tags, Prefect first asks the API for a slot, and the device would wait."""
     return TagsContext()
+
+
+@contextmanager
+def settings_in_every_thread() -> Iterator[None]:
+    """A plain thread, such as that of Prefect's process pool, would see the settings as they were at import."""
+    before, context.GLOBAL_SETTINGS_CONTEXT = context.GLOBAL_SETTINGS_CONTEXT, context.get_settings_context()
+    try:
+        yield
+    finally:
+        context.GLOBAL_SETTINGS_CONTEXT = before
 
 
 def execute_run(flow: Flow[..., Any], run_id: UUID) -> None:

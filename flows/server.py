@@ -40,6 +40,7 @@ from ..tasks.errors import BadInput
 from ..tasks.process.child import Child
 from ..tasks.process.threads import in_background
 from .hosts import LOOPBACK, bypass_proxies, is_loopback
+from .prefect_internals import settings_in_every_thread
 
 SERVER = f"{__package__}.server_process"
 START_SECONDS = 180
@@ -73,7 +74,7 @@ class Announcement:
 @contextmanager
 def prefect_server() -> Iterator[None]:
     """Call a flow of your own within this, and it runs on the server that `campaign` would use."""
-    with some_server():
+    with some_server(), settings_in_every_thread():
         yield
 
 

@@ -73,10 +73,16 @@ def waiting(client):
     run = client.create_flow_run(flow(lambda: None, name="mine"), state=Running())
     threading.Timer(2, client.set_flow_run_state, (run.id, Completed())).start()
     assert asyncio.run(wait_for_flow_run(run.id, timeout=60)).state.is_completed()
+
+def threads(client):
+    from concurrent.futures import ThreadPoolExecutor
+    from prefect.settings import PREFECT_API_URL
+
+    assert ThreadPoolExecutor().submit(PREFECT_API_URL.value).result() == str(client.api_url).rstrip("/")
 """
 
 
-@pytest.mark.parametrize("trial", ["ticks", "pruning", "waiting"])
+@pytest.mark.parametrize("trial", ["ticks", "pruning", "waiting", "threads"])
 def test_in_a_process_of_its_own(trial):
     program = f"{SETUP}\nwith prefect_server(), impatient_client() as client:\n    {trial}(client)"
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
