@@ -1,5 +1,6 @@
 """Temporary folders that a later process removes, if their own was killed before it could."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -31,6 +32,11 @@ def scratch_folder(prefix: str = "slicewise-build-", parent: Path | None = None)
             yield folder / FILES
     finally:
         remove_scratch(folder / FILES)
+
+
+def tool_environment(folder: Path) -> dict[str, str]:
+    """With this, a compiler keeps its own temporary files in that folder."""
+    return os.environ | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(folder))
 
 
 def remove_scratch(files: Path) -> None:

@@ -8,7 +8,7 @@ import subprocess
 from ..cache import cached, stamp
 from ..errors import WorkloadError
 from ..ptx.toolchain import curand_folder
-from ..scratch import scratch_folder
+from ..scratch import scratch_folder, tool_environment
 from .program import HAS_INCLUDE, MAIN, CProgram, SourceFile, by_alias, encoded, main_file
 
 # nvcc reads some of the system's headers before the first line, and these macros are meant for them.
@@ -37,7 +37,9 @@ def compile_with_nvcc(program: CProgram, after: str, architecture: int) -> str:
 
         def run(*arguments: str) -> subprocess.CompletedProcess[bytes]:
             try:
-                return subprocess.run([*command, *arguments], cwd=folder, capture_output=True)
+                return subprocess.run(
+                    [*command, *arguments], cwd=folder, env=tool_environment(folder), capture_output=True
+                )
             except OSError as error:
                 raise WorkloadError(f"{nvcc} cannot be run: {error.strerror}.") from None
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from dataclasses import replace
 
 import pytest
@@ -9,6 +10,9 @@ import pytest
 pytest.importorskip("cuda.core")
 
 from campaigns import WORKLOADS, run
+from slicewise.kernels import WorkloadError
+from slicewise.kernels.cpp.nvcc import compile_with_nvcc
+from slicewise.kernels.cpp.program import CProgram, SourceFile
 from slicewise.storage import read_results
 from slicewise.storage.store import Store
 from slicewise.tasks import create
@@ -42,6 +46,19 @@ def test_a_campaign_goes_from_nvcc_to_nvrtc_and_records_both(workload, kernel_de
     status = run(workload, store, {"steps": 3}, device=kernel_device, extend=True)
     assert list(read_results(store).text) == ["1 3 0", "2 3 0", "3 3 0"]
     assert [kind.split()[-2] for kind in status.kinds] == ["nvcc", "NVRTC"] and not status.findings
+
+
+@pytest.mark.skipif(os.name != "posix", reason="the stand-in is a shell script")
+def test_a_killed_compiler_leaves_no_files(tmp_path, monkeypatch):
+    (temporary := tmp_path / "temporary").mkdir()
+    (nvcc := tmp_path / "nvcc").write_text('#!/bin/sh\ntouch "$TMPDIR/tmpxft" "$0.ran"; kill -9 $$\n')
+    nvcc.chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    with pytest.raises(WorkloadError, match="does not compile"):
+        compile_with_nvcc(CProgram((SourceFile("x.cu", "int x;"),)), "", 90)
+    assert (tmp_path / "nvcc.ran").exists() and not list(temporary.iterdir())
 
 
 @pytest.mark.slow

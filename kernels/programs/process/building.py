@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...cache import cached, stamp
 from ...errors import WorkloadError
-from ...scratch import scratch_folder
+from ...scratch import scratch_folder, tool_environment
 from .native import layout
 
 NATIVE = Path(__file__).parent / "native"
@@ -75,8 +75,9 @@ def build_runtime(
 
 
 def _compile(compiler: str, folder: Path, *arguments: str | Path) -> bytes:
-    built = Path(folder, "built")
-    ended = subprocess.run([compiler, *_FLAGS, *arguments, "-o", built], capture_output=True, text=True)
+    built = folder / "built"
+    command = [compiler, *_FLAGS, *arguments, "-o", built]
+    ended = subprocess.run(command, env=tool_environment(folder), capture_output=True, text=True)
     if ended.returncode:
         raise WorkloadError(f"{compiler} cannot build Slicewise's runtime:\n{ended.stderr.strip()}")
     return built.read_bytes()

@@ -11,7 +11,7 @@ from ...cache import cached, stamp
 from ...errors import WorkloadError
 from ...programs import cuda
 from ...programs.process import Command, harmless_environment
-from ...scratch import scratch_folder
+from ...scratch import scratch_folder, tool_environment
 from .bound import SOURCES, BoundProgram
 
 Capability = tuple[int, int]
@@ -82,7 +82,13 @@ def _built(bound: BoundProgram, capability: Capability) -> bytes:
     command = [nvcc, *_options(bound, capability)]
 
     def run(*arguments: str | Path) -> bytes:
-        ended = subprocess.run([*command, *arguments], cwd=bound.declared_in, capture_output=True)
+        with scratch_folder() as folder:
+            ended = subprocess.run(
+                [*command, *arguments],
+                cwd=bound.declared_in,
+                env=tool_environment(folder),
+                capture_output=True,
+            )
         if ended.returncode:
             said = ended.stderr.decode(locale.getencoding(), "replace").strip()
             raise WorkloadError(f"{bound.files[0].name} does not build:\n{said}")
