@@ -156,7 +156,7 @@ class _Total:
         elif self.declared.type in (float, complex):
             return self.given.append(self.declared.type(value))
         elif self.declared.type is uint128:
-            value, low, high = int(value[0]) << 64 | int(value[1]), 0, math.inf
+            value, low, high = int(value[0]) << 64 | int(value[1]), 0, 2**128 - 1
         elif expected is Sum:
             low, high = -(2**63), 2**64 - 1
         else:
