@@ -51,7 +51,7 @@ class Diary:
 
     def stop_after(self, launches, store, workload=DIARY):
         """Within a launch, so it takes fewer days and longer ones."""
-        self.days, self.turns = launches + 2, max(self.turns, 100_000)
+        self.days, self.turns = launches + 2, 100_000 if self.options["device"] == "cpu" else 2 * 10**9
         self.params["arguments"] = f"{self.days} {self.turns}"
 
         def stop_if_far_enough(checkpoint):
