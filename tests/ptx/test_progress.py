@@ -2,6 +2,8 @@
 
 import json
 import math
+from itertools import pairwise
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,8 +13,10 @@ pytest.importorskip("cuda.core")
 from pausing import STATE, VARIABLES
 from slicewise.kernels.launching.pausable.driver import Driver
 from slicewise.kernels.launching.pausable.loaded import Launch, LoadedKernel
+from slicewise.kernels.launching.pausable.progress import MOST_VALUES
 from slicewise.kernels.launching.pausable.saved import SavedThreads
 from slicewise.kernels.ptx.parser import parse
+from slicewise.kernels.ptx.progress import turns
 from test_lowering import case_of
 
 # Each thread counts its work in its own word of `out`.
@@ -125,6 +129,18 @@ def test_a_block_weighs_what_its_loops_cost(turns):
 def test_no_figure_is_made_up(loops):
     run = run_of(loops, "cpu")
     assert {saved.share for saved, _ in run} == {None}
+
+
+def test_a_deep_nest_does_not_keep_the_device_waiting(monkeypatch):
+    inner = "".join(f"for (u64 {j} = 0; {j} < {i} + 999; {j}++) " for i, j in pairwise("kabc"))
+    case = case_of("mine", "cpu", SOURCE.replace("LOOPS", f"{SEARCH} {inner} WORK"), n=200, block=(64, 1, 1))
+    monkeypatch.setattr(turns, "result", computing := Mock(wraps=turns.result))
+    with case.machine() as machine:
+        kernel, driver = LoadedKernel(machine, case.rewritten(40)), Driver(machine)
+        launch = Launch(kernel, case.grid, case.arguments)
+        list(driver.run(launch, 1e-6, lambda seconds: True))
+        driver.save(launch)
+    assert 0 < computing.call_count <= MOST_VALUES
 
 
 def test_a_range_in_numba_tells_it():

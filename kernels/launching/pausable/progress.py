@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from statistics import fmean
 
@@ -10,18 +11,33 @@ import numpy as np
 from ...errors import DeviceError
 from ...ptx.progress.counters import OUTSIDE
 from ...ptx.progress.position import NOT_KNOWN, Share, ThreadPosition, spread, sums_between
-from ...ptx.progress.turns import ThreadLoops
+from ...ptx.progress.turns import Allowance, ThreadLoops, TooCostly
 from ...ptx.progress.values import Unknown
 from ..backends.machine import Machine
 from .loaded import Launch, PausedBlocks
 from .reports import coordinates
 
-SAMPLES = 128  # Threads.
+FEW_THREADS, MOST_THREADS = 16, 128  # In a sample.
+# The device waits while these are computed, and so many take some tenths of a second.
+MOST_VALUES = 100_000
 MOST_DOUBT = 0.1  # A figure that may be short by more is not given.
 
 
 def share_done(machine: Machine, launch: Launch, paused: PausedBlocks) -> float | None:
     """From 0 to 1, or None if too little is known. A part in doubt counts as not done."""
+    found, allowance = None, Allowance(MOST_VALUES)
+    with suppress(TooCostly):
+        found = _estimate(machine, launch, paused, FEW_THREADS, allowance)
+        for_each = (MOST_VALUES - allowance.left) // FEW_THREADS + 1
+        # Other threads may cost twice as much.
+        if (samples := min(MOST_THREADS, allowance.left // (2 * for_each))) > FEW_THREADS:
+            found = _estimate(machine, launch, paused, samples, allowance)
+    return found
+
+
+def _estimate(
+    machine: Machine, launch: Launch, paused: PausedBlocks, samples: int, allowance: Allowance
+) -> float | None:
     pausable, count, has_read_memory = launch.kernel.pausable, len(paused.numbers), False
     layout, threads = pausable.layout, math.prod(pausable.layout.block)
     is_in_loop = np.zeros(1 + len(pausable.places), bool)
@@ -48,21 +64,23 @@ def share_done(machine: Machine, launch: Launch, paused: PausedBlocks) -> float 
     def of_block(row: int) -> Share:
         words = paused.contents[row, layout.shared_bytes :][: 4 * threads * layout.thread_words]
         words, shares = words.copy().view("<u4").reshape(-1, threads), list[Share]()
-        for thread in _sample(np.flatnonzero(is_in_loop[words[0]]).tolist(), max(1, SAMPLES // count), row):
+        for thread in _sample(np.flatnonzero(is_in_loop[words[0]]).tolist(), max(1, samples // count), row):
             specials = _special_registers(launch, int(paused.numbers[row]), thread)
             position = ThreadPosition(
                 pausable.counters, words[:, thread].tolist(), launch.kernel.share is None
             )
-            shares.append(position.share(ThreadLoops(pausable.counters, specials, read, position.constants)))
+            loops = ThreadLoops(pausable.counters, specials, read, allowance, position.constants)
+            shares.append(position.share(loops))
             working.append(thread)
         return _mean(shares)
 
     def weight(block: int) -> float:
         """The cost of the longest of a few of its threads."""
         specials = (_special_registers(launch, block, one) for one in {0, threads - 1, *working[:1]})
-        return max(ThreadLoops(pausable.counters, one, read_for_weight).cost_inside()[0] for one in specials)
+        loops = (ThreadLoops(pausable.counters, one, read_for_weight, allowance) for one in specials)
+        return max(one.cost_inside().instructions for one in loops)
 
-    working, rows = list[int](), _sample(np.argsort(paused.numbers).tolist(), SAMPLES, 0)
+    working, rows = list[int](), _sample(np.argsort(paused.numbers).tolist(), samples, 0)
     shares = {int(paused.numbers[row]): of_block(row) for row in rows}
     alike = _of_launch(launch, paused, shares, lambda block: 1) or NOT_KNOWN
     least, doubt = _of_launch(launch, paused, shares, weight) or alike

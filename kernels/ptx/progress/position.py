@@ -1,7 +1,8 @@
 """How far one paused thread has come."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -94,14 +95,19 @@ class ThreadPosition:
 def _share_by_turns(thread: ThreadLoops, number: int, turns: int) -> Callable[[float], float]:
     """The share of a loop's cost that so many turns have. They count the same, unless their cost rises or falls."""
 
+    @cache
     def cost(turn: int) -> float:
         return thread.in_turn(number, turn).cost_inside(number).instructions
 
+    def has_trend(sample: Iterable[int]) -> bool:
+        costs = list(map(cost, sample))
+        return sum(abs(a - b) for a, b in pairwise(costs)) < 1.5 * np.ptp(costs)
+
     if not cost(0) == cost(turns // 2) == cost(turns - 1):
-        costs = list(map(cost, sample := spread(turns)))
-        if len(sample) == turns or sum(abs(a - b) for a, b in pairwise(costs)) < 1.5 * np.ptp(costs):
+        sample, few = spread(turns), ((turns - 1) * n // 4 for n in range(5))
+        if len(sample) == turns or (has_trend(few) and has_trend(sample)):
             starts = np.array([*sample, turns], float)
-            sums = np.cumsum([0, *sums_between(sample, costs)])
+            sums = np.cumsum([0, *sums_between(sample, list(map(cost, sample)))])
             return lambda done: float(np.interp(done, starts, sums / sums[-1]))
     return lambda done: done / turns
 

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from ..syntax import BYTES
@@ -15,6 +16,22 @@ NO_ANSWER = Unknown, ArithmeticError, ValueError, RecursionError
 
 # The bytes at an offset from a parameter's number, a constant's name, or "" for global memory. It may raise `Unknown`.
 Reader = Callable[[str, int, int], bytes]
+
+
+class TooCostly(Exception):
+    """An `Allowance` is spent."""
+
+
+@dataclass
+class Allowance:
+    """How many more values may be computed. Nested loops would otherwise take any number."""
+
+    left: int
+
+    def spend(self) -> None:
+        self.left -= 1
+        if self.left < 0:
+            raise TooCostly
 
 
 class Work(NamedTuple):
@@ -37,9 +54,10 @@ class ThreadLoops:
         counters: LoopCounters,
         specials: Mapping[str, int],
         read: Reader,
+        allowance: Allowance,
         known: Mapping[int, Number] = {},
     ) -> None:
-        self._values, self._loops = counters.values, counters.loops
+        self._values, self._loops, self._allowance = counters.values, counters.loops, allowance
         self._specials, self._read, self._known = specials, read, dict(known)
 
     def cost_inside(self, parent: int = OUTSIDE) -> Work:
@@ -86,6 +104,8 @@ class ThreadLoops:
 
     def _stepped_turns(self, number: int) -> int | None:
         for test in self._loops[number].tests:
+            if self._is_long(test, number):
+                continue
             with suppress(*NO_ANSWER):
                 counter = self.value(test.first)
                 for turns in range(1, MOST_STEPPED + 1):
@@ -98,6 +118,23 @@ class ThreadLoops:
             ):
                 return 1  # It counts down the turns that are left over by unrolling.
         return None
+
+    def _is_long(self, test: ExitTest, loop: int) -> bool:
+        """Whether the test lets a counter with equal steps go on past `MOST_STEPPED` turns, without following each."""
+        with suppress(*NO_ANSWER):
+            return self._count_by(test, loop).turns > MOST_STEPPED
+        with suppress(*NO_ANSWER):
+            first = typed(self.value(test.first), self.kind(test.following))
+            step = self._step(test.counter, test.following, first)
+            far = first + MOST_STEPPED * step
+            is_steady = step > 0 and self._step(test.counter, test.following, far) == step
+            is_bound = not self._values[test.comparison].opcode.startswith(("setp.eq", "setp.ne"))
+            return (
+                is_steady
+                and is_bound
+                and bool(self.value(test.comparison, loop, {test.counter: far})) == test.stays
+            )
+        return False
 
     def _is_few(self, number: int) -> bool:
         """Whether a mask keeps a value small, whatever it is."""
@@ -159,6 +196,7 @@ class ThreadLoops:
             is_first = typed(self.value(operands[0], loop, in_turn), "pred")
             return self.value(operands[1 if is_first else 2], loop, in_turn)
         if number not in known:
+            self._allowance.spend()
             given = [self.value(one, loop, in_turn) for one in operands]
             if opcode == "text":
                 known[number] = self._specials[text] if text in self._specials else literal(text)
