@@ -46,7 +46,7 @@ def sleeping_event() -> Any:
 
 
 def ordering_event() -> Any:
-    """Only streams wait for this, so the driver wakes no thread of the host for it."""
+    """For one stream to wait for another. The host never waits on it."""
     return call(api.cuEventCreate, api.CUevent_flags.CU_EVENT_DISABLE_TIMING)
 
 
