@@ -13,7 +13,7 @@ import published
 import pytest
 import zarr
 from campaigns import STEADY, assert_steady, checkpoints, command, run, start, wait_until, workers
-from consoles import WAYS, ask_to_stop, in_its_own_terminal, interpreter
+from consoles import IS_WINDOWS, WAYS, ask_to_stop, in_its_own_terminal, interpreter
 from object_store import free_ports
 from served import Served, family, pull_the_plug
 from slicewise.storage import read_results, read_status
@@ -70,6 +70,8 @@ def assert_all_end(processes):
 def test_a_run_that_is_asked_to_stop_checkpoints_and_leaves_nothing(store, temporary, way):
     with endless(store) as process:
         await_checkpoints(process, store, 2)
+        if IS_WINDOWS:  # A server that is stopped while it starts may leave its empty folder to the next run.
+            wait_until(lambda: list(temporary.rglob("prefect.db")), 240)
         processes, before = family(process.pid), read_status(store)
         ask_to_stop(process, way)
         _, errors = process.communicate(timeout=120)
