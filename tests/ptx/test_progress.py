@@ -131,16 +131,26 @@ def test_no_figure_is_made_up(loops):
     assert {saved.share for saved, _ in run} == {None}
 
 
-def test_a_deep_nest_does_not_keep_the_device_waiting(monkeypatch):
-    inner = "".join(f"for (u64 {j} = 0; {j} < {i} + 999; {j}++) " for i, j in pairwise("kabc"))
-    case = case_of("mine", "cpu", SOURCE.replace("LOOPS", f"{SEARCH} {inner} WORK"), n=200, block=(64, 1, 1))
-    monkeypatch.setattr(turns, "result", computing := Mock(wraps=turns.result))
+def share_at_first_pause(case):
     with case.machine() as machine:
         kernel, driver = LoadedKernel(machine, case.rewritten(40)), Driver(machine)
         launch = Launch(kernel, case.grid, case.arguments)
         list(driver.run(launch, 1e-6, lambda seconds: True))
-        driver.save(launch)
+        return driver.save(launch).share
+
+
+def test_a_deep_nest_does_not_keep_the_device_waiting(monkeypatch):
+    inner = "".join(f"for (u64 {j} = 0; {j} < {i} + 999; {j}++) " for i, j in pairwise("kabc"))
+    case = case_of("mine", "cpu", SOURCE.replace("LOOPS", f"{SEARCH} {inner} WORK"), n=200, block=(64, 1, 1))
+    monkeypatch.setattr(turns, "result", computing := Mock(wraps=turns.result))
+    share_at_first_pause(case)
     assert 0 < computing.call_count <= MOST_VALUES
+
+
+def test_costs_beyond_64_bits_are_weighed_too():
+    loops = "for (u64 k = 1; k < n; k++) for (u64 j = 0; j < k << 54; j++) { x += k; WORK }"
+    case = case_of("mine", "cpu", SOURCE.replace("LOOPS", loops), n=200, block=(1, 1, 1))
+    assert share_at_first_pause(case) == pytest.approx(0, abs=1e-9)
 
 
 def test_a_range_in_numba_tells_it():

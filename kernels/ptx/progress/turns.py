@@ -76,7 +76,8 @@ class ThreadLoops:
             turns, turn = count.turns, self.in_turn(number, count.turns // 2).cost_inside(number)
         else:
             turns, turn = self._stepped_turns(number), self.cost_inside(number)
-        return Work((turns or 1) * turn.instructions, turn.is_open or (not turns and turn.instructions > 0))
+        is_open = turn.is_open or (not turns and turn.instructions > 0)
+        return Work(float(turns or 1) * turn.instructions, is_open)  # NumPy's integers would overflow.
 
     def in_turn(self, number: int, turn: int, saved: Mapping[int, Number] = {}) -> Self:
         """The same thread in this turn of a loop. What it knew of any other turn is forgotten."""
